@@ -1,0 +1,91 @@
+/* Stack walks from .eh_frame, over the caller's own stack or a copy of another process's.
+ *
+ * Nothing here allocates, locks, makes a system call or touches errno, and no call needs more than about 700 bytes of
+ * stack, so all of it may run in a signal handler or an allocator hook. Every read of CFI and of the stack is checked
+ * against the bounds that the caller gave. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "unwind/arch.h"
+
+/* Registers by DWARF number. */
+struct unwind_regs {
+    uintptr_t pc;
+    uintptr_t value[UNWIND_REGISTER_COUNT];
+    uint64_t known; /* bit N: value[N] is valid */
+    bool exact_pc;  /* pc is an interrupted instruction, not a return address */
+};
+
+/* The memory that a walk may read. The word at address A in [low, high) is found at A + shift in this process. */
+struct unwind_memory {
+    uintptr_t low, high;
+    intptr_t shift;
+    bool (*read_outside)(void *context, uintptr_t address, uintptr_t *word); /* for other addresses; may be NULL */
+    void *context;
+};
+
+/* A loaded module's CFI. Addresses are those of the walked process; a byte at A is found at A + shift in this one. */
+struct unwind_module {
+    uintptr_t eh_frame_hdr; /* 0 if there is none: then eh_frame is searched from its start */
+    uintptr_t eh_frame;     /* needed only without eh_frame_hdr */
+    uintptr_t low, high;    /* readable bounds that hold both sections */
+    intptr_t shift;
+};
+
+enum unwind_rule_kind {
+    UNWIND_RULE_SP,        /* CFA = SP + cfa_offset */
+    UNWIND_RULE_FP,        /* CFA = FP + cfa_offset */
+    UNWIND_RULE_OUTERMOST, /* the return address is undefined: the stack is whole */
+    UNWIND_RULE_COMPLEX,   /* needs unwind_step(): other registers, expressions, a signal frame */
+    UNWIND_RULE_MISSING,   /* no CFI covers the address */
+};
+
+/* The CFI of one address, reduced to what a walk needs that tracks only PC, SP and FP. The caller's SP is the CFA. */
+struct unwind_rule {
+    int32_t cfa_offset : 28;
+    uint32_t kind : 4;
+    int16_t ra_offset; /* the return address is saved at CFA + ra_offset */
+    int16_t fp_offset; /* the caller's FP is saved at CFA + fp_offset; 0 if FP is unchanged */
+};
+
+enum unwind_result {
+    UNWIND_STEPPED,        /* the registers are now the caller's */
+    UNWIND_WHOLE,          /* the frame was the outermost */
+    UNWIND_NO_CFI,         /* no CFI covers the address; the registers are unchanged */
+    UNWIND_NEEDS_REGISTER, /* the CFA or return address depends on a register that is not known; unchanged */
+    UNWIND_FAILED,         /* bad CFI, an unreadable slot, or no progress */
+};
+
+/* Working memory of the CFI interpreter, kept off the stack. One walk uses it at a time. */
+struct unwind_scratch {
+    _Alignas(16) unsigned char bytes[8192];
+};
+
+/* `address` is an interrupted PC, or a return address less one. */
+struct unwind_rule unwind_find_rule(const struct unwind_module *module, uintptr_t address,
+                                    struct unwind_scratch *scratch);
+
+/* Steps out of one frame with the full interpreter. Crossing a signal frame sets exact_pc, and may move SP to another
+ * stack. A register whose slot cannot be read becomes unknown. */
+enum unwind_result unwind_step(const struct unwind_module *module, const struct unwind_memory *memory,
+                               struct unwind_scratch *scratch, struct unwind_regs *regs);
+
+/* Steps out of one frame that has no CFI: by the frame record that FP points to, if it is a plausible one. */
+enum unwind_result unwind_step_frame_pointer(const struct unwind_memory *memory, struct unwind_regs *regs);
+
+/* The address that stands for the frame: inside the call instruction, or the interrupted one. */
+static inline uintptr_t unwind_frame_address(const struct unwind_regs *regs)
+{
+    return regs->pc - !regs->exact_pc;
+}
+
+/* Per CPU. */
+
+/* From the third argument of a signal handler. */
+void unwind_regs_from_context(const void *ucontext, struct unwind_regs *regs);
+
+/* PC, SP and the callee-saved registers of the calling function, as they will be when this call returns. */
+void unwind_regs_capture(struct unwind_regs *regs);
