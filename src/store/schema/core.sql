@@ -1,0 +1,198 @@
+-- The core tables of a recording. They are private to Sonde: the stable surface is the views.
+--
+-- PRAGMA application_id is 0x536f6e64 ("Sond") and PRAGMA user_version is the format. Times are nanoseconds since the
+-- first run began. NULL always means "not known", never zero. Ids count from 1 without gaps, so that readers can use
+-- them as array indexes.
+
+-- One row for `run` or `attach`, and one more for each --append.
+CREATE TABLE run (
+    id         INTEGER PRIMARY KEY,
+    started    INTEGER NOT NULL,
+    unix_time  INTEGER NOT NULL, -- of `started`, in nanoseconds
+    ended      INTEGER,          -- NULL while recording, and if the recorder died
+    own_cpu    INTEGER,          -- the recorder's CPU time
+    own_memory INTEGER           -- the recorder's peak resident bytes
+);
+
+-- Keys: sonde_version, mode (run, attach, library), command (a JSON array), directory, host, cpu_model, cpu_count,
+-- kernel, git_commit, git_dirty, and setting.NAME for each record option.
+CREATE TABLE provenance (
+    run   INTEGER NOT NULL,
+    key   TEXT NOT NULL,
+    value,
+    PRIMARY KEY (run, key)
+) WITHOUT ROWID;
+
+-- A process image: a pid from its start, fork or exec to its end or next exec.
+CREATE TABLE process (
+    id            INTEGER PRIMARY KEY,
+    run           INTEGER NOT NULL,
+    pid           INTEGER NOT NULL,
+    parent_pid    INTEGER,
+    parent        INTEGER,          -- the image that forked, spawned or exec'd this one
+    origin        TEXT NOT NULL,    -- launch, fork, exec, attach, reset
+    name          TEXT NOT NULL,    -- the executable's base name
+    executable    TEXT,
+    argv          TEXT,             -- a JSON array
+    started       INTEGER NOT NULL,
+    ended         INTEGER,
+    ending        TEXT,             -- exit, signal, exec, reset, detached (it went on running), unknown
+    status        INTEGER,          -- the exit code or the signal's number
+    cpu_time      INTEGER,          -- by the kernel's clock, while recorded
+    own_cpu       INTEGER,          -- sampled inside Sonde's runtime; not part of any stack's cpu
+    own_memory    INTEGER,          -- the runtime's tables and region, at their largest
+    cpu_hz        INTEGER,          -- as asked for; NULL if CPU was never sampled
+    cpu_source    TEXT,             -- timer, perf
+    heap_interval INTEGER,          -- 1 for the exact heap, else the mean bytes between samples; NULL if never on
+    heap_late     INTEGER,          -- 1 if the heap was switched on after the image began: older blocks are unseen
+    allocator     TEXT,             -- glibc, jemalloc, tcmalloc, mimalloc, other, built-in
+    allocs        INTEGER,          -- these three are exact in the sampled mode too
+    allocated     INTEGER,
+    frees         INTEGER,
+    peak          INTEGER,          -- the sum of its `peak` counters
+    peak_time     INTEGER,
+    peak_error    INTEGER           -- the true peak is at most this many bytes higher
+);
+
+CREATE TABLE thread (
+    id       INTEGER PRIMARY KEY,
+    process  INTEGER NOT NULL,
+    tid      INTEGER NOT NULL,
+    name     TEXT,
+    started  INTEGER,
+    ended    INTEGER,
+    cpu_time INTEGER, -- by the kernel's clock, while sampled
+    own_cpu  INTEGER
+);
+
+-- One repetition of a named phase. Its verdict and trace figures are in trace.sql.
+CREATE TABLE phase (
+    id         INTEGER PRIMARY KEY,
+    thread     INTEGER NOT NULL,
+    name       TEXT NOT NULL,
+    repetition INTEGER NOT NULL,
+    iterations INTEGER,
+    started    INTEGER,
+    ended      INTEGER,
+    failure    TEXT -- why the repetition failed; NULL if it passed or is still open
+);
+
+-- Whatever limits how far the recording can be trusted: counted losses, fallbacks, blind spots.
+CREATE TABLE notice (
+    id       INTEGER PRIMARY KEY,
+    process  INTEGER,       -- NULL for the whole recording
+    kind     TEXT NOT NULL, -- a stable word, such as lost-heap-events or unrecorded-process
+    affects  TEXT,          -- cpu, heap, wall, calls, leaks, mapped; NULL for everything
+    severity TEXT NOT NULL, -- note: the figures hold; warning: those of `affects` are incomplete
+    count    INTEGER,
+    message  TEXT NOT NULL,
+    remedy   TEXT
+);
+
+-- One build of an executable or library, however many processes loaded it.
+CREATE TABLE module (
+    id             INTEGER PRIMARY KEY,
+    path           TEXT NOT NULL,
+    build_id       TEXT,             -- lower-case hex
+    is_executable  INTEGER NOT NULL,
+    bias           INTEGER NOT NULL, -- of the first load seen: run-time address = bias + location.address
+    size           INTEGER NOT NULL, -- the end of its highest segment, as an ELF virtual address
+    symbols        TEXT,             -- full, symbols, stripped, missing, mismatch, jit; NULL if no stack touched it
+    hint           TEXT,             -- how to get better names
+    function_names BLOB              -- every function that it defines: names ended by NUL, as one zstd frame
+);
+
+CREATE TABLE file (
+    id   INTEGER PRIMARY KEY,
+    path TEXT NOT NULL
+);
+
+CREATE TABLE function (
+    id      INTEGER PRIMARY KEY,
+    name    TEXT NOT NULL, -- bare and demangled
+    linkage TEXT,          -- if it differs from the name
+    module  INTEGER,       -- NULL for a marker such as [incomplete], [truncated] or [wait: lock]
+    file    INTEGER,
+    line    INTEGER
+);
+
+-- A code address, or a marker (no module, one frame).
+CREATE TABLE location (
+    id      INTEGER PRIMARY KEY,
+    module  INTEGER,
+    address INTEGER -- an ELF virtual address: inside the call instruction, or the interrupted one
+);
+
+-- What a location means, innermost (depth 0) to the physical function. A location without frames is unnamed and is
+-- shown as module+0xADDRESS.
+CREATE TABLE frame (
+    location INTEGER NOT NULL,
+    depth    INTEGER NOT NULL,
+    function INTEGER NOT NULL,
+    file     INTEGER,
+    line     INTEGER,
+    PRIMARY KEY (location, depth)
+) WITHOUT ROWID;
+
+-- Stacks as a tree. parent < id, and is 0 at a root. The same stack may stand twice; readers merge by content.
+CREATE TABLE stack (
+    id       INTEGER PRIMARY KEY,
+    parent   INTEGER NOT NULL,
+    location INTEGER NOT NULL
+);
+
+-- Each checkpoint is one transaction. Thinning merges a checkpoint into the next, so these ids can have gaps.
+CREATE TABLE checkpoint (
+    id   INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL
+);
+
+-- A process's running totals at a checkpoint: the timeline, without a scan of `change`. A row is left out when it
+-- would repeat the previous one.
+CREATE TABLE reading (
+    checkpoint  INTEGER NOT NULL,
+    process     INTEGER NOT NULL,
+    cpu_time    INTEGER,
+    allocs      INTEGER,
+    allocated   INTEGER,
+    live        INTEGER,
+    live_blocks INTEGER,
+    rss         INTEGER,
+    PRIMARY KEY (checkpoint, process)
+) WITHOUT ROWID;
+
+-- What each (thread, phase, stack) added since the previous checkpoint. A key may stand more than once in one.
+-- Every column sums: a total is the sum over all checkpoints, live is allocated - freed.
+CREATE TABLE change (
+    id            INTEGER PRIMARY KEY, -- checkpoint << 32 | sequence
+    thread        INTEGER NOT NULL,    -- for frees, the thread that allocated
+    phase         INTEGER NOT NULL,    -- 0 outside phases
+    stack         INTEGER NOT NULL,
+    cpu           INTEGER NOT NULL,
+    cpu_samples   INTEGER NOT NULL,
+    allocs        INTEGER NOT NULL,    -- the heap's counters are already weighted in the sampled mode
+    allocated     INTEGER NOT NULL,
+    frees         INTEGER NOT NULL,
+    freed         INTEGER NOT NULL,
+    temporary     INTEGER NOT NULL,
+    peak          INTEGER NOT NULL,    -- signed: sums to the bytes live at the process's highest point so far
+    allocs_var    NUMERIC NOT NULL,    -- variances of the four estimates; 0 when exact. That of live is
+    allocated_var NUMERIC NOT NULL,    --   allocated_var - freed_var.
+    frees_var     NUMERIC NOT NULL,
+    freed_var     NUMERIC NOT NULL,
+    leaked        INTEGER NOT NULL,    -- signed: sums to the latest scan's result
+    mapped        INTEGER NOT NULL,    -- signed: sums to the live bytes
+    wall          INTEGER NOT NULL,
+    wait          INTEGER NOT NULL,
+    wall_samples  INTEGER NOT NULL,
+    calls         INTEGER NOT NULL,
+    self_time     INTEGER NOT NULL
+);
+
+-- The keyframe: `change` summed by key, through the checkpoint in `keyframe_state`. A total is the keyframe plus the
+-- later changes, so opening a long recording does not read its whole history. A short one has no keyframe.
+CREATE TABLE keyframe AS SELECT * FROM change WHERE 0;
+CREATE TABLE keyframe_state (
+    checkpoint INTEGER NOT NULL
+);
+INSERT INTO keyframe_state VALUES (0);
