@@ -1,0 +1,38 @@
+/* A profile as a tree of calls, merged by function name: the shape of folded output and of a flame graph. */
+#pragma once
+
+#include "analysis/profile.h"
+
+/* Node 0 is the root: it has no function, and its total is the profile's. parent < id. As a link, 0 means none. */
+struct call_node {
+    uint32_t parent, first_child, next_sibling; /* siblings are in order of falling magnitude, then of name */
+    uint32_t function;                          /* one of the functions with this name */
+    uint32_t depth;                             /* 1 for the root's children */
+    struct estimate self, total;
+};
+
+struct call_tree {
+    const struct recording *recording;
+    struct call_node *nodes;
+    uint32_t node_count;
+    uint32_t max_depth;
+};
+
+/* Top down, from the entry points. Linear in the number of stacks. */
+struct call_tree *call_tree_create(const struct profile *profile);
+
+/* Bottom up: the root's children are the leaves, and a node's children are its callers. A node's self is the weight of
+ * the stacks that have no further caller. Such a tree can have a node for every frame of every stack, so nodes lighter
+ * than `min_weight` are given no children, and keep all their weight as self. */
+struct call_tree *call_tree_create_inverted(const struct profile *profile, uint64_t min_weight);
+
+void call_tree_destroy(struct call_tree *tree);
+
+/* The node after `node` in depth-first order, or 0 at the end; start from 0. Without `descend` it skips the children.
+ * Trees can be thousands of levels deep, so walk them with this and not by recursion. */
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend);
+
+static inline const char *call_node_name(const struct call_tree *tree, uint32_t node)
+{
+    return node ? tree->recording->functions[tree->nodes[node].function].name : "all";
+}

@@ -1,0 +1,78 @@
+/* A profile as a flat table: self and total by function, line, file, module, thread, process or command. */
+#pragma once
+
+#include "analysis/profile.h"
+
+/* The comments say what a row's key is the id of. */
+enum group_by {
+    GROUP_BY_FUNCTION, /* function */
+    GROUP_BY_LINE,     /* source line */
+    GROUP_BY_FILE,     /* file; or file_count + module, for the code of a module that has no line information */
+    GROUP_BY_MODULE,   /* module; 0 for markers */
+    GROUP_BY_THREAD,   /* thread */
+    GROUP_BY_PROCESS,  /* process */
+    GROUP_BY_COMMAND,  /* the first process with that name */
+    GROUP_BY_PHASE,    /* the first repetition with that name; 0 outside phases */
+    GROUP_BY_NAME,     /* a function's name_id: for matching across builds */
+};
+
+enum group_order {
+    GROUP_ORDER_SELF,
+    GROUP_ORDER_TOTAL,
+};
+
+struct group_row {
+    uint32_t key;
+    struct estimate self;
+    struct estimate total; /* of the stacks that pass through it, each counted once however often it recurs */
+};
+
+struct grouping {
+    const struct recording *recording;
+    enum group_by by;
+    struct group_row *rows; /* largest magnitude first */
+    size_t row_count;
+};
+
+/* What to show for a key. Strings belong to the recording; those that do not apply are NULL, numbers 0. */
+struct group_label {
+    const char *name; /* never NULL; by line, the function's */
+    const char *file, *module;
+    uint32_t line;     /* by function, where it is defined */
+    uint32_t function; /* by function, line and name */
+    int64_t pid, tid;
+};
+
+struct error *group_by_parse(const char *name, enum group_by *out);
+const char *group_by_name(enum group_by by);
+
+/* Linear in the number of stacks. Sorted by self. */
+struct grouping *grouping_create(const struct profile *profile, enum group_by by);
+
+/* The functions that call `function` directly, or that it calls. A row's total is the weight of the stacks with that
+ * call; its self is the part that ends in the callee. */
+struct grouping *grouping_create_callers(const struct profile *profile, uint32_t function);
+struct grouping *grouping_create_callees(const struct profile *profile, uint32_t function);
+
+void grouping_sort(struct grouping *grouping, enum group_order order);
+void grouping_destroy(struct grouping *grouping);
+
+struct group_label group_label(const struct recording *recording, enum group_by by, uint32_t key);
+
+/* Finds the keys of entries and frames, for code that groups by itself. */
+struct group_keys {
+    const struct recording *recording;
+    enum group_by by;
+    uint32_t count;        /* every key is below this */
+    uint32_t *first_named; /* private */
+};
+
+void group_keys_init(struct group_keys *keys, const struct recording *recording, enum group_by by);
+void group_keys_deinit(struct group_keys *keys);
+
+/* Whether keys belong to frames, so that self and total differ. */
+bool group_by_frames(enum group_by by);
+uint32_t group_key_of_frame(const struct group_keys *keys, const struct frame *frame);
+
+/* The key that an entry is charged to as self. */
+uint32_t group_key_of_entry(const struct group_keys *keys, const struct profile_entry *entry);

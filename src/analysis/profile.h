@@ -1,0 +1,55 @@
+/* The model that every view shares: one metric over a selection, as weighted stacks. */
+#pragma once
+
+#include "analysis/selection.h"
+
+struct profile_entry {
+    uint32_t thread, phase, stack; /* phase is 0 outside phases; stack is never 0 */
+    struct estimate weight;        /* never 0 */
+    int64_t samples;               /* behind a sampled time; else 0 */
+};
+
+enum { PROFILE_MAX_NOTES = 12 };
+
+struct profile {
+    const struct recording *recording;
+    enum metric metric;
+    struct profile_entry *entries; /* one for each (thread, phase, stack), in no particular order */
+    size_t entry_count;
+    struct estimate total;
+    int64_t samples;
+    int64_t whole;     /* what shares are taken of: the total, or for growth the sum of magnitudes by stack */
+    bool is_estimated; /* from the sampled heap: views mark the figures and give estimate_interval() */
+    bool *own_frames;  /* by frame, with CHARGE_OWN; else NULL */
+
+    int64_t since, until;  /* the range, snapped to checkpoints */
+    uint32_t peak_process; /* for peak: whose, and when */
+    int64_t peak_time;
+
+    /* Failed phase repetitions are left out of every metric but the state of memory (levels and growth), and out of
+     * that too under --phase. */
+    uint32_t failed_repetitions;
+    int64_t failed_value;
+    bool failed_included;
+
+    /* Sentences that a view must pass on: a snapped range, a filter that matched nothing, failed repetitions. */
+    char *notes[PROFILE_MAX_NOTES];
+    size_t note_count;
+};
+
+/* A metric that no selected process recorded is an error with the remedy. `selection` may be NULL. */
+struct error *profile_read(const struct recording *recording, const struct selection *selection, enum metric metric,
+                           struct profile **out);
+void profile_destroy(struct profile *profile);
+
+/* `value` as a percentage of the profile. */
+static inline double profile_share(const struct profile *profile, int64_t value)
+{
+    return profile->whole ? 100.0 * (double)value / (double)profile->whole : 0;
+}
+
+/* The weight that ends at each stack, indexed by stack and summed over threads and phases. The caller frees it. */
+struct estimate *profile_by_stack(const struct profile *profile);
+
+/* For each stack, whether it passes through a function for which `functions[id]` is set. The caller frees it. */
+bool *stacks_through(const struct recording *recording, const bool *functions);

@@ -1,0 +1,185 @@
+/* An open recording and its dictionaries: everything but the counters, which profile.h reads.
+ *
+ * Every array is indexed by id and has `_count` elements. Element 0 is a blank that means "none", so loops start at 1.
+ * Ids have been checked: one found in these structs is always a valid index. Ids and strings stay valid across
+ * recording_refresh(); pointers to elements do not. Strings come from the profiled program and need escaping.
+ * An int64_t that the recording does not know is UNKNOWN. Times are nanoseconds since the first run began. */
+#pragma once
+
+#include <stddef.h>
+
+#include "analysis/metric.h"
+#include "store/reader.h"
+
+struct run {
+    int64_t started, unix_time, ended, own_cpu, own_memory;
+};
+
+struct provenance {
+    uint32_t run;
+    const char *key, *value;
+};
+
+/* A process image; the members are those of the table in store/schema/core.sql. */
+struct process {
+    uint32_t run, parent;
+    int64_t pid;
+    const char *name, *origin;
+    const char *command;                         /* argv as a shell line */
+    const char *executable, *ending, *allocator; /* may be NULL */
+    int64_t started, ended, status, cpu_time, own_cpu, own_memory, cpu_hz, heap_interval;
+    int64_t allocs, allocated, frees, peak, peak_time, peak_error;
+    bool heap_late;
+    unsigned sources; /* bit N: enum source N was recorded */
+};
+
+struct thread {
+    uint32_t process;
+    int64_t tid;
+    const char *name; /* the process's, if it has none of its own */
+    int64_t started, ended, cpu_time, own_cpu;
+};
+
+/* One repetition. */
+struct phase {
+    uint32_t thread;
+    const char *name;
+    int64_t repetition, iterations, started, ended;
+    const char *failure; /* NULL unless it failed */
+};
+
+struct notice {
+    uint32_t process; /* 0 for the whole recording */
+    const char *kind, *message;
+    const char *affects, *remedy; /* may be NULL */
+    bool is_warning;
+    int64_t count;
+};
+
+struct module {
+    const char *path, *name;               /* "" for module 0 */
+    const char *build_id, *symbols, *hint; /* may be NULL */
+    bool is_executable;
+    uint64_t bias, size;
+};
+
+enum function_kind {
+    FUNCTION_NAMED,
+    FUNCTION_UNNAMED, /* module+0xOFFSET */
+    FUNCTION_MARKER,  /* [incomplete], [truncated], [wait: lock] */
+};
+
+/* Functions with the same name, module and file are one. */
+struct function {
+    const char *name;    /* as in folded output, before escaping */
+    const char *linkage; /* NULL if it equals the name, or if overloads were merged */
+    uint32_t name_id;    /* the first function with this name: equal for equal names */
+    uint32_t module, file, line;
+    enum function_kind kind;
+};
+
+struct source_line {
+    uint32_t function, file, line; /* file and line are 0 without debug information */
+};
+
+/* One function at one code address. The frames of an address are adjacent, innermost first: while `is_inlined`, the
+ * next frame is the function that this one was inlined into. */
+struct frame {
+    uint32_t function, file, line;
+    uint32_t source_line; /* the same three as one id */
+    uint32_t module;
+    bool is_inlined;
+    uint64_t address; /* an ELF virtual address in `module` */
+};
+
+/* Stacks form a tree with a node per frame, inlined ones included. parent < id, and is 0 at a root. Stacks with the
+ * same addresses are one. To walk from leaf to root: for (s = stack; s; s = stacks[s].parent). */
+struct stack {
+    uint32_t parent, frame;
+};
+
+enum {
+    STACK_NONE = 1,    /* the marker [no stack] */
+    STACK_FOREIGN = 2, /* the marker [no own code], which --own charges when a stack has none */
+};
+
+/* Element 0 is the start of the recording: id 0, time 0. Times never fall. */
+struct checkpoint {
+    int64_t id, time;
+};
+
+enum recording_state {
+    RECORDING_COMPLETE,
+    RECORDING_IN_PROGRESS,
+    RECORDING_INTERRUPTED, /* the recorder died: whole up to the last checkpoint */
+};
+
+struct recording {
+    const char *path;
+    struct reader *reader; /* for the tables that are not modelled here */
+    enum recording_state state;
+    int64_t duration; /* the time of the last checkpoint */
+
+    struct run *runs;
+    struct provenance *provenance;
+    struct process *processes;
+    struct thread *threads;
+    struct phase *phases;
+    struct notice *notices;
+    struct module *modules;
+    const char **files; /* "" for file 0 */
+    struct function *functions;
+    struct source_line *source_lines;
+    struct frame *frames;
+    struct stack *stacks;
+    struct checkpoint *checkpoints;
+    uint32_t run_count, provenance_count, process_count, thread_count, phase_count, notice_count, module_count;
+    uint32_t file_count, function_count, source_line_count, frame_count, stack_count, checkpoint_count;
+
+    struct recording_index *index; /* private */
+};
+
+struct error *recording_open(const char *path, struct recording **out);
+
+/* Leaves out files, functions, frames and stacks: enough to describe a recording, not to read a profile from it. */
+struct error *recording_open_outline(const char *path, struct recording **out);
+
+void recording_close(struct recording *recording);
+
+/* Catches up with a file that is being written, reading only new stacks and names. Nearly free when nothing changed.
+ * Until it is called, all reads see the recording as far as the last checkpoint that was loaded. */
+struct error *recording_refresh(struct recording *recording, bool *changed);
+
+/* Stacks, functions and frames have other ids here than in the file; all other ids are the same. These translate an id
+ * read from a table. An id that does not exist gives STACK_NONE, or 0. A location gives its innermost frame. */
+uint32_t recording_stack(const struct recording *recording, int64_t stored_stack);
+uint32_t recording_function(const struct recording *recording, int64_t stored_function);
+uint32_t recording_frame(const struct recording *recording, int64_t stored_location);
+
+static inline const struct frame *stack_frame(const struct recording *recording, uint32_t stack)
+{
+    return &recording->frames[recording->stacks[stack].frame];
+}
+
+static inline const struct function *stack_function(const struct recording *recording, uint32_t stack)
+{
+    return &recording->functions[stack_frame(recording, stack)->function];
+}
+
+/* A value of the first run's provenance, such as "host" or "setting.heap"; NULL if absent. */
+const char *recording_provenance(const struct recording *recording, const char *key);
+
+/* What was profiled, as a shell line; "" if no process was recorded. */
+const char *recording_command(const struct recording *recording);
+
+/* Whether any process recorded the metric. */
+bool recording_has(const struct recording *recording, enum metric metric);
+
+/* An error that names the flag to record with, unless recording_has(). */
+struct error *recording_require(const struct recording *recording, enum metric metric);
+
+/* cpu if recorded, else peak, else whatever was. */
+enum metric recording_default_metric(const struct recording *recording);
+
+/* The index of the checkpoint nearest to `time`. */
+uint32_t recording_checkpoint_near(const struct recording *recording, int64_t time);

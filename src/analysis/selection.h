@@ -1,0 +1,57 @@
+/* Which part of a recording to look at: as the user says it (selection), and resolved against a recording (filter). */
+#pragma once
+
+#include "analysis/recording.h"
+
+/* The frame that a stack is cut at, and so charged to. */
+enum charge {
+    CHARGE_LEAF,
+    CHARGE_OWN,  /* --own: the innermost frame in the user's own source, else STACK_FOREIGN */
+    CHARGE_SITE, /* for summaries: own code that has a name and is no allocator wrapper, else the next best frame */
+};
+
+/* Whose peak to take when several processes are selected. */
+enum peak_scope {
+    PEAK_OF_LARGEST,
+    PEAK_OF_EACH_PROCESS,
+    PEAK_OF_EACH_COMMAND, /* the largest process of each name */
+};
+
+/* All zeros selects everything. The strings are borrowed. */
+struct selection {
+    int64_t since, until; /* snapped to the nearest checkpoints; a negative time counts back from the end */
+    bool has_until;
+    const char *process;   /* a pid, or a glob on the name, the executable's path or the command line */
+    const char *thread;    /* a tid, or a glob on the name */
+    const char *phase;     /* a name or a glob */
+    const char *focus;     /* extended regular expressions on function names */
+    const char *ignore;    /*   ... */
+    const char *wait_kind; /* keeps stacks that end in the marker [wait: KIND] */
+    const char *own_path;  /* directories or globs, separated by ':', that hold the user's own source */
+    enum charge charge;
+    enum peak_scope peak_scope;
+    bool include_failed;            /* count phase repetitions that failed */
+    uint32_t process_id, thread_id; /* exactly this one, for views that offer a list; 0 for any */
+};
+
+/* Valid until the recording is refreshed. The arrays are indexed by id. */
+struct filter {
+    const struct recording *recording;
+    uint32_t first, last; /* indexes of checkpoints: the range is what happened after `first`, through `last` */
+    bool is_whole_time;
+    bool *processes; /* has a selected thread, or is selected and has none */
+    bool *threads;
+    bool *phases;     /* by name, whether it failed or not; element 0 is "outside phases" */
+    uint32_t *stacks; /* the stack to charge, or 0 to drop it; NULL if every stack stays as it is */
+    bool *own_frames; /* NULL with CHARGE_LEAF */
+    bool focus_unmatched, ignore_unmatched, wait_kind_unmatched; /* no function in the recording matches */
+};
+
+/* A process, thread or phase that matches nothing is an error that lists what there is. `selection` may be NULL. */
+struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out);
+void filter_destroy(struct filter *filter);
+
+static inline uint32_t filter_stack(const struct filter *filter, uint32_t stack)
+{
+    return filter->stacks ? filter->stacks[stack] : stack;
+}

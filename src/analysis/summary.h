@@ -1,0 +1,45 @@
+/* What `sonde report` says about totals and top sites, as data. */
+#pragma once
+
+#include "analysis/profile.h"
+#include "analysis/trust.h"
+
+/* A place in the user's code, chosen as CHARGE_SITE does. */
+struct summary_site {
+    uint32_t function;
+    uint32_t file, line; /* its heaviest line; 0 without debug information */
+    uint32_t via;        /* the library function or wrapper that it calls for most of this weight, or 0 */
+    struct estimate weight;
+    double share; /* percent */
+};
+
+enum { SUMMARY_MAX_SITES = 10 };
+
+struct summary_metric {
+    bool is_recorded;
+    bool is_estimated;     /* the sites are estimates */
+    struct estimate total; /* exact for allocs and allocated of whole processes, even when the sites are not */
+    struct summary_site sites[SUMMARY_MAX_SITES];
+    size_t site_count;
+};
+
+struct summary {
+    const struct recording *recording;
+    uint32_t main_process; /* the last image of the first selected process: its ending is the program's; may be 0 */
+    uint32_t process_count, thread_count; /* distinct pids, and threads */
+    int64_t since, until;
+    uint32_t peak_process;
+    int64_t peak_time;
+    int64_t peak_rss;                            /* at a checkpoint; may be UNKNOWN */
+    struct summary_metric metrics[METRIC_COUNT]; /* all but frees, freed and growth */
+    struct trust *trust;
+    char *notes[PROFILE_MAX_NOTES];
+    size_t note_count;
+};
+
+struct error *summary_create(const struct recording *recording, const struct selection *selection,
+                             struct summary **out);
+void summary_destroy(struct summary *summary);
+
+/* "exited with status 3", "was killed by SIGSEGV", "is still running". The caller frees it. */
+char *process_describe_ending(const struct recording *recording, uint32_t process);

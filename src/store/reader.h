@@ -1,0 +1,59 @@
+/* Opens a recording for reading and runs queries on it. The file is untrusted, may still be growing, and is never
+ * changed. Every error of the file itself carries the exit status for "not a readable recording". */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct reader;
+
+struct error *reader_open(const char *path, struct reader **out);
+void reader_close(struct reader *reader);
+
+/* Queries between the two see one state of the file. They nest. Keep them short: a snapshot holds back a recorder's
+ * log. */
+struct error *reader_begin(struct reader *reader);
+void reader_end(struct reader *reader);
+
+/* Whether another process has written to the file since the last call. True on the first. */
+bool reader_changed(struct reader *reader);
+
+/* Whether a recorder has the file open now. */
+bool reader_has_writer(const struct reader *reader);
+
+bool reader_has_table(struct reader *reader, const char *name);
+
+typedef struct error *reader_row_fn(sqlite3_stmt *row, void *context);
+
+/* Calls `on_row` for each row of `sql`, with ?1 and ?2 bound if the statement has them. */
+struct error *reader_each(struct reader *reader, const char *sql, int64_t first, int64_t second, reader_row_fn *on_row,
+                          void *context);
+
+/* The first column of the first row; `*out` is left alone if there is none, or if it is NULL. */
+struct error *reader_integer(struct reader *reader, const char *sql, int64_t *out);
+
+/* The error for contents that no recorder writes. `what` completes "FILE is damaged: ". */
+struct error *reader_damaged(const struct reader *reader, const char *what);
+
+/* Compiles one statement that a user typed. Anything but reading this recording is refused. The caller finalizes. */
+struct error *reader_prepare_query(struct reader *reader, const char *sql, sqlite3_stmt **out);
+
+/* Steps such a statement; `*has_row` is false at its end. */
+struct error *reader_step_query(struct reader *reader, sqlite3_stmt *statement, bool *has_row);
+
+/* Stands for SQL's NULL in integers: not known, which is never the same as zero. */
+#define UNKNOWN INT64_MIN
+
+static inline int64_t row_integer(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? UNKNOWN : sqlite3_column_int64(row, column);
+}
+
+/* NULL for SQL's NULL. Valid until the next row. */
+static inline const char *row_text(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column);
+}
