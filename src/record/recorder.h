@@ -1,0 +1,57 @@
+/* The recorder: follows process images and writes their checkpoints to one recording.
+ *
+ *     recorder_create(), then recorder_listen() or recorder_add_process(), recorder_begin(),
+ *     recorder_step() until done, recorder_finish(), recorder_destroy().
+ *
+ * It has no thread and touches no signal. Use it from one thread at a time, which may be any. */
+#pragma once
+
+#include "record/collector.h"
+
+/* Whom the recording is about: for the file's name and the provenance. */
+struct record_subject {
+    pid_t pid;
+    const char *name;
+    char *const *command; /* ended by NULL */
+};
+
+/* Creates the file and starts the collectors. The settings are copied. */
+struct error *recorder_create(const struct record_settings *settings, const struct record_subject *subject,
+                              struct recorder **out);
+/* Without recorder_begin(), this leaves the output path as it was found. */
+void recorder_destroy(struct recorder *recorder);
+
+const char *recorder_path(const struct recorder *recorder);
+
+/* Opens the socket at which images announce themselves, and fills in what they need to reach it. */
+struct error *recorder_listen(struct recorder *recorder, struct region_invitation *invitation);
+
+/* Records a process that did not announce itself. `shmid` is the first chunk of its region, or -1 if it has no runtime.
+ * All that the region has counted so far is recorded. If a reset replaces the region, the recorder follows. */
+struct error *recorder_add_process(struct recorder *recorder, pid_t pid, int shmid, struct image **out);
+
+/* Finds the first chunk of the process's current region among its SysV segments; -1 if there is none. */
+int recorder_find_region(pid_t pid);
+
+/* The recording is under way: the file is kept, and the clocks of checkpoints and of the duration start. */
+void recorder_begin(struct recorder *recorder);
+
+/* Waits for up to `timeout_ms` (-1: until something happens), and does what is due. */
+void recorder_step(struct recorder *recorder, int timeout_ms);
+
+/* Makes a checkpoint at once. Not from a callback: use recorder_request_checkpoint() there. */
+void recorder_checkpoint(struct recorder *recorder);
+
+/* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. */
+void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
+
+size_t recorder_live_images(const struct recorder *recorder);
+size_t recorder_total_images(const struct recorder *recorder);
+
+/* False once the duration has passed, a write has failed, or recorder_finish() was called: the file is then closed.
+ * Further steps only switch off the images that still announce themselves. */
+bool recorder_is_recording(const struct recorder *recorder);
+
+/* Ends the recording, if it has not ended, and switches off the images that go on running. Returns the error that cut
+ * it short, once. */
+struct error *recorder_finish(struct recorder *recorder);

@@ -1,0 +1,43 @@
+/* What a recorder is asked to do: the record options, parsed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "region/settings.h"
+#include "store/writer.h"
+
+#define RECORD_FOREVER UINT64_MAX
+
+enum record_mode {
+    RECORD_RUN,
+    RECORD_ATTACH,
+    RECORD_LIBRARY,
+};
+
+/* Times are nanoseconds. Strings are borrowed, and must outlive the recorder. */
+struct record_settings {
+    enum record_mode mode;
+    const char *output; /* may hold %p, %t and %n; NULL for the default name */
+    enum store_disposition disposition;
+    uint64_t max_size; /* 0 is no limit */
+    uint64_t interval; /* between checkpoints */
+    uint64_t duration; /* 0 is no limit */
+    bool quiet;
+    bool passive; /* never write to a region, and leave it switched on: for a dump beside another recorder */
+
+    struct region_settings runtime;
+    uint32_t wall_hz; /* 0 is off */
+
+    const char *const *debug_dirs;
+    size_t debug_dir_count;
+    bool debuginfod;
+
+    /* For a launched program. */
+    uint64_t timeout;       /* 0 is no limit */
+    uint64_t wait_children; /* or RECORD_FOREVER */
+    const char *pin;        /* a list of CPUs, such as 0,2-3; or NULL */
+    const char *only;       /* globs, one to a line; or NULL */
+    bool follow;
+};

@@ -1,0 +1,79 @@
+/* Writes a recording. One transaction is always open; store_commit() makes it a checkpoint and opens the next.
+ *
+ * Errors stick, as on a FILE: after the first, writes do nothing, store_commit() returns the error, and the file stays
+ * as its last checkpoint left it. While it is written the file is in WAL mode, so others may read it. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "store/counters.h"
+
+struct error;
+struct store_writer;
+
+enum store_disposition {
+    STORE_CREATE,  /* fail if the file exists */
+    STORE_REPLACE, /* the old file is kept aside until store_writer_confirm() */
+    STORE_APPEND,  /* continue the recording, or create it */
+};
+
+struct error *store_writer_create(const char *path, enum store_disposition disposition, struct store_writer **out);
+
+/* The recording has really begun. A writer destroyed before this leaves the path as it found it. */
+void store_writer_confirm(struct store_writer *writer);
+
+/* Drops what is not committed and leaves one plain file, if every reader lets go of it within a second. */
+void store_writer_destroy(struct store_writer *writer);
+
+/* Thin old checkpoints to keep the file within this many bytes; 0 is no limit. A table with a column `checkpoint` in
+ * its primary key must hold running totals: of merged checkpoints, thinning keeps the latest row for each key. */
+void store_set_max_size(struct store_writer *writer, uint64_t bytes);
+
+/* Whether the file is over its limit with nothing left to thin. */
+bool store_is_oversized(const struct store_writer *writer);
+
+/* ---- Statements ---- */
+
+struct store_value {
+    int type; /* SQLITE_NULL, SQLITE_INTEGER, SQLITE_FLOAT, SQLITE_TEXT or SQLITE_BLOB */
+    int64_t integer;
+    double real;
+    const void *bytes; /* a null pointer is NULL */
+    size_t size;
+};
+
+#define SQL_NULL ((struct store_value){.type = SQLITE_NULL})
+#define SQL_INT(value) ((struct store_value){.type = SQLITE_INTEGER, .integer = (int64_t)(value)})
+#define SQL_INT_IF(known, value) ((known) ? SQL_INT(value) : SQL_NULL)
+#define SQL_REAL(value) ((struct store_value){.type = SQLITE_FLOAT, .real = (value)})
+#define SQL_TEXT(text) ((struct store_value){.type = SQLITE_TEXT, .bytes = (text)})
+#define SQL_BLOB(data, length) ((struct store_value){.type = SQLITE_BLOB, .bytes = (data), .size = (length)})
+
+/* Runs one statement, and returns the first column of its first row, or 0. `sql` must be a string literal: the prepared
+ * statement is cached by its address.
+ *
+ *     STORE_EXEC(writer, "UPDATE phase SET name = ? WHERE id = ?", SQL_TEXT(name), SQL_INT(id)); */
+#define STORE_EXEC(writer, sql, ...)                                   \
+    store_exec(writer, sql, (const struct store_value[]){__VA_ARGS__}, \
+               sizeof((const struct store_value[]){__VA_ARGS__}) / sizeof(struct store_value))
+
+int64_t store_exec(struct store_writer *writer, const char *sql, const struct store_value *values, size_t count);
+
+/* For what store_exec() cannot do. Pass each result to store_check(), which returns whether all is still well. */
+sqlite3 *store_database(struct store_writer *writer);
+bool store_check(struct store_writer *writer, int result);
+
+/* ---- Stacks, counters and checkpoints ---- */
+
+/* The id of the stack that is `parent` (0 at a root) calling `location`. */
+uint32_t store_stack(struct store_writer *writer, uint32_t parent, uint32_t location);
+
+void store_add(struct store_writer *writer, struct store_key key, const struct store_counters *change);
+
+/* The id that the open transaction will have as a checkpoint. */
+int64_t store_checkpoint_id(const struct store_writer *writer);
+
+struct error *store_commit(struct store_writer *writer, int64_t time);
