@@ -73,13 +73,37 @@ struct unwind_rule unwind_find_rule(const struct unwind_module *module, uintptr_
 enum unwind_result unwind_step(const struct unwind_module *module, const struct unwind_memory *memory,
                                struct unwind_scratch *scratch, struct unwind_regs *regs);
 
-/* Steps out of one frame that has no CFI: by the frame record that FP points to, if it is a plausible one. */
+/* Steps out of one frame that has no CFI: by the frame record that FP points to, if it is a plausible one. On aarch64
+ * it also crosses signal frames, which it knows by their code, read through read_outside. There a frame record does not
+ * tell the caller's SP: SP becomes a lower bound and is not `known`, and the next step must be unwind_step(). */
 enum unwind_result unwind_step_frame_pointer(const struct unwind_memory *memory, struct unwind_regs *regs);
 
 /* The address that stands for the frame: inside the call instruction, or the interrupted one. */
 static inline uintptr_t unwind_frame_address(const struct unwind_regs *regs)
 {
     return regs->pc - !regs->exact_pc;
+}
+
+static inline bool unwind_regs_has(const struct unwind_regs *regs, uint64_t reg)
+{
+    return reg < UNWIND_REGISTER_COUNT && (regs->known >> reg & 1);
+}
+
+static inline void unwind_regs_set(struct unwind_regs *regs, unsigned reg, uintptr_t value)
+{
+    regs->value[reg] = value;
+    regs->known |= UINT64_C(1) << reg;
+}
+
+/* Reads one word of the walked process, if `memory` allows it. Stacks hold other functions' poisoned red zones. */
+__attribute__((no_sanitize("address"))) static inline bool unwind_read(const struct unwind_memory *memory,
+                                                                       uintptr_t address, uintptr_t *word)
+{
+    typedef uintptr_t __attribute__((aligned(1), may_alias)) any_word;
+    if (address < memory->low || address >= memory->high || memory->high - address < sizeof *word)
+        return memory->read_outside && memory->read_outside(memory->context, address, word);
+    *word = *(const any_word *)(address + (uintptr_t)memory->shift);
+    return true;
 }
 
 /* Per CPU. */
