@@ -1,8 +1,41 @@
-/* The part of the region that serves leak scans and the allocator's statistics. */
+/* The part of the region's header that serves leak scans and the memory ledger; memory_records.h has the records. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdint.h>
 
+enum region_memory_request {
+    REGION_REQUEST_STATISTICS, /* ask the allocator, unless that would overdraw its share of the run time */
+    REGION_REQUEST_TRIM,       /* return free memory to the kernel, then ask the allocator */
+    REGION_REQUEST_SCAN,       /* look for leaks */
+    REGION_REQUEST_LIST,       /* list every live block, without a scan */
+    REGION_REQUEST_KINDS,
+};
+
+enum { REGION_ALLOCATOR_FIELDS = 12, REGION_FIELD_NAME_SIZE = 40 };
+
+/* What the allocator said of itself. */
+struct region_allocator_stats {
+    uint64_t time;      /* 0 if it has not been asked */
+    int64_t live, high; /* the heap by Sonde's count at that time, and its highest so far */
+    uint32_t field_count;
+    uint32_t reserved;
+    struct {
+        char name[REGION_FIELD_NAME_SIZE]; /* the allocator's own */
+        uint64_t value;
+    } fields[REGION_ALLOCATOR_FIELDS];
+};
+
 struct region_memory {
-    uint64_t reserved;
+    /* To ask, note served[N], set bit N here, then set REGION_GATE_ATTENTION. The runtime acts at the program's next
+     * call to the allocator, and then adds one to served[N]. */
+    _Atomic uint32_t requests;
+    _Atomic uint32_t served[REGION_REQUEST_KINDS];
+    _Atomic uint32_t trim_supported; /* whether the latest trim found a way to ask this allocator */
+
+    _Atomic uint32_t ranges; /* a region_ref: the newest struct region_ranges */
+
+    _Atomic uint64_t stats_due;     /* a request for statistics before this time is ignored */
+    _Atomic uint32_t stats_version; /* odd while `stats` is being written */
+    struct region_allocator_stats stats;
 };

@@ -1,0 +1,24 @@
+/* Findings: the few things about a program's memory that are well enough supported to be said in plain words. */
+#pragma once
+
+#include "analysis/selection.h"
+#include "base/vec.h"
+
+struct finding {
+    /* A stable word: killed, leak, growth, fragmentation, realloc-chain, churn. */
+    const char *kind;
+    char *message;     /* one sentence, with the function, file and line; names in it need escaping */
+    char *advice;      /* one sentence */
+    const char *command; /* the sonde command that shows more: "leaks", "memory", "sites", "top -m live" */
+    uint32_t stack;    /* cut at the site; 0 if the finding has no place */
+};
+
+struct findings {
+    VEC(struct finding) items; /* the most pressing first */
+};
+
+/* Works on any recording: what was not recorded gives no finding. `selection` may be NULL. */
+struct error *findings_read(const struct recording *recording, const struct selection *selection,
+                            struct findings **out);
+void findings_destroy(struct findings *findings);
+DEFINE_CLEANUP(findings_destroy, struct findings *)

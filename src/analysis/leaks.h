@@ -1,0 +1,79 @@
+/* What the leak scans found, by stack. */
+#pragma once
+
+#include "analysis/selection.h"
+#include "base/intern.h"
+#include "base/leak_suppressions.h"
+
+enum leak_kind {
+    LEAK_DIRECT,
+    LEAK_INDIRECT,
+    LEAK_REACHABLE,
+    LEAK_LIVE, /* no scan ran, so it is not known whether these are lost */
+    LEAK_KINDS,
+};
+
+struct leak_amount {
+    int64_t blocks, bytes;
+};
+
+/* The blocks of one stack and kind, summed over the selected processes and threads. */
+struct leak {
+    enum leak_kind kind;
+    uint32_t stack;
+    uint32_t site; /* the stack, cut as CHARGE_SITE does */
+    struct leak_amount amount;
+    struct leak_amount holds; /* of a direct leak: what is lost indirectly through it */
+    double variance;          /* of the bytes, if they come from the sampled heap */
+};
+
+struct leak_hits {
+    const char *pattern;
+    struct leak_amount amount;
+};
+
+/* A selected process that has no complete scan. An image that ended in exec is left out, since it had no end. */
+struct leak_gap {
+    uint32_t process;
+    bool was_scanned; /* but incompletely: some of its lost blocks may be reachable */
+    const char *reason;
+};
+
+struct leaks {
+    /* With no scanned process, the lost and reachable totals are not known, and must not be shown as zero. */
+    uint32_t scanned_count, unscanned_count;
+    struct leak_amount totals[LEAK_KINDS]; /* without what is suppressed */
+    struct leak_amount suppressed;
+    double live_variance;
+    VEC(struct leak) items; /* by kind, then largest first, counting what they hold */
+    VEC(struct leak_hits) suppressions;
+    VEC(struct leak_gap) gaps;
+
+    struct map item_of_group; /* private: process and group -> index in `items` */
+    struct interner strings;  /* private */
+};
+
+struct leak_block {
+    uint64_t address;
+    int64_t size;
+    uint32_t process;
+    uint32_t leak; /* an index in `items` */
+};
+
+typedef VEC(struct leak_block) leak_block_vec;
+
+/* A selection's time range and phase do not apply. `suppressions` add to those given while recording. Either may be
+ * NULL. */
+struct error *leaks_read(const struct recording *recording, const struct selection *selection,
+                         const struct suppressions *suppressions, struct leaks **out);
+void leaks_destroy(struct leaks *leaks);
+DEFINE_CLEANUP(leaks_destroy, struct leaks *)
+
+/* The blocks that the scans listed, in the order of `items` and then largest first. */
+struct error *leaks_read_blocks(const struct recording *recording, const struct leaks *leaks, leak_block_vec *out);
+
+/* "direct", "indirect", "reachable" or "live". */
+const char *leak_kind_name(enum leak_kind kind);
+
+/* Direct and indirect together. */
+struct leak_amount leaks_lost(const struct leaks *leaks);

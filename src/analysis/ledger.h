@@ -1,0 +1,37 @@
+/* The memory ledger of one process: where its resident memory was, over time and at its highest. */
+#pragma once
+
+#include "analysis/selection.h"
+#include "store/ledger.h"
+
+enum { LEDGER_ROWS = 11 };
+
+struct ledger_row_info {
+    const char *key;   /* the member of struct ledger_point, which is also its name in JSON and SQL */
+    const char *title; /* "free, held by the allocator" */
+    const char *meaning;
+};
+
+/* The rows that add up to RSS, from 0 to LEDGER_ROWS. A value may be UNKNOWN. */
+const struct ledger_row_info *ledger_row_info(unsigned row);
+int64_t ledger_row_value(const struct ledger_point *point, unsigned row);
+
+struct ledger {
+    uint32_t process;       /* 0 if no selected process has a reading in the range: then the rest is empty */
+    uint32_t process_count; /* of the selected processes that have readings */
+    VEC(struct ledger_point) points; /* in order of time; about a thousand at most */
+    /* Of the range. Raw sources are kept only for the highest and the last reading of the whole run. */
+    struct ledger_reading peak, last;
+};
+
+/* Of a selection, the time range and the processes apply. Of several processes it takes the one with the highest RSS;
+ * set `process_id` for a given one. `selection` may be NULL. */
+struct error *ledger_read(const struct recording *recording, const struct selection *selection, struct ledger **out);
+void ledger_destroy(struct ledger *ledger);
+DEFINE_CLEANUP(ledger_destroy, struct ledger *)
+
+/* The share of RSS that has a name, in percent. */
+double ledger_explained(const struct ledger_point *point);
+
+/* Whether the allocator holds so much free memory that a user should hear of it. */
+bool ledger_is_fragmented(const struct ledger_point *point);
