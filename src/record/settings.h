@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "record/memory_settings.h"
 #include "region/settings.h"
 #include "store/writer.h"
 
@@ -29,6 +30,7 @@ struct record_settings {
 
     struct region_settings runtime;
     uint32_t wall_hz; /* 0 is off */
+    struct memory_settings memory;
 
     const char *const *debug_dirs;
     size_t debug_dir_count;
