@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct error;
 struct symbolizer;
 struct symbols_module;
 
@@ -56,6 +57,9 @@ struct symbols_location {
     const struct symbols_frame *frames;
     size_t count;
 };
+
+/* Says so if a folder cannot be read, or debuginfod cannot be used. */
+struct error *symbols_options_check(const struct symbols_options *options);
 
 /* `options` may be NULL. */
 struct symbolizer *symbolizer_create(const struct symbols_options *options);

@@ -1,0 +1,235 @@
+#include "symbols/dwarf_units.h"
+
+#include "symbols/dwarf_die.h"
+
+void dwarf_units_init(struct dwarf_units *units, struct elf_file *file, struct elf_file *shared_file,
+                      const struct debug_search *search, const char *module_path)
+{
+    *units = (struct dwarf_units){.file = file, .shared_file = shared_file};
+    units->split_finder =
+        (struct split_finder){.search = search, .module_path = module_path, .linked = &units->view.sections};
+    struct view_sections sections = view_sections_of(file, "");
+    dwarf_view_init(&units->view, &sections);
+    if (!shared_file || !units->view.dwarf)
+        return;
+    sections = view_sections_of(shared_file, "");
+    if (!sections.of[VIEW_INFO].size) /* it holds only strings, which libdw does not take for DWARF */
+        sections.of[VIEW_INFO] = (struct bytes){(const uint8_t *)"", 1};
+    dwarf_view_init(&units->shared_view, &sections);
+    dwarf_setalt(units->view.dwarf, units->shared_view.dwarf);
+}
+
+static void unit_destroy(struct dwarf_unit *unit)
+{
+    dwarf_view_deinit(&unit->split);
+    line_table_deinit(&unit->lines);
+    vec_deinit(&unit->code);
+    vec_deinit(&unit->named);
+    range_map_deinit(&unit->ranges);
+    free(unit);
+}
+
+void dwarf_units_deinit(struct dwarf_units *units)
+{
+    VEC_FOREACH (unit, &units->units)
+        unit_destroy(*unit);
+    vec_deinit(&units->units);
+    map_deinit(&units->by_handle);
+    range_map_deinit(&units->ranges);
+    dwarf_view_deinit(&units->view);
+    dwarf_view_deinit(&units->shared_view);
+    split_finder_deinit(&units->split_finder);
+}
+
+static uint32_t unit_index(struct dwarf_units *units, Dwarf_CU *handle)
+{
+    bool is_new;
+    uint64_t *index = map_slot(&units->by_handle, (uintptr_t)handle, &is_new);
+    if (is_new) {
+        struct dwarf_unit *unit = xcalloc(1, sizeof *unit);
+        dwarf_cu_die(handle, &unit->linked_root, NULL, NULL, NULL, NULL, NULL, NULL);
+        *index = units->units.count;
+        VEC_PUSH(&units->units, unit);
+    }
+    return (uint32_t)*index;
+}
+
+struct dwarf_unit *dwarf_units_get(struct dwarf_units *units, Dwarf_CU *handle)
+{
+    uint32_t index = unit_index(units, handle);
+    return units->units.items[index];
+}
+
+/* `default_base` is for a split unit, whose range lists count from an address that only its skeleton knows. */
+static bool add_ranges(const struct dwarf_units *units, Dwarf_Die *die, uint64_t default_base, struct range_map *map,
+                       uint32_t value)
+{
+    bool added = false;
+    Dwarf_Addr base = 0, start, end;
+    if (default_base && !dwarf_hasattr(die, DW_AT_ranges))
+        default_base = 0;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+        uint64_t shift = base ? 0 : default_base;
+        if (elf_file_is_code(units->file, start + shift)) {
+            range_map_add(map, start + shift, end + shift, value);
+            added = true;
+        }
+    }
+    return added;
+}
+
+void dwarf_units_add_all(struct dwarf_units *units)
+{
+    if (units->has_all_units || !units->view.dwarf)
+        return;
+    units->has_all_units = true;
+    Dwarf_CU *handle = NULL;
+    Dwarf_Die root;
+    uint8_t type;
+    while (dwarf_get_units(units->view.dwarf, handle, &handle, NULL, &type, &root, NULL) == 0)
+        if (type == DW_UT_compile || type == DW_UT_skeleton)
+            add_ranges(units, &root, 0, &units->ranges, unit_index(units, handle));
+}
+
+/* .debug_aranges saves a look at every unit, but clang omits it, and discarded code leaves false entries in it. */
+static struct dwarf_unit *find_by_aranges(struct dwarf_units *units, uint64_t address)
+{
+    Dwarf_Aranges *aranges;
+    Dwarf_Addr start;
+    Dwarf_Off offset;
+    Dwarf_Die root;
+    if (dwarf_getaranges(units->view.dwarf, &aranges, NULL) != 0 ||
+        dwarf_getarangeinfo(dwarf_getarange_addr(aranges, address), &start, NULL, &offset) != 0 ||
+        !elf_file_is_code(units->file, start) || !dwarf_offdie(units->view.dwarf, offset, &root))
+        return NULL;
+    return dwarf_units_get(units, root.cu);
+}
+
+struct dwarf_unit *dwarf_units_find(struct dwarf_units *units, uint64_t address)
+{
+    struct dwarf_unit *unit = find_by_aranges(units, address);
+    if (unit)
+        return unit;
+    dwarf_units_add_all(units);
+    const struct range *range = range_map_find(&units->ranges, address);
+    return range ? units->units.items[range->value] : NULL;
+}
+
+Dwarf_Die *dwarf_unit_root(struct dwarf_units *units, struct dwarf_unit *unit)
+{
+    if (unit->root.cu)
+        return &unit->root;
+    unit->root = unit->linked_root;
+    if (!unit_is_skeleton(&unit->linked_root))
+        return &unit->root;
+    Dwarf_Die root;
+    if (split_finder_open(&units->split_finder, &unit->linked_root, &unit->split, &root)) {
+        unit->root = root;
+        uint32_t index = unit_index(units, unit->linked_root.cu);
+        map_put(&units->by_handle, (uintptr_t)root.cu, index);
+    } else {
+        units->lacks_split_units = true;
+    }
+    return &unit->root;
+}
+
+/* DW_AT_stmt_list, read by hand: libdw checks it against .debug_line, which it was not given. */
+static uint64_t line_table_offset(Dwarf_Die *root)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die same_root;
+    uint8_t size;
+    if (!dwarf_attr(root, DW_AT_stmt_list, &attribute) || !dwarf_diecu(root, &same_root, NULL, &size))
+        return UINT64_MAX;
+    attribute.code = DW_AT_const_value;
+    attribute.form = size == 8 ? DW_FORM_data8 : DW_FORM_data4;
+    Dwarf_Word offset;
+    return dwarf_formudata(&attribute, &offset) == 0 ? offset : UINT64_MAX;
+}
+
+struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit *unit)
+{
+    if (unit->has_lines)
+        return &unit->lines;
+    unit->has_lines = true;
+    Dwarf *owner = dwarf_cu_getdwarf(unit->linked_root.cu);
+    bool is_shared = owner == units->shared_view.dwarf;
+    if (!is_shared && owner != units->view.dwarf)
+        return &unit->lines;
+    const struct view_sections *view = is_shared ? &units->shared_view.sections : &units->view.sections;
+    struct line_sections sections = {
+        .line = elf_file_section(is_shared ? units->shared_file : units->file, ".debug_line"),
+        .line_str = view->of[VIEW_LINE_STR],
+        .str = view->of[VIEW_STR],
+    };
+    line_table_init(&unit->lines, &sections, line_table_offset(&unit->linked_root),
+                    die_string(&unit->linked_root, DW_AT_comp_dir), is_shared ? NULL : units->file);
+    return &unit->lines;
+}
+
+/* Where a walk over a unit's entries stands. */
+struct walk {
+    const struct dwarf_units *units;
+    struct dwarf_unit *unit;
+    uint64_t default_base;
+    uint32_t code, named; /* the innermost scope of each kind */
+    unsigned depth;
+};
+
+static uint32_t add_code_scope(const struct walk *walk, Dwarf_Die *die, uint32_t parent)
+{
+    struct dwarf_unit *unit = walk->unit;
+    uint32_t index = (uint32_t)unit->code.count;
+    /* A call may have no instructions of its own and still enclose others. */
+    if (!add_ranges(walk->units, die, walk->default_base, &unit->ranges, index) && parent == NO_SCOPE)
+        return NO_SCOPE;
+    VEC_PUSH(&unit->code, (struct scope){die->addr, parent});
+    return index;
+}
+
+/* Returns whether the entry's children matter. */
+static bool enter(struct walk *walk, Dwarf_Die *die)
+{
+    int tag = dwarf_tag(die);
+    if (tag == DW_TAG_inlined_subroutine) {
+        if (walk->code == NO_SCOPE)
+            return false;
+        walk->code = add_code_scope(walk, die, walk->code);
+        return true;
+    }
+    if (!tag_is_named_scope(tag))
+        return tag_is_block(tag);
+    VEC_PUSH(&walk->unit->named, (struct scope){die->addr, walk->named});
+    walk->named = (uint32_t)walk->unit->named.count - 1;
+    if (tag != DW_TAG_subprogram)
+        return true;
+    if (dwarf_hasattr(die, DW_AT_declaration))
+        return false;
+    walk->code = add_code_scope(walk, die, NO_SCOPE);
+    return true;
+}
+
+static void walk_children(const struct walk *walk, Dwarf_Die *parent)
+{
+    Dwarf_Die die;
+    if (walk->depth > DEEPEST_SCOPE || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        struct walk inner = *walk;
+        inner.depth++;
+        if (enter(&inner, &die))
+            walk_children(&inner, &die);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit)
+{
+    if (unit->has_scopes)
+        return;
+    unit->has_scopes = true;
+    Dwarf_Die *root = dwarf_unit_root(units, unit);
+    struct walk walk = {.units = units, .unit = unit, .code = NO_SCOPE, .named = NO_SCOPE};
+    if (unit->split.dwarf)
+        dwarf_lowpc(&unit->linked_root, &walk.default_base);
+    walk_children(&walk, root);
+}

@@ -1,0 +1,34 @@
+/* What symbolizer.c, which pins and shares modules, has in common with module.c, which reads them. */
+#pragma once
+
+#include "symbols/memo.h"
+#include "symbols/resolver.h"
+
+struct symbolizer {
+    struct debug_search search;
+    struct cache *cache;
+    struct interner strings;
+    struct interner module_keys;
+    VEC(struct symbols_module *) modules; /* by the number of their key */
+};
+
+struct symbols_module {
+    struct symbolizer *symbolizer;
+    char *path, *root;
+    struct build_id build_id;
+    bool is_vdso;
+    bool is_other_build; /* a file was there, but not the one that was loaded */
+    struct module_files files;
+
+    bool is_prepared; /* the search for debug files is done, and what follows is set */
+    bool is_spoiled;  /* a file has changed under us, so nothing more is read */
+    uint64_t fingerprint;
+    struct memo memo;
+    size_t cached_count; /* how much of the memo the cache holds */
+    struct resolver *resolver;
+    bool has_function_names;
+    struct buffer function_names;
+};
+
+/* Saves the memo in the cache first. */
+void module_destroy(struct symbols_module *module);
