@@ -1,8 +1,8 @@
-/* Registers from the signal frames of aarch64. */
+/* The signal frames and stubs of aarch64. */
 #include <signal.h>
 #include <ucontext.h>
 
-#include "unwind/trampoline.h"
+#include "unwind/stub.h"
 
 _Static_assert(offsetof(struct unwind_regs, value) == 8 && offsetof(struct unwind_regs, known) == 264 &&
                    offsetof(struct unwind_regs, exact_pc) == 272,
@@ -29,12 +29,11 @@ void unwind_regs_from_context(const void *ucontext, struct unwind_regs *regs)
 }
 
 /* The vdso's trampoline has no CFI, or in old kernels CFI that skips the interrupted function. */
-bool trampoline_step(const struct unwind_memory *memory, struct unwind_regs *regs)
+static bool step_signal_frame(const struct unwind_memory *memory, struct unwind_regs *regs)
 {
-    uintptr_t code, pc, sp;
+    uintptr_t pc, sp;
     uintptr_t saved = regs->value[UNWIND_SP] + offsetof(struct signal_frame, context.uc_mcontext);
-    if (!unwind_regs_has(regs, UNWIND_SP) || !unwind_read(memory, regs->pc, &code) || code != SIGRETURN_CODE ||
-        !unwind_read(memory, saved + offsetof(mcontext_t, pc), &pc) ||
+    if (!unwind_regs_has(regs, UNWIND_SP) || !unwind_read(memory, saved + offsetof(mcontext_t, pc), &pc) ||
         !unwind_read(memory, saved + offsetof(mcontext_t, sp), &sp))
         return false;
 
@@ -47,5 +46,26 @@ bool trampoline_step(const struct unwind_memory *memory, struct unwind_regs *reg
     unwind_regs_set(regs, UNWIND_SP, sp);
     regs->pc = pc;
     regs->exact_pc = true;
+    return true;
+}
+
+/* A PLT entry is "adrp x16; ldr x17, [x16, N]; add x16, x16, N; br x17", and no linker gives it CFI. */
+static bool is_plt_instruction(uint32_t instruction)
+{
+    return (instruction & 0x9f00001f) == 0x90000010 || (instruction & 0xffc003ff) == 0xf9400211 ||
+           (instruction & 0xffc003ff) == 0x91000210 || instruction == 0xd61f0220;
+}
+
+bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs)
+{
+    uintptr_t code;
+    if (!unwind_read(memory, regs->pc, &code))
+        return false;
+    if (code == SIGRETURN_CODE)
+        return step_signal_frame(memory, regs);
+    if (!regs->exact_pc || !is_plt_instruction((uint32_t)code) || !unwind_regs_has(regs, UNWIND_LR))
+        return false;
+    regs->pc = unwind_strip_pointer(regs->value[UNWIND_LR]);
+    regs->exact_pc = false;
     return true;
 }

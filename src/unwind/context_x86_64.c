@@ -1,7 +1,7 @@
-/* Registers from the signal frames of x86-64. */
+/* The signal frames and stubs of x86-64. */
 #include <ucontext.h>
 
-#include "unwind/trampoline.h"
+#include "unwind/stub.h"
 
 _Static_assert(offsetof(struct unwind_regs, value) == 8 && offsetof(struct unwind_regs, known) == 144 &&
                    offsetof(struct unwind_regs, exact_pc) == 152,
@@ -21,10 +21,31 @@ void unwind_regs_from_context(const void *ucontext, struct unwind_regs *regs)
     regs->exact_pc = true;
 }
 
-/* Here the trampoline belongs to libc, whose CFI describes it in full. */
-bool trampoline_step(const struct unwind_memory *memory, struct unwind_regs *regs)
+/* Instructions, as little-endian words, at which the return address is on top of the stack. */
+static const struct {
+    uint64_t mask, code;
+} frameless[] = {
+    {0xffff, 0x25ff},                         /* jmp *slot(%rip): lld and mold give the PLT no CFI */
+    {0xffffff, 0x25fff2},                     /* the same with a bnd prefix */
+    {0xffffffff, 0xfa1e0ff3},                 /* endbr64 */
+    {0xffff00000000ffff, 0x25ff00000000bb41}, /* mov $index, %r11d; jmp *slot(%rip) */
+    {0xffffff00ffffffff, 0xc30174007cc08548}, /* test, jl, jz, ret: glibc's clone, just after the system call */
+};
+
+/* The return from a signal handler needs nothing here: it belongs to libc, whose CFI describes it in full. */
+bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs)
 {
-    (void)memory;
-    (void)regs;
+    uintptr_t code;
+    if (!regs->exact_pc || !unwind_read(memory, regs->pc, &code))
+        return false;
+    for (size_t i = 0; i < sizeof frameless / sizeof *frameless; i++) {
+        uintptr_t pc;
+        if ((code & frameless[i].mask) != frameless[i].code || !unwind_read(memory, regs->value[UNWIND_SP], &pc))
+            continue;
+        regs->pc = pc;
+        regs->exact_pc = false;
+        regs->value[UNWIND_SP] += sizeof pc;
+        return true;
+    }
     return false;
 }

@@ -2,12 +2,6 @@
 
 #define LONG_ENTRY_MARK UINT32_MAX
 
-/* A row of the sorted table in .eh_frame_hdr, in the one encoding that linkers write: offsets from the header. */
-struct table_row {
-    int32_t code, fde;
-};
-#define TABLE_ENCODING (ENCODING_FROM_HEADER | ENCODING_S32)
-
 /* Splits off the next CIE or FDE, without its length. */
 static struct cursor take_entry(struct cursor *section)
 {
@@ -72,8 +66,8 @@ static bool parse_cie(const struct unwind_module *module, uintptr_t address, str
     return true;
 }
 
-/* True if `entry` is a sound FDE that covers `address`. */
-static bool parse_fde(const struct unwind_module *module, struct cursor entry, uintptr_t address, struct fde *fde)
+/* False for a CIE, and for an FDE that is not sound. */
+static bool parse_fde(const struct unwind_module *module, struct cursor entry, struct fde *fde)
 {
     uintptr_t here = cursor_address(&entry, module);
     uint64_t back_to_cie = cursor_unsigned(&entry, 4);
@@ -84,19 +78,33 @@ static bool parse_fde(const struct unwind_module *module, struct cursor entry, u
     if (fde->cie.has_augmentation_data)
         cursor_block(&entry);
     fde->instructions = entry;
-    return !entry.failed && address - fde->start < fde->size;
+    return !entry.failed;
+}
+
+static bool covers(const struct fde *fde, uintptr_t address)
+{
+    return address - fde->start < fde->size;
+}
+
+uintptr_t fde_next(const struct unwind_module *module, struct cursor *section, struct fde *fde)
+{
+    for (;;) {
+        uintptr_t address = cursor_address(section, module);
+        struct cursor entry = take_entry(section);
+        if (cursor_left(&entry) == 0)
+            return 0;
+        if (parse_fde(module, entry, fde))
+            return address;
+    }
 }
 
 static bool search_section(const struct unwind_module *module, uintptr_t eh_frame, uintptr_t address, struct fde *fde)
 {
     struct cursor section = cursor_at(module, eh_frame);
-    for (;;) {
-        struct cursor entry = take_entry(&section);
-        if (cursor_left(&entry) == 0)
-            return false;
-        if (parse_fde(module, entry, address, fde))
+    while (fde_next(module, &section, fde))
+        if (covers(fde, address))
             return true;
-    }
+    return false;
 }
 
 static struct table_row table_row(const uint8_t *table, size_t index)
@@ -121,7 +129,7 @@ static bool search_table(const struct unwind_module *module, struct cursor table
         count -= half;
     }
     struct cursor section = cursor_at(module, module->eh_frame_hdr + (uintptr_t)table_row(table.at, first).fde);
-    return parse_fde(module, take_entry(&section), address, fde);
+    return parse_fde(module, take_entry(&section), fde) && covers(fde, address);
 }
 
 bool fde_find(const struct unwind_module *module, uintptr_t address, struct fde *fde)
@@ -141,4 +149,23 @@ bool fde_find(const struct unwind_module *module, uintptr_t address, struct fde 
         return search_section(module, eh_frame, address, fde);
     size_t count = cursor_number(&header, count_encoding);
     return search_table(module, header, count, address, fde);
+}
+
+bool unwind_find_function(const struct unwind_module *module, uintptr_t address, struct unwind_function *function)
+{
+    struct fde fde;
+    if (!fde_find(module, address, &fde))
+        return false;
+    *function = (struct unwind_function){.start = fde.start, .size = fde.size};
+    return true;
+}
+
+uintptr_t unwind_find_eh_frame(const struct unwind_module *module)
+{
+    struct cursor header = cursor_at(module, module->eh_frame_hdr);
+    cursor_u8(&header);
+    uint8_t encoding = cursor_u8(&header);
+    cursor_take(&header, 2);
+    uintptr_t eh_frame = cursor_pointer(&header, encoding, module);
+    return header.failed ? 0 : eh_frame;
 }

@@ -18,5 +18,14 @@ struct fde {
     uintptr_t start, size; /* the code that it covers */
 };
 
+/* A row of the sorted table in .eh_frame_hdr, in the one encoding that linkers write: offsets from the header. */
+struct table_row {
+    int32_t code, fde;
+};
+#define TABLE_ENCODING (ENCODING_FROM_HEADER | ENCODING_S32)
+
 /* False if there is none, or it cannot be parsed. */
 bool fde_find(const struct unwind_module *module, uintptr_t address, struct fde *fde);
+
+/* Parses the next sound FDE of a section, and returns its address; 0 at the end. */
+uintptr_t fde_next(const struct unwind_module *module, struct cursor *section, struct fde *fde);

@@ -1,7 +1,7 @@
 /* Steps out of one frame: by a row of CFI, or by the frame pointer where there is none. */
 #include "unwind/expression.h"
 #include "unwind/row.h"
-#include "unwind/trampoline.h"
+#include "unwind/stub.h"
 
 /* What a frame pointer points to, on both CPUs. */
 struct frame_record {
@@ -129,7 +129,7 @@ enum unwind_result unwind_step(const struct unwind_module *module, const struct 
     frame.regs = regs;
     if (!fde_find(module, unwind_frame_address(regs), &frame.fde))
         return UNWIND_NO_CFI;
-    if (frame.fde.cie.signal_frame && trampoline_step(memory, regs))
+    if (frame.fde.cie.signal_frame && stub_step(memory, regs))
         return UNWIND_STEPPED;
     frame.row = row_find(module, &frame.fde, unwind_frame_address(regs), scratch);
     if (!frame.row)
@@ -161,7 +161,7 @@ enum unwind_result unwind_step(const struct unwind_module *module, const struct 
 
 enum unwind_result unwind_step_frame_pointer(const struct unwind_memory *memory, struct unwind_regs *regs)
 {
-    if (trampoline_step(memory, regs))
+    if (stub_step(memory, regs))
         return UNWIND_STEPPED;
     if (!unwind_regs_has(regs, UNWIND_FP))
         return UNWIND_NEEDS_REGISTER;

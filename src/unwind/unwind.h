@@ -73,10 +73,24 @@ struct unwind_rule unwind_find_rule(const struct unwind_module *module, uintptr_
 enum unwind_result unwind_step(const struct unwind_module *module, const struct unwind_memory *memory,
                                struct unwind_scratch *scratch, struct unwind_regs *regs);
 
-/* Steps out of one frame that has no CFI: by the frame record that FP points to, if it is a plausible one. On aarch64
- * it also crosses signal frames, which it knows by their code, read through read_outside. There a frame record does not
+/* Steps out of one frame that has no CFI: by the frame record that FP points to, if it is a plausible one. If
+ * read_outside can read code, it also knows PLT entries and aarch64's signal frames. On aarch64 a frame record does not
  * tell the caller's SP: SP becomes a lower bound and is not `known`, and the next step must be unwind_step(). */
 enum unwind_result unwind_step_frame_pointer(const struct unwind_memory *memory, struct unwind_regs *regs);
+
+/* The code that one entry of the CFI covers: a function, or its cold part. */
+struct unwind_function {
+    uintptr_t start, size;
+};
+
+bool unwind_find_function(const struct unwind_module *module, uintptr_t address, struct unwind_function *function);
+
+/* Where .eh_frame_hdr says that .eh_frame is; 0 if that cannot be read. */
+uintptr_t unwind_find_eh_frame(const struct unwind_module *module);
+
+/* Writes an .eh_frame_hdr for a module that has none, as a static program may, to be found at `address`. `index` is
+ * aligned to four bytes, and the size of .eh_frame is room enough. Returns the bytes used, or 0. */
+size_t unwind_write_index(const struct unwind_module *module, uintptr_t address, void *index, size_t room);
 
 /* The address that stands for the frame: inside the call instruction, or the interrupted one. */
 static inline uintptr_t unwind_frame_address(const struct unwind_regs *regs)
