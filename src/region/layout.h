@@ -241,7 +241,7 @@ struct region_cell {
     _Atomic uint64_t allocs, allocated, frees, freed, temporary;
     _Atomic int64_t peak_stamp, peak_live;
     uint32_t epoch; /* the runtime's own */
-    uint32_t lane;  /* likewise */
+    uint32_t reserved;
 };
 
 enum { REGION_CELLS_PER_PAGE = 48 };

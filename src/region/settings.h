@@ -38,7 +38,7 @@ struct region_invitation {
     /* If 0, the first image takes the invitation and the first entry of LD_PRELOAD, which is the runtime, out of its
      * environment, and its forks stay dormant. */
     uint32_t follow;
-    uint32_t reserved;
+    int32_t recorder_pid;
     struct region_settings settings;
 };
 

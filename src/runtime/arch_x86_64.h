@@ -1,0 +1,40 @@
+/* The x86-64 side of arch.h. */
+#pragma once
+
+#include <ucontext.h>
+
+#include "runtime/runtime.h"
+
+INLINE long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+INLINE void arch_relax(void)
+{
+    __builtin_ia32_pause();
+}
+
+static inline uintptr_t arch_context_pc(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+}
+
+/* The syscall instruction leaves its return address in rcx. */
+static inline bool arch_after_syscall(const ucontext_t *context)
+{
+    return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
+}
+
+static inline uintptr_t arch_fiber_return(const ucontext_t *context)
+{
+    return *(const uintptr_t *)context->uc_mcontext.gregs[REG_RSP];
+}
+
+void arch_signal_restorer(void);
+#define ARCH_SIGNAL_RESTORER arch_signal_restorer

@@ -1,0 +1,33 @@
+/* The block table: what is known of each live block, by its address. It is private to the process.
+ *
+ * Most blocks are packed into eight bytes (spans.h); the rest get a whole entry (wide_blocks.h). A block is added after
+ * the allocator has handed it out, and taken before the allocator gets it back, so no two threads ever deal with one
+ * address at once. All of it needs the thread THREAD_BUSY. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+struct block {
+    uintptr_t address;
+    uint64_t size; /* as requested */
+    region_ref cell;
+    uint16_t chain;           /* how many times realloc has grown it */
+    uint16_t lifetime_weight; /* how many blocks its lifetime stands for; 0 if it is not timed */
+    uint64_t birth;           /* if it is timed */
+    uint64_t count;           /* how many blocks it stands for: 1, unless it was sampled */
+    double probability;       /* with which it was sampled; 0 in the exact mode */
+};
+
+enum block_added {
+    BLOCK_ADDED,
+    BLOCK_REPLACED, /* one was there already, whose free was missed: it is returned */
+    BLOCK_DROPPED,  /* no memory, or a lock was abandoned */
+};
+
+enum block_added blocks_add(const struct block *block, struct block *replaced);
+
+bool blocks_take(uintptr_t address, struct block *block);
+
+/* These two need every other thread to be outside the table. Blocks come in no particular order. */
+void blocks_for_each(void (*visit)(void *context, const struct block *block), void *context);
+void blocks_clear(void);

@@ -1,0 +1,152 @@
+#include "runtime/channel.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+
+#include "runtime/environment.h"
+#include "runtime/lock.h"
+#include "runtime/sys.h"
+
+enum {
+    SEND_TIMEOUT_SECONDS = 5
+};
+
+static struct region_invitation invitation;
+static bool invited;
+static const char *only_patterns;
+
+static int hex_digit(char c)
+{
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+static bool decode_invitation(const char *hex)
+{
+    if (!hex || strlen(hex) != 2 * sizeof invitation)
+        return false;
+    unsigned char *bytes = (unsigned char *)&invitation;
+    for (size_t i = 0; i < sizeof invitation; i++) {
+        int high = hex_digit(hex[2 * i]), low = hex_digit(hex[2 * i + 1]);
+        if (high < 0 || low < 0)
+            return false;
+        bytes[i] = (unsigned char)(high << 4 | low);
+    }
+    return invitation.version == REGION_VERSION && invitation.socket_name[sizeof invitation.socket_name - 1] == '\0';
+}
+
+/* Edits in place: the array is the one that main() receives. */
+static void withdraw_from(char **environment)
+{
+    environment_remove(environment, REGION_INVITATION_VARIABLE);
+    environment_remove(environment, REGION_ONLY_VARIABLE);
+    char *preload = environment_get(environment, "LD_PRELOAD");
+    char *others = preload ? strpbrk(preload, ": ") : NULL;
+    if (others)
+        memmove(preload, others + 1, strlen(others + 1) + 1);
+    else
+        environment_remove(environment, "LD_PRELOAD");
+}
+
+void channel_init(char **environment)
+{
+    invited = decode_invitation(environment_get(environment, REGION_INVITATION_VARIABLE));
+    only_patterns = environment_get(environment, REGION_ONLY_VARIABLE);
+    if (invited && !invitation.follow)
+        withdraw_from(environment);
+}
+
+const struct region_invitation *channel_invitation(void)
+{
+    return invited ? &invitation : NULL;
+}
+
+void channel_close(void)
+{
+    invited = false;
+}
+
+bool channel_reaches(char *const *environment)
+{
+    const char *preload = environment_get(environment, "LD_PRELOAD");
+    return preload && strstr(preload, "libsonde") && environment_get(environment, REGION_INVITATION_VARIABLE);
+}
+
+bool channel_wants(const char *executable)
+{
+    if (!only_patterns)
+        return true;
+    const char *slash = strrchr(executable, '/');
+    for (const char *pattern = only_patterns; *pattern;) {
+        const char *end = strchrnul(pattern, '\n');
+        if (glob_matches(pattern, end, executable) || (slash && glob_matches(pattern, end, slash + 1)))
+            return true;
+        pattern = *end ? end + 1 : end;
+    }
+    return false;
+}
+
+static int connect_to_recorder(int socket)
+{
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    sys(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(invitation.socket_name);
+    memcpy(address.sun_path + 1, invitation.socket_name, length);
+    long result;
+    do
+        result = sys(connect, socket, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    while (result == -EINTR);
+    if (result < 0)
+        return (int)result;
+
+    /* Anyone can bind the name once the recorder is gone. In a user namespace its uid reads as the program's own. */
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof peer;
+    sys(getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.uid == invitation.recorder_uid || peer.uid == (uid_t)sys(geteuid) ? 0 : -EPERM;
+}
+
+static int send_with_descriptor(int socket, struct region_message *message, int fd)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof fd)];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct iovec data = {message, sizeof *message};
+    struct msghdr packet = {.msg_iov = &data, .msg_iovlen = 1};
+    if (fd >= 0) {
+        packet.msg_control = &control;
+        packet.msg_controllen = sizeof control;
+    }
+
+    /* The kernel limits a user's descriptors in flight; the recorder is about to take some. */
+    long result;
+    unsigned rounds = 0;
+    do
+        result = sys(sendmsg, socket, &packet, MSG_NOSIGNAL);
+    while ((result == -EINTR || result == -ETOOMANYREFS) && wait_a_little(&rounds));
+    return result < 0 ? (int)result : 0;
+}
+
+int channel_send(struct region_message *message, int fd)
+{
+    if (!invited)
+        return -ENOTCONN;
+    message->version = REGION_VERSION;
+    memcpy(message->token, invitation.token, sizeof message->token);
+
+    int socket = (int)sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (socket < 0)
+        return socket;
+    int result = connect_to_recorder(socket);
+    if (result == 0)
+        result = send_with_descriptor(socket, message, fd);
+    sys(close, socket);
+    return result;
+}

@@ -1,0 +1,169 @@
+#include "runtime/chunks.h"
+
+#include <fcntl.h>
+#include <sys/ipc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+
+#include "runtime/channel.h"
+#include "runtime/lock.h"
+#include "runtime/sys.h"
+
+enum {
+    DEAD_AFTER_SECONDS = 30
+};
+
+struct chunk {
+    void *memory;
+    size_t size;
+    int fd, shmid; /* one of them, or neither for private memory */
+};
+
+static struct chunk chunks[REGION_MAX_CHUNKS];
+static uint32_t chunk_count;
+static struct lock chunks_lock;
+static bool sending;
+
+static bool map_memfd(struct chunk *chunk, void *address)
+{
+    /* Passing the limit would raise SIGXFSZ. */
+    struct rlimit limit = {0};
+    if (sys(prlimit64, 0, RLIMIT_FSIZE, 0, &limit) < 0 || limit.rlim_cur < chunk->size)
+        return false;
+    int fd = (int)sys(memfd_create, "sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return false;
+    long result = sys(ftruncate, fd, chunk->size);
+    if (result == 0)
+        result = sys(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    if (result == 0)
+        result = sys(mmap, address, chunk->size, PROT_READ | PROT_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), fd, 0);
+    if (sys_failed(result)) {
+        sys(close, fd);
+        return false;
+    }
+    chunk->memory = (void *)result;
+    chunk->fd = fd;
+    return true;
+}
+
+/* Linux lets the owner attach a removed segment for as long as anyone has it mapped. */
+static bool map_segment(struct chunk *chunk, void *address)
+{
+    int shmid = (int)sys(shmget, IPC_PRIVATE, chunk->size, IPC_CREAT | SHM_NORESERVE | 0600);
+    if (shmid < 0)
+        return false;
+    long result = sys(shmat, shmid, address, address ? SHM_REMAP : 0);
+    sys(shmctl, shmid, IPC_RMID, 0);
+    if (sys_failed(result))
+        return false;
+    chunk->memory = (void *)result;
+    chunk->shmid = shmid;
+    return true;
+}
+
+static bool map_private(struct chunk *chunk, void *address)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0);
+    long result = sys(mmap, address, chunk->size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    chunk->memory = sys_failed(result) ? NULL : (void *)result;
+    return chunk->memory;
+}
+
+static bool send_chunk(uint32_t index)
+{
+    struct chunk *chunk = &chunks[index];
+    struct region_message message = {
+        .chunk = index,
+        .image_id = ((struct region_header *)chunks[0].memory)->image_id,
+        .shmid = chunk->shmid,
+        .pages = (uint32_t)(chunk->size / REGION_PAGE_SIZE),
+    };
+    bool sent = (chunk->fd >= 0 || chunk->shmid >= 0) && channel_send(&message, chunk->fd) == 0;
+    if (chunk->fd >= 0)
+        sys(close, chunk->fd);
+    chunk->fd = -1;
+    return sent;
+}
+
+static void list_chunk(uint32_t first_page)
+{
+    struct region_header *header = chunks[0].memory;
+    const struct chunk *chunk = &chunks[chunk_count];
+    header->chunks[chunk_count] =
+        (struct region_chunk){first_page, (uint32_t)(chunk->size / REGION_PAGE_SIZE), chunk->shmid};
+    store_release(&header->chunk_count, ++chunk_count);
+}
+
+struct region_header *chunks_begin(bool for_recorder)
+{
+    for (; chunk_count > 1; chunk_count--)
+        sys(munmap, chunks[chunk_count - 1].memory, chunks[chunk_count - 1].size);
+    chunk_count = 0;
+    lock_release(&chunks_lock);
+    sending = for_recorder;
+
+    void *address = chunks[0].memory;
+    struct chunk first = {.size = REGION_SEGMENT_SIZE, .fd = -1, .shmid = -1};
+    if (!(sending && map_memfd(&first, address)) && !map_segment(&first, address) && !map_private(&first, address))
+        return NULL;
+    chunks[0] = first;
+    list_chunk(0);
+    return first.memory;
+}
+
+bool chunks_announce(void)
+{
+    return sending && send_chunk(0);
+}
+
+/* A recorder can be out of reach and still at work, as from a new network namespace. One that has also made no
+ * checkpoint for a long time is dead, and nothing will be saved or freed any more: the image stops counting. */
+static void check_recorder_lives(void)
+{
+    static uint64_t silent_since;
+    static uint32_t last_epoch;
+    struct region_header *header = chunks[0].memory;
+    uint64_t now = sys_clock(CLOCK_MONOTONIC);
+    if (!silent_since || last_epoch != load_relaxed(&header->epoch)) {
+        silent_since = now;
+        last_epoch = load_relaxed(&header->epoch);
+    } else if (now - silent_since > DEAD_AFTER_SECONDS * NANOSECONDS) {
+        header->wanted = (struct region_settings){0};
+        header->wanted_serial++;
+        header->reset_wanted = 1;
+        header->gate |= REGION_GATE_ATTENTION;
+    }
+}
+
+/* A memfd that could not be sent is of no use, but the recorder can find a segment by the header's list. */
+static bool make_chunk(size_t size)
+{
+    struct chunk *chunk = &chunks[chunk_count];
+    *chunk = (struct chunk){.size = size, .fd = -1, .shmid = -1};
+    if (sending && map_memfd(chunk, NULL)) {
+        if (send_chunk(chunk_count))
+            return true;
+        sys(munmap, chunk->memory, size);
+    }
+    if (!map_segment(chunk, NULL))
+        return false;
+    if (sending && !send_chunk(chunk_count))
+        check_recorder_lives();
+    return true;
+}
+
+void *chunks_add(uint32_t first_page, size_t size, uint32_t *index)
+{
+    if (!lock_acquire(&chunks_lock))
+        return NULL;
+    void *memory = NULL;
+    if (chunk_count < REGION_MAX_CHUNKS && make_chunk(round_up(size, REGION_SEGMENT_SIZE))) {
+        *index = chunk_count;
+        memory = chunks[chunk_count].memory;
+        list_chunk(first_page);
+    }
+    lock_release(&chunks_lock);
+    return memory;
+}

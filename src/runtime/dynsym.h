@@ -1,0 +1,24 @@
+/* Finding a function in the loaded modules, as dlsym() would. That cannot be used: it takes the loader's lock,
+ * allocates when it fails, and changes what dlerror() tells the program.
+ *
+ * These walk the loader's list, so they are safe only while no library is being unloaded: at start-up. */
+#pragma once
+
+#include <link.h>
+
+#include "runtime/runtime.h"
+
+struct definition {
+    void *address; /* NULL if there is none */
+    const struct link_map *module;
+};
+
+struct definition dynsym_in(const struct link_map *module, const char *name);
+
+/* The definition that the program's calls reach. */
+struct definition dynsym_first(const char *name);
+
+/* The definition that the runtime's own hides. */
+struct definition dynsym_next(const char *name);
+
+const struct link_map *dynsym_own_module(void);

@@ -1,0 +1,110 @@
+/* Counting allocations and frees.
+ *
+ * The inline functions are the whole path of a common event: a known stack, and a small block in a span. Everything
+ * else goes to heap.c. All of them take a thread that hook_enter() returned, and leave it not THREAD_IDLE. */
+#pragma once
+
+#include "runtime/modules.h"
+#include "runtime/peak.h"
+#include "runtime/spans.h"
+#include "runtime/wide_blocks.h"
+
+void heap_configure(struct thread *self, unsigned mode, uint64_t interval);
+
+/* The general paths, for which the thread must be THREAD_BUSY. `previous` is the block that a realloc replaced. */
+void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                      const struct site *known, const struct block *previous);
+void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                       const struct block *previous);
+void heap_count_free(struct thread *self, const struct block *block);
+void heap_free_unpacked(struct thread *self, uintptr_t address);
+
+INLINE void heap_add_allocation(struct thread *self, struct region_cell *cell, uint64_t count, uint64_t bytes)
+{
+    struct region_header *header = region_header();
+    cell_mark_dirty(header, cell);
+    peak_prepare_cell(self, header, cell);
+    cell_add(&cell->allocs, count, bytes);
+    peak_add(self, header, bytes);
+}
+
+/* Returns the cell that took the free, or NULL. */
+INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin, uint64_t count, uint64_t bytes,
+                                         bool temporary)
+{
+    region_ref ref = lane_cell_for_frees(&self->lane, origin);
+    if (unlikely(!ref)) {
+        count_loss(REGION_LOST_HEAP_EVENTS);
+        return NULL;
+    }
+    struct region_header *header = region_header();
+    struct region_cell *cell = region_at(ref);
+    cell_mark_dirty(header, cell);
+    peak_prepare_cell(self, header, cell);
+    cell_add(&cell->frees, count, bytes);
+    add_relaxed(&cell->temporary, temporary ? count : 0);
+    peak_subtract(self, bytes);
+    return cell;
+}
+
+INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uint64_t size, struct caller caller)
+{
+    thread_set_state(self, THREAD_BUSY);
+    const struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
+    packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
+    if (unlikely(!site || !slot || *slot || self->heap.until_timed <= 0)) {
+        struct caller copy = caller;
+        heap_count_block(self, address, size, &copy, site, NULL);
+        return;
+    }
+    self->heap.until_timed--;
+    self->heap.last_block = address;
+    *slot = pack_block(address, size, 0, site->ref);
+    site->detail->sizes[region_size_class(size)]++;
+    heap_add_allocation(self, site->cell, 1, size);
+}
+
+/* Returns whether the block is to be sampled. */
+INLINE bool heap_count_down(struct thread *self, uint64_t size)
+{
+    add_relaxed(&self->page->allocs, 1);
+    add_relaxed(&self->page->allocated, size);
+    if (unlikely(size > self->heap.bytes_until_sample))
+        return true;
+    self->heap.bytes_until_sample -= size;
+    return false;
+}
+
+INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)
+{
+    if (unlikely(!block))
+        return;
+    if (self->heap.mode == REGION_GATE_EXACT) {
+        heap_on_exact_allocation(self, (uintptr_t)block, size, caller);
+    } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
+        struct caller copy = caller;
+        thread_set_state(self, THREAD_BUSY);
+        heap_sample_block(self, (uintptr_t)block, size, &copy, NULL);
+    }
+}
+
+INLINE void heap_on_free(struct thread *self, void *block)
+{
+    uintptr_t address = (uintptr_t)block;
+    if (self->heap.mode == REGION_GATE_SAMPLED)
+        add_relaxed(&self->page->frees, 1);
+    if (self->heap.has_packed) {
+        thread_set_state(self, THREAD_BUSY);
+        packed_block packed = spans_take(address);
+        if (likely(packed))
+            heap_add_free(self, packed_cell(packed), 1, packed_size(packed), address == self->heap.last_block);
+        else
+            heap_free_unpacked(self, address);
+    } else if (unlikely(wide_blocks_may_hold(address))) {
+        thread_set_state(self, THREAD_BUSY);
+        heap_free_unpacked(self, address);
+    }
+}
+
+/* Calls the next realloc on a block that is not NULL. */
+void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller);

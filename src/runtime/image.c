@@ -1,0 +1,264 @@
+#include "runtime/image.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "runtime/channel.h"
+#include "runtime/chunks.h"
+#include "runtime/control.h"
+#include "runtime/environment.h"
+#include "runtime/heap.h"
+#include "runtime/hooks.h"
+#include "runtime/memory.h"
+#include "runtime/next.h"
+#include "runtime/records.h"
+#include "runtime/signals.h"
+#include "runtime/sys.h"
+#include "runtime/threads.h"
+#include "runtime/trace.h"
+
+enum {
+    MOST_ARGUMENT_RECORDS = 16
+};
+
+struct image_page image_page;
+
+/* The header of an image without a region. Its gate stays dormant. */
+static struct region_header no_region;
+
+/* Unlike image_page, these survive a fork. */
+static struct region_header *latest;
+static uint64_t entropy, fixed_seed;
+static uint32_t tick_hz;
+
+bool image_is_live(void)
+{
+    return region_header() && region_header() != &no_region;
+}
+
+bool image_is_own(void)
+{
+    return image_is_live() && region_header()->pid == sys(getpid);
+}
+
+uint64_t image_seed(uint32_t thread_serial)
+{
+    uint64_t state = (fixed_seed ? fixed_seed : region_header()->image_id) ^ (uint64_t)thread_serial << 32;
+    return random_next(&state);
+}
+
+static void publish_arguments(void)
+{
+    static char buffer[REGION_MAX_RECORD - sizeof(struct region_text)];
+    long fd = sys(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        record_text(REGION_PAGE_KEPT, REGION_RECORD_ARGUMENTS, modules_executable(), strlen(modules_executable()) + 1);
+        return;
+    }
+    long length = sizeof buffer;
+    for (int i = 0; i < MOST_ARGUMENT_RECORDS && length == sizeof buffer; i++)
+        if ((length = sys(read, fd, buffer, sizeof buffer)) > 0)
+            record_text(REGION_PAGE_KEPT, REGION_RECORD_ARGUMENTS, buffer, (size_t)length);
+    sys(close, fd);
+}
+
+static void fill_header(struct region_header *header, enum region_origin origin, uint64_t parent_image_id)
+{
+    header->version = REGION_VERSION;
+    header->origin = origin;
+    header->parent_image_id = parent_image_id;
+    header->pid = (int32_t)sys(getpid);
+    header->parent_pid = (int32_t)sys(getppid);
+    header->started = sys_clock(CLOCK_MONOTONIC);
+    header->cpu_at_start = origin == REGION_ORIGIN_FORK ? 0 : sys_clock(CLOCK_PROCESS_CPUTIME_ID);
+    header->allocator = next.allocator;
+    header->tick_hz = tick_hz;
+    entropy += header->started ^ (uint64_t)header->pid << 40;
+    header->image_id = random_next(&entropy) | 1;
+}
+
+static void use_header(struct region_header *header)
+{
+    latest = header;
+    store_release(&image_page.header, header);
+}
+
+/* No other thread is in a hook: there is none, or all are paused. */
+static void begin_region(enum region_origin origin, struct region_settings settings)
+{
+    uint64_t parent_image_id = latest ? latest->image_id : 0;
+    for (struct thread *thread = threads_first(); thread; thread = thread->next)
+        if (thread_is_alive(thread))
+            thread_forget_image(thread);
+    trace_begin_image();
+    memory_begin_image();
+    blocks_clear();
+    peak_begin();
+    thread_serials_begin();
+    records_begin();
+
+    bool invited = channel_invitation();
+    struct region_header *header = chunks_begin(invited);
+    use_header(header ? header : &no_region);
+    if (!header)
+        return;
+    pages_begin(header);
+    fill_header(header, origin, parent_image_id);
+    modules_begin(origin == REGION_ORIGIN_EXEC);
+    publish_arguments();
+    control_begin(&settings, invited);
+    __atomic_store_n(&header->magic, REGION_MAGIC, __ATOMIC_RELEASE);
+
+    if (invited && !chunks_announce()) {
+        channel_close();
+        begin_region(origin, (struct region_settings){0});
+    }
+}
+
+static uint64_t parse_seed(const char *text)
+{
+    uint64_t seed = 0;
+    for (; text && *text; text++)
+        seed = (seed + (unsigned char)*text) * GOLDEN_RATIO;
+    return seed;
+}
+
+static void start_after_exec(void)
+{
+    next_resolve();
+    operators_resolve();
+    modules_init();
+    sys(madvise, &image_page, sizeof image_page, MADV_WIPEONFORK);
+    char **environment = environment_of_process();
+    channel_init(environment);
+    const struct region_invitation *invitation = channel_invitation();
+    if (invitation && !channel_wants(modules_executable())) {
+        use_header(&no_region);
+        return;
+    }
+
+    struct timespec tick = {0};
+    sys(clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
+    tick_hz = from_timespec(tick) ? (uint32_t)((NANOSECONDS + from_timespec(tick) / 2) / from_timespec(tick)) : 100;
+    entropy = (uintptr_t)&entropy ^ sys_clock(CLOCK_REALTIME);
+    fixed_seed = parse_seed(environment_get(environment, "SONDE_SEED"));
+    walk_init();
+    threads_init();
+    signals_init();
+    begin_region(REGION_ORIGIN_EXEC, invitation ? invitation->settings : (struct region_settings){0});
+}
+
+static void start_after_fork(void)
+{
+    threads_after_fork();
+    const struct region_invitation *invitation = channel_invitation();
+    /* If a handler forked inside a hook, that hook will go on with the tables and the region as they are. */
+    bool in_hook = current_thread && load_relaxed(&current_thread->state) != THREAD_IDLE;
+    if (latest == &no_region || in_hook || (invitation && !invitation->follow))
+        use_header(&no_region);
+    else
+        begin_region(REGION_ORIGIN_FORK, invitation ? *control_settings() : (struct region_settings){0});
+}
+
+/* Signals are blocked, since a handler that allocates would find the image half started. */
+static COLD void start(void)
+{
+    int self = (int)sys(gettid), starter = 0;
+    if (!atomic_compare_exchange_strong(&image_page.starter, &starter, self)) {
+        for (unsigned rounds = 0; starter != self && !region_header() && wait_a_little(&rounds);)
+            continue;
+        return;
+    }
+    int saved_errno = errno;
+    uint64_t mask = signals_block_all();
+    if (latest)
+        start_after_fork();
+    else
+        start_after_exec();
+    signals_set_mask(mask);
+    errno = saved_errno;
+}
+
+bool image_ensure(void)
+{
+    if (unlikely(!load_acquire(&image_page.header)))
+        start();
+    return image_is_live();
+}
+
+void image_reset(void)
+{
+    struct region_settings wanted = *control_settings();
+    image_set_state(REGION_SUPERSEDED, 0);
+    /* A recorder that leaves switches everything off. */
+    if (!wanted.cpu_hz && !wanted.heap_interval && !wanted.trace.mode)
+        channel_close();
+    begin_region(REGION_ORIGIN_RESET, wanted);
+}
+
+/* Entering starts the thread's timer, so that an image which never allocates is sampled too. */
+static void enter_once(void)
+{
+    struct thread *self = thread_enter();
+    if (self)
+        thread_leave(self);
+}
+
+void image_after_fork(void)
+{
+    /* Where the page was not wiped, as under an emulator. */
+    if (image_is_live() && !image_is_own()) {
+        store_relaxed(&image_page.starter, 0);
+        store_relaxed(&image_page.header, NULL);
+    }
+    enter_once();
+}
+
+void image_set_state(enum region_state state, int exit_code)
+{
+    struct region_header *header = region_header();
+    header->ended = sys_clock(CLOCK_MONOTONIC);
+    header->cpu_at_end = sys_clock(CLOCK_PROCESS_CPUTIME_ID);
+    header->exit_code = exit_code;
+    store_release(&header->state, state);
+}
+
+void image_exit(int exit_code)
+{
+    if (!image_is_own() || load_relaxed(&region_header()->state) == REGION_EXITED)
+        return;
+    int saved_errno = errno;
+    struct thread *self = thread_enter();
+    if (self) {
+        thread_note_name(self);
+        sampler_note_clocks();
+        memory_at_exit(self);
+        thread_leave(self);
+    }
+    image_set_state(REGION_EXITED, exit_code & 0xff);
+    errno = saved_errno;
+}
+
+/* Registered before the loader's handler, so it runs after that has called every destructor. */
+static void on_program_exit(int exit_code, void *unused)
+{
+    (void)unused;
+    image_exit(exit_code);
+}
+
+/* Not part of start(): the first allocation may come from inside these very functions, under their locks. */
+__attribute__((constructor)) static void on_load(void)
+{
+    if (!image_ensure())
+        return;
+    int saved_errno = errno;
+    struct thread *self = thread_enter();
+    if (self)
+        thread_set_state(self, THREAD_FORWARDING);
+    pthread_atfork(NULL, NULL, image_after_fork);
+    on_exit(on_program_exit, NULL);
+    if (self)
+        thread_leave(self);
+    errno = saved_errno;
+}

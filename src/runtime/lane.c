@@ -1,0 +1,123 @@
+#include "runtime/lane.h"
+
+enum {
+    FOREIGN_SUBKEY = 256
+}; /* beyond any enum region_cell_kind */
+
+uint32_t lane_of_page[REGION_MAX_PAGES];
+
+static _Atomic uint32_t last_lane_id;
+
+void lane_begin(struct lane *lane, uint32_t thread, int tid)
+{
+    table_clear(&lane->nodes);
+    table_clear(&lane->cells);
+    *lane =
+        (struct lane){.id = ++last_lane_id, .thread = thread, .tid = tid, .nodes = lane->nodes, .cells = lane->cells};
+}
+
+void lane_retire(struct lane *lane)
+{
+    while (lane->newest_page) {
+        struct region_page *page = page_at(lane->newest_page);
+        lane->newest_page = page->next_in_lane;
+        store_release(&page->retired, 1);
+    }
+}
+
+/* The page `*current`, or a new one if that has no room. */
+static struct region_page *page_with_room(struct lane *lane, uint32_t *current, enum region_page_kind kind,
+                                          uint32_t capacity)
+{
+    if (*current && load_relaxed(&page_at(*current)->count) < capacity)
+        return page_at(*current);
+    uint32_t index = page_take();
+    if (!index)
+        return NULL;
+    struct region_page *page = page_at(index);
+    page->lane = lane->id;
+    page->thread = lane->thread;
+    page->tid = lane->tid;
+    page->next_in_lane = lane->newest_page;
+    store_release(&page->kind, kind);
+    lane_of_page[index] = lane->id;
+    lane->newest_page = *current = index;
+    lane->page_count++;
+    return page;
+}
+
+region_ref lane_add_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module)
+{
+    if (parent == NO_STACK)
+        return NO_STACK;
+    struct region_page *page = page_with_room(lane, &lane->node_page, REGION_PAGE_NODES, REGION_NODES_PER_PAGE);
+    if (!page)
+        return NO_STACK;
+    uint32_t count = load_relaxed(&page->count);
+    struct region_node *node = &((struct region_node_page *)page)->nodes[count];
+    region_ref ref = ref_in_page(lane->node_page, node);
+    if (!table_put(&lane->nodes, (struct table_entry){.key = address, .subkey = parent, .tag = module, .value = ref}))
+        return NO_STACK;
+    *node = (struct region_node){parent, module, address};
+    store_release(&page->count, count + 1);
+    return ref;
+}
+
+static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry, const struct region_cell_key *key)
+{
+    struct region_page *page = page_with_room(lane, &lane->cell_page, REGION_PAGE_CELLS, REGION_CELLS_PER_PAGE);
+    if (!page)
+        return 0;
+    uint32_t count = load_relaxed(&page->count);
+    struct region_cell *cell = &((struct region_cell_page *)page)->cells[count];
+    entry.value = ref_in_page(lane->cell_page, cell);
+    if (!table_put(&lane->cells, entry))
+        return 0;
+    *cell_key(cell) = *key;
+    cell->epoch = load_relaxed(&region_header()->epoch) - 1;
+    store_release(&page->count, count + 1);
+    return (region_ref)entry.value;
+}
+
+region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
+                     unsigned size_class)
+{
+    if (stack == NO_STACK)
+        return 0;
+    struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1), .subkey = kind};
+    const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
+    if (entry)
+        return (region_ref)entry->value;
+    struct region_cell_key key = {
+        .stack = stack, .thread = lane->thread, .phase = phase, .kind = kind, .size_class = (uint8_t)size_class};
+    return add_cell(lane, wanted, &key);
+}
+
+/* The origin's page cannot be recycled while one of its blocks is live. If it is later, it is for another lane. */
+region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
+{
+    struct table_entry wanted = {.key = (uint64_t)lane_of_page[origin / REGION_REFS_PER_PAGE] << 32 | origin,
+                                 .subkey = FOREIGN_SUBKEY};
+    const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
+    if (likely(entry))
+        return (region_ref)entry->value;
+    const struct region_cell_key *own = cell_key(region_at(origin));
+    struct region_cell_key key = {
+        .stack = own->stack, .thread = own->thread, .phase = own->phase, .kind = own->kind, .foreign = 1};
+    return add_cell(lane, wanted, &key);
+}
+
+struct region_detail *lane_detail(struct lane *lane, const struct region_cell *cell)
+{
+    struct region_cell_key *key = cell_key(cell);
+    if (load_relaxed(&key->detail))
+        return region_at(load_relaxed(&key->detail));
+    struct region_page *page = page_with_room(lane, &lane->detail_page, REGION_PAGE_DETAILS, REGION_DETAILS_PER_PAGE);
+    if (!page)
+        return NULL;
+    uint32_t count = load_relaxed(&page->count);
+    struct region_detail *detail = &((struct region_detail_page *)page)->details[count];
+    store_release(&page->count, count + 1);
+    store_release(&key->detail, ref_in_page(lane->detail_page, detail));
+    return detail;
+}

@@ -1,0 +1,78 @@
+/* A lane: the stacks and counters that one thread writes into the region. All of it needs the thread THREAD_BUSY. */
+#pragma once
+
+#include "runtime/pages.h"
+#include "runtime/table.h"
+
+/* Stands for a stack that could not be stored. */
+#define NO_STACK UINT32_MAX
+
+struct lane {
+    uint32_t id;     /* unique in the process */
+    uint32_t thread; /* the owner's serial number */
+    int tid;
+    uint32_t node_page, cell_page, detail_page; /* those being filled */
+    uint32_t newest_page, page_count;           /* all of them, linked by next_in_lane */
+    struct table nodes;                         /* address, parent -> value: the node; tag: its module */
+    struct table cells;                         /* see lane_cell() and lane_cell_for_frees() -> value: the cell */
+};
+
+/* The lane that each page of cells belongs to. Kept outside the cells, whose cache lines their owner is writing. */
+extern __attribute__((visibility("hidden"))) uint32_t lane_of_page[REGION_MAX_PAGES];
+
+/* Begins an empty lane, forgetting the pages of the previous one. */
+void lane_begin(struct lane *lane, uint32_t thread, int tid);
+
+/* Hands the pages over to the reader. */
+void lane_retire(struct lane *lane);
+
+region_ref lane_add_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module);
+
+/* The stack that is `parent` and then this frame, or NO_STACK. */
+INLINE region_ref lane_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module)
+{
+    const struct table_entry *entry = table_find(&lane->nodes, address, parent);
+    if (likely(entry && entry->tag == module))
+        return (region_ref)entry->value;
+    return lane_add_node(lane, parent, address, module);
+}
+
+/* The lane's cell for this key, made if need be with `size_class`. 0 if there is no memory. */
+region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
+                     unsigned size_class);
+
+region_ref lane_foreign_cell(struct lane *lane, region_ref origin);
+
+/* Where this lane counts the free of a block that was allocated in the cell `origin`. 0 if there is no memory. */
+INLINE region_ref lane_cell_for_frees(struct lane *lane, region_ref origin)
+{
+    return likely(lane_of_page[origin / REGION_REFS_PER_PAGE] == lane->id) ? origin : lane_foreign_cell(lane, origin);
+}
+
+static inline struct region_cell_key *cell_key(const struct region_cell *cell)
+{
+    struct region_cell_page *page = (struct region_cell_page *)page_holding(cell);
+    return &page->keys[cell - page->cells];
+}
+
+/* The detail of one of the lane's cells, made if need be. NULL if there is no memory. */
+struct region_detail *lane_detail(struct lane *lane, const struct region_cell *cell);
+
+/* Call before each change to a cell, so that the reader looks at it. */
+INLINE void cell_mark_dirty(const struct region_header *header, struct region_cell *cell)
+{
+    uint32_t epoch = load_relaxed(&header->epoch);
+    if (unlikely(cell->epoch != epoch)) {
+        cell->epoch = epoch;
+        store_relaxed(&page_holding(cell)->dirty, 1);
+    }
+}
+
+/* Adds to a count and to the bytes after it in one store, so that a kill cannot part them. The fence pairs with the
+ * reader's acquire: whoever sees a free also sees the allocation. */
+INLINE void cell_add(_Atomic uint64_t *count_and_bytes, uint64_t count, uint64_t bytes)
+{
+    typedef uint64_t pair __attribute__((vector_size(16), may_alias));
+    atomic_thread_fence(memory_order_release);
+    *(volatile pair *)count_and_bytes += (pair){count, bytes};
+}

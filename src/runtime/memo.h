@@ -1,0 +1,102 @@
+/* The memo: a thread's hot allocation stacks, recognised without a walk.
+ *
+ * The caller's PC and SP nearly always tell one stack from the rest. Where they do not, a fork names the first stack
+ * slot at which the known stacks differ, and the word found there picks the branch, as in a PATRICIA tree. That only
+ * finds a candidate: it is taken once every word that its walk depended on is confirmed, so a hit is as exact as a
+ * walk. All of it needs the thread THREAD_BUSY. */
+#pragma once
+
+#include "runtime/walk.h"
+
+/* Where allocations of one stack are counted. */
+struct site {
+    struct region_cell *cell;
+    struct region_detail *detail; /* never NULL in the memo */
+    region_ref ref;
+    uint32_t phase;
+};
+
+enum {
+    MEMO_GROUP = 4
+};
+
+/* Slots are offsets from the start of the thread's stack, so any of them is safe to read at any time. */
+struct memo_checks {
+    uint32_t slot[MEMO_GROUP];
+    uintptr_t word[MEMO_GROUP];
+};
+
+struct memo_stack {
+    uintptr_t pc, sp;
+    uintptr_t fp, fp_mask;
+    struct site site;
+    struct memo_checks *end;
+    struct memo_checks checks[]; /* leaf first; the last is repeated to fill its group */
+};
+
+struct memo_edge {
+    uint64_t key; /* 0 if unused */
+    union {
+        struct {
+            uint32_t stack; /* its offset in `stacks`; of a fork, any one stack below it */
+            uint32_t slot;  /* 0 unless this is a fork */
+        };
+        uint64_t identity;
+    };
+};
+
+struct memo {
+    struct memo_edge *edges; /* NULL while there are no stacks */
+    char *stacks;
+    uint32_t edge_mask;
+    uint32_t used, capacity; /* bytes of `stacks` */
+    void *memory;            /* holds both */
+};
+
+INLINE uint64_t memo_key(uint64_t word, uint64_t scope)
+{
+    return (word + (scope << 29 | scope >> 35)) * GOLDEN_RATIO;
+}
+
+/* The edge with this key, or the unused one where it belongs. */
+INLINE struct memo_edge *memo_probe(const struct memo *memo, uint64_t key)
+{
+    for (uint32_t index = (uint32_t)(key >> 40);; index++) {
+        struct memo_edge *edge = &memo->edges[index & memo->edge_mask];
+        if (likely(edge->key == key) || !edge->key)
+            return edge;
+    }
+}
+
+INLINE uintptr_t stack_word(uintptr_t stack_start, uint32_t slot)
+{
+    return *(const uintptr_t *)(stack_start + slot);
+}
+
+INLINE const struct site *memo_find(const struct memo *memo, uintptr_t stack_start, struct caller caller,
+                                    uint32_t phase)
+{
+    if (unlikely(!memo->edges))
+        return NULL;
+    const struct memo_edge *edge = memo_probe(memo, memo_key(caller.pc, caller.sp));
+    while (edge->slot)
+        edge = memo_probe(memo, memo_key(stack_word(stack_start, edge->slot), edge->identity));
+    if (unlikely(!edge->key))
+        return NULL;
+
+    const struct memo_stack *known = (const struct memo_stack *)(memo->stacks + edge->stack);
+    uintptr_t difference = (known->pc ^ caller.pc) | (known->sp ^ caller.sp) |
+                           ((known->fp ^ caller.fp) & known->fp_mask) | (known->site.phase ^ phase);
+    const struct memo_checks *checks = known->checks;
+    do {
+#pragma GCC unroll 4
+        for (int i = 0; i < MEMO_GROUP; i++)
+            difference |= stack_word(stack_start, checks->slot[i]) ^ checks->word[i];
+    } while (++checks != known->end);
+    return likely(!difference) ? &known->site : NULL;
+}
+
+/* Remembers the walker's last walk, which must be current and have begun at `caller`. */
+void memo_add(struct memo *memo, const struct walker *walker, const struct caller *caller, const struct site *site);
+
+void memo_clear(struct memo *memo);

@@ -1,0 +1,176 @@
+#include "runtime/thread.h"
+
+#include <sys/prctl.h>
+
+#include "runtime/control.h"
+#include "runtime/heap.h"
+#include "runtime/image.h"
+#include "runtime/sys.h"
+#include "runtime/threads.h"
+#include "runtime/trace.h"
+
+/* A lane is replaced at this many pages. The exact heap would have to intern far more again, so it waits longer. */
+enum {
+    LANE_PAGES = 1024,
+    EXACT_LANE_PAGES = 32768
+};
+
+__thread struct thread *current_thread;
+
+static _Atomic uint32_t last_serial;
+
+void thread_serials_begin(void)
+{
+    last_serial = 0;
+}
+
+void thread_note_name(struct thread *self)
+{
+    sys(prctl, PR_GET_NAME, self->page->name);
+}
+
+static void begin_lane(struct thread *self)
+{
+    memo_clear(&self->memo);
+    walker_forget(&self->walker, false);
+    lane_begin(&self->lane, self->serial, self->tid);
+    self->lane_epoch = load_relaxed(&region_header()->epoch);
+}
+
+void thread_trim_lane(struct thread *self)
+{
+    uint32_t limit = self->heap.mode == REGION_GATE_EXACT ? EXACT_LANE_PAGES : LANE_PAGES;
+    /* Without a reader, whose checkpoints move the epoch, nothing would be freed. */
+    if (likely(self->lane.page_count < limit) || self->lane_epoch == load_relaxed(&region_header()->epoch))
+        return;
+    lane_retire(&self->lane);
+    begin_lane(self);
+}
+
+static void join_image(struct thread *self)
+{
+    self->serial = ++last_serial;
+    self->random = image_seed(self->serial);
+    uint32_t index = page_take();
+    if (index)
+        self->page = (struct region_thread_page *)page_at(index);
+    else
+        count_loss(REGION_LOST_RECORDS);
+    self->page->page.thread = self->serial;
+    self->page->page.tid = self->tid;
+    self->page->started = sys_clock(CLOCK_MONOTONIC);
+    self->page->stack_low = self->walker.stack.start;
+    self->page->stack_high = self->walker.stack.start + self->walker.stack.size;
+    thread_note_name(self);
+    store_release(&self->page->page.kind, REGION_PAGE_THREAD);
+    begin_lane(self);
+}
+
+bool thread_catch_up(struct thread *self)
+{
+    /* Pairs with the release in control.c: whoever sees a gate sees the settings behind it. */
+    uint32_t gate = load_acquire(&region_header()->gate) & ~REGION_GATE_ATTENTION;
+    if (control_is_paused())
+        return false;
+    if (gate == self->gate)
+        return true;
+    const struct region_settings *settings = control_settings();
+    if ((gate & REGION_GATE_MODE) != REGION_GATE_DORMANT && !self->serial)
+        join_image(self);
+    memo_clear(&self->memo);
+    self->walker.frame_pointers = settings->frame_pointers;
+    walker_forget(&self->walker, self->rules_era != control_era(gate));
+    self->rules_era = control_era(gate);
+    heap_configure(self, gate & REGION_GATE_MODE, settings->heap_interval);
+    sampler_configure(self, self->serial ? settings->cpu_hz : 0);
+    trace_catch_up(self, settings);
+    self->gate = gate;
+    return true;
+}
+
+void thread_retire(struct thread *thread)
+{
+    if (thread->serial) {
+        peak_thread_leaves(thread);
+        trace_retire(thread);
+        lane_retire(&thread->lane);
+        if (!thread->page->ended)
+            thread->page->ended = sys_clock(CLOCK_MONOTONIC);
+        store_release(&thread->page->page.retired, 1);
+    }
+    thread_forget_image(thread);
+}
+
+void thread_forget_image(struct thread *thread)
+{
+    trace_forget(thread);
+    thread->gate = STALE_GATE;
+    thread->serial = thread->phase = 0;
+    thread->unlisted = (struct region_thread_page){0};
+    thread->page = &thread->unlisted;
+    thread->heap = (struct thread_heap){0};
+    thread->lane.newest_page = 0;
+    thread->sampler.hz = SAMPLER_STALE;
+}
+
+/* A handler that interrupts a hook may jump out of it, never to return. The next hook then finds the state still set
+ * although it is no deeper in the stack. */
+static bool recover_from_jump(struct thread *self, uintptr_t sp)
+{
+    if (!range_holds(self->walker.stack, sp) || !range_holds(self->walker.stack, self->hook_sp) || sp < self->hook_sp)
+        return false;
+    if (load_relaxed(&self->state) == THREAD_BUSY && self->serial) {
+        count_loss(REGION_LOST_HEAP_EVENTS);
+        lane_retire(&self->lane);
+        walker_forget(&self->walker, true);
+        begin_lane(self);
+    }
+    return true;
+}
+
+static struct thread *enter(uintptr_t sp, enum control_context context)
+{
+    struct thread *self = current_thread ? current_thread : threads_adopt();
+    if (!self || (load_relaxed(&self->state) != THREAD_IDLE && !recover_from_jump(self, sp)))
+        return NULL;
+    self->hook_sp = sp;
+    thread_set_state(self, THREAD_BUSY);
+    control_poll(self, context);
+    if (thread_catch_up(self))
+        return self;
+    thread_leave(self);
+    return NULL;
+}
+
+COLD struct thread *hook_enter_slowly(uintptr_t sp)
+{
+    if (!image_ensure())
+        return NULL;
+    struct thread *self = enter(sp, CONTROL_IN_HOOK);
+    if (self) {
+        thread_set_state(self, THREAD_FORWARDING);
+        return self;
+    }
+    bool in_allocator = current_thread && load_relaxed(&current_thread->state) == THREAD_FORWARDING;
+    if (!in_allocator && control_settings()->heap_interval != REGION_HEAP_OFF)
+        count_loss(REGION_LOST_HEAP_EVENTS);
+    return NULL;
+}
+
+NOINLINE struct thread *thread_enter(void)
+{
+    return image_ensure() ? enter(CALLER_SP, CONTROL_IN_PROGRAM) : NULL;
+}
+
+NOINLINE struct thread *thread_borrow(void)
+{
+    struct thread *self = current_thread;
+    if (!image_is_live() || !self || load_relaxed(&self->state) != THREAD_IDLE)
+        return NULL;
+    self->hook_sp = CALLER_SP;
+    thread_set_state(self, THREAD_BUSY);
+    if (!control_is_paused())
+        return self;
+    thread_leave(self);
+    return NULL;
+}

@@ -1,0 +1,143 @@
+/* What the runtime keeps for each thread, and how a hook enters it.
+ *
+ * The state lives in memory of its own, behind one word of initial-exec TLS. It outlasts every destructor: it is
+ * reclaimed by another thread, once the kernel no longer knows this one. */
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "runtime/memo.h"
+#include "runtime/sampler.h"
+
+enum thread_state {
+    THREAD_IDLE,       /* in the program */
+    THREAD_FORWARDING, /* in the allocator, called from a hook: hooks that it calls pass straight through */
+    THREAD_BUSY,       /* in Sonde's own work: likewise, and a CPU sample counts as overhead */
+};
+
+enum thread_life {
+    THREAD_UNUSED,
+    THREAD_STARTING,
+    THREAD_RUNNING,
+    THREAD_ENDING
+};
+
+struct thread_heap {
+    uint8_t mode;        /* the gate's */
+    bool has_packed;     /* the heap has been exact, so a freed block may be in the spans */
+    bool has_allocated;  /* and so adds to the error of the peak */
+    int32_t until_timed; /* allocations before the next one whose lifetime is measured */
+    uint64_t bytes_until_sample;
+    uintptr_t last_block; /* freeing it now would make it temporary... */
+    uint64_t last_allocs; /* ...if the thread page's count of allocations is still this */
+    int64_t drift;        /* live bytes not yet published */
+    int64_t peak_slack;   /* by how much the peak must be passed to be raised */
+    int64_t known_high;
+    uint64_t interval;
+    uint32_t timed_count;
+    uint16_t timed_weight;
+};
+
+struct thread {
+    _Atomic uint8_t state; /* enum thread_state; read by whoever pauses the threads */
+    uint32_t gate;         /* the header's, when the thread last caught up with it */
+    uintptr_t hook_sp;     /* where the hook that set the state was called */
+    uint32_t phase;        /* the open repetition's serial number, or 0 */
+    uint32_t serial;       /* in this image; 0 until the thread has joined it */
+    struct tracer *tracer;
+    struct region_thread_page *page; /* `unlisted` if the thread has none in the region */
+    struct thread_heap heap;
+    struct memo memo;
+    struct lane lane;
+    uint32_t lane_epoch; /* the header's, when the lane began */
+    uint64_t rules_era;  /* see control_era(): the walker's rules can serve the next thread too */
+    uint64_t random;
+    struct sampler sampler;
+
+    _Atomic uint8_t life; /* enum thread_life */
+    int tid;
+    pthread_t handle;
+    struct thread *next;          /* among all */
+    struct thread *next_in_queue; /* among the unused, or the ending */
+    struct {
+        void *routine, *argument;
+        struct address_range stack;
+    } start;
+    stack_t pretended_stack; /* what sigaltstack() reports while the runtime's own is installed */
+    struct region_thread_page unlisted;
+    struct walker walker;
+};
+
+/* The runtime's signal stack lies just below the struct. */
+enum {
+    SIGNAL_STACK_SIZE = 128 * 1024
+};
+
+/* Differs from every gate that a thread can catch up with. */
+#define STALE_GATE UINT32_MAX
+
+extern __attribute__((visibility("hidden"), tls_model("initial-exec"))) __thread struct thread *current_thread;
+
+/* Orders the change against a signal handler on this thread; control_pause() orders it against other threads. */
+INLINE void thread_set_state(struct thread *self, enum thread_state state)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    store_release(&self->state, state);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+INLINE void thread_leave(struct thread *self)
+{
+    thread_set_state(self, THREAD_IDLE);
+}
+
+/* Whether the allocator hooks have nothing to do. */
+INLINE bool hooks_dormant(void)
+{
+    const struct region_header *header = region_header();
+    return header && !(load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_ATTENTION));
+}
+
+struct thread *hook_enter_slowly(uintptr_t sp);
+
+/* For the allocator hooks. Returns the thread, THREAD_FORWARDING and up to date, or NULL if the call is nested in
+ * another hook or cannot be counted. Either way, `next` can be used. */
+INLINE struct thread *hook_enter(uintptr_t sp)
+{
+    const struct region_header *header = region_header();
+    struct thread *self = current_thread;
+    if (likely(header && self && load_relaxed(&self->state) == THREAD_IDLE)) {
+        self->hook_sp = sp;
+        thread_set_state(self, THREAD_FORWARDING);
+        if (likely(load_relaxed(&header->gate) == self->gate))
+            return self;
+        thread_leave(self);
+    }
+    return hook_enter_slowly(sp);
+}
+
+/* For every other way in, such as the public API. Starts the image and adopts the thread if need be, and returns it
+ * THREAD_BUSY and up to date; or NULL if it is inside a hook, the image is not recorded, or there is no memory. */
+struct thread *thread_enter(void);
+
+/* The thread, THREAD_BUSY but otherwise as it was, or NULL. Enough to write a record, and safe in a vfork child. */
+struct thread *thread_borrow(void);
+
+/* Brings a THREAD_BUSY thread up to date with the gate. Returns false while the threads are paused. */
+bool thread_catch_up(struct thread *self);
+
+/* Begins a fresh lane if this one is large, so that a reader can free what no live block needs. */
+void thread_trim_lane(struct thread *self);
+
+/* Saves the calling thread's name in its page. */
+void thread_note_name(struct thread *self);
+
+/* Gives the thread's pages to the reader. It has ended, or it is the calling one. */
+void thread_retire(struct thread *thread);
+
+/* Drops all that the thread knew of the previous region. */
+void thread_forget_image(struct thread *thread);
+
+/* For a new region. */
+void thread_serials_begin(void);

@@ -1,0 +1,53 @@
+/* Walking the calling thread's stack into its lane.
+ *
+ * Consecutive walks share most of their outer frames. A walk is a function of the first frame's registers and of the
+ * stack words that it reads, so the walker keeps the last one's frames and those words. On reaching a frame with the
+ * same registers it confirms the words, with independent loads and no lookups, and takes the rest as it is. */
+#pragma once
+
+#include "runtime/lane.h"
+#include "unwind/unwind.h"
+
+/* A word of the stack that a walk depended on. */
+struct walk_check {
+    const uintptr_t *slot;
+    uintptr_t word;
+};
+
+struct walk_frame {
+    uintptr_t address; /* as in struct region_node */
+    uintptr_t sp, fp;
+    union {
+        struct { /* while it is being walked */
+            struct unwind_rule rule;
+            region_ref module;
+        };
+        struct {                  /* once it is kept */
+            region_ref stack;     /* from the root to this frame */
+            uint32_t check_count; /* the first this many checks confirm its callers */
+            bool needs_fp;        /* its callers were found through this value of FP */
+        };
+    };
+};
+
+struct walker {
+    struct address_range stack; /* the thread's own */
+    bool frame_pointers;
+    bool last_is_current; /* the latest walk is the one kept, from its first frame on */
+    uint32_t last_count;
+    struct table rules;                             /* address -> value: a struct unwind_rule; tag: the module */
+    struct walk_frame last[REGION_MAX_DEPTH];       /* the last whole walk of the thread's own stack, root first */
+    struct walk_check checks[2 * REGION_MAX_DEPTH]; /* its words, root first */
+    struct walk_frame fresh[REGION_MAX_DEPTH];      /* the walk under way, leaf first */
+    struct unwind_scratch scratch;
+};
+
+/* Learns how fibers end. */
+void walk_init(void);
+
+/* Forgets the last walk, as when its lane retires; with `rules`, also what it knows of code. */
+void walker_forget(struct walker *walker, bool rules);
+
+/* These return the stack, or NO_STACK. The thread must be THREAD_BUSY. */
+region_ref walk_from_caller(struct walker *walker, struct lane *lane, const struct caller *caller);
+region_ref walk_from_signal(struct walker *walker, struct lane *lane, const void *ucontext);
