@@ -1,0 +1,24 @@
+# Refuses the platforms that Sonde cannot run on, and picks each folder's sources for this CPU.
+
+set(SONDE_CPUS x86_64 aarch64)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR IN_LIST SONDE_CPUS)
+    message(FATAL_ERROR "Sonde needs Linux on x86_64 or aarch64, not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
+check_symbol_exists(_dl_find_object dlfcn.h SONDE_HAVE_DL_FIND_OBJECT)
+if(NOT SONDE_HAVE_DL_FIND_OBJECT)
+    message(FATAL_ERROR "Sonde needs glibc 2.35 or newer (Debian 12, Ubuntu 22.04): this C library has no _dl_find_object.")
+endif()
+
+# sonde_sources(OUT PATTERN...): the files that match, less those whose name ends in another CPU's.
+function(sonde_sources out)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+    foreach(cpu IN LISTS SONDE_CPUS)
+        if(NOT cpu STREQUAL CMAKE_SYSTEM_PROCESSOR)
+            list(FILTER sources EXCLUDE REGEX "_${cpu}\\.[cS]$")
+        endif()
+    endforeach()
+    set(${out} ${sources} PARENT_SCOPE)
+endfunction()

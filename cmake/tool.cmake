@@ -1,0 +1,34 @@
+# The `sonde` executable. All but its main() is a static library, which the unit tests and fuzzers link too.
+
+sonde_sources(tool_sources src/*.c src/*.S)
+list(FILTER tool_sources EXCLUDE REGEX "/src/(runtime/.*|cli/main\\.c)$")
+add_library(tool STATIC ${tool_sources})
+
+sonde_registry(tool command src/cli/cmd_)
+sonde_registry(tool collector src/record/collect_)
+
+set(schema_folder "${PROJECT_SOURCE_DIR}/src/store/schema")
+file(GLOB_RECURSE schema RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/*.sql")
+list(REMOVE_ITEM schema core.sql views.sql)
+file(GLOB views RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/views.sql")
+sonde_embed(tool embedded_schema "${schema_folder}" core.sql ${schema} ${views})
+
+# The folders are named, so that no build walks through node_modules.
+set(web_folder "${PROJECT_SOURCE_DIR}/web")
+file(GLOB web RELATIVE "${web_folder}" CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg web/src/*.*)
+list(FILTER web EXCLUDE REGEX "\\.(config\\.js|d\\.ts)$")
+sonde_embed(tool embedded_web "${web_folder}" ${web})
+
+# libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
+target_link_libraries(tool PUBLIC dw elf iberty sqlite3 z zstd lzma m)
+target_link_options(tool PUBLIC LINKER:--as-needed)
+
+if(SONDE_SANITIZE)
+    target_compile_options(tool PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(tool PUBLIC -fsanitize=${SONDE_SANITIZE})
+else()
+    target_compile_options(tool PUBLIC -fstack-protector-strong)
+endif()
+
+add_executable(sonde src/cli/main.c)
+target_link_libraries(sonde PRIVATE tool)
