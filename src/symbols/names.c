@@ -90,7 +90,7 @@ static char *demangle(const char *symbol)
     char *name = rust_demangle(symbol, DMGL_NO_OPTS); /* first, since Rust's older names are valid C++ ones */
     if (name)
         return name;
-    name = cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT);
+    name = cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
     if (name)
         trim_cxx_name(name);
     return name;
