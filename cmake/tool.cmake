@@ -20,7 +20,7 @@ list(FILTER web EXCLUDE REGEX "\\.(config\\.js|d\\.ts)$")
 sonde_embed(tool embedded_web "${web_folder}" ${web})
 
 # libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
-target_link_libraries(tool PUBLIC dw elf iberty sqlite3 z zstd lzma m)
+target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m)
 target_link_options(tool PUBLIC LINKER:--as-needed)
 
 if(SONDE_SANITIZE)
