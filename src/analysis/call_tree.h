@@ -27,6 +27,7 @@ struct call_tree *call_tree_create(const struct profile *profile);
 struct call_tree *call_tree_create_inverted(const struct profile *profile, uint64_t min_weight);
 
 void call_tree_destroy(struct call_tree *tree);
+DEFINE_CLEANUP(call_tree_destroy, struct call_tree *)
 
 /* The node after `node` in depth-first order, or 0 at the end; start from 0. Without `descend` it skips the children.
  * Trees can be thousands of levels deep, so walk them with this and not by recursion. */

@@ -56,6 +56,7 @@ struct grouping *grouping_create_callees(const struct profile *profile, uint32_t
 
 void grouping_sort(struct grouping *grouping, enum group_order order);
 void grouping_destroy(struct grouping *grouping);
+DEFINE_CLEANUP(grouping_destroy, struct grouping *)
 
 struct group_label group_label(const struct recording *recording, enum group_by by, uint32_t key);
 
@@ -69,6 +70,7 @@ struct group_keys {
 
 void group_keys_init(struct group_keys *keys, const struct recording *recording, enum group_by by);
 void group_keys_deinit(struct group_keys *keys);
+DEFINE_DEINIT(group_keys_deinit, struct group_keys)
 
 /* Whether keys belong to frames, so that self and total differ. */
 bool group_by_frames(enum group_by by);

@@ -19,6 +19,7 @@ struct history {
 struct error *history_read(const struct recording *recording, const struct selection *selection, enum metric metric,
                            uint32_t max_steps, struct history **out);
 void history_destroy(struct history *history);
+DEFINE_CLEANUP(history_destroy, struct history *)
 
 /* A series has step_count values: for a level its height at times[N], else what step N added. The caller frees it. */
 int64_t *history_series(const struct history *history);

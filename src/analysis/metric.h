@@ -88,6 +88,12 @@ static inline uint64_t magnitude(int64_t value)
     return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
 
+/* For sorting with the largest first. */
+static inline int compare_magnitudes(int64_t a, int64_t b)
+{
+    return COMPARE(magnitude(b), magnitude(a));
+}
+
 static inline void estimate_add(struct estimate *sum, struct estimate term)
 {
     sum->value = wrapping_add(sum->value, term.value);

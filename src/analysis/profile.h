@@ -40,7 +40,12 @@ struct profile {
 /* A metric that no selected process recorded is an error with the remedy. `selection` may be NULL. */
 struct error *profile_read(const struct recording *recording, const struct selection *selection, enum metric metric,
                            struct profile **out);
+
+/* Reads several metrics in as few passes over the file as their ranges allow. `wanted` and `out` are indexed by metric;
+ * one that is not wanted, or that the selection does not have, gives NULL. */
+struct error *profile_read_many(const struct filter *filter, const bool *wanted, struct profile **out);
 void profile_destroy(struct profile *profile);
+DEFINE_CLEANUP(profile_destroy, struct profile *)
 
 /* `value` as a percentage of the profile. */
 static inline double profile_share(const struct profile *profile, int64_t value)

@@ -2,7 +2,8 @@
  *
  * Every array is indexed by id and has `_count` elements. Element 0 is a blank that means "none", so loops start at 1.
  * Ids have been checked: one found in these structs is always a valid index. Ids and strings stay valid across
- * recording_refresh(); pointers to elements do not. Strings come from the profiled program and need escaping.
+ * recording_refresh(); pointers to elements do not. Equal strings have equal addresses. They come from the profiled
+ * program and need escaping.
  * An int64_t that the recording does not know is UNKNOWN. Times are nanoseconds since the first run began. */
 #pragma once
 
@@ -145,6 +146,7 @@ struct error *recording_open(const char *path, struct recording **out);
 struct error *recording_open_outline(const char *path, struct recording **out);
 
 void recording_close(struct recording *recording);
+DEFINE_CLEANUP(recording_close, struct recording *)
 
 /* Catches up with a file that is being written, reading only new stacks and names. Nearly free when nothing changed.
  * Until it is called, all reads see the recording as far as the last checkpoint that was loaded. */
@@ -172,6 +174,11 @@ const char *recording_provenance(const struct recording *recording, const char *
 /* What was profiled, as a shell line; "" if no process was recorded. */
 const char *recording_command(const struct recording *recording);
 
+static inline bool process_has(const struct process *process, enum metric metric)
+{
+    return process->sources >> metric_info(metric)->source & 1;
+}
+
 /* Whether any process recorded the metric. */
 bool recording_has(const struct recording *recording, enum metric metric);
 
@@ -183,3 +190,6 @@ enum metric recording_default_metric(const struct recording *recording);
 
 /* The index of the checkpoint nearest to `time`. */
 uint32_t recording_checkpoint_near(const struct recording *recording, int64_t time);
+
+/* The index of the checkpoint with this id, or of the next one; checkpoint_count if there is none. */
+uint32_t recording_checkpoint_index(const struct recording *recording, int64_t id);

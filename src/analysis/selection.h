@@ -37,7 +37,9 @@ struct selection {
 /* Valid until the recording is refreshed. The arrays are indexed by id. */
 struct filter {
     const struct recording *recording;
+    struct selection selection;
     uint32_t first, last; /* indexes of checkpoints: the range is what happened after `first`, through `last` */
+    int64_t asked_since, asked_until; /* the range before it was snapped */
     bool is_whole_time;
     bool *processes; /* has a selected thread, or is selected and has none */
     bool *threads;
@@ -50,6 +52,23 @@ struct filter {
 /* A process, thread or phase that matches nothing is an error that lists what there is. `selection` may be NULL. */
 struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out);
 void filter_destroy(struct filter *filter);
+DEFINE_CLEANUP(filter_destroy, struct filter *)
+
+/* Whether a selected process recorded the metric, and whether one did so by sampling the heap. */
+bool filter_has(const struct filter *filter, enum metric metric);
+bool filter_is_estimated(const struct filter *filter, enum metric metric);
+
+/* An error that names the flag to record with, unless filter_has(). */
+struct error *filter_require(const struct filter *filter, enum metric metric);
+
+/* Whether everything is kept of each selected process. */
+bool filter_keeps_whole_processes(const struct filter *filter);
+
+/* Divides the range into `steps` runs of checkpoints, and gives the index at which run `step` ends, counting from 1. */
+static inline uint32_t filter_step_end(const struct filter *filter, uint32_t step, uint32_t steps)
+{
+    return filter->first + (uint32_t)(steps ? (uint64_t)(filter->last - filter->first) * step / steps : 0);
+}
 
 static inline uint32_t filter_stack(const struct filter *filter, uint32_t stack)
 {

@@ -40,6 +40,7 @@ struct summary {
 struct error *summary_create(const struct recording *recording, const struct selection *selection,
                              struct summary **out);
 void summary_destroy(struct summary *summary);
+DEFINE_CLEANUP(summary_destroy, struct summary *)
 
 /* "exited with status 3", "was killed by SIGSEGV", "is still running". The caller frees it. */
 char *process_describe_ending(const struct recording *recording, uint32_t process);

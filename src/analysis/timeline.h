@@ -19,4 +19,6 @@ struct timeline {
 /* Joins neighbouring checkpoints so that there are at most `max_points` points after the first. */
 struct error *timeline_read(const struct recording *recording, const struct selection *selection, uint32_t max_points,
                             struct timeline **out);
+struct error *timeline_read_filtered(const struct filter *filter, uint32_t max_points, struct timeline **out);
 void timeline_destroy(struct timeline *timeline);
+DEFINE_CLEANUP(timeline_destroy, struct timeline *)

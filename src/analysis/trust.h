@@ -1,7 +1,7 @@
 /* How far a recording can be trusted: what was lost, unnamed or unsampled, and what Sonde itself cost. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/profile.h"
 
 struct trust_item {
     const char *kind;    /* a stable word: a notice's kind, or interrupted, incomplete-stacks, unnamed-frames, ... */
@@ -38,7 +38,16 @@ struct trust {
 };
 
 struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out);
+
+/* The items that need no pass over the counters: every one that `loses_data` is among them. */
+struct trust *trust_assess_losses(const struct filter *filter);
+
+/* Adds the rest, from unfiltered profiles of cpu and allocs that the caller has read anyway. Either may be NULL. */
+void trust_measure(struct trust *trust, const struct filter *filter, const struct profile *cpu,
+                   const struct profile *allocs);
+
 void trust_destroy(struct trust *trust);
+DEFINE_CLEANUP(trust_destroy, struct trust *)
 
 /* Whether an item bears on a metric. */
 bool trust_item_affects(const struct trust_item *item, enum metric metric);

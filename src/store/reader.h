@@ -12,16 +12,18 @@ struct reader;
 
 struct error *reader_open(const char *path, struct reader **out);
 void reader_close(struct reader *reader);
+DEFINE_CLEANUP(reader_close, struct reader *)
 
 /* Queries between the two see one state of the file. They nest. Keep them short: a snapshot holds back a recorder's
  * log. */
 struct error *reader_begin(struct reader *reader);
 void reader_end(struct reader *reader);
 
-/* Whether another process has written to the file since the last call. True on the first. */
+/* Whether the file may have been written to since the last call. True on the first. */
 bool reader_changed(struct reader *reader);
 
-/* Whether a recorder has the file open now. */
+/* Whether a recorder has the file open now. It closes a descriptor of the file, which drops this process's locks on
+ * it: call it outside snapshots, and never in the recorder. */
 bool reader_has_writer(const struct reader *reader);
 
 bool reader_has_table(struct reader *reader, const char *name);
@@ -38,11 +40,10 @@ struct error *reader_integer(struct reader *reader, const char *sql, int64_t *ou
 /* The error for contents that no recorder writes. `what` completes "FILE is damaged: ". */
 struct error *reader_damaged(const struct reader *reader, const char *what);
 
-/* Compiles one statement that a user typed. Anything but reading this recording is refused. The caller finalizes. */
-struct error *reader_prepare_query(struct reader *reader, const char *sql, sqlite3_stmt **out);
-
-/* Steps such a statement; `*has_row` is false at its end. */
-struct error *reader_step_query(struct reader *reader, sqlite3_stmt *statement, bool *has_row);
+/* Runs one statement that a user typed. Anything but reading this recording is refused. `on_start` sees the columns
+ * before the first row. */
+struct error *reader_query(struct reader *reader, const char *sql, reader_row_fn *on_start, reader_row_fn *on_row,
+                           void *context);
 
 /* Stands for SQL's NULL in integers: not known, which is never the same as zero. */
 #define UNKNOWN INT64_MIN

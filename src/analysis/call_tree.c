@@ -1,0 +1,167 @@
+#include "analysis/call_tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/map.h"
+#include "base/vec.h"
+
+struct builder {
+    struct call_tree *tree;
+    size_t capacity;
+    struct map children; /* by parent and name */
+};
+
+static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t function)
+{
+    struct call_tree *tree = builder->tree;
+    tree->nodes = vec_reserve(tree->nodes, &builder->capacity, (size_t)tree->node_count + 1, sizeof *tree->nodes);
+    uint32_t depth = tree->node_count ? tree->nodes[parent].depth + 1 : 0;
+    tree->nodes[tree->node_count] = (struct call_node){.parent = parent, .function = function, .depth = depth};
+    tree->max_depth = MAX(tree->max_depth, depth);
+    return tree->node_count++;
+}
+
+static struct builder begin(const struct recording *recording)
+{
+    struct builder builder = {.tree = xcalloc(1, sizeof(struct call_tree))};
+    builder.tree->recording = recording;
+    add_node(&builder, 0, 0);
+    return builder;
+}
+
+/* The child of `parent` for the last frame of `stack`. */
+static uint32_t find_child(struct builder *builder, uint32_t parent, uint32_t stack)
+{
+    const struct recording *recording = builder->tree->recording;
+    uint64_t *child = map_slot(&builder->children, map_pair(parent, stack_function(recording, stack)->name_id), NULL);
+    if (!*child)
+        *child = add_node(builder, parent, stack_frame(recording, stack)->function);
+    return (uint32_t)*child;
+}
+
+static int compare_nodes(const void *left, const void *right, void *context)
+{
+    const struct call_tree *tree = context;
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    int order = compare_magnitudes(tree->nodes[a].total.value, tree->nodes[b].total.value);
+    return order ? order : strcmp(call_node_name(tree, a), call_node_name(tree, b));
+}
+
+static void sort_children(struct call_tree *tree, uint32_t parent, uint32_t *scratch)
+{
+    size_t count = 0;
+    for (uint32_t id = tree->nodes[parent].first_child; id; id = tree->nodes[id].next_sibling)
+        scratch[count++] = id;
+    if (count < 2)
+        return;
+    qsort_r(scratch, count, sizeof *scratch, compare_nodes, tree);
+    tree->nodes[parent].first_child = scratch[0];
+    for (size_t i = 0; i < count; i++)
+        tree->nodes[scratch[i]].next_sibling = i + 1 < count ? scratch[i + 1] : 0;
+}
+
+/* Derives the totals and links from the nodes' self and parent. */
+static struct call_tree *finish(struct builder *builder)
+{
+    struct call_tree *tree = builder->tree;
+    struct call_node *nodes = tree->nodes;
+    map_deinit(&builder->children);
+    for (uint32_t id = 0; id < tree->node_count; id++)
+        nodes[id].total = nodes[id].self;
+    for (uint32_t id = tree->node_count - 1; id > 0; id--) {
+        struct call_node *parent = &nodes[nodes[id].parent];
+        estimate_add(&parent->total, nodes[id].total);
+        nodes[id].next_sibling = parent->first_child;
+        parent->first_child = id;
+    }
+    CLEANUP(free) uint32_t *scratch = xcalloc(tree->node_count, sizeof(uint32_t));
+    for (uint32_t id = 0; id < tree->node_count; id++)
+        sort_children(tree, id, scratch);
+    return tree;
+}
+
+struct call_tree *call_tree_create(const struct profile *profile)
+{
+    const struct recording *recording = profile->recording;
+    const struct stack *stacks = recording->stacks;
+    CLEANUP(free) struct estimate *weights = profile_by_stack(profile);
+    CLEANUP(free) bool *is_used = xcalloc(recording->stack_count, sizeof(bool));
+    for (uint32_t id = recording->stack_count - 1; id > 0; id--) {
+        is_used[id] |= weights[id].value != 0;
+        is_used[stacks[id].parent] |= is_used[id];
+    }
+
+    struct builder builder = begin(recording);
+    CLEANUP(free) uint32_t *node_of = xcalloc(recording->stack_count, sizeof(uint32_t));
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        if (!is_used[id])
+            continue;
+        node_of[id] = find_child(&builder, node_of[stacks[id].parent], id);
+        estimate_add(&builder.tree->nodes[node_of[id]].self, weights[id]);
+    }
+    return finish(&builder);
+}
+
+/* A stack on its way from leaf to root. */
+struct climber {
+    uint32_t node, rest;
+    struct estimate weight;
+};
+
+/* Moves every climber up one frame, which makes one level of the tree. Returns how many go on. */
+static size_t climb(struct builder *builder, struct climber *climbers, size_t count, uint64_t min_weight)
+{
+    const struct stack *stacks = builder->tree->recording->stacks;
+    uint32_t level_start = builder->tree->node_count;
+    CLEANUP(free) uint64_t *magnitudes = xcalloc(count, sizeof(uint64_t)); /* signed weights could cancel */
+    for (size_t i = 0; i < count; i++) {
+        climbers[i].node = find_child(builder, climbers[i].node, climbers[i].rest);
+        climbers[i].rest = stacks[climbers[i].rest].parent;
+        magnitudes[climbers[i].node - level_start] += magnitude(climbers[i].weight.value);
+    }
+    map_deinit(&builder->children);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (climbers[i].rest && magnitudes[climbers[i].node - level_start] >= min_weight)
+            climbers[kept++] = climbers[i];
+        else
+            estimate_add(&builder->tree->nodes[climbers[i].node].self, climbers[i].weight);
+    }
+    return kept;
+}
+
+struct call_tree *call_tree_create_inverted(const struct profile *profile, uint64_t min_weight)
+{
+    const struct recording *recording = profile->recording;
+    CLEANUP(free) struct estimate *weights = profile_by_stack(profile);
+    CLEANUP(free) struct climber *climbers = xcalloc(profile->entry_count + 1, sizeof *climbers);
+    size_t count = 0;
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (weights[id].value)
+            climbers[count++] = (struct climber){.rest = id, .weight = weights[id]};
+
+    struct builder builder = begin(recording);
+    while (count)
+        count = climb(&builder, climbers, count, min_weight);
+    return finish(&builder);
+}
+
+void call_tree_destroy(struct call_tree *tree)
+{
+    if (tree)
+        free(tree->nodes);
+    free(tree);
+}
+
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend)
+{
+    if (descend && tree->nodes[node].first_child)
+        return tree->nodes[node].first_child;
+    while (node && !tree->nodes[node].next_sibling)
+        node = tree->nodes[node].parent;
+    return tree->nodes[node].next_sibling;
+}

@@ -1,0 +1,246 @@
+/* Loads a recording's names and stacks. Inlined calls become stacks of their own, and what is equal is merged. */
+#include <inttypes.h>
+
+#include "analysis/recording_index.h"
+
+static uint32_t number_place(struct recording_index *index, uint32_t first, uint32_t second)
+{
+    uint64_t *place = map_slot(&index->places, map_pair(first, second), NULL);
+    if (!*place)
+        *place = index->places.count;
+    return (uint32_t)*place;
+}
+
+static uint32_t add_function(struct recording *recording, struct function function)
+{
+    struct recording_index *index = recording->index;
+    uint32_t name = intern(&index->strings, function.name);
+    uint64_t key = map_pair(name, number_place(index, function.module, function.file));
+    uint64_t *id = map_slot(&index->function_ids, key, NULL);
+    if (*id) {
+        if (recording->functions[*id].linkage != function.linkage)
+            recording->functions[*id].linkage = NULL;
+        return (uint32_t)*id;
+    }
+    if (name >= index->first_function_named.count)
+        VEC_RESIZE(&index->first_function_named, name + 1);
+    uint32_t *first = &index->first_function_named.items[name];
+    *first = *first ? *first : recording->function_count;
+    function.name = interner_text(&index->strings, name);
+    function.name_id = *first;
+    *id = RECORDING_APPEND(recording, functions, function_count, function);
+    return (uint32_t)*id;
+}
+
+static uint32_t add_frame(struct recording *recording, struct frame frame)
+{
+    struct recording_index *index = recording->index;
+    uint64_t key = map_pair(frame.function, number_place(index, frame.file, frame.line));
+    uint64_t *line = map_slot(&index->source_line_ids, key, NULL);
+    if (!*line)
+        *line = RECORDING_APPEND(recording, source_lines, source_line_count, {frame.function, frame.file, frame.line});
+    frame.source_line = (uint32_t)*line;
+    return RECORDING_APPEND(recording, frames, frame_count, frame);
+}
+
+static uint32_t append_stack(struct recording *recording, uint32_t parent, uint32_t frame)
+{
+    VEC_PUSH(&recording->index->first_child, 0);
+    return RECORDING_APPEND(recording, stacks, stack_count, {parent, frame});
+}
+
+/* Most stacks have one child, which needs no hashing. */
+static uint32_t add_stack(struct recording *recording, uint32_t parent, uint32_t frame)
+{
+    struct recording_index *index = recording->index;
+    uint32_t first = index->first_child.items[parent];
+    if (!first) {
+        first = append_stack(recording, parent, frame);
+        index->first_child.items[parent] = first;
+    }
+    if (recording->stacks[first].frame == frame)
+        return first;
+    uint64_t *id = map_slot(&index->stack_ids, map_pair(parent, frame), NULL);
+    if (!*id)
+        *id = append_stack(recording, parent, frame);
+    return (uint32_t)*id;
+}
+
+static void add_marker(struct recording *recording, const char *name)
+{
+    uint32_t function = add_function(recording, (struct function){.name = name, .kind = FUNCTION_MARKER});
+    add_stack(recording, 0, add_frame(recording, (struct frame){.function = function}));
+}
+
+void dictionary_init(struct recording *recording)
+{
+    struct recording_index *index = recording->index;
+    RECORDING_APPEND(recording, files, file_count, "");
+    RECORDING_APPEND(recording, functions, function_count, {.name = "", .kind = FUNCTION_MARKER});
+    RECORDING_APPEND(recording, source_lines, source_line_count, {0});
+    RECORDING_APPEND(recording, frames, frame_count, {0});
+    append_stack(recording, 0, 0);
+    add_marker(recording, "[no stack]");    /* STACK_NONE */
+    add_marker(recording, "[no own code]"); /* STACK_FOREIGN */
+    VEC_PUSH(&index->stored_files, 0);
+    VEC_PUSH(&index->stored_functions, 0);
+    VEC_PUSH(&index->stored_locations, 0);
+    VEC_PUSH(&index->stored_stacks, 0);
+}
+
+static struct error *translate(const struct recording *recording, sqlite3_stmt *row, int column, uint32_t low,
+                               const id_table *table, uint32_t *out)
+{
+    TRY(recording_read_id(recording, row, column, low, table->count, out));
+    *out = table->items[*out];
+    return NULL;
+}
+
+static uint32_t read_line_number(sqlite3_stmt *row, int column)
+{
+    int64_t line = sqlite3_column_int64(row, column);
+    return line > 0 && line <= INT32_MAX ? (uint32_t)line : 0;
+}
+
+static struct error *load_file(sqlite3_stmt *row, void *context)
+{
+    struct recording *recording = context;
+    struct recording_index *index = recording->index;
+    TRY(recording_expect_id(recording, row, index->stored_files.count));
+    const char *path = recording_text(recording, row, 1, "");
+    uint64_t *id = map_slot(&index->file_ids, (uintptr_t)path, NULL);
+    if (!*id)
+        *id = RECORDING_APPEND(recording, files, file_count, path);
+    VEC_PUSH(&index->stored_files, (uint32_t)*id);
+    return NULL;
+}
+
+static struct error *load_function(sqlite3_stmt *row, void *context)
+{
+    struct recording *recording = context;
+    struct recording_index *index = recording->index;
+    struct function function = {.line = read_line_number(row, 5)};
+    TRY(recording_expect_id(recording, row, index->stored_functions.count));
+    TRY(recording_read_id(recording, row, 3, 0, recording->module_count, &function.module));
+    TRY(translate(recording, row, 4, 0, &index->stored_files, &function.file));
+    const char *name = row_text(row, 1);
+    function.name = name && *name ? name : "[unknown]";
+    function.linkage = recording_text(recording, row, 2, NULL);
+    function.kind = function.module ? FUNCTION_NAMED : FUNCTION_MARKER;
+    VEC_PUSH(&index->stored_functions, add_function(recording, function));
+    return NULL;
+}
+
+static uint32_t add_unnamed_function(struct recording *recording, const struct frame *frame)
+{
+    const char *module = frame->module ? recording->modules[frame->module].name : "[unknown]";
+    CLEANUP(free) char *name = xformat("%s+0x%" PRIx64, module, frame->address);
+    return add_function(recording, (struct function){.name = name, .module = frame->module, .kind = FUNCTION_UNNAMED});
+}
+
+/* A row for each frame of a location, innermost first, or one row with no function. */
+static struct error *load_frame(sqlite3_stmt *row, void *context)
+{
+    struct recording *recording = context;
+    struct recording_index *index = recording->index;
+    struct frame frame = {.address = (uint64_t)sqlite3_column_int64(row, 2), .line = read_line_number(row, 5)};
+    TRY(recording_read_id(recording, row, 1, 0, recording->module_count, &frame.module));
+    TRY(translate(recording, row, 3, 0, &index->stored_functions, &frame.function));
+    TRY(translate(recording, row, 4, 0, &index->stored_files, &frame.file));
+    if (!frame.function)
+        frame.function = add_unnamed_function(recording, &frame);
+
+    if (sqlite3_column_int64(row, 0) == (int64_t)index->stored_locations.count - 1) {
+        recording->frames[recording->frame_count - 1].is_inlined = true;
+    } else {
+        TRY(recording_expect_id(recording, row, index->stored_locations.count));
+        VEC_PUSH(&index->stored_locations, recording->frame_count);
+    }
+    add_frame(recording, frame);
+    return NULL;
+}
+
+static struct error *load_stack(sqlite3_stmt *row, void *context)
+{
+    enum { MAX_INLINE_DEPTH = 1024, MAX_STACKS = 1 << 28 };
+    struct recording *recording = context;
+    struct recording_index *index = recording->index;
+    uint32_t stack;
+    uint32_t innermost;
+    TRY(recording_expect_id(recording, row, index->stored_stacks.count));
+    TRY(translate(recording, row, 1, 0, &index->stored_stacks, &stack));
+    TRY(translate(recording, row, 2, 1, &index->stored_locations, &innermost));
+    uint32_t outermost = innermost;
+    while (recording->frames[outermost].is_inlined)
+        outermost++;
+    if (outermost - innermost > MAX_INLINE_DEPTH || recording->stack_count > MAX_STACKS)
+        return reader_damaged(recording->reader, "its stacks have more frames than any program's");
+    for (uint32_t frame = outermost; frame >= innermost; frame--)
+        stack = add_stack(recording, stack, frame);
+    VEC_PUSH(&index->stored_stacks, stack);
+    return NULL;
+}
+
+struct error *dictionary_load(struct recording *recording)
+{
+    struct recording_index *index = recording->index;
+    const struct {
+        const char *sql;
+        const id_table *known;
+        reader_row_fn *load;
+    } tables[] = {
+        {"SELECT id, path FROM file WHERE id >= ?1 ORDER BY id", &index->stored_files, load_file},
+        {"SELECT id, name, linkage, module, file, line FROM function WHERE id >= ?1 ORDER BY id",
+         &index->stored_functions, load_function},
+        {"SELECT l.id, l.module, l.address, f.function, f.file, f.line"
+         " FROM location l LEFT JOIN frame f ON f.location = l.id WHERE l.id >= ?1 ORDER BY l.id, f.depth",
+         &index->stored_locations, load_frame},
+        {"SELECT id, parent, location FROM stack WHERE id >= ?1 ORDER BY id", &index->stored_stacks, load_stack},
+    };
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        TRY(reader_each(recording->reader, tables[i].sql, (int64_t)tables[i].known->count, 0, tables[i].load,
+                        recording));
+    return NULL;
+}
+
+void dictionary_deinit(struct recording *recording)
+{
+    struct recording_index *index = recording->index;
+    free((void *)recording->files);
+    free(recording->functions);
+    free(recording->source_lines);
+    free(recording->frames);
+    free(recording->stacks);
+    vec_deinit(&index->stored_files);
+    vec_deinit(&index->stored_functions);
+    vec_deinit(&index->stored_locations);
+    vec_deinit(&index->stored_stacks);
+    vec_deinit(&index->first_function_named);
+    vec_deinit(&index->first_child);
+    map_deinit(&index->file_ids);
+    map_deinit(&index->places);
+    map_deinit(&index->function_ids);
+    map_deinit(&index->source_line_ids);
+    map_deinit(&index->stack_ids);
+}
+
+static uint32_t look_up(const id_table *table, int64_t stored)
+{
+    return (uint64_t)stored < table->count ? table->items[stored] : 0;
+}
+
+uint32_t recording_stack(const struct recording *recording, int64_t stored_stack)
+{
+    uint32_t stack = look_up(&recording->index->stored_stacks, stored_stack);
+    return stack ? stack : STACK_NONE;
+}
+
+uint32_t recording_function(const struct recording *recording, int64_t stored_function)
+{
+    return look_up(&recording->index->stored_functions, stored_function);
+}
+
+uint32_t recording_frame(const struct recording *recording, int64_t stored_location)
+{
+    return look_up(&recording->index->stored_locations, stored_location);
+}

@@ -1,0 +1,11 @@
+/* Tells the user's own code from libraries, and finds the frame that each stack is charged to. */
+#pragma once
+
+#include "analysis/selection.h"
+
+/* For each frame, whether it is the user's own: by module and source path, or by `own_path` if that is not NULL. The
+ * caller frees it. */
+bool *own_frames_find(const struct recording *recording, const char *own_path);
+
+/* For each stack, the stack that remains when it is cut as `charge` says. The caller frees it. */
+uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge);

@@ -1,0 +1,292 @@
+#include "analysis/selection.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "analysis/own.h"
+#include "analysis/profile.h"
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/units.h"
+
+enum { MAX_CHOICES = 8 };
+
+/* The names that an error offers in place of one that matched nothing. */
+struct choices {
+    const char *names[MAX_CHOICES];
+    size_t count;
+    bool has_more;
+    struct buffer text;
+};
+
+static void offer(struct choices *choices, const char *name, int64_t number)
+{
+    for (size_t i = 0; i < choices->count; i++)
+        if (strcmp(choices->names[i], name) == 0)
+            return;
+    if (choices->count == MAX_CHOICES) {
+        choices->has_more = true;
+        return;
+    }
+    buffer_printf(&choices->text, "%s%.64s", choices->count ? ", " : "", name);
+    if (number != UNKNOWN)
+        buffer_printf(&choices->text, " (%" PRId64 ")", number);
+    choices->names[choices->count++] = name;
+}
+
+static struct error *no_match(const char *what, const char *pattern, struct choices *choices)
+{
+    struct error *error = error_new(STATUS_FAILED, "no %s matches '%s'", what, pattern);
+    error = error_hint(error, "the recording has %s%s", choices->count ? choices->text.data : "none",
+                       choices->has_more ? " and more" : "");
+    buffer_deinit(&choices->text);
+    return error;
+}
+
+static bool name_matches(const char *pattern, const char *name)
+{
+    return name && (strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0);
+}
+
+static bool number_matches(const char *pattern, int64_t number)
+{
+    char *end = NULL;
+    return strtoll(pattern, &end, 10) == number && end != pattern && *end == '\0';
+}
+
+static bool process_matches(const char *pattern, const struct process *process)
+{
+    if (!pattern || number_matches(pattern, process->pid) || name_matches(pattern, process->name))
+        return true;
+    /* `make*` must not also select every program whose path or arguments begin so. */
+    return strpbrk(pattern, "/ ") &&
+           (name_matches(pattern, process->executable) || name_matches(pattern, process->command));
+}
+
+static struct error *select_processes(struct filter *filter, const struct selection *selection)
+{
+    const struct recording *recording = filter->recording;
+    bool any = false;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        filter->processes[id] = (!selection->process_id || selection->process_id == id) &&
+                                process_matches(selection->process, &recording->processes[id]);
+        any |= filter->processes[id];
+    }
+    if (any || !selection->process)
+        return NULL;
+    struct choices choices = {0};
+    for (uint32_t id = 1; id < recording->process_count; id++)
+        offer(&choices, recording->processes[id].name, recording->processes[id].pid);
+    return no_match("process", selection->process, &choices);
+}
+
+static struct error *select_threads(struct filter *filter, const struct selection *selection)
+{
+    const struct recording *recording = filter->recording;
+    const char *pattern = selection->thread;
+    bool any = false;
+    for (uint32_t id = 1; id < recording->thread_count; id++) {
+        const struct thread *thread = &recording->threads[id];
+        filter->threads[id] = filter->processes[thread->process] &&
+                              (!selection->thread_id || selection->thread_id == id) &&
+                              (!pattern || number_matches(pattern, thread->tid) || name_matches(pattern, thread->name));
+        any |= filter->threads[id];
+    }
+    if (pattern && !any) {
+        struct choices choices = {0};
+        for (uint32_t id = 1; id < recording->thread_count; id++)
+            if (filter->processes[recording->threads[id].process])
+                offer(&choices, recording->threads[id].name, recording->threads[id].tid);
+        return no_match("thread", pattern, &choices);
+    }
+    if (pattern || selection->thread_id) {
+        memset(filter->processes, 0, recording->process_count * sizeof(bool));
+        for (uint32_t id = 1; id < recording->thread_count; id++)
+            filter->processes[recording->threads[id].process] |= filter->threads[id];
+    }
+    return NULL;
+}
+
+static struct error *select_phases(struct filter *filter, const char *pattern)
+{
+    const struct recording *recording = filter->recording;
+    bool any = filter->phases[0] = !pattern;
+    for (uint32_t id = 1; id < recording->phase_count; id++) {
+        filter->phases[id] = !pattern || name_matches(pattern, recording->phases[id].name);
+        any |= filter->phases[id];
+    }
+    if (any)
+        return NULL;
+    struct choices choices = {0};
+    for (uint32_t id = 1; id < recording->phase_count; id++)
+        offer(&choices, recording->phases[id].name, UNKNOWN);
+    return no_match("phase", pattern, &choices);
+}
+
+static struct error *select_range(struct filter *filter, const struct selection *selection)
+{
+    const struct recording *recording = filter->recording;
+    int64_t end = recording->duration;
+    int64_t since = selection->since < 0 ? end + selection->since : selection->since;
+    int64_t until = !selection->has_until ? end : selection->until < 0 ? end + selection->until : selection->until;
+    if (since > end)
+        return error_new(STATUS_FAILED, "the range begins at %s, but the recording ends at %s",
+                            format_duration(since).text, format_duration(end).text);
+    if (since > until && selection->since)
+        return error_new(STATUS_USAGE, "the range begins at %s, after its end at %s", format_duration(since).text,
+                            format_duration(until).text);
+
+    filter->asked_since = MAX(since, 0);
+    filter->asked_until = MAX(MIN(until, end), 0);
+    uint32_t final = recording->checkpoint_count - 1;
+    filter->first = recording_checkpoint_near(recording, since);
+    filter->last = until >= end ? final : recording_checkpoint_near(recording, until);
+    /* A range that falls between two checkpoints grows to them. */
+    if (filter->first == filter->last && since < until) {
+        if (recording->checkpoints[filter->last].time < since + (until - since) / 2 || filter->first == 0)
+            filter->last += filter->last < final;
+        else
+            filter->first--;
+    }
+    filter->is_whole_time = filter->first == 0 && filter->last == final;
+    return NULL;
+}
+
+/* For each stack, whether it has a frame whose name matches. */
+static struct error *match_stacks(const struct recording *recording, const char *pattern, bool *unmatched, bool **out)
+{
+    regex_t regex;
+    int code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+    if (code) {
+        char reason[128];
+        regerror(code, &regex, reason, sizeof reason);
+        return error_hint(error_new(STATUS_USAGE, "'%s' is not a regular expression: %s", pattern, reason),
+                          "write \\ before a literal ( [ { * + or ?");
+    }
+    CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
+    *unmatched = true;
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        functions[id] = regexec(&regex, recording->functions[id].name, 0, NULL, 0) == 0;
+        *unmatched &= !functions[id];
+    }
+    regfree(&regex);
+    *out = stacks_through(recording, functions);
+    return NULL;
+}
+
+static bool *match_wait_kind(const struct recording *recording, const char *kind, bool *unmatched)
+{
+    CLEANUP(free) char *marker = xformat("[wait: %s]", kind);
+    CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
+    *unmatched = true;
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        const struct function *function = &recording->functions[id];
+        functions[id] = function->kind == FUNCTION_MARKER && strcasecmp(function->name, marker) == 0;
+        *unmatched &= !functions[id];
+    }
+    return stacks_through(recording, functions);
+}
+
+/* Stacks are kept or dropped by all their frames, and only then cut. */
+static struct error *select_stacks(struct filter *filter, const struct selection *selection)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) bool *focused = NULL;
+    CLEANUP(free) bool *ignored = NULL;
+    CLEANUP(free) bool *waiting = NULL;
+    if (selection->focus)
+        TRY(match_stacks(recording, selection->focus, &filter->focus_unmatched, &focused));
+    if (selection->ignore)
+        TRY(match_stacks(recording, selection->ignore, &filter->ignore_unmatched, &ignored));
+    if (selection->wait_kind)
+        waiting = match_wait_kind(recording, selection->wait_kind, &filter->wait_kind_unmatched);
+
+    if (selection->charge != CHARGE_LEAF) {
+        filter->own_frames = own_frames_find(recording, selection->own_path);
+        filter->stacks = own_charge_stacks(recording, filter->own_frames, selection->charge);
+    } else if (focused || ignored || waiting) {
+        filter->stacks = xcalloc(recording->stack_count, sizeof(uint32_t));
+        for (uint32_t id = 1; id < recording->stack_count; id++)
+            filter->stacks[id] = id;
+    }
+    for (uint32_t id = 1; filter->stacks && id < recording->stack_count; id++)
+        if ((focused && !focused[id]) || (ignored && ignored[id]) || (waiting && !waiting[id]))
+            filter->stacks[id] = 0;
+    return NULL;
+}
+
+static struct error *resolve(struct filter *filter, const struct selection *selection)
+{
+    TRY(select_stacks(filter, selection));
+    TRY(select_range(filter, selection));
+    TRY(select_processes(filter, selection));
+    TRY(select_threads(filter, selection));
+    return select_phases(filter, selection->phase);
+}
+
+struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out)
+{
+    struct filter *filter = xcalloc(1, sizeof *filter);
+    filter->recording = recording;
+    filter->selection = selection ? *selection : (struct selection){0};
+    filter->processes = xcalloc(recording->process_count, sizeof(bool));
+    filter->threads = xcalloc(recording->thread_count, sizeof(bool));
+    filter->phases = xcalloc(recording->phase_count, sizeof(bool));
+    struct error *error = resolve(filter, &filter->selection);
+    if (error)
+        filter_destroy(filter);
+    else
+        *out = filter;
+    return error;
+}
+
+void filter_destroy(struct filter *filter)
+{
+    if (!filter)
+        return;
+    free(filter->processes);
+    free(filter->threads);
+    free(filter->phases);
+    free(filter->stacks);
+    free(filter->own_frames);
+    free(filter);
+}
+
+bool filter_has(const struct filter *filter, enum metric metric)
+{
+    for (uint32_t id = 1; id < filter->recording->process_count; id++)
+        if (filter->processes[id] && process_has(&filter->recording->processes[id], metric))
+            return true;
+    return false;
+}
+
+struct error *filter_require(const struct filter *filter, enum metric metric)
+{
+    TRY(recording_require(filter->recording, metric));
+    if (filter_has(filter, metric))
+        return NULL;
+    const struct metric_info *info = metric_info(metric);
+    return error_hint(error_new(STATUS_FAILED, "%s was not recorded for the selected processes", info->name), "%s",
+                      source_remedy(info->source));
+}
+
+bool filter_is_estimated(const struct filter *filter, enum metric metric)
+{
+    if (metric_info(metric)->source != SOURCE_HEAP)
+        return false;
+    for (uint32_t id = 1; id < filter->recording->process_count; id++)
+        if (filter->processes[id] && filter->recording->processes[id].heap_interval > 1)
+            return true;
+    return false;
+}
+
+bool filter_keeps_whole_processes(const struct filter *filter)
+{
+    const struct selection *selection = &filter->selection;
+    return filter->is_whole_time && !selection->thread && !selection->thread_id && !selection->phase &&
+           !selection->focus && !selection->ignore && !selection->wait_kind;
+}
