@@ -79,7 +79,11 @@ class Recording:
                         executable=f"/home/user/app/{name}", argv=json.dumps([name]), started=self.time,
                         ending="exit", status=0, own_cpu=0, own_memory=1 << 20, cpu_hz=250, cpu_source="timer",
                         heap_interval=1, heap_late=0, allocator="glibc", peak_error=0)
-        return self.thread(name, process=self.insert("process", **{**defaults, **columns}), tid=pid)
+        process = self.insert("process", **{**defaults, **columns})
+        if self._leaks:
+            self.insert("leak_scan", process=process, time=self.time, duration=MS, outcome="complete", at_exit=1,
+                        threads=1)
+        return self.thread(name, process=process, tid=pid)
 
     def thread(self, name, process=1, tid=None):
         thread = self.insert("thread", process=process, tid=tid or 1000 + len(self._process_of), name=name,

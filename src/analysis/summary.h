@@ -19,6 +19,7 @@ struct summary_metric {
     bool is_recorded;
     bool is_estimated;     /* the sites are estimates */
     struct estimate total; /* exact for allocs and allocated of whole processes, even when the sites are not */
+    int64_t samples;
     struct summary_site sites[SUMMARY_MAX_SITES];
     size_t site_count;
 };
@@ -28,6 +29,7 @@ struct summary {
     uint32_t main_process; /* the last image of the first selected process: its ending is the program's; may be 0 */
     uint32_t process_count, thread_count; /* distinct pids, and threads */
     int64_t since, until;
+    bool is_whole_time;
     uint32_t peak_process;
     int64_t peak_time;
     int64_t peak_rss;                            /* at a checkpoint; may be UNKNOWN */

@@ -49,6 +49,9 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
 void trust_destroy(struct trust *trust);
 DEFINE_CLEANUP(trust_destroy, struct trust *)
 
+/* The percentage of the true CPU time that was sampled, in the program or in Sonde; NaN if that is not known. */
+double trust_cpu_coverage(const struct trust *trust);
+
 /* Whether an item bears on a metric. */
 bool trust_item_affects(const struct trust_item *item, enum metric metric);
 

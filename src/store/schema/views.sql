@@ -117,9 +117,8 @@ SELECT p.id AS process, p.cpu_hz IS NOT NULL AS has_cpu,
        EXISTS (SELECT 1 FROM provenance
                WHERE run = p.run AND key = 'setting.wall' AND CAST(value AS INTEGER) > 0) AS has_wall,
        p.heap_interval IS NOT NULL AS has_heap,
-       EXISTS (SELECT 1 FROM provenance
-               WHERE run = p.run AND key = 'setting.leaks' AND value IN (1, '1', 'on', 'true')) AS has_leaks,
+       EXISTS (SELECT 1 FROM leak_scan WHERE process = p.id AND outcome IN ('complete', 'incomplete')) AS has_leaks,
        p.heap_interval IS NOT NULL AS has_mapped,
        EXISTS (SELECT 1 FROM provenance
-               WHERE run = p.run AND key = 'setting.trace' AND value IN (1, '1', 'on', 'true')) AS has_calls
+               WHERE run = p.run AND key = 'setting.trace' AND value NOT IN (0, '0', 'off')) AS has_calls
 FROM process p;

@@ -1,0 +1,230 @@
+#include "analysis/summary.h"
+
+#include <signal.h>
+
+#include "analysis/own.h"
+#include "analysis/timeline.h"
+#include "base/map.h"
+#include "base/text.h"
+
+/* For each of a metric's sites, the id that has been given the most weight. */
+struct heaviest {
+    struct map weights; /* by site and id */
+    uint32_t ids[SUMMARY_MAX_SITES];
+    uint64_t best[SUMMARY_MAX_SITES];
+};
+
+static void weigh(struct heaviest *heaviest, uint32_t site, uint32_t id, int64_t value)
+{
+    uint64_t *weight = map_slot(&heaviest->weights, map_pair(site, id), NULL);
+    *weight += magnitude(value);
+    if (*weight > heaviest->best[site]) {
+        heaviest->best[site] = *weight;
+        heaviest->ids[site] = id;
+    }
+}
+
+static void insert_site(struct summary_metric *metric, uint32_t function, struct estimate weight)
+{
+    size_t at = metric->site_count;
+    while (at && metric->sites[at - 1].weight.value < weight.value)
+        at--;
+    if (at == SUMMARY_MAX_SITES)
+        return;
+    metric->site_count = MIN(metric->site_count + 1, SUMMARY_MAX_SITES);
+    memmove(&metric->sites[at + 1], &metric->sites[at], (metric->site_count - 1 - at) * sizeof *metric->sites);
+    metric->sites[at] = (struct summary_site){.function = function, .weight = weight};
+}
+
+/* For each stack, the outermost named function below the site that it is charged to; 0 if there is none. */
+static uint32_t *find_callees(const struct recording *recording, const uint32_t *charged)
+{
+    uint32_t *callees = xcalloc(recording->stack_count, sizeof(uint32_t));
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        if (charged[id] == id)
+            continue;
+        callees[id] = callees[recording->stacks[id].parent];
+        if (!callees[id] && stack_function(recording, id)->kind == FUNCTION_NAMED)
+            callees[id] = stack_frame(recording, id)->function;
+    }
+    return callees;
+}
+
+static void find_sites(struct summary_metric *metric, const struct profile *profile, const uint32_t *charged,
+                       const uint32_t *callees)
+{
+    const struct recording *recording = profile->recording;
+    const struct profile_entry *entries = profile->entries;
+    CLEANUP(free) struct estimate *weights = xcalloc(recording->function_count, sizeof *weights);
+    for (size_t i = 0; i < profile->entry_count; i++)
+        estimate_add(&weights[stack_frame(recording, charged[entries[i].stack])->function], entries[i].weight);
+    for (uint32_t id = 1; id < recording->function_count; id++)
+        if (weights[id].value > 0)
+            insert_site(metric, id, weights[id]);
+
+    CLEANUP(free) uint8_t *ranks = xcalloc(recording->function_count, 1);
+    for (size_t site = 0; site < metric->site_count; site++)
+        ranks[metric->sites[site].function] = (uint8_t)(site + 1);
+    struct heaviest lines = {0};
+    struct heaviest vias = {0};
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        const struct frame *frame = stack_frame(recording, charged[entries[i].stack]);
+        if (!ranks[frame->function])
+            continue;
+        weigh(&lines, ranks[frame->function] - 1U, frame->source_line, entries[i].weight.value);
+        weigh(&vias, ranks[frame->function] - 1U, callees[entries[i].stack], entries[i].weight.value);
+    }
+    for (size_t i = 0; i < metric->site_count; i++) {
+        struct summary_site *site = &metric->sites[i];
+        site->file = recording->source_lines[lines.ids[i]].file;
+        site->line = recording->source_lines[lines.ids[i]].line;
+        site->via = vias.best[i] > magnitude(site->weight.value) / 2 ? vias.ids[i] : 0;
+        site->share = profile_share(profile, site->weight.value);
+    }
+    map_deinit(&lines.weights);
+    map_deinit(&vias.weights);
+}
+
+static void keep_notes(struct summary *summary, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->note_count && summary->note_count < PROFILE_MAX_NOTES; i++) {
+        size_t at = 0;
+        while (at < summary->note_count && !text_equal(summary->notes[at], profile->notes[i]))
+            at++;
+        if (at == summary->note_count)
+            summary->notes[summary->note_count++] = xstrdup(profile->notes[i]);
+    }
+}
+
+/* The runtime counts every allocation of a process even when it samples their stacks. */
+static void use_exact_totals(struct summary *summary, const struct filter *filter)
+{
+    struct estimate allocs = {0};
+    struct estimate allocated = {0};
+    for (uint32_t id = 1; id < filter->recording->process_count; id++) {
+        const struct process *process = &filter->recording->processes[id];
+        if (!filter->processes[id] || !process_has(process, METRIC_ALLOCS))
+            continue;
+        if (process->allocs == UNKNOWN || process->allocated == UNKNOWN)
+            return;
+        estimate_add(&allocs, (struct estimate){process->allocs, 0});
+        estimate_add(&allocated, (struct estimate){process->allocated, 0});
+    }
+    summary->metrics[METRIC_ALLOCS].total = allocs;
+    summary->metrics[METRIC_ALLOCATED].total = allocated;
+}
+
+static void add_metrics(struct summary *summary, const struct filter *filter, struct profile *const *profiles)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) bool *own = own_frames_find(recording, filter->selection.own_path);
+    CLEANUP(free) uint32_t *charged = own_charge_stacks(recording, own, CHARGE_SITE);
+    CLEANUP(free) uint32_t *callees = find_callees(recording, charged);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const struct profile *profile = profiles[metric];
+        if (!profile)
+            continue;
+        summary->metrics[metric] = (struct summary_metric){
+            .is_recorded = true, .is_estimated = profile->is_estimated, .total = profile->total,
+            .samples = profile->samples};
+        find_sites(&summary->metrics[metric], profile, charged, callees);
+        if (metric == METRIC_CPU || metric == METRIC_ALLOCS || metric == METRIC_PEAK || metric == METRIC_SELF_TIME)
+            keep_notes(summary, profile);
+    }
+    if (profiles[METRIC_PEAK]) {
+        summary->peak_process = profiles[METRIC_PEAK]->peak_process;
+        summary->peak_time = profiles[METRIC_PEAK]->peak_time;
+    }
+    const struct profile *allocs = profiles[METRIC_ALLOCS];
+    if (allocs && allocs->is_estimated && filter_keeps_whole_processes(filter) && !allocs->failed_repetitions)
+        use_exact_totals(summary, filter);
+}
+
+static void count_processes(struct summary *summary, const struct filter *filter)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(map_deinit) struct map pids = {0};
+    CLEANUP(map_deinit) struct map tids = {0};
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        const struct process *main = &recording->processes[summary->main_process];
+        if (filter->processes[id])
+            map_put(&pids, map_pair(process->run, (uint32_t)process->pid), 1);
+        bool continues_main = summary->main_process && process->pid == main->pid && process->run == main->run &&
+                              main->ending && (text_equal(main->ending, "exec") || text_equal(main->ending, "reset"));
+        if (filter->processes[id] && (!summary->main_process || continues_main))
+            summary->main_process = id;
+    }
+    for (uint32_t id = 1; id < recording->thread_count; id++) {
+        const struct thread *thread = &recording->threads[id];
+        if (filter->threads[id])
+            map_put(&tids, map_pair(recording->processes[thread->process].run, (uint32_t)thread->tid), 1);
+    }
+    summary->process_count = (uint32_t)pids.count;
+    summary->thread_count = (uint32_t)tids.count;
+}
+
+static struct error *assess(struct summary *summary, const struct filter *filter, struct profile *const *profiles)
+{
+    if (!filter_keeps_whole_processes(filter) || filter->selection.charge != CHARGE_LEAF)
+        return trust_assess(filter->recording, &filter->selection, &summary->trust);
+    summary->trust = trust_assess_losses(filter);
+    trust_measure(summary->trust, filter, profiles[METRIC_CPU], profiles[METRIC_ALLOCS]);
+    return NULL;
+}
+
+struct error *summary_create(const struct recording *recording, const struct selection *selection, struct summary **out)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    CLEANUP(timeline_destroy) struct timeline *timeline = NULL;
+    TRY(filter_create(recording, selection, &filter));
+    TRY(timeline_read_filtered(filter, 1, &timeline));
+    CLEANUP(summary_destroy) struct summary *summary = xcalloc(1, sizeof *summary);
+    summary->recording = recording;
+    summary->since = recording->checkpoints[filter->first].time;
+    summary->until = recording->checkpoints[filter->last].time;
+    summary->is_whole_time = filter->is_whole_time;
+    summary->peak_time = UNKNOWN;
+    summary->peak_rss = MAX(timeline->points[0].max_rss, timeline->points[timeline->point_count - 1].max_rss);
+    count_processes(summary, filter);
+
+    bool wanted[METRIC_COUNT];
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        wanted[metric] = metric != METRIC_FREES && metric != METRIC_FREED && metric != METRIC_GROWTH;
+    struct profile *profiles[METRIC_COUNT];
+    TRY(profile_read_many(filter, wanted, profiles));
+    add_metrics(summary, filter, profiles);
+    struct error *error = assess(summary, filter, profiles);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        profile_destroy(profiles[metric]);
+    if (!error)
+        *out = TAKE(summary);
+    return error;
+}
+
+void summary_destroy(struct summary *summary)
+{
+    if (!summary)
+        return;
+    for (size_t i = 0; i < summary->note_count; i++)
+        free(summary->notes[i]);
+    trust_destroy(summary->trust);
+    free(summary);
+}
+
+char *process_describe_ending(const struct recording *recording, uint32_t process)
+{
+    const char *ending = recording->processes[process].ending;
+    int64_t status = recording->processes[process].status;
+    if (!ending)
+        return xstrdup(recording->state == RECORDING_IN_PROGRESS ? "is still running" : "was last seen running");
+    if (text_equal(ending, "exit") && status != UNKNOWN)
+        return xformat("exited with status %d", (int)status);
+    if (text_equal(ending, "signal") && status != UNKNOWN) {
+        const char *name = status < NSIG ? sigabbrev_np((int)status) : NULL;
+        return name ? xformat("was killed by SIG%s", name) : xformat("was killed by signal %d", (int)status);
+    }
+    if (text_equal(ending, "exec"))
+        return xstrdup("called exec");
+    return xstrdup(text_equal(ending, "detached") || text_equal(ending, "reset") ? "was left running" : "ended");
+}

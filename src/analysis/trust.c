@@ -1,0 +1,302 @@
+#include "analysis/trust.h"
+
+#include <math.h>
+
+#include "analysis/waits.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/vec.h"
+
+/* Below these, a flaw changes no conclusion. */
+#define BROKEN_STACKS_PERCENT 1.0
+#define UNNAMED_PERCENT 10.0
+#define MISSED_CPU_PERCENT 10.0
+#define MISSED_CPU_NS 100000000
+enum { FLAWED_EVENTS = 5 };
+
+/* Takes the item's strings. Warnings stay ahead of notes. */
+static void add_item(struct trust *trust, struct trust_item item)
+{
+    trust->items = xreallocarray(trust->items, trust->item_count + 1, sizeof item);
+    size_t at = item.is_warning ? trust->warning_count++ : trust->item_count;
+    memmove(&trust->items[at + 1], &trust->items[at], (trust->item_count++ - at) * sizeof item);
+    trust->items[at] = item;
+}
+
+static void add_known(int64_t *sum, int64_t value)
+{
+    if (value != UNKNOWN)
+        *sum = *sum == UNKNOWN ? value : MIN(*sum + value, INT64_MAX / 4);
+}
+
+static void assess_state(struct trust *trust, const struct recording *recording)
+{
+    struct formatted end = format_duration(recording->duration);
+    bool was_interrupted = recording->state == RECORDING_INTERRUPTED;
+    for (uint32_t id = 1; id + 1 < recording->run_count; id++)
+        was_interrupted |= recording->runs[id].ended == UNKNOWN;
+    if (was_interrupted)
+        add_item(trust, (struct trust_item){
+                            "interrupted", NULL, true, true, UNKNOWN,
+                            xformat("the recording is incomplete: the recorder stopped early, and what came after its "
+                                    "last checkpoint, at %s, is missing",
+                                    end.text),
+                            xstrdup("check for a full disk or the OOM killer, and record again")});
+    if (recording->state == RECORDING_IN_PROGRESS)
+        add_item(trust, (struct trust_item){"in-progress", NULL, false, false, UNKNOWN,
+                                            xformat("still being recorded; this is the first %s", end.text), NULL});
+}
+
+static bool same_notice(const struct notice *a, const struct notice *b)
+{
+    return a->kind == b->kind && a->affects == b->affects && a->is_warning == b->is_warning;
+}
+
+struct notice_group {
+    const struct notice *first;
+    int64_t count;
+    size_t others;
+};
+
+/* A script of a thousand commands may raise one notice a thousand times; it is said once. */
+static void assess_notices(struct trust *trust, const struct filter *filter)
+{
+    enum { MAX_GROUPS = 100 };
+    const struct recording *recording = filter->recording;
+    CLEANUP(vec_deinit) VEC(struct notice_group) groups = {0};
+    for (uint32_t id = 1; id < recording->notice_count; id++) {
+        const struct notice *notice = &recording->notices[id];
+        if (notice->process && !filter->processes[notice->process])
+            continue;
+        if (text_starts_with(notice->kind, "lost-") || text_starts_with(notice->kind, "dropped-"))
+            add_known(&trust->dropped_events, notice->count);
+        if (text_equal(notice->kind, "unrecorded-process"))
+            trust->unsampled_processes += (uint32_t)MAX(notice->count, 1);
+        size_t at = 0;
+        while (at < groups.count && !same_notice(groups.items[at].first, notice))
+            at++;
+        if (at < groups.count)
+            groups.items[at].others++;
+        else if (groups.count < MAX_GROUPS)
+            VEC_PUSH(&groups, {notice, UNKNOWN, 0});
+        if (at < groups.count)
+            add_known(&groups.items[at].count, notice->count);
+    }
+    VEC_FOREACH (group, &groups) {
+        const struct notice *notice = group->first;
+        char *message = group->others ? xformat("%s (and %zu more like this)", notice->message, group->others)
+                                      : xstrdup(notice->message);
+        add_item(trust, (struct trust_item){notice->kind, notice->affects, notice->is_warning, notice->is_warning,
+                                            group->count, message, notice->remedy ? xstrdup(notice->remedy) : NULL});
+    }
+}
+
+static void assess_costs(struct trust *trust, const struct filter *filter)
+{
+    const struct recording *recording = filter->recording;
+    bool heap_late = false;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        if (!filter->processes[id])
+            continue;
+        add_known(&trust->true_cpu, process->cpu_time);
+        add_known(&trust->runtime_cpu, process->own_cpu);
+        trust->runtime_memory = MAX(trust->runtime_memory, process->own_memory);
+        trust->peak_error = MAX(trust->peak_error, process->peak_error);
+        heap_late |= process->heap_late;
+    }
+    for (uint32_t id = 1; id < recording->run_count; id++) {
+        add_known(&trust->recorder_cpu, recording->runs[id].own_cpu);
+        trust->recorder_memory = MAX(trust->recorder_memory, recording->runs[id].own_memory);
+    }
+    if (heap_late)
+        add_item(trust, (struct trust_item){"heap-started-late", source_name(SOURCE_HEAP), false, false, UNKNOWN,
+                                            xstrdup("blocks allocated before the heap was switched on are not counted"),
+                                            NULL});
+}
+
+struct trust *trust_assess_losses(const struct filter *filter)
+{
+    struct trust *trust = xcalloc(1, sizeof *trust);
+    trust->elapsed = filter->recording->duration;
+    trust->true_cpu = trust->sampled_cpu = trust->cpu_samples = trust->peak_error = UNKNOWN;
+    trust->runtime_cpu = trust->runtime_memory = trust->recorder_cpu = trust->recorder_memory = UNKNOWN;
+    assess_state(trust, filter->recording);
+    assess_notices(trust, filter);
+    assess_costs(trust, filter);
+    trust->mostly_waiting = waits_are_unexplained(filter->recording);
+    return trust;
+}
+
+enum root { ROOT_WHOLE, ROOT_INCOMPLETE, ROOT_TRUNCATED, ROOT_KINDS };
+
+static uint8_t *classify_roots(const struct recording *recording)
+{
+    uint8_t *roots = xcalloc(recording->stack_count, 1);
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        uint32_t parent = recording->stacks[id].parent;
+        if (parent)
+            roots[id] = roots[parent];
+        else if (id == STACK_NONE || text_equal(stack_function(recording, id)->name, "[incomplete]"))
+            roots[id] = ROOT_INCOMPLETE;
+        else if (text_equal(stack_function(recording, id)->name, "[truncated]"))
+            roots[id] = ROOT_TRUNCATED;
+    }
+    return roots;
+}
+
+/* Adds each module's share of unnamed leaves to `unnamed`. */
+static struct stack_quality measure_stacks(const struct profile *profile, const uint8_t *roots, double *unnamed)
+{
+    if (!profile || profile->total.value <= 0)
+        return (struct stack_quality){0};
+    struct stack_quality quality = {.is_known = true};
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        uint32_t stack = profile->entries[i].stack;
+        double share = profile_share(profile, profile->entries[i].weight.value);
+        const struct function *leaf = stack_function(profile->recording, stack);
+        quality.incomplete += roots[stack] == ROOT_INCOMPLETE ? share : 0;
+        quality.truncated += roots[stack] == ROOT_TRUNCATED ? share : 0;
+        quality.unnamed += leaf->kind == FUNCTION_UNNAMED ? share : 0;
+        unnamed[leaf->module] += leaf->kind == FUNCTION_UNNAMED ? share : 0;
+    }
+    return quality;
+}
+
+/* Says of whichever metrics pass the threshold: "3.0% of CPU time and 12.0% of allocations". NULL if neither does. */
+static char *describe_flaw(const struct trust *trust, double cpu, double heap, int64_t allocs, double threshold)
+{
+    bool in_cpu = cpu >= threshold && cpu / 100 * (double)trust->cpu_samples >= FLAWED_EVENTS;
+    bool in_heap = heap >= threshold && heap / 100 * (double)allocs >= FLAWED_EVENTS;
+    if (in_cpu && in_heap)
+        return xformat("%s of CPU time and %s of allocations", format_percent(cpu).text, format_percent(heap).text);
+    if (in_cpu || in_heap)
+        return xformat("%s of %s", format_percent(in_cpu ? cpu : heap).text, in_cpu ? "CPU time" : "allocations");
+    return NULL;
+}
+
+static void assess_stacks(struct trust *trust, const struct recording *recording, int64_t allocs, const double *unnamed)
+{
+    const struct stack_quality *cpu = &trust->cpu_stacks;
+    const struct stack_quality *heap = &trust->heap_stacks;
+    CLEANUP(free) char *incomplete = describe_flaw(trust, cpu->incomplete, heap->incomplete, allocs, BROKEN_STACKS_PERCENT);
+    if (incomplete)
+        add_item(trust, (struct trust_item){"incomplete-stacks", NULL, true, false, UNKNOWN,
+                                            xformat("stacks are incomplete for %s", incomplete),
+                                            xstrdup("build with -fasynchronous-unwind-tables or "
+                                                    "-fno-omit-frame-pointer; --focus '^.incomplete' shows where")});
+    CLEANUP(free) char *truncated = describe_flaw(trust, cpu->truncated, heap->truncated, allocs, BROKEN_STACKS_PERCENT);
+    if (truncated)
+        add_item(trust, (struct trust_item){"truncated-stacks", NULL, true, false, UNKNOWN,
+                                            xformat("stacks are truncated at the depth limit for %s", truncated),
+                                            xstrdup("self figures hold; the totals of outer callers are too low")});
+    CLEANUP(free) char *nameless = describe_flaw(trust, cpu->unnamed, heap->unnamed, allocs, UNNAMED_PERCENT);
+    if (!nameless)
+        return;
+    uint32_t worst = 0;
+    for (uint32_t id = 1; id < recording->module_count; id++)
+        worst = unnamed[id] > unnamed[worst] ? id : worst;
+    const struct module *module = &recording->modules[worst];
+    const char *remedy = "keep the symbols, or add them with: sonde symbolize FILE --debug-dir DIR";
+    add_item(trust, (struct trust_item){"unnamed-frames", NULL, true, false, UNKNOWN,
+                                        xformat("unnamed code, most of it in %s, accounts for %s",
+                                                worst ? module->name : "no module", nameless),
+                                        xstrdup(module->hint ? module->hint : remedy)});
+}
+
+static void assess_sampling(struct trust *trust, const struct filter *filter, const struct profile *cpu)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) bool *has_samples = xcalloc(recording->thread_count, sizeof(bool));
+    for (size_t i = 0; i < cpu->entry_count; i++)
+        has_samples[cpu->entries[i].thread] = true;
+    for (uint32_t id = 1; id < recording->thread_count; id++) {
+        const struct thread *thread = &recording->threads[id];
+        int64_t hz = recording->processes[thread->process].cpu_hz;
+        if (filter->threads[id] && !has_samples[id] && hz > 0 && thread->cpu_time > 0)
+            trust->unsampled_threads += thread->cpu_time - MAX(thread->own_cpu, 0) > MAX(MISSED_CPU_NS, 3e9 / (double)hz);
+    }
+    if (trust->unsampled_threads)
+        add_item(trust, (struct trust_item){"unsampled-threads", source_name(SOURCE_CPU), true, true,
+                                            trust->unsampled_threads,
+                                            xformat("%u busy thread%s no CPU samples", trust->unsampled_threads,
+                                                    trust->unsampled_threads == 1 ? " has" : "s have"),
+                                            xstrdup("compare: sonde query 'SELECT * FROM threads'")});
+
+    double covered = trust_cpu_coverage(trust);
+    if (covered < 100 - MISSED_CPU_PERCENT && (1 - covered / 100) * (double)trust->true_cpu > MISSED_CPU_NS)
+        add_item(trust, (struct trust_item){"missed-cpu", source_name(SOURCE_CPU), true, true, UNKNOWN,
+                                            xformat("samples cover %s of the %s of CPU time that the kernel counted",
+                                                    format_percent(covered).text,
+                                                    format_duration(trust->true_cpu).text),
+                                            xstrdup("short threads and processes end between samples; "
+                                                    "try --cpu 1000")});
+}
+
+void trust_measure(struct trust *trust, const struct filter *filter, const struct profile *cpu,
+                   const struct profile *allocs)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) uint8_t *roots = classify_roots(recording);
+    CLEANUP(free) double *unnamed = xcalloc(recording->module_count, sizeof(double));
+    trust->cpu_stacks = measure_stacks(cpu, roots, unnamed);
+    trust->heap_stacks = measure_stacks(allocs, roots, unnamed);
+    if (cpu) {
+        trust->sampled_cpu = wrapping_add(cpu->total.value, cpu->failed_included ? 0 : cpu->failed_value);
+        trust->cpu_samples = cpu->samples;
+        assess_sampling(trust, filter, cpu);
+    }
+    assess_stacks(trust, recording, allocs ? allocs->total.value : 0, unnamed);
+}
+
+double trust_cpu_coverage(const struct trust *trust)
+{
+    if (trust->sampled_cpu == UNKNOWN || trust->true_cpu <= 0)
+        return NAN;
+    return 100 * ((double)trust->sampled_cpu + (double)MAX(trust->runtime_cpu, 0)) / (double)trust->true_cpu;
+}
+
+struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out)
+{
+    struct selection processes = {.include_failed = true};
+    if (selection) {
+        processes.process = selection->process;
+        processes.process_id = selection->process_id;
+    }
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(recording, &processes, &filter));
+    struct profile *profiles[METRIC_COUNT];
+    TRY(profile_read_many(filter, (bool[METRIC_COUNT]){[METRIC_CPU] = true, [METRIC_ALLOCS] = true}, profiles));
+    *out = trust_assess_losses(filter);
+    trust_measure(*out, filter, profiles[METRIC_CPU], profiles[METRIC_ALLOCS]);
+    profile_destroy(profiles[METRIC_CPU]);
+    profile_destroy(profiles[METRIC_ALLOCS]);
+    return NULL;
+}
+
+void trust_destroy(struct trust *trust)
+{
+    if (!trust)
+        return;
+    for (size_t i = 0; i < trust->item_count; i++) {
+        free(trust->items[i].message);
+        free(trust->items[i].remedy);
+    }
+    free(trust->items);
+    free(trust);
+}
+
+bool trust_item_affects(const struct trust_item *item, enum metric metric)
+{
+    enum source source = metric_info(metric)->source;
+    return !item->affects || text_equal(item->affects, source_name(source)) ||
+           (source == SOURCE_LEAKS && text_equal(item->affects, source_name(SOURCE_HEAP)));
+}
+
+const struct trust_item *trust_objection(const struct trust *trust, enum metric metric)
+{
+    for (size_t i = 0; i < trust->warning_count; i++)
+        if (trust->items[i].loses_data && trust_item_affects(&trust->items[i], metric))
+            return &trust->items[i];
+    return NULL;
+}
