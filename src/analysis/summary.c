@@ -4,6 +4,7 @@
 
 #include "analysis/own.h"
 #include "analysis/timeline.h"
+#include "base/alloc.h"
 #include "base/map.h"
 #include "base/text.h"
 

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/waits.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/vec.h"
@@ -12,6 +11,7 @@
 #define UNNAMED_PERCENT 10.0
 #define MISSED_CPU_PERCENT 10.0
 #define MISSED_CPU_NS 100000000
+#define WAITING_NS 250000000
 enum { FLAWED_EVENTS = 5 };
 
 /* Takes the item's strings. Warnings stay ahead of notes. */
@@ -124,7 +124,8 @@ struct trust *trust_assess_losses(const struct filter *filter)
     assess_state(trust, filter->recording);
     assess_notices(trust, filter);
     assess_costs(trust, filter);
-    trust->mostly_waiting = waits_are_unexplained(filter->recording);
+    trust->mostly_waiting = trust->elapsed >= WAITING_NS && trust->true_cpu != UNKNOWN &&
+ trust->true_cpu < trust->elapsed / 3 && !recording_has(filter->recording, METRIC_WALL);
     return trust;
 }
 
