@@ -2,7 +2,7 @@
 
 #include "analysis/recording_index.h"
 #include "base/escape.h"
-#include "base/file.h"
+#include "base/files.h"
 #include "base/text.h"
 
 struct error *recording_expect_id(const struct recording *recording, sqlite3_stmt *row, size_t next)
@@ -346,6 +346,11 @@ void recording_close(struct recording *recording)
     interner_deinit(&recording->index->strings);
     free(recording->index);
     free(recording);
+}
+
+const char *recording_state_name(enum recording_state state)
+{
+    return state == RECORDING_COMPLETE ? "complete" : state == RECORDING_IN_PROGRESS ? "in-progress" : "interrupted";
 }
 
 const char *recording_provenance(const struct recording *recording, const char *key)

@@ -168,6 +168,9 @@ static inline const struct function *stack_function(const struct recording *reco
     return &recording->functions[stack_frame(recording, stack)->function];
 }
 
+/* "complete", "in-progress" or "interrupted". */
+const char *recording_state_name(enum recording_state state);
+
 /* A value of the first run's provenance, such as "host" or "setting.heap"; NULL if absent. */
 const char *recording_provenance(const struct recording *recording, const char *key);
 

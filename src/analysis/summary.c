@@ -155,6 +155,8 @@ static void count_processes(struct summary *summary, const struct filter *filter
                               main->ending && (text_equal(main->ending, "exec") || text_equal(main->ending, "reset"));
         if (filter->processes[id] && (!summary->main_process || continues_main))
             summary->main_process = id;
+        if (!summary->first_image)
+            summary->first_image = summary->main_process;
     }
     for (uint32_t id = 1; id < recording->thread_count; id++) {
         const struct thread *thread = &recording->threads[id];
@@ -191,7 +193,7 @@ struct error *summary_create(const struct recording *recording, const struct sel
 
     bool wanted[METRIC_COUNT];
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        wanted[metric] = metric != METRIC_FREES && metric != METRIC_FREED && metric != METRIC_GROWTH;
+        wanted[metric] = summary_covers(metric);
     struct profile *profiles[METRIC_COUNT];
     TRY(profile_read_many(filter, wanted, profiles));
     add_metrics(summary, filter, profiles);

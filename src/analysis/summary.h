@@ -26,18 +26,24 @@ struct summary_metric {
 
 struct summary {
     const struct recording *recording;
-    uint32_t main_process; /* the last image of the first selected process: its ending is the program's; may be 0 */
+    uint32_t first_image; /* of the first selected process; may be 0 */
+    uint32_t main_process; /* its last image, whose ending is the program's */
     uint32_t process_count, thread_count; /* distinct pids, and threads */
     int64_t since, until;
     bool is_whole_time;
     uint32_t peak_process;
     int64_t peak_time;
     int64_t peak_rss;                            /* at a checkpoint; may be UNKNOWN */
-    struct summary_metric metrics[METRIC_COUNT]; /* all but frees, freed and growth */
+    struct summary_metric metrics[METRIC_COUNT]; /* those that summary_covers() */
     struct trust *trust;
     char *notes[PROFILE_MAX_NOTES];
     size_t note_count;
 };
+
+static inline bool summary_covers(enum metric metric)
+{
+    return metric != METRIC_FREES && metric != METRIC_FREED && metric != METRIC_GROWTH;
+}
 
 struct error *summary_create(const struct recording *recording, const struct selection *selection,
                              struct summary **out);
