@@ -162,7 +162,10 @@ static struct error *load_frame(sqlite3_stmt *row, void *context)
 
 static struct error *load_stack(sqlite3_stmt *row, void *context)
 {
-    enum { MAX_INLINE_DEPTH = 1024, MAX_STACKS = 1 << 28 };
+    enum {
+        MAX_INLINE_DEPTH = 1024,
+        MAX_STACKS = 1 << 28
+    };
     struct recording *recording = context;
     struct recording_index *index = recording->index;
     uint32_t stack;

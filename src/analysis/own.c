@@ -9,17 +9,36 @@
 
 /* Where distributions and toolchains install libraries. Every list ends with NULL. */
 static const char *const system_modules[] = {
-    "/lib/*", "/lib32/*", "/lib64/*", "/usr/lib*", "/usr/local/lib*", "/nix/store/*", "/gnu/store/*",
-    "/snap/*", "*/.rustup/*", "*/site-packages/*", "*/libsonde.so*", "*vdso*", NULL,
+    "/lib/*",  "/lib32/*",    "/lib64/*",          "/usr/lib*",      "/usr/local/lib*", "/nix/store/*", "/gnu/store/*",
+    "/snap/*", "*/.rustup/*", "*/site-packages/*", "*/libsonde.so*", "*vdso*",          NULL,
 };
 
 /* Source that is compiled or inlined into the user's modules without being theirs. */
 static const char *const system_sources[] = {
-    "/usr/include/*", "/usr/local/include/*", "/usr/lib/*", "/usr/lib64/*", "/usr/bin/../*", "/usr/share/cargo/*",
-    "/usr/src/rustc-*", "/nix/store/*", "*/include/c++/*", "*/lib/gcc/*", "*/lib/clang/*", "*/libgcc/*",
-    "*/libstdc++-v3/*", "*../sysdeps/*", "/rustc/*", "/rust/deps/*", "*/rustc-[0-9]*/library/*",
-    "*/rustc-[0-9]*/vendor/*", "*/lib/rustlib/*", "*/.rustup/*", "*cargo/registry/*", "*cargo/git/*",
-    "*/registry/src/*crates.io-*", NULL,
+    "/usr/include/*",
+    "/usr/local/include/*",
+    "/usr/lib/*",
+    "/usr/lib64/*",
+    "/usr/bin/../*",
+    "/usr/share/cargo/*",
+    "/usr/src/rustc-*",
+    "/nix/store/*",
+    "*/include/c++/*",
+    "*/lib/gcc/*",
+    "*/lib/clang/*",
+    "*/libgcc/*",
+    "*/libstdc++-v3/*",
+    "*../sysdeps/*",
+    "/rustc/*",
+    "/rust/deps/*",
+    "*/rustc-[0-9]*/library/*",
+    "*/rustc-[0-9]*/vendor/*",
+    "*/lib/rustlib/*",
+    "*/.rustup/*",
+    "*cargo/registry/*",
+    "*cargo/git/*",
+    "*/registry/src/*crates.io-*",
+    NULL,
 };
 
 static bool matches_any(const char *const *patterns, const char *path)
@@ -106,8 +125,8 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
 static bool is_allocator_wrapper(const char *name)
 {
     static const char *const patterns[] = {
-        "*alloc", "*alloc[0-9]*", "*alloc_zeroed", "*alloczero", "*allocarray", "*malloc_*", "*memalign",
-        "*strdup", "*strndup", "*memdup", "*::allocate", "operator new*", NULL,
+        "*alloc",  "*alloc[0-9]*", "*alloc_zeroed", "*alloczero",  "*allocarray",   "*malloc_*", "*memalign",
+        "*strdup", "*strndup",     "*memdup",       "*::allocate", "operator new*", NULL,
     };
     for (const char *const *pattern = patterns; *pattern; pattern++)
         if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
@@ -116,7 +135,12 @@ static bool is_allocator_wrapper(const char *name)
 }
 
 /* How well each frame describes a site. A stack is charged to the innermost of its best frames. */
-enum { RANK_NONE, RANK_NAMED, RANK_OWN_WRAPPER, RANK_OWN };
+enum {
+    RANK_NONE,
+    RANK_NAMED,
+    RANK_OWN_WRAPPER,
+    RANK_OWN
+};
 
 static bool is_start_up(const char *name)
 {

@@ -9,7 +9,9 @@ struct profile_entry {
     int64_t samples;               /* behind a sampled time; else 0 */
 };
 
-enum { PROFILE_MAX_NOTES = 12 };
+enum {
+    PROFILE_MAX_NOTES = 12
+};
 
 struct profile {
     const struct recording *recording;

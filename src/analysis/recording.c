@@ -63,9 +63,9 @@ static struct error *load_process(sqlite3_stmt *row, void *context)
                               .ending = recording_text(recording, row, 7, NULL),
                               .allocator = recording_text(recording, row, 8, NULL),
                               .heap_late = sqlite3_column_int(row, 9) != 0};
-    int64_t *const quantities[] = {&process.started,    &process.ended,     &process.status,        &process.cpu_time,
-                                   &process.own_cpu,    &process.own_memory, &process.cpu_hz, &process.heap_interval,
-                                   &process.allocs,     &process.allocated, &process.frees,         &process.peak,
+    int64_t *const quantities[] = {&process.started,   &process.ended,      &process.status, &process.cpu_time,
+                                   &process.own_cpu,   &process.own_memory, &process.cpu_hz, &process.heap_interval,
+                                   &process.allocs,    &process.allocated,  &process.frees,  &process.peak,
                                    &process.peak_time, &process.peak_error};
     for (size_t i = 0; i < COUNT_OF(quantities); i++)
         *quantities[i] = read_quantity(row, 10 + (int)i);

@@ -26,13 +26,13 @@ struct recording_index {
 };
 
 /* Appends to one of the recording's arrays, and gives the new id. */
-#define RECORDING_APPEND(recording, array, count, ...)                                                          \
-    ({                                                                                                          \
-        __typeof__(*(recording)->array) appended_ = __VA_ARGS__;                                                \
-        (recording)->array = vec_reserve((recording)->array, &(recording)->index->capacity.array,               \
-                                         (size_t)(recording)->count + 1, sizeof(__typeof__(appended_)));        \
-        (recording)->array[(recording)->count] = appended_;                                                     \
-        (recording)->count++;                                                                                   \
+#define RECORDING_APPEND(recording, array, count, ...)                                                   \
+    ({                                                                                                   \
+        __typeof__(*(recording)->array) appended_ = __VA_ARGS__;                                         \
+        (recording)->array = vec_reserve((recording)->array, &(recording)->index->capacity.array,        \
+                                         (size_t)(recording)->count + 1, sizeof(__typeof__(appended_))); \
+        (recording)->array[(recording)->count] = appended_;                                              \
+        (recording)->count++;                                                                            \
     })
 
 /* The recording's own copy of a column, or `fallback` for NULL. */

@@ -13,7 +13,9 @@
 #include "base/buffer.h"
 #include "base/units.h"
 
-enum { MAX_CHOICES = 8 };
+enum {
+    MAX_CHOICES = 8
+};
 
 /* The names that an error offers in place of one that matched nothing. */
 struct choices {
@@ -135,10 +137,10 @@ static struct error *select_range(struct filter *filter, const struct selection 
     int64_t until = !selection->has_until ? end : selection->until < 0 ? end + selection->until : selection->until;
     if (since > end)
         return error_new(STATUS_FAILED, "the range begins at %s, but the recording ends at %s",
-                            format_duration(since).text, format_duration(end).text);
+                         format_duration(since).text, format_duration(end).text);
     if (since > until && selection->since)
         return error_new(STATUS_USAGE, "the range begins at %s, after its end at %s", format_duration(since).text,
-                            format_duration(until).text);
+                         format_duration(until).text);
 
     filter->asked_since = MAX(since, 0);
     filter->asked_until = MAX(MIN(until, end), 0);

@@ -125,9 +125,10 @@ static void add_metrics(struct summary *summary, const struct filter *filter, st
         const struct profile *profile = profiles[metric];
         if (!profile)
             continue;
-        summary->metrics[metric] = (struct summary_metric){
-            .is_recorded = true, .is_estimated = profile->is_estimated, .total = profile->total,
-            .samples = profile->samples};
+        summary->metrics[metric] = (struct summary_metric){.is_recorded = true,
+                                                           .is_estimated = profile->is_estimated,
+                                                           .total = profile->total,
+                                                           .samples = profile->samples};
         find_sites(&summary->metrics[metric], profile, charged, callees);
         if (metric == METRIC_CPU || metric == METRIC_ALLOCS || metric == METRIC_PEAK || metric == METRIC_SELF_TIME)
             keep_notes(summary, profile);

@@ -13,7 +13,9 @@ struct summary_site {
     double share; /* percent */
 };
 
-enum { SUMMARY_MAX_SITES = 10 };
+enum {
+    SUMMARY_MAX_SITES = 10
+};
 
 struct summary_metric {
     bool is_recorded;
@@ -26,8 +28,8 @@ struct summary_metric {
 
 struct summary {
     const struct recording *recording;
-    uint32_t first_image; /* of the first selected process; may be 0 */
-    uint32_t main_process; /* its last image, whose ending is the program's */
+    uint32_t first_image;                 /* of the first selected process; may be 0 */
+    uint32_t main_process;                /* its last image, whose ending is the program's */
     uint32_t process_count, thread_count; /* distinct pids, and threads */
     int64_t since, until;
     bool is_whole_time;

@@ -3,7 +3,15 @@
 #include "base/vec.h"
 
 /* The columns of `reading`. From LIVE on they are levels, which end with their process. */
-enum { CPU_TIME, ALLOCS, ALLOCATED, LIVE, LIVE_BLOCKS, RSS, FIGURE_COUNT };
+enum {
+    CPU_TIME,
+    ALLOCS,
+    ALLOCATED,
+    LIVE,
+    LIVE_BLOCKS,
+    RSS,
+    FIGURE_COUNT
+};
 
 struct ending {
     int64_t time;
@@ -40,9 +48,9 @@ static void close_checkpoint(struct replay *replay)
     }
     struct timeline *timeline = replay->timeline;
     if (replay->at == filter_step_end(filter, (uint32_t)timeline->point_count, replay->steps)) {
-        timeline->points[timeline->point_count++] =
-            (struct timeline_point){time,      sums[CPU_TIME],    sums[ALLOCS], sums[ALLOCATED], sums[LIVE],
-                                    sums[LIVE_BLOCKS], sums[RSS], replay->max_live, replay->max_rss};
+        timeline->points[timeline->point_count++] = (struct timeline_point){
+            time,      sums[CPU_TIME],   sums[ALLOCS],   sums[ALLOCATED], sums[LIVE], sums[LIVE_BLOCKS],
+            sums[RSS], replay->max_live, replay->max_rss};
         replay->max_live = replay->max_rss = UNKNOWN;
     }
     while (replay->endings.count && VEC_LAST(&replay->endings).time <= time && replay->at) {

@@ -12,7 +12,9 @@
 #define MISSED_CPU_PERCENT 10.0
 #define MISSED_CPU_NS 100000000
 #define WAITING_NS 250000000
-enum { FLAWED_EVENTS = 5 };
+enum {
+    FLAWED_EVENTS = 5
+};
 
 /* Takes the item's strings. Warnings stay ahead of notes. */
 static void add_item(struct trust *trust, struct trust_item item)
@@ -61,7 +63,9 @@ struct notice_group {
 /* A script of a thousand commands may raise one notice a thousand times; it is said once. */
 static void assess_notices(struct trust *trust, const struct filter *filter)
 {
-    enum { MAX_GROUPS = 100 };
+    enum {
+        MAX_GROUPS = 100
+    };
     const struct recording *recording = filter->recording;
     CLEANUP(vec_deinit) VEC(struct notice_group) groups = {0};
     for (uint32_t id = 1; id < recording->notice_count; id++) {
@@ -125,11 +129,16 @@ struct trust *trust_assess_losses(const struct filter *filter)
     assess_notices(trust, filter);
     assess_costs(trust, filter);
     trust->mostly_waiting = trust->elapsed >= WAITING_NS && trust->true_cpu != UNKNOWN &&
- trust->true_cpu < trust->elapsed / 3 && !recording_has(filter->recording, METRIC_WALL);
+                            trust->true_cpu < trust->elapsed / 3 && !recording_has(filter->recording, METRIC_WALL);
     return trust;
 }
 
-enum root { ROOT_WHOLE, ROOT_INCOMPLETE, ROOT_TRUNCATED, ROOT_KINDS };
+enum root {
+    ROOT_WHOLE,
+    ROOT_INCOMPLETE,
+    ROOT_TRUNCATED,
+    ROOT_KINDS
+};
 
 static uint8_t *classify_roots(const struct recording *recording)
 {
@@ -180,13 +189,15 @@ static void assess_stacks(struct trust *trust, const struct recording *recording
 {
     const struct stack_quality *cpu = &trust->cpu_stacks;
     const struct stack_quality *heap = &trust->heap_stacks;
-    CLEANUP(free) char *incomplete = describe_flaw(trust, cpu->incomplete, heap->incomplete, allocs, BROKEN_STACKS_PERCENT);
+    CLEANUP(free)
+    char *incomplete = describe_flaw(trust, cpu->incomplete, heap->incomplete, allocs, BROKEN_STACKS_PERCENT);
     if (incomplete)
         add_item(trust, (struct trust_item){"incomplete-stacks", NULL, true, false, UNKNOWN,
                                             xformat("stacks are incomplete for %s", incomplete),
                                             xstrdup("build with -fasynchronous-unwind-tables or "
                                                     "-fno-omit-frame-pointer; --focus '^.incomplete' shows where")});
-    CLEANUP(free) char *truncated = describe_flaw(trust, cpu->truncated, heap->truncated, allocs, BROKEN_STACKS_PERCENT);
+    CLEANUP(free)
+    char *truncated = describe_flaw(trust, cpu->truncated, heap->truncated, allocs, BROKEN_STACKS_PERCENT);
     if (truncated)
         add_item(trust, (struct trust_item){"truncated-stacks", NULL, true, false, UNKNOWN,
                                             xformat("stacks are truncated at the depth limit for %s", truncated),
@@ -215,23 +226,24 @@ static void assess_sampling(struct trust *trust, const struct filter *filter, co
         const struct thread *thread = &recording->threads[id];
         int64_t hz = recording->processes[thread->process].cpu_hz;
         if (filter->threads[id] && !has_samples[id] && hz > 0 && thread->cpu_time > 0)
-            trust->unsampled_threads += thread->cpu_time - MAX(thread->own_cpu, 0) > MAX(MISSED_CPU_NS, 3e9 / (double)hz);
+            trust->unsampled_threads +=
+                thread->cpu_time - MAX(thread->own_cpu, 0) > MAX(MISSED_CPU_NS, 3e9 / (double)hz);
     }
     if (trust->unsampled_threads)
-        add_item(trust, (struct trust_item){"unsampled-threads", source_name(SOURCE_CPU), true, true,
-                                            trust->unsampled_threads,
-                                            xformat("%u busy thread%s no CPU samples", trust->unsampled_threads,
-                                                    trust->unsampled_threads == 1 ? " has" : "s have"),
-                                            xstrdup("compare: sonde query 'SELECT * FROM threads'")});
+        add_item(trust,
+                 (struct trust_item){"unsampled-threads", source_name(SOURCE_CPU), true, true, trust->unsampled_threads,
+                                     xformat("%u busy thread%s no CPU samples", trust->unsampled_threads,
+                                             trust->unsampled_threads == 1 ? " has" : "s have"),
+                                     xstrdup("compare: sonde query 'SELECT * FROM threads'")});
 
     double covered = trust_cpu_coverage(trust);
     if (covered < 100 - MISSED_CPU_PERCENT && (1 - covered / 100) * (double)trust->true_cpu > MISSED_CPU_NS)
-        add_item(trust, (struct trust_item){"missed-cpu", source_name(SOURCE_CPU), true, true, UNKNOWN,
-                                            xformat("samples cover %s of the %s of CPU time that the kernel counted",
-                                                    format_percent(covered).text,
-                                                    format_duration(trust->true_cpu).text),
-                                            xstrdup("short threads and processes end between samples; "
-                                                    "try --cpu 1000")});
+        add_item(trust,
+                 (struct trust_item){"missed-cpu", source_name(SOURCE_CPU), true, true, UNKNOWN,
+                                     xformat("samples cover %s of the %s of CPU time that the kernel counted",
+                                             format_percent(covered).text, format_duration(trust->true_cpu).text),
+                                     xstrdup("short threads and processes end between samples; "
+                                             "try --cpu 1000")});
 }
 
 void trust_measure(struct trust *trust, const struct filter *filter, const struct profile *cpu,

@@ -12,7 +12,10 @@
 #include "base/units.h"
 #include "store/counters.h"
 
-enum { BUSY_TIMEOUT_MS = 5000, HEADER_SIZE = 100 };
+enum {
+    BUSY_TIMEOUT_MS = 5000,
+    HEADER_SIZE = 100
+};
 
 /* What stat() shows of a write, to the file or to its log. */
 struct stamp {
@@ -243,9 +246,9 @@ static struct error *check_format(struct reader *reader)
     TRY(migrate(reader, format));
 
     /* A view in the place of a table could run for ever. */
-    static const char *const tables[] = {"run",      "provenance", "process",  "thread",         "phase", "notice",
-                                         "module",   "file",       "function", "location",       "frame", "stack",
-                                         "checkpoint", "reading",  "change",   "keyframe_state", "keyframe"};
+    static const char *const tables[] = {"run",        "provenance", "process",  "thread",         "phase",   "notice",
+                                         "module",     "file",       "function", "location",       "frame",   "stack",
+                                         "checkpoint", "reading",    "change",   "keyframe_state", "keyframe"};
     if (sqlite3_exec(reader->db, "SELECT 1 FROM sqlite_schema LIMIT 0", NULL, NULL, NULL) != SQLITE_OK)
         return database_error(reader);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
@@ -308,7 +311,7 @@ bool reader_has_writer(const struct reader *reader)
 
 static bool is_reading_pragma(const char *name, const char *argument)
 {
-    static const char *const about_tables[] = {"table_info", "table_xinfo", "table_list", "index_list",
+    static const char *const about_tables[] = {"table_info", "table_xinfo",     "table_list", "index_list",
                                                "index_info", "integrity_check", "quick_check"};
     static const char *const about_file[] = {"user_version", "application_id", "page_count", "page_size"};
     for (size_t i = 0; i < COUNT_OF(about_tables); i++)
