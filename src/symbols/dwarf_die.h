@@ -1,9 +1,19 @@
-/* Reading the attributes of DWARF entries. */
+/* Walking DWARF entries and reading their attributes. */
 #pragma once
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdbool.h>
+
+enum {
+    DEEPEST_ENTRY = 512
+};
+
+/* `depth` runs from 1, for the root's children, to DEEPEST_ENTRY. Returns whether to visit the entry's children. */
+typedef bool die_visitor(Dwarf_Die *die, unsigned depth, void *context);
+
+/* Visits the entries below `root` in the order of the file. */
+void die_walk(Dwarf_Die *root, die_visitor *visit, void *context);
 
 /* NULL if the entry itself lacks it. */
 static inline const char *die_string(Dwarf_Die *die, unsigned name)

@@ -172,8 +172,9 @@ struct walk {
     const struct dwarf_units *units;
     struct dwarf_unit *unit;
     uint64_t default_base;
-    uint32_t code, named; /* the innermost scope of each kind */
-    unsigned depth;
+    struct place {
+        uint32_t code, named; /* the innermost scope of each kind */
+    } at_depth[DEEPEST_ENTRY + 1];
 };
 
 static uint32_t add_code_scope(const struct walk *walk, Dwarf_Die *die, uint32_t parent)
@@ -187,39 +188,28 @@ static uint32_t add_code_scope(const struct walk *walk, Dwarf_Die *die, uint32_t
     return index;
 }
 
-/* Returns whether the entry's children matter. */
-static bool enter(struct walk *walk, Dwarf_Die *die)
+static bool visit_scope(Dwarf_Die *die, unsigned depth, void *context)
 {
+    struct walk *walk = context;
+    struct place *place = &walk->at_depth[depth];
+    *place = walk->at_depth[depth - 1];
     int tag = dwarf_tag(die);
     if (tag == DW_TAG_inlined_subroutine) {
-        if (walk->code == NO_SCOPE)
+        if (place->code == NO_SCOPE)
             return false;
-        walk->code = add_code_scope(walk, die, walk->code);
+        place->code = add_code_scope(walk, die, place->code);
         return true;
     }
     if (!tag_is_named_scope(tag))
         return tag_is_block(tag);
-    VEC_PUSH(&walk->unit->named, (struct scope){die->addr, walk->named});
-    walk->named = (uint32_t)walk->unit->named.count - 1;
+    VEC_PUSH(&walk->unit->named, (struct scope){die->addr, place->named});
+    place->named = (uint32_t)walk->unit->named.count - 1;
     if (tag != DW_TAG_subprogram)
         return true;
     if (dwarf_hasattr(die, DW_AT_declaration))
         return false;
-    walk->code = add_code_scope(walk, die, NO_SCOPE);
+    place->code = add_code_scope(walk, die, NO_SCOPE);
     return true;
-}
-
-static void walk_children(const struct walk *walk, Dwarf_Die *parent)
-{
-    Dwarf_Die die;
-    if (walk->depth > DEEPEST_SCOPE || dwarf_child(parent, &die) != 0)
-        return;
-    do {
-        struct walk inner = *walk;
-        inner.depth++;
-        if (enter(&inner, &die))
-            walk_children(&inner, &die);
-    } while (dwarf_siblingof(&die, &die) == 0);
 }
 
 void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit)
@@ -228,8 +218,8 @@ void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit)
         return;
     unit->has_scopes = true;
     Dwarf_Die *root = dwarf_unit_root(units, unit);
-    struct walk walk = {.units = units, .unit = unit, .code = NO_SCOPE, .named = NO_SCOPE};
+    struct walk walk = {.units = units, .unit = unit, .at_depth = {{NO_SCOPE, NO_SCOPE}}};
     if (unit->split.dwarf)
         dwarf_lowpc(&unit->linked_root, &walk.default_base);
-    walk_children(&walk, root);
+    die_walk(root, visit_scope, &walk);
 }

@@ -118,31 +118,32 @@ void resolver_resolve(struct resolver *resolver, uint64_t address, frame_vec *fr
     }
 }
 
-static void list_inlined(struct resolver *resolver, Dwarf_Die *parent, unsigned depth, struct interner *names)
+struct listing {
+    struct resolver *resolver;
+    struct interner *names;
+};
+
+static bool list_if_inlined(Dwarf_Die *die, unsigned depth, void *context)
 {
-    Dwarf_Die die;
-    if (depth > DEEPEST_SCOPE || dwarf_child(parent, &die) != 0)
-        return;
-    do {
-        int tag = dwarf_tag(&die);
-        if (tag == DW_TAG_subprogram && dwarf_hasattr(&die, DW_AT_declaration))
-            continue;
-        if (tag == DW_TAG_subprogram && dwarf_hasattr(&die, DW_AT_inline)) {
-            const char *name = function_name_from_entry(resolver, &die);
-            if (name)
-                intern(names, name);
-        }
-        if (tag_is_named_scope(tag) || tag_is_block(tag))
-            list_inlined(resolver, &die, depth + 1, names);
-    } while (dwarf_siblingof(&die, &die) == 0);
+    (void)depth;
+    const struct listing *listing = context;
+    int tag = dwarf_tag(die);
+    if (tag != DW_TAG_subprogram)
+        return tag_is_named_scope(tag) || tag_is_block(tag);
+    if (dwarf_hasattr(die, DW_AT_declaration))
+        return false;
+    const char *name = dwarf_hasattr(die, DW_AT_inline) ? function_name_from_entry(listing->resolver, die) : NULL;
+    if (name)
+        intern(listing->names, name);
+    return true;
 }
 
-static void list_shared_units(struct resolver *resolver, Dwarf *dwarf, struct interner *names)
+static void list_partial_units(struct listing *listing, Dwarf *dwarf)
 {
     Dwarf_Die root;
     for (Dwarf_CU *handle = NULL; dwarf && dwarf_get_units(dwarf, handle, &handle, NULL, NULL, &root, NULL) == 0;)
         if (dwarf_tag(&root) == DW_TAG_partial_unit)
-            list_inlined(resolver, &root, 0, names);
+            die_walk(&root, list_if_inlined, listing);
 }
 
 void resolver_list_functions(struct resolver *resolver, bool with_inlined, struct interner *names)
@@ -152,9 +153,10 @@ void resolver_list_functions(struct resolver *resolver, bool with_inlined, struc
     if (!with_inlined || !open_dwarf(resolver))
         return;
     struct dwarf_units *units = resolver->units;
+    struct listing listing = {resolver, names};
     dwarf_units_add_all(units);
     for (size_t i = 0, count = units->units.count; i < count; i++)
-        list_inlined(resolver, dwarf_unit_root(units, units->units.items[i]), 0, names);
-    list_shared_units(resolver, units->view.dwarf, names);
-    list_shared_units(resolver, units->shared_view.dwarf, names);
+        die_walk(dwarf_unit_root(units, units->units.items[i]), list_if_inlined, &listing);
+    list_partial_units(&listing, units->view.dwarf);
+    list_partial_units(&listing, units->shared_view.dwarf);
 }

@@ -64,7 +64,10 @@ static void paths_are_normalized(void **state)
 static void ranges_agree_with_painting_an_array(void **state)
 {
     (void)state;
-    enum { SPAN = 200, LONGEST = 40 };
+    enum {
+        SPAN = 200,
+        LONGEST = 40
+    };
     unsigned seed = 1;
     for (int round = 0; round < 50; round++) {
         struct range_map map = {0};
