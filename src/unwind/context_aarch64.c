@@ -1,5 +1,6 @@
 /* The signal frames and stubs of aarch64. */
 #include <signal.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "unwind/stub.h"
@@ -10,6 +11,7 @@ _Static_assert(offsetof(struct unwind_regs, value) == 8 && offsetof(struct unwin
 
 /* "mov x8, #__NR_rt_sigreturn; svc #0", read as one word. */
 #define SIGRETURN_CODE UINT64_C(0xd4000001d2801168)
+#define SYSCALL_NUMBER 8 /* x8 */
 
 /* What SP points to when a handler returns. */
 struct signal_frame {
@@ -61,7 +63,9 @@ bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs)
     uintptr_t code;
     if (!unwind_read(memory, regs->pc, &code))
         return false;
-    if (code == SIGRETURN_CODE)
+    bool is_half_way = (uint32_t)code == SIGRETURN_CODE >> 32 && unwind_regs_has(regs, SYSCALL_NUMBER) &&
+                       regs->value[SYSCALL_NUMBER] == SYS_rt_sigreturn;
+    if (code == SIGRETURN_CODE || is_half_way)
         return step_signal_frame(memory, regs);
     if (!regs->exact_pc || !is_plt_instruction((uint32_t)code) || !unwind_regs_has(regs, UNWIND_LR))
         return false;
