@@ -15,7 +15,8 @@ sonde_embed(tool embedded_schema "${schema_folder}" core.sql ${schema} ${views})
 
 # The folders are named, so that no build walks through node_modules.
 set(web_folder "${PROJECT_SOURCE_DIR}/web")
-file(GLOB web RELATIVE "${web_folder}" CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg web/src/*.*)
+file(GLOB web RELATIVE "${web_folder}" CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg
+    web/model/*.js web/views/*.js web/widgets/*.js)
 list(FILTER web EXCLUDE REGEX "\\.(config\\.js|d\\.ts)$")
 sonde_embed(tool embedded_web "${web_folder}" ${web})
 
