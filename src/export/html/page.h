@@ -1,0 +1,44 @@
+/* What the parts of the HTML report share while it is written. The page holds only the stacks, lines and functions
+ * that the selection reaches, under numbers of its own; other ids are the recording's. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "base/vec.h"
+#include "export/export.h"
+#include "export/html/document.h"
+#include "export/numbering.h"
+
+struct page {
+    const struct export_request *request;
+    const struct recording *recording;
+    struct selection selection;
+    struct filter *filter;
+    struct summary *summary;
+    struct json json;
+
+    struct numbering stacks, lines, functions;
+    VEC(uint32_t) unnumbered; /* scratch for page_stack() */
+    float *heat;              /* by stack: the largest share of any metric that passes through it */
+
+    VEC(int64_t) times; /* the edges of the steps */
+    bool has_metric[METRIC_COUNT];
+    bool is_estimated[METRIC_COUNT];
+};
+
+/* The page's number for a stack. Its callers are numbered before it. */
+uint32_t page_stack(struct page *page, uint32_t stack);
+
+/* A block for each metric that was recorded. These come before the report. */
+struct error *page_write_series(struct page *page);
+
+/* Members of the report, which web/model/report.js describes. */
+struct error *page_write_summary(struct page *page);
+struct error *page_write_timeline(struct page *page);
+void page_write_facts(struct page *page);
+void page_write_sources(struct page *page);
+struct error *page_write_leaks(struct page *page);
+struct error *page_write_ledgers(struct page *page);
+struct error *page_write_states(struct page *page);
+
+/* The tables of names, and into `block` the tree of stacks. No stack may be numbered after this. */
+struct error *page_write_stacks(struct page *page, struct buffer *block);

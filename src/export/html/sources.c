@@ -1,0 +1,121 @@
+/* The text of the hot source files, read from where the recording says that they were. */
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "export/html/page.h"
+
+enum {
+    MOST_FILES = 40,
+    MOST_BYTES = 16 << 20,  /* of one file */
+    WHOLE_FILE_LINES = 300, /* of a longer file, only the lines near a cost are kept */
+    CONTEXT_LINES = 10,
+    LONGEST_LINE = 400,
+};
+static const float least_heat = 0.002F;
+
+struct hot_file {
+    uint32_t id;
+    float heat;
+};
+
+/* A recording is untrusted, and a report is passed on: it must not be able to pull in keys or settings by name. */
+static bool is_source_path(const char *path)
+{
+    static const char *const extensions[] = {"c",   "h",   "cc",  "cp",  "cpp", "cxx", "c++", "hh", "hpp", "hxx",
+                                             "h++", "inc", "inl", "ipp", "tcc", "tpp", "rs",  "s",  "asm", "cu",
+                                             "m",   "mm",  "d",   "zig", "go",  "f",   "f90", "y",  "l",   "pyx"};
+    const char *dot = strrchr(path_basename(path), '.');
+    for (size_t i = 0; dot && i < COUNT_OF(extensions); i++)
+        if (strcasecmp(dot + 1, extensions[i]) == 0)
+            return true;
+    return text_starts_with(path, "/usr/include/");
+}
+
+static bool read_source(const char *path, struct buffer *text, struct stat *status)
+{
+    CLEANUP(free) char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
+    if (!real || !is_source_path(real) || stat(real, status) != 0 || !S_ISREG(status->st_mode))
+        return false;
+    CLEANUP(error_free) struct error *error = file_read(real, MOST_BYTES, text);
+    return !error && text->length && strlen(text->data) == text->length;
+}
+
+/* By line, from 1: whether to keep it. */
+static bool *lines_to_keep(const struct page *page, uint32_t file, size_t line_count)
+{
+    bool *keep = xcalloc(line_count + 1, sizeof *keep);
+    memset(keep, line_count <= WHOLE_FILE_LINES, line_count + 1);
+    for (uint32_t number = 1; number < page->lines.count; number++) {
+        const struct source_line *line = &page->recording->source_lines[page->lines.ids[number]];
+        if (line->file != file || !line->line)
+            continue;
+        size_t last = MIN((size_t)line->line + CONTEXT_LINES, line_count);
+        for (size_t near = line->line - MIN(line->line, CONTEXT_LINES); near <= last; near++)
+            keep[near] = true;
+    }
+    return keep;
+}
+
+static void write_lines(struct page *page, uint32_t file, const char *text)
+{
+    size_t line_count = 1;
+    for (const char *end = strchr(text, '\n'); end; end = strchr(end + 1, '\n'))
+        line_count++;
+    CLEANUP(free) bool *keep = lines_to_keep(page, file, line_count);
+    json_begin_array(&page->json, "lines");
+    for (size_t number = 1; *text; number++) {
+        const char *end = strchrnul(text, '\n');
+        if (keep[number]) {
+            CLEANUP(free) char *line = xstrndup(text, MIN(strcspn(text, "\r\n"), LONGEST_LINE));
+            json_begin_array(&page->json, NULL);
+            json_uint(&page->json, NULL, number);
+            json_string(&page->json, NULL, line);
+            json_end_array(&page->json);
+        }
+        text = *end ? end + 1 : end;
+    }
+    json_end_array(&page->json);
+}
+
+static bool write_file(struct page *page, uint32_t file)
+{
+    const struct recording *recording = page->recording;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    struct stat status;
+    if (!read_source(recording->files[file], &text, &status))
+        return false;
+    json_begin_object(&page->json, NULL);
+    json_uint(&page->json, "file", file);
+    json_bool(&page->json, "changed",
+              recording->run_count > 1 && status.st_mtime > recording->runs[1].unix_time / NS_PER_SECOND);
+    write_lines(page, file, text.data);
+    json_end_object(&page->json);
+    return true;
+}
+
+static int compare_heat(const void *left, const void *right)
+{
+    const struct hot_file *a = left, *b = right;
+    return a->heat != b->heat ? COMPARE(b->heat, a->heat) : COMPARE(a->id, b->id);
+}
+
+void page_write_sources(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    CLEANUP(free) struct hot_file *files = xcalloc(recording->file_count, sizeof *files);
+    for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
+        uint32_t file = stack_frame(recording, stack)->file;
+        /* Each stack counts where it enters the file, so that one reached in many light ways is hot too. */
+        if (file && file != stack_frame(recording, recording->stacks[stack].parent)->file)
+            files[file] = (struct hot_file){file, files[file].heat + page->heat[stack]};
+    }
+    qsort(files, recording->file_count, sizeof *files, compare_heat);
+    json_begin_array(&page->json, "sources");
+    for (size_t i = 0, written = 0; i < recording->file_count && files[i].heat >= least_heat && written < MOST_FILES;
+         i++)
+        written += write_file(page, files[i].id);
+    json_end_array(&page->json);
+}

@@ -1,0 +1,200 @@
+/* The top of the page: what ran, the metrics and their totals, findings, trust and the timeline. */
+#include <time.h>
+
+#include "analysis/findings.h"
+#include "analysis/timeline.h"
+#include "base/clock.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "export/html/page.h"
+
+enum {
+    TIMELINE_POINTS = 600
+};
+
+static void write_subtitle(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    struct json *json = &page->json;
+    json_begin_array(json, "subtitle");
+    time_t started = recording->run_count > 1 ? recording->runs[1].unix_time / NS_PER_SECOND : 0;
+    struct tm local;
+    char date[64];
+    if (started > 0 && localtime_r(&started, &local) && strftime(date, sizeof date, "%F %T %Z", &local))
+        json_string(json, NULL, date);
+    if (recording_provenance(recording, "host"))
+        json_string(json, NULL, recording_provenance(recording, "host"));
+    if (page->summary->main_process) {
+        CLEANUP(free) char *ending = process_describe_ending(recording, page->summary->main_process);
+        json_string(json, NULL, ending);
+    }
+    json_end_array(json);
+}
+
+static void write_filter(struct json *json, const char *option, const char *value)
+{
+    if (!value)
+        return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_printf(&text, "%s ", option);
+    escape_shell(&text, value);
+    json_string(json, NULL, buffer_text(&text));
+}
+
+/* Whoever is sent the page must see that it is not the whole recording. */
+static void write_filters(struct page *page)
+{
+    const struct selection *selection = &page->selection;
+    struct json *json = &page->json;
+    json_begin_array(json, "filters");
+    if (!page->filter->is_whole_time) {
+        CLEANUP(free)
+        char *range =
+            xformat("%s to %s", format_duration(page->summary->since).text, format_duration(page->summary->until).text);
+        json_string(json, NULL, range);
+    }
+    write_filter(json, "--process", selection->process);
+    write_filter(json, "--thread", selection->thread);
+    write_filter(json, "--phase", selection->phase);
+    write_filter(json, "--focus", selection->focus);
+    write_filter(json, "--ignore", selection->ignore);
+    write_filter(json, "--wait-kind", selection->wait_kind);
+    if (selection->charge == CHARGE_OWN)
+        json_string(json, NULL, "--own");
+    json_end_array(json);
+}
+
+static void write_metrics(struct page *page)
+{
+    struct json *json = &page->json;
+    json_string(json, "metric", metric_info(page->request->metric)->name);
+    json_begin_array(json, "metrics");
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!page->has_metric[metric])
+            continue;
+        json_begin_object(json, NULL);
+        json_metric_members(json, metric, metric_info(metric)->title, page->is_estimated[metric]);
+        const struct summary_metric *summary = &page->summary->metrics[metric];
+        if (summary->is_recorded) {
+            json_begin_object(json, "total");
+            json_int(json, "value", summary->total.value);
+            json_double(json, "variance", summary->total.variance);
+            json_end_object(json);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+
+    json_begin_array(json, "notes");
+    for (size_t i = 0; i < page->summary->note_count; i++)
+        json_string(json, NULL, page->summary->notes[i]);
+    json_end_array(json);
+}
+
+static void write_caveats(struct json *json, const struct trust *trust)
+{
+    json_begin_array(json, "caveats");
+    for (size_t i = 0; i < trust->item_count; i++) {
+        json_begin_object(json, NULL);
+        json_bool(json, "warning", trust->items[i].is_warning);
+        json_string(json, "message", trust->items[i].message);
+        json_string(json, "remedy", trust->items[i].remedy);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static struct error *write_findings(struct page *page)
+{
+    struct json *json = &page->json;
+    CLEANUP(findings_destroy) struct findings *findings = NULL;
+    TRY(findings_read(page->recording, &page->selection, &findings));
+    json_begin_array(json, "findings");
+    VEC_FOREACH (finding, &findings->items) {
+        json_begin_object(json, NULL);
+        json_string(json, "message", finding->message);
+        json_string(json, "advice", finding->advice);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    return NULL;
+}
+
+static void write_processes(struct page *page)
+{
+    struct json *json = &page->json;
+    json_begin_object(json, "processes");
+    for (uint32_t id = 1; id < page->recording->process_count; id++) {
+        if (!page->filter->processes[id])
+            continue;
+        CLEANUP(free) char *key = xformat("%u", id);
+        json_begin_object(json, key);
+        json_known(json, "pid", page->recording->processes[id].pid);
+        json_string(json, "name", page->recording->processes[id].name);
+        json_end_object(json);
+    }
+    json_end_object(json);
+}
+
+static void write_threads(struct page *page)
+{
+    struct json *json = &page->json;
+    json_begin_object(json, "threads");
+    for (uint32_t id = 1; id < page->recording->thread_count; id++) {
+        if (!page->filter->threads[id])
+            continue;
+        CLEANUP(free) char *key = xformat("%u", id);
+        json_begin_object(json, key);
+        json_uint(json, "process", page->recording->threads[id].process);
+        json_known(json, "tid", page->recording->threads[id].tid);
+        json_string(json, "name", page->recording->threads[id].name);
+        json_end_object(json);
+    }
+    json_end_object(json);
+}
+
+struct error *page_write_summary(struct page *page)
+{
+    json_string(&page->json, "command", recording_command(page->recording));
+    write_subtitle(page);
+    write_filters(page);
+    write_metrics(page);
+    write_caveats(&page->json, page->summary->trust);
+    write_processes(page);
+    write_threads(page);
+    return write_findings(page);
+}
+
+/* The cores that were busy since the previous point. */
+static void write_load(struct json *json, const struct timeline_point *point, const struct timeline_point *previous)
+{
+    double used = (double)point->cpu_time - (previous->cpu_time == UNKNOWN ? 0 : (double)previous->cpu_time);
+    if (point->cpu_time == UNKNOWN || point->time <= previous->time)
+        json_null(json, "cpu");
+    else
+        json_double(json, "cpu", MAX(used, 0) / ((double)point->time - (double)previous->time));
+}
+
+struct error *page_write_timeline(struct page *page)
+{
+    struct json *json = &page->json;
+    json_begin_array(json, "times");
+    VEC_FOREACH (time, &page->times)
+        json_int(json, NULL, *time);
+    json_end_array(json);
+
+    CLEANUP(timeline_destroy) struct timeline *timeline = NULL;
+    TRY(timeline_read(page->recording, &page->selection, TIMELINE_POINTS, &timeline));
+    json_begin_array(json, "timeline");
+    for (size_t i = 0; i < timeline->point_count; i++) {
+        const struct timeline_point *point = &timeline->points[i];
+        json_begin_object(json, NULL);
+        json_int(json, "time", point->time);
+        write_load(json, point, i ? point - 1 : point);
+        json_known(json, "heap", point->max_live);
+        json_known(json, "rss", point->max_rss);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    return NULL;
+}

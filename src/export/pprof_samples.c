@@ -1,0 +1,167 @@
+#include "export/pprof_samples.h"
+
+#include "base/map.h"
+
+/* Go's heap types, in Go's order. In a delta, a level is what came less what went. */
+static const struct {
+    enum metric metric, came, went;
+} heap_types[] = {
+    {METRIC_ALLOCS, METRIC_COUNT, METRIC_COUNT},
+    {METRIC_ALLOCATED, METRIC_COUNT, METRIC_COUNT},
+    {METRIC_LIVE_BLOCKS, METRIC_ALLOCS, METRIC_FREES},
+    {METRIC_LIVE, METRIC_ALLOCATED, METRIC_FREED},
+};
+
+struct reading {
+    struct pprof_samples *samples;
+    const struct export_request *request;
+    const struct pprof_options *options;
+    struct map contexts;  /* a number for each (thread, phase) */
+    struct map sample_of; /* by (context, stack) */
+};
+
+static struct pprof_type type_of(enum metric metric)
+{
+    /* Pyroscope refuses a dash in a type's name. */
+    static const char *const names[METRIC_COUNT] = {
+        [METRIC_ALLOCS] = "alloc_objects", [METRIC_ALLOCATED] = "alloc_space", [METRIC_LIVE_BLOCKS] = "inuse_objects",
+        [METRIC_LIVE] = "inuse_space",     [METRIC_SELF_TIME] = "self_time",
+    };
+    const struct metric_info *info = metric_info(metric);
+    return (struct pprof_type){
+        .name = names[metric] ? names[metric] : info->name,
+        .unit = info->unit == METRIC_UNIT_NANOSECONDS ? "nanoseconds" : metric_unit_name(metric),
+    };
+}
+
+static struct pprof_sample *sample_for(struct reading *reading, const struct profile_entry *entry)
+{
+    struct pprof_sample key = {.stack = entry->stack};
+    if (!reading->options->without_labels) {
+        key.thread = entry->thread;
+        key.phase = entry->phase;
+    }
+    bool is_new;
+    uint64_t *context = map_slot(&reading->contexts, map_pair(key.thread, key.phase), &is_new);
+    if (is_new)
+        *context = reading->contexts.count;
+    uint64_t *index = map_slot(&reading->sample_of, map_pair((uint32_t)*context, key.stack), &is_new);
+    if (is_new) {
+        *index = reading->samples->list.count;
+        VEC_PUSH(&reading->samples->list, key);
+    }
+    return &reading->samples->list.items[*index];
+}
+
+/* Adds a metric to the newest type, or takes it away. */
+static struct error *add_metric(struct reading *reading, enum metric metric, bool subtract)
+{
+    const struct export_request *request = reading->request;
+    CLEANUP(profile_destroy) struct profile *other = NULL;
+    if (metric != request->metric)
+        TRY(profile_read(request->recording, request->selection, metric, &other));
+    const struct profile *profile = other ? other : reading->samples->profile;
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        const struct profile_entry *entry = &profile->entries[i];
+        int64_t *value = &sample_for(reading, entry)->values[reading->samples->type_count - 1];
+        *value = wrapping_add(*value, subtract ? (int64_t)(0 - (uint64_t)entry->weight.value) : entry->weight.value);
+    }
+    return NULL;
+}
+
+static void begin_type(struct reading *reading, enum metric metric)
+{
+    struct pprof_samples *samples = reading->samples;
+    if (metric == reading->request->metric)
+        samples->default_type = samples->type_count;
+    samples->types[samples->type_count++] = type_of(metric);
+}
+
+static struct error *add_heap_types(struct reading *reading)
+{
+    for (size_t i = 0; i < COUNT_OF(heap_types); i++) {
+        begin_type(reading, heap_types[i].metric);
+        bool is_difference = reading->options->is_delta && heap_types[i].came != METRIC_COUNT;
+        TRY(add_metric(reading, is_difference ? heap_types[i].came : heap_types[i].metric, false));
+        if (is_difference)
+            TRY(add_metric(reading, heap_types[i].went, true));
+    }
+    return NULL;
+}
+
+static void add_sample_counts(struct reading *reading)
+{
+    struct pprof_samples *samples = reading->samples;
+    samples->types[samples->type_count++] = (struct pprof_type){"samples", "count"};
+    for (size_t i = 0; i < samples->profile->entry_count; i++) {
+        const struct profile_entry *entry = &samples->profile->entries[i];
+        int64_t *value = &sample_for(reading, entry)->values[0];
+        *value = wrapping_add(*value, entry->samples);
+    }
+}
+
+static struct error *add_types(struct reading *reading)
+{
+    enum metric metric = reading->request->metric;
+    reading->samples->default_type = PPROF_MAX_TYPES;
+    if (metric_info(metric)->source == SOURCE_HEAP)
+        TRY(add_heap_types(reading));
+    if (metric == METRIC_CPU || metric == METRIC_WALL)
+        add_sample_counts(reading);
+    if (reading->samples->default_type < PPROF_MAX_TYPES)
+        return NULL;
+    begin_type(reading, metric);
+    return add_metric(reading, metric, false);
+}
+
+struct error *pprof_samples_read(struct pprof_samples *samples, const struct export_request *request,
+                                 const struct pprof_options *options)
+{
+    TRY(export_read_profile(request, &samples->profile));
+    struct reading reading = {.samples = samples, .request = request, .options = options};
+    struct error *error = add_types(&reading);
+    map_deinit(&reading.contexts);
+    map_deinit(&reading.sample_of);
+    return error;
+}
+
+void pprof_samples_deinit(struct pprof_samples *samples)
+{
+    vec_deinit(&samples->list);
+    if (samples->profile)
+        profile_destroy(samples->profile);
+}
+
+static void rank_samples(struct pprof_samples *samples)
+{
+    for (size_t type = 0; type < samples->type_count; type++) {
+        double whole = 1;
+        VEC_FOREACH (sample, &samples->list)
+            whole += (double)magnitude(sample->values[type]);
+        VEC_FOREACH (sample, &samples->list) {
+            float share = sample->stack ? (float)((double)magnitude(sample->values[type]) / whole) : 0;
+            sample->rank = type ? MAX(sample->rank, share) : share;
+        }
+    }
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct pprof_sample *a = left, *b = right;
+    return a->rank != b->rank ? COMPARE(b->rank, a->rank) : COMPARE(b->stack, a->stack);
+}
+
+void pprof_samples_limit(struct pprof_samples *samples, size_t limit)
+{
+    if (samples->list.count <= limit)
+        return;
+    rank_samples(samples);
+    VEC_SORT(&samples->list, compare_ranks);
+    struct pprof_sample other = {0};
+    while (samples->list.count >= limit) {
+        struct pprof_sample light = VEC_POP(&samples->list);
+        for (size_t type = 0; type < samples->type_count; type++)
+            other.values[type] = wrapping_add(other.values[type], light.values[type]);
+    }
+    VEC_PUSH(&samples->list, other);
+}

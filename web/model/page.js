@@ -1,0 +1,56 @@
+// What every view is given, and the names and places that they all show.
+
+import { KINDS } from "#model/report.js";
+import { baseName } from "#widgets/format.js";
+
+/** @import { Report } from "#model/report.js" */
+/** @import { State } from "#model/state.js" */
+
+/**
+ * @typedef {object} Page
+ * @property {Report} report
+ * @property {import("#model/stacks.js").Stacks} stacks
+ * @property {State} state
+ * @property {import("#model/profile.js").Selection} selection
+ * @property {import("#model/profile.js").Profile} profile
+ * @property {RegExp | null} search
+ * @property {(change: Partial<State>, replace?: boolean) => void} go
+ */
+
+/**
+ * @typedef {object} View
+ * @property {string} id
+ * @property {string} title
+ * @property {("metric" | "process" | "thread" | "own" | "search")[]} controls those that have an effect on it
+ * @property {(report: Report) => unknown} isAvailable
+ * @property {(page: Page, element: HTMLElement) => void} render
+ */
+
+/** @type {(report: Report, fn: number) => string} */
+export const nameOf = (report, fn) => (fn ? report.functions[fn][0] : "all");
+
+/** @type {(report: Report, fn: number) => string} */
+export const kindOf = (report, fn) => (fn ? KINDS[report.functions[fn][1]] : "same");
+
+/** @type {(report: Report, fn: number) => string} */
+export const moduleOf = (report, fn) => baseName(report.modules[report.functions[fn][2]]);
+
+/** @type {(report: Report, file: number, line: number) => string} */
+export const placeOf = (report, file, line) => (file ? baseName(report.files[file]) + (line ? `:${line}` : "") : "");
+
+/** @type {(report: Report, fn: number) => string} where a function is defined, as far as that is known */
+export const homeOf = (report, fn) =>
+    placeOf(report, report.functions[fn][3], report.functions[fn][4]) || moduleOf(report, fn);
+
+/** @type {(report: Report, file: number) => boolean} */
+export const hasSource = (report, file) => Boolean(report.sources?.some((source) => source.file === file));
+
+/** @type {(page: Page) => [number, number]} the times between which the reader is looking */
+export function timesOf({ report: { times }, selection: { range } }) {
+    return range ? [times[range[0]], times[range[1]]] : [times[0], times[times.length - 1]];
+}
+
+/** @type {(page: Page, thread: number) => boolean} */
+export function isSelected({ report, selection }, thread) {
+    return [0, thread].includes(selection.thread) && [0, report.threads?.[thread]?.process].includes(selection.process);
+}

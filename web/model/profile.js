@@ -1,0 +1,166 @@
+// One metric over the chosen range and threads, as weights on the tree of stacks.
+
+import { loadSeries } from "#model/series.js";
+
+/** @import { Metric, Report } from "#model/report.js" */
+/** @import { Series } from "#model/series.js" */
+/** @import { Stacks } from "#model/stacks.js" */
+
+/**
+ * @typedef {object} Selection
+ * @property {Metric} metric
+ * @property {[number, number] | null} range indexes of the report's times
+ * @property {number} process an id, or 0 for all
+ * @property {number} thread an id, or 0 for all
+ * @property {boolean} own whether to charge each stack to its innermost frame in the user's own code
+ */
+
+/** @typedef {{ self: Float64Array, total: Float64Array }} Weights by node */
+
+/**
+ * @typedef {object} Profile
+ * @property {Metric} metric
+ * @property {Weights} value
+ * @property {Weights} width what a flame graph is laid out by; never negative
+ * @property {Weights | null} before in a comparison
+ * @property {Weights | null} variance for estimates
+ * @property {number} whole what shares are taken of
+ * @property {Map<number, number>} byThread
+ * @property {number | null} instant the time that a peak in a range stands for
+ */
+
+/** @typedef {{ series: Series, first: number, last: number, process: number, instant: number | null }} Slice */
+
+/**
+ * @param {Stacks} stacks
+ * @param {Float64Array} self
+ * @returns {Weights}
+ */
+function accumulate({ parent }, self) {
+    const total = self.slice();
+    for (let node = total.length - 1; node > 0; node--) total[parent[node]] += total[node];
+    return { self, total };
+}
+
+/** @type {(values: Float64Array, factor: number) => void} */
+function scale(values, factor) {
+    for (let i = 0; i < values.length; i++) values[i] *= factor;
+}
+
+/**
+ * The process and step at which a level is highest.
+ * @param {Report} report
+ * @param {Series} series
+ * @param {[number, number]} range of steps
+ * @param {number} only a process, or 0 for any
+ */
+function highest(report, series, [first, last], only) {
+    /** @type {Map<number, number>} */
+    const levels = new Map();
+    let best = { level: -1, process: only, step: first };
+    for (let step = 0; step <= last; step++) {
+        for (let row = series.starts[step]; row < series.starts[step + 1]; row++) {
+            const process = report.threads?.[series.thread[row]].process ?? 0;
+            levels.set(process, (levels.get(process) ?? 0) + series.value[row]);
+        }
+        if (step < first) continue;
+        for (const [process, level] of levels)
+            if (level > best.level && (!only || process === only)) best = { level, process, step };
+    }
+    return best;
+}
+
+/**
+ * The steps, first to last, that sum to the selected metric.
+ * @param {Report} report
+ * @param {Selection} selection
+ * @returns {Promise<Slice>}
+ */
+async function slice(report, { metric, range, process, thread }) {
+    const [since, until] = range ?? [0, report.times.length - 1];
+    if (report.comparison) return { series: await loadSeries("after"), first: 0, last: 0, process, instant: null };
+    if (metric.name !== "peak") {
+        const series = await loadSeries(metric.name === "growth" ? "live" : metric.name);
+        return { series, first: metric.level ? 0 : since + 1, last: until, process, instant: null };
+    }
+    const series = await loadSeries(range ? "live" : "peak");
+    const best = highest(report, series, range ?? [0, 0], report.threads?.[thread]?.process ?? process);
+    const instant = range && report.times[best.step];
+    return { series, first: 0, last: best.step, process: best.process, instant };
+}
+
+/**
+ * @param {Report} report
+ * @param {Stacks} stacks
+ * @param {Selection} selection
+ * @param {Slice} rows
+ */
+function sumRows(report, stacks, selection, { series, first, last, process }) {
+    const self = new Float64Array(stacks.count);
+    const variance = series.variance && new Float64Array(stacks.count);
+    const owner = selection.own ? stacks.ownAncestors(stacks.nodeOf[report.foreignStack]) : null;
+    const wanted = Object.entries(report.threads ?? { 0: { process: 0 } })
+        .filter(([id, thread]) => [0, Number(id)].includes(selection.thread) && [0, thread.process].includes(process))
+        .map(([id]) => Number(id));
+    // NaN marks the threads that are not selected.
+    const sums = new Float64Array((wanted.at(-1) ?? 0) + 1).fill(NaN);
+    for (const id of wanted) sums[id] = 0;
+    for (let row = series.starts[first]; row < series.starts[last + 1]; row++) {
+        const thread = series.thread[row];
+        if (thread >= sums.length || Number.isNaN(sums[thread])) continue;
+        const leaf = stacks.nodeOf[series.stack[row]];
+        const node = owner ? owner[leaf] : leaf;
+        self[node] += series.value[row];
+        sums[thread] += series.value[row];
+        if (variance && series.variance) variance[node] += series.variance[row];
+    }
+    return { self, variance, byThread: new Map(wanted.map((id) => [id, sums[id]])) };
+}
+
+/**
+ * @param {Report} report
+ * @param {Stacks} stacks
+ * @param {Selection} selection
+ * @returns {Promise<Profile>}
+ */
+export async function selectProfile(report, stacks, selection) {
+    const { metric } = selection;
+    const rows = await slice(report, selection);
+    const { self, variance, byThread } = sumRows(report, stacks, selection, rows);
+    if (report.comparison) scale(self, report.comparison.after.scale);
+    const value = accumulate(stacks, self);
+    let before = null;
+    let width = value;
+    if (report.comparison) {
+        const old = sumRows(report, stacks, selection, { ...rows, series: await loadSeries("before") }).self;
+        scale(old, report.comparison.before.scale);
+        before = accumulate(stacks, old);
+        width = accumulate(stacks, self.map((now, node) => Math.max(Math.abs(now), Math.abs(old[node]))));
+    } else if (metric.name === "growth") {
+        width = accumulate(stacks, self.map(Math.abs));
+    }
+    return {
+        metric,
+        value,
+        width,
+        before,
+        variance: variance && accumulate(stacks, variance),
+        whole: before ? value.total[0] : width.total[0],
+        byThread,
+        instant: rows.instant,
+    };
+}
+
+/**
+ * A profile's total and its variance, without the work of weighing the tree.
+ * @param {Report} report
+ * @param {Stacks} stacks
+ * @param {Selection} selection
+ */
+export async function selectTotal(report, stacks, selection) {
+    const { byThread, variance } = sumRows(report, stacks, selection, await slice(report, selection));
+    return {
+        value: [...byThread.values()].reduce((sum, term) => sum + term, 0),
+        variance: variance?.reduce((sum, term) => sum + term, 0) ?? 0,
+    };
+}

@@ -1,0 +1,110 @@
+// What src/export/html writes into the page: a JSON description, and packed blocks of numbers.
+// Times are nanoseconds since the recording began, and null means "not known".
+
+/** @typedef {"ns" | "bytes" | "count"} Unit */
+
+/**
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} title
+ * @property {string} meaning
+ * @property {Unit} unit
+ * @property {boolean} level a state at one instant; the others add up over a range
+ * @property {boolean} estimated from the sampled heap
+ * @property {Total} [total] of the whole report; exact for some metrics whose stacks are estimates
+ */
+
+/** @typedef {{ label: string, scale: number }} Side */
+/** @typedef {{ value: number, variance: number }} Total */
+/** @typedef {{ warning: boolean, message: string, remedy: string | null }} Caveat */
+/** @typedef {{ message: string, advice: string | null }} Finding */
+/** @typedef {{ title: string, rows: [string, string][] }} FactList */
+/** @typedef {{ pid: number, name: string }} Process */
+/** @typedef {{ process: number, tid: number, name: string }} Thread */
+/** @typedef {{ time: number, cpu: number | null, heap: number | null, rss: number | null }} Point */
+/** @typedef {[name: string, kind: number, module: number, file: number, line: number]} FunctionRow */
+/** @typedef {{ file: number, changed: boolean, lines: [number, string][] }} Source */
+
+/**
+ * @typedef {object} Report
+ * @property {string} command
+ * @property {string[]} subtitle
+ * @property {string[]} [filters] those given to `sonde export`
+ * @property {string[]} notes what must be said with every figure
+ * @property {{ before: Side, after: Side }} [comparison]
+ * @property {string} metric the one to open on
+ * @property {Metric[]} metrics
+ * @property {number[]} times step N, from 1, runs from times[N - 1] to times[N]; step 0 is the state at times[0]
+ * @property {FunctionRow[]} functions
+ * @property {string[]} modules
+ * @property {string[]} files
+ * @property {number} foreignStack where stacks without own code are charged; 0 if own code is not known
+ * @property {Caveat[]} [caveats]
+ * @property {Finding[]} [findings]
+ * @property {FactList[]} [facts]
+ * @property {Record<number, Process>} [processes] by id
+ * @property {Record<number, Thread>} [threads] by id
+ * @property {Point[]} [timeline]
+ * @property {Source[]} [sources]
+ * @property {import("#views/leaks.js").Leaks} [leaks]
+ * @property {import("#views/ledger.js").Ledger[]} [ledgers]
+ * @property {import("#views/ledger.js").LedgerRow[]} [ledgerRows]
+ * @property {import("#views/threads.js").States} [states]
+ */
+
+/** The values of `kind` in a function's row, which are also the names of their colours. */
+export const KINDS = ["own", "library", "system", "wait", "marker"];
+
+/** @param {string} id */
+function textOf(id) {
+    const element = document.getElementById(id);
+    if (!element) throw new Error(`the part "${id}" is missing`);
+    return element.textContent ?? "";
+}
+
+/** @returns {Report} */
+export function readReport() {
+    return JSON.parse(textOf("report"));
+}
+
+/** Reads the numbers of a block in turn. */
+export class Cursor {
+    /** @param {ArrayBuffer} buffer */
+    constructor(buffer) {
+        this.bytes = new Uint8Array(buffer);
+        this.view = new DataView(buffer);
+        this.at = 0;
+    }
+
+    /** A base-128 number, exact up to 2^53. */
+    unsigned() {
+        let byte = this.bytes[this.at++];
+        let value = byte & 0x7f;
+        for (let scale = 0x80; byte & 0x80; scale *= 0x80) {
+            byte = this.bytes[this.at++];
+            value += (byte & 0x7f) * scale;
+        }
+        return value;
+    }
+
+    /** The lowest bit is the sign. */
+    signed() {
+        const negative = this.bytes[this.at] & 1;
+        const value = this.unsigned();
+        return negative ? -(value + 1) / 2 : value / 2;
+    }
+
+    real() {
+        this.at += 8;
+        return this.view.getFloat64(this.at - 8, true);
+    }
+}
+
+/** @param {string} name of a block, which is gzipped and in base64 */
+export async function readBlock(name) {
+    const text = atob(textOf(`block-${name}`));
+    const bytes = new Uint8Array(text.length);
+    for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    return new Cursor(await new Response(stream).arrayBuffer());
+}

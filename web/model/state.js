@@ -1,0 +1,66 @@
+// What the reader is looking at. It lives in the URL's fragment, so that a view can be linked to and Back works.
+
+const DEFAULTS = {
+    view: "flame",
+    metric: "",
+    range: "", // FIRST-LAST, as indexes of the report's times
+    process: "",
+    thread: "",
+    own: "",
+    search: "",
+    inverted: "",
+    zoom: "", // functions from the root, joined by dots
+    by: "function",
+    sort: "",
+    selected: "", // a function
+    file: "",
+    line: "",
+};
+
+/** @typedef {typeof DEFAULTS} State */
+
+/** @returns {State} */
+export function readState() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    const entries = Object.entries(DEFAULTS).map(([key, fallback]) => [key, given.get(key) ?? fallback]);
+    return Object.fromEntries(entries);
+}
+
+/**
+ * @param {Partial<State>} change
+ * @param {boolean} replace whether to leave no step in the history, as while typing
+ */
+export function writeState(change, replace) {
+    const changed = Object.entries({ ...readState(), ...change }).filter(
+        ([key, value]) => value !== DEFAULTS[/** @type {keyof State} */ (key)],
+    );
+    history[replace ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams(changed)}`);
+}
+
+/**
+ * @param {string} text
+ * @param {number} timeCount
+ * @returns {[number, number] | null} null for the whole recording
+ */
+export function parseRange(text, timeCount) {
+    const [, first, last] = (/^(\d+)-(\d+)$/.exec(text) ?? []).map(Number);
+    return first < last && last < timeCount && last - first < timeCount - 1 ? [first, last] : null;
+}
+
+/** @type {(text: string) => string} a regular expression that matches just this text */
+export const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
+/**
+ * A search ignores letter case unless it has a capital. Text that is no regular expression, such as "operator[" or
+ * "c++", is looked for as it stands.
+ * @param {string} text
+ */
+export function parseSearch(text) {
+    if (!text) return null;
+    const flags = text === text.toLowerCase() ? "i" : "";
+    try {
+        return new RegExp(text, flags);
+    } catch {
+        return new RegExp(literal(text), flags);
+    }
+}

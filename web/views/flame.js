@@ -1,0 +1,155 @@
+// The flame graph of the chosen metric: its colours, its search, and what it says about a box.
+
+import { bottomUp, boxAt, pathOf, topDown } from "#model/boxes.js";
+import { homeOf, kindOf, moduleOf, nameOf } from "#model/page.js";
+import { weightThrough } from "#model/tally.js";
+import { figure, headline, nothingRecorded } from "#views/weights.js";
+import { h, legend, segmented, show } from "#widgets/dom.js";
+import { Flame } from "#widgets/flame.js";
+import { amount, change, clipped, margin, relativeChange, share, shortName } from "#widgets/format.js";
+import { figures } from "#widgets/tooltip.js";
+
+/** @import { Box, Layout } from "#model/boxes.js" */
+/** @import { Page, View } from "#model/page.js" */
+/** @import { Profile } from "#model/profile.js" */
+
+const KIND_LEGEND = [
+    ["own", "Own code"],
+    ["library", "Libraries"],
+    ["system", "System"],
+    ["wait", "Waiting"],
+];
+
+const flame = new Flame();
+
+/** @type {{ profile: Profile, inverted: string, layout: Layout } | null} */
+let cached = null;
+
+/** @param {Page} page */
+function layoutOf({ report, stacks, profile, state: { inverted } }) {
+    if (cached?.profile !== profile || cached.inverted !== inverted) {
+        const layout = (inverted ? bottomUp : topDown)(stacks, profile.width, report.functions.length);
+        cached = { profile, inverted, layout };
+    }
+    return cached.layout;
+}
+
+/** @type {(profile: Profile) => boolean} */
+const showsChange = (profile) => profile.width !== profile.value;
+
+/** @type {(profile: Profile, layout: Layout, box: Box) => number} */
+const changeOf = ({ value, before }, layout, box) =>
+    layout.total(box, value) - (before ? layout.total(box, before) : 0);
+
+/**
+ * Tells neighbours of one colour apart, the same way in every report.
+ * @param {string} name
+ */
+function shade(name) {
+    let hash = 0;
+    for (let i = 0; i < Math.min(name.length, 64); i++) hash = (hash * 31 + name.charCodeAt(i)) % 65521;
+    return 0.76 + 0.08 * (hash % 4);
+}
+
+/**
+ * @param {Page} page
+ * @param {Layout} layout
+ * @param {Box} box
+ * @param {Uint8Array | null} matches by function
+ */
+function paint({ report, profile }, layout, box, matches) {
+    if (matches?.[box.fn]) return { colour: "match", strength: 1 };
+    if (!showsChange(profile)) return { colour: kindOf(report, box.fn), strength: shade(nameOf(report, box.fn)) };
+    const ratio = changeOf(profile, layout, box) / box.width;
+    if (Math.abs(ratio) < 0.01) return { colour: "same", strength: 1 };
+    return { colour: ratio > 0 ? "more" : "less", strength: 0.25 + 0.75 * Math.sqrt(Math.abs(ratio)) };
+}
+
+/** @type {(profile: Profile, layout: Layout, box: Box) => Parameters<typeof figures>[0]} */
+function figuresOf(profile, layout, box) {
+    const { unit } = profile.metric;
+    const [total, self] = [layout.total(box, profile.value), layout.self(box, profile.value)];
+    if (profile.before) {
+        const before = layout.total(box, profile.before);
+        return [
+            { label: "Before", value: amount(before, unit) },
+            { label: "After", value: amount(total, unit) },
+            { label: "Change", value: change(total - before, unit), note: relativeChange(before, total) },
+        ];
+    }
+    const rows = [{ label: "Total", value: figure(profile, total), note: share(total, profile.whole) }];
+    if (profile.variance)
+        rows.push({ label: "95% interval", value: margin(layout.total(box, profile.variance), unit), note: "" });
+    if (self !== null) rows.push({ label: "Self", value: figure(profile, self), note: share(self, profile.whole) });
+    return rows;
+}
+
+/** @type {(page: Page, layout: Layout, box: Box) => Node[]} */
+function describe({ report, profile }, layout, box) {
+    const places = new Set([homeOf(report, box.fn), moduleOf(report, box.fn)].filter(Boolean));
+    return [
+        h("b", { class: "code" }, clipped(nameOf(report, box.fn), 600)),
+        h("p", { class: "muted" }, [...places].join(" · ")),
+        figures(figuresOf(profile, layout, box)),
+        h("small", {}, "Click to zoom. Shift-click for callers and callees."),
+    ];
+}
+
+/** @type {(page: Page, matches: Uint8Array) => HTMLElement} */
+function matchedShare({ stacks, profile }, matches) {
+    const value = weightThrough(stacks, profile.value, matches);
+    const text = `Matched ${share(value, profile.whole)} (${figure(profile, value)})`;
+    return h("span", { id: "matched", class: "chip matched", role: "status" }, text);
+}
+
+/** @type {(page: Page, zoom: Box, matches: Uint8Array | null) => HTMLElement} */
+function tools(page, zoom, matches) {
+    const directions = [["", "Top down"], ["1", "Bottom up"]];
+    return h(
+        "div",
+        { class: "tools" },
+        matches && matchedShare(page, matches),
+        zoom.parent && h("button", { class: "link", onclick: () => page.go({ zoom: "" }) }, "Reset zoom"),
+        segmented("Direction", directions, page.state.inverted, (inverted) => page.go({ inverted, zoom: "" })),
+    );
+}
+
+/** @param {Page} page */
+function colourKey({ report, profile }) {
+    if (profile.before) return legend([["more", "More"], ["less", "Less"], ["", "Width is the larger of the two"]]);
+    if (showsChange(profile)) return legend([["more", "Grew"], ["less", "Shrank"]]);
+    const kinds = new Set(report.functions.map((_, fn) => kindOf(report, fn)));
+    return legend(KIND_LEGEND.filter(([kind]) => kinds.has(kind)));
+}
+
+/** @type {View} */
+export const flameView = {
+    id: "flame",
+    title: "Flame graph",
+    controls: ["metric", "process", "thread", "own", "search"],
+    isAvailable: () => true,
+    render(page, element) {
+        const { report, profile, search, go } = page;
+        if (!profile.width.total[0])
+            return show(element, h("div", { class: "bar" }, headline(page)), nothingRecorded(page));
+        const layout = layoutOf(page);
+        const zoom = boxAt(layout, page.state.zoom.split(".").map(Number));
+        const matches = search && Uint8Array.from(report.functions, ([name], fn) => Number(fn && search.test(name)));
+        const bar = h("div", { class: "bar" }, headline(page), colourKey(page), tools(page, zoom, matches));
+        show(element, bar, flame.element);
+        flame.show({
+            layout,
+            zoom,
+            label: (box) => shortName(nameOf(report, box.fn)),
+            figure: (box) =>
+                showsChange(profile)
+                    ? change(changeOf(profile, layout, box), profile.metric.unit)
+                    : figure(profile, box.width),
+            paint: (box) => paint(page, layout, box, matches),
+            isFaded: (box) => matches?.[box.fn] === 0,
+            describe: (box) => describe(page, layout, box),
+            onZoom: (box) => go({ zoom: pathOf(box).join(".") }),
+            onOpen: (box) => go({ view: "functions", by: "function", selected: String(box.fn) }),
+        });
+    },
+};

@@ -1,0 +1,114 @@
+// What the leak scan found, by kind and stack. Where no scan ran, it shows what was live, and never says zero.
+
+import { hasSource, moduleOf, nameOf, placeOf } from "#model/page.js";
+import { functionLabel } from "#views/weights.js";
+import { h, show } from "#widgets/dom.js";
+import { amount, counted, margin } from "#widgets/format.js";
+
+/** @import { Page, View } from "#model/page.js" */
+
+/** @typedef {{ bytes: number, blocks: number }} Amount */
+/** @typedef {{ stack: number, site: number, amount: Amount, holds: Amount, variance: number }} Leak */
+/** @typedef {{ total: Amount, variance: number, stacks: number, largest: Leak[] }} Kind */
+
+/**
+ * @typedef {object} Leaks
+ * @property {boolean} scanned whether any process was
+ * @property {Amount} suppressed
+ * @property {number} gapCount
+ * @property {{ process: number, scanned: boolean, reason: string }[]} gaps processes without a complete scan
+ * @property {Record<string, Kind>} kinds
+ */
+
+const KINDS = [
+    { id: "direct", title: "Directly lost", badge: "bad", meaning: "Nothing points to these blocks." },
+    { id: "indirect", title: "Indirectly lost", badge: "warning", meaning: "Only lost blocks point to these." },
+    { id: "reachable", title: "Still reachable", badge: "note", meaning: "Never freed, but still pointed to." },
+    { id: "live", title: "Live at the end", badge: "note", meaning: "Whether these are lost is not known." },
+];
+const SHOWN_AT_FIRST = 10;
+
+/** @type {(amount: Amount, variance: number) => string} */
+const sizeOf = ({ bytes }, variance) =>
+    variance > 0 ? `≈ ${amount(bytes, "bytes")} ${margin(variance, "bytes")}` : amount(bytes, "bytes");
+
+/** @type {(page: Page, site: number) => HTMLElement} */
+function placeLink({ report, stacks: { sites }, go }, site) {
+    const [file, line] = [sites.file[site], sites.line[site]];
+    const text = placeOf(report, file, line) || moduleOf(report, sites.fn[site]);
+    const onclick = () => go({ view: "source", metric: "live", file: String(file), line: String(line) });
+    return hasSource(report, file) ? h("button", { class: "link", onclick }, text) : h("small", {}, text);
+}
+
+/** @type {(page: Page, site: number) => HTMLElement[]} */
+const frame = (page, site) => [functionLabel(page, page.stacks.sites.fn[site]), placeLink(page, site)];
+
+/** @type {(page: Page, leak: Leak) => HTMLElement} */
+function leakRow(page, leak) {
+    const { stacks } = page;
+    const holds = leak.holds.bytes && h("small", {}, `holds ${sizeOf(leak.holds, 0)} more`);
+    const size = [h("b", {}, sizeOf(leak.amount, leak.variance)), h("small", {}, counted(leak.amount.blocks, "block"))];
+    const frames = h("ol");
+    const ontoggle = () => show(frames, stacks.sitesOf(leak.stack).map((site) => h("li", {}, frame(page, site))));
+    const summary = h("summary", {}, size, frame(page, stacks.site[stacks.nodeOf[leak.site]]), holds);
+    return h("details", { class: "leak", ontoggle }, summary, frames);
+}
+
+/** @type {(page: Page, about: (typeof KINDS)[number], kind: Kind) => HTMLElement} */
+function kindSection(page, { title, badge, meaning }, { total, variance, stacks: stackCount, largest }) {
+    const { report, stacks, search } = page;
+    /** @type {(site: number) => boolean} */
+    const matches = (site) => search?.test(nameOf(report, stacks.sites.fn[site])) ?? true;
+    const rows = largest.filter(({ stack }) => stacks.sitesOf(stack).some(matches)).map((leak) => leakRow(page, leak));
+    const rest = rows.splice(SHOWN_AT_FIRST);
+    const omitted = stackCount - largest.length;
+    const more = h("button", { class: "more", onclick: () => more.replaceWith(...rest) }, `Show ${rest.length} more`);
+    return h(
+        "section",
+        { class: "leaks" },
+        h(
+            "p",
+            { class: "tools" },
+            h("span", { class: `badge ${total.blocks ? badge : "good"}` }, title),
+            h("b", {}, total.blocks ? `${sizeOf(total, variance)} in ${counted(total.blocks, "block")}` : "None"),
+            total.blocks && h("span", { class: "muted" }, meaning),
+        ),
+        rows,
+        rest.length && more,
+        omitted && h("p", { class: "muted" }, `The total includes ${counted(omitted, "smaller stack")} not listed.`),
+    );
+}
+
+/** @type {(page: Page, leaks: Leaks) => (string | false | 0)[]} */
+function remarks({ report, selection }, { scanned, gaps, gapCount, suppressed }) {
+    const reasons = gaps.map(({ process, reason, scanned: partly }) => {
+        const name = report.processes?.[process]?.name ?? "A process";
+        return `${name} was ${partly ? "only partly" : "not"} scanned: ${reason}.`;
+    });
+    const isNarrowed = Boolean(selection.range || selection.process || selection.thread);
+    return [
+        !scanned && "No leak scan ran, so this is what was live. Record with --leaks to tell what is lost.",
+        ...(scanned ? reasons : []),
+        scanned && gapCount > gaps.length && `${counted(gapCount, "process", "processes")} in all lack a whole scan.`,
+        suppressed.blocks && `Suppressed: ${sizeOf(suppressed, 0)} in ${counted(suppressed.blocks, "block")}.`,
+        isNarrowed && "This list is of the end of every process: the chosen range and threads do not narrow it.",
+    ];
+}
+
+/** @type {View} */
+export const leaksView = {
+    id: "leaks",
+    title: "Leaks",
+    controls: ["search"],
+    isAvailable: (report) => report.leaks,
+    render(page, element) {
+        const leaks = /** @type {Leaks} */ (page.report.leaks);
+        const always = leaks.scanned ? "direct" : "live";
+        const kinds = KINDS.filter(({ id }) => id === always || leaks.kinds[id].total.blocks);
+        show(
+            element,
+            remarks(page, leaks).map((text) => text && h("p", { class: "remark" }, text)),
+            kinds.map((about) => kindSection(page, about, leaks.kinds[about.id])),
+        );
+    },
+};

@@ -1,0 +1,120 @@
+// The top of the page: what ran, its totals, the findings, and how far to trust them.
+
+import { timesOf } from "#model/page.js";
+import { selectTotal } from "#model/profile.js";
+import { h, part, show } from "#widgets/dom.js";
+import { amount, change, counted, exact, margin, relativeChange } from "#widgets/format.js";
+
+/** @import { Page } from "#model/page.js" */
+/** @import { Metric, Report } from "#model/report.js" */
+
+const HEADLINE_METRICS = ["cpu", "wait", "calls", "peak", "allocs", "live", "leaked"];
+const CAVEATS_SHOWN = 3;
+
+/** @param {Report} report */
+export function renderHeader(report) {
+    show(part("command"), report.command);
+    part("command").title = report.command;
+    const filters = report.filters?.map((filter) => h("code", { class: "chip" }, filter));
+    show(part("subtitle"), report.subtitle.map((text) => h("span", {}, text)), filters);
+}
+
+/** @type {(label: string, value: string, note?: string) => HTMLElement[]} */
+const tileText = (label, value, note) => [h("span", {}, label), h("b", {}, value), h("small", {}, note)];
+
+/** @type {(label: string, value: string, note?: string) => HTMLElement} */
+const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileText(label, value, note));
+
+/** @type {(page: Page) => boolean} */
+const isNarrowed = ({ selection }) => Boolean(selection.range || selection.process || selection.thread);
+
+/** @type {(page: Page, metric: Metric, value: number) => string} */
+function tileNote(page, { name }, value) {
+    const [since, until] = timesOf(page);
+    const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
+    if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
+    if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
+    if (name === "live") return page.selection.range ? "at the range's end" : "at the end";
+    if (name === "peak") return page.selection.range ? "at the highest step" : "at the highest instant";
+    return name === "leaked" ? "unreachable" : "summed over threads";
+}
+
+/** @type {(page: Page, metric: Metric) => Promise<HTMLElement>} */
+async function metricTile(page, metric) {
+    const known = !isNarrowed(page) && metric.total;
+    const { value, variance } = known || (await selectTotal(page.report, page.stacks, { ...page.selection, metric }));
+    const uncertain = metric.estimated && variance > 0;
+    const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
+    const attributes = {
+        class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""}`,
+        title: `${exact(value, metric.unit)}: ${metric.meaning}`,
+        "aria-pressed": String(metric === page.selection.metric),
+        "data-key": metric.name,
+        onclick: () => page.go({ metric: metric.name, zoom: "", view }),
+    };
+    const note = uncertain ? `${margin(variance, metric.unit)}, estimated` : tileNote(page, metric, value);
+    return h("button", attributes, tileText(metric.title, (uncertain ? "≈ " : "") + amount(value, metric.unit), note));
+}
+
+/** @param {Page} page */
+function elapsedTile(page) {
+    const [since, until] = timesOf(page);
+    const pids = new Set(Object.values(page.report.processes ?? {}).map(({ pid }) => pid));
+    const threads = new Set(Object.values(page.report.threads ?? {}).map(({ tid }) => tid));
+    const whole = pids.size > 1 ? counted(pids.size, "process", "processes") : counted(threads.size, "thread");
+    return plainTile("Elapsed", amount(until - since, "ns"), page.selection.range ? "in the chosen range" : whole);
+}
+
+/** @param {Page} page */
+function residentTile(page) {
+    const [since, until] = timesOf(page);
+    const points = page.report.timeline?.filter(({ time }) => time >= since && time <= until) ?? [];
+    const highest = Math.max(0, ...points.map(({ rss }) => rss ?? 0));
+    const note = Object.keys(page.report.processes ?? {}).length > 1 ? "of all processes" : "at a checkpoint";
+    return highest > 0 && plainTile("Highest RSS", amount(highest, "bytes"), note);
+}
+
+/** @param {Page} page */
+function comparisonTiles({ report, profile }) {
+    const { unit, title } = profile.metric;
+    const [before, after] = [profile.before?.total[0] ?? 0, profile.value.total[0]];
+    return [
+        plainTile(`${title} before`, amount(before, unit), report.comparison?.before.label),
+        plainTile(`${title} after`, amount(after, unit), report.comparison?.after.label),
+        plainTile("Change", change(after - before, unit), relativeChange(before, after)),
+    ];
+}
+
+/** @type {(page: Page, element: HTMLElement) => Promise<void>} */
+export async function renderTiles(page, element) {
+    if (page.report.comparison) return show(element, comparisonTiles(page));
+    const key = JSON.stringify(page.selection) + page.state.view;
+    if (element.dataset.shown === key) return;
+    element.dataset.shown = key;
+    const metrics = HEADLINE_METRICS.flatMap((name) => page.report.metrics.filter((metric) => metric.name === name));
+    const tiles = await Promise.all(metrics.map((metric) => metricTile(page, metric)));
+    if (element.dataset.shown === key) show(element, elapsedTile(page), tiles, residentTile(page));
+}
+
+/** @type {(kind: string, label: string, message: string, more?: string | null) => HTMLElement} */
+function remark(kind, label, message, more) {
+    const text = h("p", {}, message, more && h("span", { class: "muted" }, ` ${more}`));
+    return h("li", {}, h("span", { class: `badge ${kind}` }, label), text);
+}
+
+/** @type {(report: Report, element: HTMLElement) => void} */
+export function renderVerdict({ findings = [], caveats }, element) {
+    element.hidden = !caveats;
+    if (!caveats) return;
+    const remarks = caveats.map(({ warning, message, remedy }) =>
+        remark(warning ? "warning" : "note", warning ? "Warning" : "Note", message, remedy),
+    );
+    const warnings = caveats.filter(({ warning }) => warning).length;
+    const folded = remarks.splice(Math.min(warnings, CAVEATS_SHOWN));
+    const summary = warnings ? `${folded.length} more on trust` : counted(folded.length, "note");
+    const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
+    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. The figures behind that are under Details."));
+    if (rest) remarks[remarks.length - 1].append(rest);
+    const found = findings.map(({ message, advice }) => remark("finding", "Finding", message, advice));
+    show(element, h("ul", {}, found, remarks));
+}

@@ -1,0 +1,166 @@
+// CPU, heap and resident memory over time. Dragging over it chooses the range that the other views show.
+
+import { timesOf } from "#model/page.js";
+import { axis } from "#widgets/axis.js";
+import { h, show, svg, swatch } from "#widgets/dom.js";
+import { amount, moment } from "#widgets/format.js";
+import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
+
+/** @import { Page } from "#model/page.js" */
+/** @import { Point } from "#model/report.js" */
+
+/**
+ * @typedef {object} Lane
+ * @property {"cpu" | "heap" | "rss"} key
+ * @property {string} title
+ * @property {boolean} isRate of the interval that ends at a point, and so drawn as steps
+ * @property {(value: number) => string} format
+ */
+
+/** @type {Lane[]} */
+const LANES = [
+    { key: "cpu", title: "CPU", isRate: true, format: (cores) => `${Math.round(100 * cores)}%` },
+    { key: "heap", title: "Heap", isRate: false, format: (bytes) => amount(bytes, "bytes") },
+    { key: "rss", title: "RSS", isRate: false, format: (bytes) => amount(bytes, "bytes") },
+];
+
+/** @type {(lane: Lane, points: Point[]) => number} */
+const highest = ({ key }, points) => Math.max(...points.map((point) => point[key] ?? 0));
+
+/**
+ * @param {Lane} lane
+ * @param {Point[]} points
+ * @param {(time: number) => number} percentOf
+ */
+function chart(lane, points, percentOf) {
+    const top = highest(lane, points) || 1;
+    const corners = points.flatMap((point, index) => {
+        const value = point[lane.key];
+        if (value === null) return [];
+        const times = lane.isRate && index ? [points[index - 1].time, point.time] : [point.time];
+        return times.map((time) => [percentOf(time), 100 - (88 * value) / top]);
+    });
+    const area = [[corners[0][0], 100], ...corners, [corners[corners.length - 1][0], 100]];
+    return svg(
+        "svg",
+        { viewBox: "0 0 100 100", preserveAspectRatio: "none", style: `color:var(--${lane.key})` },
+        svg("polygon", { points: area.join(" ") }),
+        svg("polyline", { points: corners.join(" ") }),
+    );
+}
+
+/** @type {(times: number[], time: number) => number} */
+const nearest = (times, time) =>
+    times.reduce((best, other, index) => (Math.abs(other - time) < Math.abs(times[best] - time) ? index : best), 0);
+
+/** @type {(page: Page, first: number, last: number) => void} */
+function choose({ report, go }, first, last) {
+    const isWhole = last - first >= report.times.length - 1;
+    if (first >= 0 && first < last && last < report.times.length) go({ range: isWhole ? "" : `${first}-${last}` });
+}
+
+/** @type {(page: Page, event: KeyboardEvent) => void} */
+function press(page, event) {
+    const [first, last] = page.selection.range ?? [0, page.report.times.length - 1];
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (step && event.shiftKey) choose(page, first + step, last);
+    else if (step) choose(page, first, last + step);
+    else if (event.key === "Escape") page.go({ range: "" });
+    else return;
+    event.preventDefault();
+}
+
+/** @type {(lanes: Lane[], points: Point[], time: number, event: PointerEvent) => void} */
+function describe(lanes, points, time, event) {
+    const point = points.find((candidate) => candidate.time >= time) ?? points[points.length - 1];
+    const rows = lanes.map(({ key, title, format }) => {
+        const value = point[key];
+        return { label: title, value: value === null ? "not known" : format(value), colour: key };
+    });
+    showTooltip(event, h("b", {}, `Up to ${moment(point.time)}`), figures(rows));
+}
+
+/**
+ * The charts, under a brush that snaps to the report's steps.
+ * @param {Page} page
+ * @param {Lane[]} lanes
+ * @param {Point[]} points
+ */
+function plot(page, lanes, points) {
+    const { times } = page.report;
+    const [start, span] = [times[0], times[times.length - 1] - times[0]];
+    /** @type {(time: number) => number} */
+    const percentOf = (time) => (100 * (time - start)) / span;
+    /** @type {(event: PointerEvent) => number} */
+    const timeAt = ({ clientX }) => {
+        const { left, width } = element.getBoundingClientRect();
+        return start + (span * (clientX - left)) / width;
+    };
+    const brush = h("div", { class: "brush" });
+    /** @param {number[] | null} range */
+    const place = (range) => {
+        brush.hidden = !range;
+        if (range) brush.style.inset = `0 ${100 - percentOf(times[range[1]])}% 0 ${percentOf(times[range[0]])}%`;
+    };
+    /** @type {number | null} */
+    let anchor = null;
+    /** @type {(from: number, to: number) => number[]} at least the one step under the pointer */
+    const rangeOf = (from, to) => {
+        const [first, last] = [nearest(times, Math.min(from, to)), nearest(times, Math.max(from, to))];
+        const step = times.slice(0, -1).findLastIndex((time, index) => !index || time <= (from + to) / 2);
+        return first < last ? [first, last] : [step, step + 1];
+    };
+    const element = h("div", {
+        class: "plot",
+        tabindex: 0,
+        role: "application",
+        "data-key": "plot",
+        "aria-label": "Time range. Arrow keys move its end, with Shift its start. Escape shows everything.",
+        onkeydown: (event) => press(page, event),
+        onpointerleave: hideTooltip,
+        onpointerdown: (event) => {
+            if (event.button || times.length < 3) return;
+            anchor = timeAt(event);
+            element.setPointerCapture(event.pointerId);
+        },
+        onpointermove: (event) => {
+            describe(lanes, points, timeAt(event), event);
+            if (anchor !== null) place(rangeOf(anchor, timeAt(event)));
+        },
+        onpointerup: (event) => {
+            if (anchor === null) return;
+            const [first, last] = rangeOf(anchor, timeAt(event));
+            if (Math.abs(timeAt(event) - anchor) < span / 500) page.go({ range: "" });
+            else choose(page, first, last);
+        },
+    });
+    element.append(...lanes.map((lane) => chart(lane, points, percentOf)), brush);
+    place(page.selection.range);
+    return element;
+}
+
+/** @param {Page} page */
+function caption(page) {
+    const steps = page.report.times.length - 1;
+    if (steps < 2) return "The run fits in one checkpoint. Record with -i 100ms to choose a range.";
+    if (!page.selection.range) return `Drag to narrow every view to a range. It snaps to ${steps} steps.`;
+    const reset = h("button", { class: "link", onclick: () => page.go({ range: "" }) }, "Show everything");
+    return [h("b", {}, timesOf(page).map(moment).join(" to ")), reset];
+}
+
+/** @type {(page: Page, element: HTMLElement) => void} */
+export function renderTimeline(page, element) {
+    const { times, timeline: points = [] } = page.report;
+    const lanes = LANES.filter(({ key }) => points.some((point) => point[key] !== null));
+    element.hidden = !lanes.length || times[0] === times[times.length - 1];
+    if (element.hidden) return;
+    const labels = lanes.map((lane) =>
+        h("div", {}, h("span", {}, swatch(lane.key), lane.title), h("small", {}, lane.format(highest(lane, points)))),
+    );
+    show(
+        element,
+        h("div", { class: "bar" }, h("h2", {}, "Timeline"), h("p", { class: "caption" }, caption(page))),
+        h("div", { class: "lanes" }, h("div", { class: "labels" }, labels), plot(page, lanes, points)),
+        h("div", { class: "lanes" }, h("span"), axis(times[0], times[times.length - 1])),
+    );
+}

@@ -1,0 +1,89 @@
+// How the views word a profile's figures: plain, estimated, signed, or before and after.
+
+import { homeOf, kindOf, nameOf } from "#model/page.js";
+import { empty, h, swatch } from "#widgets/dom.js";
+import { amount, change, clipped, exact, margin, moment, relativeChange, share, shortName } from "#widgets/format.js";
+import { meter } from "#widgets/table.js";
+
+/** @import { Page } from "#model/page.js" */
+/** @import { Profile } from "#model/profile.js" */
+/** @import { Row } from "#model/tally.js" */
+/** @import { Column } from "#widgets/table.js" */
+
+/** @type {(profile: Profile, value: number) => string} */
+export function figure({ metric, variance }, value) {
+    return (variance && value ? "≈ " : "") + (metric.name === "growth" ? change : amount)(value, metric.unit);
+}
+
+/**
+ * The metric's total and meaning, and whatever must be said with it.
+ * @param {Page} page
+ */
+export function headline({ report, profile }) {
+    const { metric, value, variance, instant } = profile;
+    const total = value.total[0];
+    const remarks = [
+        variance && `Estimated from samples: ${margin(variance.total[0], metric.unit)} at 95% confidence.`,
+        instant !== null && `In this range the heap was highest at ${moment(instant)}.`,
+        ...report.notes,
+    ];
+    return h(
+        "div",
+        { class: "headline" },
+        h("b", { id: "total", title: exact(total, metric.unit), "data-value": total }, figure(profile, total)),
+        h("span", { class: "muted" }, `${metric.name}: ${metric.meaning}`),
+        remarks.map((text) => text && h("p", { class: "remark" }, text)),
+    );
+}
+
+/** @param {Page} page */
+export function nothingRecorded({ profile, selection }) {
+    const narrowed = selection.range || selection.process || selection.thread;
+    return empty(`${profile.metric.title}: none`, narrowed ? "Try a wider range, or all threads." : undefined);
+}
+
+/** @type {(page: Page, fn: number) => HTMLElement} */
+export function functionLabel({ report }, fn) {
+    const title = `${clipped(nameOf(report, fn), 2000)}\n${homeOf(report, fn)}`;
+    return h("span", { class: "name", title }, swatch(kindOf(report, fn)), shortName(nameOf(report, fn)));
+}
+
+/** @type {(profile: Profile, part: "self" | "total", title: string) => Column<Row>[]} */
+function changeColumns({ metric: { unit } }, part, title) {
+    /** @type {(row: Row) => number} */
+    const before = (row) => row.before?.[part] ?? 0;
+    /** @type {(row: Row) => HTMLElement} */
+    const difference = (row) => {
+        const value = row[part] - before(row);
+        const attributes = { class: value > 0 ? "more-ink" : value < 0 && "less-ink" };
+        return h("span", { ...attributes, title: relativeChange(before(row), row[part]) }, change(value, unit));
+    };
+    const style = "number";
+    return [
+        { id: `${part}-before`, title: `${title} before`, style, order: before, cell: (r) => amount(before(r), unit) },
+        { id: `${part}-after`, title: "After", style, order: (r) => r[part], cell: (r) => amount(r[part], unit) },
+        { id: part, title: "Change", style, order: (row) => Math.abs(row[part] - before(row)), cell: difference },
+    ];
+}
+
+/**
+ * The columns for the self or the total of rows.
+ * @type {(profile: Profile, part: "self" | "total", title: string) => Column<Row>[]}
+ */
+export function weightColumns(profile, part, title) {
+    if (profile.before) return changeColumns(profile, part, title);
+    const { unit } = profile.metric;
+    /** @type {(row: Row) => number} */
+    const order = (row) => Math.abs(row[part]);
+    /** @type {(row: Row) => HTMLElement} */
+    const value = (row) => {
+        const spread = row.variance?.[part] && h("small", {}, ` ${margin(row.variance[part], unit)}`);
+        return h("span", { title: exact(row[part], unit) }, figure(profile, row[part]), spread);
+    };
+    /** @type {(row: Row) => HTMLElement} */
+    const bar = (row) => meter(row[part] / profile.whole, share(row[part], profile.whole));
+    return [
+        { id: part, title, style: "number", order, cell: (row) => row[part] && value(row) },
+        { id: `${part}-share`, title: "Share", style: "share", order, cell: (row) => row[part] && bar(row) },
+    ];
+}

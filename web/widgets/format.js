@@ -1,0 +1,79 @@
+// Numbers and names for the eye.
+
+/** @import { Unit } from "#model/report.js" */
+
+/** @type {Record<string, [number, string][]>} */
+const SCALES = {
+    ns: [[1, "ns"], [1e3, "µs"], [1e6, "ms"], [1e9, "s"]],
+    bytes: ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, power) => [1024 ** power, name]),
+};
+
+const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
+
+/** @type {(value: number, unit: Unit) => string} */
+export function amount(value, unit) {
+    const size = Math.abs(value);
+    const sign = value < 0 ? "−" : "";
+    if (unit === "count" || !size) return sign + grouped.format(size) + (unit === "bytes" ? " B" : "");
+    const [scale, name] = SCALES[unit].findLast(([least]) => size >= least) ?? SCALES[unit][0];
+    const scaled = size / scale;
+    const decimals = scale === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
+    return `${sign}${scaled.toFixed(decimals)} ${name}`;
+}
+
+/** @type {(value: number, unit: Unit) => string} */
+export const change = (value, unit) => (value > 0 ? "+" : "") + amount(value, unit);
+
+/** @type {(value: number, unit: Unit) => string} */
+export const exact = (value, unit) => grouped.format(value) + (unit === "count" ? "" : ` ${unit}`);
+
+/** @type {(value: number, whole: number) => string} */
+export function share(value, whole) {
+    const percent = whole ? (100 * Math.abs(value)) / Math.abs(whole) : 0;
+    return percent && percent < 0.05 ? "<0.1%" : `${value < 0 ? "−" : ""}${percent.toFixed(1)}%`;
+}
+
+/** @type {(before: number, after: number) => string} */
+export function relativeChange(before, after) {
+    if (before === after) return "no change";
+    if (!before || !after) return before ? "gone" : "new";
+    return (after > before ? "+" : "") + share(after - before, before);
+}
+
+/** @type {(variance: number, unit: Unit) => string} half of the 95% interval */
+export const margin = (variance, unit) => `± ${amount(Math.round(1.96 * Math.sqrt(Math.max(variance, 0))), unit)}`;
+
+/** @param {number} time since the recording began */
+export function moment(time) {
+    if (time < 120e9) return time ? amount(time, "ns") : "0 s";
+    const seconds = Math.round(time / 1e9);
+    /** @type {(value: number) => string} */
+    const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
+    return `${Math.floor(seconds / 3600)}:${two(seconds / 60)}:${two(seconds)}`;
+}
+
+/** @type {(count: number, noun: string, plural?: string) => string} */
+export const counted = (count, noun, plural = `${noun}s`) => `${grouped.format(count)} ${count === 1 ? noun : plural}`;
+
+/** @param {string} path */
+export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+/** @type {(text: string, limit: number) => string} */
+export const clipped = (text, limit) => (text.length > limit ? `${text.slice(0, limit - 1)}…` : text);
+
+/**
+ * Folds the template arguments of a long name: std::vector<…>::push_back.
+ * @param {string} name
+ */
+export function shortName(name) {
+    if (name.length <= 40) return name;
+    let depth = 0;
+    let short = "";
+    for (const piece of name.split(/(operator(?:<=>|<<=?|>>=?|[<>]=?)|->|[<>])/)) {
+        if (piece === ">" && depth) depth--;
+        if (!depth) short += piece;
+        // A Rust name such as <Vec<T> as Drop>::drop begins with the part that tells it apart.
+        if (piece === "<" && short !== "<" && !depth++) short += "…";
+    }
+    return clipped(depth ? name : short, 300);
+}
