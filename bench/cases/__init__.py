@@ -1,0 +1,1 @@
+"""The benchmarks: every function marked @case in this folder is found and run."""

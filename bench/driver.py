@@ -1,0 +1,192 @@
+"""What a benchmark is written with.
+
+    @case
+    def startup(bench: Bench) -> Iterator[Row]:
+        load = Command(["/bin/true"])
+        bare, sonde = bench.compare(load, bench.sonde(load, "--cpu", "off"))
+        ratio = sonde.wall / bare.wall
+        yield Row("Start", "/bin/true", f"{ratio:.1f}x bare", "at most 5x", ratio <= 5, f"Sonde {sonde.wall_text}")
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
+SONDE = BUILD / "bin/sonde"
+WORKLOADS = ROOT / "bench/workloads"
+COMPILERS = {".c": ["gcc", "-O2", "-g", "-pthread"], ".rs": ["rustc", "-O", "-g", "--edition=2021"]}
+
+
+class Failure(Exception):
+    """A command could not be measured."""
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str | int | Path]
+    env: Mapping[str, str] = field(default_factory=dict)
+    output: Path | None = None  # a folder that is emptied before each run, and whose size is measured after it
+    warm_up: bool = False  # run once unmeasured, to fill a cache
+
+    def under(self, *prefix: str | int | Path, output: Path | None = None) -> "Command":
+        """This command, run by another."""
+        return replace(self, words=[*prefix, *self.words], output=output)
+
+    def with_env(self, **variables: str) -> "Command":
+        return replace(self, env={**self.env, **variables})
+
+
+@dataclass(frozen=True)
+class Run:
+    wall: float
+    cpu: float
+    memory: int
+    size: int
+    stdout: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """The medians of a command's runs. Times are in seconds, and `cpu` covers all of its processes."""
+
+    runs: Sequence[Run]
+    output: Path | None
+
+    @property
+    def wall(self) -> float:
+        return statistics.median(run.wall for run in self.runs)
+
+    @property
+    def cpu(self) -> float:
+        return statistics.median(run.cpu for run in self.runs)
+
+    @property
+    def memory(self) -> float:
+        """The peak resident bytes of the largest process."""
+        return statistics.median(run.memory for run in self.runs)
+
+    @property
+    def size(self) -> float:
+        """The bytes that it wrote to its output folder."""
+        return statistics.median(run.size for run in self.runs)
+
+    @property
+    def printed(self) -> float:
+        """The number that ends its stdout."""
+        return statistics.median(float(run.stdout.split()[-1]) for run in self.runs)
+
+    @property
+    def file(self) -> Path:
+        """The largest file that the last run wrote."""
+        assert self.output
+        return max(self.output.iterdir(), key=lambda path: path.stat().st_size)
+
+    @property
+    def wall_text(self) -> str:
+        return spread_text([run.wall for run in self.runs])
+
+    @property
+    def cpu_text(self) -> str:
+        return spread_text([run.cpu for run in self.runs])
+
+
+@dataclass(frozen=True)
+class Row:
+    mode: str
+    load: str
+    result: str
+    target: str = ""
+    met: bool | None = None  # None for a figure without a target
+    details: str = ""
+
+
+def time_text(seconds: float) -> str:
+    return f"{seconds:.2f} s" if abs(seconds) >= 1 else f"{seconds * 1000:.{0 if abs(seconds) >= 0.1 else 1}f} ms"
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e6:.1f} MB" if abs(size) >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
+def spread_text(seconds: Sequence[float]) -> str:
+    """The median, and half the range as a share of it."""
+    median = statistics.median(seconds)
+    return f"{time_text(median)} ±{(max(seconds) - min(seconds)) / 2 / max(median, 1e-9):.0%}"
+
+
+class Bench:
+    def __init__(self, folder: Path, runs: int, scale: float) -> None:
+        self.folder = folder
+        self.runs = runs
+        self.scale = scale
+        self.folders_made = 0
+        self.env = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache"), "DEBUGINFOD_URLS": ""}
+        self.launcher = self.build(ROOT / "bench/measure.c")
+
+    def scaled(self, count: int) -> int:
+        """The size of a load, which --scale shrinks for a trial run."""
+        return max(1, int(count * self.scale))
+
+    def new_folder(self) -> Path:
+        self.folders_made += 1
+        path = self.folder / str(self.folders_made)
+        path.mkdir()
+        return path
+
+    def build(self, source: str | Path, *flags: str | Path) -> Path:
+        """Compiles a file of workloads/."""
+        path = WORKLOADS / source
+        program = self.new_folder() / path.stem
+        subprocess.run([*COMPILERS[path.suffix], str(path), *map(str, flags), "-o", str(program)], check=True)
+        return program
+
+    def sonde(self, load: Command, *options: str) -> Command:
+        """`load` under `sonde run`, with its symbol cache warm."""
+        output = self.new_folder()
+        command = load.under(SONDE, "run", "-q", "-o", output / "run.sonde", *options, "--", output=output)
+        return replace(command, warm_up=True)
+
+    def heaptrack(self, load: Command) -> Command:
+        output = self.new_folder()
+        return load.under("heaptrack", "-o", output / "run", output=output)
+
+    def run(self, command: Command) -> Run:
+        if command.output:
+            shutil.rmtree(command.output)
+            command.output.mkdir()
+        figures = self.folder / "figures"
+        words = [str(word) for word in (self.launcher, figures, *command.words)]
+        done = subprocess.run(words, env={**self.env, **command.env}, cwd=self.folder, stdin=subprocess.DEVNULL,
+                              capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise Failure(f"{' '.join(words[2:])} exited with {done.returncode}: {done.stderr.strip()[-400:]}")
+        wall, cpu, memory = figures.read_text().split()
+        size = sum(path.stat().st_size for path in command.output.rglob("*")) if command.output else 0
+        return Run(float(wall), float(cpu), int(memory), size, done.stdout[-1000:])
+
+    def compare(self, *commands: Command, repeat: int = 1) -> list[Result]:
+        """Runs the commands in turn, again and again, so that a drift of the machine touches all alike.
+
+        `repeat` multiplies the number of runs, for short commands and small differences.
+        """
+        for command in commands:
+            if command.warm_up:
+                self.run(command)
+        rounds = [[self.run(command) for command in commands] for _ in range(self.runs * repeat)]
+        return [Result(runs, command.output) for runs, command in zip(zip(*rounds), commands)]
+
+
+Case = Callable[[Bench], Iterator[Row]]
+CASES: dict[str, Case] = {}
+
+
+def case(function: Case) -> Case:
+    """Registers a benchmark under its function's name."""
+    CASES[function.__name__] = function
+    return function
