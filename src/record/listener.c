@@ -1,0 +1,230 @@
+#include "record/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+
+enum {
+    BACKLOG = 4096,
+    MAX_WAITING = 128, /* anyone may connect and say nothing: past this many, the oldest is dropped */
+};
+
+/* A connection whose message has not come yet. */
+struct caller {
+    TAILQ_ENTRY(caller) link;
+    struct watch *watch;
+    int fd;
+};
+
+struct listener {
+    struct loop *loop;
+    struct watch *watch;
+    int fd;
+    int spare; /* given up to refuse a caller when descriptors run out, so that the loop does not spin */
+    uint8_t token[REGION_TOKEN_SIZE];
+    listener_callback *callback;
+    void *context;
+    TAILQ_HEAD(, caller) waiting;
+    size_t waiting_count;
+};
+
+static bool token_matches(const struct listener *listener, const uint8_t *token)
+{
+    unsigned difference = 0; /* in constant time */
+    for (size_t i = 0; i < REGION_TOKEN_SIZE; i++)
+        difference |= listener->token[i] ^ token[i];
+    return difference == 0;
+}
+
+/* The first descriptor that came with a message, or -1. Any others are closed. */
+static int take_descriptor(struct msghdr *header)
+{
+    struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
+        return -1;
+    int first = -1;
+    for (size_t i = 0; i < (control->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(control) + i * sizeof fd, sizeof fd);
+        if (i == 0)
+            first = fd;
+        else
+            close(fd);
+    }
+    return first;
+}
+
+static void deliver(struct listener *listener, int connection, const struct region_message *message, int memfd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (!token_matches(listener, message->token) || getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        peer.pid <= 0)
+        return;
+    struct arrival arrival = {.pid = peer.pid, .image_id = message->image_id, .index = message->chunk};
+    if (message->version != REGION_VERSION)
+        arrival.failure = EPROTO;
+    else if (memfd >= 0)
+        arrival.failure = -chunk_map_memfd(memfd, message->pages, &arrival.chunk);
+    else if (message->shmid >= 0)
+        arrival.failure = -chunk_map_segment(message->shmid, peer.pid, &arrival.chunk);
+    else
+        arrival.failure = EMFILE; /* the kernel drops a descriptor for which there is no room */
+    listener->callback(listener->context, &arrival);
+}
+
+/* False if the message is still to come. */
+static bool receive(struct listener *listener, int connection)
+{
+    struct region_message message;
+    union {
+        struct cmsghdr alignment;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control;
+    struct iovec data = {&message, sizeof message};
+    struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    ssize_t size = recvmsg(connection, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0)
+        return errno != EAGAIN && errno != EINTR;
+    int memfd = take_descriptor(&header);
+    if (size == sizeof message)
+        deliver(listener, connection, &message, memfd);
+    if (memfd >= 0)
+        close(memfd);
+    return true;
+}
+
+static void dismiss(struct listener *listener, struct caller *caller)
+{
+    TAILQ_REMOVE(&listener->waiting, caller, link);
+    listener->waiting_count--;
+    watch_cancel(caller->watch);
+    close(caller->fd);
+    free(caller);
+}
+
+static void hear_waiting(struct listener *listener)
+{
+    for (struct caller *caller = TAILQ_FIRST(&listener->waiting), *next; caller; caller = next) {
+        next = TAILQ_NEXT(caller, link);
+        if (receive(listener, caller->fd))
+            dismiss(listener, caller);
+    }
+}
+
+static void on_readable(void *listener)
+{
+    listener_drain(listener);
+}
+
+static void keep_waiting(struct listener *listener, int fd)
+{
+    if (listener->waiting_count == MAX_WAITING)
+        dismiss(listener, TAILQ_FIRST(&listener->waiting));
+    struct caller *caller = xmalloc(sizeof *caller);
+    *caller = (struct caller){.fd = fd};
+    caller->watch = loop_watch_fd(listener->loop, fd, on_readable, listener);
+    TAILQ_INSERT_TAIL(&listener->waiting, caller, link);
+    listener->waiting_count++;
+}
+
+static int accept_caller(struct listener *listener)
+{
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    if (fd >= 0 || (errno != EMFILE && errno != ENFILE) || listener->spare < 0)
+        return fd;
+    close(listener->spare);
+    fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    if (fd >= 0) {
+        receive(listener, fd); /* its memfd finds no room, and the callback hears of that */
+        close(fd);
+    }
+    listener->spare = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+    return -1;
+}
+
+void listener_drain(struct listener *listener)
+{
+    hear_waiting(listener);
+    for (int i = 0; i <= BACKLOG; i++) {
+        int fd = accept_caller(listener);
+        if (fd < 0)
+            break;
+        /* A process sends one message before it connects for the next, so this keeps its messages in order. */
+        hear_waiting(listener);
+        if (receive(listener, fd))
+            close(fd);
+        else
+            keep_waiting(listener, fd);
+    }
+}
+
+static int open_socket(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(name);
+    memcpy(address.sun_path + 1, name, length);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, BACKLOG) != 0)) {
+        int cause = errno;
+        close(fd);
+        errno = cause;
+        return -1;
+    }
+    return fd;
+}
+
+struct error *listener_create(struct loop *loop, listener_callback *callback, void *context,
+                              struct region_invitation *invitation, struct listener **out)
+{
+    uint64_t name;
+    if (getrandom(&name, sizeof name, 0) < 0 || getrandom(invitation->token, sizeof invitation->token, 0) < 0)
+        return error_errno(STATUS_FAILED, "cannot get random bytes");
+    snprintf(invitation->socket_name, sizeof invitation->socket_name, "sonde-%016" PRIx64, name);
+    invitation->version = REGION_VERSION;
+    invitation->recorder_uid = geteuid();
+
+    int fd = open_socket(invitation->socket_name);
+    if (fd < 0)
+        return error_errno(STATUS_FAILED, "cannot open the recorder's socket");
+    struct listener *listener = xmalloc(sizeof *listener);
+    *listener = (struct listener){.loop = loop, .fd = fd, .callback = callback, .context = context};
+    memcpy(listener->token, invitation->token, sizeof listener->token);
+    TAILQ_INIT(&listener->waiting);
+    listener->spare = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    listener->watch = loop_watch_fd(loop, fd, on_readable, listener);
+    if (!listener->watch) {
+        struct error *error = error_errno(STATUS_FAILED, "cannot watch the recorder's socket");
+        listener_destroy(listener);
+        return error;
+    }
+    *out = listener;
+    return NULL;
+}
+
+void listener_destroy(struct listener *listener)
+{
+    if (!listener)
+        return;
+    for (struct caller *caller = TAILQ_FIRST(&listener->waiting), *next; caller; caller = next) {
+        next = TAILQ_NEXT(caller, link);
+        dismiss(listener, caller);
+    }
+    watch_cancel(listener->watch);
+    if (listener->spare >= 0)
+        close(listener->spare);
+    close(listener->fd);
+    free(listener);
+}

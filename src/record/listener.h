@@ -1,0 +1,25 @@
+/* The abstract socket at which images hand over their chunks. Only those who know its token are heard. */
+#pragma once
+
+#include "record/loop.h"
+#include "record/region_view.h"
+
+struct listener;
+
+struct arrival {
+    pid_t pid; /* by the kernel's word, in the recorder's PID namespace */
+    uint64_t image_id;
+    uint32_t index;
+    int failure;               /* 0, or the errno that kept the chunk from being mapped; EPROTO for another version */
+    struct mapped_chunk chunk; /* the callback takes it over */
+};
+
+typedef void listener_callback(void *context, const struct arrival *arrival);
+
+/* Fills in the invitation's version, uid, socket name and token. */
+struct error *listener_create(struct loop *loop, listener_callback *callback, void *context,
+                              struct region_invitation *invitation, struct listener **out);
+void listener_destroy(struct listener *listener); /* accepts NULL */
+
+/* Delivers everything that was sent before the call. */
+void listener_drain(struct listener *listener);

@@ -1,0 +1,356 @@
+#include "record/names.h"
+
+#include "base/buffer.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "record/encode.h"
+#include "symbols/perf_map.h"
+#include "symbols/symbols.h"
+
+/* Bits of a location's entry, above its id. */
+#define LEAF_CHECKED (UINT64_C(1) << 32)
+#define LEAF_IS_NEW (UINT64_C(1) << 33)
+
+struct record_module {
+    uint32_t id;
+    struct symbols_module *symbols; /* NULL for JIT code, and for an earlier run's module until it is loaded again */
+    struct map locations;           /* by address */
+    VEC(uint64_t) unnamed;          /* addresses that wait for their frames */
+    bool is_listed;                 /* its function names are stored */
+    bool is_queued;
+    int status; /* as stored: an enum symbols_status, or -1 */
+};
+
+struct names {
+    struct store_writer *store;
+    struct symbolizer *symbolizer;
+    VEC(struct record_module *) modules; /* by id - 1 */
+    VEC(struct record_module *) queue;   /* those with work for names_resolve() */
+    struct interner builds;              /* path and build id; a module without one is known by its file */
+    struct map module_of_build, module_of_symbols;
+    struct interner files, functions; /* by id - 1 */
+    struct map marker_of_function;
+    uint32_t last_location;
+    struct buffer key;
+};
+
+static uint32_t file_id(struct names *names, const char *path)
+{
+    if (!path)
+        return 0;
+    uint32_t count = interner_count(&names->files), id = intern(&names->files, path) + 1;
+    if (id > count)
+        STORE_EXEC(names->store, "INSERT INTO file VALUES (?, ?)", SQL_INT(id), SQL_TEXT(path));
+    return id;
+}
+
+static uint32_t intern_function(struct names *names, uint32_t module, uint32_t file,
+                                const struct symbols_function *function)
+{
+    uint32_t numbers[] = {module, file, function->line};
+    buffer_clear(&names->key);
+    buffer_append(&names->key, numbers, sizeof numbers);
+    buffer_puts(&names->key, function->linkage ? function->linkage : function->name);
+    return intern_bytes(&names->functions, names->key.data, names->key.length) + 1;
+}
+
+static uint32_t function_id(struct names *names, uint32_t module, const struct symbols_function *function)
+{
+    uint32_t file = file_id(names, function->file), count = interner_count(&names->functions);
+    uint32_t id = intern_function(names, module, file, function);
+    if (id > count)
+        STORE_EXEC(names->store, "INSERT INTO function VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(id), SQL_TEXT(function->name),
+                   SQL_TEXT(function->linkage), SQL_INT_IF(module, module), SQL_INT_IF(file, file),
+                   SQL_INT_IF(function->line, function->line));
+    return id;
+}
+
+static void write_frame(struct names *names, uint32_t location, size_t depth, uint32_t module,
+                        const struct symbols_frame *frame)
+{
+    uint32_t function = function_id(names, module, &frame->function), file = file_id(names, frame->file);
+    STORE_EXEC(names->store, "INSERT INTO frame VALUES (?, ?, ?, ?, ?)", SQL_INT(location), SQL_INT(depth),
+               SQL_INT(function), SQL_INT_IF(file, file), SQL_INT_IF(frame->line, frame->line));
+}
+
+static struct record_module *add_module(struct names *names)
+{
+    struct record_module *module = xcalloc(1, sizeof *module);
+    VEC_PUSH(&names->modules, module);
+    module->id = (uint32_t)names->modules.count;
+    module->status = -1;
+    return module;
+}
+
+static void queue_module(struct names *names, struct record_module *module)
+{
+    if (module->symbols && !module->is_queued) {
+        module->is_queued = true;
+        VEC_PUSH(&names->queue, module);
+    }
+}
+
+static uint64_t *build_slot(struct names *names, const char *path, const char *build_id)
+{
+    buffer_clear(&names->key);
+    buffer_printf(&names->key, "%s %s", build_id, path);
+    return map_slot(&names->module_of_build, intern(&names->builds, names->key.data), NULL);
+}
+
+/* ---- What earlier runs wrote ---- Ids have no gaps, so rows are taken in order, and a repeat takes a filler. */
+
+static void keep_place(struct interner *interner, uint32_t count_before)
+{
+    char filler[1 + sizeof count_before] = {0};
+    memcpy(filler + 1, &count_before, sizeof count_before);
+    if (interner_count(interner) == count_before)
+        intern_bytes(interner, filler, sizeof filler);
+}
+
+static const char *column_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}
+
+static void resume_file(struct names *names, sqlite3_stmt *row)
+{
+    uint32_t count = interner_count(&names->files);
+    intern(&names->files, column_text(row, 0));
+    keep_place(&names->files, count);
+}
+
+static void resume_function(struct names *names, sqlite3_stmt *row)
+{
+    uint32_t count = interner_count(&names->functions);
+    struct symbols_function function = {.name = column_text(row, 0), .line = (uint32_t)sqlite3_column_int64(row, 3)};
+    intern_function(names, (uint32_t)sqlite3_column_int64(row, 1), (uint32_t)sqlite3_column_int64(row, 2), &function);
+    keep_place(&names->functions, count);
+}
+
+static void resume_module(struct names *names, sqlite3_stmt *row)
+{
+    struct record_module *module = add_module(names);
+    if (*column_text(row, 1))
+        *build_slot(names, column_text(row, 0), column_text(row, 1)) = module->id;
+}
+
+static void resume_location(struct names *names, sqlite3_stmt *row)
+{
+    uint64_t module = (uint64_t)sqlite3_column_int64(row, 0);
+    names->last_location++;
+    if (module - 1 < names->modules.count)
+        map_put(&names->modules.items[module - 1]->locations, (uint64_t)sqlite3_column_int64(row, 1),
+                names->last_location);
+}
+
+static void resume_table(struct names *names, const char *sql, void (*take)(struct names *, sqlite3_stmt *))
+{
+    sqlite3_stmt *row = NULL;
+    if (!store_check(names->store, sqlite3_prepare_v2(store_database(names->store), sql, -1, &row, NULL)))
+        return;
+    while (sqlite3_step(row) == SQLITE_ROW)
+        take(names, row);
+    store_check(names->store, sqlite3_finalize(row));
+}
+
+struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume)
+{
+    struct names *names = xcalloc(1, sizeof *names);
+    names->store = store;
+    names->symbolizer = symbolizer_create(&(struct symbols_options){
+        .debug_dirs = settings->debug_dirs, .debug_dir_count = settings->debug_dir_count, .debuginfod = settings->debuginfod});
+    if (resume) {
+        resume_table(names, "SELECT path FROM file ORDER BY id", resume_file);
+        resume_table(names, "SELECT coalesce(linkage, name), module, file, line FROM function ORDER BY id", resume_function);
+        resume_table(names, "SELECT path, build_id FROM module ORDER BY id", resume_module);
+        resume_table(names, "SELECT module, address FROM location ORDER BY id", resume_location);
+    }
+    return names;
+}
+
+void names_destroy(struct names *names)
+{
+    if (!names)
+        return;
+    VEC_FOREACH (module, &names->modules) {
+        map_deinit(&(*module)->locations);
+        vec_deinit(&(*module)->unnamed);
+        free(*module);
+    }
+    vec_deinit(&names->modules);
+    vec_deinit(&names->queue);
+    interner_deinit(&names->builds);
+    interner_deinit(&names->files);
+    interner_deinit(&names->functions);
+    map_deinit(&names->module_of_build);
+    map_deinit(&names->module_of_symbols);
+    map_deinit(&names->marker_of_function);
+    buffer_deinit(&names->key);
+    symbolizer_destroy(names->symbolizer);
+    free(names);
+}
+
+/* ---- Modules and locations ---- */
+
+static struct symbols_module *open_symbols(struct names *names, pid_t pid, const struct module_load *load,
+                                           int64_t loaded_by)
+{
+    CLEANUP(free) char *root = xformat("/proc/%d/root", (int)pid);
+    CLEANUP(free) char *executable = xformat("/proc/%d/exe", (int)pid);
+    struct symbols_source source = {
+        .path = load->path,
+        .build_id = load->build_id,
+        .build_id_size = load->build_id_size,
+        .root = root,
+        /* After an exec this link leads to another program, and only a build id can tell. */
+        .fallback = (load->flags & REGION_MODULE_EXECUTABLE) && load->build_id_size ? executable : NULL,
+        .is_vdso = load->flags & REGION_MODULE_VDSO,
+        .loaded_by = loaded_by,
+    };
+    return symbolizer_open(names->symbolizer, &source);
+}
+
+struct record_module *names_module(struct names *names, pid_t pid, const struct module_load *load, int64_t loaded_by)
+{
+    CLEANUP(buffer_deinit) struct buffer build_id = {0};
+    buffer_put_hex(&build_id, load->build_id, load->build_id_size);
+    struct symbols_module *symbols = build_id.length ? NULL : open_symbols(names, pid, load, loaded_by);
+    uint64_t *id = symbols ? map_slot(&names->module_of_symbols, (uintptr_t)symbols, NULL)
+                           : build_slot(names, load->path, build_id.data);
+    if (!*id) {
+        *id = add_module(names)->id;
+        STORE_EXEC(names->store, "INSERT INTO module (id, path, build_id, is_executable, bias, size) VALUES (?, ?, ?, ?, ?, ?)",
+                   SQL_INT(*id), SQL_TEXT(load->path), SQL_TEXT(build_id.length ? build_id.data : NULL),
+                   SQL_INT((load->flags & REGION_MODULE_EXECUTABLE) != 0), SQL_INT(load->bias),
+                   SQL_INT(load->end - load->bias));
+    }
+    struct record_module *module = names->modules.items[*id - 1];
+    if (!module->symbols) {
+        module->symbols = symbols ? symbols : open_symbols(names, pid, load, loaded_by);
+        module->is_listed = load->flags & REGION_MODULE_SONDE;
+        queue_module(names, module);
+    }
+    return module;
+}
+
+struct record_module *names_jit_module(struct names *names)
+{
+    struct record_module *module = add_module(names);
+    STORE_EXEC(names->store,
+               "INSERT INTO module (id, path, is_executable, bias, size, symbols) VALUES (?, '[jit]', 0, 0, 0, 'jit')",
+               SQL_INT(module->id));
+    return module;
+}
+
+static uint32_t add_location(struct names *names, uint32_t module, uint64_t address)
+{
+    STORE_EXEC(names->store, "INSERT INTO location VALUES (?, ?, ?)", SQL_INT(names->last_location + 1),
+               SQL_INT_IF(module, module), SQL_INT_IF(module, address));
+    return ++names->last_location;
+}
+
+uint32_t names_location(struct names *names, struct record_module *module, uint64_t address)
+{
+    uint64_t *entry = map_slot(&module->locations, address, NULL);
+    if (!(uint32_t)*entry) {
+        *entry |= add_location(names, module->id, address);
+        VEC_PUSH(&module->unnamed, address);
+        queue_module(names, module);
+    }
+    return (uint32_t)*entry;
+}
+
+uint32_t names_marker(struct names *names, const char *name)
+{
+    struct symbols_frame frame = {.function.name = name};
+    uint64_t *location = map_slot(&names->marker_of_function, function_id(names, 0, &frame.function), NULL);
+    if (!*location) {
+        *location = add_location(names, 0, 0);
+        write_frame(names, (uint32_t)*location, 0, 0, &frame);
+    }
+    return (uint32_t)*location;
+}
+
+bool module_is_operator_new(struct record_module *module, uint64_t address)
+{
+    uint64_t *entry = map_slot(&module->locations, address, NULL);
+    if (!(*entry & LEAF_CHECKED)) {
+        struct symbols_location location;
+        symbols_resolve(module->symbols, &address, 1, &location);
+        const char *name = location.count ? location.frames[location.count - 1].function.name : "";
+        *entry |= LEAF_CHECKED | (text_equal(name, "operator new") || text_equal(name, "operator new[]") ? LEAF_IS_NEW : 0);
+    }
+    return *entry & LEAF_IS_NEW;
+}
+
+/* ---- Naming ---- */
+
+static uint32_t location_of(const struct record_module *module, uint64_t address)
+{
+    return (uint32_t)*map_find(&module->locations, address);
+}
+
+static void resolve_module(struct names *names, struct record_module *module)
+{
+    CLEANUP(free) struct symbols_location *found = xcalloc(module->unnamed.count, sizeof *found);
+    symbols_resolve(module->symbols, module->unnamed.items, module->unnamed.count, found);
+    for (size_t i = 0; i < module->unnamed.count; i++) {
+        for (size_t depth = 0; depth < found[i].count; depth++)
+            write_frame(names, location_of(module, module->unnamed.items[i]), depth, module->id, &found[i].frames[depth]);
+    }
+    vec_deinit(&module->unnamed);
+
+    enum symbols_status status = symbols_status(module->symbols);
+    if (module->status != (int)status)
+        STORE_EXEC(names->store, "UPDATE module SET symbols = ?, hint = ? WHERE id = ?",
+                   SQL_TEXT(symbols_status_name(status)), SQL_TEXT(symbols_hint(module->symbols)), SQL_INT(module->id));
+    module->status = (int)status;
+}
+
+static void list_functions(struct names *names, struct record_module *module)
+{
+    size_t size = 0;
+    const void *list = symbols_function_names(module->symbols, &size);
+    if (list)
+        STORE_EXEC(names->store, "UPDATE module SET function_names = ? WHERE id = ?", SQL_BLOB(list, size),
+                   SQL_INT(module->id));
+    module->is_listed = true;
+}
+
+void names_resolve(struct names *names)
+{
+    VEC_FOREACH (entry, &names->queue) {
+        struct record_module *module = *entry;
+        if (module->unnamed.count)
+            resolve_module(names, module);
+        if (!module->is_listed)
+            list_functions(names, module);
+        module->is_queued = false;
+    }
+    names->queue.count = 0;
+}
+
+void names_resolve_jit(struct names *names, struct record_module *module, struct perf_map *map, bool last)
+{
+    if (module->unnamed.count)
+        perf_map_refresh(map);
+    size_t left = 0;
+    VEC_FOREACH (address, &module->unnamed) {
+        struct symbols_frame frame = {.function.name = perf_map_find(map, *address)};
+        if (frame.function.name)
+            write_frame(names, location_of(module, *address), 0, module->id, &frame);
+        else
+            module->unnamed.items[left++] = *address;
+    }
+    module->unnamed.count = left;
+    if (!last)
+        return;
+    if (left)
+        STORE_EXEC(names->store, "UPDATE module SET hint = ? WHERE id = ?",
+                   SQL_TEXT("have the JIT write /tmp/perf-PID.map: node --perf-basic-prof, or java "
+                            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
+                   SQL_INT(module->id));
+    vec_deinit(&module->unnamed);
+    map_deinit(&module->locations);
+}

@@ -1,0 +1,27 @@
+/* The recording's modules, locations, functions and files: each is written once, and named through the symbolizer. */
+#pragma once
+
+#include "record/collector.h"
+
+struct names;
+struct perf_map;
+
+/* With `resume`, what the recording already holds is known and not written again. */
+struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume);
+void names_destroy(struct names *names); /* accepts NULL */
+
+/* `loaded_by` is a Unix time in nanoseconds. */
+struct record_module *names_module(struct names *names, pid_t pid, const struct module_load *load, int64_t loaded_by);
+uint32_t names_location(struct names *names, struct record_module *module, uint64_t address);
+uint32_t names_marker(struct names *names, const char *name);
+
+/* Whether the address lies in a C++ operator new: part of the allocator, and not of a heap stack. */
+bool module_is_operator_new(struct record_module *module, uint64_t address);
+
+/* A module for one image's code outside any file. Its addresses are run-time ones, named by names_resolve_jit(). */
+struct record_module *names_jit_module(struct names *names);
+/* Names what the map now covers. With `last`, the rest stays unnamed and the module's tables are released. */
+void names_resolve_jit(struct names *names, struct record_module *module, struct perf_map *map, bool last);
+
+/* Names the locations that are new since the last call. */
+void names_resolve(struct names *names);

@@ -1,0 +1,67 @@
+/* The recorder itself, as the files of its core share it. */
+#pragma once
+
+#include "record/image.h"
+#include "record/listener.h"
+#include "record/recorder.h"
+
+struct active_collector {
+    const struct collector *collector;
+    void *state;
+};
+
+struct recorder {
+    struct record_settings settings;
+    struct record_subject subject;
+    char *path;
+    struct loop *loop;
+    struct store_writer *store; /* NULL once the recording has ended */
+    struct names *names;
+    struct git_probe *git;
+    struct error *failure;
+    VEC(struct active_collector) collectors;
+    struct map notices; /* ids, by a hash of process, kind and message */
+
+    int64_t run;
+    uint64_t started;       /* on the monotonic clock */
+    int64_t time_at_start;  /* the same instant on the recording's axis */
+    int64_t unix_at_start;
+    int wake_fd;
+    struct watch *wake, *poll_timer, *checkpoint_timer, *duration_timer;
+    bool checkpoint_is_due, poll_is_due, end_is_due;
+
+    /* roster.c */
+    struct listener *listener;
+    VEC(struct arrival) arrivals; /* that wait for their image to be made */
+    TAILQ_HEAD(, image) images;
+    struct map image_of_pid, image_of_region;
+    struct map ended_of_pid; /* the id in `process` of each pid's last image */
+    size_t live_images, total_images;
+    size_t pidfd_budget;
+    uint32_t last_process, last_thread, last_phase;
+    bool has_endings;
+};
+
+/* ---- roster.c: which images there are, and how each ends ---- */
+
+void roster_init(struct recorder *recorder);
+void roster_deinit(struct recorder *recorder);
+/* Takes in the images that have announced themselves, and ends those that are over. */
+void roster_update(struct recorder *recorder);
+/* Looks for the ends and successors that no event announces. */
+void roster_poll(struct recorder *recorder);
+/* Switches off and ends every image. */
+void roster_detach(struct recorder *recorder);
+void roster_note_status(struct recorder *recorder, pid_t pid, int wait_status);
+/* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
+void roster_fetch_chunks(struct image *image);
+/* The image of a region that was mapped elsewhere, for tests and fuzzers that play the runtime's part. */
+struct image *roster_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first);
+
+/* Calls `callback` of each collector that follows the image, with its own state, the image and these arguments. */
+#define TELL_COLLECTORS(image, callback, ...) \
+    for (size_t at_ = 0; at_ < (image)->recorder->collectors.count; at_++) { \
+        const struct collector *collector_ = (image)->recorder->collectors.items[at_].collector; \
+        if (collector_->callback && (image)->collector_states[at_]) \
+            collector_->callback((image)->collector_states[at_], (image), ##__VA_ARGS__); \
+    }

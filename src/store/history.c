@@ -1,0 +1,158 @@
+/* Keeps a long recording quick to open and within its size: the keyframe, and the thinning of old checkpoints.
+ *
+ * Both only add up rows of `change`, whose columns all sum, so every total and the peak stay exact. */
+#include "store/writer_private.h"
+
+#include "base/vec.h"
+
+enum {
+    KEYFRAME_MIN_ROWS = 200000,    /* fewer than this are read in a moment */
+    KEYFRAME_MIN_CHECKPOINTS = 16, /* in fewer, a key cannot have stood often enough to matter */
+    THIN_AT_PERCENT = 80,          /* of the limit; the rest is room for merging, and for the next checkpoint */
+    THIN_TO_PERCENT = 60,
+};
+
+#define KEY "thread, phase, stack"
+
+struct checkpoint {
+    int64_t id, time;
+};
+
+typedef VEC(struct checkpoint) checkpoint_vec;
+
+void store_set_max_size(struct store_writer *writer, uint64_t bytes)
+{
+    writer->max_size = bytes;
+}
+
+bool store_is_oversized(const struct store_writer *writer)
+{
+    return writer->is_oversized;
+}
+
+void history_resume(struct store_writer *writer)
+{
+    writer->keyframe_checkpoint = store_run(writer, "SELECT checkpoint FROM keyframe_state");
+    writer->keyframe_rows = store_run(writer, "SELECT count(*) FROM keyframe");
+    writer->rows_since_keyframe = STORE_EXEC(writer, "SELECT count(*) FROM change WHERE id >= (? + 1) << 32",
+                                             SQL_INT(writer->keyframe_checkpoint));
+}
+
+static void renew_keyframe(struct store_writer *writer)
+{
+    int64_t last_old = store_run(writer, "SELECT max(rowid) FROM keyframe");
+    STORE_EXEC(writer,
+               "INSERT INTO keyframe SELECT max(id), " KEY STORE_COUNTER_SUMS " FROM (SELECT * FROM keyframe UNION ALL "
+               "SELECT * FROM change WHERE id >= (? + 1) << 32) GROUP BY " KEY,
+               SQL_INT(writer->keyframe_checkpoint));
+    writer->keyframe_rows = sqlite3_changes64(writer->database);
+    STORE_EXEC(writer, "DELETE FROM keyframe WHERE rowid <= ?", SQL_INT(last_old));
+    STORE_EXEC(writer, "UPDATE keyframe_state SET checkpoint = ?", SQL_INT(writer->checkpoint));
+    writer->keyframe_checkpoint = writer->checkpoint;
+    writer->rows_since_keyframe = 0;
+}
+
+static int64_t used_bytes(struct store_writer *writer)
+{
+    return store_run(writer, "SELECT (page_count - freelist_count) * page_size "
+                             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
+}
+
+static void list_checkpoints(struct store_writer *writer, checkpoint_vec *out)
+{
+    sqlite3_stmt *row = store_statement(writer, "SELECT id, time FROM checkpoint ORDER BY id");
+    while (row && sqlite3_step(row) == SQLITE_ROW)
+        VEC_PUSH(out, (struct checkpoint){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)});
+    store_check(writer, sqlite3_reset(row));
+}
+
+/* For each table of running totals, the statements that keep its latest rows of the checkpoints from ?1 to ?2. */
+static void prepare_carries(struct store_writer *writer, sqlite3_stmt ***out, size_t *count)
+{
+    sqlite3_stmt *row = store_statement(
+        writer, "SELECT printf('INSERT OR IGNORE INTO \"%w\" SELECT %s FROM \"%w\" WHERE checkpoint >= ?1 AND "
+                "checkpoint < ?2 ORDER BY checkpoint DESC', t.name, (SELECT group_concat(iif(name = 'checkpoint', '?2', "
+                "printf('\"%w\"', name))) FROM pragma_table_info(t.name)), t.name), "
+                "printf('DELETE FROM \"%w\" WHERE checkpoint >= ?1 AND checkpoint < ?2', t.name) "
+                "FROM sqlite_schema t, pragma_table_info(t.name) c "
+                "WHERE t.type = 'table' AND c.name = 'checkpoint' AND c.pk");
+    while (row && sqlite3_step(row) == SQLITE_ROW) {
+        *out = xreallocarray(*out, *count + 2, sizeof(sqlite3_stmt *));
+        for (int column = 0; column < 2; column++) {
+            const char *sql = (const char *)sqlite3_column_text(row, column);
+            store_check(writer, sqlite3_prepare_v2(writer->database, sql, -1, &(*out)[(*count)++], NULL));
+        }
+    }
+    store_check(writer, sqlite3_reset(row));
+}
+
+/* Merges the checkpoints from `first` into `last`. The sums take ids after those of `last`, which then go. */
+static void merge(struct store_writer *writer, int64_t first, int64_t last, sqlite3_stmt **carries, size_t carry_count)
+{
+    int64_t top = STORE_EXEC(writer, "SELECT max(?1 << 32, coalesce(max(id), 0)) FROM change WHERE id < (?1 + 1) << 32",
+                             SQL_INT(last));
+    STORE_EXEC(writer,
+               "INSERT INTO change SELECT ?2 + row_number() OVER (), " KEY STORE_COUNTER_SUMS
+               " FROM change WHERE id BETWEEN ?1 << 32 AND ?2 GROUP BY " KEY,
+               SQL_INT(first), SQL_INT(top));
+    STORE_EXEC(writer, "DELETE FROM change WHERE id BETWEEN ? << 32 AND ?", SQL_INT(first), SQL_INT(top));
+    STORE_EXEC(writer, "DELETE FROM checkpoint WHERE id >= ? AND id < ?", SQL_INT(first), SQL_INT(last));
+    for (size_t i = 0; i < carry_count && !writer->has_failed; i++) {
+        sqlite3_bind_int64(carries[i], 1, first);
+        sqlite3_bind_int64(carries[i], 2, last);
+        store_check(writer, sqlite3_step(carries[i]));
+        sqlite3_reset(carries[i]);
+    }
+}
+
+/* Leaves the newest quarter of the checkpoints alone, and at most half as many of the others, evenly spaced in time.
+ * Nothing merges across the keyframe, which must stand at a checkpoint. False if nothing could be merged. */
+static bool thin_once(struct store_writer *writer, sqlite3_stmt **carries, size_t carry_count)
+{
+    CLEANUP(vec_deinit) checkpoint_vec all = {0};
+    list_checkpoints(writer, &all);
+    size_t old = all.count - all.count / 4;
+    if (old < 2)
+        return false;
+    uint64_t origin = (uint64_t)all.items[0].time;
+    uint64_t width = ((uint64_t)all.items[old - 1].time - origin) / (old / 2) + 1;
+    bool merged = false;
+    for (size_t first = 0, last = 0; last < old && width; last++) {
+        const struct checkpoint *at = &all.items[last];
+        if (last + 1 < old && at->id != writer->keyframe_checkpoint &&
+            ((uint64_t)at[0].time - origin) / width == ((uint64_t)at[1].time - origin) / width)
+            continue;
+        if (first < last)
+            merge(writer, all.items[first].id, at->id, carries, carry_count);
+        merged |= first < last;
+        first = last + 1;
+    }
+    return merged && !writer->has_failed;
+}
+
+static void thin(struct store_writer *writer)
+{
+    int64_t percent = (int64_t)(writer->max_size / 100), size = used_bytes(writer);
+    if (size <= MAX(percent * THIN_AT_PERCENT, writer->thin_above))
+        return;
+    sqlite3_stmt **carries = NULL;
+    size_t carry_count = 0;
+    prepare_carries(writer, &carries, &carry_count);
+    while (size > percent * THIN_TO_PERCENT && thin_once(writer, carries, carry_count))
+        size = used_bytes(writer);
+    for (size_t i = 0; i < carry_count; i++)
+        sqlite3_finalize(carries[i]);
+    free(carries);
+    writer->is_oversized = (uint64_t)size > writer->max_size;
+    /* What cannot be thinned is not gone through again at every checkpoint. */
+    writer->thin_above = size + size / 10;
+}
+
+void history_maintain(struct store_writer *writer)
+{
+    if (writer->rows_since_keyframe > KEYFRAME_MIN_ROWS + 2 * writer->keyframe_rows &&
+        writer->checkpoint >= writer->keyframe_checkpoint + KEYFRAME_MIN_CHECKPOINTS)
+        renew_keyframe(writer);
+    if (writer->max_size)
+        thin(writer);
+}

@@ -1,0 +1,55 @@
+/* What the files of the store's writer share. */
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+#include "store/claim.h"
+#include "store/writer.h"
+
+enum { STORE_BATCH_ROWS = 32 }; /* rows to one INSERT */
+
+struct pending_change {
+    int64_t id;
+    struct store_key key;
+    struct store_counters counters;
+};
+
+struct store_writer {
+    struct store_claim claim;
+    sqlite3 *database;
+    struct map statements; /* by the address of their SQL */
+    bool has_failed;
+    struct error *failure; /* until store_commit() hands it over */
+
+    int64_t checkpoint;
+    uint32_t sequence;
+    struct pending_change changes[STORE_BATCH_ROWS];
+    size_t change_count;
+
+    struct map stacks; /* ids by (parent, location) */
+    uint32_t last_stack;
+    uint64_t new_stacks[STORE_BATCH_ROWS]; /* the keys of the last ids */
+    size_t new_stack_count;
+
+    uint64_t max_size;
+    bool is_oversized;
+    int64_t keyframe_checkpoint, keyframe_rows;
+    int64_t rows_since_keyframe;
+    int64_t thin_above; /* the size below which thinning is not tried again */
+};
+
+/* NULL once the writer has failed. */
+sqlite3_stmt *store_statement(struct store_writer *writer, const char *sql);
+
+static inline int64_t store_run(struct store_writer *writer, const char *sql)
+{
+    return store_exec(writer, sql, NULL, 0);
+}
+
+/* rows.c: writes the rows that wait for a full batch. */
+void store_flush(struct store_writer *writer);
+
+/* history.c */
+void history_resume(struct store_writer *writer);
+/* Renews the keyframe and thins, as far as either is due. */
+void history_maintain(struct store_writer *writer);
