@@ -149,12 +149,9 @@ static uint64_t read_peak(const struct region_cell *shared, const struct cell_va
     return live_bytes(values);
 }
 
-static struct store_counters counters_of(const struct saved_cell *cell, const struct cell_values *gain)
+static struct store_counters heap_counters(const struct cell_values *gain)
 {
-    if (cell->kind == REGION_CELL_CPU)
-        return (struct store_counters){.cpu = (int64_t)gain->allocated, .cpu_samples = (int64_t)gain->allocs};
-    if (cell->kind == REGION_CELL_MAPPING)
-        return (struct store_counters){.mapped = (int64_t)live_bytes(gain)};
+    
     return (struct store_counters){.allocs = (int64_t)gain->allocs, .allocated = (int64_t)gain->allocated,
                                    .frees = (int64_t)gain->frees, .freed = (int64_t)gain->freed,
                                    .temporary = (int64_t)gain->temporary};
@@ -177,7 +174,7 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
     struct saved_cell *cell = &books_of(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     const struct region_cell *shared = &shared_cells(page)->cells[index];
-    struct store_counters change = counters_of(cell, gain);
+    struct store_counters change = heap_counters(gain);
     uint64_t peak = read_peak(shared, &cell->values, image->high);
     change.peak = (int64_t)(peak - cell->peak);
     cell->peak = peak;
@@ -231,9 +228,10 @@ static void save_cell(struct image *image, struct page *page, uint32_t index)
         add_balance(image, cell, &gain);
     if (is_heap(cell)) {
         save_heap_cell(image, page, index, &gain, any_gain != 0);
+    } else if (any_gain && cell->kind == REGION_CELL_CPU) {
+        image_add_samples(image, cell->key, gain.allocated, gain.allocs);
     } else if (any_gain) {
-        struct store_counters change = counters_of(cell, &gain);
-        store_add(image->store, cell->key, &change);
+        store_add(image->store, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
     }
 }
 

@@ -38,7 +38,7 @@ struct collected_cell {
     const struct region_detail *detail;
 };
 
-/* Any callback but `start` may be NULL. */
+/* Any callback but `start` may be NULL. Collectors are called in the order of their names. */
 struct collector {
     /* Leave *state NULL to take no part in this recording. An error stops it before it begins. */
     struct error *(*start)(struct recorder *recorder, void **state);
@@ -48,6 +48,8 @@ struct collector {
      * Records are read about every 100 ms, and always before cells. */
     void (*record)(void *own, struct image *image, const struct collected_record *record);
     void (*cell)(void *own, struct image *image, const struct collected_cell *cell);
+    /* CPU time that was charged to a stack: one sample or several. All that is due comes before image_checkpoint. */
+    void (*cpu)(void *own, struct image *image, struct store_key key, uint64_t time);
     /* At each checkpoint, after records and cells; and with `last` as the image ends, when its process may be gone. */
     void (*image_checkpoint)(void *own, struct image *image, bool last);
     /* Free `own`. The region is still mapped. */
@@ -77,7 +79,7 @@ typedef void watch_callback(void *context);
 struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context);
 /* Calls back every `period`; ticks that were missed are dropped. */
 struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context);
-void watch_set_period(struct watch *timer, uint64_t period);
+void watch_set_period(struct watch *timer, uint64_t period); /* the next tick comes `period` from now */
 void watch_cancel(struct watch *watch); /* accepts NULL */
 
 struct record_notice {
@@ -109,6 +111,8 @@ void *image_chunk(struct image *image, uint32_t index, size_t *size);
 
 /* For an image without a region: says that its CPU is sampled from outside. */
 void image_set_cpu_source(struct image *image, const char *source, uint32_t hz);
+/* Charges one CPU sample of this many nanoseconds, and tells the collectors. */
+void image_add_cpu(struct image *image, struct store_key key, uint64_t time);
 /* For an image without a region: the process has exec'd. After this turn of the loop, a new image takes its place. */
 void image_note_exec(struct image *image);
 
@@ -140,10 +144,15 @@ struct module_load {
 
 /* Opens the file now, while the process lives. The module lasts as long as the recorder. */
 struct record_module *image_module(struct image *image, const struct module_load *load);
+/* For a collector that needs a name at once. */
+struct symbols_module *record_module_symbols(struct record_module *module);
 /* `address` is an ELF virtual address: the run-time one less the bias. */
 uint32_t recorder_location(struct recorder *recorder, struct record_module *module, uint64_t address);
 /* A frame that is no code, such as "[incomplete]" or "[wait: lock]". */
 uint32_t recorder_marker(struct recorder *recorder, const char *name);
+
+/* Rows of `stack` and `frame` wait for the checkpoint. This writes them now, for a collector that selects them. */
+void recorder_flush_stacks(struct recorder *recorder);
 
 /* The stack that ends at a node of the region, or that is an enum region_root alone. Never 0. */
 uint32_t image_stack(struct image *image, region_ref node);

@@ -12,6 +12,13 @@ static inline void buffer_put_hex(struct buffer *out, const void *bytes, size_t 
     }
 }
 
+/* Appends each word of a list that NULL ends, with its NUL. */
+static inline void buffer_put_words(struct buffer *out, char *const *words)
+{
+    for (; *words; words++)
+        buffer_append(out, *words, strlen(*words) + 1);
+}
+
 /* `words` each end with NUL, as in /proc/PID/cmdline. */
 static inline void buffer_put_json_words(struct buffer *out, const struct buffer *words)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/queue.h>
+#include <sys/wait.h>
 
 #include "base/buffer.h"
 #include "base/map.h"
@@ -80,6 +81,7 @@ struct image {
     bool exec_is_explained; /* a notice already names the program that it became */
     bool is_before_exec;    /* a launched child that is still a copy of sonde */
     bool is_damaged;
+    bool is_saved; /* at some checkpoint */
 
     /* pages.c */
     struct region_view view;
@@ -90,7 +92,7 @@ struct image {
     size_t released_since_sweep;
 
     /* threads.c */
-    struct map thread_of_serial, thread_of_tid, thread_of_outer_tid, phase_of_serial;
+    struct map thread_of_serial, thread_of_tid, inner_of_tid, phase_of_serial;
 
     /* stacks.c */
     VEC(struct loaded_module) modules;
@@ -115,6 +117,8 @@ struct image_birth {
 };
 
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth);
+/* Writes its row and shows it to the collectors, once the roster knows it. */
+void image_begin(struct image *image, const struct image_birth *birth);
 /* Between checkpoints: opens new modules, reads records, and recycles the pages of ended threads. */
 void image_poll(struct image *image);
 void image_checkpoint(struct image *image);
@@ -130,6 +134,14 @@ uint64_t image_ended(const struct image *image);
 int64_t image_time(const struct image *image, uint64_t monotonic);
 /* The region holds what no runtime writes. */
 void image_note_damage(struct image *image);
+
+void image_add_samples(struct image *image, struct store_key key, uint64_t time, uint64_t samples);
+
+/* The exit code, or the number of the signal. */
+static inline int wait_status_number(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
 
 /* ---- losses.c ---- */
 

@@ -91,7 +91,7 @@ struct watch *loop_watch_timer(struct loop *loop, uint64_t period, watch_callbac
 
 void watch_set_period(struct watch *timer, uint64_t period)
 {
-    timer->due = timer->due - timer->period + period;
+    timer->due = recorder_now() + period;
     timer->period = period;
 }
 

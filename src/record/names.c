@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "record/encode.h"
+#include "store/frames.h"
 #include "symbols/perf_map.h"
 #include "symbols/symbols.h"
 
@@ -28,49 +29,24 @@ struct names {
     VEC(struct record_module *) queue;   /* those with work for names_resolve() */
     struct interner builds;              /* path and build id; a module without one is known by its file */
     struct map module_of_build, module_of_symbols;
-    struct interner files, functions; /* by id - 1 */
-    struct map marker_of_function;
+    struct frame_writer *frames;
+    struct interner markers;
+    struct map location_of_marker;
     uint32_t last_location;
     struct buffer key;
 };
 
-static uint32_t file_id(struct names *names, const char *path)
-{
-    if (!path)
-        return 0;
-    uint32_t count = interner_count(&names->files), id = intern(&names->files, path) + 1;
-    if (id > count)
-        STORE_EXEC(names->store, "INSERT INTO file VALUES (?, ?)", SQL_INT(id), SQL_TEXT(path));
-    return id;
-}
-
-static uint32_t intern_function(struct names *names, uint32_t module, uint32_t file,
-                                const struct symbols_function *function)
-{
-    uint32_t numbers[] = {module, file, function->line};
-    buffer_clear(&names->key);
-    buffer_append(&names->key, numbers, sizeof numbers);
-    buffer_puts(&names->key, function->linkage ? function->linkage : function->name);
-    return intern_bytes(&names->functions, names->key.data, names->key.length) + 1;
-}
-
-static uint32_t function_id(struct names *names, uint32_t module, const struct symbols_function *function)
-{
-    uint32_t file = file_id(names, function->file), count = interner_count(&names->functions);
-    uint32_t id = intern_function(names, module, file, function);
-    if (id > count)
-        STORE_EXEC(names->store, "INSERT INTO function VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(id), SQL_TEXT(function->name),
-                   SQL_TEXT(function->linkage), SQL_INT_IF(module, module), SQL_INT_IF(file, file),
-                   SQL_INT_IF(function->line, function->line));
-    return id;
-}
-
 static void write_frame(struct names *names, uint32_t location, size_t depth, uint32_t module,
                         const struct symbols_frame *frame)
 {
-    uint32_t function = function_id(names, module, &frame->function), file = file_id(names, frame->file);
-    STORE_EXEC(names->store, "INSERT INTO frame VALUES (?, ?, ?, ?, ?)", SQL_INT(location), SQL_INT(depth),
-               SQL_INT(function), SQL_INT_IF(file, file), SQL_INT_IF(frame->line, frame->line));
+    const struct symbols_function *function = &frame->function;
+    struct store_frame row = {function->name, function->linkage, function->file, function->line, frame->file, frame->line};
+    frame_write(names->frames, location, depth, module, &row);
+}
+
+struct symbols_module *record_module_symbols(struct record_module *module)
+{
+    return module->symbols;
 }
 
 static struct record_module *add_module(struct names *names)
@@ -97,46 +73,19 @@ static uint64_t *build_slot(struct names *names, const char *path, const char *b
     return map_slot(&names->module_of_build, intern(&names->builds, names->key.data), NULL);
 }
 
-/* ---- What earlier runs wrote ---- Ids have no gaps, so rows are taken in order, and a repeat takes a filler. */
+/* ---- What earlier runs wrote ---- Ids have no gaps, so rows are taken in order. */
 
-static void keep_place(struct interner *interner, uint32_t count_before)
+static void resume_module(sqlite3_stmt *row, void *context)
 {
-    char filler[1 + sizeof count_before] = {0};
-    memcpy(filler + 1, &count_before, sizeof count_before);
-    if (interner_count(interner) == count_before)
-        intern_bytes(interner, filler, sizeof filler);
-}
-
-static const char *column_text(sqlite3_stmt *row, int column)
-{
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return text ? text : "";
-}
-
-static void resume_file(struct names *names, sqlite3_stmt *row)
-{
-    uint32_t count = interner_count(&names->files);
-    intern(&names->files, column_text(row, 0));
-    keep_place(&names->files, count);
-}
-
-static void resume_function(struct names *names, sqlite3_stmt *row)
-{
-    uint32_t count = interner_count(&names->functions);
-    struct symbols_function function = {.name = column_text(row, 0), .line = (uint32_t)sqlite3_column_int64(row, 3)};
-    intern_function(names, (uint32_t)sqlite3_column_int64(row, 1), (uint32_t)sqlite3_column_int64(row, 2), &function);
-    keep_place(&names->functions, count);
-}
-
-static void resume_module(struct names *names, sqlite3_stmt *row)
-{
+    struct names *names = context;
     struct record_module *module = add_module(names);
-    if (*column_text(row, 1))
-        *build_slot(names, column_text(row, 0), column_text(row, 1)) = module->id;
+    if (*store_column_text(row, 1))
+        *build_slot(names, store_column_text(row, 0), store_column_text(row, 1)) = module->id;
 }
 
-static void resume_location(struct names *names, sqlite3_stmt *row)
+static void resume_location(sqlite3_stmt *row, void *context)
 {
+    struct names *names = context;
     uint64_t module = (uint64_t)sqlite3_column_int64(row, 0);
     names->last_location++;
     if (module - 1 < names->modules.count)
@@ -144,27 +93,16 @@ static void resume_location(struct names *names, sqlite3_stmt *row)
                 names->last_location);
 }
 
-static void resume_table(struct names *names, const char *sql, void (*take)(struct names *, sqlite3_stmt *))
-{
-    sqlite3_stmt *row = NULL;
-    if (!store_check(names->store, sqlite3_prepare_v2(store_database(names->store), sql, -1, &row, NULL)))
-        return;
-    while (sqlite3_step(row) == SQLITE_ROW)
-        take(names, row);
-    store_check(names->store, sqlite3_finalize(row));
-}
-
 struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume)
 {
     struct names *names = xcalloc(1, sizeof *names);
     names->store = store;
+    names->frames = frame_writer_create(store);
     names->symbolizer = symbolizer_create(&(struct symbols_options){
         .debug_dirs = settings->debug_dirs, .debug_dir_count = settings->debug_dir_count, .debuginfod = settings->debuginfod});
     if (resume) {
-        resume_table(names, "SELECT path FROM file ORDER BY id", resume_file);
-        resume_table(names, "SELECT coalesce(linkage, name), module, file, line FROM function ORDER BY id", resume_function);
-        resume_table(names, "SELECT path, build_id FROM module ORDER BY id", resume_module);
-        resume_table(names, "SELECT module, address FROM location ORDER BY id", resume_location);
+        store_each(store, "SELECT path, build_id FROM module ORDER BY id", resume_module, names);
+        store_each(store, "SELECT module, address FROM location ORDER BY id", resume_location, names);
     }
     return names;
 }
@@ -181,11 +119,11 @@ void names_destroy(struct names *names)
     vec_deinit(&names->modules);
     vec_deinit(&names->queue);
     interner_deinit(&names->builds);
-    interner_deinit(&names->files);
-    interner_deinit(&names->functions);
+    interner_deinit(&names->markers);
+    frame_writer_destroy(names->frames);
     map_deinit(&names->module_of_build);
     map_deinit(&names->module_of_symbols);
-    map_deinit(&names->marker_of_function);
+    map_deinit(&names->location_of_marker);
     buffer_deinit(&names->key);
     symbolizer_destroy(names->symbolizer);
     free(names);
@@ -264,7 +202,7 @@ uint32_t names_location(struct names *names, struct record_module *module, uint6
 uint32_t names_marker(struct names *names, const char *name)
 {
     struct symbols_frame frame = {.function.name = name};
-    uint64_t *location = map_slot(&names->marker_of_function, function_id(names, 0, &frame.function), NULL);
+    uint64_t *location = map_slot(&names->location_of_marker, intern(&names->markers, name), NULL);
     if (!*location) {
         *location = add_location(names, 0, 0);
         write_frame(names, (uint32_t)*location, 0, 0, &frame);

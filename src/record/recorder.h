@@ -15,7 +15,8 @@ struct record_subject {
     char *const *command; /* ended by NULL */
 };
 
-/* Creates the file and starts the collectors. The settings are copied. */
+/* Creates the file and starts the collectors. The settings and the subject are copied, but not their strings. The
+ * limit on open files is raised as far as it goes. */
 struct error *recorder_create(const struct record_settings *settings, const struct record_subject *subject,
                               struct recorder **out);
 /* Without recorder_begin(), this leaves the output path as it was found. */
@@ -45,8 +46,15 @@ void recorder_checkpoint(struct recorder *recorder);
 /* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. */
 void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
 
+/* Images whose process is not known to have ended. */
 size_t recorder_live_images(const struct recorder *recorder);
 size_t recorder_total_images(const struct recorder *recorder);
+
+/* Whether a collector has taken up the sampling of an image without a region. */
+bool image_is_sampled_outside(const struct image *image);
+
+/* The pid of the child that the recorder runs for the provenance, or 0. */
+pid_t recorder_helper(const struct recorder *recorder);
 
 /* False once the duration has passed, a write has failed, or recorder_finish() was called: the file is then closed.
  * Further steps only switch off the images that still announce themselves. */

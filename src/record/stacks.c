@@ -24,6 +24,12 @@ uint32_t recorder_marker(struct recorder *recorder, const char *name)
     return names_marker(recorder->names, name);
 }
 
+void recorder_flush_stacks(struct recorder *recorder)
+{
+    store_flush(recorder->store);
+    names_resolve(recorder->names);
+}
+
 static const struct loaded_module *open_module(struct image *image, region_ref ref)
 {
     union {

@@ -26,8 +26,9 @@ struct recorder {
     uint64_t started;       /* on the monotonic clock */
     int64_t time_at_start;  /* the same instant on the recording's axis */
     int64_t unix_at_start;
+    int64_t checkpoint_time;
     int wake_fd;
-    struct watch *wake, *poll_timer, *checkpoint_timer, *duration_timer;
+    struct watch *poll_timer, *checkpoint_timer, *duration_timer;
     bool checkpoint_is_due, poll_is_due, end_is_due;
 
     /* roster.c */

@@ -68,7 +68,7 @@ static pid_t inner_tid(struct image *image, pid_t tid)
 {
     if (!image->is_namespaced)
         return tid;
-    uint64_t *inner = map_slot(&image->thread_of_outer_tid, (uint32_t)tid, NULL);
+    uint64_t *inner = map_slot(&image->inner_of_tid, (uint32_t)tid, NULL);
     CLEANUP(buffer_deinit) struct buffer status = {0};
     char *line = !*inner && read_task_file(image, tid, "status", &status) ? strstr(status.data, "\nNSpid:") : NULL;
     if (line) {

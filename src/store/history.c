@@ -20,6 +20,11 @@ struct checkpoint {
 
 typedef VEC(struct checkpoint) checkpoint_vec;
 
+struct thinning {
+    struct store_writer *writer;
+    VEC(sqlite3_stmt *) carries;
+};
+
 void store_set_max_size(struct store_writer *writer, uint64_t bytes)
 {
     writer->max_size = bytes;
@@ -58,37 +63,31 @@ static int64_t used_bytes(struct store_writer *writer)
                              "FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
 }
 
-static void list_checkpoints(struct store_writer *writer, checkpoint_vec *out)
+static void take_checkpoint(sqlite3_stmt *row, void *list)
 {
-    sqlite3_stmt *row = store_statement(writer, "SELECT id, time FROM checkpoint ORDER BY id");
-    while (row && sqlite3_step(row) == SQLITE_ROW)
-        VEC_PUSH(out, (struct checkpoint){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)});
-    store_check(writer, sqlite3_reset(row));
+    VEC_PUSH((checkpoint_vec *)list, (struct checkpoint){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)});
 }
 
-/* For each table of running totals, the statements that keep its latest rows of the checkpoints from ?1 to ?2. */
-static void prepare_carries(struct store_writer *writer, sqlite3_stmt ***out, size_t *count)
+/* For each table of running totals, two statements that keep its latest rows of the checkpoints from ?1 to ?2. */
+static const char list_carries[] =
+    "SELECT printf('INSERT OR IGNORE INTO \"%w\" SELECT %s FROM \"%w\" WHERE checkpoint >= ?1 AND checkpoint < ?2 "
+    "ORDER BY checkpoint DESC', t.name, (SELECT group_concat(iif(name = 'checkpoint', '?2', printf('\"%w\"', name))) "
+    "FROM pragma_table_info(t.name)), t.name), "
+    "printf('DELETE FROM \"%w\" WHERE checkpoint >= ?1 AND checkpoint < ?2', t.name) "
+    "FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'checkpoint' AND c.pk";
+
+static void take_carries(sqlite3_stmt *row, void *context)
 {
-    sqlite3_stmt *row = store_statement(
-        writer, "SELECT printf('INSERT OR IGNORE INTO \"%w\" SELECT %s FROM \"%w\" WHERE checkpoint >= ?1 AND "
-                "checkpoint < ?2 ORDER BY checkpoint DESC', t.name, (SELECT group_concat(iif(name = 'checkpoint', '?2', "
-                "printf('\"%w\"', name))) FROM pragma_table_info(t.name)), t.name), "
-                "printf('DELETE FROM \"%w\" WHERE checkpoint >= ?1 AND checkpoint < ?2', t.name) "
-                "FROM sqlite_schema t, pragma_table_info(t.name) c "
-                "WHERE t.type = 'table' AND c.name = 'checkpoint' AND c.pk");
-    while (row && sqlite3_step(row) == SQLITE_ROW) {
-        *out = xreallocarray(*out, *count + 2, sizeof(sqlite3_stmt *));
-        for (int column = 0; column < 2; column++) {
-            const char *sql = (const char *)sqlite3_column_text(row, column);
-            store_check(writer, sqlite3_prepare_v2(writer->database, sql, -1, &(*out)[(*count)++], NULL));
-        }
-    }
-    store_check(writer, sqlite3_reset(row));
+    struct thinning *thinning = context;
+    for (int column = 0; column < 2; column++)
+        store_check(thinning->writer, sqlite3_prepare_v2(thinning->writer->database, store_column_text(row, column), -1,
+                                                         VEC_ADD(&thinning->carries), NULL));
 }
 
 /* Merges the checkpoints from `first` into `last`. The sums take ids after those of `last`, which then go. */
-static void merge(struct store_writer *writer, int64_t first, int64_t last, sqlite3_stmt **carries, size_t carry_count)
+static void merge(const struct thinning *thinning, int64_t first, int64_t last)
 {
+    struct store_writer *writer = thinning->writer;
     int64_t top = STORE_EXEC(writer, "SELECT max(?1 << 32, coalesce(max(id), 0)) FROM change WHERE id < (?1 + 1) << 32",
                              SQL_INT(last));
     STORE_EXEC(writer,
@@ -97,20 +96,23 @@ static void merge(struct store_writer *writer, int64_t first, int64_t last, sqli
                SQL_INT(first), SQL_INT(top));
     STORE_EXEC(writer, "DELETE FROM change WHERE id BETWEEN ? << 32 AND ?", SQL_INT(first), SQL_INT(top));
     STORE_EXEC(writer, "DELETE FROM checkpoint WHERE id >= ? AND id < ?", SQL_INT(first), SQL_INT(last));
-    for (size_t i = 0; i < carry_count && !writer->has_failed; i++) {
-        sqlite3_bind_int64(carries[i], 1, first);
-        sqlite3_bind_int64(carries[i], 2, last);
-        store_check(writer, sqlite3_step(carries[i]));
-        sqlite3_reset(carries[i]);
+    VEC_FOREACH (carry, &thinning->carries) {
+        if (writer->has_failed)
+            return;
+        sqlite3_bind_int64(*carry, 1, first);
+        sqlite3_bind_int64(*carry, 2, last);
+        store_check(writer, sqlite3_step(*carry));
+        sqlite3_reset(*carry);
     }
 }
 
 /* Leaves the newest quarter of the checkpoints alone, and at most half as many of the others, evenly spaced in time.
  * Nothing merges across the keyframe, which must stand at a checkpoint. False if nothing could be merged. */
-static bool thin_once(struct store_writer *writer, sqlite3_stmt **carries, size_t carry_count)
+static bool thin_once(const struct thinning *thinning)
 {
+    struct store_writer *writer = thinning->writer;
     CLEANUP(vec_deinit) checkpoint_vec all = {0};
-    list_checkpoints(writer, &all);
+    store_each(writer, "SELECT id, time FROM checkpoint ORDER BY id", take_checkpoint, &all);
     size_t old = all.count - all.count / 4;
     if (old < 2)
         return false;
@@ -123,7 +125,7 @@ static bool thin_once(struct store_writer *writer, sqlite3_stmt **carries, size_
             ((uint64_t)at[0].time - origin) / width == ((uint64_t)at[1].time - origin) / width)
             continue;
         if (first < last)
-            merge(writer, all.items[first].id, at->id, carries, carry_count);
+            merge(thinning, all.items[first].id, at->id);
         merged |= first < last;
         first = last + 1;
     }
@@ -135,14 +137,13 @@ static void thin(struct store_writer *writer)
     int64_t percent = (int64_t)(writer->max_size / 100), size = used_bytes(writer);
     if (size <= MAX(percent * THIN_AT_PERCENT, writer->thin_above))
         return;
-    sqlite3_stmt **carries = NULL;
-    size_t carry_count = 0;
-    prepare_carries(writer, &carries, &carry_count);
-    while (size > percent * THIN_TO_PERCENT && thin_once(writer, carries, carry_count))
+    struct thinning thinning = {.writer = writer};
+    store_each(writer, list_carries, take_carries, &thinning);
+    while (size > percent * THIN_TO_PERCENT && thin_once(&thinning))
         size = used_bytes(writer);
-    for (size_t i = 0; i < carry_count; i++)
-        sqlite3_finalize(carries[i]);
-    free(carries);
+    VEC_FOREACH (carry, &thinning.carries)
+        sqlite3_finalize(*carry);
+    vec_deinit(&thinning.carries);
     writer->is_oversized = (uint64_t)size > writer->max_size;
     /* What cannot be thinned is not gone through again at every checkpoint. */
     writer->thin_above = size + size / 10;

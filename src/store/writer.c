@@ -75,6 +75,14 @@ int64_t store_exec(struct store_writer *writer, const char *sql, const struct st
     return first;
 }
 
+void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context), void *context)
+{
+    sqlite3_stmt *row = store_statement(writer, sql);
+    while (row && sqlite3_step(row) == SQLITE_ROW)
+        take(row, context);
+    store_check(writer, sqlite3_reset(row));
+}
+
 static void run_script(struct store_writer *writer, const char *sql)
 {
     if (!writer->has_failed)
@@ -187,6 +195,14 @@ struct error *store_commit(struct store_writer *writer, int64_t time)
     store_flush(writer);
     STORE_EXEC(writer, "INSERT INTO checkpoint VALUES (?, ?)", SQL_INT(writer->checkpoint), SQL_INT(time));
     history_maintain(writer);
+    writer->checkpoint++;
+    writer->sequence = 0;
+    return store_save(writer);
+}
+
+struct error *store_save(struct store_writer *writer)
+{
+    store_flush(writer);
     store_run(writer, "COMMIT");
     /* The main file alone then holds every checkpoint, in case the recorder is killed and only that file is copied. */
     if (!writer->has_failed) {
@@ -194,8 +210,6 @@ struct error *store_commit(struct store_writer *writer, int64_t time)
         store_check(writer, result == SQLITE_BUSY ? SQLITE_OK : result);
     }
     store_run(writer, "BEGIN IMMEDIATE");
-    writer->checkpoint++;
-    writer->sequence = 0;
     if (writer->has_failed && !writer->failure)
         return error_new(STATUS_FAILED, "cannot write %s", writer->claim.path);
     return TAKE(writer->failure);

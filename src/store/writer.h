@@ -62,7 +62,17 @@ struct store_value {
 
 int64_t store_exec(struct store_writer *writer, const char *sql, const struct store_value *values, size_t count);
 
-/* For what store_exec() cannot do. Pass each result to store_check(), which returns whether all is still well. */
+/* Calls back for each row of a query, whose `sql` is a literal too. */
+void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context), void *context);
+
+/* "" for NULL. */
+static inline const char *store_column_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}
+
+/* For what these cannot do. Pass each result to store_check(), which returns whether all is still well. */
 sqlite3 *store_database(struct store_writer *writer);
 bool store_check(struct store_writer *writer, int result);
 
@@ -73,7 +83,13 @@ uint32_t store_stack(struct store_writer *writer, uint32_t parent, uint32_t loca
 
 void store_add(struct store_writer *writer, struct store_key key, const struct store_counters *change);
 
+/* Rows of `stack` and `change` are written in batches. This writes those that wait. */
+void store_flush(struct store_writer *writer);
+
 /* The id that the open transaction will have as a checkpoint. */
 int64_t store_checkpoint_id(const struct store_writer *writer);
 
 struct error *store_commit(struct store_writer *writer, int64_t time);
+
+/* Commits without making a checkpoint: only while no counters have been added since the last. */
+struct error *store_save(struct store_writer *writer);

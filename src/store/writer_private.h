@@ -46,8 +46,7 @@ static inline int64_t store_run(struct store_writer *writer, const char *sql)
     return store_exec(writer, sql, NULL, 0);
 }
 
-/* rows.c: writes the rows that wait for a full batch. */
-void store_flush(struct store_writer *writer);
+
 
 /* history.c */
 void history_resume(struct store_writer *writer);

@@ -1,0 +1,84 @@
+/* The notices that come of an image's losses and blind spots. */
+#include "record/state.h"
+
+#define MORE_MEMORY "raise the program's limits on memory and file size (ulimit -v, -f), or use --heap sampled"
+
+static const struct {
+    struct record_notice notice;
+    const char *message;
+} loss_notices[REGION_LOSS_KINDS] = {
+    [REGION_LOST_HEAP_EVENTS] = {{"lost-heap-events", "heap", MORE_MEMORY, true},
+                                 "some allocations or frees were not counted: Sonde had no memory for them, or a signal handler made them inside the allocator"},
+    [REGION_LOST_CPU_SAMPLES] = {{"lost-cpu-samples", "cpu", MORE_MEMORY, true}, "some CPU samples were dropped: Sonde had no memory for them"},
+    [REGION_LOST_RECORDS] = {{"lost-records", NULL, MORE_MEMORY, true}, "some facts about modules or children were dropped: Sonde had no memory for them"},
+    [REGION_UNMATCHED_FREES] = {{"unmatched-frees", "heap", NULL, false},
+                                "some freed blocks were never seen allocated, as happens with a library opened with RTLD_DEEPBIND"},
+    [REGION_MISSED_FREES] = {{"missed-frees", "heap", NULL, false},
+                             "some blocks were freed unseen, as by a library opened with RTLD_DEEPBIND; each counts as freed when its address was used again"},
+    [REGION_UNSAMPLED_THREADS] = {{"unsampled-threads", "cpu", "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
+                                  "some threads were not sampled: no timer could be made for them"},
+    [REGION_PERF_REFUSED] = {{"timer-fallback", "cpu", "for the full rate, allow perf events: sysctl kernel.perf_event_paranoid=2", false},
+                             "perf events were refused, so CPU was sampled at the kernel's tick, below the rate asked for"},
+};
+
+void losses_report(struct image *image)
+{
+    const struct region_header *header = image->view.header;
+    for (size_t kind = 0; kind < REGION_LOSS_KINDS; kind++) {
+        uint64_t count = atomic_load_explicit(&header->losses[kind], memory_order_relaxed);
+        if (!loss_notices[kind].message || count <= image->losses[kind] || count > INT64_MAX)
+            continue;
+        struct record_notice notice = loss_notices[kind].notice;
+        notice.count = count - image->losses[kind];
+        image->losses[kind] = count;
+        recorder_notice(image->recorder, image, &notice, "%s", loss_notices[kind].message);
+    }
+    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->is_saved) {
+        static const struct record_notice notice = {
+            "built-in-allocator", "heap",
+            "link the allocator as a shared library, or link the program with libsonde.a", true};
+        recorder_notice(image->recorder, image, &notice,
+                        "%s has its own malloc built in, so its allocations are not seen", image_name(image));
+    }
+}
+
+void image_note_damage(struct image *image)
+{
+    static const struct record_notice notice = {
+        "damaged-region", NULL, "look for a stray write in the program, with valgrind or AddressSanitizer", true};
+    if (!image->is_damaged)
+        recorder_notice(image->recorder, image, &notice, "Sonde's counters in %s were overwritten", image_name(image));
+    image->is_damaged = true;
+}
+
+/* With --only or --no-follow, programs go unrecorded because the user said so. */
+static bool expects_every_program(const struct recorder *recorder)
+{
+    return recorder->settings.mode == RECORD_RUN && recorder->settings.follow && !recorder->settings.only;
+}
+
+static const struct record_notice unrecorded = {
+    "unrecorded-process", NULL,
+    "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
+    " left in their environment", true, 1};
+
+void losses_report_unfollowed(struct image *image, const char *path)
+{
+    image->exec_is_explained |= image_state(image) == REGION_EXECING;
+    if (expects_every_program(image->recorder))
+        recorder_notice(image->recorder, NULL, &unrecorded, "%s was started without Sonde's runtime, and is not recorded", path);
+}
+
+void losses_report_end(struct image *image)
+{
+    if (image_state(image) == REGION_EXECING && image->ending == ENDING_GONE && !image->exec_is_explained &&
+        expects_every_program(image->recorder))
+        recorder_notice(image->recorder, NULL, &unrecorded,
+                        "%s executed a program that did not load Sonde's runtime, and is not recorded", image_name(image));
+    if (image->view.lost_chunks) {
+        struct record_notice notice = {"lost-chunks", NULL, "raise the limits on open files and memory (ulimit -n, -v)",
+                                       true, image->view.lost_chunks};
+        recorder_notice(image->recorder, image, &notice, "some of the counters of %s never reached the recorder",
+                        image_name(image));
+    }
+}

@@ -1,0 +1,307 @@
+#include "record/state.h"
+
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/units.h"
+#include "record/git.h"
+#include "record/output_name.h"
+#include "record/provenance.h"
+
+#define POLL_INTERVAL (100 * NS_PER_MS)
+
+extern const struct collector *const all_collectors[];
+
+const struct record_settings *recorder_settings(const struct recorder *recorder)
+{
+    return &recorder->settings;
+}
+
+struct store_writer *recorder_store(struct recorder *recorder)
+{
+    return recorder->store;
+}
+
+const char *recorder_path(const struct recorder *recorder)
+{
+    return recorder->path;
+}
+
+int64_t recorder_run_id(const struct recorder *recorder)
+{
+    return recorder->run;
+}
+
+size_t recorder_live_images(const struct recorder *recorder)
+{
+    size_t count = 0;
+    for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
+        count += image->ending == ENDING_NONE;
+    return count;
+}
+
+pid_t recorder_helper(const struct recorder *recorder)
+{
+    return git_probe_pid(recorder->git);
+}
+
+size_t recorder_total_images(const struct recorder *recorder)
+{
+    return recorder->total_images;
+}
+
+bool recorder_is_recording(const struct recorder *recorder)
+{
+    return recorder->store != NULL;
+}
+
+int64_t recorder_time(const struct recorder *recorder, uint64_t monotonic)
+{
+    return (int64_t)((uint64_t)recorder->time_at_start + (monotonic - recorder->started));
+}
+
+struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context)
+{
+    return loop_watch_fd(recorder->loop, fd, callback, context);
+}
+
+struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context)
+{
+    return loop_watch_timer(recorder->loop, period, callback, context);
+}
+
+void recorder_request_checkpoint(struct recorder *recorder)
+{
+    eventfd_write(recorder->wake_fd, 1);
+}
+
+void recorder_notice(struct recorder *recorder, const struct image *image, const struct record_notice *notice,
+                     const char *format, ...)
+{
+    if (!recorder->store)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    CLEANUP(free) char *message = xvformat(format, arguments);
+    va_end(arguments);
+    uint32_t process = image ? image->id : 0;
+    uint64_t key = hash_combine(hash_bytes(notice->kind, strlen(notice->kind)), hash_bytes(message, strlen(message)));
+    uint64_t *id = map_slot(&recorder->notices, hash_combine(key, process), NULL);
+    if (*id) {
+        STORE_EXEC(recorder->store, "UPDATE notice SET count = count + ? WHERE id = ?", SQL_INT(notice->count), SQL_INT(*id));
+        return;
+    }
+    STORE_EXEC(recorder->store, "INSERT INTO notice VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", SQL_INT_IF(process, process),
+               SQL_TEXT(notice->kind), SQL_TEXT(notice->affects), SQL_TEXT(notice->warning ? "warning" : "note"),
+               SQL_INT_IF(notice->count, notice->count), SQL_TEXT(message), SQL_TEXT(notice->remedy));
+    *id = (uint64_t)sqlite3_last_insert_rowid(store_database(recorder->store));
+}
+
+/* ---- Beginning ---- */
+
+static int64_t query(struct recorder *recorder, const char *sql)
+{
+    return store_exec(recorder->store, sql, NULL, 0);
+}
+
+/* A later run takes its place on the first one's time axis, and never before the last checkpoint. */
+static void resume_run(struct recorder *recorder)
+{
+    int64_t origin = query(recorder, "SELECT unix_time - started FROM run ORDER BY id LIMIT 1");
+    int64_t latest = query(recorder, "SELECT max(time) + 1 FROM checkpoint");
+    int64_t by_clock = (int64_t)((uint64_t)recorder->unix_at_start - (uint64_t)origin);
+    recorder->time_at_start = MAX(by_clock, latest);
+    recorder->last_process = (uint32_t)query(recorder, "SELECT max(id) FROM process");
+    recorder->last_thread = (uint32_t)query(recorder, "SELECT max(id) FROM thread");
+    recorder->last_phase = (uint32_t)query(recorder, "SELECT max(id) FROM phase");
+}
+
+static void open_run(struct recorder *recorder)
+{
+    recorder->started = recorder_now();
+    recorder->unix_at_start = clock_realtime_ns();
+    recorder->run = query(recorder, "SELECT max(id) FROM run") + 1;
+    if (recorder->run > 1)
+        resume_run(recorder);
+    STORE_EXEC(recorder->store, "INSERT INTO run (id, started, unix_time) VALUES (?, ?, ?)", SQL_INT(recorder->run),
+               SQL_INT(recorder->time_at_start), SQL_INT(recorder->unix_at_start));
+    recorder->names = names_create(recorder->store, &recorder->settings, recorder->run > 1);
+}
+
+static struct error *start_collectors(struct recorder *recorder)
+{
+    for (const struct collector *const *collector = all_collectors; *collector; collector++) {
+        void *state = NULL;
+        TRY((*collector)->start(recorder, &state));
+        if (state)
+            VEC_PUSH(&recorder->collectors, (struct active_collector){*collector, state});
+    }
+    return NULL;
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+static void on_wake(void *context)
+{
+    struct recorder *recorder = context;
+    eventfd_t requests;
+    eventfd_read(recorder->wake_fd, &requests);
+    recorder->checkpoint_is_due = true;
+}
+
+static struct error *set_up(struct recorder *recorder)
+{
+    TRY(loop_create(&recorder->loop));
+    recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (recorder->wake_fd < 0 || !loop_watch_fd(recorder->loop, recorder->wake_fd, on_wake, recorder))
+        return error_errno(STATUS_FAILED, "cannot create an event loop");
+    TRY(output_open(&recorder->settings, &recorder->subject, &recorder->path, &recorder->store));
+    store_set_max_size(recorder->store, recorder->settings.max_size);
+    open_run(recorder);
+    return start_collectors(recorder);
+}
+
+struct error *recorder_create(const struct record_settings *settings, const struct record_subject *subject,
+                              struct recorder **out)
+{
+    struct recorder *recorder = xmalloc(sizeof *recorder);
+    *recorder = (struct recorder){.settings = *settings, .subject = *subject, .wake_fd = -1};
+    roster_init(recorder);
+    struct error *error = set_up(recorder);
+    if (error)
+        recorder_destroy(recorder);
+    else
+        *out = recorder;
+    return error;
+}
+
+void recorder_begin(struct recorder *recorder)
+{
+    const struct record_settings *settings = &recorder->settings;
+    store_writer_confirm(recorder->store);
+    recorder->git = git_probe_start(recorder);
+    provenance_write(recorder, &recorder->subject);
+    recorder->failure = store_save(recorder->store); /* from here on, a killed recorder leaves a recording */
+    recorder->end_is_due = recorder->failure != NULL;
+    recorder->poll_timer = loop_watch_timer(recorder->loop, POLL_INTERVAL, set_flag, &recorder->poll_is_due);
+    recorder->checkpoint_timer = loop_watch_timer(recorder->loop, settings->interval, set_flag, &recorder->checkpoint_is_due);
+    if (settings->duration)
+        recorder->duration_timer = loop_watch_timer(recorder->loop, settings->duration, set_flag, &recorder->end_is_due);
+}
+
+/* ---- Checkpoints ---- */
+
+static void save_own_cost(struct recorder *recorder, bool last)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    STORE_EXEC(recorder->store, "UPDATE run SET ended = ?, own_cpu = ?, own_memory = ? WHERE id = ?",
+               SQL_INT_IF(last, recorder->checkpoint_time), SQL_INT(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)),
+               SQL_INT(usage.ru_maxrss * 1024), SQL_INT(recorder->run));
+}
+
+static void commit(struct recorder *recorder, bool last)
+{
+    static const struct record_notice oversized = {"over-max-size", NULL, "raise --max-size", false};
+    VEC_FOREACH (active, &recorder->collectors) {
+        if (active->collector->checkpoint)
+            active->collector->checkpoint(active->state, last);
+    }
+    names_resolve(recorder->names);
+    if (store_is_oversized(recorder->store))
+        recorder_notice(recorder, NULL, &oversized, "the recording is larger than %s: its stacks and totals alone need more",
+                        format_size((int64_t)recorder->settings.max_size).text);
+    save_own_cost(recorder, last);
+    struct error *error = store_commit(recorder->store, recorder->checkpoint_time);
+    recorder->end_is_due |= error != NULL;
+    if (recorder->failure)
+        error_free(error);
+    else
+        recorder->failure = error;
+}
+
+void recorder_checkpoint(struct recorder *recorder)
+{
+    recorder->checkpoint_is_due = false;
+    if (!recorder->store)
+        return;
+    roster_update(recorder);
+    recorder->checkpoint_time = recorder_time(recorder, recorder_now());
+    for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
+        image_checkpoint(image);
+    commit(recorder, false);
+}
+
+/* ---- Ending ---- */
+
+static void close_recording(struct recorder *recorder)
+{
+    VEC_FOREACH (active, &recorder->collectors) {
+        if (active->collector->finish)
+            active->collector->finish(active->state);
+    }
+    vec_deinit(&recorder->collectors);
+    git_probe_destroy(TAKE(recorder->git));
+    watch_cancel(TAKE(recorder->poll_timer));
+    watch_cancel(TAKE(recorder->checkpoint_timer));
+    watch_cancel(TAKE(recorder->duration_timer));
+    names_destroy(TAKE(recorder->names));
+    store_writer_destroy(TAKE(recorder->store));
+}
+
+static void end_recording(struct recorder *recorder)
+{
+    if (!recorder->store)
+        return;
+    roster_detach(recorder);
+    recorder->checkpoint_time = recorder_time(recorder, recorder_now());
+    names_resolve(recorder->names); /* while git may still be at work */
+    git_probe_finish(recorder->git);
+    commit(recorder, true);
+    close_recording(recorder);
+}
+
+struct error *recorder_finish(struct recorder *recorder)
+{
+    end_recording(recorder);
+    return TAKE(recorder->failure);
+}
+
+void recorder_step(struct recorder *recorder, int timeout_ms)
+{
+    bool has_work = recorder->has_endings || recorder->arrivals.count || (recorder->end_is_due && recorder->store);
+    loop_step(recorder->loop, has_work ? 0 : timeout_ms);
+    if (recorder->poll_is_due)
+        roster_poll(recorder);
+    roster_update(recorder);
+    if (recorder->end_is_due) {
+        end_recording(recorder);
+    } else if (recorder->checkpoint_is_due) {
+        recorder_checkpoint(recorder);
+    } else if (recorder->poll_is_due) {
+        for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
+            image_poll(image);
+    }
+    recorder->poll_is_due = false;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    roster_deinit(recorder);
+    close_recording(recorder);
+    loop_destroy(recorder->loop);
+    if (recorder->wake_fd >= 0)
+        close(recorder->wake_fd);
+    map_deinit(&recorder->notices);
+    error_free(recorder->failure);
+    free(recorder->path);
+    free(recorder);
+}
