@@ -13,6 +13,7 @@
 #include "record/settings.h"
 #include "region/records.h"
 #include "store/writer.h"
+#include "symbols/symbols.h"
 
 struct error;
 struct recorder;
@@ -130,7 +131,9 @@ uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread);
 
 /* A run-time address in a module load of the region; module 0 is code outside any, named from the perf map. */
 uint32_t image_location(struct image *image, region_ref module, uint64_t address);
-/* The same, finding the latest of the region's module loads that holds the address. */
+/* Names such an address now. The frames last as long as the recorder; there are none if it has no name. */
+struct symbols_location image_symbols(struct image *image, region_ref module, uint64_t address);
+/* Like image_location(), finding the latest of the region's module loads that holds the address. */
 uint32_t image_location_at(struct image *image, uint64_t address);
 
 /* A module load that the caller found for itself, as in /proc/PID/maps. */

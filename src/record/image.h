@@ -147,6 +147,8 @@ static inline int wait_status_number(int wait_status)
 
 void losses_report(struct image *image);
 void losses_report_end(struct image *image);
+/* A child ended that never announced itself. */
+void losses_report_stranger(struct recorder *recorder, int wait_status);
 void losses_report_unfollowed(struct image *image, const char *path);
 
 /* ---- pages.c ---- */

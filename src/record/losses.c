@@ -1,6 +1,8 @@
 /* The notices that come of an image's losses and blind spots. */
 #include "record/state.h"
 
+#include "base/error.h"
+
 #define MORE_MEMORY "raise the program's limits on memory and file size (ulimit -v, -f), or use --heap sampled"
 
 static const struct {
@@ -64,9 +66,23 @@ static const struct record_notice unrecorded = {
 
 void losses_report_unfollowed(struct image *image, const char *path)
 {
-    image->exec_is_explained |= image_state(image) == REGION_EXECING;
+    if (image_state(image) == REGION_EXECING)
+        image->exec_is_explained = true;
+    else
+        image->recorder->explained_strangers++;
     if (expects_every_program(image->recorder))
         recorder_notice(image->recorder, NULL, &unrecorded, "%s was started without Sonde's runtime, and is not recorded", path);
+}
+
+void losses_report_stranger(struct recorder *recorder, int wait_status)
+{
+    /* A child that was killed at once, or whose exec failed after a vfork, ran no program to record. */
+    int code = WEXITSTATUS(wait_status);
+    bool never_ran = WIFSIGNALED(wait_status) || code == STATUS_CANNOT_EXECUTE || code == STATUS_NOT_FOUND || code == UINT8_MAX;
+    if (recorder->explained_strangers)
+        recorder->explained_strangers--;
+    else if (!never_ran && expects_every_program(recorder))
+        recorder_notice(recorder, NULL, &unrecorded, "a child process did not load Sonde's runtime, and is not recorded");
 }
 
 void losses_report_end(struct image *image)

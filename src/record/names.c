@@ -34,6 +34,7 @@ struct names {
     struct map location_of_marker;
     uint32_t last_location;
     struct buffer key;
+    void (*show_progress)(const char *label, uint64_t done, uint64_t total);
 };
 
 static void write_frame(struct names *names, uint32_t location, size_t depth, uint32_t module,
@@ -42,6 +43,22 @@ static void write_frame(struct names *names, uint32_t location, size_t depth, ui
     const struct symbols_function *function = &frame->function;
     struct store_frame row = {function->name, function->linkage, function->file, function->line, frame->file, frame->line};
     frame_write(names->frames, location, depth, module, &row);
+}
+
+void names_write_frames(struct names *names, uint32_t location, uint32_t module, const struct symbols_location *found)
+{
+    for (size_t depth = 0; depth < found->count; depth++)
+        write_frame(names, location, depth, module, &found->frames[depth]);
+}
+
+struct symbolizer *names_symbolizer(struct names *names)
+{
+    return names->symbolizer;
+}
+
+void names_show_progress(struct names *names, void (*show)(const char *label, uint64_t done, uint64_t total))
+{
+    names->show_progress = show;
 }
 
 struct symbols_module *record_module_symbols(struct record_module *module)
@@ -141,12 +158,19 @@ static struct symbols_module *open_symbols(struct names *names, pid_t pid, const
         .build_id = load->build_id,
         .build_id_size = load->build_id_size,
         .root = root,
-        /* After an exec this link leads to another program, and only a build id can tell. */
-        .fallback = (load->flags & REGION_MODULE_EXECUTABLE) && load->build_id_size ? executable : NULL,
+        
+        .fallback = load->flags & REGION_MODULE_EXECUTABLE ? executable : NULL,
         .is_vdso = load->flags & REGION_MODULE_VDSO,
         .loaded_by = loaded_by,
     };
     return symbolizer_open(names->symbolizer, &source);
+}
+
+/* The functions of such a library are listed only if a stack passes through it: most are large, and never touched. */
+static bool is_system_library(const struct module_load *load)
+{
+    return !(load->flags & REGION_MODULE_EXECUTABLE) &&
+           (text_starts_with(load->path, "/usr/lib") || text_starts_with(load->path, "/lib") || load->flags & REGION_MODULE_VDSO);
 }
 
 struct record_module *names_module(struct names *names, pid_t pid, const struct module_load *load, int64_t loaded_by)
@@ -159,7 +183,7 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
     if (!*id) {
         *id = add_module(names)->id;
         STORE_EXEC(names->store, "INSERT INTO module (id, path, build_id, is_executable, bias, size) VALUES (?, ?, ?, ?, ?, ?)",
-                   SQL_INT(*id), SQL_TEXT(load->path), SQL_TEXT(build_id.length ? build_id.data : NULL),
+                   SQL_INT(*id), SQL_TEXT(load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path), SQL_TEXT(build_id.length ? build_id.data : NULL),
                    SQL_INT((load->flags & REGION_MODULE_EXECUTABLE) != 0), SQL_INT(load->bias),
                    SQL_INT(load->end - load->bias));
     }
@@ -167,7 +191,8 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
     if (!module->symbols) {
         module->symbols = symbols ? symbols : open_symbols(names, pid, load, loaded_by);
         module->is_listed = load->flags & REGION_MODULE_SONDE;
-        queue_module(names, module);
+        if (!is_system_library(load))
+            queue_module(names, module);
     }
     return module;
 }
@@ -233,10 +258,8 @@ static void resolve_module(struct names *names, struct record_module *module)
 {
     CLEANUP(free) struct symbols_location *found = xcalloc(module->unnamed.count, sizeof *found);
     symbols_resolve(module->symbols, module->unnamed.items, module->unnamed.count, found);
-    for (size_t i = 0; i < module->unnamed.count; i++) {
-        for (size_t depth = 0; depth < found[i].count; depth++)
-            write_frame(names, location_of(module, module->unnamed.items[i]), depth, module->id, &found[i].frames[depth]);
-    }
+    for (size_t i = 0; i < module->unnamed.count; i++)
+        names_write_frames(names, location_of(module, module->unnamed.items[i]), module->id, &found[i]);
     vec_deinit(&module->unnamed);
 
     enum symbols_status status = symbols_status(module->symbols);
@@ -260,6 +283,8 @@ void names_resolve(struct names *names)
 {
     VEC_FOREACH (entry, &names->queue) {
         struct record_module *module = *entry;
+        if (names->show_progress)
+            names->show_progress("Reading symbols", (uint64_t)(entry - names->queue.items), names->queue.count);
         if (module->unnamed.count)
             resolve_module(names, module);
         if (!module->is_listed)

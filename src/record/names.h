@@ -5,6 +5,7 @@
 
 struct names;
 struct perf_map;
+struct symbols_location;
 
 /* With `resume`, what the recording already holds is known and not written again. */
 struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume);
@@ -25,3 +26,8 @@ void names_resolve_jit(struct names *names, struct record_module *module, struct
 
 /* Names the locations that are new since the last call. */
 void names_resolve(struct names *names);
+void names_show_progress(struct names *names, void (*show)(const char *label, uint64_t done, uint64_t total));
+
+/* Stores the frames of a location that has none. */
+void names_write_frames(struct names *names, uint32_t location, uint32_t module, const struct symbols_location *found);
+struct symbolizer *names_symbolizer(struct names *names);

@@ -73,6 +73,12 @@ struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, w
     return loop_watch_timer(recorder->loop, period, callback, context);
 }
 
+void recorder_show_progress(struct recorder *recorder, void (*show)(const char *label, uint64_t done, uint64_t total))
+{
+    if (recorder->names)
+        names_show_progress(recorder->names, show);
+}
+
 void recorder_request_checkpoint(struct recorder *recorder)
 {
     eventfd_write(recorder->wake_fd, 1);
@@ -275,7 +281,7 @@ struct error *recorder_finish(struct recorder *recorder)
 
 void recorder_step(struct recorder *recorder, int timeout_ms)
 {
-    bool has_work = recorder->has_endings || recorder->arrivals.count || (recorder->end_is_due && recorder->store);
+    bool has_work = recorder->has_endings || recorder->arrivals.count || recorder->statuses.count || (recorder->end_is_due && recorder->store);
     loop_step(recorder->loop, has_work ? 0 : timeout_ms);
     if (recorder->poll_is_due)
         roster_poll(recorder);

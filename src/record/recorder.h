@@ -40,6 +40,9 @@ void recorder_begin(struct recorder *recorder);
 /* Waits for up to `timeout_ms` (-1: until something happens), and does what is due. */
 void recorder_step(struct recorder *recorder, int timeout_ms);
 
+/* From now on, calls back as modules are symbolized, which is the one step that can be slow. */
+void recorder_show_progress(struct recorder *recorder, void (*show)(const char *label, uint64_t done, uint64_t total));
+
 /* Makes a checkpoint at once. Not from a callback: use recorder_request_checkpoint() there. */
 void recorder_checkpoint(struct recorder *recorder);
 

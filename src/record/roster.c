@@ -125,9 +125,7 @@ static const char *origin_name(const struct recorder *recorder, const struct ima
 
 static struct image *add_image(struct recorder *recorder, pid_t pid, struct region_view view, bool is_found)
 {
-    /* The status of a process may be known before its last image is. */
-    const struct image *earlier = find_image(&recorder->image_of_pid, (uint32_t)pid);
-    int status = earlier && earlier->has_status && image_state(earlier) == REGION_EXECING ? earlier->wait_status : -1;
+    
     struct image_birth birth = {.pid = pid, .view = view, .parent = end_predecessor(recorder, pid, view.header)};
     if (!birth.parent && view.header)
         birth.parent = find_parent(recorder, view.header, pid);
@@ -141,8 +139,7 @@ static struct image *add_image(struct recorder *recorder, pid_t pid, struct regi
     if (image->region_id && !find_image(&recorder->image_of_region, image->region_id))
         map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
     watch_process(image);
-    if (status >= 0)
-        roster_note_status(recorder, pid, status);
+    
     image_begin(image, &birth);
     return image;
 }
@@ -167,7 +164,7 @@ static void on_arrival(void *context, const struct arrival *arrival)
 
 struct error *recorder_listen(struct recorder *recorder, struct region_invitation *invitation)
 {
-    *invitation = (struct region_invitation){.follow = recorder->settings.follow, .settings = recorder->settings.runtime};
+    *invitation = (struct region_invitation){.follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
     return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
 }
 
@@ -304,17 +301,48 @@ void image_note_exec(struct image *image)
 
 void roster_note_status(struct recorder *recorder, pid_t pid, int wait_status)
 {
-    if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
-        return;
+    if (WIFEXITED(wait_status) || WIFSIGNALED(wait_status))
+        VEC_PUSH(&recorder->statuses, (struct child_status){pid, wait_status});
+}
+
+/* False if no image has had this pid. A program that called exit() may still have crashed in its destructors. */
+static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
+{
     struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
-    uint64_t ended;
     if (image) {
         image->has_status = true;
         image->wait_status = wait_status;
-    } else if (map_get(&recorder->ended_of_pid, (uint32_t)pid, &ended)) {
-        STORE_EXEC(recorder->store,
-                   "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' AND ?1 = 'signal'))",
-                   SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)), SQL_INT(ended));
+        return true;
+    }
+    uint64_t ended;
+    if (!map_get(&recorder->ended_of_pid, (uint32_t)pid, &ended))
+        return false;
+    STORE_EXEC(recorder->store,
+               "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' AND ?1 = 'signal'))",
+               SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)), SQL_INT(ended));
+    return true;
+}
+
+static void hear_all(struct recorder *recorder)
+{
+    if (recorder->listener)
+        listener_drain(recorder->listener);
+    take_arrivals(recorder);
+}
+
+/* A child announces itself before it ends, so those whose ends are noted are known once the socket is drained. */
+static void take_statuses(struct recorder *recorder)
+{
+    while (recorder->statuses.count) {
+        size_t count = recorder->statuses.count;
+        hear_all(recorder);
+        for (size_t i = 0; i < count; i++) {
+            struct child_status child = recorder->statuses.items[i];
+            if (!apply_status(recorder, child.pid, child.wait_status))
+                losses_report_stranger(recorder, child.wait_status);
+        }
+        recorder->statuses.count -= count;
+        memmove(recorder->statuses.items, recorder->statuses.items + count, recorder->statuses.count * sizeof(struct child_status));
     }
 }
 
@@ -322,10 +350,8 @@ void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_statu
 {
     if (!recorder->store)
         return;
-    if (recorder->listener)
-        listener_drain(recorder->listener);
-    take_arrivals(recorder);
-    roster_note_status(recorder, pid, wait_status);
+    hear_all(recorder);
+    apply_status(recorder, pid, wait_status);
     struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
     if (image)
         on_process_exit(image);
@@ -345,9 +371,7 @@ void roster_update(struct recorder *recorder)
     while (recorder->has_endings) {
         /* A process that has ended sent all it had to send, the image that followed its exec included. */
         recorder->has_endings = false;
-        if (recorder->listener)
-            listener_drain(recorder->listener);
-        take_arrivals(recorder);
+        hear_all(recorder);
         if (recorder->has_endings)
             continue;
         for (struct image *image = TAILQ_FIRST(&recorder->images), *next; image; image = next) {
@@ -356,7 +380,7 @@ void roster_update(struct recorder *recorder)
                 conclude(recorder, image);
         }
     }
-    take_arrivals(recorder);
+    take_statuses(recorder);
 }
 
 static void follow_found_region(struct recorder *recorder, const struct image *image)
@@ -390,8 +414,7 @@ static bool all_switched_off(const struct recorder *recorder)
 
 void roster_detach(struct recorder *recorder)
 {
-    if (recorder->listener)
-        listener_drain(recorder->listener);
+    hear_all(recorder);
     roster_poll(recorder);
     roster_update(recorder);
     bool switches_off = !recorder->settings.passive;
@@ -405,6 +428,9 @@ void roster_detach(struct recorder *recorder)
         usleep(SWITCH_OFF_PAUSE_US);
     while (!TAILQ_EMPTY(&recorder->images))
         end_image(recorder, TAILQ_FIRST(&recorder->images));
+    VEC_FOREACH (child, &recorder->statuses)
+        apply_status(recorder, child->pid, child->wait_status);
+    recorder->statuses.count = 0;
 }
 
 void roster_init(struct recorder *recorder)
@@ -426,6 +452,7 @@ void roster_deinit(struct recorder *recorder)
     VEC_FOREACH (arrival, &recorder->arrivals)
         chunk_unmap(&arrival->chunk);
     vec_deinit(&recorder->arrivals);
+    vec_deinit(&recorder->statuses);
     map_deinit(&recorder->image_of_pid);
     map_deinit(&recorder->image_of_region);
     map_deinit(&recorder->ended_of_pid);

@@ -80,6 +80,15 @@ uint32_t image_location(struct image *image, region_ref module, uint64_t address
     return locate(image, stacks_module(image, module), address);
 }
 
+struct symbols_location image_symbols(struct image *image, region_ref module, uint64_t address)
+{
+    struct symbols_location location = {0};
+    const struct loaded_module *load = stacks_module(image, module);
+    if (load)
+        symbols_resolve(record_module_symbols(load->module), &(uint64_t){address - load->bias}, 1, &location);
+    return location;
+}
+
 uint32_t image_location_at(struct image *image, uint64_t address)
 {
     for (size_t i = image->modules.count; i-- > 0;) {

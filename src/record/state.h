@@ -10,6 +10,11 @@ struct active_collector {
     void *state;
 };
 
+struct child_status {
+    pid_t pid;
+    int wait_status;
+};
+
 struct recorder {
     struct record_settings settings;
     struct record_subject subject;
@@ -34,11 +39,14 @@ struct recorder {
     /* roster.c */
     struct listener *listener;
     VEC(struct arrival) arrivals; /* that wait for their image to be made */
+    VEC(struct child_status) statuses; /* likewise */
+
     TAILQ_HEAD(, image) images;
     struct map image_of_pid, image_of_region;
     struct map ended_of_pid; /* the id in `process` of each pid's last image */
     size_t live_images, total_images;
     size_t pidfd_budget;
+    size_t explained_strangers; /* unrecorded children that a notice has named, and whose end is still to come */
     uint32_t last_process, last_thread, last_phase;
     bool has_endings;
 };
@@ -53,6 +61,7 @@ void roster_update(struct recorder *recorder);
 void roster_poll(struct recorder *recorder);
 /* Switches off and ends every image. */
 void roster_detach(struct recorder *recorder);
+/* What a program learnt from waiting for its child. */
 void roster_note_status(struct recorder *recorder, pid_t pid, int wait_status);
 /* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
 void roster_fetch_chunks(struct image *image);

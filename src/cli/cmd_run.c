@@ -1,0 +1,117 @@
+/* sonde run: records a program from its start. */
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/progress.h"
+#include "cli/record_options.h"
+#include "cli/style.h"
+#include "record/supervisor.h"
+
+/* What is left to say once the program and the recorder are done. */
+struct outcome {
+    char *path;
+    int status;
+    bool has_failed; /* and the user has been told why */
+};
+
+/* A recording that is cut short is reported at once: the program may run on for days. */
+static void close_recording(struct recorder *recorder, struct outcome *outcome)
+{
+    CLEANUP(error_free) struct error *error = recorder_finish(recorder);
+    progress_clear();
+    if (!error)
+        return;
+    outcome->has_failed = true;
+    print_error(error);
+    print_note("the recording stops at its last checkpoint");
+}
+
+static void follow_program(struct supervisor *supervisor, struct outcome *outcome)
+{
+    struct recorder *recorder = supervisor_recorder(supervisor);
+    bool quiet = recorder_settings(recorder)->quiet;
+    while (!supervisor_is_done(supervisor)) {
+        recorder_step(recorder, -1);
+        if (!recorder_is_recording(recorder))
+            close_recording(recorder, outcome);
+        if (supervisor_is_lingering(supervisor) && !quiet)
+            progress_update("Waiting for the program's descendants; Ctrl-C stops waiting", 0, 0);
+    }
+    progress_clear();
+    /* The terminal is the program's until it has ended. */
+    if (!quiet)
+        recorder_show_progress(recorder, progress_update);
+    close_recording(recorder, outcome);
+}
+
+static void explain_nothing(const struct record_settings *settings, const char *program)
+{
+    CLEANUP(error_free) struct error *error = settings->only
+        ? error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: no executable matched --only"),
+                     "a glob must match the whole name or path, after symbolic links; run without --only and see `sonde top --by command`")
+        : error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
+                     "it may have ended in the loader, or run where LD_PRELOAD is ignored or sockets are forbidden");
+    print_error(error);
+}
+
+static struct error *record(const struct record_settings *settings, char *const *command, struct outcome *outcome)
+{
+    CLEANUP(supervisor_destroy) struct supervisor *supervisor = NULL;
+    TRY(supervisor_create(settings, command, &supervisor));
+    const struct recorder *recorder = supervisor_recorder(supervisor);
+    outcome->path = xstrdup(recorder_path(recorder));
+    follow_program(supervisor, outcome);
+    supervisor_release_signals(supervisor);
+
+    outcome->status = supervisor_exit_status(supervisor);
+    if (supervisor_timed_out(supervisor) && !settings->quiet)
+        print_note("%s timed out after %s", command[0], format_duration((int64_t)settings->timeout).text);
+    if (!outcome->has_failed && recorder_total_images(recorder) == 0) {
+        explain_nothing(settings, command[0]);
+        outcome->has_failed = true;
+    }
+    return NULL;
+}
+
+static int conclude(const struct record_settings *settings, const struct outcome *outcome)
+{
+    if (outcome->has_failed)
+        return outcome->status ? outcome->status : STATUS_RUN_FAILED;
+    if (!settings->quiet)
+        print_note("recorded %s", outcome->path);
+    return outcome->status;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    CLEANUP(record_request_deinit) struct record_request request = {0};
+    TRY(record_request_init(&request, invocation, RECORD_RUN, REGION_HEAP_EXACT));
+    struct outcome outcome = {0};
+    TRY(record(&request.settings, invocation->operands, &outcome));
+    invocation->status = conclude(&request.settings, &outcome);
+    free(outcome.path);
+    return NULL;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .section = SECTION_RECORD,
+    .summary = "Run a program, and record its CPU time and every allocation",
+    .operands = "[--] PROGRAM [ARG...]",
+    .description = "Runs the program unchanged, follows the processes that it starts, and writes one recording, however it ends. "
+                   "stdin, stdout and the terminal are the program's; a short report follows on stderr.\n"
+                   "The exit status is the program's own, or 128+N after signal N. Otherwise 124: timed out; 125: Sonde failed; "
+                   "126: cannot execute; 127: not found; 23: --leaks found lost blocks.",
+    .examples = {
+        {"sonde run -- ./server --port 8080", "Where the CPU and the memory go, until Ctrl-C"},
+        {"sonde run --leaks -- ./tests", "Fail if blocks are lost"},
+        {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
+        {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
+    },
+    .groups = {&record_options, &launch_options},
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
+    .completes = COMPLETE_PROGRAM,
+    .takes_program = true,
+    .failure_status = STATUS_RUN_FAILED,
+    .run = run,
+};
