@@ -45,11 +45,15 @@ static void follow_program(struct supervisor *supervisor, struct outcome *outcom
 
 static void explain_nothing(const struct record_settings *settings, const char *program)
 {
-    CLEANUP(error_free) struct error *error = settings->only
-        ? error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: no executable matched --only"),
-                     "a glob must match the whole name or path, after symbolic links; run without --only and see `sonde top --by command`")
-        : error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
-                     "it may have ended in the loader, or run where LD_PRELOAD is ignored or sockets are forbidden");
+    CLEANUP(error_free)
+    struct error *error =
+        settings->only
+            ? error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: no executable matched --only"),
+                         "a glob must match the whole name or path, after symbolic links; run without --only and see "
+                         "`sonde top --by command`")
+            : error_hint(
+                  error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
+                  "it may have ended in the loader, or run where LD_PRELOAD is ignored or sockets are forbidden");
     print_error(error);
 }
 
@@ -97,16 +101,18 @@ const struct command command_run = {
     .section = SECTION_RECORD,
     .summary = "Run a program, and record its CPU time and every allocation",
     .operands = "[--] PROGRAM [ARG...]",
-    .description = "Runs the program unchanged, follows the processes that it starts, and writes one recording, however it ends. "
-                   "stdin, stdout and the terminal are the program's; a short report follows on stderr.\n"
-                   "The exit status is the program's own, or 128+N after signal N. Otherwise 124: timed out; 125: Sonde failed; "
-                   "126: cannot execute; 127: not found; 23: --leaks found lost blocks.",
-    .examples = {
-        {"sonde run -- ./server --port 8080", "Where the CPU and the memory go, until Ctrl-C"},
-        {"sonde run --leaks -- ./tests", "Fail if blocks are lost"},
-        {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
-        {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
-    },
+    .description =
+        "Runs the program unchanged, follows the processes that it starts, and writes one recording, however it ends. "
+        "stdin, stdout and the terminal are the program's; a short report follows on stderr.\n"
+        "The exit status is the program's own, or 128+N after signal N. Otherwise 124: timed out; 125: Sonde failed; "
+        "126: cannot execute; 127: not found; 23: --leaks found lost blocks.",
+    .examples =
+        {
+            {"sonde run -- ./server --port 8080", "Where the CPU and the memory go, until Ctrl-C"},
+            {"sonde run --leaks -- ./tests", "Fail if blocks are lost"},
+            {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
+            {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
+        },
     .groups = {&record_options, &launch_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,

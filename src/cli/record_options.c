@@ -13,23 +13,32 @@
 #define DEFAULT_WAIT_CHILDREN (2 * NS_PER_SECOND)
 #define MAX_HEAP_INTERVAL (INT64_C(1) << 40)
 
-enum { MAX_WALL_HZ = 1000, LEAST_MAX_SIZE = 500000 };
+enum {
+    MAX_WALL_HZ = 1000,
+    LEAST_MAX_SIZE = 500000
+};
 
 static const struct option_spec record_specs[] = {
-    {"output", 'o', OPTION_PATH, "FILE", "Write the recording here; %p, %t and %n give pid, time and name (default %n.%t.sonde)"},
+    {"output", 'o', OPTION_PATH, "FILE",
+     "Write the recording here; %p, %t and %n give pid, time and name (default %n.%t.sonde)"},
     {"force", 0, OPTION_FLAG, NULL, "Replace FILE if it exists"},
     {"append", 0, OPTION_FLAG, NULL, "Continue the recording in FILE, on the same time axis"},
     {"quiet", 'q', OPTION_FLAG, NULL, "Print no report, only errors"},
-    {"cpu", 0, OPTION_COUNT, "HZ|off", "Sample each thread's CPU time at this rate (default 250)", .choices = CHOICES("off")},
-    {"heap", 0, OPTION_TEXT, "exact|sampled[:BYTES]|off", "Count every allocation, or sample one for each BYTES allocated (512KiB)",
+    {"cpu", 0, OPTION_COUNT, "HZ|off", "Sample each thread's CPU time at this rate (default 250)",
+     .choices = CHOICES("off")},
+    {"heap", 0, OPTION_TEXT, "exact|sampled[:BYTES]|off",
+     "Count every allocation, or sample one for each BYTES allocated (512KiB)",
      .choices = CHOICES("exact", "sampled", "off")},
     {"leaks", 0, OPTION_FLAG, NULL, "Scan for unreachable blocks at exit"},
-    {"wall", 0, OPTION_COUNT, "HZ|off", "Sample threads in every state, waiting ones too (default off)", .choices = CHOICES("off")},
-    {"unwind", 0, OPTION_CHOICE, "auto|fp", "Walk stacks by unwind tables, or by frame pointers alone", .choices = CHOICES("auto", "fp")},
+    {"wall", 0, OPTION_COUNT, "HZ|off", "Sample threads in every state, waiting ones too (default off)",
+     .choices = CHOICES("off")},
+    {"unwind", 0, OPTION_CHOICE, "auto|fp", "Walk stacks by unwind tables, or by frame pointers alone",
+     .choices = CHOICES("auto", "fp")},
     {"interval", 'i', OPTION_DURATION, "INTERVAL", "Write a checkpoint this often (default 1s)"},
     {"duration", 'd', OPTION_DURATION, "DURATION", "Stop recording after this long; the program goes on"},
     {"max-size", 0, OPTION_SIZE, "SIZE", "Thin old checkpoints to keep the recording within this size"},
-    {"debug-dir", 0, OPTION_PATH, "DIR", "Look for debug information here too; may be repeated", .completes = COMPLETE_DIRECTORY},
+    {"debug-dir", 0, OPTION_PATH, "DIR", "Look for debug information here too; may be repeated",
+     .completes = COMPLETE_DIRECTORY},
     {"debuginfod", 0, OPTION_FLAG, NULL, "Fetch missing debug information from the servers in DEBUGINFOD_URLS"},
     {0},
 };
@@ -41,14 +50,15 @@ static const struct option_spec launch_specs[] = {
     {"pin", 0, OPTION_TEXT, "CPUS", "Run the program on these CPUs, such as 2 or 0-3,8"},
     {"no-follow", 0, OPTION_FLAG, NULL, "Record the program alone, not what it forks or executes"},
     {"only", 0, OPTION_TEXT, "GLOB", "Record only executables whose name or path matches; may be repeated"},
-    {"wait-children", 0, OPTION_DURATION, "DURATION|forever", "Wait this long for descendants that outlive the program (default 2s)",
-     .choices = CHOICES("forever")},
+    {"wait-children", 0, OPTION_DURATION, "DURATION|forever",
+     "Wait this long for descendants that outlive the program (default 2s)", .choices = CHOICES("forever")},
     {0},
 };
 
 const struct option_group launch_options = {"Process options", launch_specs};
 
-static struct error *read_rate(const struct invocation *invocation, const char *name, int64_t fallback, int64_t most, uint32_t *out)
+static struct error *read_rate(const struct invocation *invocation, const char *name, int64_t fallback, int64_t most,
+                               uint32_t *out)
 {
     int64_t hz = option_number(invocation, name, fallback);
     if (option_given(invocation, name) && !option_is(invocation, name, "off") && (hz < 1 || hz > most))
@@ -83,7 +93,8 @@ static struct error *parse_heap(const char *text, uint64_t *interval)
     return NULL;
 }
 
-static struct error *read_sources(struct record_settings *settings, const struct invocation *invocation, uint64_t default_heap)
+static struct error *read_sources(struct record_settings *settings, const struct invocation *invocation,
+                                  uint64_t default_heap)
 {
     struct region_settings *runtime = &settings->runtime;
     TRY(read_rate(invocation, "cpu", REGION_DEFAULT_CPU_HZ, REGION_MAX_CPU_HZ, &runtime->cpu_hz));
@@ -101,7 +112,9 @@ static struct error *read_output(struct record_settings *settings, const struct 
     TRY(options_exclude(invocation, "force", "append"));
     settings->output = option_text(invocation, "output", NULL);
     settings->quiet = option_given(invocation, "quiet");
-    settings->disposition = option_given(invocation, "force") ? STORE_REPLACE : option_given(invocation, "append") ? STORE_APPEND : STORE_CREATE;
+    settings->disposition = option_given(invocation, "force")    ? STORE_REPLACE
+                            : option_given(invocation, "append") ? STORE_APPEND
+                                                                 : STORE_CREATE;
     if (settings->output && (!*settings->output || strcmp(settings->output, "-") == 0))
         return error_new(STATUS_USAGE, "-o needs the name of a file: a recording cannot go to stdout");
     if (settings->disposition == STORE_APPEND && !settings->output)
@@ -122,7 +135,8 @@ static struct error *read_symbols(struct record_request *request, const struct i
     settings->debug_dirs = request->debug_dirs.items;
     settings->debug_dir_count = request->debug_dirs.count;
     settings->debuginfod = option_given(invocation, "debuginfod");
-    return symbols_options_check(&(struct symbols_options){settings->debug_dirs, settings->debug_dir_count, settings->debuginfod});
+    return symbols_options_check(
+        &(struct symbols_options){settings->debug_dirs, settings->debug_dir_count, settings->debuginfod});
 }
 
 static struct error *read_launch(struct record_request *request, const struct invocation *invocation)
@@ -137,7 +151,8 @@ static struct error *read_launch(struct record_request *request, const struct in
         return error_new(STATUS_USAGE, "--only needs a name or a glob, such as 'test_*'");
     settings->follow = !option_given(invocation, "no-follow");
     settings->wait_children = option_is(invocation, "wait-children", "forever")
-        ? RECORD_FOREVER : (uint64_t)option_number(invocation, "wait-children", DEFAULT_WAIT_CHILDREN);
+                                  ? RECORD_FOREVER
+                                  : (uint64_t)option_number(invocation, "wait-children", DEFAULT_WAIT_CHILDREN);
     settings->pin = option_text(invocation, "pin", NULL);
     cpu_set_t cpus;
     if (settings->pin)

@@ -32,8 +32,8 @@ struct saved_cell {
 struct cell_books {
     int64_t high; /* for which the shares of the peak were saved */
     bool is_unsettled, was_dirty;
-    bool is_retiring;  /* it had retired when this pass began */
-    uint32_t count;    /* cells seen */
+    bool is_retiring; /* it had retired when this pass began */
+    uint32_t count;   /* cells seen */
     struct saved_cell cells[REGION_CELLS_PER_PAGE];
 };
 
@@ -151,9 +151,11 @@ static uint64_t read_peak(const struct region_cell *shared, const struct cell_va
 
 static struct store_counters heap_counters(const struct cell_values *gain)
 {
-    
-    return (struct store_counters){.allocs = (int64_t)gain->allocs, .allocated = (int64_t)gain->allocated,
-                                   .frees = (int64_t)gain->frees, .freed = (int64_t)gain->freed,
+
+    return (struct store_counters){.allocs = (int64_t)gain->allocs,
+                                   .allocated = (int64_t)gain->allocated,
+                                   .frees = (int64_t)gain->frees,
+                                   .freed = (int64_t)gain->freed,
                                    .temporary = (int64_t)gain->temporary};
 }
 
@@ -244,7 +246,8 @@ static bool is_due(const struct image *image, struct page *page, enum cell_pass 
         return false;
     if (pass == CELLS_ALL || books->is_retiring)
         return true;
-    return pass == CELLS_CHANGED && (books->was_dirty || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
+    return pass == CELLS_CHANGED &&
+           (books->was_dirty || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
 }
 
 static void save_foreign_cells(struct image *image, struct page *page)
@@ -383,7 +386,8 @@ void cells_mark(struct image *image, const struct page *page, struct map *seen)
 bool image_cell_key(struct image *image, region_ref ref, struct store_key *key)
 {
     struct page *page = pages_find(image, ref_page(ref), REGION_PAGE_CELLS);
-    size_t offset = ref_offset(ref) - offsetof(struct region_cell_page, cells), index = offset / sizeof(struct region_cell);
+    size_t offset = ref_offset(ref) - offsetof(struct region_cell_page, cells),
+           index = offset / sizeof(struct region_cell);
     if (!page || offset % sizeof(struct region_cell) || index >= published_cells(page))
         return false;
     struct saved_cell *cell = &books_of(page)->cells[index];

@@ -81,7 +81,7 @@ struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callbac
 /* Calls back every `period`; ticks that were missed are dropped. */
 struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context);
 void watch_set_period(struct watch *timer, uint64_t period); /* the next tick comes `period` from now */
-void watch_cancel(struct watch *watch); /* accepts NULL */
+void watch_cancel(struct watch *watch);                      /* accepts NULL */
 
 struct record_notice {
     const char *kind, *affects, *remedy; /* as in the table `notice` */

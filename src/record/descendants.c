@@ -5,7 +5,9 @@
 #include "base/files.h"
 #include "base/vec.h"
 
-enum { MAX_LIST_SIZE = 64 << 20 };
+enum {
+    MAX_LIST_SIZE = 64 << 20
+};
 
 DEFINE_CLEANUP(closedir, DIR *)
 

@@ -10,13 +10,25 @@
 #include "base/text.h"
 #include "record/provenance.h"
 
-enum { PATIENCE_MS = 150, ENOUGH_OUTPUT = 4096 };
+enum {
+    PATIENCE_MS = 150,
+    ENOUGH_OUTPUT = 4096
+};
 
 #define COMMIT_LINE "# branch.oid "
 
 /* A repository's configuration can name a monitor for git to run, and the program may need the index's lock. */
-static char *const status_command[] = {"git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain=v2",
-    "--branch", "--no-ahead-behind", "--untracked-files=no", "--ignore-submodules=dirty", NULL};
+static char *const status_command[] = {"git",
+                                       "--no-optional-locks",
+                                       "-c",
+                                       "core.fsmonitor=false",
+                                       "status",
+                                       "--porcelain=v2",
+                                       "--branch",
+                                       "--no-ahead-behind",
+                                       "--untracked-files=no",
+                                       "--ignore-submodules=dirty",
+                                       NULL};
 static char *const commit_command[] = {"git", "rev-parse", "--verify", "--quiet", "HEAD", NULL};
 
 struct git_probe {

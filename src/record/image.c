@@ -1,7 +1,6 @@
 /* An image's life in the recording: its row in `process`, its readings, and the order in which its parts are saved. */
 #include "record/state.h"
 
-
 #include <limits.h>
 #include <sys/wait.h>
 
@@ -10,7 +9,9 @@
 #include "record/encode.h"
 #include "symbols/perf_map.h"
 
-enum { MAX_COMMAND_LINE = 4 << 20 };
+enum {
+    MAX_COMMAND_LINE = 4 << 20
+};
 
 struct recorder *image_recorder(const struct image *image)
 {
@@ -138,8 +139,6 @@ static void identify(struct image *image)
     }
     if (!image->executable || !image->arguments.length)
         identify_from_proc(image);
-
-    
 }
 
 static void insert_row(struct image *image, const struct image_birth *birth)
@@ -149,19 +148,27 @@ static void insert_row(struct image *image, const struct image_birth *birth)
     if (image->arguments.length)
         buffer_put_json_words(&argv, &image->arguments);
     buffer_deinit(&image->arguments);
-    STORE_EXEC(image->store, "INSERT INTO process (id, run, pid, parent_pid, parent, origin, name, executable, argv, started) "
+    STORE_EXEC(image->store,
+               "INSERT INTO process (id, run, pid, parent_pid, parent, origin, name, executable, argv, started) "
                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                SQL_INT(image->id), SQL_INT(image->recorder->run), SQL_INT(image->pid),
-               SQL_INT_IF(header && !image->is_namespaced, header->parent_pid), SQL_INT_IF(birth->parent, birth->parent),
-               SQL_TEXT(birth->origin), SQL_TEXT(image_name(image)), SQL_TEXT(image->executable), SQL_TEXT(argv.data),
+               SQL_INT_IF(header && !image->is_namespaced, header->parent_pid),
+               SQL_INT_IF(birth->parent, birth->parent), SQL_TEXT(birth->origin), SQL_TEXT(image_name(image)),
+               SQL_TEXT(image->executable), SQL_TEXT(argv.data),
                SQL_INT(recorder_time(image->recorder, image->started)));
 }
 
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth)
 {
     struct image *image = xmalloc(sizeof *image);
-    *image = (struct image){.recorder = recorder, .store = recorder->store, .id = ++recorder->last_process,
-                            .pid = birth->pid, .view = birth->view, .shmid = -1, .pidfd = -1, .started = recorder_now()};
+    *image = (struct image){.recorder = recorder,
+                            .store = recorder->store,
+                            .id = ++recorder->last_process,
+                            .pid = birth->pid,
+                            .view = birth->view,
+                            .shmid = -1,
+                            .pidfd = -1,
+                            .started = recorder_now()};
     const struct region_header *header = image->view.header;
     uint64_t started = header ? header->started : 0;
     if (started >= recorder->started && started <= image->started) {
@@ -198,8 +205,9 @@ void image_destroy(struct image *image)
 {
     TELL_COLLECTORS(image, image_end)
     pages_deinit(image);
-    struct map *maps[] = {&image->thread_of_serial, &image->thread_of_tid, &image->inner_of_tid, &image->phase_of_serial,
-                          &image->module_of_ref, &image->balances, &image->remainder_of_key};
+    struct map *maps[] = {&image->thread_of_serial, &image->thread_of_tid, &image->inner_of_tid,
+                          &image->phase_of_serial,  &image->module_of_ref, &image->balances,
+                          &image->remainder_of_key};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_deinit(maps[i]);
     vec_deinit(&image->modules);
@@ -207,7 +215,7 @@ void image_destroy(struct image *image)
     perf_map_destroy(image->perf_map);
     free(image->collector_states);
     free(image->executable);
-    
+
     free(image);
 }
 
@@ -248,16 +256,20 @@ static void update_region_row(struct image *image)
     const struct image_totals *totals = &image->totals;
     uint32_t hz = header->most_cpu_hz, threads = header->most_allocating_threads;
     uint64_t interval = header->most_heap_interval;
-    STORE_EXEC(image->store,
-               "UPDATE process SET cpu_time = ?, own_cpu = ?, own_memory = ?, cpu_hz = ?, cpu_source = ?, heap_interval = ?, "
-               "heap_late = ?, allocator = ?, allocs = ?, allocated = ?, frees = ?, peak = ?, peak_time = ?, peak_error = ? "
-               "WHERE id = ?",
-               SQL_INT(totals->cpu_time), SQL_INT_IF(hz, totals->own_cpu), SQL_INT(own_memory(image)), SQL_INT_IF(hz, hz),
-               SQL_TEXT(!hz ? NULL : header->used_perf ? "perf" : "timer"), SQL_INT_IF(interval, interval),
-               SQL_INT_IF(interval, header->heap_late != 0), SQL_TEXT(allocator_name(header->allocator)),
-               SQL_INT_IF(interval, totals->allocs), SQL_INT_IF(interval, totals->allocated), SQL_INT_IF(interval, totals->frees),
-               SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, header->high_time)),
-               SQL_INT_IF(interval, threads > 1 ? (uint64_t)threads * REGION_PEAK_ERROR : 0), SQL_INT(image->id));
+    STORE_EXEC(
+        image->store,
+        "UPDATE process SET cpu_time = ?, own_cpu = ?, own_memory = ?, cpu_hz = ?, cpu_source = ?, heap_interval = ?, "
+        "heap_late = ?, allocator = ?, allocs = ?, allocated = ?, frees = ?, peak = ?, peak_time = ?, peak_error = ? "
+        "WHERE id = ?",
+        SQL_INT(totals->cpu_time), SQL_INT_IF(hz, totals->own_cpu), SQL_INT(own_memory(image)), SQL_INT_IF(hz, hz),
+        SQL_TEXT(!hz                 ? NULL
+                 : header->used_perf ? "perf"
+                                     : "timer"),
+        SQL_INT_IF(interval, interval), SQL_INT_IF(interval, header->heap_late != 0),
+        SQL_TEXT(allocator_name(header->allocator)), SQL_INT_IF(interval, totals->allocs),
+        SQL_INT_IF(interval, totals->allocated), SQL_INT_IF(interval, totals->frees),
+        SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, header->high_time)),
+        SQL_INT_IF(interval, threads > 1 ? (uint64_t)threads * REGION_PEAK_ERROR : 0), SQL_INT(image->id));
 }
 
 static void save_totals(struct image *image)
@@ -272,8 +284,9 @@ static void save_totals(struct image *image)
     bool has_heap = image->view.header && image->view.header->most_heap_interval;
     STORE_EXEC(image->store, "INSERT OR REPLACE INTO reading VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                SQL_INT(store_checkpoint_id(image->store)), SQL_INT(image->id), SQL_INT(totals->cpu_time),
-               SQL_INT_IF(has_heap, totals->allocs), SQL_INT_IF(has_heap, totals->allocated), SQL_INT_IF(has_heap, totals->live),
-               SQL_INT_IF(has_heap, totals->live_blocks), SQL_INT_IF(totals->rss, totals->rss));
+               SQL_INT_IF(has_heap, totals->allocs), SQL_INT_IF(has_heap, totals->allocated),
+               SQL_INT_IF(has_heap, totals->live), SQL_INT_IF(has_heap, totals->live_blocks),
+               SQL_INT_IF(totals->rss, totals->rss));
     image->saved = *totals;
     image->is_saved = true;
 }

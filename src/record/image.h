@@ -21,9 +21,9 @@ struct page {
     bool is_needed;  /* while sweeping */
     bool is_released;
     union {
-        uint32_t offset;    /* records: of the next one */
-        uint32_t *stacks;   /* nodes: the id of each in the store, or 0 */
-        void *books;        /* cells and threads: what was saved of them */
+        uint32_t offset;  /* records: of the next one */
+        uint32_t *stacks; /* nodes: the id of each in the store, or 0 */
+        void *books;      /* cells and threads: what was saved of them */
     };
 };
 

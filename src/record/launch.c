@@ -29,7 +29,8 @@ struct error *cpu_list_parse(const char *list, cpu_set_t *out)
         if (at && *at == '-')
             at = parse_cpu(at + 1, &last);
         if (!at || last < first || (*at && *at != ','))
-            return error_hint(error_new(STATUS_USAGE, "'%s' is not a list of CPUs", list), "write it like 2, 0,1 or 0-3,8");
+            return error_hint(error_new(STATUS_USAGE, "'%s' is not a list of CPUs", list),
+                              "write it like 2, 0,1 or 0-3,8");
         for (unsigned long cpu = first; cpu <= last; cpu++) {
             if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed))
                 return error_hint(error_new(STATUS_USAGE, "CPU %lu is not available here", cpu),

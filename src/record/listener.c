@@ -69,8 +69,8 @@ static void deliver(struct listener *listener, int connection, const struct regi
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    if (!token_matches(listener, message->token) || getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-        peer.pid <= 0)
+    if (!token_matches(listener, message->token) ||
+        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid <= 0)
         return;
     struct arrival arrival = {.pid = peer.pid, .image_id = message->image_id, .index = message->chunk};
     if (message->version != REGION_VERSION)
@@ -93,7 +93,8 @@ static bool receive(struct listener *listener, int connection)
         char bytes[CMSG_SPACE(sizeof(int))];
     } control;
     struct iovec data = {&message, sizeof message};
-    struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    struct msghdr header = {
+        .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     ssize_t size = recvmsg(connection, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0)
         return errno != EAGAIN && errno != EINTR;

@@ -12,7 +12,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-enum { EVENTS_AT_ONCE = 64 };
+enum {
+    EVENTS_AT_ONCE = 64
+};
 
 struct watch {
     LIST_ENTRY(watch) link;

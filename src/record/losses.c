@@ -10,17 +10,24 @@ static const struct {
     const char *message;
 } loss_notices[REGION_LOSS_KINDS] = {
     [REGION_LOST_HEAP_EVENTS] = {{"lost-heap-events", "heap", MORE_MEMORY, true},
-                                 "some allocations or frees were not counted: Sonde had no memory for them, or a signal handler made them inside the allocator"},
-    [REGION_LOST_CPU_SAMPLES] = {{"lost-cpu-samples", "cpu", MORE_MEMORY, true}, "some CPU samples were dropped: Sonde had no memory for them"},
-    [REGION_LOST_RECORDS] = {{"lost-records", NULL, MORE_MEMORY, true}, "some facts about modules or children were dropped: Sonde had no memory for them"},
-    [REGION_UNMATCHED_FREES] = {{"unmatched-frees", "heap", NULL, false},
-                                "some freed blocks were never seen allocated, as happens with a library opened with RTLD_DEEPBIND"},
+                                 "some allocations or frees were not counted: Sonde had no memory for them, or a "
+                                 "signal handler made them inside the allocator"},
+    [REGION_LOST_CPU_SAMPLES] = {{"lost-cpu-samples", "cpu", MORE_MEMORY, true},
+                                 "some CPU samples were dropped: Sonde had no memory for them"},
+    [REGION_LOST_RECORDS] = {{"lost-records", NULL, MORE_MEMORY, true},
+                             "some facts about modules or children were dropped: Sonde had no memory for them"},
+    [REGION_UNMATCHED_FREES] =
+        {{"unmatched-frees", "heap", NULL, false},
+         "some freed blocks were never seen allocated, as happens with a library opened with RTLD_DEEPBIND"},
     [REGION_MISSED_FREES] = {{"missed-frees", "heap", NULL, false},
-                             "some blocks were freed unseen, as by a library opened with RTLD_DEEPBIND; each counts as freed when its address was used again"},
-    [REGION_UNSAMPLED_THREADS] = {{"unsampled-threads", "cpu", "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
+                             "some blocks were freed unseen, as by a library opened with RTLD_DEEPBIND; each counts as "
+                             "freed when its address was used again"},
+    [REGION_UNSAMPLED_THREADS] = {{"unsampled-threads", "cpu",
+                                   "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
                                   "some threads were not sampled: no timer could be made for them"},
-    [REGION_PERF_REFUSED] = {{"timer-fallback", "cpu", "for the full rate, allow perf events: sysctl kernel.perf_event_paranoid=2", false},
-                             "perf events were refused, so CPU was sampled at the kernel's tick, below the rate asked for"},
+    [REGION_PERF_REFUSED] =
+        {{"timer-fallback", "cpu", "for the full rate, allow perf events: sysctl kernel.perf_event_paranoid=2", false},
+         "perf events were refused, so CPU was sampled at the kernel's tick, below the rate asked for"},
 };
 
 void losses_report(struct image *image)
@@ -37,8 +44,8 @@ void losses_report(struct image *image)
     }
     if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->is_saved) {
         static const struct record_notice notice = {
-            "built-in-allocator", "heap",
-            "link the allocator as a shared library, or link the program with libsonde.a", true};
+            "built-in-allocator", "heap", "link the allocator as a shared library, or link the program with libsonde.a",
+            true};
         recorder_notice(image->recorder, image, &notice,
                         "%s has its own malloc built in, so its allocations are not seen", image_name(image));
     }
@@ -62,7 +69,8 @@ static bool expects_every_program(const struct recorder *recorder)
 static const struct record_notice unrecorded = {
     "unrecorded-process", NULL,
     "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
-    " left in their environment", true, 1};
+    " left in their environment",
+    true, 1};
 
 void losses_report_unfollowed(struct image *image, const char *path)
 {
@@ -71,18 +79,21 @@ void losses_report_unfollowed(struct image *image, const char *path)
     else
         image->recorder->explained_strangers++;
     if (expects_every_program(image->recorder))
-        recorder_notice(image->recorder, NULL, &unrecorded, "%s was started without Sonde's runtime, and is not recorded", path);
+        recorder_notice(image->recorder, NULL, &unrecorded,
+                        "%s was started without Sonde's runtime, and is not recorded", path);
 }
 
 void losses_report_stranger(struct recorder *recorder, int wait_status)
 {
     /* A child that was killed at once, or whose exec failed after a vfork, ran no program to record. */
     int code = WEXITSTATUS(wait_status);
-    bool never_ran = WIFSIGNALED(wait_status) || code == STATUS_CANNOT_EXECUTE || code == STATUS_NOT_FOUND || code == UINT8_MAX;
+    bool never_ran =
+        WIFSIGNALED(wait_status) || code == STATUS_CANNOT_EXECUTE || code == STATUS_NOT_FOUND || code == UINT8_MAX;
     if (recorder->explained_strangers)
         recorder->explained_strangers--;
     else if (!never_ran && expects_every_program(recorder))
-        recorder_notice(recorder, NULL, &unrecorded, "a child process did not load Sonde's runtime, and is not recorded");
+        recorder_notice(recorder, NULL, &unrecorded,
+                        "a child process did not load Sonde's runtime, and is not recorded");
 }
 
 void losses_report_end(struct image *image)
@@ -90,7 +101,8 @@ void losses_report_end(struct image *image)
     if (image_state(image) == REGION_EXECING && image->ending == ENDING_GONE && !image->exec_is_explained &&
         expects_every_program(image->recorder))
         recorder_notice(image->recorder, NULL, &unrecorded,
-                        "%s executed a program that did not load Sonde's runtime, and is not recorded", image_name(image));
+                        "%s executed a program that did not load Sonde's runtime, and is not recorded",
+                        image_name(image));
     if (image->view.lost_chunks) {
         struct record_notice notice = {"lost-chunks", NULL, "raise the limits on open files and memory (ulimit -n, -v)",
                                        true, image->view.lost_chunks};

@@ -41,7 +41,8 @@ static void write_frame(struct names *names, uint32_t location, size_t depth, ui
                         const struct symbols_frame *frame)
 {
     const struct symbols_function *function = &frame->function;
-    struct store_frame row = {function->name, function->linkage, function->file, function->line, frame->file, frame->line};
+    struct store_frame row = {function->name, function->linkage, function->file,
+                              function->line, frame->file,       frame->line};
     frame_write(names->frames, location, depth, module, &row);
 }
 
@@ -115,8 +116,9 @@ struct names *names_create(struct store_writer *store, const struct record_setti
     struct names *names = xcalloc(1, sizeof *names);
     names->store = store;
     names->frames = frame_writer_create(store);
-    names->symbolizer = symbolizer_create(&(struct symbols_options){
-        .debug_dirs = settings->debug_dirs, .debug_dir_count = settings->debug_dir_count, .debuginfod = settings->debuginfod});
+    names->symbolizer = symbolizer_create(&(struct symbols_options){.debug_dirs = settings->debug_dirs,
+                                                                    .debug_dir_count = settings->debug_dir_count,
+                                                                    .debuginfod = settings->debuginfod});
     if (resume) {
         store_each(store, "SELECT path, build_id FROM module ORDER BY id", resume_module, names);
         store_each(store, "SELECT module, address FROM location ORDER BY id", resume_location, names);
@@ -158,7 +160,7 @@ static struct symbols_module *open_symbols(struct names *names, pid_t pid, const
         .build_id = load->build_id,
         .build_id_size = load->build_id_size,
         .root = root,
-        
+
         .fallback = load->flags & REGION_MODULE_EXECUTABLE ? executable : NULL,
         .is_vdso = load->flags & REGION_MODULE_VDSO,
         .loaded_by = loaded_by,
@@ -170,7 +172,8 @@ static struct symbols_module *open_symbols(struct names *names, pid_t pid, const
 static bool is_system_library(const struct module_load *load)
 {
     return !(load->flags & REGION_MODULE_EXECUTABLE) &&
-           (text_starts_with(load->path, "/usr/lib") || text_starts_with(load->path, "/lib") || load->flags & REGION_MODULE_VDSO);
+           (text_starts_with(load->path, "/usr/lib") || text_starts_with(load->path, "/lib") ||
+            load->flags & REGION_MODULE_VDSO);
 }
 
 struct record_module *names_module(struct names *names, pid_t pid, const struct module_load *load, int64_t loaded_by)
@@ -182,8 +185,10 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
                            : build_slot(names, load->path, build_id.data);
     if (!*id) {
         *id = add_module(names)->id;
-        STORE_EXEC(names->store, "INSERT INTO module (id, path, build_id, is_executable, bias, size) VALUES (?, ?, ?, ?, ?, ?)",
-                   SQL_INT(*id), SQL_TEXT(load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path), SQL_TEXT(build_id.length ? build_id.data : NULL),
+        STORE_EXEC(names->store,
+                   "INSERT INTO module (id, path, build_id, is_executable, bias, size) VALUES (?, ?, ?, ?, ?, ?)",
+                   SQL_INT(*id), SQL_TEXT(load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path),
+                   SQL_TEXT(build_id.length ? build_id.data : NULL),
                    SQL_INT((load->flags & REGION_MODULE_EXECUTABLE) != 0), SQL_INT(load->bias),
                    SQL_INT(load->end - load->bias));
     }
@@ -242,7 +247,8 @@ bool module_is_operator_new(struct record_module *module, uint64_t address)
         struct symbols_location location;
         symbols_resolve(module->symbols, &address, 1, &location);
         const char *name = location.count ? location.frames[location.count - 1].function.name : "";
-        *entry |= LEAF_CHECKED | (text_equal(name, "operator new") || text_equal(name, "operator new[]") ? LEAF_IS_NEW : 0);
+        *entry |=
+            LEAF_CHECKED | (text_equal(name, "operator new") || text_equal(name, "operator new[]") ? LEAF_IS_NEW : 0);
     }
     return *entry & LEAF_IS_NEW;
 }

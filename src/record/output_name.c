@@ -6,7 +6,10 @@
 #include "base/buffer.h"
 #include "base/files.h"
 
-enum { MAX_NAME = 200, MAX_NUMBER = 1000 };
+enum {
+    MAX_NAME = 200,
+    MAX_NUMBER = 1000
+};
 
 static char *expand(const char *pattern, const struct record_subject *subject, time_t now)
 {

@@ -31,8 +31,13 @@ static struct page *classify(struct image *image, uint32_t index)
     if (!list)
         return NULL;
     struct page *page = xmalloc(sizeof *page);
-    *page = (struct page){.shared = shared, .index = index, .kind = kind, .serial = shared->serial, .lane = shared->lane,
-                          .thread = shared->thread, .books = NULL};
+    *page = (struct page){.shared = shared,
+                          .index = index,
+                          .kind = kind,
+                          .serial = shared->serial,
+                          .lane = shared->lane,
+                          .thread = shared->thread,
+                          .books = NULL};
     image->pages.items[index] = page;
     VEC_PUSH(list, page);
     if (kind == REGION_PAGE_THREAD)

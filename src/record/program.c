@@ -13,7 +13,10 @@
 #include "base/text.h"
 #include "region/settings.h"
 
-enum { MAX_SCRIPT_DEPTH = 4, SHEBANG_SIZE = 256 };
+enum {
+    MAX_SCRIPT_DEPTH = 4,
+    SHEBANG_SIZE = 256
+};
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 
@@ -34,7 +37,8 @@ static int check_executable(const char *path)
 static struct error *refuse(const char *path, int cause)
 {
     errno = cause;
-    struct error *error = error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, "cannot run %s", path);
+    struct error *error =
+        error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, "cannot run %s", path);
     return cause == EACCES && access(path, F_OK) == 0 ? error_hint(error, "make it executable with chmod +x") : error;
 }
 
@@ -77,11 +81,13 @@ static void read_dynamic_section(struct program *program, Elf *elf, bool *is_lib
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        Elf_Data *data = gelf_getshdr(section, &header) && header.sh_type == SHT_DYNAMIC ? elf_getdata(section, NULL) : NULL;
+        Elf_Data *data =
+            gelf_getshdr(section, &header) && header.sh_type == SHT_DYNAMIC ? elf_getdata(section, NULL) : NULL;
         GElf_Dyn entry;
         for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
             const char *needed = entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
-            program->needs_asan |= needed && (text_starts_with(needed, "libasan.") || text_starts_with(needed, "libclang_rt.asan"));
+            program->needs_asan |=
+                needed && (text_starts_with(needed, "libasan.") || text_starts_with(needed, "libclang_rt.asan"));
             *is_library |= entry.d_tag == DT_SONAME;
         }
     }
@@ -121,7 +127,8 @@ static struct error *inspect_elf(struct program *program, Elf *elf)
         size_t size = 0;
         const char *bytes = elf_rawfile(elf, &size);
         program->kind = PROGRAM_STATIC;
-        program->has_runtime = bytes && memmem(bytes, size, REGION_INVITATION_VARIABLE, sizeof REGION_INVITATION_VARIABLE);
+        program->has_runtime =
+            bytes && memmem(bytes, size, REGION_INVITATION_VARIABLE, sizeof REGION_INVITATION_VARIABLE);
     }
     return NULL;
 }
@@ -133,12 +140,13 @@ static struct error *follow_script(struct program *program, const char *line)
     CLEANUP(free) char *interpreter = xstrndup(start, strcspn(start, " \t\n"));
     int cause = check_executable(interpreter);
     if (cause && text_ends_with(interpreter, "\r"))
-        return error_hint(error_new(STATUS_CANNOT_EXECUTE, "cannot run %s: its first line ends with CR LF", program->binary),
-                          "give the script Unix line ends");
+        return error_hint(
+            error_new(STATUS_CANNOT_EXECUTE, "cannot run %s: its first line ends with CR LF", program->binary),
+            "give the script Unix line ends");
     errno = cause;
     if (cause)
-        return error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, "cannot run %s: its interpreter %s",
-                           program->binary, interpreter);
+        return error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE,
+                           "cannot run %s: its interpreter %s", program->binary, interpreter);
     free(program->binary);
     program->binary = TAKE(interpreter);
     return NULL;
@@ -155,7 +163,9 @@ static struct error *inspect(struct program *program)
             continue;
         }
         if (!text_starts_with(start, ELFMAG))
-            return size > 0 && memchr(start, '\0', MIN((size_t)size, strcspn(start, "\n") + 1)) ? refuse(program->binary, ENOEXEC) : NULL;
+            return size > 0 && memchr(start, '\0', MIN((size_t)size, strcspn(start, "\n") + 1))
+                       ? refuse(program->binary, ENOEXEC)
+                       : NULL;
         elf_version(EV_CURRENT);
         Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
         struct error *error = inspect_elf(program, elf);
@@ -196,18 +206,25 @@ struct error *program_objection(const struct program *program)
     const char *binary = program->binary;
     switch (program->kind) {
     case PROGRAM_STATIC:
-        return program->has_runtime ? NULL
-            : error_hint(error_new(STATUS_RUN_FAILED, "%s is statically linked, so it cannot load Sonde's runtime", binary),
-                         "link it dynamically or with libsonde.a, or " CPU_ALONE);
+        return program->has_runtime
+                   ? NULL
+                   : error_hint(error_new(STATUS_RUN_FAILED,
+                                          "%s is statically linked, so it cannot load Sonde's runtime", binary),
+                                "link it dynamically or with libsonde.a, or " CPU_ALONE);
     case PROGRAM_MUSL:
-        return error_hint(error_new(STATUS_RUN_FAILED, "%s is linked with musl, and Sonde's runtime needs glibc", binary),
-                          "build it with glibc, or " CPU_ALONE);
+        return error_hint(
+            error_new(STATUS_RUN_FAILED, "%s is linked with musl, and Sonde's runtime needs glibc", binary),
+            "build it with glibc, or " CPU_ALONE);
     case PROGRAM_PRIVILEGED:
-        return error_hint(error_new(STATUS_RUN_FAILED, "%s is setuid, setgid or has file capabilities, so the loader would ignore Sonde's runtime", binary),
-                          "profile a copy without them, or run sonde as the file's owner");
+        return error_hint(
+            error_new(STATUS_RUN_FAILED,
+                      "%s is setuid, setgid or has file capabilities, so the loader would ignore Sonde's runtime",
+                      binary),
+            "profile a copy without them, or run sonde as the file's owner");
     case PROGRAM_FOREIGN:
         return error_hint(error_new(program->is_runnable ? STATUS_RUN_FAILED : STATUS_CANNOT_EXECUTE,
-                                    "%s is built for a foreign architecture%s", binary, program->is_runnable ? " (32-bit)" : ""),
+                                    "%s is built for a foreign architecture%s", binary,
+                                    program->is_runnable ? " (32-bit)" : ""),
                           "Sonde profiles 64-bit programs of this machine's own architecture");
     default:
         return NULL;

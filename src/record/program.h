@@ -17,8 +17,8 @@ struct program {
     char *path;   /* to execute */
     char *binary; /* the same, or a script's interpreter: what the rest describes */
     enum program_kind kind;
-    bool is_runnable;  /* by this kernel, though it may be foreign to the runtime */
-    bool has_runtime;  /* static, and linked with libsonde.a */
+    bool is_runnable; /* by this kernel, though it may be foreign to the runtime */
+    bool has_runtime; /* static, and linked with libsonde.a */
     bool needs_asan;
 };
 

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "record/encode.h"
 
-enum { CPUINFO_LINES = 32 }; /* the first processor's; the kernel makes the rest slowly */
+enum {
+    CPUINFO_LINES = 32
+}; /* the first processor's; the kernel makes the rest slowly */
 
 void provenance_put(struct recorder *recorder, const char *key, struct store_value value)
 {
@@ -53,7 +55,10 @@ static void put_settings(struct recorder *recorder, const struct record_settings
     provenance_put(recorder, "setting.wall", rate_or_off(settings->wall_hz));
     provenance_put(recorder, "setting.heap", SQL_TEXT(runtime->heap_interval == REGION_HEAP_OFF ? "off" : heap));
     provenance_put(recorder, "setting.leaks", SQL_TEXT(runtime->leaks ? "on" : "off"));
-    provenance_put(recorder, "setting.trace", SQL_TEXT(runtime->trace.mode == REGION_TRACE_PHASES ? "phases" : runtime->trace.mode ? "on" : "off"));
+    provenance_put(recorder, "setting.trace",
+                   SQL_TEXT(runtime->trace.mode == REGION_TRACE_PHASES ? "phases"
+                            : runtime->trace.mode                      ? "on"
+                                                                       : "off"));
     provenance_put(recorder, "setting.unwind", SQL_TEXT(runtime->frame_pointers ? "fp" : "auto"));
     provenance_put(recorder, "setting.interval", SQL_INT(settings->interval));
     provenance_put(recorder, "setting.duration", SQL_INT_IF(settings->duration, settings->duration));

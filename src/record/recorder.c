@@ -97,7 +97,8 @@ void recorder_notice(struct recorder *recorder, const struct image *image, const
     uint64_t key = hash_combine(hash_bytes(notice->kind, strlen(notice->kind)), hash_bytes(message, strlen(message)));
     uint64_t *id = map_slot(&recorder->notices, hash_combine(key, process), NULL);
     if (*id) {
-        STORE_EXEC(recorder->store, "UPDATE notice SET count = count + ? WHERE id = ?", SQL_INT(notice->count), SQL_INT(*id));
+        STORE_EXEC(recorder->store, "UPDATE notice SET count = count + ? WHERE id = ?", SQL_INT(notice->count),
+                   SQL_INT(*id));
         return;
     }
     STORE_EXEC(recorder->store, "INSERT INTO notice VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", SQL_INT_IF(process, process),
@@ -196,9 +197,11 @@ void recorder_begin(struct recorder *recorder)
     recorder->failure = store_save(recorder->store); /* from here on, a killed recorder leaves a recording */
     recorder->end_is_due = recorder->failure != NULL;
     recorder->poll_timer = loop_watch_timer(recorder->loop, POLL_INTERVAL, set_flag, &recorder->poll_is_due);
-    recorder->checkpoint_timer = loop_watch_timer(recorder->loop, settings->interval, set_flag, &recorder->checkpoint_is_due);
+    recorder->checkpoint_timer =
+        loop_watch_timer(recorder->loop, settings->interval, set_flag, &recorder->checkpoint_is_due);
     if (settings->duration)
-        recorder->duration_timer = loop_watch_timer(recorder->loop, settings->duration, set_flag, &recorder->end_is_due);
+        recorder->duration_timer =
+            loop_watch_timer(recorder->loop, settings->duration, set_flag, &recorder->end_is_due);
 }
 
 /* ---- Checkpoints ---- */
@@ -221,7 +224,8 @@ static void commit(struct recorder *recorder, bool last)
     }
     names_resolve(recorder->names);
     if (store_is_oversized(recorder->store))
-        recorder_notice(recorder, NULL, &oversized, "the recording is larger than %s: its stacks and totals alone need more",
+        recorder_notice(recorder, NULL, &oversized,
+                        "the recording is larger than %s: its stacks and totals alone need more",
                         format_size((int64_t)recorder->settings.max_size).text);
     save_own_cost(recorder, last);
     struct error *error = store_commit(recorder->store, recorder->checkpoint_time);
@@ -281,7 +285,8 @@ struct error *recorder_finish(struct recorder *recorder)
 
 void recorder_step(struct recorder *recorder, int timeout_ms)
 {
-    bool has_work = recorder->has_endings || recorder->arrivals.count || recorder->statuses.count || (recorder->end_is_due && recorder->store);
+    bool has_work = recorder->has_endings || recorder->arrivals.count || recorder->statuses.count ||
+                    (recorder->end_is_due && recorder->store);
     loop_step(recorder->loop, has_work ? 0 : timeout_ms);
     if (recorder->poll_is_due)
         roster_poll(recorder);

@@ -1,7 +1,9 @@
 /* Reads the region's records: those of the core here, and the rest through the collectors. */
 #include "record/state.h"
 
-enum { MAX_ARGUMENT_BYTES = 4 << 20 };
+enum {
+    MAX_ARGUMENT_BYTES = 4 << 20
+};
 
 union record_copy {
     struct region_record record;

@@ -12,7 +12,9 @@
 
 #include "base/alloc.h"
 
-enum { FREE_LIST_ATTEMPTS = 1000 };
+enum {
+    FREE_LIST_ATTEMPTS = 1000
+};
 
 int chunk_map_memfd(int fd, uint32_t pages, struct mapped_chunk *out)
 {

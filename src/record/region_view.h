@@ -38,7 +38,8 @@ void region_view_deinit(struct region_view *view);
 /* Takes over a later chunk, or releases it if the index is bad or taken. */
 void region_view_add(struct region_view *view, uint32_t index, struct mapped_chunk chunk);
 
-/* Catches up with the first `count` chunks in the header's list, attaching the SysV segments of `pid` that were never sent. */
+/* Catches up with the first `count` chunks in the header's list, attaching the SysV segments of `pid` that were never
+ * sent. */
 void region_view_update(struct region_view *view, uint32_t count, pid_t pid);
 
 /* The number of pages that may be in use. */

@@ -12,8 +12,8 @@
 #include "base/files.h"
 
 enum {
-    SPARE_DESCRIPTORS = 64,  /* kept from pidfds, for the socket, the store and /proc */
-    MAX_ENDED = 1 << 16,     /* pids whose last image is remembered */
+    SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
+    MAX_ENDED = 1 << 16,    /* pids whose last image is remembered */
     SWITCH_OFF_PAUSE_US = 500,
     SWITCH_OFF_PAUSES = 10,
     MAX_MAPS_SIZE = 64 << 20,
@@ -107,7 +107,7 @@ static uint32_t end_predecessor(struct recorder *recorder, pid_t pid, const stru
     earlier->ending = !goes_on ? ENDING_GONE : origin == REGION_ORIGIN_RESET ? ENDING_RESET : ENDING_EXEC;
     if (goes_on && header && header->cpu_at_start > earlier->cpu_at_start)
         earlier->totals.cpu_time = header->cpu_at_start - earlier->cpu_at_start;
-    
+
     uint32_t id = earlier->id;
     end_image(recorder, earlier);
     return goes_on ? id : 0;
@@ -125,7 +125,7 @@ static const char *origin_name(const struct recorder *recorder, const struct ima
 
 static struct image *add_image(struct recorder *recorder, pid_t pid, struct region_view view, bool is_found)
 {
-    
+
     struct image_birth birth = {.pid = pid, .view = view, .parent = end_predecessor(recorder, pid, view.header)};
     if (!birth.parent && view.header)
         birth.parent = find_parent(recorder, view.header, pid);
@@ -139,7 +139,7 @@ static struct image *add_image(struct recorder *recorder, pid_t pid, struct regi
     if (image->region_id && !find_image(&recorder->image_of_region, image->region_id))
         map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
     watch_process(image);
-    
+
     image_begin(image, &birth);
     return image;
 }
@@ -164,13 +164,15 @@ static void on_arrival(void *context, const struct arrival *arrival)
 
 struct error *recorder_listen(struct recorder *recorder, struct region_invitation *invitation)
 {
-    *invitation = (struct region_invitation){.follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
+    *invitation = (struct region_invitation){
+        .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
     return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
 }
 
 static void note_refusal(struct recorder *recorder, int cause)
 {
-    struct record_notice notice = {"unrecorded-process", NULL, "raise the limits on open files and memory (ulimit -n, -v)", true, 1};
+    struct record_notice notice = {"unrecorded-process", NULL,
+                                   "raise the limits on open files and memory (ulimit -n, -v)", true, 1};
     if (cause == EPROTO)
         notice.remedy = "use the same version of sonde and libsonde";
     recorder_notice(recorder, NULL, &notice, "a process is not recorded: %s",
@@ -250,7 +252,8 @@ struct error *recorder_add_process(struct recorder *recorder, pid_t pid, int shm
     struct mapped_chunk first;
     errno = -chunk_map_segment(shmid, pid, &first);
     if (errno)
-        return error_errno(errno == EACCES ? STATUS_NOT_PERMITTED : STATUS_FAILED, "cannot read the counters of process %d", (int)pid);
+        return error_errno(errno == EACCES ? STATUS_NOT_PERMITTED : STATUS_FAILED,
+                           "cannot read the counters of process %d", (int)pid);
     *out = roster_add_region(recorder, pid, first);
     if (!*out)
         return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
@@ -318,8 +321,10 @@ static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
     if (!map_get(&recorder->ended_of_pid, (uint32_t)pid, &ended))
         return false;
     STORE_EXEC(recorder->store,
-               "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' AND ?1 = 'signal'))",
-               SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)), SQL_INT(ended));
+               "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' "
+               "AND ?1 = 'signal'))",
+               SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)),
+               SQL_INT(ended));
     return true;
 }
 
@@ -342,7 +347,8 @@ static void take_statuses(struct recorder *recorder)
                 losses_report_stranger(recorder, child.wait_status);
         }
         recorder->statuses.count -= count;
-        memmove(recorder->statuses.items, recorder->statuses.items + count, recorder->statuses.count * sizeof(struct child_status));
+        memmove(recorder->statuses.items, recorder->statuses.items + count,
+                recorder->statuses.count * sizeof(struct child_status));
     }
 }
 

@@ -117,7 +117,8 @@ static bool find_node(struct image *image, region_ref ref, struct found_node *ou
     if (!page->stacks)
         page->stacks = xcalloc(REGION_NODES_PER_PAGE, sizeof *page->stacks);
     size_t index = (offset - sizeof(struct region_page)) / sizeof(struct region_node);
-    *out = (struct found_node){((const struct region_node_page *)page->shared)->nodes[index], page, &page->stacks[index]};
+    *out =
+        (struct found_node){((const struct region_node_page *)page->shared)->nodes[index], page, &page->stacks[index]};
     return true;
 }
 

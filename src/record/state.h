@@ -28,8 +28,8 @@ struct recorder {
     struct map notices; /* ids, by a hash of process, kind and message */
 
     int64_t run;
-    uint64_t started;       /* on the monotonic clock */
-    int64_t time_at_start;  /* the same instant on the recording's axis */
+    uint64_t started;      /* on the monotonic clock */
+    int64_t time_at_start; /* the same instant on the recording's axis */
     int64_t unix_at_start;
     int64_t checkpoint_time;
     int wake_fd;
@@ -38,7 +38,7 @@ struct recorder {
 
     /* roster.c */
     struct listener *listener;
-    VEC(struct arrival) arrivals; /* that wait for their image to be made */
+    VEC(struct arrival) arrivals;      /* that wait for their image to be made */
     VEC(struct child_status) statuses; /* likewise */
 
     TAILQ_HEAD(, image) images;
@@ -69,9 +69,9 @@ void roster_fetch_chunks(struct image *image);
 struct image *roster_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first);
 
 /* Calls `callback` of each collector that follows the image, with its own state, the image and these arguments. */
-#define TELL_COLLECTORS(image, callback, ...) \
-    for (size_t at_ = 0; at_ < (image)->recorder->collectors.count; at_++) { \
+#define TELL_COLLECTORS(image, callback, ...)                                                    \
+    for (size_t at_ = 0; at_ < (image)->recorder->collectors.count; at_++) {                     \
         const struct collector *collector_ = (image)->recorder->collectors.items[at_].collector; \
-        if (collector_->callback && (image)->collector_states[at_]) \
-            collector_->callback((image)->collector_states[at_], (image), ##__VA_ARGS__); \
+        if (collector_->callback && (image)->collector_states[at_])                              \
+            collector_->callback((image)->collector_states[at_], (image), ##__VA_ARGS__);        \
     }

@@ -10,18 +10,19 @@
 #include "record/descendants.h"
 #include "record/launch.h"
 
-
 #define KILL_AFTER (2 * NS_PER_SECOND) /* from TERM to KILL, after a timeout */
 #define LINGER_POLL (20 * NS_PER_MS)
 
-enum { SIGNALLED_STATUS = 128 };
+enum {
+    SIGNALLED_STATUS = 128
+};
 
 struct supervisor {
     const struct record_settings *settings;
     struct program program;
     struct launch launch;
     struct recorder *recorder;
-    
+
     sigset_t original_mask;
     int signals;
     struct map strangers; /* children that the process had before it became sonde */
@@ -35,9 +36,11 @@ struct supervisor {
 
 static void stop_waiting(struct supervisor *supervisor, size_t left)
 {
-    struct record_notice notice = {"children-left-running", NULL, "record them to their end with --wait-children forever", false, left};
+    struct record_notice notice = {"children-left-running", NULL,
+                                   "record them to their end with --wait-children forever", false, left};
     if (left && !supervisor->is_done)
-        recorder_notice(supervisor->recorder, NULL, &notice, "descendants of the program were still running when the recording ended");
+        recorder_notice(supervisor->recorder, NULL, &notice,
+                        "descendants of the program were still running when the recording ended");
     supervisor->is_done = true;
 }
 
@@ -118,7 +121,8 @@ static void stop_with_program(struct supervisor *supervisor, int signal)
 
 static void reap(struct supervisor *supervisor)
 {
-    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid; child.si_pid = 0) {
+    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
+         child.si_pid = 0) {
         int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : W_EXITCODE(0, child.si_status);
         recorder_process_ended(supervisor->recorder, child.si_pid, status);
         waitpid(child.si_pid, NULL, 0);
@@ -130,7 +134,8 @@ static void reap(struct supervisor *supervisor)
         }
     }
     siginfo_t stopped = {0};
-    if (!supervisor->ended && waitid(P_PID, (id_t)supervisor->launch.pid, &stopped, WSTOPPED | WNOHANG) == 0 && stopped.si_pid)
+    if (!supervisor->ended && waitid(P_PID, (id_t)supervisor->launch.pid, &stopped, WSTOPPED | WNOHANG) == 0 &&
+        stopped.si_pid)
         stop_with_program(supervisor, stopped.si_status);
     check_done(supervisor);
 }
@@ -149,7 +154,7 @@ static bool needs_forwarding(const struct supervisor *supervisor, const struct s
     pid_t sender = (pid_t)signal->ssi_pid;
     if (signal->ssi_code == SI_KERNEL)
         return (signal->ssi_signo == SIGHUP && getsid(0) == getpid()) || signal->ssi_signo == SIGALRM;
-    return sender != getpid() && (sender == 0 || !is_descendant(supervisor, sender)) ;
+    return sender != getpid() && (sender == 0 || !is_descendant(supervisor, sender));
 }
 
 static void take_signal(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
@@ -194,8 +199,8 @@ static struct error *check_program(struct supervisor *supervisor)
     CLEANUP(error_free) struct error *objection = program_objection(&supervisor->program);
     if (!objection || (kind == PROGRAM_STATIC && settings->only)) /* then it only launches what matters */
         return NULL;
-    supervisor->is_outside = (kind == PROGRAM_STATIC || kind == PROGRAM_MUSL) && runtime->heap_interval == REGION_HEAP_OFF &&
-                             !runtime->trace.mode;
+    supervisor->is_outside = (kind == PROGRAM_STATIC || kind == PROGRAM_MUSL) &&
+                             runtime->heap_interval == REGION_HEAP_OFF && !runtime->trace.mode;
     return supervisor->is_outside ? NULL : TAKE(objection);
 }
 
@@ -203,7 +208,8 @@ static struct error *watch_signals(struct supervisor *supervisor, const sigset_t
 {
     signal(SIGCHLD, SIG_DFL); /* if it was ignored, the kernel would discard the program's status */
     supervisor->signals = signalfd(-1, caught, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (supervisor->signals < 0 || !recorder_watch_fd(supervisor->recorder, supervisor->signals, on_signals, supervisor))
+    if (supervisor->signals < 0 ||
+        !recorder_watch_fd(supervisor->recorder, supervisor->signals, on_signals, supervisor))
         return error_errno(STATUS_FAILED, "cannot watch for signals");
     return NULL;
 }
@@ -231,8 +237,9 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     if (supervisor->is_outside)
         TRY(recorder_add_process(supervisor->recorder, subject.pid, -1, &image));
     if (image && !image_is_sampled_outside(image) && !settings->wall_hz)
-        return error_hint(error_new(STATUS_FAILED, "cannot sample %s from outside: perf events are not available", subject.name),
-                          "allow them with sysctl kernel.perf_event_paranoid=2, or link the program dynamically with glibc");
+        return error_hint(
+            error_new(STATUS_FAILED, "cannot sample %s from outside: perf events are not available", subject.name),
+            "allow them with sysctl kernel.perf_event_paranoid=2, or link the program dynamically with glibc");
     TRY(launch_release(&supervisor->launch, &invitation));
 
     recorder_begin(supervisor->recorder);

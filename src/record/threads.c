@@ -3,7 +3,10 @@
 
 #include "base/files.h"
 
-enum { NAME_SIZE = 16, MAX_PROC_FILE = 1 << 16 };
+enum {
+    NAME_SIZE = 16,
+    MAX_PROC_FILE = 1 << 16
+};
 
 /* What was last saved of a thread page. */
 struct thread_books {
@@ -172,9 +175,9 @@ static void save_thread(struct image *image, const struct page *page)
     uint64_t ended = page->is_retired && shared->ended ? shared->ended : image_ended(image);
     STORE_EXEC(image->store,
                "UPDATE thread SET tid = ?, name = ?, started = ?, ended = ?, cpu_time = ?, own_cpu = ? WHERE id = ?",
-               SQL_INT(books->tid), SQL_TEXT(*books->name ? books->name : NULL), SQL_INT(image_time(image, shared->started)),
-               SQL_INT_IF(has_ended, image_time(image, ended)), SQL_INT_IF(is_sampled, books->cpu_time),
-               SQL_INT_IF(is_sampled, books->own_cpu), SQL_INT(books->id));
+               SQL_INT(books->tid), SQL_TEXT(*books->name ? books->name : NULL),
+               SQL_INT(image_time(image, shared->started)), SQL_INT_IF(has_ended, image_time(image, ended)),
+               SQL_INT_IF(is_sampled, books->cpu_time), SQL_INT_IF(is_sampled, books->own_cpu), SQL_INT(books->id));
 }
 
 static void rename_outside_threads(struct image *image)

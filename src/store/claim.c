@@ -7,7 +7,11 @@
 
 #include "base/files.h"
 
-enum { RECORDING_MODE = 0600, LOCK_ATTEMPTS = 20, LOCK_PAUSE_US = 1000 };
+enum {
+    RECORDING_MODE = 0600,
+    LOCK_ATTEMPTS = 20,
+    LOCK_PAUSE_US = 1000
+};
 
 /* SQLite would replay the log of an earlier file of this name into the new one. */
 static void remove_logs(const char *path)

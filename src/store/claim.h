@@ -1,4 +1,5 @@
-/* A writer's hold on the path of its recording: it is created or set aside, locked, and put back if nothing comes of it. */
+/* A writer's hold on the path of its recording: it is created or set aside, locked, and put back if nothing comes of
+ * it. */
 #pragma once
 
 #include "store/writer.h"

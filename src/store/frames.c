@@ -50,7 +50,8 @@ struct frame_writer *frame_writer_create(struct store_writer *store)
     struct frame_writer *frames = xcalloc(1, sizeof *frames);
     frames->store = store;
     store_each(store, "SELECT path FROM file ORDER BY id", take_file, frames);
-    store_each(store, "SELECT module, file, line, coalesce(linkage, name) FROM function ORDER BY id", take_function, frames);
+    store_each(store, "SELECT module, file, line, coalesce(linkage, name) FROM function ORDER BY id", take_function,
+               frames);
     return frames;
 }
 
@@ -77,7 +78,8 @@ static uint32_t file_id(struct frame_writer *frames, const char *path)
 static uint32_t function_id(struct frame_writer *frames, uint32_t module, const struct store_frame *frame)
 {
     uint32_t file = file_id(frames, frame->defined_in), count = interner_count(&frames->functions);
-    uint32_t id = intern_function(frames, module, file, frame->defined_at, frame->linkage ? frame->linkage : frame->name);
+    uint32_t id =
+        intern_function(frames, module, file, frame->defined_at, frame->linkage ? frame->linkage : frame->name);
     if (id > count)
         STORE_EXEC(frames->store, "INSERT INTO function VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(id), SQL_TEXT(frame->name),
                    SQL_TEXT(frame->linkage), SQL_INT_IF(module, module), SQL_INT_IF(file, file),

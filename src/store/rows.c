@@ -2,7 +2,9 @@
 #include "store/writer_private.h"
 
 /* Past this many, known stacks are forgotten: a stack may stand twice, and the recorder's memory stays bounded. */
-enum { MAX_KNOWN_STACKS = 3 << 20 };
+enum {
+    MAX_KNOWN_STACKS = 3 << 20
+};
 
 #define TWICE(row) row "," row
 #define BATCH(row) TWICE(TWICE(TWICE(TWICE(TWICE(row)))))

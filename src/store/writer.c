@@ -75,7 +75,8 @@ int64_t store_exec(struct store_writer *writer, const char *sql, const struct st
     return first;
 }
 
-void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context), void *context)
+void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context),
+                void *context)
 {
     sqlite3_stmt *row = store_statement(writer, sql);
     while (row && sqlite3_step(row) == SQLITE_ROW)
@@ -91,8 +92,9 @@ static void run_script(struct store_writer *writer, const char *sql)
 
 static void create_schema(struct store_writer *writer)
 {
-    CLEANUP(free) char *start = xformat("PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
-                                        STORE_APPLICATION_ID, STORE_FORMAT);
+    CLEANUP(free)
+    char *start = xformat("PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
+                          STORE_APPLICATION_ID, STORE_FORMAT);
     run_script(writer, start);
     for (const struct embedded_file *file = embedded_schema; file->name; file++)
         run_script(writer, file->data);

@@ -63,7 +63,8 @@ struct store_value {
 int64_t store_exec(struct store_writer *writer, const char *sql, const struct store_value *values, size_t count);
 
 /* Calls back for each row of a query, whose `sql` is a literal too. */
-void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context), void *context);
+void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlite3_stmt *row, void *context),
+                void *context);
 
 /* "" for NULL. */
 static inline const char *store_column_text(sqlite3_stmt *row, int column)

@@ -6,7 +6,9 @@
 #include "store/claim.h"
 #include "store/writer.h"
 
-enum { STORE_BATCH_ROWS = 32 }; /* rows to one INSERT */
+enum {
+    STORE_BATCH_ROWS = 32
+}; /* rows to one INSERT */
 
 struct pending_change {
     int64_t id;
@@ -45,8 +47,6 @@ static inline int64_t store_run(struct store_writer *writer, const char *sql)
 {
     return store_exec(writer, sql, NULL, 0);
 }
-
-
 
 /* history.c */
 void history_resume(struct store_writer *writer);
