@@ -1,0 +1,166 @@
+#include "record/resymbolize.h"
+
+#include <ctype.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "record/names.h"
+#include "store/reader.h"
+#include "store/writer.h"
+
+enum {
+    LONGEST_BUILD_ID = 32
+};
+
+/* The locations of one module, as parallel arrays. */
+struct locations {
+    VEC(uint32_t) ids;
+    VEC(uint64_t) addresses;
+};
+
+struct job {
+    struct reader *reader;
+    struct store_writer *store;
+    struct names *names;
+    resymbolized_vec *modules;
+    struct map index_of_module;
+    struct locations *locations; /* parallel to `modules` */
+};
+
+void resymbolized_deinit(resymbolized_vec *modules)
+{
+    VEC_FOREACH (module, modules) {
+        free(module->path);
+        free(module->build_id);
+        free(module->before);
+    }
+    vec_deinit(modules);
+}
+
+static char *copy_column(sqlite3_stmt *row, int column)
+{
+    const char *text = row_text(row, column);
+    return text ? xstrdup(text) : NULL;
+}
+
+static struct error *take_module(sqlite3_stmt *row, void *context)
+{
+    struct job *job = context;
+    struct resymbolized_module module = {.id = (uint32_t)row_integer(row, 0),
+                                         .path = copy_column(row, 1),
+                                         .build_id = copy_column(row, 2),
+                                         .before = copy_column(row, 3)};
+    map_put(&job->index_of_module, module.id, job->modules->count);
+    VEC_PUSH(job->modules, module);
+    return NULL;
+}
+
+static struct error *take_location(sqlite3_stmt *row, void *context)
+{
+    struct job *job = context;
+    uint64_t index;
+    if (map_get(&job->index_of_module, (uint64_t)row_integer(row, 1), &index)) {
+        VEC_PUSH(&job->locations[index].ids, (uint32_t)row_integer(row, 0));
+        VEC_PUSH(&job->locations[index].addresses, (uint64_t)row_integer(row, 2));
+        job->modules->items[index].addresses++;
+    }
+    return NULL;
+}
+
+static struct error *read_work(struct job *job)
+{
+    TRY(reader_each(job->reader,
+                    "SELECT id, coalesce(path, ''), build_id, symbols FROM module"
+                    " WHERE symbols NOT IN ('full', 'jit') ORDER BY id",
+                    0, 0, take_module, job));
+    job->locations = xcalloc(job->modules->count, sizeof *job->locations);
+    return reader_each(job->reader, "SELECT id, module, address FROM location ORDER BY id", 0, 0, take_location, job);
+}
+
+static size_t parse_build_id(const char *hex, uint8_t bytes[LONGEST_BUILD_ID])
+{
+    size_t size = 0;
+    for (; size < LONGEST_BUILD_ID && isxdigit((unsigned char)hex[0]) && isxdigit((unsigned char)hex[1]); hex += 2)
+        bytes[size++] = (uint8_t)strtoul((char[]){hex[0], hex[1], '\0'}, NULL, 16);
+    return size;
+}
+
+/* Statuses run from best to worst, and the last two name nothing. */
+static bool is_improvement(enum symbols_status status, const char *before)
+{
+    for (enum symbols_status better = SYMBOLS_FULL; better <= status; better++)
+        if (text_equal(before, symbols_status_name(better)))
+            return false;
+    return status < SYMBOLS_MISSING;
+}
+
+/* A file that was overwritten while it was recorded may have left full frames in a module of poor status. */
+static bool replace_frames(struct job *job, uint32_t module, uint32_t location, const struct symbols_location *found)
+{
+    if (!found->count ||
+        (!found->frames[0].file &&
+         STORE_EXEC(job->store, "SELECT count(file) FROM frame WHERE location = ?", SQL_INT(location))))
+        return false;
+    STORE_EXEC(job->store, "DELETE FROM frame WHERE location = ?", SQL_INT(location));
+    names_write_frames(job->names, location, module, found);
+    return true;
+}
+
+static void rename_module(struct job *job, struct resymbolized_module *module, const struct locations *locations)
+{
+    uint8_t build_id[LONGEST_BUILD_ID];
+    struct symbols_source source = {.path = module->path, .build_id = build_id};
+    source.build_id_size = module->build_id ? parse_build_id(module->build_id, build_id) : 0;
+    if (!source.build_id_size)
+        return;
+    struct symbols_module *symbols = symbolizer_open(names_symbolizer(job->names), &source);
+    CLEANUP(free) struct symbols_location *found = xcalloc(locations->ids.count, sizeof *found);
+    symbols_resolve(symbols, locations->addresses.items, locations->addresses.count, found);
+    enum symbols_status status = symbols_status(symbols);
+    if (!is_improvement(status, module->before))
+        return;
+    module->after = symbols_status_name(status);
+    for (size_t i = 0; i < locations->ids.count; i++)
+        module->renamed += replace_frames(job, module->id, locations->ids.items[i], &found[i]);
+    size_t size;
+    const void *functions = symbols_function_names(symbols, &size);
+    STORE_EXEC(job->store,
+               "UPDATE module SET symbols = ?, hint = ?, function_names = coalesce(?, function_names) WHERE id = ?",
+               SQL_TEXT(module->after), SQL_TEXT(symbols_hint(symbols)), SQL_BLOB(functions, size),
+               SQL_INT(module->id));
+}
+
+static struct error *run(struct job *job, const char *path, const struct symbols_options *options)
+{
+    TRY(reader_open(path, &job->reader));
+    if (reader_has_writer(job->reader))
+        return error_hint(error_new(STATUS_FAILED, "%s is still being recorded", path), "wait for the run to end");
+    TRY(read_work(job));
+    reader_close(TAKE(job->reader));
+
+    TRY(store_writer_create(path, STORE_APPEND, &job->store));
+    struct record_settings settings = {.debug_dirs = options->debug_dirs,
+                                       .debug_dir_count = options->debug_dir_count,
+                                       .debuginfod = options->debuginfod};
+    job->names = names_create(job->store, &settings, true);
+    for (size_t i = 0; i < job->modules->count; i++)
+        rename_module(job, &job->modules->items[i], &job->locations[i]);
+    return store_save(job->store);
+}
+
+struct error *resymbolize(const char *path, const struct symbols_options *options, resymbolized_vec *out)
+{
+    struct job job = {.modules = out};
+    struct error *error = run(&job, path, options);
+    for (size_t i = 0; job.locations && i < out->count; i++) {
+        vec_deinit(&job.locations[i].ids);
+        vec_deinit(&job.locations[i].addresses);
+    }
+    free(job.locations);
+    map_deinit(&job.index_of_module);
+    names_destroy(job.names);
+    store_writer_destroy(job.store);
+    if (job.reader)
+        reader_close(job.reader);
+    return error;
+}
