@@ -5,12 +5,13 @@ import re
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, build, build_library, folded, record, run, sonde, sonde_json
+from harness import PROGRAMS, build, build_library, record, run, sonde, sonde_json
 
 SOURCE = PROGRAMS / "symbols_inline.c"
 SIZE = 1234
@@ -48,6 +49,11 @@ def build_id(program):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
 
 
+def let_file_times_pass():
+    """Without a build id, a program that is no older than its own start may have been replaced."""
+    time.sleep(0.03)
+
+
 def split_off(*flags, debug="app.debug"):
     """A stripped ./app, with its debug information in the file `debug`."""
     program = build(SOURCE, *flags)
@@ -71,6 +77,7 @@ def split_off(*flags, debug="app.debug"):
 ])
 def test_every_toolchain_gives_the_same_frames(compiler, flags):
     run(compiler, "-O2", "-g", SOURCE, *flags.split(), *COLLECT_GARBAGE, "-o", "app")
+    let_file_times_pass()
     for _ in "cold", "cached":
         assert frames(record("./app"))[:3] == EXPECTED
 
@@ -83,6 +90,7 @@ def test_a_library_is_named_after_a_relative_load_and_a_change_of_folder():
 
 
 @pytest.mark.parametrize("compiler, version, packer", [("gcc", 4, "dwp"), ("clang", 5, "llvm-dwp")])
+@pytest.mark.sanitized
 def test_split_dwarf_is_found_later_in_a_package(compiler, version, packer):
     run(compiler, "-O2", f"-gdwarf-{version}", "-g", "-gsplit-dwarf", "-c", SOURCE, "-o", "app.o")
     run(compiler, "app.o", "-o", "app")
@@ -95,6 +103,7 @@ def test_split_dwarf_is_found_later_in_a_package(compiler, version, packer):
     assert (state(recording), frames(recording)[:3]) == ("full", EXPECTED)
 
 
+@pytest.mark.sanitized
 def test_entries_that_dwz_shares_are_followed():
     for copy in "app", "twin":
         shutil.copy(build(SOURCE), copy)
@@ -106,6 +115,7 @@ def test_entries_that_dwz_shares_are_followed():
 def test_a_debuglink_is_followed_only_to_its_own_file(flags):
     app = split_off(*flags)
     run("objcopy", "--add-gnu-debuglink=app.debug", app)
+    let_file_times_pass()
     assert frames(record(app))[:3] == EXPECTED
     run("objcopy", "--only-keep-debug", build(SOURCE, "-O1", *flags), "app.debug")
     assert state(record(app)) == "stripped"
@@ -118,6 +128,7 @@ def test_a_build_id_tree_is_used_although_the_stripped_result_is_cached():
     assert frames(record(app, options=["--debug-dir", "tree"]))[:3] == EXPECTED
 
 
+@pytest.mark.sanitized
 def test_packed_symbols_name_a_stripped_program():
     app = split_off()
     run("strip", "--strip-debug", "app.debug")
@@ -127,6 +138,7 @@ def test_packed_symbols_name_a_stripped_program():
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.sanitized
 def test_cxx_names_keep_their_scopes(compiler):
     assert names(record(build("symbols_scopes.cc", compiler=compiler)))[:4] == [
         "shop::(anonymous namespace)::Shelf::fill<int>", "shop::stock", "shop::Till::operator()", "main"]
@@ -160,9 +172,10 @@ def test_node_code_is_named_from_its_perf_map():
                 while (process.cpuUsage().user < 400000) spinInScript();"""
     recording = record("node", "--perf-basic-prof", "-e", script, options=["--heap", "off"])
     Path(f"/tmp/perf-{rows(recording, 'SELECT pid FROM processes')[0][0]}.map").unlink()
-    assert any("spinInScript" in stack[-1] for stack in folded(recording, "cpu"))
+    assert rows(recording, "SELECT total(cpu) FROM totals WHERE function LIKE '%spinInScript%'")[0][0] > 0
 
 
+@pytest.mark.sanitized
 def test_symbolize_names_a_recording_after_the_program_has_gone():
     recording = record(split_off(debug="debug/deep/any name"))
     totals = "SELECT sum(allocated), (SELECT count(*) FROM checkpoint) FROM totals"
@@ -179,6 +192,7 @@ def test_symbolize_names_a_recording_after_the_program_has_gone():
     assert frames(recording)[:3] == EXPECTED
 
 
+@pytest.mark.sanitized
 def test_symbolize_refuses_another_build():
     recording = record(split_off())
     before = frames(recording)
@@ -188,6 +202,7 @@ def test_symbolize_refuses_another_build():
     assert frames(recording) == before
 
 
+@pytest.mark.sanitized
 def test_symbolize_explains_bad_input():
     Path("notes.txt").write_text("not a recording")
     assert "nowhere" in sonde("symbolize", "notes.txt", "--debug-dir", "nowhere", status=2).stderr
@@ -221,6 +236,7 @@ def debuginfod_serving(files):
             server.shutdown()
 
 
+@pytest.mark.sanitized
 def test_debuginfod_is_asked_only_with_the_flag():
     app = split_off()
     files = {f"/buildid/{build_id(app)}/debuginfo": Path("app.debug").read_bytes()}

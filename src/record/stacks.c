@@ -9,9 +9,21 @@ enum {
     MAX_ALLOCATOR_FRAMES = 8,
 };
 
+/* The Unix time after which a change to the module's file means that it is another one. An executable was loaded
+ * before its image began; file times lag by a kernel tick, or a little more. */
+static int64_t loaded_by(const struct image *image, const struct module_load *load)
+{
+    int64_t now = clock_realtime_ns();
+    if (!(load->flags & REGION_MODULE_EXECUTABLE))
+        return now;
+    struct timespec tick = {0};
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    return now - (int64_t)(recorder_now() - image->started) - 2 * tick.tv_nsec;
+}
+
 struct record_module *image_module(struct image *image, const struct module_load *load)
 {
-    return names_module(image->recorder->names, image->pid, load, clock_realtime_ns());
+    return names_module(image->recorder->names, image->pid, load, loaded_by(image, load));
 }
 
 uint32_t recorder_location(struct recorder *recorder, struct record_module *module, uint64_t address)

@@ -14,5 +14,5 @@ int main(int argc, char **argv)
     if (argc != 2 || rename(argv[1], argv[0]) != 0)
         return 1;
     NAME();
-    return getchar() != EOF;
+    return !kept;
 }
