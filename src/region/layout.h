@@ -65,13 +65,14 @@ enum region_allocator {
 };
 
 enum region_loss {
-    REGION_LOST_HEAP_EVENTS,  /* no memory for the books, a table stayed locked, or a handler allocated inside a hook */
-    REGION_LOST_CPU_SAMPLES,  /* no memory for the books */
-    REGION_LOST_RECORDS,      /* likewise */
-    REGION_UNMATCHED_FREES,   /* of blocks never seen; counted only if the heap was exact from the image's exec */
-    REGION_MISSED_FREES,      /* an address was allocated again with no free seen between; the old block counts as freed */
+    REGION_LOST_HEAP_EVENTS, /* no memory for the books, a table stayed locked, or a handler allocated inside a hook */
+    REGION_LOST_CPU_SAMPLES, /* no memory for the books */
+    REGION_LOST_RECORDS,     /* likewise */
+    REGION_UNMATCHED_FREES,  /* of blocks never seen; counted only if the heap was exact from the image's exec */
+    REGION_MISSED_FREES, /* an address was allocated again with no free seen between; the old block counts as freed */
     REGION_UNSAMPLED_THREADS, /* timer_create failed */
     REGION_PERF_REFUSED,      /* threads that fell back from perf events to the timer, at the kernel's tick */
+    REGION_LOST_CALLS,        /* traced calls of a thread that had no ring */
     REGION_LOSS_KINDS = 16,
 };
 
@@ -89,7 +90,7 @@ enum region_gate {
 struct region_header {
     uint64_t magic; /* stored last */
     uint32_t version;
-    uint32_t origin; /* enum region_origin */
+    uint32_t origin;          /* enum region_origin */
     uint64_t image_id;        /* random */
     uint64_t parent_image_id; /* of a fork or a reset; else 0 */
     int32_t pid, parent_pid;  /* in the program's own PID namespace */
@@ -122,8 +123,8 @@ struct region_header {
     _Atomic uint32_t reset_wanted; /* likewise: drop this region and all tables, and go on with `wanted` in a new one */
     uint32_t most_cpu_hz;          /* the highest that was ever applied; 0 if none */
     uint32_t used_perf;
-    uint32_t heap_late;           /* allocations were missed before the heap was switched on, or while it was off */
-    uint64_t most_heap_interval;  /* the highest that was ever applied; 0 if none */
+    uint32_t heap_late;          /* allocations were missed before the heap was switched on, or while it was off */
+    uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
     struct region_memory memory;
 
     /* Pages that may be used again: index | tag << 32, linked through region_page.next_free. The reader pushes and
@@ -135,7 +136,9 @@ struct region_header {
 };
 _Static_assert(sizeof(struct region_header) <= REGION_PAGE_SIZE, "the header is one page");
 
-enum { REGION_PEAK_ERROR = 64 * 1024 };
+enum {
+    REGION_PEAK_ERROR = 64 * 1024
+};
 
 /* ---- Pages ---- */
 
@@ -203,7 +206,9 @@ struct region_node {
     uint64_t address;  /* at run time: a return address less one, or the interrupted instruction */
 };
 
-enum { REGION_NODES_PER_PAGE = 252 };
+enum {
+    REGION_NODES_PER_PAGE = 252
+};
 
 struct region_node_page {
     struct region_page page;
@@ -244,7 +249,9 @@ struct region_cell {
     uint32_t reserved;
 };
 
-enum { REGION_CELLS_PER_PAGE = 48 };
+enum {
+    REGION_CELLS_PER_PAGE = 48
+};
 
 struct region_cell_page {
     struct region_page page;
@@ -271,7 +278,9 @@ struct region_detail {
     double allocs_var, allocated_var, frees_var, freed_var;
 };
 
-enum { REGION_LONGEST_CHAIN = 1023 };
+enum {
+    REGION_LONGEST_CHAIN = 1023
+};
 
 struct region_detail_page {
     struct region_page page;

@@ -18,6 +18,7 @@ struct chunk {
     void *memory;
     size_t size;
     int fd, shmid; /* one of them, or neither for private memory */
+    bool raw;
 };
 
 static struct chunk chunks[REGION_MAX_CHUNKS];
@@ -65,7 +66,7 @@ static bool map_segment(struct chunk *chunk, void *address)
 
 static bool map_private(struct chunk *chunk, void *address)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
     long result = sys(mmap, address, chunk->size, PROT_READ | PROT_WRITE, flags, -1, 0);
     chunk->memory = sys_failed(result) ? NULL : (void *)result;
     return chunk->memory;
@@ -96,10 +97,19 @@ static void list_chunk(uint32_t first_page)
     store_release(&header->chunk_count, ++chunk_count);
 }
 
+/* The tracer writes its rings without marking the thread, so one may be about to: their addresses must stay valid. */
+static void drop_chunk(struct chunk *chunk)
+{
+    if (chunk->raw)
+        map_private(chunk, chunk->memory);
+    else
+        sys(munmap, chunk->memory, chunk->size);
+}
+
 struct region_header *chunks_begin(bool for_recorder)
 {
     for (; chunk_count > 1; chunk_count--)
-        sys(munmap, chunks[chunk_count - 1].memory, chunks[chunk_count - 1].size);
+        drop_chunk(&chunks[chunk_count - 1]);
     chunk_count = 0;
     lock_release(&chunks_lock);
     sending = for_recorder;
@@ -162,6 +172,7 @@ void *chunks_add(uint32_t first_page, size_t size, uint32_t *index)
     if (chunk_count < REGION_MAX_CHUNKS && make_chunk(round_up(size, REGION_SEGMENT_SIZE))) {
         *index = chunk_count;
         memory = chunks[chunk_count].memory;
+        chunks[chunk_count].raw = first_page == REGION_RAW_CHUNK;
         list_chunk(first_page);
     }
     lock_release(&chunks_lock);

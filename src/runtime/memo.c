@@ -93,22 +93,23 @@ static uint32_t first_difference(const struct memo_stack *known, const struct me
 static void link_stack(struct memo *memo, uintptr_t stack_start, const struct memo_stack *added)
 {
     uint64_t key = memo_key(added->pc, added->sp);
-    struct memo_edge *edge;
-    while ((edge = memo_probe(memo, key))->key) {
+    struct memo_edge *edge = memo_probe(memo, key);
+    for (uint32_t passed = 0; edge->key; edge = memo_probe(memo, key)) {
         const struct memo_stack *known = (const struct memo_stack *)(memo->stacks + edge->stack);
         uintptr_t word;
         uint32_t slot = first_difference(known, added, edge->slot ? edge->slot : UINT32_MAX, &word);
-        if (slot) {
+        if (slot > passed) {
             /* They part before this edge's own fork, if it has one: put a new fork above it. */
             struct memo_edge below = *edge;
             edge->slot = slot;
             below.key = memo_key(word, edge->identity);
             if (below.key)
                 *memo_probe(memo, below.key) = below;
-        } else if (!edge->slot) {
-            break; /* no slot tells them apart, as in another phase: the new one takes its place */
         }
-        key = memo_key(stack_word(stack_start, edge->slot), edge->identity);
+        if (edge->slot <= passed)
+            break; /* no further slot tells them apart, as in another phase: the new one takes its place */
+        passed = edge->slot;
+        key = memo_key(stack_word(stack_start, passed), edge->identity);
     }
     if (key)
         *edge = (struct memo_edge){.key = key, .stack = (uint32_t)((const char *)added - memo->stacks)};

@@ -55,7 +55,7 @@ struct memo {
 
 INLINE uint64_t memo_key(uint64_t word, uint64_t scope)
 {
-    return (word + (scope << 29 | scope >> 35)) * GOLDEN_RATIO;
+    return (word ^ scope * UINT64_C(0xbf58476d1ce4e5b9)) * GOLDEN_RATIO;
 }
 
 /* The edge with this key, or the unused one where it belongs. */
@@ -79,8 +79,11 @@ INLINE const struct site *memo_find(const struct memo *memo, uintptr_t stack_sta
     if (unlikely(!memo->edges))
         return NULL;
     const struct memo_edge *edge = memo_probe(memo, memo_key(caller.pc, caller.sp));
-    while (edge->slot)
-        edge = memo_probe(memo, memo_key(stack_word(stack_start, edge->slot), edge->identity));
+    /* Slots rise along a path, so the search ends even if two keys collide. */
+    for (uint32_t slot = 0; edge->slot > slot;) {
+        slot = edge->slot;
+        edge = memo_probe(memo, memo_key(stack_word(stack_start, slot), edge->identity));
+    }
     if (unlikely(!edge->key))
         return NULL;
 

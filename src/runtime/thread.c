@@ -83,7 +83,6 @@ bool thread_catch_up(struct thread *self)
     self->rules_era = control_era(gate);
     heap_configure(self, gate & REGION_GATE_MODE, settings->heap_interval);
     sampler_configure(self, self->serial ? settings->cpu_hz : 0);
-    trace_catch_up(self, settings);
     self->gate = gate;
     return true;
 }
@@ -92,7 +91,6 @@ void thread_retire(struct thread *thread)
 {
     if (thread->serial) {
         peak_thread_leaves(thread);
-        trace_retire(thread);
         lane_retire(&thread->lane);
         if (!thread->page->ended)
             thread->page->ended = sys_clock(CLOCK_MONOTONIC);

@@ -39,6 +39,11 @@ void walk_init(void)
     context.uc_stack.ss_sp = NULL;
 }
 
+uintptr_t walk_fiber_return(void)
+{
+    return fiber_return;
+}
+
 void walker_forget(struct walker *walker, bool rules)
 {
     walker->last_count = 0;

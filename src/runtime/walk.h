@@ -45,6 +45,9 @@ struct walker {
 /* Learns how fibers end. */
 void walk_init(void);
 
+/* The return address that makecontext() gives to a fiber's entry function. */
+uintptr_t walk_fiber_return(void);
+
 /* Forgets the last walk, as when its lane retires; with `rules`, also what it knows of code. */
 void walker_forget(struct walker *walker, bool rules);
 
