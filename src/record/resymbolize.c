@@ -71,7 +71,7 @@ static struct error *read_work(struct job *job)
 {
     TRY(reader_each(job->reader,
                     "SELECT id, coalesce(path, ''), build_id, symbols FROM module"
-                    " WHERE symbols NOT IN ('full', 'jit') ORDER BY id",
+                    " WHERE symbols NOT IN ('full', 'jit') AND path != '[vdso]' ORDER BY id",
                     0, 0, take_module, job));
     job->locations = xcalloc(job->modules->count, sizeof *job->locations);
     return reader_each(job->reader, "SELECT id, module, address FROM location ORDER BY id", 0, 0, take_location, job);

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
-#include <libiberty/demangle.h>
-
 #include "base/alloc.h"
 #include "base/text.h"
+
+/* Last, as it declares the allocation functions again. */
+#define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
+#include <libiberty/demangle.h>
 
 enum {
     LONGEST_MANGLED_NAME = 16 << 10
