@@ -48,6 +48,7 @@ class Recording:
         self.time = 0
         self.checkpoints = 0
         self._leaks = leaks
+        self._trace = trace
         self._ids = {}
         self._pending = []
         self._process_of = {}
@@ -80,6 +81,9 @@ class Recording:
                         ending="exit", status=0, own_cpu=0, own_memory=1 << 20, cpu_hz=250, cpu_source="timer",
                         heap_interval=1, heap_late=0, allocator="glibc", peak_error=0)
         process = self.insert("process", **{**defaults, **columns})
+        if self._trace:
+            required = [row[1] for row in self.db.execute("PRAGMA table_info(trace_process)") if row[3]]
+            self.insert("trace_process", **{**dict.fromkeys(required, 0), "process": process})
         if self._leaks:
             self.insert("leak_scan", process=process, time=self.time, duration=MS, outcome="complete", at_exit=1,
                         threads=1)
@@ -194,3 +198,42 @@ class Recording:
         if key not in self._ids:
             self._ids[key] = self.insert(table, **columns)
         return self._ids[key]
+
+
+def build_wide(path, stacks):
+    """A recording with this many distinct stacks among 2,000 functions, each with one sample and one allocation."""
+    with Recording(path) as r:
+        for i in range(2000):
+            r.location(Frame(f"function_{i}", line=i + 1))
+        r.db.executescript(f"""
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {2 * stacks})
+            INSERT INTO stack SELECT i, i / 2, 1 + i * 7919 % 2000 FROM n;""")
+        r.checkpoint()
+        _insert_changes(r, f"1 << 32 | id, 1, 0, id, {_one_of_each(r)} FROM stack WHERE id > {stacks}")
+
+
+def build_long(path, checkpoints, stacks=5):
+    """A recording of one-second checkpoints, each changing a few stacks, with a keyframe shortly before its end."""
+    with Recording(path) as r:
+        for i in range(stacks):
+            r.stack(f"function_{i}")
+        r.db.executescript(f"""
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {checkpoints})
+            INSERT INTO checkpoint SELECT i, i * {SECOND} FROM n;
+            INSERT INTO reading SELECT id, 1, id * {stacks * CPU_PERIOD}, id * {stacks}, id * {stacks * 64},
+                                       id * {stacks * 64}, id * {stacks}, 1 << 30 FROM checkpoint;""")
+        rows = f"c.id << 32 | s.id, 1, 0, s.id, {_one_of_each(r)} FROM checkpoint c CROSS JOIN stack s"
+        r.checkpoints = checkpoints * 99 // 100
+        _insert_changes(r, f"{rows} WHERE c.id <= {r.checkpoints}")
+        r.keyframe()
+        _insert_changes(r, f"{rows} WHERE c.id > {r.checkpoints}")
+        r.checkpoints, r.time = checkpoints, checkpoints * SECOND
+
+
+def _one_of_each(recording):
+    values = dict(cpu=CPU_PERIOD, cpu_samples=1, allocs=1, allocated=64, peak=64)
+    return ", ".join(str(values.get(name, 0)) for name in recording.counters)
+
+
+def _insert_changes(recording, rows):
+    recording.db.execute(f"INSERT INTO change SELECT {rows}")

@@ -149,21 +149,17 @@ static void count_processes(struct summary *summary, const struct filter *filter
     CLEANUP(map_deinit) struct map tids = {0};
     for (uint32_t id = 1; id < recording->process_count; id++) {
         const struct process *process = &recording->processes[id];
-        const struct process *main = &recording->processes[summary->main_process];
         if (filter->processes[id])
             map_put(&pids, map_pair(process->run, (uint32_t)process->pid), 1);
-        bool continues_main = summary->main_process && process->pid == main->pid && process->run == main->run &&
-                              main->ending && (text_equal(main->ending, "exec") || text_equal(main->ending, "reset"));
-        if (filter->processes[id] && (!summary->main_process || continues_main))
-            summary->main_process = id;
-        if (!summary->first_image)
-            summary->first_image = summary->main_process;
+        if (filter->processes[id] && !summary->first_image)
+            summary->first_image = id;
     }
     for (uint32_t id = 1; id < recording->thread_count; id++) {
         const struct thread *thread = &recording->threads[id];
         if (filter->threads[id])
             map_put(&tids, map_pair(recording->processes[thread->process].run, (uint32_t)thread->tid), 1);
     }
+    summary->main_process = process_last_image(recording, summary->first_image);
     summary->process_count = (uint32_t)pids.count;
     summary->thread_count = (uint32_t)tids.count;
 }
@@ -214,6 +210,18 @@ void summary_destroy(struct summary *summary)
         free(summary->notes[i]);
     trust_destroy(summary->trust);
     free(summary);
+}
+
+uint32_t process_last_image(const struct recording *recording, uint32_t process)
+{
+    for (uint32_t id = process + 1; id < recording->process_count; id++) {
+        const struct process *image = &recording->processes[process];
+        if (!image->ending || !(text_equal(image->ending, "exec") || text_equal(image->ending, "reset")))
+            break;
+        if (recording->processes[id].pid == image->pid && recording->processes[id].run == image->run)
+            process = id;
+    }
+    return process;
 }
 
 char *process_describe_ending(const struct recording *recording, uint32_t process)

@@ -52,5 +52,8 @@ struct error *summary_create(const struct recording *recording, const struct sel
 void summary_destroy(struct summary *summary);
 DEFINE_CLEANUP(summary_destroy, struct summary *)
 
+/* The image that a process had become at its end, through any execs. */
+uint32_t process_last_image(const struct recording *recording, uint32_t process);
+
 /* "exited with status 3", "was killed by SIGSEGV", "is still running". The caller frees it. */
 char *process_describe_ending(const struct recording *recording, uint32_t process);

@@ -32,7 +32,7 @@ static int compare_commands(const void *left, const void *right)
     return a->rank != b->rank ? COMPARE(a->rank, b->rank) : strcmp(a->name, b->name);
 }
 
-const struct command **command_list(void)
+const struct command **commands_visible(void)
 {
     VEC(const struct command *) list = {0};
     for (const struct command *const *command = all_commands; *command; command++)

@@ -16,7 +16,7 @@ enum command_section {
 };
 
 enum {
-    COMMAND_MAX_GROUPS = 8,
+    COMMAND_MAX_GROUPS = 12,
     COMMAND_MAX_EXAMPLES = 6,
     ANY_NUMBER = 1 << 30,
 };
@@ -54,4 +54,4 @@ extern const struct command *const all_commands[];
 struct error *command_find(const char *name, const struct command **out);
 
 /* The visible commands in the order of `sonde --help`, ending with NULL, for the caller to free. */
-const struct command **command_list(void);
+const struct command **commands_visible(void);

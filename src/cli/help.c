@@ -52,7 +52,7 @@ static void write_command_list(const struct help_writer *writer)
         [SECTION_COMPARE] = "Compare and share",
         [SECTION_OTHER] = "Other commands",
     };
-    CLEANUP(free) const struct command **commands = command_list();
+    CLEANUP(free) const struct command **commands = commands_visible();
     size_t width = 0;
     for (size_t i = 0; commands[i]; i++)
         width = MAX(width, strlen(commands[i]->name));

@@ -119,6 +119,5 @@ SELECT p.id AS process, p.cpu_hz IS NOT NULL AS has_cpu,
        p.heap_interval IS NOT NULL AS has_heap,
        EXISTS (SELECT 1 FROM leak_scan WHERE process = p.id AND outcome IN ('complete', 'incomplete')) AS has_leaks,
        p.heap_interval IS NOT NULL AS has_mapped,
-       EXISTS (SELECT 1 FROM provenance
-               WHERE run = p.run AND key = 'setting.trace' AND value NOT IN (0, '0', 'off')) AS has_calls
+       EXISTS (SELECT 1 FROM trace_process WHERE process = p.id) AS has_calls
 FROM process p;

@@ -1,0 +1,138 @@
+/* sonde list: the recordings in a folder. */
+#include <sys/stat.h>
+
+#include "analysis/summary.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+
+static const struct column columns[] = {
+    {"file", "File", CELL_TEXT, .keep_whole = true},
+    {"size", "Size", CELL_BYTES, .optional = true},
+    {"state", NULL, CELL_TEXT},
+    {"started", "Started", CELL_TEXT, .keep_whole = true, .optional = true},
+    {"duration", "Time", CELL_DURATION},
+    {"cpu_time", "CPU", CELL_DURATION},
+    {"peak", "Peak heap", CELL_BYTES},
+    {"ending", "Ending", CELL_TEXT},
+    {"command", "Command", CELL_TEXT, .style = STYLE_DIM},
+};
+
+static void add_known(struct table *table, int64_t value)
+{
+    if (value == UNKNOWN)
+        table_null(table);
+    else
+        table_int(table, value);
+}
+
+/* UTC for scripts, local time for people. */
+static void add_start(struct table *table, const struct recording *recording)
+{
+    time_t seconds = recording->runs[recording->run_count > 1].unix_time / NS_PER_SECOND;
+    struct tm parts = {0};
+    char text[64];
+    gmtime_r(&seconds, &parts);
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    table_text(table, text);
+    localtime_r(&seconds, &parts);
+    strftime(text, sizeof text, "%Y-%m-%d %H:%M", &parts);
+    table_show_as(table, text);
+}
+
+static void add_figures(struct table *table, const struct recording *recording)
+{
+    int64_t cpu_time = UNKNOWN;
+    int64_t peak = UNKNOWN;
+    bool is_estimated = false;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        if (process->cpu_time != UNKNOWN)
+            cpu_time = wrapping_add(MAX(cpu_time, 0), process->cpu_time);
+        if (process->peak > peak && process_has(process, METRIC_PEAK)) {
+            peak = process->peak;
+            is_estimated = process->heap_interval > 1;
+        }
+    }
+    table_int(table, recording->duration);
+    add_known(table, cpu_time);
+    add_known(table, peak);
+    if (is_estimated) {
+        CLEANUP(free) char *shown = xformat("~%s", format_size(peak).text);
+        table_show_as(table, shown);
+    }
+}
+
+static void add_ending(struct table *table, const struct recording *recording)
+{
+    uint32_t last = process_last_image(recording, recording->process_count > 1);
+    const struct process *process = &recording->processes[last];
+    CLEANUP(free) char *ending = process_describe_ending(recording, last);
+    table_text(table, ending);
+    if (recording->state != RECORDING_COMPLETE) {
+        table_show_as(table, recording->state == RECORDING_IN_PROGRESS ? "recording" : "interrupted");
+    } else if (process->ending && text_equal(process->ending, "exit") && process->status != UNKNOWN) {
+        CLEANUP(free) char *shown = xformat("exit %d", (int)process->status);
+        table_show_as(table, shown);
+    } else {
+        table_show_as(table, text_starts_with(ending, "was ") ? ending + strlen("was ") : ending);
+    }
+}
+
+static void add_recording(struct table *table, const char *path)
+{
+    struct stat status;
+    table_text(table, path);
+    add_known(table, stat(path, &status) == 0 ? status.st_size : UNKNOWN);
+    CLEANUP(recording_close) struct recording *recording = NULL;
+    CLEANUP(error_free) struct error *error = recording_open_outline(path, &recording);
+    if (error) {
+        print_warning("%s", error->message);
+        table_text(table, "unreadable");
+        while (table->cells.count % COUNT_OF(columns))
+            table_null(table);
+        table_show_as(table, "(unreadable)");
+        return;
+    }
+    table_text(table, recording_state_name(recording->state));
+    add_start(table, recording);
+    add_figures(table, recording);
+    add_ending(table, recording);
+    table_text(table, recording_command(recording));
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    enum output_format format;
+    TRY(output_format_of(invocation, &format));
+    const char *directory = invocation->operand_count ? invocation_operand(invocation, 0) : ".";
+    CLEANUP(path_vec_deinit) path_vec paths = {0};
+    TRY(recordings_find(directory, &paths));
+    CLEANUP(table_deinit) struct table table = {0};
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        table_column(&table, columns[i]);
+    VEC_FOREACH (path, &paths)
+        add_recording(&table, *path);
+    if (!paths.count && format == OUTPUT_TEXT)
+        print_note("there is no recording (*.sonde) in %s; make one with: sonde run -- PROGRAM", directory);
+    else
+        table_print(&table, format, stdout);
+    return NULL;
+}
+
+const struct command command_list = {
+    .name = "list",
+    .section = SECTION_READ,
+    .rank = 100,
+    .summary = "List the recordings in a folder",
+    .operands = "[DIR]",
+    .description = "Lists the files named *.sonde, newest first. The first is the one that other commands read when "
+                   "they are given no FILE.",
+    .examples = {{"sonde list", "The recordings here"}},
+    .groups = {&output_options},
+    .max_operands = 1,
+    .completes = COMPLETE_DIRECTORY,
+    .run = run,
+};

@@ -1,0 +1,114 @@
+/* sonde top: one metric as a flat table. */
+#include <math.h>
+
+#include "analysis/group.h"
+#include "cli/command.h"
+#include "cli/figures.h"
+#include "cli/reading.h"
+
+enum {
+    DEFAULT_ROWS = 20
+};
+
+static void add_columns(struct table *table, const struct profile *profile, enum group_by by)
+{
+    static const char *const titles[] = {
+        [GROUP_BY_FUNCTION] = "Function", [GROUP_BY_LINE] = "Function", [GROUP_BY_FILE] = "File",
+        [GROUP_BY_MODULE] = "Module",     [GROUP_BY_THREAD] = "Thread", [GROUP_BY_PROCESS] = "Process",
+        [GROUP_BY_COMMAND] = "Command",   [GROUP_BY_PHASE] = "Phase",
+    };
+    figures_add_columns(table, profile, "self", group_by_frames(by) ? "Self" : "Total");
+    figures_add_columns(table, profile, "total", group_by_frames(by) ? "Total" : NULL);
+    if (by == GROUP_BY_THREAD || by == GROUP_BY_PROCESS)
+        table_column(table, (struct column){"pid", "PID", CELL_NUMBER});
+    if (by == GROUP_BY_THREAD)
+        table_column(table, (struct column){"tid", "TID", CELL_NUMBER});
+    table_column(table, (struct column){"name", titles[by], CELL_TEXT,
+                                        .shorten = by == GROUP_BY_FILE ? SHORTEN_START : SHORTEN_MIDDLE});
+    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
+        figures_add_place_columns(table);
+    if (by == GROUP_BY_MODULE)
+        table_column(table, (struct column){"module", "Path", CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
+    if (by == GROUP_BY_PROCESS)
+        table_column(table, (struct column){"command", "Command line", CELL_TEXT, .style = STYLE_DIM});
+}
+
+static void add_row(struct table *table, const struct profile *profile, enum group_by by, const struct group_row *row)
+{
+    struct group_label label = group_label(profile->recording, by, row->key);
+    figures_add_cells(table, profile, row->self);
+    figures_add_cells(table, profile, row->total);
+    if (by == GROUP_BY_THREAD || by == GROUP_BY_PROCESS)
+        table_int(table, label.pid);
+    if (by == GROUP_BY_THREAD)
+        table_int(table, label.tid);
+    table_text(table, label.name);
+    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
+        figures_add_place(table, label.file, label.line, label.module);
+    if (by == GROUP_BY_MODULE)
+        table_text(table, label.module);
+    if (by == GROUP_BY_PROCESS)
+        table_text(table, profile->recording->processes[row->key].command);
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    enum output_format format;
+    enum group_by by;
+    TRY(output_format_of(invocation, &format));
+    TRY(group_by_parse(option_text(invocation, "by", "function"), &by));
+    CLEANUP(reading_deinit) struct reading reading;
+    TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (by == GROUP_BY_PROCESS || by == GROUP_BY_COMMAND)
+        reading.selection.peak_scope = by == GROUP_BY_PROCESS ? PEAK_OF_EACH_PROCESS : PEAK_OF_EACH_COMMAND;
+    CLEANUP(profile_destroy) struct profile *profile = NULL;
+    TRY(reading_profile(&reading, &profile));
+
+    CLEANUP(grouping_destroy) struct grouping *grouping = grouping_create(profile, by);
+    bool by_total = option_is(invocation, "sort", "total");
+    if (by_total)
+        grouping_sort(grouping, GROUP_ORDER_TOTAL);
+    size_t limit = (size_t)option_number(invocation, "limit", format == OUTPUT_TEXT ? DEFAULT_ROWS : 0);
+    double threshold = option_percent(invocation, "threshold", 0);
+    CLEANUP(table_deinit) struct table table = {0};
+    add_columns(&table, profile, by);
+    size_t shown = 0;
+    for (; shown < grouping->row_count && (!limit || shown < limit); shown++) {
+        const struct group_row *row = &grouping->rows[shown];
+        if (fabs(profile_share(profile, by_total ? row->total.value : row->self.value)) < threshold)
+            break;
+        add_row(&table, profile, by, row);
+    }
+    size_t omitted = grouping->row_count - shown;
+    figures_print(&table, profile, group_by_name(by), omitted, format);
+    if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "limit") && shown == limit)
+        style_print(stdout, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)omitted).text);
+    return NULL;
+}
+
+static const struct option_spec specs[] = {
+    {"by", 0, OPTION_CHOICE, "KEY", "What a row stands for (default function)",
+     .choices = CHOICES("function", "line", "file", "module", "thread", "process", "command", "phase")},
+    {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows (default self)", .choices = CHOICES("self", "total")},
+    {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows, or all with 0 (default 20; all as JSON or CSV)"},
+    {"threshold", 0, OPTION_PERCENT, "PCT", "Leave out rows below this share"},
+    {0},
+};
+static const struct option_group options = {"Options", specs};
+
+const struct command command_top = {
+    .name = "top",
+    .section = SECTION_READ,
+    .rank = 20,
+    .summary = "Show the heaviest functions, lines, threads or processes",
+    .operands = "[FILE]",
+    .description = "Self is what a function did itself. Total is every stack that passes through it, counted once "
+                   "however often it recurs. Without FILE, the newest recording here is read.",
+    .examples = {{"sonde top -m peak --own", "Which of your functions held the memory at its highest"},
+                 {"sonde top -m allocs --by line", "The lines that allocate most often"},
+                 {"sonde top -m growth --since 10s", "What grew after start-up"}},
+    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options},
+    .max_operands = 1,
+    .completes = COMPLETE_RECORDING,
+    .run = run,
+};

@@ -1,0 +1,157 @@
+/* sonde tree: one metric as a call tree, top down or bottom up. */
+#include <math.h>
+
+#include "analysis/call_tree.h"
+#include "analysis/group.h"
+#include "cli/command.h"
+#include "cli/figures.h"
+#include "cli/reading.h"
+
+#define DEFAULT_THRESHOLD 1.0
+
+struct view {
+    const struct profile *profile;
+    const struct call_tree *tree;
+    bool *is_shown;    /* by node */
+    bool *continues;   /* by depth: whether the current path's node there has a later sibling that is shown */
+    uint32_t *rows;    /* by node: its row, from 1 */
+    size_t max_indent; /* in levels */
+};
+
+/* A node is shown if it or any below it is heavy enough: with growth, heavy children can cancel. */
+static bool *choose_nodes(const struct call_tree *tree, uint64_t min_weight, int64_t max_depth)
+{
+    bool *shown = xcalloc(tree->node_count, sizeof(bool));
+    for (uint32_t id = tree->node_count - 1; id > 0; id--) {
+        const struct call_node *node = &tree->nodes[id];
+        shown[id] |= magnitude(node->total.value) >= min_weight;
+        shown[node->parent] |= shown[id];
+        shown[id] &= !max_depth || node->depth <= max_depth;
+    }
+    return shown;
+}
+
+/* The lines that lead to a node. Past `max_indent` levels they begin again at the left, after the depth skipped. */
+static char *draw_branch(const struct view *view, uint32_t id)
+{
+    const struct call_node *nodes = view->tree->nodes;
+    uint32_t sibling = nodes[id].next_sibling;
+    while (sibling && !view->is_shown[sibling])
+        sibling = nodes[sibling].next_sibling;
+    size_t level = nodes[id].depth - 1;
+    view->continues[level] = sibling != 0;
+
+    struct buffer line = {0};
+    size_t skipped = level ? (level - 1) / view->max_indent * view->max_indent : 0;
+    if (skipped)
+        buffer_printf(&line, "+%zu ", skipped);
+    for (size_t outer = skipped + 1; outer < level; outer++)
+        buffer_puts(&line, view->continues[outer] ? "│ " : "  ");
+    if (level)
+        buffer_puts(&line, sibling ? "├ " : "└ ");
+    buffer_puts(&line, call_node_name(view->tree, id));
+    return buffer_take(&line);
+}
+
+static void add_row(struct table *table, const struct view *view, uint32_t id, bool is_inverted)
+{
+    const struct call_node *node = &view->tree->nodes[id];
+    view->rows[id] = (uint32_t)table_row_count(table) + 1;
+    table_int(table, view->rows[id]);
+    if (node->parent)
+        table_int(table, view->rows[node->parent]);
+    else
+        table_null(table);
+    table_int(table, node->depth - 1);
+    figures_add_cells(table, view->profile, node->total);
+    figures_add_cells(table, view->profile,
+                      !is_inverted   ? node->self
+                      : node->parent ? (struct estimate){0}
+                                     : node->total);
+    table_text(table, call_node_name(view->tree, id));
+    CLEANUP(free) char *branch = draw_branch(view, id);
+    table_show_as(table, branch);
+    struct group_label label = group_label(view->tree->recording, GROUP_BY_FUNCTION, node->function);
+    figures_add_place(table, label.file, label.line, label.module);
+}
+
+static void add_columns(struct table *table, const struct profile *profile, bool is_inverted)
+{
+    table_column(table, (struct column){"id", NULL, CELL_NUMBER});
+    table_column(table, (struct column){"parent", NULL, CELL_NUMBER});
+    table_column(table, (struct column){"depth", NULL, CELL_NUMBER});
+    figures_add_columns(table, profile, "total", "Total");
+    figures_add_columns(table, profile, "self", is_inverted ? NULL : "Self");
+    table_column(table, (struct column){"name", is_inverted ? "Function, then its callers" : "Function", CELL_TEXT});
+    figures_add_place_columns(table);
+    VEC_FOREACH (column, &table->columns)
+        column->optional = column->title && (strcmp(column->title, "Where") == 0 ||
+                                             (column->key && strcmp(column->key, "self_percent") == 0));
+}
+
+static size_t levels_that_fit(void)
+{
+    enum {
+        FIGURES_AND_NAME = 54,
+        MIN_LEVELS = 8,
+        PIPE_LEVELS = 64
+    };
+    size_t width = style_width(stdout);
+    return width ? MAX((MAX(width, FIGURES_AND_NAME) - FIGURES_AND_NAME) / 2, MIN_LEVELS) : PIPE_LEVELS;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    enum output_format format;
+    TRY(output_format_of(invocation, &format));
+    CLEANUP(reading_deinit) struct reading reading;
+    TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    CLEANUP(profile_destroy) struct profile *profile = NULL;
+    TRY(reading_profile(&reading, &profile));
+
+    bool is_inverted = option_given(invocation, "callers");
+    double threshold = option_percent(invocation, "threshold", format == OUTPUT_TEXT ? DEFAULT_THRESHOLD : 0);
+    uint64_t min_weight = (uint64_t)ceil((double)magnitude(profile->whole) * fmin(threshold, 100) / 100);
+    CLEANUP(call_tree_destroy)
+    struct call_tree *tree = is_inverted ? call_tree_create_inverted(profile, min_weight) : call_tree_create(profile);
+    CLEANUP(free) bool *is_shown = choose_nodes(tree, min_weight, option_number(invocation, "depth", 0));
+    CLEANUP(free) bool *continues = xcalloc((size_t)tree->max_depth + 1, sizeof(bool));
+    CLEANUP(free) uint32_t *rows = xcalloc(tree->node_count, sizeof(uint32_t));
+    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit()};
+
+    CLEANUP(table_deinit) struct table table = {0};
+    add_columns(&table, profile, is_inverted);
+    for (uint32_t id = call_tree_next(tree, 0, true); id; id = call_tree_next(tree, id, is_shown[id]))
+        if (is_shown[id])
+            add_row(&table, &view, id, is_inverted);
+    size_t omitted = tree->node_count - 1 - table_row_count(&table);
+    figures_print(&table, profile, is_inverted ? "callers" : "callees", omitted, format);
+    if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "threshold") &&
+        !option_given(invocation, "depth"))
+        style_print(stdout, STYLE_DIM, "… and branches below %g%%; --threshold 0 shows all\n", threshold);
+    return NULL;
+}
+
+static const struct option_spec specs[] = {
+    {"callers", 0, OPTION_FLAG, NULL, "Start from the innermost functions and show who called them"},
+    {"threshold", 0, OPTION_PERCENT, "PCT", "Leave out branches below this share (default 1; 0 as JSON or CSV)"},
+    {"depth", 0, OPTION_COUNT, "N", "Show at most N levels"},
+    {0},
+};
+static const struct option_group options = {"Options", specs};
+
+const struct command command_tree = {
+    .name = "tree",
+    .section = SECTION_READ,
+    .rank = 30,
+    .summary = "Show the call tree, top down or bottom up",
+    .operands = "[FILE]",
+    .description =
+        "Calls are merged by function name, heaviest first. Without FILE, the newest recording here is read.",
+    .examples = {{"sonde tree --focus parse", "The CPU time of the stacks that pass through parse"},
+                 {"sonde tree -m allocated --callers", "Who calls the functions that allocate most"}},
+    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options},
+    .max_operands = 1,
+    .completes = COMPLETE_RECORDING,
+    .run = run,
+};

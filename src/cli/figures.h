@@ -1,0 +1,28 @@
+/* Shows the figures of a profile, marking estimates: as words, as the cells of a table, and around a table. */
+#pragma once
+
+#include "analysis/profile.h"
+#include "base/units.h"
+#include "cli/table.h"
+
+/* In the metric's unit: "1.23 s", "4.00 MiB", "1,234,567". */
+struct formatted format_metric(enum metric metric, int64_t value);
+
+/* The same, with large counts as "123M". */
+struct formatted format_metric_brief(enum metric metric, int64_t value);
+
+/* How far the 95% interval reaches from the value, on its longer side: "±12%". */
+struct formatted format_margin(struct estimate estimate, enum metric metric);
+
+/* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */
+void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);
+void figures_add_cells(struct table *table, const struct profile *profile, struct estimate weight);
+
+/* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
+void figures_add_place_columns(struct table *table);
+void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);
+
+/* Prints a table of the profile to stdout, under a line with its total, or in a JSON document with the same facts.
+ * `view` names what the rows are: "function", "callers". */
+void figures_print(const struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
+                   enum output_format format);

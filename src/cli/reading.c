@@ -1,0 +1,218 @@
+#include "cli/reading.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "analysis/trust.h"
+#include "analysis/waits.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define METRIC_NAMES                                                                                                 \
+    CHOICES("cpu", "wall", "wait", "allocs", "allocated", "frees", "freed", "live", "live-blocks", "growth", "peak", \
+            "temporary", "leaked", "mapped", "calls", "self-time")
+
+const struct option_group metric_options = {
+    "Options",
+    (const struct option_spec[]){
+        {"metric", 'm', OPTION_TEXT, "METRIC",
+         "What to measure: cpu, wall, wait, allocs, allocated, frees, freed, live, live-blocks, growth, peak, "
+         "temporary, leaked, mapped, calls or self-time (default cpu if recorded, else peak)",
+         .choices = METRIC_NAMES},
+        {0},
+    }};
+
+const struct option_group range_options = {
+    "Filters", (const struct option_spec[]){
+                   {"since", 0, OPTION_TEXT, "TIME", "Begin at this time, such as 30s; -30s counts back from the end"},
+                   {"until", 0, OPTION_TEXT, "TIME", "End at this time; both snap to the nearest checkpoint"},
+                   {0},
+               }};
+
+const struct option_group process_options = {"Filters",
+                                             (const struct option_spec[]){
+                                                 {"process", 0, OPTION_TEXT, "PID|GLOB", "Only these processes"},
+                                                 {"thread", 0, OPTION_TEXT, "TID|GLOB", "Only these threads"},
+                                                 {0},
+                                             }};
+
+const struct option_group phase_options = {
+    "Filters", (const struct option_spec[]){
+                   {"phase", 0, OPTION_TEXT, "GLOB", "Only what happened inside these phases"},
+                   {"include-failed", 0, OPTION_FLAG, NULL, "Count phase repetitions that failed"},
+                   {0},
+               }};
+
+const struct option_group stack_options = {
+    "Filters",
+    (const struct option_spec[]){
+        {"focus", 0, OPTION_TEXT, "REGEX", "Keep the stacks that have such a function"},
+        {"ignore", 0, OPTION_TEXT, "REGEX", "Drop the stacks that have such a function"},
+        {"wait-kind", 0, OPTION_TEXT, "KIND", "Only waits of one kind, such as lock, sleep, file or network"},
+        {0},
+    }};
+
+const struct option_group own_options = {
+    "Filters", (const struct option_spec[]){
+                   {"own", 0, OPTION_FLAG, NULL, "Charge each stack to its innermost frame in your own source"},
+                   {"own-path", 0, OPTION_PATH, "DIR[:DIR]", "Say where your own source is; implies --own",
+                    .completes = COMPLETE_DIRECTORY},
+                   {0},
+               }};
+
+struct found {
+    char *path;
+    int64_t modified;
+};
+
+static int compare_found(const void *left, const void *right)
+{
+    const struct found *a = left;
+    const struct found *b = right;
+    return a->modified != b->modified ? COMPARE(b->modified, a->modified) : strcmp(b->path, a->path);
+}
+
+struct error *recordings_find(const char *directory, path_vec *out)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return error_errno(STATUS_FAILED, "cannot list %s", directory);
+    CLEANUP(vec_deinit) VEC(struct found) files = {0};
+    const char *separator = text_ends_with(directory, "/") ? "" : "/";
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct stat status;
+        if (!text_ends_with(entry->d_name, ".sonde") || fstatat(dirfd(listing), entry->d_name, &status, 0) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        char *path = text_equal(directory, ".") ? xstrdup(entry->d_name)
+                                                : xformat("%s%s%s", directory, separator, entry->d_name);
+        VEC_PUSH(&files, {path, status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec});
+    }
+    closedir(listing);
+    VEC_SORT(&files, compare_found);
+    VEC_FOREACH (file, &files)
+        VEC_PUSH(out, file->path);
+    return NULL;
+}
+
+void path_vec_deinit(path_vec *paths)
+{
+    VEC_FOREACH (path, paths)
+        free(*path);
+    vec_deinit(paths);
+}
+
+struct error *recordings_newest(char **out)
+{
+    CLEANUP(path_vec_deinit) path_vec paths = {0};
+    TRY(recordings_find(".", &paths));
+    if (!paths.count)
+        return error_hint(error_new(STATUS_NOT_RECORDING, "there is no recording (*.sonde) in this folder"),
+                          "name one, or make one with: sonde run -- PROGRAM");
+    if (paths.count > 1)
+        print_note("reading %s, the newest recording here", paths.items[0]);
+    *out = TAKE(paths.items[0]);
+    return NULL;
+}
+
+struct error *reading_parse_time(const char *text, int64_t *out)
+{
+    bool from_end = *text == '-';
+    TRY(parse_duration(text + from_end, out));
+    if (from_end)
+        *out = -MAX(*out, 1); /* -0 is the end, not the start */
+    return NULL;
+}
+
+/* The values of a repeated option as one list, or NULL. */
+static char *join_values(const struct invocation *invocation, const char *name, const char *separator)
+{
+    if (!option_given(invocation, name))
+        return NULL;
+    struct buffer joined = {0};
+    const char *text;
+    for (size_t at = 0, count = 0; (text = option_next(invocation, name, &at)); count++)
+        buffer_printf(&joined, "%s%s", count ? separator : "", text);
+    return buffer_take(&joined);
+}
+
+static struct error *read_single(const struct invocation *invocation, const char *name, const char **out)
+{
+    size_t at = 0;
+    *out = option_next(invocation, name, &at);
+    if (*out && option_next(invocation, name, &at))
+        return error_hint(error_new(STATUS_USAGE, "--%s can be given only once", name),
+                          "a glob such as 'work*' selects several");
+    return NULL;
+}
+
+static struct error *read_selection(struct reading *reading, const struct invocation *invocation)
+{
+    struct selection *selection = &reading->selection;
+    selection->has_until = option_given(invocation, "until");
+    TRY(error_wrap(reading_parse_time(option_text(invocation, "since", "0"), &selection->since), "--since"));
+    TRY(error_wrap(reading_parse_time(option_text(invocation, "until", "0"), &selection->until), "--until"));
+    TRY(read_single(invocation, "process", &selection->process));
+    TRY(read_single(invocation, "thread", &selection->thread));
+    TRY(read_single(invocation, "phase", &selection->phase));
+    if (option_given(invocation, "wait-kind"))
+        TRY(wait_kind_parse(option_text(invocation, "wait-kind", NULL), &selection->wait_kind));
+    selection->focus = reading->focus = join_values(invocation, "focus", "|");
+    selection->ignore = reading->ignore = join_values(invocation, "ignore", "|");
+    selection->own_path = reading->own_path = join_values(invocation, "own-path", ":");
+    selection->charge = selection->own_path || option_given(invocation, "own") ? CHARGE_OWN : CHARGE_LEAF;
+    selection->include_failed = option_given(invocation, "include-failed");
+    return NULL;
+}
+
+struct error *reading_open(struct reading *reading, const struct invocation *invocation, const char *path)
+{
+    *reading = (struct reading){0};
+    TRY(read_selection(reading, invocation));
+    const char *metric = option_text(invocation, "metric", reading->selection.wait_kind ? "wait" : NULL);
+    if (metric)
+        TRY(metric_parse(metric, &reading->metric));
+    CLEANUP(free) char *newest = NULL;
+    if (!path)
+        TRY(recordings_newest(&newest));
+    TRY(recording_open(path ? path : newest, &reading->recording));
+    if (!metric)
+        reading->metric = recording_default_metric(reading->recording);
+    return NULL;
+}
+
+void reading_deinit(struct reading *reading)
+{
+    recording_close(reading->recording);
+    free(reading->focus);
+    free(reading->ignore);
+    free(reading->own_path);
+}
+
+struct error *reading_warn(const struct reading *reading, enum metric metric)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(reading->recording, &(struct selection){.process = reading->selection.process}, &filter));
+    CLEANUP(trust_destroy) struct trust *trust = trust_assess_losses(filter);
+    for (size_t i = 0; i < trust->item_count; i++) {
+        const struct trust_item *item = &trust->items[i];
+        if (item->is_warning && trust_item_affects(item, metric))
+            print_warning("%s%s%s", item->message, item->remedy ? "; " : "", item->remedy ? item->remedy : "");
+        else if (text_equal(item->kind, "in-progress"))
+            print_note("%s", item->message);
+    }
+    return NULL;
+}
+
+struct error *reading_profile(const struct reading *reading, struct profile **out)
+{
+    CLEANUP(profile_destroy) struct profile *profile = NULL;
+    TRY(profile_read(reading->recording, &reading->selection, reading->metric, &profile));
+    TRY(reading_warn(reading, reading->metric));
+    for (size_t i = 0; i < profile->note_count; i++)
+        print_note("%s", profile->notes[i]);
+    *out = TAKE(profile);
+    return NULL;
+}

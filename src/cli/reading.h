@@ -1,0 +1,49 @@
+/* What the commands that read a recording share: their options, and finding and opening the file. */
+#pragma once
+
+#include "analysis/profile.h"
+#include "cli/table.h"
+
+/* A command lists the groups that make sense for it. */
+extern const struct option_group metric_options;  /* -m */
+extern const struct option_group range_options;   /* --since, --until */
+extern const struct option_group process_options; /* --process, --thread */
+extern const struct option_group phase_options;   /* --phase, --include-failed */
+extern const struct option_group stack_options;   /* --focus, --ignore, --wait-kind */
+extern const struct option_group own_options;     /* --own, --own-path */
+
+#define SELECTION_OPTIONS &range_options, &process_options, &phase_options, &stack_options, &own_options
+
+struct reading {
+    struct recording *recording;
+    struct selection selection;
+    enum metric metric;              /* -m, or the recording's default; it may not have been recorded */
+    char *focus, *ignore, *own_path; /* what the selection borrows: a repeated option, joined */
+};
+
+/* Reads the options of the groups above, then opens `path`, or the newest recording here if it is NULL. Deinit
+ * `reading` even after an error. */
+struct error *reading_open(struct reading *reading, const struct invocation *invocation, const char *path);
+void reading_deinit(struct reading *reading);
+DEFINE_DEINIT(reading_deinit, struct reading)
+
+/* Reads the profile, and prints its notes and the warnings that bear on it to stderr. */
+struct error *reading_profile(const struct reading *reading, struct profile **out);
+
+/* Prints to stderr the warnings about lost data that bear on a metric. */
+struct error *reading_warn(const struct reading *reading, enum metric metric);
+
+/* Reads a time of --since or --until: a duration, with a minus if it counts back from the end. */
+struct error *reading_parse_time(const char *text, int64_t *out);
+
+/* The paths of the recordings in a directory, newest first. */
+typedef VEC(char *) path_vec;
+struct error *recordings_find(const char *directory, path_vec *out);
+void path_vec_deinit(path_vec *paths);
+DEFINE_DEINIT(path_vec_deinit, path_vec)
+
+/* The path of the newest recording here, for the caller to free. */
+struct error *recordings_newest(char **out);
+
+/* The report that ends `sonde run`, on stderr. */
+struct error *report_print_short(const char *path);
