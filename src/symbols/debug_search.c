@@ -6,7 +6,7 @@
 
 #include "base/dynamic.h"
 #include "base/files.h"
-#include "symbols/names.h"
+#include "symbols/source_path.h"
 
 enum {
     MOST_INDEXED_FILES = 100000

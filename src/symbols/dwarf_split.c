@@ -1,7 +1,7 @@
 #include "symbols/dwarf_split.h"
 
 #include "symbols/dwarf_die.h"
-#include "symbols/names.h"
+#include "symbols/source_path.h"
 
 struct skeleton {
     uint64_t id;

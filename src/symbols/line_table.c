@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "symbols/names.h"
+#include "symbols/source_path.h"
 
 struct line_header {
     const struct line_sections *sections;

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
+#include "base/macros.h"
 #include "base/text.h"
 
-/* Last, as it declares the allocation functions again. */
+/* This also declares xstrdup(), as base/alloc.h does. */
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <libiberty/demangle.h>
 
@@ -107,34 +107,4 @@ char *name_bare(const char *symbol)
         return plain;
     free(plain);
     return name;
-}
-
-/* Works in place: the result is never longer than what has been read. */
-static void normalize(char *path)
-{
-    char *first = path + (*path == '/');
-    char *floor = first; /* ".." removes nothing before this */
-    char *out = first;
-    for (const char *in = first; *in; in += *in == '/') {
-        size_t length = strcspn(in, "/");
-        bool is_parent = length == 2 && text_starts_with(in, "..");
-        if (is_parent && out > floor) {
-            char *slash = memrchr(first, '/', (size_t)(out - first));
-            out = slash ? slash : first;
-        } else if (length > (*in == '.') && !(is_parent && first > path)) {
-            if (out > first)
-                *out++ = '/';
-            out = (char *)memmove(out, in, length) + length;
-            floor = is_parent ? out : floor;
-        }
-        in += length;
-    }
-    *out = '\0';
-}
-
-char *path_resolve(const char *directory, const char *path)
-{
-    char *joined = directory && *directory && *path != '/' ? xformat("%s/%s", directory, path) : xstrdup(path);
-    normalize(joined);
-    return joined;
 }

@@ -1,4 +1,4 @@
-/* The forms in which function names and source paths are shown. Results are from malloc. */
+/* The form in which function names are shown. Results are from malloc. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,3 @@ char *name_without_suffix(const char *symbol);
 
 /* Demangled, with scopes and template arguments, but no parameters, return type, ABI tag, hash or suffix. */
 char *name_bare(const char *symbol);
-
-/* `path` in `directory` (which may be NULL), unless it is absolute, with "." and ".." resolved as text. */
-char *path_resolve(const char *directory, const char *path);

@@ -10,6 +10,7 @@
 #include "symbols/names.h"
 #include "symbols/perf_map.h"
 #include "symbols/range_map.h"
+#include "symbols/source_path.h"
 
 static void names_are_bare(void **state)
 {
