@@ -108,7 +108,7 @@ static struct error *run(struct invocation *invocation)
     enum output_format format;
     TRY(output_format_of(invocation, &format));
     const char *directory = invocation->operand_count ? invocation_operand(invocation, 0) : ".";
-    CLEANUP(path_vec_deinit) path_vec paths = {0};
+    CLEANUP(recording_paths_deinit) recording_paths paths = {0};
     TRY(recordings_find(directory, &paths));
     CLEANUP(table_deinit) struct table table = {0};
     for (size_t i = 0; i < COUNT_OF(columns); i++)

@@ -74,7 +74,7 @@ static int compare_found(const void *left, const void *right)
     return a->modified != b->modified ? COMPARE(b->modified, a->modified) : strcmp(b->path, a->path);
 }
 
-struct error *recordings_find(const char *directory, path_vec *out)
+struct error *recordings_find(const char *directory, recording_paths *out)
 {
     DIR *listing = opendir(directory);
     if (!listing)
@@ -97,7 +97,7 @@ struct error *recordings_find(const char *directory, path_vec *out)
     return NULL;
 }
 
-void path_vec_deinit(path_vec *paths)
+void recording_paths_deinit(recording_paths *paths)
 {
     VEC_FOREACH (path, paths)
         free(*path);
@@ -106,7 +106,7 @@ void path_vec_deinit(path_vec *paths)
 
 struct error *recordings_newest(char **out)
 {
-    CLEANUP(path_vec_deinit) path_vec paths = {0};
+    CLEANUP(recording_paths_deinit) recording_paths paths = {0};
     TRY(recordings_find(".", &paths));
     if (!paths.count)
         return error_hint(error_new(STATUS_NOT_RECORDING, "there is no recording (*.sonde) in this folder"),

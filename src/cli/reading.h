@@ -37,10 +37,10 @@ struct error *reading_warn(const struct reading *reading, enum metric metric);
 struct error *reading_parse_time(const char *text, int64_t *out);
 
 /* The paths of the recordings in a directory, newest first. */
-typedef VEC(char *) path_vec;
-struct error *recordings_find(const char *directory, path_vec *out);
-void path_vec_deinit(path_vec *paths);
-DEFINE_DEINIT(path_vec_deinit, path_vec)
+typedef VEC(char *) recording_paths;
+struct error *recordings_find(const char *directory, recording_paths *out);
+void recording_paths_deinit(recording_paths *paths);
+DEFINE_DEINIT(recording_paths_deinit, recording_paths)
 
 /* The path of the newest recording here, for the caller to free. */
 struct error *recordings_newest(char **out);
