@@ -33,6 +33,7 @@ struct error *report_print_short(const char *path)
     TRY(recording_open(path, &recording));
     CLEANUP(report_deinit) struct report report;
     TRY(report_init(&report, recording, NULL));
+    fputc('\n', stderr);
     report_write_text(&report, REPORT_SHORT, stderr);
     return NULL;
 }

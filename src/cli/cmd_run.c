@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "cli/reading.h"
 #include "cli/record_options.h"
 #include "cli/style.h"
 #include "record/supervisor.h"
@@ -80,8 +81,9 @@ static int conclude(const struct record_settings *settings, const struct outcome
 {
     if (outcome->has_failed)
         return outcome->status ? outcome->status : STATUS_RUN_FAILED;
-    if (!settings->quiet)
-        print_note("recorded %s", outcome->path);
+    CLEANUP(error_free) struct error *error = settings->quiet ? NULL : report_print_short(outcome->path);
+    if (error)
+        print_error(error);
     return outcome->status;
 }
 
