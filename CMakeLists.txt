@@ -26,5 +26,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security
 include(cmake/runtime.cmake)
 if(NOT SONDE_RUNTIME_ONLY)
     include(cmake/tool.cmake)
+    include(cmake/install.cmake)
+    include(cmake/package.cmake)
 endif()
 include(cmake/tests.cmake)

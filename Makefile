@@ -36,9 +36,10 @@ demo: deps-build all ## Install what is missing, build, and profile an example
 
 install: all ## Install under PREFIX (default /usr/local), inside DESTDIR if it is set
 	@DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
+	@mv $(BUILD)/install_manifest.txt $(BUILD)/installed.txt
 
 uninstall: ## Remove what the last `make install` put in place
-	sed 's|^|$(DESTDIR)|' $(BUILD)/install_manifest.txt | xargs -d '\n' rm -f
+	sed 's|^|$(DESTDIR)|' $(BUILD)/installed.txt | xargs -d '\n' rm -f
 
 package: deps-package all ## Make a .deb and a tarball in build/packages
 	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
@@ -82,7 +83,7 @@ bench: deps-build deps-bench all ## Measure Sonde beside its peers; ONLY=CASE,..
 	@$(PYTHON) -m bench $(if $(ONLY),--only $(ONLY)) $(if $(RUNS),--runs $(RUNS)) $(if $(SCALE),--scale $(SCALE))
 
 reference: all ## Write docs/commands.md from the table of commands
-	$(BUILD)/bin/sonde manual markdown >docs/commands.md
+	$(BUILD)/bin/sonde manual >docs/commands.md
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)

@@ -1,0 +1,32 @@
+# The installed tree. Nothing in it holds its own path, so it can be moved. The library's folder is always lib/,
+# because that is where `sonde` looks for it.
+
+install(TARGETS sonde DESTINATION bin)
+install(TARGETS runtime EXPORT sonde DESTINATION lib INCLUDES DESTINATION include)
+install(FILES "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sonde/libsonde.so.1" DESTINATION lib/sonde)
+install(DIRECTORY include/ DESTINATION include)
+
+install(DIRECTORY docs DESTINATION share/doc/sonde OPTIONAL)
+install(FILES README.md DESTINATION share/doc/sonde OPTIONAL)
+install(FILES LICENSE DESTINATION share/doc/sonde RENAME copyright)
+
+configure_file(packaging/sonde.pc.in sonde.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/sonde.pc" DESTINATION lib/pkgconfig)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(SondeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+set_target_properties(runtime PROPERTIES EXPORT_NAME sonde)
+install(EXPORT sonde NAMESPACE Sonde:: FILE SondeConfig.cmake DESTINATION lib/cmake/Sonde)
+install(FILES "${PROJECT_BINARY_DIR}/SondeConfigVersion.cmake" DESTINATION lib/cmake/Sonde)
+
+# `sonde` writes its own man pages and completions.
+set(share "${PROJECT_BINARY_DIR}/share")
+set(completions bash-completion/completions/sonde zsh/site-functions/_sonde fish/vendor_completions.d/sonde.fish)
+set(shells bash zsh fish)
+foreach(shell file IN ZIP_LISTS shells completions)
+    get_filename_component(folder "${share}/${file}" DIRECTORY)
+    file(MAKE_DIRECTORY "${folder}")
+    add_custom_command(TARGET sonde POST_BUILD COMMAND sonde completions ${shell} > "${share}/${file}" VERBATIM)
+endforeach()
+add_custom_command(TARGET sonde POST_BUILD COMMAND sonde manual --man "${share}/man/man1" VERBATIM)
+install(DIRECTORY "${share}/" DESTINATION share)

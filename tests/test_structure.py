@@ -1,0 +1,52 @@
+"""The rules of the source tree that docs/architecture.md states."""
+
+import re
+
+import pytest
+
+from harness import ROOT
+
+SOURCES = sorted(path for path in (ROOT / "src").rglob("*") if path.suffix in (".c", ".h", ".S"))
+
+VIEW = {"base", "analysis"}
+MAY_USE = {
+    "region": set(),
+    "unwind": set(),
+    "runtime": {"region", "unwind"},
+    "base": set(),
+    "symbols": {"base"},
+    "store": {"base"},
+    "record": {"region", "unwind", "base", "symbols", "store"},
+    "analysis": {"base", "store"},
+    "export": VIEW,
+    "tui": VIEW,
+    "serve": VIEW | {"export"},
+    "cli": {"region", "base", "symbols", "store", "record", "analysis", "export", "tui", "serve"},
+}
+
+
+def folder_of(path):
+    return path.relative_to(ROOT / "src").parts[0]
+
+
+def test_every_folder_has_its_place():
+    assert {folder_of(path) for path in SOURCES} <= set(MAY_USE)
+
+
+@pytest.mark.parametrize("folder", MAY_USE)
+def test_a_folder_includes_only_those_below_it(folder):
+    strays = [
+        f"{path.name} includes {header}"
+        for path in SOURCES if folder_of(path) == folder
+        for header, used in re.findall(r'^\s*#\s*include "(([^/"]+)/[^"]+)"', path.read_text(), re.M)
+        if used not in MAY_USE[folder] | {folder}
+    ]
+    assert strays == []
+
+
+def test_no_file_is_too_long_to_read():
+    assert [path.name for path in SOURCES if path.read_text().count("\n") > 600] == []
+
+
+def test_every_header_opens_with_its_job():
+    assert [path.name for path in SOURCES if path.suffix == ".h" and not path.read_text().startswith("/*")] == []
