@@ -10,6 +10,7 @@ import { flameView } from "#views/flame.js";
 import { functionsView } from "#views/functions.js";
 import { leaksView } from "#views/leaks.js";
 import { ledgerView } from "#views/ledger.js";
+import { phasesView } from "#views/phases.js";
 import { sourceView } from "#views/source.js";
 import { renderHeader, renderTiles, renderVerdict } from "#views/summary.js";
 import { threadsView } from "#views/threads.js";
@@ -21,7 +22,7 @@ import { hideTooltip } from "#widgets/tooltip.js";
 /** @import { Profile, Selection } from "#model/profile.js" */
 /** @import { State } from "#model/state.js" */
 
-const VIEWS = [flameView, functionsView, sourceView, threadsView, leaksView, ledgerView, detailsView];
+const VIEWS = [flameView, functionsView, sourceView, threadsView, leaksView, ledgerView, phasesView, detailsView];
 
 const report = readReport();
 const views = VIEWS.filter((view) => view.isAvailable(report));

@@ -49,6 +49,7 @@
  * @property {import("#views/leaks.js").Leaks} [leaks]
  * @property {import("#views/ledger.js").Ledger[]} [ledgers]
  * @property {import("#views/ledger.js").LedgerRow[]} [ledgerRows]
+ * @property {import("#views/phases.js").Calls} [calls]
  * @property {import("#views/threads.js").States} [states]
  */
 

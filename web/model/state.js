@@ -15,6 +15,7 @@ const DEFAULTS = {
     selected: "", // a function
     file: "",
     line: "",
+    phase: "",
 };
 
 /** @typedef {typeof DEFAULTS} State */

@@ -17,7 +17,7 @@ export function amount(value, unit) {
     if (unit === "count" || !size) return sign + grouped.format(size) + (unit === "bytes" ? " B" : "");
     const [scale, name] = SCALES[unit].findLast(([least]) => size >= least) ?? SCALES[unit][0];
     const scaled = size / scale;
-    const decimals = scale === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
+    const decimals = (scale === 1 && Number.isInteger(size)) || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
     return `${sign}${scaled.toFixed(decimals)} ${name}`;
 }
 

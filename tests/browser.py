@@ -1,0 +1,88 @@
+"""Drives the HTML report in headless Chromium."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+from harness import wait_until
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+         "--disable-component-update", "--disable-sync", "--window-size=1400,1600"]
+
+
+@contextmanager
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+    try:
+        yield driver
+    finally:
+        driver.quit()
+
+
+class Page:
+    """An open report. Every action waits for the page to settle, and fails on any message in the console."""
+
+    def __init__(self, driver, path):
+        self.driver = driver
+        driver.get("about:blank")
+        driver.get(Path(path).resolve().as_uri())
+        self.settle()
+
+    def settle(self):
+        def is_idle():
+            assert self.driver.get_log("browser") == []
+            return self.driver.execute_script("return document.body?.getAttribute('aria-busy') !== 'true'")
+        wait_until(is_idle)
+        assert self.driver.get_log("browser") == []
+
+    def go(self, fragment):
+        self.driver.execute_script(
+            "history.pushState(null, '', arguments[0]); dispatchEvent(new Event('popstate'))", f"#{fragment}")
+        self.settle()
+
+    def find(self, selector):
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map((element) => element.textContent)", selector)
+
+    def text(self, selector):
+        return self.texts(selector)[0]
+
+    def rows(self, selector="#view tbody tr"):
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map((row) => [...row.cells].map(c => c.textContent))",
+            selector)
+
+    def total(self):
+        return float(self.find("#total").get_attribute("data-value"))
+
+    def click(self, text, within="body"):
+        self.find(within).find_element(By.XPATH, f".//button[normalize-space()='{text}']").click()
+        self.settle()
+
+    def press(self, selector, keys):
+        self.find(selector).send_keys(keys)
+        self.settle()
+
+    def pointer_at(self, selector, across, down, actions=None):
+        """Actions that move to a fraction of an element's width, `down` pixels below its top."""
+        element = self.find(selector)
+        size = element.size
+        return (actions or webdriver.ActionChains(self.driver, duration=0)).move_to_element_with_offset(
+            element, int((across - 0.5) * size["width"]), int(down - size["height"] / 2))
+
+    def perform(self, actions):
+        actions.perform()
+        self.settle()

@@ -1,0 +1,79 @@
+"""Reads exports through the programs that they are meant for."""
+
+import collections
+import json
+import re
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import jsonschema
+
+from harness import ROOT, Folded, run
+
+SPEEDSCOPE_SCHEMA = ROOT / "web/node_modules/speedscope/dist/release/file-format-schema.json"
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def pprof(source, *options):
+    return run("go", "tool", "pprof", *options, source).stdout
+
+
+def pprof_types(source):
+    """The sample types, as "cpu/nanoseconds[dflt]"."""
+    return re.search(r"^Samples:\n(.*)", pprof(source, "-raw"), re.M)[1].split()
+
+
+def pprof_total(source, *options):
+    """The sum of a sample type, by default the default one, in its own unit."""
+    header, *lines = pprof(source, "-raw", *options).split("Samples:\n")[1].split("\nLocations")[0].splitlines()
+    column = ["[dflt]" in name for name in header.split()].index(True)
+    return sum(int(line.split(":")[0].split()[column]) for line in lines if re.match(r"[-\d ]+:", line))
+
+
+def pprof_stacks(source, *options):
+    """Of a profile whose unit is a count."""
+    stacks = Folded()
+    for trace in re.split(r"-{11}\+-+\n", pprof(source, "-traces", *options))[1:-1]:
+        value, frames = re.search(r"^ *(-?\d+) {3}(.*)", trace, re.M | re.S).groups()
+        stack = tuple(line.strip().removesuffix(" (inline)") for line in reversed(frames.splitlines()))
+        stacks[stack] = stacks.get(stack, 0) + int(value)
+    return stacks
+
+
+def callgrind_costs(path, *options):
+    """The first event's total, and its cost by function name."""
+    text = run("callgrind_annotate", "--auto=no", "--threshold=100", "--show-percs=no", *options, path).stdout
+    total = int(re.search(r"^ *([\d,]+|\.) .*PROGRAM TOTALS", text, re.M)[1].replace(",", "").replace(".", "0"))
+    costs = collections.Counter()
+    for cost, name in re.findall(r"^ *([\d,]+) +(?:\?\?\?|/[^:]*):(.*?)(?: \[[^][]*\])?$", text, re.M):
+        costs[name] += int(cost.replace(",", ""))
+    return total, costs
+
+
+def speedscope_profiles(path):
+    """Each profile's stacks by its name, after checking the file against speedscope's schema."""
+    assert SPEEDSCOPE_SCHEMA.exists(), "run `npm ci` in web/"
+    document = json.loads(Path(path).read_text(encoding="utf-8"))
+    jsonschema.validate(document, json.loads(SPEEDSCOPE_SCHEMA.read_text()))
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    profiles = {}
+    for profile in document["profiles"]:
+        stacks = profiles[profile["name"]] = Folded()
+        assert profile["endValue"] == sum(profile["weights"])
+        for frames, weight in zip(profile["samples"], profile["weights"], strict=True):
+            assert weight > 0
+            stack = tuple(names[frame] for frame in frames)
+            stacks[stack] = stacks.get(stack, 0) + weight
+    return profiles
+
+
+Box = collections.namedtuple("Box", "name figures x y width colour")
+
+
+def svg_boxes(path):
+    """The boxes of a flame graph, the root first."""
+    boxes = []
+    for title, rect, _ in ElementTree.parse(path).find(f"{SVG}g[@id='frames']"):
+        name, figures = title.text.rsplit(" (", 1)
+        boxes.append(Box(name, figures[:-1], *(float(rect.get(key)) for key in ("x", "y", "width")), rect.get("class")))
+    return boxes

@@ -1,0 +1,154 @@
+// Phases and traced calls: each phase per iteration, the functions called in it, and its repetitions.
+
+import { isSelected, nameOf, timesOf } from "#model/page.js";
+import { functionLabel } from "#views/weights.js";
+import { h, show } from "#widgets/dom.js";
+import { amount, counted, moment } from "#widgets/format.js";
+import { table } from "#widgets/table.js";
+
+/** @import { Page, View } from "#model/page.js" */
+/** @import { Unit } from "#model/report.js" */
+/** @import { Column } from "#widgets/table.js" */
+
+/** @typedef {number | null} Known */
+/** @typedef {{ fn: number } & Record<"calls" | "allocs" | "self" | "total" | "median" | "p99" | "max", Known>} Call */
+
+/**
+ * @typedef {Record<"repetitions" | "failed" | "functionCount", number> &
+ *     Record<"iterations" | "elapsed" | "calls" | "allocs" | "spread", Known> &
+ *     { name: string | null, functions: Call[] }} Phase
+ */
+
+/**
+ * @typedef {Record<"number" | "iterations" | "started" | "elapsed", Known> &
+ *     { name: string, thread: number, verdict: string, failure: string | null }} Repetition
+ */
+
+/** @typedef {{ estimated: boolean, phases: Phase[], repetitionCount: number, repetitions: Repetition[] }} Calls */
+
+/** @type {Record<string, string>} */
+const BADGES = { PASS: "good", FAIL: "bad", OPEN: "note" };
+
+/** @type {(phase: Phase) => string} */
+const titleOf = ({ name }) => name ?? "[outside phases]";
+
+/** @type {(phase: Phase, value: Known) => Known} */
+const perIteration = ({ iterations }, value) => (iterations && value !== null ? value / iterations : null);
+
+/**
+ * A column of numbers, or none if no row knows its value.
+ * @template R
+ * @param {R[]} rows
+ * @param {[string, Unit, (row: R) => Known]} about its title, unit and value
+ * @returns {Column<R>[]}
+ */
+function numbers(rows, [title, unit, valueOf]) {
+    if (rows.every((row) => valueOf(row) === null)) return [];
+    /** @type {(row: R) => string} */
+    const cell = (row) => (valueOf(row) === null ? "" : amount(Number(valueOf(row)), unit));
+    return [{ id: title, title, style: "number", order: (row) => valueOf(row) ?? -1, cell }];
+}
+
+/** @type {(page: Page, calls: Calls, current: Phase) => HTMLElement} */
+function phaseTable({ state, go }, { phases, estimated }, current) {
+    const allocations = estimated ? "Allocations (estimated)" : "Allocations";
+    /** @type {[string, Unit, (phase: Phase) => Known][]} */
+    const figures = [
+        ["Repetitions", "count", (phase) => phase.repetitions || null],
+        ["Failed", "count", (phase) => phase.failed || null],
+        ["Iterations", "count", (phase) => phase.iterations],
+        ["Elapsed", "ns", (phase) => phase.elapsed],
+        ["Time / iteration", "ns", (phase) => perIteration(phase, phase.elapsed)],
+        ["Spread, %", "count", (phase) => phase.spread],
+        ["Calls / iteration", "count", (phase) => perIteration(phase, phase.calls)],
+        [`${allocations} / iteration`, "count", (phase) => perIteration(phase, phase.allocs)],
+    ];
+    /** @type {Column<Phase>} */
+    const name = { id: "phase", title: "Phase", style: "wide", order: (row) => -phases.indexOf(row), cell: titleOf };
+    return table({
+        rows: phases,
+        columns: [name, ...figures.flatMap((about) => numbers(phases, about))],
+        sort: state.sort,
+        defaultSort: "phase",
+        onSort: (sort) => go({ sort }),
+        onPick: (phase) => go({ phase: String(phases.indexOf(phase)) }),
+        isPicked: (phase) => phase === current,
+    });
+}
+
+/** @type {(page: Page, phase: Phase) => HTMLElement} */
+function callTable(page, phase) {
+    const { report, search, state, go } = page;
+    const rows = phase.functions.filter(({ fn }) => search?.test(nameOf(report, fn)) ?? true);
+    /** @type {[string, Unit, (call: Call) => Known][]} */
+    const figures = [
+        ["Calls", "count", (call) => call.calls],
+        ["Per iteration", "count", (call) => perIteration(phase, call.calls)],
+        ["Allocations", "count", (call) => call.allocs],
+        ["Self", "ns", (call) => call.self],
+        ["Total", "ns", (call) => call.total],
+        ["Median", "ns", (call) => call.median],
+        ["p99", "ns", (call) => call.p99],
+        ["Longest", "ns", (call) => call.max],
+    ];
+    /** @type {(call: Call) => HTMLElement} */
+    const cell = ({ fn }) => functionLabel(page, fn);
+    /** @type {Column<Call>} */
+    const name = { id: "name", title: "Function", style: "wide", order: ({ fn }) => nameOf(report, fn), cell };
+    const columns = [name, ...figures.flatMap((about) => numbers(rows, about))];
+    return table({ rows, columns, sort: state.sort, defaultSort: "Self", onSort: (sort) => go({ sort }) });
+}
+
+/** @type {(page: Page, rows: Repetition[]) => HTMLElement} */
+function repetitionTable({ state, go }, rows) {
+    /** @type {(row: Repetition) => (HTMLElement | string | null)[]} */
+    const verdict = (row) => [h("span", { class: `badge ${BADGES[row.verdict]}` }, row.verdict), " ", row.failure];
+    /** @type {Column<Repetition>[]} */
+    const columns = [
+        { id: "start", title: "Began", order: (row) => -(row.started ?? 0), cell: (row) => moment(row.started ?? 0) },
+        { id: "verdict", title: "Verdict", style: "wide", order: (row) => row.verdict, cell: verdict },
+        ...numbers(rows, ["Repetition", "count", (row) => row.number]),
+        ...numbers(rows, ["Its iterations", "count", (row) => row.iterations]),
+        ...numbers(rows, ["Its time", "ns", (row) => row.elapsed]),
+    ];
+    return table({ rows, columns, sort: state.sort, defaultSort: "start", onSort: (sort) => go({ sort }) });
+}
+
+/** @type {(page: Page, calls: Calls, phase: Phase) => Repetition[]} those that the reader's choice touches */
+function repetitionsOf(page, { repetitions }, phase) {
+    const [since, until] = timesOf(page);
+    return repetitions.filter(({ name, thread, started, elapsed }) => {
+        const overlaps = (started ?? 0) <= until && (started ?? 0) + (elapsed ?? Infinity) >= since;
+        return name === phase.name && isSelected(page, thread) && (overlaps || !page.selection.range);
+    });
+}
+
+/** @type {(title: string, body: HTMLElement, rest: number) => HTMLElement} */
+function section(title, body, rest) {
+    const omitted = rest > 0 && h("small", {}, `\`sonde calls\` lists ${counted(rest, "more row")}.`);
+    return h("section", { class: "calls" }, h("h3", {}, title), body, omitted);
+}
+
+/** @type {View} */
+export const phasesView = {
+    id: "phases",
+    title: "Phases",
+    controls: ["search"],
+    isAvailable: (report) => report.calls?.phases.length,
+    render(page, element) {
+        const calls = /** @type {Calls} */ (page.report.calls);
+        const { range, process, thread } = page.selection;
+        const phase = calls.phases[Number(page.state.phase)] ?? calls.phases[0];
+        const repetitions = repetitionsOf(page, calls, phase);
+        const unlisted = calls.repetitionCount - calls.repetitions.length;
+        const narrowed = "The chosen range and threads narrow the repetitions. Phases and calls are counted whole.";
+        show(
+            element,
+            Boolean(range || process || thread) && h("p", { class: "remark" }, narrowed),
+            phaseTable(page, calls, phase),
+            phase.functions.length &&
+                section("Traced calls", callTable(page, phase), phase.functionCount - phase.functions.length),
+            repetitions.length && section("Repetitions", repetitionTable(page, repetitions), unlisted),
+        );
+    },
+};
