@@ -6,7 +6,8 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 import export_samples
-from browser import Page, chromium
+from browser import Page
+from chromium import chromium
 from harness import build, folded, record, sonde, wait_until
 from synthetic import MS, Frame, Recording
 

@@ -1,0 +1,52 @@
+"""How soon the views of a large recording can be used: `sonde top`, and the HTML report in Chromium."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.driver import ROOT, SONDE, Bench, Command, Row, case, size_text, time_text
+from tests.chromium import chromium
+
+# Gives the seconds from the start of navigation until the page is drawn and takes input, and its heap in bytes.
+WHEN_INTERACTIVE = """
+    const done = arguments[0];
+    const check = () => document.body.getAttribute("aria-busy") === "false"
+        ? requestAnimationFrame(() => done([performance.now() / 1000, performance.memory.usedJSHeapSize]))
+        : setTimeout(check, 5);
+    check();
+"""
+
+
+def open_page(page: Path, runs: int) -> tuple[float, float]:
+    figures = []
+    with chromium() as driver:
+        for _ in range(runs):
+            driver.get("about:blank")
+            driver.get(page.as_uri())
+            figures.append(driver.execute_async_script(WHEN_INTERACTIVE))  # type: ignore[no-untyped-call]
+    return statistics.median(seconds for seconds, _ in figures), min(memory for _, memory in figures)
+
+
+def measure(bench: Bench, name: str, load: Command) -> Iterator[Row]:
+    recording = bench.new_folder() / "run.sonde"
+    bench.run(load.under(SONDE, "run", "-q", "-o", recording, "--"))
+    output = bench.new_folder()
+    top, export = bench.compare(
+        Command([SONDE, "top", recording, "-m", "allocs"]),
+        Command([SONDE, "export", recording, "-m", "allocs", "-o", output / "report.html"], output=output))
+    sizes = f"{size_text(top.memory)} of memory for a recording of {size_text(recording.stat().st_size)}"
+    yield Row("`top`", name, top.wall_text, "at most 1 s", top.wall <= 1, sizes)
+    yield Row("HTML export", name, export.wall_text,
+              details=f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
+    seconds, memory = open_page(export.file, bench.runs)
+    yield Row("HTML interactive", name, time_text(seconds), "at most 2 s", seconds <= 2,
+              f"{size_text(memory)} of JavaScript heap")
+
+
+@case
+def views(bench: Bench) -> Iterator[Row]:
+    programs = ROOT / "tests/programs"
+    yield from measure(bench, "a g++ compile",
+                       Command(["g++", "-O2", "-g", "-c", programs / "export_shop.cc", "-o", "/dev/null"]))
+    count = bench.scaled(500_000)
+    yield from measure(bench, f"{count:,} stacks", Command([bench.build("forks.c"), count]))
