@@ -186,7 +186,7 @@ def test_run_open_writes_the_report_and_starts_the_browser():
     opener = Path("opener").resolve()
     opener.write_text('#!/bin/sh\necho "$1" > opened.tmp && mv opened.tmp opened\n')
     opener.chmod(0o755)
-    result = sonde("run", "--open", "-q", "-o", "a.sonde", "--", "sh", "-c", "exit 3", env={"BROWSER": opener}, status=3)
+    result = sonde("run", "--open", "-q", "-o", "a.sonde", "sh", "-c", "exit 3", env={"BROWSER": opener}, status=3)
     wait_until(Path("opened").exists)
     assert Path(Path("opened").read_text().strip()).samefile("a.html")
     assert (result.stdout, Path("a.html").read_text()[:15]) == ("", "<!DOCTYPE html>")

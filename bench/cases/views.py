@@ -23,7 +23,7 @@ def open_page(page: Path, runs: int) -> tuple[float, float]:
         for _ in range(runs):
             driver.get("about:blank")
             driver.get(page.as_uri())
-            figures.append(driver.execute_async_script(WHEN_INTERACTIVE))  # type: ignore[no-untyped-call]
+            figures.append(driver.execute_async_script(WHEN_INTERACTIVE))
     return statistics.median(seconds for seconds, _ in figures), min(memory for _, memory in figures)
 
 
