@@ -41,9 +41,12 @@ function sum(nodes, weights) {
  * @returns {Group[]}
  */
 function partition(nodes, functionOf, widths, slots) {
-    const keys = nodes.map(functionOf);
+    const keys = new Int32Array(nodes.length);
     const seen = [];
-    for (let i = 0; i < keys.length; i++) if (!slots[keys[i]]++) seen.push(keys[i]);
+    for (let i = 0; i < keys.length; i++) {
+        keys[i] = functionOf(nodes[i]);
+        if (!slots[keys[i]]++) seen.push(keys[i]);
+    }
     let offset = 0;
     const groups = seen.map((fn) => {
         const group = { fn, width: 0, nodes: nodes.subarray(offset, offset + slots[fn]) };
@@ -91,7 +94,7 @@ export function topDown({ end, fn }, width, functionCount) {
         const below = [];
         for (const node of box.nodes)
             for (let child = node + 1; child < end[node]; child = end[child]) if (width.total[child]) below.push(child);
-        return partition(Int32Array.from(below), (node) => fn[node], width.total, slots);
+        return partition(new Int32Array(below), (node) => fn[node], width.total, slots);
     });
     return {
         root: rootBox(Int32Array.of(0), width),
@@ -111,7 +114,10 @@ export function topDown({ end, fn }, width, functionCount) {
 export function bottomUp({ count, parent, fn }, width, functionCount) {
     const slots = new Int32Array(functionCount);
     // By leaf: the outermost frame of its stack that has no box yet.
-    const next = new Int32Array(count).map((_, node) => node);
+    const next = new Int32Array(count);
+    const leaves = new Int32Array(count);
+    let leafCount = 0;
+    for (let node = 1; node < count; node++) if (width.self[node]) leaves[leafCount++] = next[node] = node;
     /** @param {number} leaf */
     const advance = (leaf) => {
         const node = next[leaf];
@@ -119,7 +125,7 @@ export function bottomUp({ count, parent, fn }, width, functionCount) {
         return fn[node];
     };
     return {
-        root: rootBox(next.filter((node) => width.self[node]), width),
+        root: rootBox(leaves.subarray(0, leafCount), width),
         children: lazily((box) => partition(box.nodes, advance, width.self, slots)),
         total: (box, weights) => sum(box.nodes, weights.self),
         self: () => null,

@@ -101,11 +101,18 @@ export class Cursor {
     }
 }
 
-/** @param {string} name of a block, which is gzipped and in base64 */
-export async function readBlock(name) {
-    const text = atob(textOf(`block-${name}`));
+/** @type {(base64: string) => Uint8Array<ArrayBuffer>} */
+function decode(base64) {
+    if ("fromBase64" in Uint8Array && Uint8Array.fromBase64 instanceof Function) return Uint8Array.fromBase64(base64);
+    const text = atob(base64);
     const bytes = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+    return bytes;
+}
+
+/** @param {string} name of a block, which is gzipped and in base64 */
+export async function readBlock(name) {
+    const bytes = decode(textOf(`block-${name}`));
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
     return new Cursor(await new Response(stream).arrayBuffer());
 }

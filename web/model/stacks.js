@@ -48,21 +48,22 @@ export class Stacks {
      * @param {Int32Array} sites by id
      */
     #number(parents, sites) {
-        const { count, nodeOf } = this;
+        const { count, nodeOf, parent, end, site, fn } = this;
+        const functionOf = this.sites.fn;
         const sizes = new Int32Array(count).fill(1);
         for (let id = count - 1; id > 0; id--) sizes[parents[id]] += sizes[id];
         const nextFree = new Int32Array(count);
         nextFree[0] = 1;
-        this.end[0] = count;
+        end[0] = count;
         for (let id = 1; id < count; id++) {
             const node = nextFree[parents[id]];
             nextFree[parents[id]] += sizes[id];
             nextFree[id] = node + 1;
             nodeOf[id] = node;
-            this.parent[node] = nodeOf[parents[id]];
-            this.end[node] = node + sizes[id];
-            this.site[node] = sites[id];
-            this.fn[node] = this.sites.fn[sites[id]];
+            parent[node] = nodeOf[parents[id]];
+            end[node] = node + sizes[id];
+            site[node] = sites[id];
+            fn[node] = functionOf[sites[id]];
         }
     }
 
