@@ -6,15 +6,19 @@
 #include "base/files.h"
 #include "base/text.h"
 
-const struct export_format export_formats[] = {
-    {"folded", ".folded .collapsed .txt", "text/plain; charset=utf-8", false, export_folded},
-    {"pprof", ".pb.gz .pprof .pprof.gz .prof .pb", "application/octet-stream", true, export_pprof},
-    {"speedscope", ".speedscope.json .speedscope .json", "application/json", false, export_speedscope},
-    {"callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind},
-    {"svg", ".svg", "image/svg+xml", false, export_svg},
-    {"html", ".html .htm", "text/html; charset=utf-8", false, export_html},
-    {0},
-};
+/* Name, extensions, media type, whether it is binary, and writer. */
+#define FORMATS(X)                                                                                      \
+    X("folded", ".folded .collapsed .txt", "text/plain; charset=utf-8", false, export_folded)           \
+    X("pprof", ".pb.gz .pprof .pprof.gz .prof .pb", "application/octet-stream", true, export_pprof)     \
+    X("speedscope", ".speedscope.json .speedscope .json", "application/json", false, export_speedscope) \
+    X("callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind)   \
+    X("svg", ".svg", "image/svg+xml", false, export_svg)
+
+#define AS_ENTRY(...) {__VA_ARGS__},
+#define AS_NAME(name, ...) name,
+
+const struct export_format export_formats[] = {FORMATS(AS_ENTRY){0}};
+const char *const export_format_choices[] = {FORMATS(AS_NAME) NULL};
 
 char *export_format_names(void)
 {

@@ -22,6 +22,9 @@ struct export_format {
 /* Ends with an element whose name is NULL. */
 extern const struct export_format export_formats[];
 
+/* Their names, ending with NULL. */
+extern const char *const export_format_choices[];
+
 /* Any letter case. An unknown name is a usage error that lists the known ones. */
 struct error *export_format_parse(const char *name, const struct export_format **out);
 

@@ -1,0 +1,97 @@
+/* sonde export: a recording in a format that other programs open. */
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "cli/style.h"
+#include "export/export.h"
+
+static struct error *choose_format(const struct invocation *invocation, const char *path,
+                                   const struct export_format **out)
+{
+    const char *name = option_text(invocation, "format", path ? NULL : "folded");
+    if (name)
+        return export_format_parse(name, out);
+    *out = export_format_of_path(path);
+    if (*out)
+        return NULL;
+    CLEANUP(free) char *names = export_format_names();
+    return error_hint(error_new(STATUS_USAGE, "the name %s does not tell the format", path),
+                      "add --format, with one of: %s", names);
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static struct error *check_output(const char *path, const struct export_format *format, const char *recording_path)
+{
+    if (!path && format->is_binary && isatty(STDOUT_FILENO))
+        return error_hint(error_new(STATUS_USAGE, "%s is binary, and stdout is a terminal", format->name),
+                          "give a file with -o, or use a pipe");
+    if (path && is_same_file(path, recording_path))
+        return error_hint(error_new(STATUS_USAGE, "%s is the recording itself", path), "give another name to -o");
+    return NULL;
+}
+
+static void pass_on(const char *sentence)
+{
+    print_note("%s", sentence);
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    const char *path = option_text(invocation, "output", "-");
+    path = text_equal(path, "-") ? NULL : path;
+    const struct export_format *format;
+    TRY(choose_format(invocation, path, &format));
+    CLEANUP(reading_deinit) struct reading reading;
+    TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    TRY(check_output(path, format, reading.recording->path));
+
+    CLEANUP(output_file_deinit) struct output_file file = {0};
+    TRY(output_file_open(&file, path, 0666, option_given(invocation, "force")));
+    struct export_request request = {
+        .recording = reading.recording,
+        .selection = &reading.selection,
+        .metric = reading.metric,
+        .without_source = option_given(invocation, "no-source"),
+        .note = pass_on,
+    };
+    TRY(format->write(&request, file.stream));
+    TRY(output_file_commit(&file));
+    return reading_warn(&reading, reading.metric);
+}
+
+static const struct option_spec specs[] = {
+    {"format", 'f', OPTION_CHOICE, "FORMAT", "What to write (default: by OUT's extension, or folded on stdout)",
+     .choices = export_format_choices},
+    {"output", 'o', OPTION_PATH, "OUT", "Write to this file instead of stdout"},
+    {"force", 0, OPTION_FLAG, NULL, "Replace OUT if it exists"},
+    {"no-source", 0, OPTION_FLAG, NULL, "Leave source text out of the HTML report"},
+    {0},
+};
+static const struct option_group options = {"Options", specs};
+
+const struct command command_export = {
+    .name = "export",
+    .section = SECTION_READ,
+    .rank = 80,
+    .summary = "Write an HTML report, a flame graph, or a file for another viewer",
+    .operands = "[FILE]",
+    .description = "The HTML report is one file with every recorded metric, and uses no network. The other formats "
+                   "hold the metric of -m. Without FILE, the newest recording here is read.",
+    .examples = {{"sonde export -o report.html", "A page to open, or to attach to a bug report"},
+                 {"sonde export -m peak -o peak.svg", "A flame graph of the heap at its highest"},
+                 {"sonde export -m allocated -o heap.pb.gz", "For `go tool pprof`"},
+                 {"sonde export --format folded -m allocs", "A line for each stack, for scripts"}},
+    .groups = {&options, &metric_options, SELECTION_OPTIONS},
+    .max_operands = 1,
+    .completes = COMPLETE_RECORDING,
+    .run = run,
+};
