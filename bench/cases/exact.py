@@ -1,0 +1,82 @@
+"""The exact heap: what it adds to a program, beside what heaptrack adds."""
+
+import subprocess
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bench.driver import WORKLOADS, Bench, Command, Result, Row, case, size_text
+from bench.loads import CHURN_PAIRS, INTERPRETERS, PYTHON
+
+MODE = "Exact heap"
+
+
+def share_row(name: str, bare: Result, sonde: Result, heaptrack: Result, target: int | None) -> Row:
+    share = (sonde.cpu - bare.cpu) / (heaptrack.cpu - bare.cpu)
+    result = f"1/{1 / share:.1f} of heaptrack's added CPU" if share > 0 else "added CPU is below the noise"
+    details = (f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, heaptrack {heaptrack.cpu_text}; "
+               f"files {size_text(sonde.size)} and {size_text(heaptrack.size)}")
+    if target is None:
+        return Row(MODE, name, result, details=details)
+    return Row(MODE, name, result, f"at most 1/{target}", share <= 1 / target, details)
+
+
+def beside_heaptrack(bench: Bench, name: str, load: Command, target: int | None) -> Row:
+    # Sonde's share is a small difference of two times, so those two get more runs than heaptrack needs.
+    bare, sonde = bench.compare(load, bench.sonde(load), repeat=2)
+    (heaptrack,) = bench.compare(bench.heaptrack(load))
+    return share_row(name, bare, sonde, heaptrack, target)
+
+
+@case
+def exact(bench: Bench) -> Iterator[Row]:
+    for name, load in INTERPRETERS.items():
+        yield beside_heaptrack(bench, name, load, 10)
+
+
+@case
+def cold(bench: Bench) -> Iterator[Row]:
+    first_time = bench.sonde(PYTHON)
+    first_time = replace(first_time.with_env(XDG_CACHE_HOME=f"{first_time.output}/cache"), warm_up=False)
+    bare, sonde, heaptrack = bench.compare(PYTHON, first_time, bench.heaptrack(PYTHON))
+    yield share_row("python, empty symbol cache (counted as file)", bare, sonde, heaptrack, None)
+
+
+@case
+def compiled(bench: Bench) -> Iterator[Row]:
+    # heaptrack does not follow children, so both tools get the compiler proper, on a preprocessed file.
+    source = bench.new_folder() / "templates.ii"
+    subprocess.run(["g++", "-E", WORKLOADS / "templates.cc", "-o", source], check=True)
+    compiler = subprocess.check_output(["g++", "-print-prog-name=cc1plus"], text=True).strip()
+    compile_it = Command([compiler, "-quiet", "-fpreprocessed", source, "-o", "/dev/null"])
+    yield beside_heaptrack(bench, "g++ compile", compile_it, 10)
+    yield beside_heaptrack(bench, "Rust program", Command([bench.build("words.rs"), bench.scaled(40_000)]), 10)
+
+
+@case
+def churn(bench: Bench) -> Iterator[Row]:
+    program, pairs = bench.build("churn.c"), bench.scaled(CHURN_PAIRS)
+    yield beside_heaptrack(bench, "churn", Command([program, pairs]), 8)
+    yield beside_heaptrack(bench, "churn at depth 200", Command([program, pairs // 5, 1, 4096, 200]), 8)
+
+
+@case
+def stacks(bench: Bench) -> Iterator[Row]:
+    load = Command([bench.build("extremes.c"), "stacks", bench.scaled(500_000)])
+    yield beside_heaptrack(bench, "500,000 stacks, used once each", load, None)
+
+
+def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Command) -> Row:
+    bare_one, sonde_one, bare_two, sonde_two = bench.compare(one, bench.sonde(one), two, bench.sonde(two), repeat=2)
+    alone = (sonde_one.cpu - bare_one.cpu) / pairs * 1e9
+    together = (sonde_two.cpu - bare_two.cpu) / pairs * 1e9
+    details = (f"added per pair: {alone:.0f} ns and {together:.0f} ns; CPU: bare {bare_one.cpu_text} and "
+               f"{bare_two.cpu_text}, Sonde {sonde_one.cpu_text} and {sonde_two.cpu_text}")
+    return Row(MODE, name, f"{together / alone:.2f}x one thread's cost", "at most 1.2x", together <= 1.2 * alone, details)
+
+
+@case
+def threads(bench: Bench) -> Iterator[Row]:
+    pairs, own, handoff = bench.scaled(CHURN_PAIRS), bench.build("churn.c"), bench.build("handoff.c")
+    yield two_threads_row(bench, "churn, two threads", pairs, Command([own, pairs, 1]), Command([own, pairs // 2, 2]))
+    yield two_threads_row(bench, "frees from another thread", pairs, Command([handoff, pairs, 1]),
+                          Command([handoff, pairs, 2]))

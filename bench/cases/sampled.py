@@ -1,0 +1,61 @@
+"""The modes that are meant to stay on: the sampled heap, and CPU sampling."""
+
+from collections.abc import Iterator
+
+from bench.driver import Bench, Command, Row, WORKLOADS, case, size_text, time_text
+from bench.loads import CHURN_PAIRS, INTERPRETERS, PYTHON
+
+SAMPLED = "Sampled heap and CPU"
+
+
+def slowdown_row(bench: Bench, mode: str, name: str, load: Command, target: float, *options: str) -> Row:
+    bare, sonde = bench.compare(load, bench.sonde(load, *options), repeat=3)
+    ratio = sonde.wall / bare.wall
+    return Row(mode, name, f"{ratio:.3f}x the bare wall time", f"at most {target}x", ratio <= target,
+               f"wall: bare {bare.wall_text}, Sonde {sonde.wall_text}")
+
+
+@case
+def sampled(bench: Bench) -> Iterator[Row]:
+    for name, load in INTERPRETERS.items():
+        yield slowdown_row(bench, SAMPLED, name, load, 1.03, "--heap", "sampled")
+
+
+@case
+def redis(bench: Bench) -> Iterator[Row]:
+    server = Command(["redis-server", "--port", 0, "--unixsocket", "redis.socket", "--save", ""])
+    client = (WORKLOADS / "redis.sh", "redis.socket", bench.scaled(300_000))
+    profiled = bench.sonde(server, "--heap", "sampled")
+    bare, sonde = bench.compare(server.under(*client), profiled.under(*client, output=profiled.output), repeat=2)
+    ratio = sonde.wall / bare.wall
+    yield Row(SAMPLED, "redis-server", f"{ratio:.3f}x the bare wall time", "at most 1.03x", ratio <= 1.03,
+              f"wall: bare {bare.wall_text}, Sonde {sonde.wall_text}")
+
+
+@case
+def jemalloc(bench: Bench) -> Iterator[Row]:
+    pairs = bench.scaled(4 * CHURN_PAIRS)
+    load = Command([bench.build("churn.c"), pairs], {"LD_PRELOAD": "libjemalloc.so.2"})
+    its_own = load.with_env(MALLOC_CONF="prof:true,lg_prof_sample:19,prof_final:true,abort_conf:true")
+    bare, sonde, peer = bench.compare(load, bench.sonde(load, "--heap", "sampled", "--cpu", "off"), its_own, repeat=2)
+    ours, theirs = ((result.cpu - bare.cpu) / pairs * 1e9 for result in (sonde, peer))
+    yield Row("Sampled heap", "churn on jemalloc", f"{ours:.1f} ns a pair; jemalloc's profiler {theirs:.1f} ns",
+              details=f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, jemalloc, unsymbolized, {peer.cpu_text}")
+
+
+@case
+def cpu(bench: Bench) -> Iterator[Row]:
+    yield slowdown_row(bench, "CPU at 250 Hz", "python", PYTHON, 1.02, "--heap", "off")
+
+
+@case
+def perf(bench: Bench) -> Iterator[Row]:
+    output = bench.new_folder()
+    under_perf = PYTHON.under("perf", "record", "-q", "-F", 1000, "--call-graph", "dwarf", "--no-buildid-cache",
+                              "-o", output / "perf.data", "--", output=output)
+    bare, sonde, peer = bench.compare(PYTHON, bench.sonde(PYTHON, "--heap", "off", "--cpu", "1000"), under_perf, repeat=2)
+    ours, theirs, smaller = sonde.cpu - bare.cpu, peer.cpu - bare.cpu, peer.size / sonde.size
+    yield Row("CPU at 1,000 Hz", "python", f"adds {time_text(ours)}; perf adds {time_text(theirs)}", "less than perf",
+              ours < theirs, f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, perf {peer.cpu_text}")
+    yield Row("CPU at 1,000 Hz", "python", f"a file {smaller:.0f}x smaller than perf's", "at least 100x",
+              smaller >= 100, f"Sonde {size_text(sonde.size)}, perf {size_text(peer.size)}")
