@@ -11,7 +11,7 @@ static struct error *run_completions(struct invocation *invocation)
 {
     int64_t shell = 0;
     TRY(choice_parse("shell", invocation->operands[0], shells, &shell));
-    CLEANUP(free) const struct command **commands = command_list();
+    CLEANUP(free) const struct command **commands = commands_visible();
     writers[shell](stdout, commands);
     return NULL;
 }

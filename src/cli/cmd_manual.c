@@ -127,7 +127,7 @@ static void write_reference(const struct command *const *commands)
 
 static struct error *run_manual(struct invocation *invocation)
 {
-    CLEANUP(free) const struct command **commands = command_list();
+    CLEANUP(free) const struct command **commands = commands_visible();
     const char *folder = option_text(invocation, "man", NULL);
     if (folder)
         return write_man_pages(folder, commands);
