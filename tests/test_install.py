@@ -52,6 +52,10 @@ def test_a_missing_runtime_is_named(installed):
     assert "libsonde.so.1" in run("bin/sonde", "run", "true", status=125).stderr
 
 
+def test_an_old_kernel_is_refused(installed):
+    assert "Linux 5.4" in run("setarch", "--uname-2.6", installed / "bin/sonde", "run", "true", status=125).stderr
+
+
 def test_pkg_config_finds_a_moved_tree(installed):
     flags = run("pkg-config", "--cflags", "--libs", "sonde", env={"PKG_CONFIG_PATH": installed / "lib/pkgconfig"})
     Path("user.c").write_text(USER_PROGRAM)

@@ -71,7 +71,8 @@ def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Comm
     together = (sonde_two.cpu - bare_two.cpu) / pairs * 1e9
     details = (f"added per pair: {alone:.0f} ns and {together:.0f} ns; CPU: bare {bare_one.cpu_text} and "
                f"{bare_two.cpu_text}, Sonde {sonde_one.cpu_text} and {sonde_two.cpu_text}")
-    return Row(MODE, name, f"{together / alone:.2f}x one thread's cost", "at most 1.2x", together <= 1.2 * alone, details)
+    ratio = together / alone
+    return Row(MODE, name, f"{ratio:.2f}x one thread's cost", "at most 1.2x", alone > 0 and ratio <= 1.2, details)
 
 
 @case

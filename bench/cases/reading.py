@@ -34,13 +34,15 @@ def report(bench: Bench) -> Iterator[Row]:
               faster >= 20, f"wall: Sonde {sonde.wall_text}, heaptrack_print {heaptrack.wall_text}")
 
 
+def reading(reader: str, path: Path) -> Command:
+    return Command([SONDE, *(str(path) if word == "FILE" else word for word in reader.split()), path])
+
+
 def growth_row(bench: Bench, name: str, small: Path, large: Path) -> Row:
     """The reading command that grows most, in CPU time or memory, from one recording to the other."""
     growth, details = {}, []
     for reader in READERS:
-        before, after = bench.compare(*(
-            Command([SONDE, *(path if word == "FILE" else word for word in reader.split()), path])
-            for path in (small, large)))
+        before, after = bench.compare(reading(reader, small), reading(reader, large))
         label = reader.split()[-1] if "--format" in reader else reader.split()[0]
         growth[label] = max(after.cpu / before.cpu, after.memory / before.memory)
         details.append(f"{label} {growth[label]:.1f}x ({after.cpu:.2f} s, {size_text(after.memory)})")

@@ -53,7 +53,8 @@ def perf(bench: Bench) -> Iterator[Row]:
     output = bench.new_folder()
     under_perf = PYTHON.under("perf", "record", "-q", "-F", 1000, "--call-graph", "dwarf", "--no-buildid-cache",
                               "-o", output / "perf.data", "--", output=output)
-    bare, sonde, peer = bench.compare(PYTHON, bench.sonde(PYTHON, "--heap", "off", "--cpu", "1000"), under_perf, repeat=2)
+    under_sonde = bench.sonde(PYTHON, "--heap", "off", "--cpu", "1000")
+    bare, sonde, peer = bench.compare(PYTHON, under_sonde, under_perf, repeat=2)
     ours, theirs, smaller = sonde.cpu - bare.cpu, peer.cpu - bare.cpu, peer.size / sonde.size
     yield Row("CPU at 1,000 Hz", "python", f"adds {time_text(ours)}; perf adds {time_text(theirs)}", "less than perf",
               ours < theirs, f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, perf {peer.cpu_text}")

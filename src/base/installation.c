@@ -1,6 +1,10 @@
 #include "base/installation.h"
 
+#include <sys/utsname.h>
+
 #include "base/files.h"
+
+#define OLDEST_KERNEL "5.4"
 
 struct error *installation_executable(char **out)
 {
@@ -10,9 +14,20 @@ struct error *installation_executable(char **out)
     return NULL;
 }
 
+static struct error *check_kernel(void)
+{
+    struct utsname system;
+    if (uname(&system) != 0 || strverscmp(system.release, OLDEST_KERNEL) >= 0)
+        return NULL;
+    return error_hint(
+        error_new(STATUS_FAILED, "recording needs Linux " OLDEST_KERNEL " or newer, and this is %s", system.release),
+        "Record on a newer system. Reading a recording works here.");
+}
+
 struct error *runtime_location_init(struct runtime_location *location)
 {
     *location = (struct runtime_location){0};
+    TRY(check_kernel());
     CLEANUP(free) char *executable = NULL;
     TRY(installation_executable(&executable));
     CLEANUP(free) char *bin = path_dirname(executable);

@@ -17,6 +17,7 @@ struct runtime_location {
 /* The absolute path of the running executable, for the caller to free. */
 struct error *installation_executable(char **out);
 
+/* Fails if the runtime is missing, or cannot work on this system. */
 struct error *runtime_location_init(struct runtime_location *location);
 void runtime_location_deinit(struct runtime_location *location);
 DEFINE_DEINIT(runtime_location_deinit, struct runtime_location)
