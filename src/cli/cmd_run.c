@@ -22,7 +22,7 @@ static void close_recording(struct recorder *recorder, struct outcome *outcome)
     if (!error)
         return;
     outcome->has_failed = true;
-    print_error(error);
+    print_failure(error);
     print_note("the recording stops at its last checkpoint");
 }
 
@@ -55,7 +55,7 @@ static void explain_nothing(const struct record_settings *settings, const char *
             : error_hint(
                   error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
                   "it may have ended in the loader, or run where LD_PRELOAD is ignored or sockets are forbidden");
-    print_error(error);
+    print_failure(error);
 }
 
 static struct error *record(const struct record_settings *settings, char *const *command, struct outcome *outcome)
@@ -83,7 +83,7 @@ static int conclude(const struct record_settings *settings, const struct outcome
         return outcome->status ? outcome->status : STATUS_RUN_FAILED;
     CLEANUP(error_free) struct error *error = settings->quiet ? NULL : report_print_short(outcome->path);
     if (error)
-        print_error(error);
+        print_failure(error);
     return outcome->status;
 }
 

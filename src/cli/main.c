@@ -88,6 +88,6 @@ int main(int argc, char **argv)
     if (!error)
         return status;
     fflush(stdout);
-    print_error(error);
+    print_failure(error);
     return (int)error->status;
 }

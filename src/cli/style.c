@@ -113,7 +113,7 @@ void print_warning(const char *format, ...)
     print_message(STYLE_WARNING, "sonde: warning:", text);
 }
 
-void print_error(const struct error *error)
+void print_failure(const struct error *error)
 {
     print_message(STYLE_BAD, "sonde:", error->message);
     for (const char *line = error->hint; line && *line;) {

@@ -36,4 +36,4 @@ void print_note(const char *format, ...) PRINTF_LIKE(1);
 void print_warning(const char *format, ...) PRINTF_LIKE(1);
 
 /* The cause and the remedy, on stderr. */
-void print_error(const struct error *error);
+void print_failure(const struct error *error);
