@@ -37,7 +37,7 @@ def pprof_stacks(source, *options):
         value, frames = re.search(r"^ *(-?\d+) {3}(.*)", trace, re.M | re.S).groups()
         stack = tuple(line.strip().removesuffix(" (inline)") for line in reversed(frames.splitlines()))
         stacks[stack] = stacks.get(stack, 0) + int(value)
-    return stacks
+    return Folded({stack: value for stack, value in stacks.items() if value})
 
 
 def callgrind_costs(path, *options):

@@ -49,4 +49,4 @@ def views(bench: Bench) -> Iterator[Row]:
     yield from measure(bench, "a g++ compile",
                        Command(["g++", "-O2", "-g", "-c", programs / "export_shop.cc", "-o", "/dev/null"]))
     count = bench.scaled(500_000)
-    yield from measure(bench, f"{count:,} stacks", Command([bench.build("forks.c"), count]))
+    yield from measure(bench, f"{count:,} stacks", Command([bench.build("extremes.c"), "stacks", count, 1]))
