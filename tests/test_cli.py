@@ -38,14 +38,26 @@ def test_every_command_is_listed_and_has_help_that_fits_the_terminal():
     (["completions"], "missing operand"),
     (["completions", "bash", "zsh"], "unexpected operand 'zsh'"),
     (["completions", "tcsh"], "bash, zsh or fish"),
-    (["manual", "--mna", "x"], "Did you mean --man?"),
-    (["manual", "--man"], "--man needs a value"),
+    (["run"], "missing operand"),
+    (["run", "--froce", "true"], "Did you mean --force?"),
+    (["run", "-force", "true"], "Did you mean --force?"),
+    (["run", "--force=yes", "true"], "--force takes no value"),
+    (["run", "-o", "--", "true"], "--output needs a value"),
+    (["run", "--cpu", "fast", "true"], "It takes HZ|off"),
+    (["run", "-qd-5s", "true"], "--duration: '-5s' is negative"),
+    (["top", "--sort=totl"], "Did you mean 'total'?"),
     (["\x1b]0;title\x07"], r"\x1b]0;title\x07"),
 ])
 def test_bad_usage_is_explained(arguments, message):
     result = sonde(*arguments, status=2)
     assert message in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("options", [["-qoa.sonde"], ["-q", "-o=a.sonde", "--"], ["--output=a.sonde", "--cpu=OFF"]])
+def test_options_end_where_the_program_starts(options):
+    assert sonde("run", *options, "echo", "-q", "--help", "--").stdout == "-q --help --\n"
+    assert Path("a.sonde").exists()
 
 
 def test_a_full_stdout_is_a_failure():

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noipa))
@@ -85,6 +84,16 @@ FRAME static void visit_stacks(long count, long rounds)
     }
 }
 
+/* Not getrusage(), whose peak includes that of the process before exec. */
+static void print_peak(void)
+{
+    FILE *status = fopen("/proc/self/status", "r");
+    long kibibytes;
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        if (sscanf(line, "VmHWM: %ld", &kibibytes) == 1)
+            printf("%ld\n", kibibytes * 1024);
+}
+
 int main(int argc, char **argv)
 {
     long count = argc > 2 ? atol(argv[2]) : 0;
@@ -98,8 +107,5 @@ int main(int argc, char **argv)
         use_ten_sites(count);
     else
         visit_stacks(count, argc > 3 ? atol(argv[3]) : 1);
-
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%ld\n", usage.ru_maxrss * 1024);
+    print_peak();
 }
