@@ -38,6 +38,14 @@ def test_sites_are_in_the_users_code(path):
     assert max(len(line) for line in text.splitlines()[:-1]) <= 80
 
 
+def test_long_names_lose_their_template_arguments_first(path):
+    with Recording(path) as r:
+        r.add(["Index<std::map<int, std::string>, Posting>::insert"], cpu=8 * MS)
+        r.add(["Stream<std::char_traits<char>>::operator<<"], cpu=4 * MS)
+    text = sonde("report", path).stdout
+    assert " Index<…>::insert " in text and " Stream<…>::operator<< " in text
+
+
 def test_flaws_get_warnings_with_remedies(path):
     with Recording(path, cpu_time=2 * SECOND) as r:
         r.add("main", cpu=500 * MS)

@@ -45,21 +45,28 @@ static uint32_t add_frame(struct recording *recording, struct frame frame)
 
 static uint32_t append_stack(struct recording *recording, uint32_t parent, uint32_t frame)
 {
-    VEC_PUSH(&recording->index->first_child, 0);
+    VEC_PUSH(&recording->index->links, {0});
     return RECORDING_APPEND(recording, stacks, stack_count, {parent, frame});
 }
 
-/* Most stacks have one child, which needs no hashing. */
+/* Most stacks have few children, and a short list finds those faster than a large hash table. */
 static uint32_t add_stack(struct recording *recording, uint32_t parent, uint32_t frame)
 {
+    enum {
+        LISTED_CHILDREN = 4
+    };
     struct recording_index *index = recording->index;
-    uint32_t first = index->first_child.items[parent];
-    if (!first) {
-        first = append_stack(recording, parent, frame);
-        index->first_child.items[parent] = first;
+    uint32_t first = index->links.items[parent].first_child;
+    unsigned listed = 0;
+    for (uint32_t child = first; child; child = index->links.items[child].next_sibling, listed++)
+        if (recording->stacks[child].frame == frame)
+            return child;
+    if (listed < LISTED_CHILDREN) {
+        uint32_t child = append_stack(recording, parent, frame);
+        index->links.items[child].next_sibling = first;
+        index->links.items[parent].first_child = child;
+        return child;
     }
-    if (recording->stacks[first].frame == frame)
-        return first;
     uint64_t *id = map_slot(&index->stack_ids, map_pair(parent, frame), NULL);
     if (!*id)
         *id = append_stack(recording, parent, frame);
@@ -219,7 +226,7 @@ void dictionary_deinit(struct recording *recording)
     vec_deinit(&index->stored_locations);
     vec_deinit(&index->stored_stacks);
     vec_deinit(&index->first_function_named);
-    vec_deinit(&index->first_child);
+    vec_deinit(&index->links);
     map_deinit(&index->file_ids);
     map_deinit(&index->places);
     map_deinit(&index->function_ids);

@@ -22,7 +22,7 @@ struct error *group_by_parse(const char *name, enum group_by *out)
         }
     }
     return error_hint(error_new(STATUS_USAGE, "cannot group by '%s'", name),
-                      "choose one of function, line, file, module, thread, process, command, phase");
+                      "Choose one of function, line, file, module, thread, process, command, phase.");
 }
 
 const char *group_by_name(enum group_by by)

@@ -71,7 +71,7 @@ struct error *metric_parse(const char *name, enum metric *out)
     CLEANUP(buffer_deinit) struct buffer known = {0};
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         buffer_printf(&known, "%s%s", metric ? ", " : "", metrics[metric].name);
-    return error_hint(error_new(STATUS_USAGE, "unknown metric '%s'", name), "choose one of %s", known.data);
+    return error_hint(error_new(STATUS_USAGE, "unknown metric '%s'", name), "Choose one of %s.", known.data);
 }
 
 const char *metric_unit_name(enum metric metric)

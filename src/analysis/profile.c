@@ -320,7 +320,7 @@ struct error *profile_read(const struct recording *recording, const struct selec
     TRY(filter_require(filter, metric));
     if (misses_leak_scan(filter, metric))
         return error_hint(error_new(STATUS_FAILED, "leaks are found when the program exits, which is after --until"),
-                          "-m live shows what was not yet freed at that time");
+                          "-m live shows what was not yet freed at that time.");
     bool wanted[METRIC_COUNT] = {false};
     struct profile *profiles[METRIC_COUNT];
     wanted[metric] = true;

@@ -383,7 +383,7 @@ struct error *recording_require(const struct recording *recording, enum metric m
             return error_hint(error, "%s; %s", notice->message,
                               notice->remedy ? notice->remedy : source_remedy(info->source));
     }
-    return error_hint(error, "%s", source_remedy(info->source));
+    return error_hint(error, "To get it, %s.", source_remedy(info->source));
 }
 
 enum metric recording_default_metric(const struct recording *recording)

@@ -7,6 +7,10 @@
 /* From ids in the file to ids in memory. */
 typedef VEC(uint32_t) id_table;
 
+struct stack_links {
+    uint32_t first_child, next_sibling;
+};
+
 struct recording_index {
     struct interner strings;
     bool is_outline;
@@ -21,8 +25,8 @@ struct recording_index {
     struct map places;             /* numbers the pairs (module, file) and (file, line) */
     struct map function_ids;       /* by name and place */
     struct map source_line_ids;    /* by function and place */
-    struct map stack_ids;          /* by parent and innermost frame, for all but a stack's first child */
-    id_table first_child;          /* by stack */
+    struct map stack_ids;          /* by parent and frame, for the children that `links` does not list */
+    VEC(struct stack_links) links; /* by stack */
 };
 
 /* Appends to one of the recording's arrays, and gives the new id. */

@@ -43,7 +43,7 @@ static void offer(struct choices *choices, const char *name, int64_t number)
 static struct error *no_match(const char *what, const char *pattern, struct choices *choices)
 {
     struct error *error = error_new(STATUS_FAILED, "no %s matches '%s'", what, pattern);
-    error = error_hint(error, "the recording has %s%s", choices->count ? choices->text.data : "none",
+    error = error_hint(error, "The recording has %s%s.", choices->count ? choices->text.data : "none",
                        choices->has_more ? " and more" : "");
     buffer_deinit(&choices->text);
     return error;
@@ -167,7 +167,7 @@ static struct error *match_stacks(const struct recording *recording, const char 
         char reason[128];
         regerror(code, &regex, reason, sizeof reason);
         return error_hint(error_new(STATUS_USAGE, "'%s' is not a regular expression: %s", pattern, reason),
-                          "write \\ before a literal ( [ { * + or ?");
+                          "Write \\ before a literal ( [ { * + or ?");
     }
     CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
     *unmatched = true;
@@ -272,8 +272,8 @@ struct error *filter_require(const struct filter *filter, enum metric metric)
     if (filter_has(filter, metric))
         return NULL;
     const struct metric_info *info = metric_info(metric);
-    return error_hint(error_new(STATUS_FAILED, "%s was not recorded for the selected processes", info->name), "%s",
-                      source_remedy(info->source));
+    return error_hint(error_new(STATUS_FAILED, "%s was not recorded for the selected processes", info->name),
+                      "To get it, %s.", source_remedy(info->source));
 }
 
 bool filter_is_estimated(const struct filter *filter, enum metric metric)

@@ -8,6 +8,8 @@
 #include "base/map.h"
 #include "base/text.h"
 
+#define ANY_UNNAMED UINT32_MAX
+
 /* For each of a metric's sites, the id that has been given the most weight. */
 struct heaviest {
     struct map weights; /* by site and id */
@@ -37,16 +39,18 @@ static void insert_site(struct summary_metric *metric, uint32_t function, struct
     metric->sites[at] = (struct summary_site){.function = function, .weight = weight};
 }
 
-/* For each stack, the outermost named function below the site that it is charged to; 0 if there is none. */
+/* For each stack, the outermost named function below the site that it is charged to, else the outermost unnamed one,
+ * else 0. */
 static uint32_t *find_callees(const struct recording *recording, const uint32_t *charged)
 {
     uint32_t *callees = xcalloc(recording->stack_count, sizeof(uint32_t));
     for (uint32_t id = 1; id < recording->stack_count; id++) {
         if (charged[id] == id)
             continue;
-        callees[id] = callees[recording->stacks[id].parent];
-        if (!callees[id] && stack_function(recording, id)->kind == FUNCTION_NAMED)
-            callees[id] = stack_frame(recording, id)->function;
+        uint32_t outer = callees[recording->stacks[id].parent];
+        /* The kinds are in order of preference, and function 0 is a marker. */
+        bool is_better = stack_function(recording, id)->kind < recording->functions[outer].kind;
+        callees[id] = is_better ? stack_frame(recording, id)->function : outer;
     }
     return callees;
 }
@@ -73,13 +77,17 @@ static void find_sites(struct summary_metric *metric, const struct profile *prof
         if (!ranks[frame->function])
             continue;
         weigh(&lines, ranks[frame->function] - 1U, frame->source_line, entries[i].weight.value);
-        weigh(&vias, ranks[frame->function] - 1U, callees[entries[i].stack], entries[i].weight.value);
+        uint32_t callee = callees[entries[i].stack];
+        bool is_unnamed = recording->functions[callee].kind == FUNCTION_UNNAMED;
+        weigh(&vias, ranks[frame->function] - 1U, is_unnamed ? ANY_UNNAMED : callee, entries[i].weight.value);
     }
     for (size_t i = 0; i < metric->site_count; i++) {
         struct summary_site *site = &metric->sites[i];
         site->file = recording->source_lines[lines.ids[i]].file;
         site->line = recording->source_lines[lines.ids[i]].line;
-        site->via = vias.best[i] > magnitude(site->weight.value) / 2 ? vias.ids[i] : 0;
+        uint32_t via = vias.best[i] > magnitude(site->weight.value) / 2 ? vias.ids[i] : 0;
+        site->via_unnamed = via == ANY_UNNAMED;
+        site->via = site->via_unnamed ? 0 : via;
         site->share = profile_share(profile, site->weight.value);
     }
     map_deinit(&lines.weights);

@@ -40,7 +40,7 @@ static struct error *add_row(sqlite3_stmt *row, void *context)
     };
     struct table *table = context;
     if (table->cells.count > MAX_CELLS)
-        return error_hint(error_new(STATUS_FAILED, "the result has more than 50 million values"), "add a LIMIT");
+        return error_hint(error_new(STATUS_FAILED, "the result has more than 50 million values"), "Add a LIMIT.");
     for (int i = 0; i < sqlite3_column_count(row); i++) {
         int type = sqlite3_column_type(row, i);
         if (type == SQLITE_INTEGER || type == SQLITE_FLOAT)
@@ -65,7 +65,7 @@ static struct error *run(struct invocation *invocation)
     const char *sql = option_given(invocation, "views") ? list_views : invocation_operand(invocation, MAX(files, 0));
     if (files > 1 || !sql || (!files && access(sql, F_OK) == 0))
         return error_hint(error_new(STATUS_USAGE, "give either an SQL statement or --views"),
-                          "for example: sonde query FILE 'SELECT * FROM processes'");
+                          "For example: sonde query FILE 'SELECT * FROM processes'");
 
     CLEANUP(recording_close) struct recording *recording = NULL;
     CLEANUP(free) char *path = files ? xstrdup(invocation_operand(invocation, 0)) : NULL;

@@ -33,7 +33,8 @@ static void add_columns(struct table *table, const struct profile *profile, enum
         table_column(table, (struct column){"command", "Command line", CELL_TEXT, .style = STYLE_DIM});
 }
 
-static void add_row(struct table *table, const struct profile *profile, enum group_by by, const struct group_row *row)
+static void add_row(struct table *table, const struct profile *profile, enum group_by by, const struct group_row *row,
+                    size_t name_width)
 {
     struct group_label label = group_label(profile->recording, by, row->key);
     figures_add_cells(table, profile, row->self);
@@ -43,8 +44,11 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
     if (by == GROUP_BY_THREAD)
         table_int(table, label.tid);
     table_text(table, label.name);
-    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
+    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE) {
+        CLEANUP(free) char *shown = abbreviate_name(label.name, name_width);
+        table_show_as(table, shown);
         figures_add_place(table, label.file, label.line, label.module);
+    }
     if (by == GROUP_BY_MODULE)
         table_text(table, label.module);
     if (by == GROUP_BY_PROCESS)
@@ -72,12 +76,13 @@ static struct error *run(struct invocation *invocation)
     double threshold = option_percent(invocation, "threshold", 0);
     CLEANUP(table_deinit) struct table table = {0};
     add_columns(&table, profile, by);
+    size_t name_width = figures_name_width();
     size_t shown = 0;
     for (; shown < grouping->row_count && (!limit || shown < limit); shown++) {
         const struct group_row *row = &grouping->rows[shown];
         if (fabs(profile_share(profile, by_total ? row->total.value : row->self.value)) < threshold)
             break;
-        add_row(&table, profile, by, row);
+        add_row(&table, profile, by, row, name_width);
     }
     size_t omitted = grouping->row_count - shown;
     figures_print(&table, profile, group_by_name(by), omitted, format);

@@ -16,6 +16,7 @@ struct view {
     bool *continues;   /* by depth: whether the current path's node there has a later sibling that is shown */
     uint32_t *rows;    /* by node: its row, from 1 */
     size_t max_indent; /* in levels */
+    size_t name_width;
 };
 
 /* A node is shown if it or any below it is heavy enough: with growth, heavy children can cancel. */
@@ -49,7 +50,8 @@ static char *draw_branch(const struct view *view, uint32_t id)
         buffer_puts(&line, view->continues[outer] ? "│ " : "  ");
     if (level)
         buffer_puts(&line, sibling ? "├ " : "└ ");
-    buffer_puts(&line, call_node_name(view->tree, id));
+    CLEANUP(free) char *name = abbreviate_name(call_node_name(view->tree, id), view->name_width);
+    buffer_puts(&line, name);
     return buffer_take(&line);
 }
 
@@ -117,7 +119,7 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(free) bool *is_shown = choose_nodes(tree, min_weight, option_number(invocation, "depth", 0));
     CLEANUP(free) bool *continues = xcalloc((size_t)tree->max_depth + 1, sizeof(bool));
     CLEANUP(free) uint32_t *rows = xcalloc(tree->node_count, sizeof(uint32_t));
-    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit()};
+    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit(), figures_name_width()};
 
     CLEANUP(table_deinit) struct table table = {0};
     add_columns(&table, profile, is_inverted);

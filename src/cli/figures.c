@@ -1,8 +1,10 @@
 #include "cli/figures.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/files.h"
+#include "base/text.h"
 
 struct formatted format_metric(enum metric metric, int64_t value)
 {
@@ -30,6 +32,45 @@ struct formatted format_margin(struct estimate estimate, enum metric metric)
     if (estimate.value)
         snprintf(out.text, sizeof out.text, "±%.*f%%", percent < 1 ? 1 : 0, fmin(percent, 9999));
     return out;
+}
+
+/* The end of the argument list that opens at `open`, or NULL if it never closes. */
+static const char *closing_bracket(const char *open)
+{
+    size_t depth = 0;
+    for (const char *at = open; *at; at++) {
+        depth += *at == '<';
+        if (*at == '>' && at[-1] != '-' && --depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+char *abbreviate_name(const char *name, size_t width)
+{
+    if (strlen(name) <= width)
+        return xstrdup(name);
+    struct buffer out = {0};
+    for (const char *at = name; *at; at++) {
+        /* Arguments follow a word. That leaves alone operator< and Rust's <Type as Trait>::method. */
+        bool opens = *at == '<' && at > name && (isalnum((unsigned char)at[-1]) || at[-1] == '_') &&
+                     !text_ends_with(buffer_text(&out) + out.length - MIN(out.length, strlen("operator")), "operator");
+        const char *close = opens ? closing_bracket(at) : at;
+        if (!close) {
+            buffer_puts(&out, at);
+            break;
+        }
+        if (opens)
+            buffer_puts(&out, "<" UTF8_ELLIPSIS);
+        at = close;
+        buffer_putc(&out, *at);
+    }
+    return buffer_take(&out);
+}
+
+size_t figures_name_width(void)
+{
+    return style_width(stdout) ? style_width(stdout) * 2 / 5 : SIZE_MAX;
 }
 
 static enum cell_type cell_type_of(enum metric metric)

@@ -14,6 +14,13 @@ struct formatted format_metric_brief(enum metric metric, int64_t value);
 /* How far the 95% interval reaches from the value, on its longer side: "±12%". */
 struct formatted format_margin(struct estimate estimate, enum metric metric);
 
+/* A function's name for the eye: if it is longer than `width`, its template arguments become <…>. The caller frees it.
+ */
+char *abbreviate_name(const char *name, size_t width);
+
+/* The width to give abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
+size_t figures_name_width(void);
+
 /* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */
 void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);
 void figures_add_cells(struct table *table, const struct profile *profile, struct estimate weight);

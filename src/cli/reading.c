@@ -110,7 +110,7 @@ struct error *recordings_newest(char **out)
     TRY(recordings_find(".", &paths));
     if (!paths.count)
         return error_hint(error_new(STATUS_NOT_RECORDING, "there is no recording (*.sonde) in this folder"),
-                          "name one, or make one with: sonde run -- PROGRAM");
+                          "Name one, or make one with: sonde run -- PROGRAM");
     if (paths.count > 1)
         print_note("reading %s, the newest recording here", paths.items[0]);
     *out = TAKE(paths.items[0]);
@@ -144,7 +144,7 @@ static struct error *read_single(const struct invocation *invocation, const char
     *out = option_next(invocation, name, &at);
     if (*out && option_next(invocation, name, &at))
         return error_hint(error_new(STATUS_USAGE, "--%s can be given only once", name),
-                          "a glob such as 'work*' selects several");
+                          "A glob such as 'work*' selects several.");
     return NULL;
 }
 

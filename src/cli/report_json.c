@@ -55,6 +55,7 @@ static void write_metric(struct json *json, const struct summary *summary, enum 
         json_begin_object(json, NULL);
         write_place(json, recording, site->function, site->file, site->line);
         json_string(json, "via", site->via ? recording->functions[site->via].name : NULL);
+        json_bool(json, "via_unnamed", site->via_unnamed);
         write_estimate(json, "value", site->weight, metric, of->is_estimated);
         json_double(json, "percent", site->share);
         json_end_object(json);

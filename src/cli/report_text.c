@@ -59,9 +59,12 @@ static void print_row(struct layout *layout, const struct site_row *row)
     CLEANUP(free)
     char *place = row->file ? xformat("%s:%u", path_basename(recording->files[row->file]), row->line)
                             : xstrdup(recording->modules[function->module].name);
-    size_t name_width = page_measure(function->name);
+    size_t longest = layout->page.width - NAME_START - MAX_PLACE_WIDTH;
+    CLEANUP(free) char *name = abbreviate_name(function->name, longest);
+    CLEANUP(free) char *detail = row->detail ? abbreviate_name(row->detail, 0) : NULL;
+    size_t name_width = page_measure(name);
     if (layout->is_measuring) {
-        layout->name_width = MAX(layout->name_width, name_width + (row->detail ? page_measure(row->detail) + 3 : 0));
+        layout->name_width = MAX(layout->name_width, name_width + (detail ? page_measure(detail) + 3 : 0));
         layout->place_width = MAX(layout->place_width, MIN(page_measure(place), MAX_PLACE_WIDTH));
         return;
     }
@@ -69,10 +72,10 @@ static void print_row(struct layout *layout, const struct site_row *row)
     size_t room = layout->place_start - 2 - NAME_START;
     print_amount(page, row);
     page_move_to(page, NAME_START);
-    page_print_cut(page, STYLE_PLAIN, function->name, room, SHORTEN_START);
-    if (row->detail && name_width + 3 + MIN(page_measure(row->detail), 8) <= room) {
+    page_print_cut(page, STYLE_PLAIN, name, room, SHORTEN_START);
+    if (detail && name_width + 3 + MIN(page_measure(detail), 8) <= room) {
         page_print(page, STYLE_DIM, " → ");
-        page_print_cut(page, STYLE_DIM, row->detail, room - name_width - 3, SHORTEN_MIDDLE);
+        page_print_cut(page, STYLE_DIM, detail, room - name_width - 3, SHORTEN_MIDDLE);
     }
     page_move_to(page, layout->place_start);
     page_print_cut(page, STYLE_DIM, place, page->width - layout->place_start, SHORTEN_MIDDLE);
@@ -108,6 +111,7 @@ static void print_metric(struct layout *layout, enum metric metric, const char *
     for (size_t i = 0; i < MIN(of->site_count, rows) && (i == 0 || of->sites[i].share >= MIN_SITE_PERCENT); i++) {
         const struct summary_site *site = &of->sites[i];
         const char *via = site->via ? layout->report->recording->functions[site->via].name : NULL;
+        via = site->via_unnamed ? "unnamed code" : via;
         print_row(layout, &(struct site_row){metric, site->weight, of->is_estimated, site->share, site->function,
                                              site->file, site->line, via});
     }
@@ -225,9 +229,9 @@ static void print_live(struct layout *layout)
     int64_t live = summary->metrics[METRIC_LIVE].total.value;
     CLEANUP(buffer_deinit) struct buffer detail = {0};
     buffer_puts(&detail, " in ");
-    append_total(&detail, summary, METRIC_LIVE_BLOCKS);
-    buffer_printf(&detail, " block%s; not scanned for leaks",
-                  summary->metrics[METRIC_LIVE_BLOCKS].total.value == 1 ? "" : "s");
+    int64_t blocks = summary->metrics[METRIC_LIVE_BLOCKS].total.value;
+    buffer_printf(&detail, "%s%s block%s; not scanned for leaks", summary->metrics[METRIC_LIVE].is_estimated ? "~" : "",
+                  format_count(blocks).text, blocks == 1 ? "" : "s");
     size_t rows = layout->length == REPORT_FULL ? 3 : live >= notable ? 2 : 0;
     print_metric(layout, METRIC_LIVE, "Live at the end", live ? detail.data : "", rows);
 }
@@ -352,14 +356,14 @@ static void print_trust_line(struct page *page, const struct trust *trust)
 {
     const int64_t enough_samples = 25;
     CLEANUP(buffer_deinit) struct buffer line = {0};
-    buffer_printf(&line, "%s lost", trust->dropped_events ? format_compact(trust->dropped_events).text : "0");
+    buffer_printf(&line, "%s dropped", trust->dropped_events ? format_compact(trust->dropped_events).text : "none");
     append_whole_stacks(&line, trust);
     if (trust->cpu_samples >= enough_samples && !isnan(trust_cpu_coverage(trust)))
-        buffer_printf(&line, ", %.0f%% of CPU seen", trust_cpu_coverage(trust));
+        buffer_printf(&line, ", %.0f%% of CPU", trust_cpu_coverage(trust));
     int64_t cpu = MAX(trust->runtime_cpu, 0) + MAX(trust->recorder_cpu, 0);
     int64_t memory = MAX(trust->runtime_memory, 0) + MAX(trust->recorder_memory, 0);
     if (trust->recorder_cpu != UNKNOWN)
-        buffer_printf(&line, "; cost %s, %s", format_duration(cpu).text, format_size(memory).text);
+        buffer_printf(&line, "; Sonde %s, %s", format_duration(cpu).text, format_size(memory).text);
     page_print(page, trust->warning_count ? STYLE_WARNING : STYLE_GOOD, "Trust:");
     page_print_wrapped(page, STYLE_PLAIN, 7, line.data);
     page_end_line(page);

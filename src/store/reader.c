@@ -37,13 +37,13 @@ DEFINE_CLEANUP(sqlite3_finalize, sqlite3_stmt *)
 static struct error *not_a_recording(const struct reader *reader)
 {
     return error_hint(error_new(STATUS_NOT_RECORDING, "%s is not a Sonde recording", reader->path),
-                      "make one with: sonde run -- PROGRAM");
+                      "Make one with: sonde run -- PROGRAM");
 }
 
 struct error *reader_damaged(const struct reader *reader, const char *what)
 {
     return error_hint(error_new(STATUS_NOT_RECORDING, "%s is damaged: %s", reader->path, what),
-                      "copy it again from its source, or record again");
+                      "Copy it again from its source, or record again.");
 }
 
 static struct error *database_error(const struct reader *reader)
@@ -117,7 +117,7 @@ static struct error *check_header(struct reader *reader, int64_t size, bool log_
         return NULL;
     struct error *error = error_new(STATUS_NOT_RECORDING, "%s is cut short: it ends after %s bytes", reader->path,
                                     format_count(size).text);
-    return error_hint(error, "copy it again from its source, or record again");
+    return error_hint(error, "Copy it again from its source, or record again.");
 }
 
 /* Left to itself, SQLite creates a missing log and its index, and rebuilds the index of a dead writer. */
@@ -242,7 +242,7 @@ static struct error *check_format(struct reader *reader)
         return error_hint(error_new(STATUS_NOT_RECORDING,
                                     "%s is from a newer version of Sonde: its format is %" PRId64 ", and this reads %d",
                                     reader->path, format, STORE_FORMAT),
-                          "upgrade Sonde to read it");
+                          "Upgrade Sonde to read it.");
     TRY(migrate(reader, format));
 
     /* A view in the place of a table could run for ever. */
@@ -340,7 +340,7 @@ static int authorize(void *context, int action, const char *first, const char *s
 
 static struct error *read_only(void)
 {
-    return error_hint(error_new(STATUS_FAILED, "a query is read-only, and this statement is not"), "use SELECT");
+    return error_hint(error_new(STATUS_FAILED, "a query is read-only, and this statement is not"), "Use SELECT.");
 }
 
 static struct error *query_error(const struct reader *reader)
@@ -351,7 +351,7 @@ static struct error *query_error(const struct reader *reader)
     if (sqlite3_errcode(reader->db) != SQLITE_ERROR && sqlite3_errcode(reader->db) != SQLITE_TOOBIG)
         return database_error(reader);
     return error_hint(error_new(STATUS_FAILED, "the query failed: %s", message),
-                      "list the views and their columns with: sonde query --views");
+                      "List the views and their columns with: sonde query --views");
 }
 
 static struct error *run_query(struct reader *reader, const char *sql, reader_row_fn *on_start, reader_row_fn *on_row,
