@@ -15,7 +15,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 if(NOT CMAKE_BUILD_TYPE)
-    add_compile_options($<IF:$<BOOL:${SONDE_SANITIZE}>,-O1,-O2> -g)
+    add_compile_options(-O2 -g)
 endif()
 
 include_directories(src include)

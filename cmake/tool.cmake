@@ -25,7 +25,7 @@ target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m)
 target_link_options(tool PUBLIC LINKER:--as-needed)
 
 if(SONDE_SANITIZE)
-    target_compile_options(tool PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_options(tool PUBLIC -O1 -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(tool PUBLIC -fsanitize=${SONDE_SANITIZE})
 else()
     target_compile_options(tool PUBLIC -fstack-protector-strong)
