@@ -1,0 +1,117 @@
+#include "record/perf_ring.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "record/remote_arch.h"
+
+enum {
+    MIN_RING_SIZE = 128 * 1024
+};
+
+static struct perf_event_attr software_event(uint64_t config)
+{
+    return (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof(struct perf_event_attr),
+                                    .config = config,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1,
+                                    .use_clockid = 1,
+                                    .clockid = CLOCK_MONOTONIC};
+}
+
+static int open_event(const struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+bool perf_ring_open(struct perf_ring *ring, int cpu, size_t size)
+{
+    for (; size >= MIN_RING_SIZE; size /= 2) {
+        struct perf_event_attr attr = software_event(PERF_COUNT_SW_DUMMY);
+        attr.watermark = 1;
+        attr.wakeup_watermark = (uint32_t)(size / 8);
+        CLEANUP(close) int fd = open_event(&attr, 0, cpu);
+        if (fd < 0)
+            return false;
+        void *page = mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (page != MAP_FAILED) {
+            *ring = (struct perf_ring){.cpu = cpu, .fd = TAKE_FD(fd), .page = page, .size = size};
+            return true;
+        }
+    }
+    errno = ENOMEM;
+    return false;
+}
+
+void perf_ring_close(struct perf_ring *ring)
+{
+    munmap(ring->page, ring->size + (size_t)getpagesize());
+    close(ring->fd);
+}
+
+static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
+{
+    struct perf_event_attr attr = software_event(PERF_COUNT_SW_TASK_CLOCK);
+    attr.sample_period = request->period;
+    attr.sample_type = PERF_SAMPLE_FIELDS;
+    attr.sample_regs_user = arch_perf_register_mask;
+    attr.sample_stack_user = request->stack_size;
+    attr.sample_id_all = 1;
+    attr.exclude_kernel = !request->with_kernel;
+    attr.inherit = 1;
+    attr.inherit_thread = request->threads_only;
+    attr.disabled = attr.enable_on_exec = request->from_exec;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    return open_event(&attr, tid, cpu);
+}
+
+int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request)
+{
+    CLEANUP(close) int fd = open_clock(tid, ring->cpu, request);
+    if (fd < 0 && errno == EINVAL && request->threads_only) { /* before Linux 5.13 */
+        request->threads_only = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
+    if (fd < 0 && errno == EACCES && request->with_kernel) {
+        request->with_kernel = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
+    return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 ? TAKE_FD(fd) : -1;
+}
+
+/* From `offset` bytes into the next record, which may wrap around the ring's end. */
+static void copy_out(const struct perf_ring *ring, size_t offset, void *out, size_t size)
+{
+    const char *data = (const char *)ring->page + ring->page->data_offset;
+    size_t start = (ring->page->data_tail + offset) % ring->size;
+    size_t first = MIN(size, ring->size - start);
+    memcpy(out, data + start, first);
+    memcpy((char *)out + first, data, size - first);
+}
+
+bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time)
+{
+    /* Pairs with the kernel's release of the head: the records before it are whole. */
+    if (__atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) == ring->page->data_tail)
+        return false;
+    struct perf_event_header header;
+    copy_out(ring, 0, &header, sizeof header);
+    bool is_sample = header.type == PERF_RECORD_SAMPLE;
+    copy_out(ring, is_sample ? sizeof header + sizeof(uint64_t) : header.size - 2 * sizeof(uint64_t), time,
+             sizeof *time);
+    return true;
+}
+
+void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record)
+{
+    copy_out(ring, 0, record, sizeof *record);
+    copy_out(ring, 0, record, record->size);
+    /* Pairs with the kernel's read of the tail: it reuses the space only after the copy. */
+    __atomic_store_n(&ring->page->data_tail, ring->page->data_tail + record->size, __ATOMIC_RELEASE);
+}

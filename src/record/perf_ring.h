@@ -1,0 +1,44 @@
+/* The kernel's perf events: CPU clock events for threads, and the ring of each CPU that their records arrive in. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    PERF_MAX_RECORD = 1 << 16
+};
+
+/* Every sample has these fields, in the kernel's order; every other record ends with the first three. */
+#define PERF_SAMPLE_FIELDS \
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+struct perf_ring {
+    int cpu;
+    int fd; /* readable when the ring fills up. It is an idle event of the recorder's own, so it never hangs up. */
+    struct perf_event_mmap_page *page;
+    size_t size;
+};
+
+struct perf_request {
+    uint64_t period;
+    uint32_t stack_size;
+    bool from_exec; /* start at the thread's next exec */
+    /* Cleared when the kernel refuses them. */
+    bool with_kernel, threads_only;
+};
+
+/* Halves `size`, a power of two, until the limit on locked memory allows it. False sets errno. */
+bool perf_ring_open(struct perf_ring *ring, int cpu, size_t size);
+void perf_ring_close(struct perf_ring *ring);
+
+/* Samples a thread, and those that it starts from now on, while they run on the ring's CPU. -1 sets errno. */
+int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request);
+
+/* When the ring's next record was made; false if there is none. */
+bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time);
+
+/* Moves that record into PERF_MAX_RECORD bytes at `record`. */
+void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record);
