@@ -1,5 +1,5 @@
-/* What `--wall` recorded, beyond stacks: each thread's states over time, and the summary that leads with the main thread
- * and with lock waits, so that idle threads do not drown the picture. */
+/* What `--wall` recorded, beyond stacks: each thread's states over time, and the summary that leads with the main
+ * thread and with lock waits, so that idle threads do not drown the picture. */
 #pragma once
 
 #include "analysis/selection.h"
@@ -22,6 +22,11 @@ int64_t state_times_total(const struct state_times *times);
 /* The state with the most time; THREAD_STATE_COUNT if there is no time at all. */
 enum thread_state state_times_dominant(const struct state_times *times);
 
+/* The percentage spent on conditions, sleeps and polls, as a thread does that has no work. */
+double state_times_idle_share(const struct state_times *times);
+
+bool thread_is_main(const struct recording *recording, uint32_t thread);
+
 /* ---- The timeline ---- */
 
 struct thread_lane {
@@ -43,6 +48,7 @@ struct state_timeline {
 struct error *state_timeline_read(const struct recording *recording, const struct selection *selection,
                                   size_t column_count, size_t max_lanes, struct state_timeline **out);
 void state_timeline_destroy(struct state_timeline *timeline);
+DEFINE_CLEANUP(state_timeline_destroy, struct state_timeline *)
 
 /* ---- The summary ---- */
 
@@ -54,7 +60,9 @@ struct wait_site {
     uint32_t thread_count;
 };
 
-enum { WAIT_MAX_SITES = 5 };
+enum {
+    WAIT_MAX_SITES = 5
+};
 
 struct wait_group {
     uint32_t thread_count;
@@ -75,6 +83,3 @@ struct wait_summary {
 
 struct error *wait_summary_read(const struct recording *recording, const struct selection *selection,
                                 struct wait_summary *out);
-
-/* Whether to name --wall as the next step: it was off, and elapsed time far exceeds CPU time. */
-bool waits_are_unexplained(const struct recording *recording);

@@ -8,3 +8,11 @@ CREATE TABLE thread_state (
     time    INTEGER NOT NULL,
     PRIMARY KEY (thread, started, state)
 ) WITHOUT ROWID;
+
+CREATE VIEW thread_states AS
+SELECT thread, started, ended,
+       CASE state WHEN 0 THEN 'running' WHEN 1 THEN 'lock' WHEN 2 THEN 'condition' WHEN 3 THEN 'sleep'
+                  WHEN 4 THEN 'file' WHEN 5 THEN 'network' WHEN 6 THEN 'child' WHEN 7 THEN 'runnable'
+                  WHEN 8 THEN 'throttled' ELSE 'other' END AS state,
+       time
+FROM thread_state;
