@@ -12,7 +12,8 @@
     X("pprof", ".pb.gz .pprof .pprof.gz .prof .pb", "application/octet-stream", true, export_pprof)     \
     X("speedscope", ".speedscope.json .speedscope .json", "application/json", false, export_speedscope) \
     X("callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind)   \
-    X("svg", ".svg", "image/svg+xml", false, export_svg)
+    X("svg", ".svg", "image/svg+xml", false, export_svg)                                                \
+    X("html", ".html .htm", "text/html; charset=utf-8", false, export_html)
 
 #define AS_ENTRY(...) {__VA_ARGS__},
 #define AS_NAME(name, ...) name,
