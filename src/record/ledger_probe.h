@@ -1,0 +1,19 @@
+/* Takes one reading of the memory ledger: of a running process, or from what the runtime saved as it exited. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "record/collector.h"
+#include "store/ledger.h"
+
+/* Of any process, as far as it can be seen from outside. Errors have STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. */
+struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading);
+
+/* These two leave out the time and the cgroup. `live` is Sonde's count of the heap. The texts are cut up. */
+struct error *ledger_probe_image(struct image *image, int64_t live, struct ledger_reading *reading);
+void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const char *rollup,
+                       struct ledger_reading *reading);
+
+/* The kernel's running count, which is cheap and may lag a little; UNKNOWN if the process is gone. */
+int64_t ledger_quick_rss(pid_t pid);

@@ -1,0 +1,64 @@
+#include "store/ledger_writer.h"
+
+/* Thinning keeps the newest readings as they are, and of the others the highest in each of these spans of time. */
+enum { KEPT_NEWEST = 256, THINNED_SPANS = 512 };
+
+static void write_sources(struct store_writer *store, uint32_t process, const char *moment,
+                          const struct ledger_reading *reading)
+{
+    STORE_EXEC(store, "DELETE FROM ledger_field WHERE process = ? AND moment = ?", SQL_INT(process), SQL_TEXT(moment));
+    for (enum ledger_source_kind kind = 0; kind < LEDGER_SOURCES; kind++) {
+        const struct ledger_source *source = &reading->sources[kind];
+        const char *key = ledger_source_key(kind);
+        STORE_EXEC(store, "INSERT OR REPLACE INTO ledger_source VALUES (?, ?, ?, ?, ?)", SQL_INT(process),
+                   SQL_TEXT(moment), SQL_TEXT(key), SQL_TEXT(source->name), SQL_TEXT(source->reason));
+        VEC_FOREACH (field, &source->fields)
+            STORE_EXEC(store, "INSERT OR REPLACE INTO ledger_field VALUES (?, ?, ?, ?, ?)", SQL_INT(process),
+                       SQL_TEXT(moment), SQL_TEXT(key), SQL_TEXT(field->name), SQL_INT(field->value));
+    }
+}
+
+/* Of equal readings the latest stays, which is the one that has the raw sources if it is the peak. */
+static void thin(struct store_writer *store, struct ledger_writer *writer)
+{
+    int64_t span = (writer->last_time - writer->first_time) / THINNED_SPANS + 1;
+    STORE_EXEC(store,
+               "DELETE FROM ledger_reading WHERE process = ?1 AND time IN ("
+               " SELECT time FROM (SELECT time, row_number() OVER (ORDER BY time DESC) AS age,"
+               "   row_number() OVER (PARTITION BY (time - ?2) / ?3 ORDER BY rss DESC, time DESC) AS place"
+               "  FROM ledger_reading WHERE process = ?1) WHERE place > 1 AND age > ?4)",
+               SQL_INT(writer->process), SQL_INT(writer->first_time), SQL_INT(span), SQL_INT(KEPT_NEWEST));
+    writer->count =
+        STORE_EXEC(store, "SELECT count(*) FROM ledger_reading WHERE process = ?", SQL_INT(writer->process));
+}
+
+void ledger_write(struct store_writer *store, struct ledger_writer *writer, const struct ledger_reading *reading)
+{
+    struct ledger_point point = reading->point;
+    if (writer->count++ == 0)
+        writer->first_time = point.time;
+    else
+        point.time = MAX(point.time, writer->last_time + 1);
+    writer->last_time = point.time;
+
+#define PLACEHOLDER(name) ", ?"
+#define VALUE(name) SQL_INT_IF(point.name != UNKNOWN, point.name),
+    STORE_EXEC(store, "INSERT INTO ledger_reading VALUES (?" LEDGER_COLUMNS(PLACEHOLDER) ")", SQL_INT(writer->process),
+               LEDGER_COLUMNS(VALUE));
+#undef VALUE
+#undef PLACEHOLDER
+
+    write_sources(store, writer->process, "last", reading);
+    if (point.rss >= writer->peak_rss) {
+        writer->peak_rss = point.rss;
+        write_sources(store, writer->process, "peak", reading);
+    }
+    if (writer->count >= LEDGER_MAX_READINGS)
+        thin(store, writer);
+}
+
+void ledger_amend_oom_kills(struct store_writer *store, const struct ledger_writer *writer, int64_t oom_kills)
+{
+    STORE_EXEC(store, "UPDATE ledger_reading SET cgroup_oom_kills = ? WHERE process = ? AND time = ?",
+               SQL_INT(oom_kills), SQL_INT(writer->process), SQL_INT(writer->last_time));
+}
