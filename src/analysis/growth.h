@@ -20,7 +20,7 @@ struct growth_site {
     struct estimate gain; /* bytes, from `since` to `until` */
     int64_t since, until; /* the rise: it ends where the memory levelled off, or with the last checkpoint */
     int64_t bytes;        /* held at the last checkpoint before the process ended */
-    double rate;          /* bytes a second, during the rise */
+    int64_t rate;         /* bytes a second, during the rise */
     int64_t shape[GROWTH_SHAPE_POINTS]; /* the level over time, for a sparkline */
     uint32_t shape_count;
 };

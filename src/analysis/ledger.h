@@ -33,5 +33,5 @@ DEFINE_CLEANUP(ledger_destroy, struct ledger *)
 /* The share of RSS that has a name, in percent. */
 double ledger_explained(const struct ledger_point *point);
 
-/* Whether the allocator holds so much free memory that a user should hear of it. */
-bool ledger_is_fragmented(const struct ledger_point *point);
+/* The reading at which the allocator held back the most free memory, if a user should hear of it; else NULL. */
+const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledger);

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "base/file.h"
+#include "base/files.h"
 #include "base/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

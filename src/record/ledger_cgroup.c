@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/file.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "record/ledger_smaps.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "base/file.h"
+#include "base/files.h"
 #include "record/ledger_cgroup.h"
 #include "record/ledger_split.h"
 

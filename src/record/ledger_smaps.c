@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/file.h"
+#include "base/files.h"
 #include "base/text.h"
 
 /* glibc aligns the heaps of its secondary arenas to their greatest size. */
