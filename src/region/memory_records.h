@@ -8,7 +8,7 @@ enum region_memory_record_kind {
     REGION_RECORD_EXIT_SMAPS,   /* event: struct region_text; joined, /proc/self/smaps as the process exits */
     REGION_RECORD_EXIT_ROLLUP,  /* event: likewise smaps_rollup */
     REGION_RECORD_EXIT_READING, /* event: struct region_exit_reading, once those two are whole */
-    REGION_RECORD_SCAN_BEGIN,   /* event: a bare struct region_record */
+    REGION_RECORD_SCAN_BEGIN,   /* event: struct region_scan, with no results yet */
     REGION_RECORD_SCAN_GROUPS,  /* event: struct region_list of struct region_leak_group */
     REGION_RECORD_SCAN_EDGES,   /* event: struct region_list of struct region_leak_edge */
     REGION_RECORD_SCAN_BLOCKS,  /* event: struct region_list of struct region_leak_block */

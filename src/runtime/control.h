@@ -22,8 +22,9 @@ const struct region_settings *control_settings(void);
 /* Differs between any two gates of this process, in whichever image. */
 uint64_t control_era(uint32_t gate);
 
-/* Waits until no other thread is inside a hook, and keeps them out: their hooks pass through, uncounted, until
- * control_resume(). Returns false, having resumed, if one does not come out within a few seconds. */
+/* Waits until no other thread is inside a hook, and keeps them out: until control_resume() their hooks pass
+ * through, uncounted, or wait if the caller is a leak scan.
+ * Returns false, having resumed, if one does not come out within a few seconds. */
 bool control_pause(const struct thread *self);
 void control_resume(void);
 bool control_is_paused(void);

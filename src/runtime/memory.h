@@ -17,5 +17,6 @@ void memory_large_block_removed(uintptr_t address);
 /* After the last destructor, or in _exit(). The thread is THREAD_BUSY. */
 void memory_at_exit(struct thread *self);
 
-/* Sonde's signal arrived, neither as a sample nor by tgkill, which is glibc's: send it by rt_tgsigqueueinfo. */
+/* Sonde's signal arrived, neither as a sample nor by tgkill, which is glibc's: send it by rt_tgsigqueueinfo.
+ * `self` is NULL in a thread that has never entered a hook. */
 void memory_on_signal(struct thread *self, const siginfo_t *info, ucontext_t *context);

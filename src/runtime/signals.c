@@ -57,8 +57,12 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         return;
     }
     struct delivery delivery = {current_thread, info, context};
-    if (!delivery.self || !image_is_live())
+    if (!image_is_live())
         return;
+    if (!delivery.self) {
+        memory_on_signal(NULL, info, context);
+        return;
+    }
     /* The program's own signal stack may have room for little more than the kernel's frame. */
     if ((uintptr_t)delivery.self - (uintptr_t)&delivery < SIGNAL_STACK_SIZE)
         deliver(&delivery);

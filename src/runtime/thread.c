@@ -5,6 +5,7 @@
 #include "runtime/control.h"
 #include "runtime/heap.h"
 #include "runtime/image.h"
+#include "runtime/leak_scan.h"
 #include "runtime/sys.h"
 #include "runtime/threads.h"
 #include "runtime/trace.h"
@@ -131,12 +132,14 @@ static struct thread *enter(uintptr_t sp, enum control_context context)
     struct thread *self = current_thread ? current_thread : threads_adopt();
     if (!self || (load_relaxed(&self->state) != THREAD_IDLE && !recover_from_jump(self, sp)))
         return NULL;
-    self->hook_sp = sp;
-    thread_set_state(self, THREAD_BUSY);
-    control_poll(self, context);
-    if (thread_catch_up(self))
-        return self;
-    thread_leave(self);
+    do {
+        self->hook_sp = sp;
+        thread_set_state(self, THREAD_BUSY);
+        control_poll(self, context);
+        if (thread_catch_up(self))
+            return self;
+        thread_leave(self);
+    } while (leak_scan_await() || !control_is_paused());
     return NULL;
 }
 

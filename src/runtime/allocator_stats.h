@@ -1,0 +1,24 @@
+/* Asking the program's allocator for its statistics, and to give free memory back.
+ *
+ * These call into the allocator, so the thread must be THREAD_BUSY at the outermost entry of a hook, or otherwise
+ * outside any signal handler and any call to the allocator. */
+#pragma once
+
+#include "runtime/thread.h"
+
+/* Finds the allocator's functions, at start-up. */
+void allocator_stats_init(void);
+
+/* For a new region. */
+void allocator_stats_begin(void);
+
+/* Whether a reading now is likely to keep all of them within a thousandth of the run time. If not, it tells the reader
+ * when to ask again. */
+bool allocator_stats_are_affordable(const struct thread *self);
+
+/* Publishes the statistics in the region's header. `since_cpu` is the thread's CPU clock when the work for this reading
+ * began. */
+void allocator_stats_take(const struct thread *self, uint64_t since_cpu);
+
+/* Returns false if this allocator has no way to be asked. */
+bool allocator_trim(void);
