@@ -122,9 +122,9 @@ static struct error *find_leak(const struct memory_scope *scope, struct findings
         if (leaks->items.items[count].amount.bytes > wrapping_add(largest->amount.bytes, largest->holds.bytes))
             largest = &leaks->items.items[count];
     CLEANUP(free) char *site = describe_site(scope->recording, largest->site);
-    char *message = xformat("%s in %s block%s leaked, %s %s.", format_size(lost.bytes).text,
-                            format_count(lost.blocks).text, lost.blocks == 1 ? "" : "s",
-                            count == 1 ? "allocated by" : "the largest part through", site);
+    char *message =
+        xformat("%s in %s block%s leaked, %s %s.", format_size(lost.bytes).text, format_count(lost.blocks).text,
+                lost.blocks == 1 ? "" : "s", count == 1 ? "allocated by" : "the largest part through", site);
     add(findings, (struct finding){.kind = "leak", .message = message, .command = "leaks", .stack = largest->site},
         "Free them before the last pointer to them goes.");
     return NULL;
@@ -178,15 +178,17 @@ static void find_realloc_chain(const struct recording *recording, const struct s
 {
     const struct site *worst = NULL;
     VEC_FOREACH (site, &sites->items)
-        if (grows_in_small_steps(site) && (!worst || site->counts[SITE_REGROWN_BYTES] > worst->counts[SITE_REGROWN_BYTES]))
+        if (grows_in_small_steps(site) &&
+            (!worst || site->counts[SITE_REGROWN_BYTES] > worst->counts[SITE_REGROWN_BYTES]))
             worst = site;
     if (!worst)
         return;
     CLEANUP(free) char *site = describe_site(recording, worst->stack);
-    char *message = xformat("%s grows a buffer by many small reallocs: %s%s of them, copying up to %s.", site,
-                            about(worst->allocs), format_count(worst->counts[SITE_REGROWTHS]).text,
-                            format_size(worst->counts[SITE_REGROWN_BYTES]).text);
-    add(findings, (struct finding){.kind = "realloc-chain", .message = message, .command = "sites", .stack = worst->stack},
+    char *message =
+        xformat("%s grows a buffer by many small reallocs: %s%s of them, copying up to %s.", site, about(worst->allocs),
+                format_count(worst->counts[SITE_REGROWTHS]).text, format_size(worst->counts[SITE_REGROWN_BYTES]).text);
+    add(findings,
+        (struct finding){.kind = "realloc-chain", .message = message, .command = "sites", .stack = worst->stack},
         "Reserve the size once, or double the capacity each time.");
 }
 

@@ -7,10 +7,10 @@
 struct finding {
     /* A stable word: killed, leak, growth, fragmentation, realloc-chain, churn. */
     const char *kind;
-    char *message;     /* one sentence, with the function, file and line; names in it need escaping */
-    char *advice;      /* one sentence */
+    char *message;       /* one sentence, with the function, file and line; names in it need escaping */
+    char *advice;        /* one sentence */
     const char *command; /* the sonde command that shows more: "leaks", "memory", "sites", "top -m live" */
-    uint32_t stack;    /* cut at the site; 0 if the finding has no place */
+    uint32_t stack;      /* cut at the site; 0 if the finding has no place */
 };
 
 struct findings {

@@ -10,7 +10,10 @@ enum growth_verdict {
     GROWTH_STEADY,   /* it was still rising at the end */
 };
 
-enum { GROWTH_MIN_POINTS = 4, GROWTH_SHAPE_POINTS = 16 };
+enum {
+    GROWTH_MIN_POINTS = 4,
+    GROWTH_SHAPE_POINTS = 16
+};
 
 struct growth_site {
     enum growth_verdict verdict;

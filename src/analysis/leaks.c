@@ -119,8 +119,8 @@ static struct error *apply_suppressions(struct gathering *gathering, uint32_t pr
         if (!gathering->patterns.items[id] && gathering->groups.items[id].kind != LEAK_REACHABLE)
             gathering->patterns.items[id] = match_stack(gathering, gathering->groups.items[id].stack);
     gathering->edges.count = 0;
-    TRY(reader_each(gathering->scope.recording->reader, "SELECT holder, held FROM leak_edge WHERE process = ?1", process,
-                    0, add_edge, gathering));
+    TRY(reader_each(gathering->scope.recording->reader, "SELECT holder, held FROM leak_edge WHERE process = ?1",
+                    process, 0, add_edge, gathering));
     suppressions_spread(gathering->patterns.items, gathering->patterns.count, gathering->edges.items,
                         gathering->edges.count);
     return NULL;
@@ -225,7 +225,7 @@ static const char *why_unscanned(const struct recording *recording, const struct
         return "its heap was not recorded";
     if (process->heap_interval != 1)
         return "its heap was sampled, and a scan needs every block";
-    if (!asked || text_equal(asked, "0"))
+    if (!asked || text_equal(asked, "off"))
         return "--leaks was not given";
     if (!process->ending)
         return recording->state == RECORDING_IN_PROGRESS ? "it is still running" : "the recorder died before it ended";
@@ -240,7 +240,8 @@ static struct error *add_live(struct gathering *gathering, enum metric metric)
     struct leaks *leaks = gathering->leaks;
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(profile_read(recording, &gathering->scope.selection, metric, &profile));
-    for (const struct profile_entry *entry = profile->entries; entry < profile->entries + profile->entry_count; entry++) {
+    for (const struct profile_entry *entry = profile->entries; entry < profile->entries + profile->entry_count;
+         entry++) {
         uint32_t process = recording->threads[entry->thread].process;
         if (gathering->has_groups[process] || was_replaced(&recording->processes[process]))
             continue;
@@ -248,7 +249,8 @@ static struct error *add_live(struct gathering *gathering, enum metric metric)
             add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.blocks = entry->weight.value});
             continue;
         }
-        size_t item = add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.bytes = entry->weight.value});
+        size_t item =
+            add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.bytes = entry->weight.value});
         leaks->items.items[item].variance += entry->weight.variance;
         leaks->live_variance += entry->weight.variance;
     }
@@ -260,7 +262,8 @@ static struct error *add_live(struct gathering *gathering, enum metric metric)
 static int compare_leaks(const void *left, const void *right)
 {
     const struct leak *a = left, *b = right;
-    int64_t a_bytes = wrapping_add(a->amount.bytes, a->holds.bytes), b_bytes = wrapping_add(b->amount.bytes, b->holds.bytes);
+    int64_t a_bytes = wrapping_add(a->amount.bytes, a->holds.bytes),
+            b_bytes = wrapping_add(b->amount.bytes, b->holds.bytes);
     if (a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
     return a_bytes != b_bytes ? COMPARE(b_bytes, a_bytes) : COMPARE(a->stack, b->stack);
@@ -283,8 +286,8 @@ static void sort_items(struct gathering *gathering)
 static struct error *gather(struct gathering *gathering)
 {
     const struct recording *recording = gathering->scope.recording;
-    TRY(reader_each(recording->reader, "SELECT pattern FROM leak_suppression ORDER BY rowid", 0, 0, add_recorded_pattern,
-                    gathering));
+    TRY(reader_each(recording->reader, "SELECT pattern FROM leak_suppression ORDER BY rowid", 0, 0,
+                    add_recorded_pattern, gathering));
     for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->patterns.count; i++)
         hits_of(gathering, gathering->suppressions->patterns.items[i]);
     TRY(reader_each(recording->reader, "SELECT process, outcome, reason FROM leak_scan", 0, 0, add_scan, gathering));
@@ -322,7 +325,8 @@ DEFINE_DEINIT(gathering_deinit, struct gathering)
 struct error *leaks_read(const struct recording *recording, const struct selection *selection,
                          const struct suppressions *suppressions, struct leaks **out)
 {
-    CLEANUP(gathering_deinit) struct gathering gathering = {
+    CLEANUP(gathering_deinit)
+    struct gathering gathering = {
         .suppressions = suppressions,
         .leaks = xcalloc(1, sizeof(struct leaks)),
         .has_row = xcalloc(recording->process_count, sizeof(bool)),

@@ -38,7 +38,11 @@ double ledger_explained(const struct ledger_point *point)
 /* A heap that is nearly empty at the last reading is that of a program that has just tidied up to exit. */
 const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledger)
 {
-    enum { LEAST_BYTES = 16 << 20, RSS_DIVISOR = 5, LEAST_FINAL_LIVE_DIVISOR = 200 };
+    enum {
+        LEAST_BYTES = 16 << 20,
+        RSS_DIVISOR = 5,
+        LEAST_FINAL_LIVE_DIVISOR = 200
+    };
     const struct ledger_point *worst = NULL;
     VEC_FOREACH (point, &ledger->points) {
         int64_t held = point->allocator_free;
@@ -161,7 +165,8 @@ static struct error *read_ledger(const struct filter *filter, struct ledger *led
 {
     const struct recording *recording = filter->recording;
     int64_t since = recording->checkpoints[filter->first].time;
-    int64_t until = filter->last == recording->checkpoint_count - 1 ? INT64_MAX : recording->checkpoints[filter->last].time;
+    int64_t until =
+        filter->last == recording->checkpoint_count - 1 ? INT64_MAX : recording->checkpoints[filter->last].time;
     TRY(reader_each(recording->reader,
                     "SELECT process FROM ledger_reading WHERE time BETWEEN ?1 AND ?2"
                     " GROUP BY process ORDER BY max(rss) DESC, process",

@@ -4,7 +4,9 @@
 #include "analysis/selection.h"
 #include "store/ledger.h"
 
-enum { LEDGER_ROWS = 11 };
+enum {
+    LEDGER_ROWS = 11
+};
 
 struct ledger_row_info {
     const char *key;   /* the member of struct ledger_point, which is also its name in JSON and SQL */
@@ -17,8 +19,8 @@ const struct ledger_row_info *ledger_row_info(unsigned row);
 int64_t ledger_row_value(const struct ledger_point *point, unsigned row);
 
 struct ledger {
-    uint32_t process;       /* 0 if no selected process has a reading in the range: then the rest is empty */
-    uint32_t process_count; /* of the selected processes that have readings */
+    uint32_t process;                /* 0 if no selected process has a reading in the range: then the rest is empty */
+    uint32_t process_count;          /* of the selected processes that have readings */
     VEC(struct ledger_point) points; /* in order of time; about a thousand at most */
     /* Of the range. Raw sources are kept only for the highest and the last reading of the whole run. */
     struct ledger_reading peak, last;

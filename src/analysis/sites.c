@@ -26,9 +26,9 @@ int64_t site_lifetime_limit(unsigned class)
 int site_median_class(const int64_t *counts, unsigned class_count)
 {
     double total = 0, below = 0;
-    for (unsigned class = 0; class < class_count; class++)
+    for (unsigned class = 0; class < class_count; class ++)
         total += (double)counts[class];
-    for (unsigned class = 0; total > 0 && class < class_count; class++) {
+    for (unsigned class = 0; total > 0 && class < class_count; class ++) {
         below += (double)counts[class];
         if (2 * below >= total)
             return (int)class;

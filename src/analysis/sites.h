@@ -13,8 +13,8 @@ struct site {
 };
 
 struct sites {
-    bool is_estimated; /* from the sampled heap */
-    int64_t allocs;    /* of all sites */
+    bool is_estimated;      /* from the sampled heap */
+    int64_t allocs;         /* of all sites */
     VEC(struct site) items; /* most allocations first */
 };
 

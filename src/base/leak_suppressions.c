@@ -7,7 +7,9 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { MAX_FILE_SIZE = 4 << 20 };
+enum {
+    MAX_FILE_SIZE = 4 << 20
+};
 
 void suppressions_deinit(struct suppressions *suppressions)
 {
@@ -84,8 +86,8 @@ static bool matches_without_parameters(const char *pattern, const char *function
     return suppression_matches(bare, function);
 }
 
-const char *suppressions_match_frame(const struct suppressions *suppressions, const char *function,
-                                     const char *linkage, const char *file, const char *module)
+const char *suppressions_match_frame(const struct suppressions *suppressions, const char *function, const char *linkage,
+                                     const char *file, const char *module)
 {
     VEC_FOREACH (pattern, &suppressions->patterns) {
         if (suppression_matches(*pattern, function) || suppression_matches(*pattern, file) ||

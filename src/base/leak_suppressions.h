@@ -22,8 +22,8 @@ struct error *suppressions_load(struct suppressions *suppressions, const char *p
 bool suppression_matches(const char *pattern, const char *text);
 
 /* The first pattern that matches a frame, or NULL. Any of the names may be NULL. */
-const char *suppressions_match_frame(const struct suppressions *suppressions, const char *function,
-                                     const char *linkage, const char *file, const char *module);
+const char *suppressions_match_frame(const struct suppressions *suppressions, const char *function, const char *linkage,
+                                     const char *file, const char *module);
 
 struct suppression_edge {
     uint32_t holder, held;

@@ -188,6 +188,7 @@ static void save_scan(struct scan *scan, struct image *image, const struct regio
                             .kind = failure ? "failed-scan" : "incomplete-scan", .affects = "leaks", .warning = true},
                         "the leak scan of %s %s: %s", image_name(image), failure ? "failed" : "is incomplete", reason);
     if (!failure) {
+        recorder_flush_stacks(recorder);
         save_findings(scan, store, image_id(image));
         note_limits(image, end);
     }

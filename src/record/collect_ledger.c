@@ -128,8 +128,7 @@ static void look_for_oom_kill(struct watched_image *watched)
 {
     struct ledger_collector *collector = watched->collector;
     const struct region_header *header = image_header(watched->image);
-    if (!header || header->state != REGION_RUNNING || image_is_running(watched->image) ||
-        watched->oom_kills == UNKNOWN)
+    if (!header || header->state != REGION_RUNNING || image_is_running(watched->image) || watched->oom_kills == UNKNOWN)
         return;
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
     ledger_reading_init(&reading);
@@ -204,7 +203,10 @@ static void hurry_near_limit(struct ledger_collector *collector, uint64_t now)
 
 static void tick(void *state)
 {
-    enum { COST_PER_IMAGE = 10 * NS_PER_US, AGE_DIVISOR = 16 };
+    enum {
+        COST_PER_IMAGE = 10 * NS_PER_US,
+        AGE_DIVISOR = 16
+    };
     struct ledger_collector *collector = state;
     uint64_t now = recorder_now();
     VEC_FOREACH (watched, &collector->images)

@@ -9,7 +9,9 @@
 /* Version 1 writes "no limit" as the largest number of whole pages. */
 #define LEAST_UNLIMITED (INT64_C(1) << 62)
 
-enum { MAX_FILE_SIZE = 16 << 20 };
+enum {
+    MAX_FILE_SIZE = 16 << 20
+};
 
 static bool lists_memory(const char *list)
 {

@@ -9,7 +9,11 @@
 
 #define HIGHEST_ADDRESS (UINT64_C(1) << 57)
 
-enum { MAX_SMAPS_SIZE = 512 << 20, MAX_RANGE_RECORDS = 1 << 16, STATS_ATTEMPTS = 100 };
+enum {
+    MAX_SMAPS_SIZE = 512 << 20,
+    MAX_RANGE_RECORDS = 1 << 16,
+    STATS_ATTEMPTS = 100
+};
 
 static struct error *read_proc(pid_t pid, const char *name, struct buffer *out)
 {

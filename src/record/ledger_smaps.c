@@ -15,7 +15,10 @@
 /* More than any machine has, and little enough to be summed safely. */
 #define MOST_BYTES (INT64_C(1) << 50)
 
-enum { LARGEST_GUARD = 64 * 1024, PAGEMAP_BATCH = 4096 };
+enum {
+    LARGEST_GUARD = 64 * 1024,
+    PAGEMAP_BATCH = 4096
+};
 
 /* One entry of smaps. */
 struct area {
@@ -53,7 +56,9 @@ static size_t parse_field(const char *line, int64_t *value)
 
 void ledger_source_parse(struct ledger_source *source, const char *prefix, const char *text)
 {
-    enum { MOST_FIELDS = 256 };
+    enum {
+        MOST_FIELDS = 256
+    };
     for (const char *line = text; *line && source->fields.count < MOST_FIELDS;) {
         int64_t value;
         size_t length = parse_field(line, &value);
@@ -216,8 +221,8 @@ static bool is_shared_memory(const struct area *area)
 static int64_t *row_of_anonymous(struct sorter *sorter, const struct area *area)
 {
     struct residency *result = &sorter->result;
-    if (text_equal(area->path, "[heap]") || (area->unreserved && area->start % ARENA_ALIGNMENT == 0 &&
-                                             area->end - area->start <= ARENA_ALIGNMENT))
+    if (text_equal(area->path, "[heap]") ||
+        (area->unreserved && area->start % ARENA_ALIGNMENT == 0 && area->end - area->start <= ARENA_ALIGNMENT))
         return &result->arenas;
     if (text_equal(area->path, "[stack]") || follows_guard(sorter, area))
         return &result->stacks;

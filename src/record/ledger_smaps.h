@@ -8,9 +8,9 @@ typedef VEC(struct region_range) range_vec;
 
 /* What is known of the process besides its smaps. */
 struct address_hints {
-    range_vec ranges;       /* in any order; sorted in place */
-    VEC(int32_t) segments;  /* the SysV ids of its region's chunks */
-    int pagemap;            /* its /proc/PID/pagemap; or -1, to use each range's own `resident` */
+    range_vec ranges;      /* in any order; sorted in place */
+    VEC(int32_t) segments; /* the SysV ids of its region's chunks */
+    int pagemap;           /* its /proc/PID/pagemap; or -1, to use each range's own `resident` */
 };
 
 /* Resident bytes. The members after `swap` add up to rss. */

@@ -5,7 +5,9 @@
 #define MOST_BYTES (INT64_C(1) << 50)
 
 /* Statistics are taken to be current while the heap has moved by no more than this. */
-enum { CURRENT_WITHIN = 256 * 1024 };
+enum {
+    CURRENT_WITHIN = 256 * 1024
+};
 
 /* The allocators' statistics in common terms. Each may be UNKNOWN. */
 struct allocator_view {

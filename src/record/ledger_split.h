@@ -7,8 +7,8 @@
 struct heap_facts {
     enum region_allocator allocator;
     struct region_allocator_stats stats;
-    int64_t live, high; /* by Sonde's count; UNKNOWN if the heap is off */
-    bool is_whole;      /* the count is exact, and has missed no block */
+    int64_t live, high;                /* by Sonde's count; UNKNOWN if the heap is off */
+    bool is_whole;                     /* the count is exact, and has missed no block */
     int64_t large_bytes, mapped_bytes; /* the sizes of the ranges */
 };
 

@@ -4,7 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { MEMORY_MAX_SUPPRESSION_FILES = 16 };
+enum {
+    MEMORY_MAX_SUPPRESSION_FILES = 16
+};
 
 /* Zeroed, it holds the defaults. Strings are borrowed. */
 struct memory_settings {

@@ -12,7 +12,10 @@ enum region_memory_request {
     REGION_REQUEST_KINDS,
 };
 
-enum { REGION_ALLOCATOR_FIELDS = 12, REGION_FIELD_NAME_SIZE = 40 };
+enum {
+    REGION_ALLOCATOR_FIELDS = 12,
+    REGION_FIELD_NAME_SIZE = 40
+};
 
 /* What the allocator said of itself. */
 struct region_allocator_stats {

@@ -24,7 +24,10 @@ enum region_range_kind {
     REGION_RANGE_LARGE_BLOCK,    /* a heap block of at least REGION_LARGE_BLOCK bytes */
 };
 
-enum { REGION_LARGE_BLOCK = 128 * 1024, REGION_RANGES_PER_RECORD = 80 };
+enum {
+    REGION_LARGE_BLOCK = 128 * 1024,
+    REGION_RANGES_PER_RECORD = 80
+};
 
 #define REGION_RESIDENT_UNKNOWN UINT64_MAX
 
@@ -64,8 +67,8 @@ struct region_list {
 };
 
 enum region_leak_kind {
-    REGION_LEAK_DIRECT,    /* nothing points to it */
-    REGION_LEAK_INDIRECT,  /* only lost blocks point to it */
+    REGION_LEAK_DIRECT,   /* nothing points to it */
+    REGION_LEAK_INDIRECT, /* only lost blocks point to it */
     REGION_LEAK_REACHABLE,
     REGION_LEAK_UNSCANNED, /* listed without a scan */
     REGION_LEAK_KINDS,
@@ -91,7 +94,9 @@ struct region_leak_block {
 };
 
 /* A scan lists this many lost blocks at most, and as many reachable ones. Its groups count them all. */
-enum { REGION_MAX_LISTED_BLOCKS = 100000 };
+enum {
+    REGION_MAX_LISTED_BLOCKS = 100000
+};
 
 enum region_scan_failure {
     REGION_SCAN_SUCCEEDED,
@@ -108,8 +113,8 @@ struct region_scan {
     uint8_t is_listing, at_exit;
     uint8_t is_cautious; /* blocks from before the recording are unknown, so all unknown memory was a root */
     uint8_t reserved;
-    uint32_t threads, silent_threads; /* the silent ones could not be parked */
-    uint64_t protected_bytes;         /* of blocks that the program had made unreadable */
-    uint64_t unread_bytes;            /* the part of those that could not be read another way either */
+    uint32_t threads, silent_threads;              /* the silent ones could not be parked */
+    uint64_t protected_bytes;                      /* of blocks that the program had made unreadable */
+    uint64_t unread_bytes;                         /* the part of those that could not be read another way either */
     uint64_t group_count, edge_count, block_count; /* that were written, to tell whether any were lost */
 };

@@ -15,7 +15,9 @@ struct blocked_call {
     uintptr_t sp, pc;
 };
 
-enum { LEAK_REGISTER_RANGES = 2 };
+enum {
+    LEAK_REGISTER_RANGES = 2
+};
 
 #if defined(__x86_64__)
 #include "runtime/leak_arch_x86_64.h"

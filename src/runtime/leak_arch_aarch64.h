@@ -29,7 +29,9 @@ static inline bool leak_arch_interrupted(const ucontext_t *context)
 /* The result has overwritten the call's first argument. */
 static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_call *seen)
 {
-    enum { SVC_SIZE = 4 };
+    enum {
+        SVC_SIZE = 4
+    };
     mcontext_t *machine = &context->uc_mcontext;
     if (seen->pc != machine->pc || seen->sp != machine->sp || seen->number != (long)machine->regs[8] ||
         seen->number == __NR_restart_syscall)

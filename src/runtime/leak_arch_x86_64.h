@@ -31,7 +31,12 @@ static inline bool leak_arch_interrupted(const ucontext_t *context)
  * libc's wrappers end in `mov $NUMBER, %eax; syscall`. */
 static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_call *seen)
 {
-    enum { MOV_TO_EAX = 0xb8, MOV_SIZE = 5, SYSCALL_SIZE = 2, MOST_CALLS = 1024 };
+    enum {
+        MOV_TO_EAX = 0xb8,
+        MOV_SIZE = 5,
+        SYSCALL_SIZE = 2,
+        MOST_CALLS = 1024
+    };
     greg_t *registers = context->uc_mcontext.gregs;
     uintptr_t pc = (uintptr_t)registers[REG_RIP];
     const uint8_t *mov = (const uint8_t *)pc - SYSCALL_SIZE - MOV_SIZE;

@@ -4,7 +4,7 @@
 #include "runtime/runtime.h"
 
 enum leak_mark {
-    MARK_NONE,       /* in the end: lost, and no other lost block points to it */
+    MARK_NONE, /* in the end: lost, and no other lost block points to it */
     MARK_REACHABLE,
     MARK_POINTED_AT, /* lost, and so is a block that points to it */
     MARK_GROUPED,    /* the same, once it has been given an owner */

@@ -1,6 +1,8 @@
 #include "runtime/leak_marks.h"
 
-enum { GLIBC_CHUNK_ALIGNMENT = 16 };
+enum {
+    GLIBC_CHUNK_ALIGNMENT = 16
+};
 
 /* `new T[0]` allocates only the array's count, and gives the program the address after it. */
 static struct leak_block *empty_array_before(const struct leak_marker *marker, uintptr_t word)

@@ -28,5 +28,6 @@ void leak_mark_words(void *marker, const uintptr_t *words, size_t count);
  * bytes of the block before it, and would keep that block alive. */
 void leak_mark_glibc_words(void *marker, const uintptr_t *words, size_t count);
 
-/* Marks all that can be reached from the blocks pushed so far; then, of the rest, those that others of them point to. */
+/* Marks all that can be reached from the blocks pushed so far; then, of the rest, those that others of them point to.
+ */
 void leak_mark_rest(struct leak_marker *marker);

@@ -59,7 +59,9 @@ static void list_add(struct list_writer *writer, const void *item)
 
 static bool make_room(struct report *report)
 {
-    enum { FIRST_CAPACITY = 120 };
+    enum {
+        FIRST_CAPACITY = 120
+    };
     if (report->group_count < report->group_capacity)
         return true;
     uint32_t capacity = report->group_capacity ? 2 * report->group_capacity : FIRST_CAPACITY;
@@ -76,14 +78,16 @@ static bool make_room(struct report *report)
 
 static void join_group(struct report *report, struct leak_block *block, enum region_leak_kind kind, uint32_t owner)
 {
-    struct table_entry key = {.key = (uint64_t)owner << 32 | block->cell, .subkey = kind, .value = report->group_count + 1};
+    struct table_entry key = {
+        .key = (uint64_t)owner << 32 | block->cell, .subkey = kind, .value = report->group_count + 1};
     const struct table_entry *known = table_find(&report->group_ids, key.key, key.subkey);
     if (!known) {
         if (!make_room(report) || !table_put(&report->group_ids, key)) {
             report->is_out_of_memory = true;
             return;
         }
-        report->groups[report->group_count++] = (struct region_leak_group){.cell = block->cell, .kind = kind, .owner = owner};
+        report->groups[report->group_count++] =
+            (struct region_leak_group){.cell = block->cell, .kind = kind, .owner = owner};
     }
     block->group = (uint32_t)(known ? known->value : key.value);
     report->groups[block->group - 1].blocks++;
@@ -131,7 +135,8 @@ static void add_edge(void *context, struct leak_block *target)
     if (target->mark == MARK_REACHABLE || target->group == report->holder ||
         table_find(&report->edges, report->holder, target->group))
         return;
-    report->is_out_of_memory |= !table_put(&report->edges, (struct table_entry){.key = report->holder, .subkey = target->group});
+    report->is_out_of_memory |=
+        !table_put(&report->edges, (struct table_entry){.key = report->holder, .subkey = target->group});
     list_add(&report->list, &(struct region_leak_edge){report->holder, target->group});
 }
 

@@ -15,7 +15,8 @@ static pthread_t first_thread;
 void leak_roots_init(void)
 {
     const uint32_t *size = dynsym_next("_thread_db_sizeof_pthread").address;
-    void (*get_tls_info)(size_t *, size_t *) = (void (*)(size_t *, size_t *))dynsym_next("_dl_get_tls_static_info").address;
+    void (*get_tls_info)(size_t *, size_t *) =
+        (void (*)(size_t *, size_t *))dynsym_next("_dl_get_tls_static_info").address;
     size_t alignment;
     first_thread = pthread_self();
     if (size && get_tls_info) {
@@ -40,8 +41,8 @@ static bool is_foreign_module(uintptr_t address)
 /* The kernel may have merged a module's bss with the anonymous memory after it. */
 static void mark_variables(struct leak_marker *marker, const struct leak_area *area)
 {
-    struct address_range module = area->is_file ? (struct address_range){area->start, area->end - area->start}
-                                                : module_range(area->start);
+    struct address_range module =
+        area->is_file ? (struct address_range){area->start, area->end - area->start} : module_range(area->start);
     if (!area->writable || area->shared || !module.size || is_foreign_module(area->start))
         return;
     uintptr_t end = module.start + module.size < area->end ? module.start + module.size : area->end;

@@ -14,7 +14,9 @@
 
 _Static_assert(sizeof(struct region_scan) % REGION_REF_UNIT == 0, "a record's size is copied with it");
 
-enum { SCAN_STACK_SIZE = 64 * 1024 };
+enum {
+    SCAN_STACK_SIZE = 64 * 1024
+};
 
 /* The scan runs on a stack of its own: the program's may be small, and must not be littered with block addresses. */
 struct scan {

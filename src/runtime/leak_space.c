@@ -23,8 +23,13 @@ static size_t read_areas(struct leak_area *areas, size_t capacity)
     size_t count = 0;
     for (; proc_maps_next(&maps, &mapping, path, sizeof path); count++)
         if (count < capacity)
-            areas[count] = (struct leak_area){mapping.start,  mapping.end,    mapping.readable,           mapping.writable,
-                                              mapping.shared, path[0] == '/', strcmp(path, "[stack]") == 0};
+            areas[count] = (struct leak_area){mapping.start,
+                                              mapping.end,
+                                              mapping.readable,
+                                              mapping.writable,
+                                              mapping.shared,
+                                              path[0] == '/',
+                                              strcmp(path, "[stack]") == 0};
     proc_maps_close(&maps);
     return count;
 }
@@ -76,7 +81,8 @@ static void visit_words(uintptr_t start, uintptr_t end, words_visitor *visit, vo
         visit(context, (const uintptr_t *)start, (end - start) / sizeof(uintptr_t));
 }
 
-static void read_protected(struct leak_space *space, uintptr_t start, uintptr_t end, words_visitor *visit, void *context)
+static void read_protected(struct leak_space *space, uintptr_t start, uintptr_t end, words_visitor *visit,
+                           void *context)
 {
     if (space->memory_fd == NOT_OPENED)
         space->memory_fd = (int)sys(openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
@@ -93,8 +99,8 @@ static void read_protected(struct leak_space *space, uintptr_t start, uintptr_t 
 static void read_range(struct leak_space *space, uintptr_t start, uintptr_t end, bool is_block, words_visitor *visit,
                        void *context)
 {
-    for (const struct leak_area *area = area_from(space, start); area < space->areas + space->count && area->start < end;
-         area++) {
+    for (const struct leak_area *area = area_from(space, start);
+         area < space->areas + space->count && area->start < end; area++) {
         uintptr_t from = area->start > start ? area->start : start, to = area->end < end ? area->end : end;
         if (area->readable)
             space->recent = area;
@@ -103,7 +109,8 @@ static void read_range(struct leak_space *space, uintptr_t start, uintptr_t end,
         else
             continue;
         while (from < to) {
-            uintptr_t run_end = page_map_next_run(&space->pages, area->shared ? PAGE_HAS_DATA : PAGE_HAS_OWN_DATA, &from, to);
+            uintptr_t run_end =
+                page_map_next_run(&space->pages, area->shared ? PAGE_HAS_DATA : PAGE_HAS_OWN_DATA, &from, to);
             if (area->readable)
                 visit_words(from, run_end, visit, context);
             else
@@ -118,7 +125,8 @@ void leak_space_read(struct leak_space *space, uintptr_t start, uintptr_t end, w
     read_range(space, start, end, false, visit, context);
 }
 
-void leak_space_read_block(struct leak_space *space, uintptr_t start, uintptr_t end, words_visitor *visit, void *context)
+void leak_space_read_block(struct leak_space *space, uintptr_t start, uintptr_t end, words_visitor *visit,
+                           void *context)
 {
     if (end - start <= SMALL_BLOCK) {
         const struct leak_area *area = space->recent;

@@ -19,7 +19,9 @@
 /* At exit, a thread whose call was cut short for good is held this long: the process should be gone by then. */
 #define EXIT_HOLD (NANOSECONDS / 4)
 
-enum { MOST_THREADS = 1 << 17 };
+enum {
+    MOST_THREADS = 1 << 17
+};
 
 /* Odd while threads are to park. A signal carries the round that it belongs to, since it may arrive in a later one. */
 static _Atomic uint32_t round_number;
@@ -175,7 +177,9 @@ static void await_parking(struct parked_thread *entry, uint64_t asked_at)
 /* A thread that is not parked yet may start another, so the list is read until it holds no new one. */
 enum region_scan_failure leak_threads_park(struct parked_threads *threads, bool at_exit)
 {
-    enum { MOST_PASSES = 100 };
+    enum {
+        MOST_PASSES = 100
+    };
     *threads = (struct parked_threads){0};
     if (__libc_single_threaded)
         return REGION_SCAN_SUCCEEDED;

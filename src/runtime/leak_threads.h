@@ -7,7 +7,12 @@
 #include "runtime/leak_arch.h"
 #include "runtime/thread.h"
 
-enum parking { PARKING_ASKED, PARKING_DONE, PARKING_SILENT, PARKING_GONE };
+enum parking {
+    PARKING_ASKED,
+    PARKING_DONE,
+    PARKING_SILENT,
+    PARKING_GONE
+};
 
 struct parked_thread {
     int tid;

@@ -15,7 +15,10 @@
 #define NOTABLE_LIFE (NANOSECONDS / 10)
 #define MOST_BYTES_PROBED (UINT64_C(16) << 30)
 
-enum { NOTABLE_HEAP = 8 << 20, MOST_TEXT = 8 << 20 };
+enum {
+    NOTABLE_HEAP = 8 << 20,
+    MOST_TEXT = 8 << 20
+};
 
 struct workspace {
     struct page_map pages;

@@ -7,7 +7,11 @@
 #include "region/memory_records.h"
 #include "runtime/runtime.h"
 
-enum range_set { RANGES_OF_MAPPINGS, RANGES_OF_BLOCKS, RANGE_SETS };
+enum range_set {
+    RANGES_OF_MAPPINGS,
+    RANGES_OF_BLOCKS,
+    RANGE_SETS
+};
 
 typedef void range_removed(void *context, region_ref cell, uint64_t bytes);
 

@@ -1,7 +1,10 @@
 #include "store/ledger_writer.h"
 
 /* Thinning keeps the newest readings as they are, and of the others the highest in each of these spans of time. */
-enum { KEPT_NEWEST = 256, THINNED_SPANS = 512 };
+enum {
+    KEPT_NEWEST = 256,
+    THINNED_SPANS = 512
+};
 
 static void write_sources(struct store_writer *store, uint32_t process, const char *moment,
                           const struct ledger_reading *reading)

@@ -4,7 +4,9 @@
 #include "store/ledger.h"
 #include "store/writer.h"
 
-enum { LEDGER_MAX_READINGS = 1024 };
+enum {
+    LEDGER_MAX_READINGS = 1024
+};
 
 /* Zeroed but for `process`, it has written nothing. */
 struct ledger_writer {
