@@ -62,7 +62,8 @@ export const sourceView = {
         const weight = ({ file }) => costs.get(file)?.total ?? 0;
         const sources = (report.sources ?? []).toSorted((a, b) => Math.abs(weight(b)) - Math.abs(weight(a)));
         const current = sources.find(({ file }) => file === Number(state.file)) ?? sources[0];
-        const files = sources.map((source) => {
+        const listed = sources.filter((source) => weight(source) || source === current);
+        const files = listed.map((source) => {
             const attributes = {
                 title: report.files[source.file],
                 style: `--share:${(100 * Math.abs(weight(source))) / (profile.whole || 1)}%`,

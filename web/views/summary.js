@@ -96,9 +96,19 @@ export async function renderTiles(page, element) {
     if (element.dataset.shown === key) show(element, elapsedTile(page), tiles, residentTile(page));
 }
 
+/**
+ * Text as the terminal shows it, with a full stop, and with `commands` as code.
+ * @param {string} text
+ */
+function sentence(text) {
+    const pieces = (text.endsWith(".") ? text : `${text}.`).split(/`([^`]+)`/);
+    return pieces.map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
+}
+
 /** @type {(kind: string, label: string, message: string, more?: string | null) => HTMLElement} */
 function remark(kind, label, message, more) {
-    const text = h("p", {}, message, more && h("span", { class: "muted" }, ` ${more}`));
+    const advice = more && h("span", { class: "muted" }, " ", sentence(more[0].toUpperCase() + more.slice(1)));
+    const text = h("p", {}, sentence(message), advice);
     return h("li", {}, h("span", { class: `badge ${kind}` }, label), text);
 }
 
@@ -113,7 +123,7 @@ export function renderVerdict({ findings = [], caveats }, element) {
     const folded = remarks.splice(Math.min(warnings, CAVEATS_SHOWN));
     const summary = warnings ? `${folded.length} more on trust` : counted(folded.length, "note");
     const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
-    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. The figures behind that are under Details."));
+    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. Details has the share of whole stacks, and what Sonde cost."));
     if (rest) remarks[remarks.length - 1].append(rest);
     const found = findings.map(({ message, advice }) => remark("finding", "Finding", message, advice));
     show(element, h("ul", {}, found, remarks));

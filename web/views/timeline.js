@@ -119,7 +119,7 @@ function plot(page, lanes, points) {
         onkeydown: (event) => press(page, event),
         onpointerleave: hideTooltip,
         onpointerdown: (event) => {
-            if (event.button || times.length < 3) return;
+            if (event.button) return;
             anchor = timeAt(event);
             element.setPointerCapture(event.pointerId);
         },
@@ -142,7 +142,7 @@ function plot(page, lanes, points) {
 /** @param {Page} page */
 function caption(page) {
     const steps = page.report.times.length - 1;
-    if (steps < 2) return "The run fits in one checkpoint. Record with -i 100ms to choose a range.";
+    if (steps < 2) return "The run fits in one checkpoint. Record with a shorter -i to see it over time.";
     if (!page.selection.range) return `Drag to narrow every view to a range. It snaps to ${steps} steps.`;
     const reset = h("button", { class: "link", onclick: () => page.go({ range: "" }) }, "Show everything");
     return [h("b", {}, timesOf(page).map(moment).join(" to ")), reset];
@@ -157,9 +157,11 @@ export function renderTimeline(page, element) {
     const labels = lanes.map((lane) =>
         h("div", {}, h("span", {}, swatch(lane.key), lane.title), h("small", {}, lane.format(highest(lane, points)))),
     );
+    const bar = h("div", { class: "bar" }, h("h2", {}, "Timeline"), h("p", { class: "caption" }, caption(page)));
+    if (times.length < 3) return show(element, bar);
     show(
         element,
-        h("div", { class: "bar" }, h("h2", {}, "Timeline"), h("p", { class: "caption" }, caption(page))),
+        bar,
         h("div", { class: "lanes" }, h("div", { class: "labels" }, labels), plot(page, lanes, points)),
         h("div", { class: "lanes" }, h("span"), axis(times[0], times[times.length - 1])),
     );

@@ -84,6 +84,7 @@ export class Flame {
         context.translate(0, -top);
         const style = getComputedStyle(this.element);
         context.font = `12px ${style.fontFamily}`;
+        context.letterSpacing = "0.01px"; // stops ligatures, which would turn 0x1 into 0×1
         context.textBaseline = "middle";
         const { zoom } = this.#scene;
         const scale = width / zoom.width;

@@ -5,11 +5,13 @@
 #include "analysis/timeline.h"
 #include "base/clock.h"
 #include "base/escape.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "export/html/page.h"
 
 enum {
-    TIMELINE_POINTS = 600
+    TIMELINE_POINTS = 600,
+    SHORTEST_LOAD_STEP = 40 * NS_PER_MS,
 };
 
 static void write_subtitle(struct page *page)
@@ -165,14 +167,29 @@ struct error *page_write_summary(struct page *page)
     return write_findings(page);
 }
 
-/* The cores that were busy since the previous point. */
-static void write_load(struct json *json, const struct timeline_point *point, const struct timeline_point *previous)
+/* The cores that were busy before a point. Clocks advance in ticks, so a very short step borrows from earlier ones. */
+static void write_load(struct json *json, const struct timeline_point *first, const struct timeline_point *point)
 {
-    double used = (double)point->cpu_time - (previous->cpu_time == UNKNOWN ? 0 : (double)previous->cpu_time);
-    if (point->cpu_time == UNKNOWN || point->time <= previous->time)
+    const struct timeline_point *from = point;
+    while (from > first && (double)point->time - (double)from->time < SHORTEST_LOAD_STEP)
+        from--;
+    double used = (double)point->cpu_time - (from->cpu_time == UNKNOWN ? 0 : (double)from->cpu_time);
+    if (point->cpu_time == UNKNOWN || point->time <= from->time)
         json_null(json, "cpu");
     else
-        json_double(json, "cpu", MAX(used, 0) / ((double)point->time - (double)previous->time));
+        json_double(json, "cpu", MAX(used, 0) / ((double)point->time - (double)from->time));
+}
+
+/* A program that Sonde launched began with no memory. */
+static void begin_at_zero(const struct recording *recording, struct timeline *timeline)
+{
+    if (timeline->point_count < 2 || timeline->points[0].time || recording->process_count < 2 ||
+        !text_equal(recording->processes[1].origin, "launch"))
+        return;
+    if (timeline->points[1].max_live != UNKNOWN)
+        timeline->points[0].max_live = 0;
+    if (timeline->points[1].max_rss != UNKNOWN)
+        timeline->points[0].max_rss = 0;
 }
 
 struct error *page_write_timeline(struct page *page)
@@ -185,12 +202,13 @@ struct error *page_write_timeline(struct page *page)
 
     CLEANUP(timeline_destroy) struct timeline *timeline = NULL;
     TRY(timeline_read(page->recording, &page->selection, TIMELINE_POINTS, &timeline));
+    begin_at_zero(page->recording, timeline);
     json_begin_array(json, "timeline");
     for (size_t i = 0; i < timeline->point_count; i++) {
         const struct timeline_point *point = &timeline->points[i];
         json_begin_object(json, NULL);
         json_int(json, "time", point->time);
-        write_load(json, point, i ? point - 1 : point);
+        write_load(json, timeline->points, point);
         json_known(json, "heap", point->max_live);
         json_known(json, "rss", point->max_rss);
         json_end_object(json);
