@@ -61,6 +61,9 @@ def test_a_file_cut_anywhere_is_refused(path):
     ("UPDATE change SET thread = 7", "damaged"),
     ("UPDATE thread SET process = -1", "damaged"),
     ("DROP TABLE frame", "damaged"),
+    ("DROP VIEW process_sources; CREATE VIEW process_sources (process, has_cpu, has_wall, has_heap, has_leaks,"
+     " has_mapped, has_calls) AS WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT 1 FROM r)"
+     " SELECT i, i, i, i, i, i, i FROM r", "damaged"),
     ("DROP TABLE run; CREATE VIEW run AS WITH RECURSIVE r(id) AS (SELECT 1 UNION ALL SELECT 1 FROM r) SELECT * FROM r",
      "damaged"),
 ])

@@ -111,3 +111,31 @@ struct interval estimate_interval(struct estimate estimate, enum metric metric)
     return (struct interval){round_saturating(metrics[metric].is_signed ? low : fmax(low, 0)),
                              round_saturating(value + shift + reach)};
 }
+
+struct formatted format_metric(enum metric metric, int64_t value)
+{
+    switch (metric_info(metric)->unit) {
+    case METRIC_UNIT_NANOSECONDS:
+        return format_duration(value);
+    case METRIC_UNIT_BYTES:
+        return format_size(value);
+    default:
+        return format_count(value);
+    }
+}
+
+struct formatted format_metric_brief(enum metric metric, int64_t value)
+{
+    bool is_long = metric_info(metric)->unit == METRIC_UNIT_COUNT && magnitude(value) >= 10000000;
+    return is_long ? format_compact(value) : format_metric(metric, value);
+}
+
+struct formatted format_margin(struct estimate estimate, enum metric metric)
+{
+    struct formatted out = {""};
+    double value = (double)estimate.value;
+    double percent = 100 * ((double)estimate_interval(estimate, metric).high - value) / fabs(value);
+    if (estimate.value)
+        snprintf(out.text, sizeof out.text, "±%.*f%%", percent < 1 ? 1 : 0, fmin(percent, 9999));
+    return out;
+}

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/units.h"
 
 enum metric {
     METRIC_CPU,
@@ -102,3 +102,12 @@ static inline void estimate_add(struct estimate *sum, struct estimate term)
 
 /* The 95% confidence interval. Both ends equal the value when it is exact. */
 struct interval estimate_interval(struct estimate estimate, enum metric metric);
+
+/* In the metric's unit: "1.23 s", "4.00 MiB", "1,234,567". */
+struct formatted format_metric(enum metric metric, int64_t value);
+
+/* The same, with large counts as "123M". */
+struct formatted format_metric_brief(enum metric metric, int64_t value);
+
+/* How far the 95% interval reaches from the value, on its longer side: "±12%". */
+struct formatted format_margin(struct estimate estimate, enum metric metric);

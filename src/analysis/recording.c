@@ -230,8 +230,6 @@ static const struct {
      " cpu_time, own_cpu, own_memory, cpu_hz, heap_interval, allocs, allocated, frees, peak, peak_time, peak_error"
      " FROM process ORDER BY id",
      load_process},
-    {"SELECT process, has_cpu, has_wall, has_heap, has_leaks, has_mapped, has_calls FROM process_sources LIMIT ?1",
-     load_sources},
     {"SELECT id, process, tid, name, started, ended, cpu_time, own_cpu FROM thread ORDER BY id", load_thread},
     {"SELECT id, thread, name, repetition, iterations, started, ended, failure FROM phase ORDER BY id", load_phase},
     {"SELECT process, kind, affects, severity = 'warning', count, message, remedy FROM notice ORDER BY id",
@@ -244,7 +242,11 @@ static struct error *load(struct recording *recording)
     recording->run_count = recording->provenance_count = recording->process_count = recording->thread_count = 1;
     recording->phase_count = recording->notice_count = recording->module_count = 1;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        TRY(reader_each(recording->reader, tables[i].sql, recording->process_count, 0, tables[i].load, recording));
+        TRY(reader_each(recording->reader, tables[i].sql, 0, 0, tables[i].load, recording));
+    TRY(reader_each_in_view(
+        recording->reader,
+        "SELECT process, has_cpu, has_wall, has_heap, has_leaks, has_mapped, has_calls FROM process_sources",
+        recording->process_count, load_sources, recording));
     TRY(load_command_lines(recording));
     TRY(load_checkpoints(recording));
     return recording->index->is_outline ? NULL : dictionary_load(recording);

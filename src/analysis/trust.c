@@ -155,11 +155,13 @@ static uint8_t *classify_roots(const struct recording *recording)
     return roots;
 }
 
-/* Adds each module's share of unnamed leaves to `unnamed`. */
+/* Adds each module's share of unnamed leaves to `unnamed`, where a handful of samples counts for little. */
 static struct stack_quality measure_stacks(const struct profile *profile, const uint8_t *roots, double *unnamed)
 {
     if (!profile || profile->total.value <= 0)
         return (struct stack_quality){0};
+    bool is_telling =
+        profile->metric != METRIC_CPU || (double)profile->samples * UNNAMED_PERCENT / 100 >= FLAWED_EVENTS;
     struct stack_quality quality = {.is_known = true};
     for (size_t i = 0; i < profile->entry_count; i++) {
         uint32_t stack = profile->entries[i].stack;
@@ -168,7 +170,7 @@ static struct stack_quality measure_stacks(const struct profile *profile, const 
         quality.incomplete += roots[stack] == ROOT_INCOMPLETE ? share : 0;
         quality.truncated += roots[stack] == ROOT_TRUNCATED ? share : 0;
         quality.unnamed += leaf->kind == FUNCTION_UNNAMED ? share : 0;
-        unnamed[leaf->module] += leaf->kind == FUNCTION_UNNAMED ? share : 0;
+        unnamed[leaf->module] += leaf->kind == FUNCTION_UNNAMED ? share * (is_telling ? 1 : 0.01) : 0;
     }
     return quality;
 }

@@ -7,7 +7,8 @@
 #include "cli/reading.h"
 
 enum {
-    DEFAULT_ROWS = 20
+    DEFAULT_ROWS = 20,
+    FIGURES_AND_PLACE_WIDTH = 53
 };
 
 static void add_columns(struct table *table, const struct profile *profile, enum group_by by)
@@ -76,7 +77,7 @@ static struct error *run(struct invocation *invocation)
     double threshold = option_percent(invocation, "threshold", 0);
     CLEANUP(table_deinit) struct table table = {0};
     add_columns(&table, profile, by);
-    size_t name_width = figures_name_width();
+    size_t name_width = figures_name_width(FIGURES_AND_PLACE_WIDTH);
     size_t shown = 0;
     for (; shown < grouping->row_count && (!limit || shown < limit); shown++) {
         const struct group_row *row = &grouping->rows[shown];

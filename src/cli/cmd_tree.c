@@ -8,6 +8,9 @@
 #include "cli/reading.h"
 
 #define DEFAULT_THRESHOLD 1.0
+enum {
+    FIGURES_WIDTH = 36
+};
 
 struct view {
     const struct profile *profile;
@@ -50,7 +53,9 @@ static char *draw_branch(const struct view *view, uint32_t id)
         buffer_puts(&line, view->continues[outer] ? "│ " : "  ");
     if (level)
         buffer_puts(&line, sibling ? "├ " : "└ ");
-    CLEANUP(free) char *name = abbreviate_name(call_node_name(view->tree, id), view->name_width);
+    CLEANUP(free)
+    char *name = abbreviate_name(call_node_name(view->tree, id),
+                                 view->name_width - MIN(2 * (level - skipped), view->name_width / 2));
     buffer_puts(&line, name);
     return buffer_take(&line);
 }
@@ -119,7 +124,7 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(free) bool *is_shown = choose_nodes(tree, min_weight, option_number(invocation, "depth", 0));
     CLEANUP(free) bool *continues = xcalloc((size_t)tree->max_depth + 1, sizeof(bool));
     CLEANUP(free) uint32_t *rows = xcalloc(tree->node_count, sizeof(uint32_t));
-    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit(), figures_name_width()};
+    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit(), figures_name_width(FIGURES_WIDTH)};
 
     CLEANUP(table_deinit) struct table table = {0};
     add_columns(&table, profile, is_inverted);

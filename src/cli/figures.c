@@ -1,76 +1,14 @@
 #include "cli/figures.h"
 
-#include <ctype.h>
-#include <math.h>
-
 #include "base/files.h"
-#include "base/text.h"
 
-struct formatted format_metric(enum metric metric, int64_t value)
+size_t figures_name_width(size_t other_columns)
 {
-    switch (metric_info(metric)->unit) {
-    case METRIC_UNIT_NANOSECONDS:
-        return format_duration(value);
-    case METRIC_UNIT_BYTES:
-        return format_size(value);
-    default:
-        return format_count(value);
-    }
-}
-
-struct formatted format_metric_brief(enum metric metric, int64_t value)
-{
-    bool is_long = metric_info(metric)->unit == METRIC_UNIT_COUNT && magnitude(value) >= 10000000;
-    return is_long ? format_compact(value) : format_metric(metric, value);
-}
-
-struct formatted format_margin(struct estimate estimate, enum metric metric)
-{
-    struct formatted out = {""};
-    double value = (double)estimate.value;
-    double percent = 100 * ((double)estimate_interval(estimate, metric).high - value) / fabs(value);
-    if (estimate.value)
-        snprintf(out.text, sizeof out.text, "±%.*f%%", percent < 1 ? 1 : 0, fmin(percent, 9999));
-    return out;
-}
-
-/* The end of the argument list that opens at `open`, or NULL if it never closes. */
-static const char *closing_bracket(const char *open)
-{
-    size_t depth = 0;
-    for (const char *at = open; *at; at++) {
-        depth += *at == '<';
-        if (*at == '>' && at[-1] != '-' && --depth == 0)
-            return at;
-    }
-    return NULL;
-}
-
-char *abbreviate_name(const char *name, size_t width)
-{
-    if (strlen(name) <= width)
-        return xstrdup(name);
-    struct buffer out = {0};
-    for (const char *at = name; *at; at++) {
-        /* Arguments follow a word. That leaves alone operator< and Rust's <Type as Trait>::method. */
-        bool opens = *at == '<' && at > name && (isalnum((unsigned char)at[-1]) || at[-1] == '_') &&
-                     !text_ends_with(buffer_text(&out) + out.length - MIN(out.length, strlen("operator")), "operator");
-        const char *close = opens ? closing_bracket(at) : at;
-        if (!close) {
-            buffer_puts(&out, at);
-            break;
-        }
-        if (opens)
-            buffer_puts(&out, "<" UTF8_ELLIPSIS);
-        at = close;
-        buffer_putc(&out, *at);
-    }
-    return buffer_take(&out);
-}
-
-size_t figures_name_width(void)
-{
-    return style_width(stdout) ? style_width(stdout) * 2 / 5 : SIZE_MAX;
+    enum {
+        MIN_WIDTH = 20
+    };
+    size_t width = style_width(stdout);
+    return width ? MAX(width, other_columns + MIN_WIDTH) - other_columns : SIZE_MAX;
 }
 
 static enum cell_type cell_type_of(enum metric metric)

@@ -1,25 +1,12 @@
-/* Shows the figures of a profile, marking estimates: as words, as the cells of a table, and around a table. */
+/* Shows the figures of a profile, marking estimates: as the cells of a table, and around a table. */
 #pragma once
 
+#include "analysis/abbreviate.h"
 #include "analysis/profile.h"
-#include "base/units.h"
 #include "cli/table.h"
 
-/* In the metric's unit: "1.23 s", "4.00 MiB", "1,234,567". */
-struct formatted format_metric(enum metric metric, int64_t value);
-
-/* The same, with large counts as "123M". */
-struct formatted format_metric_brief(enum metric metric, int64_t value);
-
-/* How far the 95% interval reaches from the value, on its longer side: "±12%". */
-struct formatted format_margin(struct estimate estimate, enum metric metric);
-
-/* A function's name for the eye: if it is longer than `width`, its template arguments become <…>. The caller frees it.
- */
-char *abbreviate_name(const char *name, size_t width);
-
 /* The width to give abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
-size_t figures_name_width(void);
+size_t figures_name_width(size_t other_columns);
 
 /* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */
 void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);

@@ -52,6 +52,23 @@ static void print_amount(struct page *page, const struct site_row *row)
         page_print_bar(page, STYLE_ACCENT, row->share, BAR_WIDTH);
 }
 
+/* The name comes first; its detail gets what room is left. */
+static void print_name(struct page *page, const char *name, const char *detail, size_t room)
+{
+    enum {
+        ARROW_WIDTH = 3,
+        MIN_DETAIL_WIDTH = 8
+    };
+    size_t end = page->column + room;
+    CLEANUP(free) char *short_name = abbreviate_name(name, detail && strchr(name, '<') ? room * 2 / 3 : room);
+    page_print_cut(page, STYLE_PLAIN, short_name, room, SHORTEN_MIDDLE);
+    if (!detail || page->column + ARROW_WIDTH + MIN(page_measure(detail), MIN_DETAIL_WIDTH) > end)
+        return;
+    page_print(page, STYLE_DIM, " → ");
+    CLEANUP(free) char *short_detail = abbreviate_name(detail, end - page->column);
+    page_print_cut(page, STYLE_DIM, short_detail, end - page->column, SHORTEN_END);
+}
+
 static void print_row(struct layout *layout, const struct site_row *row)
 {
     const struct recording *recording = layout->report->recording;
@@ -59,24 +76,16 @@ static void print_row(struct layout *layout, const struct site_row *row)
     CLEANUP(free)
     char *place = row->file ? xformat("%s:%u", path_basename(recording->files[row->file]), row->line)
                             : xstrdup(recording->modules[function->module].name);
-    size_t longest = layout->page.width - NAME_START - MAX_PLACE_WIDTH;
-    CLEANUP(free) char *name = abbreviate_name(function->name, longest);
-    CLEANUP(free) char *detail = row->detail ? abbreviate_name(row->detail, 0) : NULL;
-    size_t name_width = page_measure(name);
     if (layout->is_measuring) {
-        layout->name_width = MAX(layout->name_width, name_width + (detail ? page_measure(detail) + 3 : 0));
+        size_t wanted = page_measure(function->name) + (row->detail ? page_measure(row->detail) + 3 : 0);
+        layout->name_width = MAX(layout->name_width, wanted);
         layout->place_width = MAX(layout->place_width, MIN(page_measure(place), MAX_PLACE_WIDTH));
         return;
     }
     struct page *page = &layout->page;
-    size_t room = layout->place_start - 2 - NAME_START;
     print_amount(page, row);
     page_move_to(page, NAME_START);
-    page_print_cut(page, STYLE_PLAIN, name, room, SHORTEN_START);
-    if (detail && name_width + 3 + MIN(page_measure(detail), 8) <= room) {
-        page_print(page, STYLE_DIM, " → ");
-        page_print_cut(page, STYLE_DIM, detail, room - name_width - 3, SHORTEN_MIDDLE);
-    }
+    print_name(page, function->name, row->detail, layout->place_start - 2 - NAME_START);
     page_move_to(page, layout->place_start);
     page_print_cut(page, STYLE_DIM, place, page->width - layout->place_start, SHORTEN_MIDDLE);
     page_end_line(page);
@@ -236,6 +245,16 @@ static void print_live(struct layout *layout)
     print_metric(layout, METRIC_LIVE, "Live at the end", live ? detail.data : "", rows);
 }
 
+static void print_heap(struct layout *layout)
+{
+    print_peak(layout);
+    print_allocations(layout);
+    if (layout->report->leaks)
+        print_leaks(layout);
+    else
+        print_live(layout);
+}
+
 static void print_sections(struct layout *layout)
 {
     const struct summary_metric *metrics = layout->report->summary->metrics;
@@ -244,12 +263,11 @@ static void print_sections(struct layout *layout)
     print_waits(layout);
     if (!metrics[METRIC_ALLOCS].is_recorded)
         return;
-    print_peak(layout);
-    print_allocations(layout);
-    if (layout->report->leaks && metrics[METRIC_LEAKED].is_recorded)
-        print_leaks(layout);
-    else
-        print_live(layout);
+    if (!metrics[METRIC_ALLOCS].total.value && !metrics[METRIC_PEAK].total.value) {
+        print_heading(layout, "Heap", metrics[METRIC_ALLOCS].is_estimated ? "no samples" : "no allocations", "");
+    } else {
+        print_heap(layout);
+    }
     if (layout->length == REPORT_FULL && metrics[METRIC_MAPPED].total.value > metrics[METRIC_PEAK].total.value / 4)
         print_metric(layout, METRIC_MAPPED, "Mapped at the end", " by the program itself, outside the heap", 2);
 }
@@ -347,7 +365,7 @@ static void append_whole_stacks(struct buffer *out, const struct trust *trust)
     const struct stack_quality *heap = &trust->heap_stacks;
     if (cpu->is_known || heap->is_known)
         buffer_printf(
-            out, ", %g%% whole stacks",
+            out, ", stacks %g%% whole",
             fmax(0, floor(1000 - 10 * fmax(cpu->incomplete + cpu->truncated, heap->incomplete + heap->truncated))) /
                 10);
 }
@@ -356,14 +374,14 @@ static void print_trust_line(struct page *page, const struct trust *trust)
 {
     const int64_t enough_samples = 25;
     CLEANUP(buffer_deinit) struct buffer line = {0};
-    buffer_printf(&line, "%s dropped", trust->dropped_events ? format_compact(trust->dropped_events).text : "none");
+    buffer_printf(&line, "%s drops", trust->dropped_events ? format_compact(trust->dropped_events).text : "no");
     append_whole_stacks(&line, trust);
     if (trust->cpu_samples >= enough_samples && !isnan(trust_cpu_coverage(trust)))
-        buffer_printf(&line, ", %.0f%% of CPU", trust_cpu_coverage(trust));
+        buffer_printf(&line, ", CPU %.0f%% seen", trust_cpu_coverage(trust));
     int64_t cpu = MAX(trust->runtime_cpu, 0) + MAX(trust->recorder_cpu, 0);
     int64_t memory = MAX(trust->runtime_memory, 0) + MAX(trust->recorder_memory, 0);
     if (trust->recorder_cpu != UNKNOWN)
-        buffer_printf(&line, "; Sonde %s, %s", format_duration(cpu).text, format_size(memory).text);
+        buffer_printf(&line, "; overhead %s, %s", format_duration(cpu).text, format_size(memory).text);
     page_print(page, trust->warning_count ? STYLE_WARNING : STYLE_GOOD, "Trust:");
     page_print_wrapped(page, STYLE_PLAIN, 7, line.data);
     page_end_line(page);

@@ -52,6 +52,7 @@ static struct error *database_error(const struct reader *reader)
     case SQLITE_NOTADB:
         return not_a_recording(reader);
     case SQLITE_CORRUPT:
+    case SQLITE_INTERRUPT:
     case SQLITE_ERROR:
         return reader_damaged(reader, sqlite3_errmsg(reader->db));
     case SQLITE_BUSY:
@@ -192,6 +193,27 @@ struct error *reader_each(struct reader *reader, const char *sql, int64_t first,
         error = database_error(reader);
     }
     sqlite3_finalize(statement);
+    reader_end(reader);
+    return error;
+}
+
+static int count_down(void *context)
+{
+    int64_t *budget = context;
+    return --*budget < 0;
+}
+
+struct error *reader_each_in_view(struct reader *reader, const char *sql, int64_t max_rows, reader_row_fn *on_row,
+                                  void *context)
+{
+    enum {
+        STEPS_PER_ROW = 10000
+    };
+    TRY(reader_begin(reader));
+    int64_t budget = max_rows + 1;
+    sqlite3_progress_handler(reader->db, STEPS_PER_ROW, count_down, &budget);
+    struct error *error = reader_each(reader, sql, 0, 0, on_row, context);
+    sqlite3_progress_handler(reader->db, 0, NULL, NULL);
     reader_end(reader);
     return error;
 }

@@ -34,6 +34,11 @@ typedef struct error *reader_row_fn(sqlite3_stmt *row, void *context);
 struct error *reader_each(struct reader *reader, const char *sql, int64_t first, int64_t second, reader_row_fn *on_row,
                           void *context);
 
+/* The same for a view, which is code that the file supplies: it is stopped once it has done the work of many more than
+ * `max_rows` rows. */
+struct error *reader_each_in_view(struct reader *reader, const char *sql, int64_t max_rows, reader_row_fn *on_row,
+                                  void *context);
+
 /* The first column of the first row; `*out` is left alone if there is none, or if it is NULL. */
 struct error *reader_integer(struct reader *reader, const char *sql, int64_t *out);
 
