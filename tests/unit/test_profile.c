@@ -7,6 +7,7 @@
 
 #include "analysis/history.h"
 #include "analysis/timeline.h"
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "store/writer.h"
 
