@@ -28,16 +28,3 @@ WEAK struct leak_amount leaks_lost(const struct leaks *l)
 {
     return (struct leak_amount){0};
 }
-WEAK struct error *wait_summary_read(const struct recording *r, const struct selection *s, struct wait_summary *out)
-{
-    return NULL;
-}
-WEAK struct error *wait_kind_parse(const char *text, const char **out)
-{
-    *out = text;
-    return NULL;
-}
-WEAK int64_t state_times_total(const struct state_times *t)
-{
-    return 0;
-}
