@@ -98,7 +98,7 @@ def test_ctrl_c_reaches_the_program_once():
 
 def test_job_control():
     with in_terminal("bash", "--norc", "--noediting", "-i") as (_, terminal):
-        terminal.type(f"{SONDE} run -q -o job.sonde sed -u s/ping/pong/\nping\n")
+        terminal.type(f"{SONDE} run -q -o job.sonde sed -u s/i/o/\nping\n")
         terminal.expect("pong")
         for _ in range(2):
             terminal.type("\x1a")

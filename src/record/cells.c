@@ -220,8 +220,8 @@ static void save_cell(struct image *image, struct page *page, uint32_t index)
         image_note_damage(image);
         return;
     }
-    /* A foreign cell may outlive the node that it names, and then stand for the stack that has taken its place. */
-    if (any_gain && (!cell->identity || key->foreign))
+    /* Until a foreign cell has counted its free, the block keeps the node that it names from being recycled. */
+    if (any_gain && !cell->identity)
         resolve_key(image, key, cell);
     if (!cell->identity)
         return;
