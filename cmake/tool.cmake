@@ -11,7 +11,14 @@ set(schema_folder "${PROJECT_SOURCE_DIR}/src/store/schema")
 file(GLOB_RECURSE schema RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/*.sql")
 list(REMOVE_ITEM schema core.sql views.sql)
 file(GLOB views RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/views.sql")
-sonde_embed(tool embedded_schema "${schema_folder}" core.sql ${schema} ${views})
+set(schema core.sql ${schema} ${views})
+list(TRANSFORM schema PREPEND "${schema_folder}/")
+add_executable(make_blank cmake/make_blank.c)
+target_link_libraries(make_blank PRIVATE sqlite3)
+set_target_properties(make_blank PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${SONDE_GENERATED}")
+add_custom_command(OUTPUT "${SONDE_GENERATED}/blank.c" DEPENDS make_blank ${schema} VERBATIM
+    COMMAND make_blank "${SONDE_GENERATED}/blank.c" ${schema})
+target_sources(tool PRIVATE "${SONDE_GENERATED}/blank.c")
 
 # The folders are named, so that no build walks through node_modules.
 set(web_folder "${PROJECT_SOURCE_DIR}/web")

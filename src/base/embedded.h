@@ -9,8 +9,6 @@ struct embedded_file {
     size_t size;
 };
 
-/* src/store/schema: core.sql, then the others by name, then views.sql. */
-extern const struct embedded_file embedded_schema[];
 /* web: its pages, scripts and styles, by name. */
 extern const struct embedded_file embedded_web[];
 

@@ -3,7 +3,8 @@
 #include <errno.h>
 
 #include "base/alloc.h"
-#include "base/embedded.h"
+#include "base/files.h"
+#include "store/blank.h"
 #include "store/reader.h"
 
 enum {
@@ -90,17 +91,6 @@ static void run_script(struct store_writer *writer, const char *sql)
         store_check(writer, sqlite3_exec(writer->database, sql, NULL, NULL, NULL));
 }
 
-static void create_schema(struct store_writer *writer)
-{
-    CLEANUP(free)
-    char *start = xformat("PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
-                          STORE_APPLICATION_ID, STORE_FORMAT);
-    run_script(writer, start);
-    for (const struct embedded_file *file = embedded_schema; file->name; file++)
-        run_script(writer, file->data);
-    run_script(writer, "COMMIT");
-}
-
 static void resume(struct store_writer *writer)
 {
     writer->checkpoint += store_run(writer, "SELECT max(id) FROM checkpoint");
@@ -121,6 +111,8 @@ static struct error *open_writer(struct store_writer *writer, const char *path, 
     TRY(store_claim_init(&writer->claim, path, disposition));
     if (!writer->claim.is_new)
         TRY(check_is_recording(path));
+    else if (!file_write_all(writer->claim.fd, blank_recording, blank_recording_size))
+        return error_errno(STATUS_FAILED, "cannot write %s", path);
     if (!store_check(writer, sqlite3_open_v2(writer->claim.path, &writer->database,
                                              SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)))
         return TAKE(writer->failure);
@@ -131,9 +123,7 @@ static struct error *open_writer(struct store_writer *writer, const char *path, 
 
     /* Without fsync a recording outlives any process, though perhaps not a power cut. */
     run_script(writer, "PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY");
-    if (writer->claim.is_new)
-        create_schema(writer);
-    else
+    if (!writer->claim.is_new)
         resume(writer);
     run_script(writer, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 1048576; BEGIN IMMEDIATE");
     return TAKE(writer->failure);

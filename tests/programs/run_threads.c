@@ -5,7 +5,10 @@
 #include <pthread.h>
 #include <unistd.h>
 
-enum { THREADS = 100, MEBIBYTE = 1 << 20 };
+enum {
+    THREADS = 100,
+    MEBIBYTE = 1 << 20
+};
 
 static void *passed;
 
