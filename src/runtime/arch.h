@@ -5,6 +5,7 @@
  *   arch_context_pc()       where a signal interrupted
  *   arch_after_syscall()    whether a signal arrived on the way out of a system call
  *   arch_fiber_return()     the return address that makecontext() gave to a fiber's entry function
+ *   ARCH_FRAME_POINTER_RULE the struct unwind_rule of a function that keeps a frame pointer
  *   ARCH_SIGNAL_RESTORER    the trampoline that a handler returns to, or NULL if the kernel has its own */
 #pragma once
 

@@ -35,4 +35,7 @@ static inline uintptr_t arch_fiber_return(const ucontext_t *context)
     return context->uc_mcontext.regs[30];
 }
 
+/* The frame record can be anywhere in the frame, so no reduced rule gives the caller's SP. */
+#define ARCH_FRAME_POINTER_RULE ((struct unwind_rule){.kind = UNWIND_RULE_MISSING})
+
 #define ARCH_SIGNAL_RESTORER NULL

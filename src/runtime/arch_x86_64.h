@@ -36,5 +36,8 @@ static inline uintptr_t arch_fiber_return(const ucontext_t *context)
     return *(const uintptr_t *)context->uc_mcontext.gregs[REG_RSP];
 }
 
+#define ARCH_FRAME_POINTER_RULE \
+    ((struct unwind_rule){.kind = UNWIND_RULE_FP, .cfa_offset = 16, .ra_offset = -8, .fp_offset = -16})
+
 void arch_signal_restorer(void);
 #define ARCH_SIGNAL_RESTORER arch_signal_restorer

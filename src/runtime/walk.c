@@ -108,9 +108,11 @@ static NOINLINE void learn_rule(struct walker *walker, struct walk_frame *frame)
     frame->rule = (struct unwind_rule){.kind = UNWIND_RULE_MISSING};
     if (!found)
         return;
-    /* Distributions build libc without frame pointers, and every stack ends in it. */
-    if (module.cfi.eh_frame_hdr && (!walker->frame_pointers || is_system_code(frame->address)))
+    if (module.cfi.eh_frame_hdr)
         frame->rule = unwind_find_rule(&module.cfi, frame->address, &walker->scratch);
+    /* Every stack ends in libc and an entry point, which distributions build without frame pointers. */
+    if (walker->frame_pointers && frame->rule.kind != UNWIND_RULE_OUTERMOST && !is_system_code(frame->address))
+        frame->rule = ARCH_FRAME_POINTER_RULE;
     /* The loader's entry point is its only code without CFI. */
     if (frame->rule.kind == UNWIND_RULE_MISSING && range_holds(fixed_modules.loader, frame->address))
         frame->rule.kind = UNWIND_RULE_OUTERMOST;

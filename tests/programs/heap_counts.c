@@ -1,0 +1,190 @@
+/* Allocation patterns whose every figure is known. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdatomic.h>
+
+#include "scenario.h"
+
+#define SITE(name)                          \
+    NOINLINE static void *name(size_t size) \
+    {                                       \
+        return kept(malloc(size));          \
+    }
+SITE(early)
+SITE(spike)
+SITE(late)
+SITE(brief)
+SITE(produce)
+SITE(bulk)
+
+/* The peak is early's 1,000 bytes and spike's 5,000,001, for an instant. */
+static void metrics(void)
+{
+    void *first = early(1000), *blocks[100];
+    for (int i = 0; i < 100; i++)
+        blocks[i] = spike(50000);
+    free(spike(1));
+    for (int i = 0; i < 100; i++)
+        free(blocks[i]);
+    free(first);
+    for (int i = 0; i < 5000; i++)
+        free(brief(10));
+    for (int i = 0; i < 30; i++)
+        late(100);
+}
+
+NOINLINE static void realloc_edges(void)
+{
+    volatile size_t huge = SIZE_MAX / 2;
+    void *block = kept(realloc(kept(NULL), 10));
+    errno = 0;
+    CHECK(!realloc(kept(block), huge) && errno == ENOMEM);
+    errno = 0;
+    CHECK(!calloc(huge, 4) && errno == ENOMEM);
+    errno = 0;
+    CHECK(!reallocarray(NULL, huge, 4) && errno == ENOMEM);
+    errno = 0;
+    CHECK(!malloc(huge) && errno == ENOMEM);
+    free(kept(NULL));
+    CHECK(!realloc(kept(malloc(200)), 0));
+    KEEP(realloc(kept(malloc(3000)), 40000));
+}
+
+enum {
+    RACERS = 8,
+    SLOTS = 7,
+    RACE_ROUNDS = 40000
+};
+static void *_Atomic slots[SLOTS];
+
+NOINLINE static void *racer(void *seed)
+{
+    uint64_t state = (uintptr_t)seed;
+    for (int i = 0; i < RACE_ROUNDS; i++) {
+        void *block = atomic_exchange(&slots[next_random(&state) % SLOTS], NULL);
+        block = realloc(block, 1 + next_random(&state) % (i % 64 ? 300 : 30000));
+        free(atomic_exchange(&slots[next_random(&state) % SLOTS], block));
+    }
+    return NULL;
+}
+
+static void realloc_race(void)
+{
+    pthread_t threads[RACERS];
+    for (uintptr_t i = 0; i < RACERS; i++)
+        threads[i] = start_thread(racer, (void *)(i + 1));
+    join_threads(threads, RACERS);
+    int held = 0;
+    for (int i = 0; i < SLOTS; i++)
+        held += slots[i] != NULL;
+    fprintf(stderr, "%d\n", held);
+}
+
+enum {
+    HANDED = 1000
+};
+static void *handed[HANDED];
+
+static void *producer(void *unused)
+{
+    pthread_setname_np(pthread_self(), "producer");
+    for (int i = 0; i < HANDED; i++)
+        handed[i] = produce(64);
+    return unused;
+}
+
+/* Each thread has ended, and its state has been used again, by the time that its blocks are freed. */
+static void handover(void)
+{
+    for (int round = 0; round < 50; round++) {
+        pthread_t thread = start_thread(producer, NULL);
+        join_threads(&thread, 1);
+        for (int i = 1; i < HANDED; i++)
+            free(handed[i]);
+    }
+}
+
+/* Keeps `count` blocks live at once, of sizes that fill both kinds of span, then frees all but each thousandth. */
+static void many_blocks(void)
+{
+    size_t count = strtoul(arguments[0], NULL, 10);
+    void **blocks = calloc(count, sizeof *blocks);
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = bulk(i % 4 ? 24 : 400);
+    for (size_t i = 0, at = 0; i < count; i++, at = (at + 7919) % count)
+        if (at % 1000)
+            free(blocks[at]);
+    free(blocks);
+}
+
+NOINLINE static void branch(int depth, unsigned path);
+
+NOINLINE static void left(int depth, unsigned path)
+{
+    branch(depth, path);
+}
+
+NOINLINE static void right(int depth, unsigned path)
+{
+    branch(depth, path);
+}
+
+NOINLINE static void branch(int depth, unsigned path)
+{
+    if (depth == 0)
+        free(bulk(8));
+    else
+        (path & 1 ? left : right)(depth - 1, path >> 1);
+}
+
+static void many_stacks(void)
+{
+    int depth = atoi(arguments[0]);
+    for (unsigned path = 0; path < 1U << depth; path++)
+        branch(depth, path);
+}
+
+static pthread_key_t key;
+
+static void on_key(void *value)
+{
+    free(value);
+    free(brief(5));
+    static _Thread_local int rounds;
+    if (++rounds < 4)
+        pthread_setspecific(key, brief(6));
+}
+
+static void *keyed(void *unused)
+{
+    pthread_setspecific(key, brief(7));
+    return unused;
+}
+
+static void key_destructors(void)
+{
+    pthread_key_create(&key, on_key);
+    for (int i = 0; i < atoi(arguments[0]); i++) {
+        pthread_t thread = start_thread(keyed, NULL);
+        join_threads(&thread, 1);
+    }
+    int timers = 0;
+    char line[200];
+    FILE *file = fopen("/proc/self/timers", "r");
+    while (file && fgets(line, sizeof line, file))
+        timers += strncmp(line, "ID:", 3) == 0;
+    CHECK(timers <= 1);
+}
+
+static void deepbind(void)
+{
+    void *plugin = dlopen(arguments[0], RTLD_NOW | RTLD_DEEPBIND);
+    CHECK(plugin);
+    void *(*swap)(void *) = (void *(*)(void *))dlsym(plugin, "plugin_swap");
+    for (int i = 0; i < 10; i++)
+        free(swap(early(100)));
+}
+
+SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
+          SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind))

@@ -1,0 +1,175 @@
+"""The exact heap: every allocation is counted once, at its caller."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import (PYTHON, Folded, build, build_library, folded, new_recording_path, record, record_unharmed, run,
+                     sonde)
+from runtime_checks import notices, rows
+
+ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
+              "mimalloc": "libmimalloc.so.2"}
+SIZES = {
+    "by_malloc": 101, "by_calloc": 102, "by_realloc": 103, "by_reallocarray": 104, "by_posix_memalign": 105,
+    "by_aligned_alloc": 512, "by_memalign": 107, "by_valloc": 108, "by_new": 110, "by_new_array": 111,
+    "by_new_sized": 112, "by_new_array_sized": 113, "by_new_nothrow": 114, "by_new_array_nothrow": 115,
+    "by_new_aligned": 116, "by_new_array_aligned": 117, "by_new_aligned_nothrow": 118, "by_new_zero": 0,
+}
+
+
+def counts(*arguments, **options):
+    return record_unharmed(build("heap_counts.c"), *arguments, **options)
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_each_entry_point_is_counted_once_at_its_caller(allocator):
+    recording = record_unharmed(build("heap_entry_points.cc"), "each", env={"LD_PRELOAD": ALLOCATORS[allocator]})
+    allocs, allocated, live = (folded(recording, metric) for metric in ("allocs", "allocated", "live-blocks"))
+    assert {name: allocated.leaf(name) for name in SIZES} == {name: 10 * size for name, size in SIZES.items()}
+    assert {(allocs.leaf(name), allocs.total(name), live.total(name)) for name in SIZES} == {(10, 10, 0)}
+    assert rows(recording, "SELECT allocator FROM process") == [(allocator,)]
+
+
+def test_pvalloc_is_counted_by_its_requested_size():
+    assert folded(record(build("heap_entry_points.cc"), "by_pvalloc"), "allocated").leaf("by_pvalloc") == 109
+
+
+def test_an_allocator_preloaded_before_the_runtime_is_reported():
+    script = f'LD_PRELOAD="libjemalloc.so.2:$LD_PRELOAD" exec {build("heap_entry_points.cc")} each'
+    recording = record("sh", "-c", script)
+    assert rows(recording, "SELECT allocator FROM process ORDER BY id") == [("glibc",), ("built-in",)]
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_a_failing_new_runs_its_handler_and_throws(allocator):
+    environment = {"LD_PRELOAD": ALLOCATORS[allocator], "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD": 2**62}
+    recording = record_unharmed(build("heap_entry_points.cc"), "out_of_memory", env=environment)
+    allocated = folded(recording, "allocated")
+    assert (allocated.leaf("in_handler"), allocated.leaf("afterwards")) == (66, 44)
+
+
+def test_a_programs_own_operator_new_is_still_reached():
+    recording = record_unharmed(build("heap_entry_points.cc", "-DREPLACES_NEW"), "each")
+    assert folded(recording, "allocated").total("by_new_array") == 10 * (111 + 16)
+    assert folded(recording, "live").total("each") == 0
+
+
+def test_an_allocator_in_the_executable_is_explained():
+    recording = record_unharmed(build("heap_own_allocator.c", "-fno-builtin"))
+    assert rows(recording, "SELECT allocator FROM process") == [("built-in",)]
+    assert any("allocator" in kind for kind in notices(recording))
+    assert folded(recording, "cpu").total("main") > 0
+
+
+def test_an_allocator_whose_functions_call_each_other_is_counted_once():
+    allocator = build_library("heap_own_allocator.c", "-DLIBRARY", "-fno-builtin")
+    script = f'LD_PRELOAD="$LD_PRELOAD:{allocator}" exec {build("heap_lifetime.c", library(), "-DPREINIT")}'
+    allocs = folded(record("sh", "-c", script), "allocs")
+    assert allocs.leaf("preinit", "allocate_and_fail_dlsym") == 2
+
+
+def library():
+    return build_library("heap_lifetime.c", "-DLIBRARY")
+
+
+@pytest.mark.parametrize("flags", [[], ["-DPREINIT"]])
+def test_counting_runs_from_before_constructors_to_after_destructors(flags):
+    recording = record_unharmed(build("heap_lifetime.c", library(), *flags))
+    allocated, live = folded(recording, "allocated"), folded(recording, "live")
+    assert allocated.leaf("preinit", "allocate_and_fail_dlsym") == (1008 if flags else 0)
+    assert allocated.leaf("library_constructor", "allocate_and_fail_dlsym") == 2008
+    assert (live.leaf("allocate_and_fail_dlsym"), live.leaf("library_destructor")) == (0, 77)
+    assert allocated.whole_share() == 1
+
+
+def test_every_metric_of_a_known_program():
+    recording = counts("metrics")
+    sites = ("early", "spike", "brief", "late")
+    expected = {
+        "allocs": (1, 101, 5000, 30), "allocated": (1000, 5000001, 50000, 3000), "frees": (1, 101, 5000, 0),
+        "freed": (1000, 5000001, 50000, 0), "live": (0, 0, 0, 3000), "live-blocks": (0, 0, 0, 30),
+        "growth": (0, 0, 0, 3000), "peak": (1000, 5000001, 0, 0), "temporary": (0, 1, 5000, 0),
+    }
+    profiles = {metric: folded(recording, metric) for metric in expected}
+    assert {metric: tuple(profile.total(site) for site in sites) for metric, profile in profiles.items()} == expected
+
+
+def test_failed_and_empty_reallocations():
+    recording = counts("realloc_edges")
+    figures = [folded(recording, metric).total("realloc_edges") for metric in ("allocs", "allocated", "frees", "live")]
+    assert figures == [4, 10 + 200 + 3000 + 40000, 2, 10 + 40000]
+
+
+def test_reallocations_that_race_for_addresses_stay_exact():
+    recording = new_recording_path()
+    tunables = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"}
+    held = sonde("run", "-q", "-o", recording, "--", build("heap_counts.c"), "realloc_race", env=tunables).stderr
+    assert folded(recording, "allocs").total("racer") == 8 * 40000
+    assert folded(recording, "live-blocks").total("racer") == int(held)
+    assert notices(recording) == {}
+
+
+def test_frees_by_another_thread_are_charged_to_the_one_that_allocated():
+    recording = counts("handover", options=["-i", "10ms"])
+    assert folded(recording, "frees", "--thread", "producer").total("produce") == 50 * 999
+    assert folded(recording, "live").total("produce") == 50 * 64
+    assert abs(folded(recording, "peak").total("produce") - (49 + 1000) * 64) <= 2 * 65536
+
+
+def test_a_million_live_blocks_stay_exact():
+    recording = record(build("heap_counts.c"), "many_blocks", 1_000_000)
+    assert folded(recording, "peak").total("bulk") == 750_000 * 24 + 250_000 * 400
+    assert folded(recording, "live").total("bulk") == 1000 * 400
+    assert notices(recording) == {}
+
+
+def test_each_of_many_stacks_is_kept_apart():
+    allocs = folded(record(build("heap_counts.c"), "many_stacks", 14), "allocs", "--focus", "^bulk$")
+    assert len(allocs) == 2**14 and set(allocs.values()) == {1}
+
+
+def test_short_threads_with_key_destructors_leave_nothing_behind():
+    recording = counts("key_destructors", 2000)
+    assert folded(recording, "allocs").total("brief") == 2000 * 8
+    assert folded(recording, "live").total("brief") == 0
+    assert rows(recording, "SELECT count(*) FROM thread") == [(2001,)]
+
+
+def test_a_plugin_that_bypasses_the_hooks_is_counted_as_a_blind_spot():
+    recording = counts("deepbind", build_library("plugin.c"))
+    assert any("frees" in kind for kind in notices(recording))
+
+
+@pytest.mark.parametrize("seed, compiler, flags", [
+    (1, "gcc", []), (2, "gcc", ["-fno-omit-frame-pointer"]), (3, "clang", []), (4, "gcc", ["-O0"]),
+    (5, "gcc", ["-DORACLE", "-rdynamic", "-lunwind"]),
+])
+def test_stacks_equal_the_programs_own_account_and_libunwinds(seed, compiler, flags):
+    recording = new_recording_path()
+    program = build("heap_paths.c", *flags, compiler=compiler)
+    expected = Folded.parse(sonde("run", "-q", "-o", recording, "--", program, seed).stdout)
+    allocs = folded(recording, "allocs")
+    assert {stack[stack.index("main"):]: n for stack, n in allocs.items() if stack[-1] == "leaf"} == expected
+    assert len(expected) > 200 and allocs.whole_share() == 1
+
+
+def test_frame_pointer_walks_agree_on_code_that_keeps_them():
+    program = build("heap_counts.c", "-fno-omit-frame-pointer")
+    walks = [folded(record(program, "many_stacks", 6, options=["--unwind", how]), "allocs") for how in ("auto", "fp")]
+    assert walks[0] == walks[1] and len(walks[0]) > 64
+
+
+@pytest.mark.parametrize("command", [
+    [PYTHON, "-S", "-c", "import json; json.loads(json.dumps([str(i) for i in range(5000)]))"],
+    ["lua5.4", "-e", "for i = 1, 20000 do local t = {i, tostring(i)} end"],
+    ["sqlite3", ":memory:", "select count(upper(value)) from generate_series(1, 20000)"],
+], ids=lambda command: Path(command[0]).name)
+def test_counts_agree_with_valgrinds(command):
+    environment = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": 0}
+    summary = run("valgrind", "--undef-value-errors=no", "--leak-check=no", *command, env=environment).stderr
+    expected = int(re.search(r"([\d,]+) allocs", summary)[1].replace(",", ""))
+    allocs = folded(record(*command, env=environment), "allocs")
+    assert allocs.total() == pytest.approx(expected, rel=0.002)
+    assert allocs.whole_share() >= 0.999

@@ -1,0 +1,82 @@
+"""CPU sampling: it is accurate, and the program's signals, system calls and errno are as they are without it."""
+
+import resource
+
+import pytest
+
+from harness import build, folded, new_recording_path, record, record_unharmed, sonde
+from runtime_checks import MS, near_ms, notices, rows
+
+RATES = [250, 4000]
+
+
+def signals(*arguments, hz=250, **options):
+    return record_unharmed(build("signals.c"), *arguments, options=["--cpu", hz], **options)
+
+
+@pytest.mark.parametrize("hz", [100, 1000, 4000])
+def test_threads_are_within_five_percent_of_their_clocks(hz):
+    recording = record(build("signals.c"), "unequal_threads", 500, 1000, options=["--cpu", hz])
+    for milliseconds in (500, 1000):
+        assert near_ms(folded(recording, "cpu", "--thread", f"burn-{milliseconds}").total("burn"), milliseconds)
+    [(true, own, source)] = rows(recording, "SELECT cpu_time, own_cpu, cpu_source FROM process")
+    assert folded(recording, "cpu").total() + own == pytest.approx(true, rel=0.05)
+    [(samples,)] = rows(recording, "SELECT sum(cpu_samples) FROM change")
+    assert samples > 0.5 * 1.5 * (hz if source == "perf" else 50)
+
+
+def test_threads_shorter_than_a_period_get_their_share():
+    recording = record(build("signals.c"), "short_threads", 1000)
+    [(true,)] = rows(recording, "SELECT sum(cpu_time) FROM thread WHERE id > 1")
+    assert true > 1000 * MS
+    assert folded(recording, "cpu").total("burn") > 0
+
+
+@pytest.mark.parametrize("hz", RATES)
+def test_time_in_the_kernel_goes_to_the_system_call(hz):
+    recording = new_recording_path()
+    printed = sonde("run", "-q", "-o", recording, "--cpu", hz, "--", build("signals.c"), "half_in_kernel").stderr
+    cpu = folded(recording, "cpu")
+    assert cpu.total("in_kernel") / cpu.total() == pytest.approx(float(printed.split()[-1]), abs=0.25)
+
+
+def test_threads_without_a_timer_are_reported():
+    recording = signals("unequal_threads", 20, 20, hz=1000,
+                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_SIGPENDING, (0, 0)))
+    assert notices(recording)["unsampled-threads"] == 3
+
+
+@pytest.mark.parametrize("hz", RATES)
+def test_threads_that_block_every_signal_are_sampled(hz):
+    assert near_ms(folded(signals("all_blocked", hz=hz), "cpu").total("burn"), 300)
+
+
+def test_a_program_may_own_sigprof_and_reset_every_handler():
+    recording = signals("own_sigprof")
+    [(true,)] = rows(recording, "SELECT cpu_time FROM process")
+    assert near_ms(folded(recording, "cpu").total("burn"), true / MS)
+
+
+@pytest.mark.parametrize("hz", RATES)
+def test_no_signal_outlives_an_exec_and_sampling_outlives_a_failed_one(hz):
+    recording = signals("exec_without_runtime", 40, hz=hz)
+    [(pid,)] = rows(recording, "SELECT pid FROM process WHERE id = 1")
+    assert near_ms(folded(recording, "cpu", "--process", pid).total("burn"), 100)
+
+
+@pytest.mark.parametrize("hz", RATES)
+def test_no_system_call_is_interrupted(hz):
+    assert near_ms(folded(signals("no_eintr", hz=hz), "cpu").total("burn"), 400)
+
+
+def test_errno_is_kept():
+    assert folded(signals("errno_is_kept", hz=4000), "cpu").total("errno_is_kept") > 0
+
+
+def test_threads_can_be_cancelled_and_sampling_goes_on():
+    assert near_ms(folded(signals("cancellation"), "cpu").total("burn"), 100)
+
+
+def test_threads_that_libc_starts_are_sampled():
+    cpu = folded(signals("libc_threads"), "cpu")
+    assert near_ms(cpu.total("burn"), 200) and cpu.whole_share() == 1

@@ -1,0 +1,113 @@
+"""Stacks that are hard to walk, and libraries that come and go."""
+
+import platform
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import build, build_library, folded, new_recording_path, record_unharmed, sonde
+from runtime_checks import near_ms, notices
+
+
+def odd(*arguments, options=()):
+    return record_unharmed(build("odd_stacks.c", "-Wl,-z,now"), *arguments, options=options)
+
+
+def libraries(*arguments, options=()):
+    return record_unharmed(build("libraries.cc"), *arguments, options=options)
+
+
+def plugin(letter, leak):
+    return build_library("plugin.c", f"-DNAME=plugin_{letter}", f"-DLEAK={leak}", name=f"lib{letter}.so")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the function is written in x86-64 assembly")
+def test_junk_in_the_frame_register_gives_a_marked_stack():
+    cpu = folded(odd("junk_frame_pointer"), "cpu")
+    assert near_ms(cpu.leaf("no_cfi"), 180)
+    assert cpu.total("no_cfi", "[incomplete]") == cpu.total("no_cfi")
+
+
+def test_stacks_through_libc_are_whole():
+    cpu = folded(odd("through_libc"), "cpu")
+    assert near_ms(cpu.total("main", "three_parts"), 300) and near_ms(cpu.total("main", "one_part"), 100)
+    assert cpu.whole_share() == 1
+
+
+@pytest.mark.parametrize("depth, root", [(100, "_start"), (5000, "[truncated]")])
+def test_deep_stacks_are_whole_or_marked(depth, root):
+    recording = odd("deep", depth)
+    assert near_ms(folded(recording, "cpu").total(root, "work"), 100)
+    [stack] = [stack for stack in folded(recording, "allocs") if "work" in stack]
+    assert stack[0] == root and min(depth, 256) <= stack.count("recurse") <= depth
+
+
+def test_a_fibers_stack_is_whole_up_to_its_entry():
+    recording = odd("fibers")
+    assert {stack[:2]: n for stack, n in folded(recording, "allocs").items() if "work" in stack} == {
+        ("fiber_entry", "work"): 200}
+    cpu = folded(recording, "cpu")
+    assert {stack[0] for stack in cpu if "work" in stack} == {"fiber_entry"}
+
+
+@pytest.mark.parametrize("stack_size", [0, 65536])
+def test_a_walk_crosses_a_signal_frame(stack_size):
+    recording = odd("in_handler", stack_size)
+    assert near_ms(folded(recording, "cpu").total("main", "raise_on_stack", "handler", "work"), 100)
+    assert folded(recording, "allocs").total("main", "raise_on_stack", "handler", "work") == 1
+
+
+def test_a_signal_stack_with_room_for_one_handler_does_not_overflow():
+    cpu = folded(odd("tight_signal_stack"), "cpu")
+    assert near_ms(cpu.total("work"), 100)
+    assert near_ms(cpu.total("[incomplete]") + cpu.total("spin_only"), 100)
+
+
+@pytest.mark.parametrize("room, function", [(2048, "spin_only"), (4096, "work")])
+def test_a_thread_with_little_stack_left_is_sampled(room, function):
+    assert near_ms(folded(odd("minimal_stack", room), "cpu").total("nearly_full", function), 100)
+
+
+def test_a_sample_in_the_vdso_keeps_its_caller():
+    cpu = folded(odd("in_vdso"), "cpu")
+    assert near_ms(cpu.total("main", "in_vdso"), 150) and cpu.whole_share() == 1
+    assert any("vdso" in stack[-1] and stack[-1] != "in_vdso" for stack in cpu)
+
+
+def test_a_plugin_is_still_found_through_its_callers_runpath():
+    Path("plugins").mkdir()
+    shutil.copy(build_library("plugin.c"), "plugins/libbare.so")
+    shutil.copy(build_library("plugin.c", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins"), "libhost.so")
+    assert folded(libraries("runpath", Path.cwd() / "libhost.so"), "allocs").total("plugin_open") > 0
+
+
+def test_plugins_at_one_address_keep_their_own_names():
+    recording = new_recording_path()
+    plugins = [plugin("a", 111), plugin("b", 222)] * 2
+    assert sonde("run", "-q", "-o", recording, "--", build("libraries.cc"), "in_turn", *plugins).stderr == "same\n"
+    cpu, live = folded(recording, "cpu"), folded(recording, "live")
+    assert (live.leaf("plugin_a"), live.leaf("plugin_b")) == (20 * 111, 20 * 222)
+    assert near_ms(cpu.total("plugin_a"), 200) and near_ms(cpu.total("plugin_b"), 200)
+
+
+def test_a_plugin_opened_by_a_relative_path_is_named_after_a_chdir():
+    Path("with space").mkdir()
+    shutil.copy(plugin("a", 111), "with space")
+    assert folded(libraries("relative", "with space/liba.so"), "live").leaf("plugin_work", "plugin_a") == 1110
+
+
+def test_two_threads_reload_plugins():
+    recording = libraries("reload_in_two_threads", plugin("a", 111), plugin("b", 222), options=["--cpu", "4000"])
+    assert folded(recording, "live-blocks").leaf("plugin_touch") == 2000
+    assert not any(kind.startswith("lost") for kind in notices(recording))
+
+
+def test_no_thread_hangs_on_the_loaders_or_the_unwinders_locks():
+    cpu = folded(libraries("lock_holders", build_library("plugin.c"), options=["--cpu", "10000"]), "cpu")
+    assert all(cpu.total(name) > 0 for name in ("throwing", "tracing", "loading", "iterating", "asking"))
+
+
+def test_thread_local_storage_of_many_new_libraries():
+    copies = [shutil.copy(build_library("plugin.c"), Path.cwd() / f"lib{i}.so") for i in range(64)]
+    assert folded(libraries("many_with_tls", *copies), "allocs").leaf("plugin_touch") == 64
