@@ -46,7 +46,7 @@ def main() -> int:
         importlib.import_module(f"bench.cases.{module.name}")
     arguments = parse_arguments()
 
-    print(f"{machine()}. Medians of at least {arguments.runs} interleaved runs, ± half their range.")
+    print(f"{machine()}. Medians of {arguments.runs} or more runs, ± half their range.")
     if arguments.scale != 1:
         print(f"A trial at scale {arguments.scale}: the figures and verdicts do not hold for the loads named.")
     print("\n| Mode | Load | Result | Target | Verdict | Measured |\n|---|---|---|---|---|---|")

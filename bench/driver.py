@@ -117,6 +117,8 @@ def size_text(size: float) -> str:
 def spread_text(seconds: Sequence[float]) -> str:
     """The median, and half the range as a share of it."""
     median = statistics.median(seconds)
+    if len(seconds) == 1:
+        return f"{time_text(median)} (one run)"
     return f"{time_text(median)} ±{(max(seconds) - min(seconds)) / 2 / max(median, 1e-9):.0%}"
 
 

@@ -62,7 +62,9 @@ def churn(bench: Bench) -> Iterator[Row]:
 @case
 def stacks(bench: Bench) -> Iterator[Row]:
     load = Command([bench.build("extremes.c"), "stacks", bench.scaled(500_000)])
-    yield beside_heaptrack(bench, "500,000 stacks, used once each", load, None)
+    bare, sonde = bench.compare(load, bench.sonde(load))
+    heaptrack = Result([bench.run(bench.heaptrack(load))], None)  # it is too slow here to repeat
+    yield share_row("500,000 stacks, used once each", bare, sonde, heaptrack, None)
 
 
 def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Command) -> Row:

@@ -26,7 +26,7 @@ struct error {
     enum status status;
     int errno_value; /* 0 unless made by error_errno() */
     char *message;   /* the cause: lower case, no full stop */
-    char *hint;      /* the remedy, or NULL */
+    char *hint;      /* the remedy: a sentence with a capital and a full stop, or NULL */
 };
 
 MUST_USE struct error *error_new(enum status status, const char *format, ...) PRINTF_LIKE(2)

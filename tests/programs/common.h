@@ -16,12 +16,12 @@
 /* Makes a value count as used, so that an allocation is not optimized away. */
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
-#define CHECK(condition)                                                                                               \
-    do {                                                                                                               \
-        if (!(condition)) {                                                                                            \
-            fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition);                                    \
-            exit(1);                                                                                                   \
-        }                                                                                                              \
+#define CHECK(condition)                                                            \
+    do {                                                                            \
+        if (!(condition)) {                                                         \
+            fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition); \
+            exit(1);                                                                \
+        }                                                                           \
     } while (0)
 
 static inline int64_t thread_cpu_ns(void)
@@ -32,10 +32,10 @@ static inline int64_t thread_cpu_ns(void)
 }
 
 /* Burns this much of the thread's CPU time. It is a macro, so that the time is the calling function's own. */
-#define spin_ms(milliseconds)                                                                                          \
-    do {                                                                                                               \
-        int64_t spin_end_ = thread_cpu_ns() + (milliseconds)*INT64_C(1000000);                                         \
-        while (thread_cpu_ns() < spin_end_)                                                                            \
-            for (int spin_round_ = 0; spin_round_ < 200000; spin_round_++)                                             \
-                __asm__ volatile("" : : "r"(spin_round_));                                                             \
+#define spin_ms(milliseconds)                                                  \
+    do {                                                                       \
+        int64_t spin_end_ = thread_cpu_ns() + (milliseconds)*INT64_C(1000000); \
+        while (thread_cpu_ns() < spin_end_)                                    \
+            for (int spin_round_ = 0; spin_round_ < 200000; spin_round_++)     \
+                __asm__ volatile("" : : "r"(spin_round_));                     \
     } while (0)
