@@ -116,7 +116,8 @@ def test_own_code_is_found_by_module_and_path(path):
         r.add(["main", Frame("load", file="/home/user/std/load.cc"), Frame("push_back", file=VECTOR, inlined=True),
                Frame("grow", file=VECTOR)], allocs=1)
         r.add(["main", "my::std::copy", Frame("strdup", file="./string/strdup.c", module=LIBC)], allocs=2)
-        r.add(["main", Frame("de", file="/root/.cargo/registry/src/x/de.rs"), Frame("f", file="/rustc/1/a.rs")], allocs=4)
+        r.add(["main", Frame("de", file="/root/.cargo/registry/src/x/de.rs"), Frame("f", file="/rustc/1/a.rs")],
+              allocs=4)
         r.add([Frame("init", file=None, module=LIBC)], allocs=8)
     assert selves(path, "-m", "allocs", "--own") == {"load": 1, "my::std::copy": 2, "main": 4, "[no own code]": 8}
     assert selves(path, "-m", "allocs", "--own", "--focus", "strdup") == {"my::std::copy": 2}

@@ -74,6 +74,8 @@ static void assess_notices(struct trust *trust, const struct filter *filter)
             continue;
         if (text_starts_with(notice->kind, "lost-") || text_starts_with(notice->kind, "dropped-"))
             add_known(&trust->dropped_events, notice->count);
+        if (text_equal(notice->kind, "unsampled-threads"))
+            trust->unsampled_threads += (uint32_t)MAX(notice->count, 1);
         if (text_equal(notice->kind, "unrecorded-process"))
             trust->unsampled_processes += (uint32_t)MAX(notice->count, 1);
         size_t at = 0;
@@ -224,14 +226,16 @@ static void assess_sampling(struct trust *trust, const struct filter *filter, co
     CLEANUP(free) bool *has_samples = xcalloc(recording->thread_count, sizeof(bool));
     for (size_t i = 0; i < cpu->entry_count; i++)
         has_samples[cpu->entries[i].thread] = true;
-    for (uint32_t id = 1; id < recording->thread_count; id++) {
+    /* Threads that the recorder knows to be unsampled have been reported already. */
+    bool is_reported = trust->unsampled_threads > 0;
+    for (uint32_t id = 1; id < recording->thread_count && !is_reported; id++) {
         const struct thread *thread = &recording->threads[id];
         int64_t hz = recording->processes[thread->process].cpu_hz;
         if (filter->threads[id] && !has_samples[id] && hz > 0 && thread->cpu_time > 0)
             trust->unsampled_threads +=
                 thread->cpu_time - MAX(thread->own_cpu, 0) > MAX(MISSED_CPU_NS, 3e9 / (double)hz);
     }
-    if (trust->unsampled_threads)
+    if (trust->unsampled_threads && !is_reported)
         add_item(trust,
                  (struct trust_item){"unsampled-threads", source_name(SOURCE_CPU), true, true, trust->unsampled_threads,
                                      xformat("%u busy thread%s no CPU samples", trust->unsampled_threads,

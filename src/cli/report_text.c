@@ -35,7 +35,7 @@ struct site_row {
     bool is_estimated;
     double share;
     uint32_t function, file, line;
-    const char *detail; /* follows the name; may be NULL */
+    const char *detail; /* a callee, or a state in parentheses; may be NULL */
 };
 
 static void print_amount(struct page *page, const struct site_row *row)
@@ -64,7 +64,7 @@ static void print_name(struct page *page, const char *name, const char *detail, 
     page_print_cut(page, STYLE_PLAIN, short_name, room, SHORTEN_MIDDLE);
     if (!detail || page->column + ARROW_WIDTH + MIN(page_measure(detail), MIN_DETAIL_WIDTH) > end)
         return;
-    page_print(page, STYLE_DIM, " → ");
+    page_print(page, STYLE_DIM, *detail == '(' ? " " : " → ");
     CLEANUP(free) char *short_detail = abbreviate_name(detail, end - page->column);
     page_print_cut(page, STYLE_DIM, short_detail, end - page->column, SHORTEN_END);
 }
@@ -154,15 +154,11 @@ static void print_wait_group(struct layout *layout, const char *title, const str
     for (size_t i = 0; i < MIN(group->site_count, rows); i++) {
         const struct wait_site *site = &group->sites[i];
         double share = percent_of(site->time, total);
+        CLEANUP(free) char *state = xformat("(%s)", thread_state_name(site->state));
         if (share >= MIN_SITE_PERCENT)
-            print_row(layout, &(struct site_row){METRIC_WALL,
-                                                 {site->time, 0},
-                                                 false,
-                                                 share,
-                                                 site->function,
-                                                 site->file,
-                                                 site->line,
-                                                 thread_state_name(site->state)});
+            print_row(layout,
+                      &(struct site_row){
+                          METRIC_WALL, {site->time, 0}, false, share, site->function, site->file, site->line, state});
     }
 }
 
