@@ -300,6 +300,7 @@ static struct error *gather(struct gathering *gathering)
             add_gap(gathering->leaks, id, false, why_unscanned(recording, process));
     }
     if (gathering->leaks->unscanned_count && memory_scope_has(&gathering->scope, SOURCE_HEAP)) {
+        gathering->leaks->has_live = true;
         TRY(add_live(gathering, METRIC_LIVE));
         TRY(add_live(gathering, METRIC_LIVE_BLOCKS));
     }

@@ -44,6 +44,7 @@ struct leaks {
     uint32_t scanned_count, unscanned_count;
     struct leak_amount totals[LEAK_KINDS]; /* without what is suppressed */
     struct leak_amount suppressed;
+    bool has_live; /* some process was not scanned, and its heap was recorded */
     double live_variance;
     VEC(struct leak) items; /* by kind, then largest first, counting what they hold */
     VEC(struct leak_hits) suppressions;

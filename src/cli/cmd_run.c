@@ -1,6 +1,7 @@
 /* sonde run: records a program from its start. */
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/memory_options.h"
 #include "cli/progress.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
@@ -84,7 +85,7 @@ static int conclude(const struct record_settings *settings, const struct outcome
     CLEANUP(error_free) struct error *error = settings->quiet ? NULL : report_print_short(outcome->path);
     if (error)
         print_failure(error);
-    return outcome->status;
+    return leak_exit_status(outcome->path, settings, outcome->status);
 }
 
 static struct error *run(struct invocation *invocation)
@@ -115,7 +116,7 @@ const struct command command_run = {
             {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
             {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
         },
-    .groups = {&record_options, &launch_options},
+    .groups = {&record_options, &launch_options, &memory_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROGRAM,

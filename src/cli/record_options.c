@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/memory_options.h"
 #include "record/launch.h"
 #include "symbols/symbols.h"
 
@@ -165,6 +166,7 @@ struct error *record_request_init(struct record_request *request, const struct i
 {
     *request = (struct record_request){.settings = {.mode = mode, .interval = DEFAULT_INTERVAL}};
     TRY(read_sources(&request->settings, invocation, default_heap));
+    TRY(memory_options_read(invocation, &request->settings));
     TRY(read_output(&request->settings, invocation));
     TRY(read_symbols(request, invocation));
     return read_launch(request, invocation);
@@ -174,4 +176,5 @@ void record_request_deinit(struct record_request *request)
 {
     vec_deinit(&request->debug_dirs);
     free(request->only);
+    suppressions_deinit(&request->settings.memory.suppressions);
 }

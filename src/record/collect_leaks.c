@@ -6,7 +6,7 @@
 #include "region/memory_records.h"
 
 struct leak_collector {
-    struct suppressions suppressions;
+    const struct suppressions *suppressions;
     struct map pattern_of_location; /* a pattern's address, or 0 */
 };
 
@@ -49,7 +49,7 @@ static const char *match_location(struct leak_collector *collector, struct store
                                                        -1, &frames, NULL))) {
         sqlite3_bind_int64(frames, 1, location);
         while (!*known && sqlite3_step(frames) == SQLITE_ROW)
-            *known = (uintptr_t)suppressions_match_frame(&collector->suppressions, column_text(frames, 0),
+            *known = (uintptr_t)suppressions_match_frame(collector->suppressions, column_text(frames, 0),
                                                          column_text(frames, 1), column_text(frames, 2),
                                                          column_text(frames, 3));
     }
@@ -77,7 +77,7 @@ static bool is_lost(const struct group *group)
 static const char **find_suppressed(struct scan *scan, struct store_writer *store)
 {
     const char **patterns = xcalloc(scan->groups.count + 1, sizeof *patterns);
-    if (!scan->collector->suppressions.patterns.count)
+    if (!scan->collector->suppressions->patterns.count)
         return patterns;
     for (size_t i = 0; i < scan->groups.count; i++)
         if (is_lost(&scan->groups.items[i]))
@@ -265,23 +265,15 @@ static void on_record(void *own, struct image *image, const struct collected_rec
 static void finish(void *state)
 {
     struct leak_collector *collector = state;
-    suppressions_deinit(&collector->suppressions);
     map_deinit(&collector->pattern_of_location);
     free(collector);
 }
 
 static struct error *start(struct recorder *recorder, void **state)
 {
-    const struct memory_settings *settings = &recorder_settings(recorder)->memory;
     struct leak_collector *collector = xcalloc(1, sizeof *collector);
-    for (size_t i = 0; i < settings->suppression_file_count; i++) {
-        struct error *error = suppressions_load(&collector->suppressions, settings->suppression_files[i]);
-        if (error) {
-            finish(collector);
-            return error;
-        }
-    }
-    VEC_FOREACH (pattern, &collector->suppressions.patterns)
+    collector->suppressions = &recorder_settings(recorder)->memory.suppressions;
+    VEC_FOREACH (pattern, &collector->suppressions->patterns)
         STORE_EXEC(recorder_store(recorder), "INSERT OR IGNORE INTO leak_suppression VALUES (?)", SQL_TEXT(*pattern));
     *state = collector;
     return NULL;

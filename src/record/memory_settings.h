@@ -1,17 +1,9 @@
 /* The record options that concern leaks. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/leak_suppressions.h"
 
-enum {
-    MEMORY_MAX_SUPPRESSION_FILES = 16
-};
-
-/* Zeroed, it holds the defaults. Strings are borrowed. */
 struct memory_settings {
-    const char *suppression_files[MEMORY_MAX_SUPPRESSION_FILES];
-    size_t suppression_file_count;
-    bool has_leak_exit_code;
-    int leak_exit_code;
+    struct suppressions suppressions; /* borrowed, like the strings of the other settings */
+    int leak_exit_code;               /* 0 keeps the program's own */
 };

@@ -1,0 +1,139 @@
+#include "cli/memory_frames.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/figures.h"
+#include "cli/page.h"
+
+enum { INDENT = 2, NAME_COLUMN = 4, LEAST_NAME_WIDTH = 20, WIDEST_ALIGNED_NAME = 44 };
+
+/* The caller frees it. */
+static char *place_of(const struct recording *recording, uint32_t stack)
+{
+    const struct frame *frame = stack_frame(recording, stack);
+    if (frame->file)
+        return xformat("%s:%u", path_basename(recording->files[frame->file]), frame->line);
+    return xstrdup(stack_function(recording, stack)->kind == FUNCTION_NAMED ? recording->modules[frame->module].name : "");
+}
+
+static void print_frame(const struct recording *recording, uint32_t stack, bool is_site, size_t name_width)
+{
+    CLEANUP(free) char *place = place_of(recording, stack);
+    struct page page;
+    page_init(&page, stdout);
+    size_t taken = NAME_COLUMN + page_measure(place) + 2, width = style_width(stdout);
+    size_t room = !width ? SIZE_MAX : MAX(width, taken + LEAST_NAME_WIDTH) - taken;
+    page_move_to(&page, INDENT);
+    page_print(&page, STYLE_ACCENT, "%s", is_site ? ">" : "");
+    page_move_to(&page, NAME_COLUMN);
+    page_print_cut(&page, is_site ? STYLE_HEADING : STYLE_PLAIN, stack_function(recording, stack)->name, room,
+                   SHORTEN_MIDDLE);
+    page_move_to(&page, MAX(NAME_COLUMN + MIN(name_width, room), page.column) + 2);
+    page_print(&page, is_site ? STYLE_ACCENT : STYLE_DIM, "%s", place);
+    page_end_line(&page);
+}
+
+static bool is_start_up(const char *name)
+{
+    static const char *const prefixes[] = {"__libc_start", "start_thread", "std::rt::lang_start"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    return false;
+}
+
+void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth)
+{
+    CLEANUP(vec_deinit) VEC(uint32_t) frames = {0};
+    size_t site_index = 0, name_width = 0;
+    for (; stack; stack = recording->stacks[stack].parent) {
+        const char *name = stack_function(recording, stack)->name;
+        if (depth && frames.count && stack < site && is_start_up(name))
+            break;
+        site_index = stack == site ? frames.count : site_index;
+        VEC_PUSH(&frames, stack);
+        if (depth && stack <= site && text_equal(name, "main"))
+            break;
+    }
+    /* Of a deep way from the site to the allocator, only its end is shown. */
+    size_t head = depth ? depth / 4 : SIZE_MAX, resume = site_index > head + 2 ? site_index - 1 : 0;
+    size_t skipped = resume ? resume - head : 0;
+    size_t end = depth ? MIN(frames.count, MAX(depth + skipped, site_index + 1)) : frames.count;
+    for (size_t i = 0; i < end; i++) {
+        size_t width = page_measure(stack_function(recording, frames.items[i])->name);
+        if (i < head || i >= resume)
+            name_width = MAX(name_width, MIN(width, WIDEST_ALIGNED_NAME));
+    }
+    for (size_t i = 0; i < end; i++) {
+        if (i < head || i >= resume)
+            print_frame(recording, frames.items[i], i == site_index, name_width);
+        else if (i == head)
+            style_print(stdout, STYLE_DIM, "%*s… %zu frames\n", NAME_COLUMN, "", skipped);
+    }
+    if (end < frames.count)
+        style_print(stdout, STYLE_DIM, "%*s… %zu more\n", NAME_COLUMN, "", frames.count - end);
+}
+
+void frame_write_json(struct json *json, const struct recording *recording, uint32_t stack)
+{
+    const struct frame *frame = stack_frame(recording, stack);
+    json_string(json, "function", stack_function(recording, stack)->name);
+    json_string(json, "file", frame->file ? recording->files[frame->file] : NULL);
+    json_figure(json, "line", frame->file ? (int64_t)frame->line : UNKNOWN);
+    json_string(json, "module", frame->module ? recording->modules[frame->module].path : NULL);
+}
+
+void frames_write_json(struct json *json, const struct recording *recording, uint32_t stack)
+{
+    json_begin_array(json, "frames");
+    for (; stack; stack = recording->stacks[stack].parent) {
+        json_begin_object(json, NULL);
+        frame_write_json(json, recording, stack);
+        json_bool(json, "inlined", stack_frame(recording, stack)->is_inlined);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void frame_add_columns(struct table *table)
+{
+    table_column(table, (struct column){"function", "Function", CELL_TEXT, .shorten = SHORTEN_MIDDLE});
+    figures_add_place_columns(table);
+}
+
+void frame_add_cells(struct table *table, const struct recording *recording, uint32_t stack)
+{
+    const struct frame *frame = stack_frame(recording, stack);
+    table_text(table, stack_function(recording, stack)->name);
+    figures_add_place(table, frame->file ? recording->files[frame->file] : NULL, frame->line,
+                      frame->module ? recording->modules[frame->module].path : NULL);
+}
+
+char *frames_fold(const struct recording *recording, uint32_t stack)
+{
+    CLEANUP(vec_deinit) VEC(const char *) names = {0};
+    for (; stack; stack = recording->stacks[stack].parent)
+        VEC_PUSH(&names, stack_function(recording, stack)->name);
+    struct buffer folded = {0};
+    while (names.count) {
+        buffer_puts(&folded, VEC_POP(&names));
+        buffer_puts(&folded, names.count ? ";" : "");
+    }
+    return buffer_take(&folded);
+}
+
+void json_figure(struct json *json, const char *key, int64_t value)
+{
+    if (value == UNKNOWN)
+        json_null(json, key);
+    else
+        json_int(json, key, value);
+}
+
+void table_figure(struct table *table, int64_t value)
+{
+    if (value == UNKNOWN)
+        table_null(table);
+    else
+        table_int(table, value);
+}
