@@ -3,7 +3,10 @@
 #include "cli/leaks_view.h"
 #include "cli/reading.h"
 
-enum { DEFAULT_STACKS = 10, DEFAULT_DEPTH = 12 };
+enum {
+    DEFAULT_STACKS = 10,
+    DEFAULT_DEPTH = 12
+};
 
 static struct error *run(struct invocation *invocation)
 {
@@ -52,7 +55,8 @@ static const struct option_spec specs[] = {
     {"all", 0, OPTION_FLAG, NULL, "List the blocks that are still reachable too"},
     {"blocks", 0, OPTION_FLAG, NULL, "List each block's address and size"},
     {"suppressions", 0, OPTION_PATH, "FILE", "Leave out the leaks that this LeakSanitizer file names; may be repeated"},
-    {"limit", 'n', OPTION_COUNT, "N", "Show at most N stacks of each kind, or all with 0 (default 10; all with --all, --blocks, JSON or CSV)"},
+    {"limit", 'n', OPTION_COUNT, "N",
+     "Show at most N stacks of each kind, or all with 0 (default 10; all with --all, --blocks, JSON or CSV)"},
     {"depth", 0, OPTION_COUNT, "N", "Print at most N frames of a stack, or all with 0 (default 12)"},
     {0},
 };
@@ -64,10 +68,11 @@ const struct command command_leaks = {
     .rank = 40,
     .summary = "Show lost, growing and reachable memory",
     .operands = "[FILE]",
-    .description = "Lost blocks come from the scan that `sonde run --leaks` makes at exit. Where no scan ran, it shows "
-                   "what was live instead.\n"
-                   "Growth comes from the checkpoints of any recording with a heap, and tells memory that keeps growing "
-                   "from a cache that levels off. --since and --until bear on growth alone.",
+    .description =
+        "Lost blocks come from the scan that `sonde run --leaks` makes at exit. Where no scan ran, it shows "
+        "what was live instead.\n"
+        "Growth comes from the checkpoints of any recording with a heap, and tells memory that keeps growing "
+        "from a cache that levels off. --since and --until bear on growth alone.",
     .examples = {{"sonde leaks", "The leaks of the newest recording, largest first"},
                  {"sonde leaks --since 1m", "What kept growing after the warm-up"},
                  {"sonde leaks --all --blocks --csv", "Every block that was not freed"}},

@@ -6,7 +6,9 @@
 #include "cli/memory_frames.h"
 #include "cli/reading.h"
 
-enum { DEFAULT_SITES = 5 };
+enum {
+    DEFAULT_SITES = 5
+};
 
 /* One of a site's two histograms. */
 struct histogram {
@@ -28,10 +30,10 @@ static void add_histogram(struct table *table, const struct histogram *histogram
 {
     const int64_t *counts = site->counts + histogram->first_slot;
     double total = 0;
-    for (unsigned class = 0; class < histogram->class_count; class++)
+    for (unsigned class = 0; class < histogram->class_count; class ++)
         total += (double)counts[class];
     const char *title = histogram->title;
-    for (unsigned class = 0; class < histogram->class_count; class++) {
+    for (unsigned class = 0; class < histogram->class_count; class ++) {
         if (counts[class] <= 0)
             continue;
         bool is_last = class == histogram->class_count - 1;
@@ -51,8 +53,8 @@ static void print_site(const struct recording *recording, const struct sites *si
     style_print(stdout, STYLE_HEADING, "%s\n", place);
     printf("  %s%s%s%s allocation%s (%s), %s%s in all, %s temporary\n", about, format_count(site->allocs.value).text,
            sites->is_estimated ? " " : "", sites->is_estimated ? format_margin(site->allocs, METRIC_ALLOCS).text : "",
-           site->allocs.value == 1 ? "" : "s", format_percent(percent_of(site->allocs.value, sites->allocs)).text, about,
-           format_size(site->allocated.value).text,
+           site->allocs.value == 1 ? "" : "s", format_percent(percent_of(site->allocs.value, sites->allocs)).text,
+           about, format_size(site->allocated.value).text,
            format_percent(percent_of(site->temporary.value, site->allocs.value)).text);
     int64_t regrowths = site->counts[SITE_REGROWTHS], longest = site->counts[SITE_LONGEST_CHAIN];
     if (regrowths)
@@ -103,7 +105,7 @@ static void write_site(struct json *json, const struct recording *recording, con
         json_int(json, realloc_keys[i], site->counts[SITE_REGROWTHS + i]);
     for (const struct histogram *histogram = histograms; histogram < histograms + COUNT_OF(histograms); histogram++) {
         json_begin_array(json, histogram->key);
-        for (unsigned class = 0; class < histogram->class_count; class++) {
+        for (unsigned class = 0; class < histogram->class_count; class ++) {
             if (site->counts[histogram->first_slot + class] <= 0)
                 continue;
             json_begin_object(json, NULL);

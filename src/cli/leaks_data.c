@@ -7,7 +7,8 @@
 bool leaks_view_next(const struct leaks_view *view, struct leak_entry *entry)
 {
     const struct leak *items = view->leaks->items.items;
-    for (size_t index = entry->leak ? (size_t)(entry->leak - items) + 1 : 0; index < view->leaks->items.count; index++) {
+    for (size_t index = entry->leak ? (size_t)(entry->leak - items) + 1 : 0; index < view->leaks->items.count;
+         index++) {
         entry->rank = index && items[index - 1].kind == items[index].kind ? entry->rank + 1 : 0;
         entry->leak = &items[index];
         if (view->blocks && view->blocks->count) {

@@ -6,7 +6,10 @@
 #include "cli/leaks_view.h"
 #include "cli/memory_frames.h"
 
-enum { MOST_GAPS = 5, MOST_LEVELLED = 3 };
+enum {
+    MOST_GAPS = 5,
+    MOST_LEVELLED = 3
+};
 
 static const char *const kind_titles[LEAK_KINDS] = {"Directly lost", "Indirectly lost", "Still reachable",
                                                     "Live, not scanned"};
@@ -57,14 +60,16 @@ static void print_gaps(const struct leaks_view *view)
     for (size_t i = 0; i < MIN(leaks->gaps.count, MOST_GAPS); i++) {
         const struct leak_gap *gap = &leaks->gaps.items[i];
         const struct process *process = &view->recording->processes[gap->process];
-        CLEANUP(free) char *text = xformat(gap->was_scanned ? "The scan of %s (pid %" PRId64 ") is incomplete: %s."
-                                                            : "%s (pid %" PRId64 ") was not scanned: %s.",
-                                           process->name, process->pid, gap->reason);
+        CLEANUP(free)
+        char *text = xformat(gap->was_scanned ? "The scan of %s (pid %" PRId64 ") is incomplete: %s."
+                                              : "%s (pid %" PRId64 ") was not scanned: %s.",
+                             process->name, process->pid, gap->reason);
         printf("  ");
         style_wrap(stdout, gap->was_scanned ? STYLE_WARNING : STYLE_PLAIN, 2, text);
     }
     if (leaks->gaps.count > MOST_GAPS)
-        style_print(stdout, STYLE_DIM, "  … and %s more processes\n", format_count((int64_t)leaks->gaps.count - MOST_GAPS).text);
+        style_print(stdout, STYLE_DIM, "  … and %s more processes\n",
+                    format_count((int64_t)leaks->gaps.count - MOST_GAPS).text);
     for (uint32_t id = 1; id < view->recording->notice_count; id++) {
         const struct notice *notice = &view->recording->notices[id];
         if (text_equal(notice->kind, "protected-blocks") || text_equal(notice->kind, "cautious-scan")) {
@@ -198,8 +203,8 @@ static void print_growing(const struct leaks_view *view, const struct growth_sit
     const char *about = site->gain.variance > 0 ? "~" : "", *what = site->metric == METRIC_MAPPED ? " mapped" : "";
     putchar('\n');
     if (site->verdict == GROWTH_STEADY)
-        style_print(stdout, STYLE_BAD, "Growing: %s%s/s, to %s%s%s",
-                    about, format_size(site->rate).text, about, format_size(site->bytes).text, what);
+        style_print(stdout, STYLE_BAD, "Growing: %s%s/s, to %s%s%s", about, format_size(site->rate).text, about,
+                    format_size(site->bytes).text, what);
     else
         style_print(stdout, STYLE_HEADING, "Levelled off: %s%s%s, since %s", about, format_size(site->bytes).text, what,
                     format_duration(site->until).text);
@@ -227,7 +232,8 @@ static void print_growth(const struct leaks_view *view)
     if (view->growth->is_judged)
         style_print(stdout, STYLE_PLAIN, "Nothing keeps growing.\n");
     else
-        style_print(stdout, STYLE_DIM, "Too few checkpoints to judge growth: run for longer, or record with -i 100ms.\n");
+        style_print(stdout, STYLE_DIM,
+                    "Too few checkpoints to judge growth: run for longer, or record with -i 100ms.\n");
 }
 
 void leaks_print_text(const struct leaks_view *view)

@@ -17,7 +17,10 @@ static void write_point(struct json *json, const struct ledger_point *point)
     json_end_object(json);
     json_double(json, "explained_percent", ledger_explained(point));
     json_figure(json, "live", point->live);
-    json_string(json, "live_source", point->live == UNKNOWN ? NULL : point->live_is_counted == 1 ? "sonde" : "allocator");
+    json_string(json, "live_source",
+                point->live == UNKNOWN        ? NULL
+                : point->live_is_counted == 1 ? "sonde"
+                                              : "allocator");
     json_figure(json, "mapped", point->mapped);
     json_figure(json, "swap", point->swap);
     json_figure(json, "highest_rss", point->highest_rss);

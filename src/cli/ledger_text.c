@@ -5,7 +5,10 @@
 #include "cli/ledger_view.h"
 #include "cli/memory_frames.h"
 
-enum { TIMELINE_ROWS = 12, NOTABLE_BYTES = 1 << 20 };
+enum {
+    TIMELINE_ROWS = 12,
+    NOTABLE_BYTES = 1 << 20
+};
 
 static void print_sentence(enum style style, const char *format, ...) PRINTF_LIKE(2);
 static void print_sentence(enum style style, const char *format, ...)
@@ -42,7 +45,8 @@ static void print_rows(const struct ledger_view *view)
     const struct ledger_point *peak = &view->ledger->peak.point, *last = &view->ledger->last.point;
     bool with_last = peak->time != last->time && !view->is_snapshot;
     const struct ledger_point *main = view->is_snapshot ? last : peak;
-    CLEANUP(free) char *peak_title = view->is_snapshot ? xstrdup("Now") : xformat("Peak, %s", format_duration(peak->time).text);
+    CLEANUP(free)
+    char *peak_title = view->is_snapshot ? xstrdup("Now") : xformat("Peak, %s", format_duration(peak->time).text);
     CLEANUP(free) char *last_title = xformat("Last, %s", format_duration(last->time).text);
     CLEANUP(table_deinit) struct table table = {.indent = 2};
     table_column(&table, (struct column){NULL, "Resident memory", CELL_TEXT, .keep_whole = true});

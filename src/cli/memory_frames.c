@@ -5,7 +5,12 @@
 #include "cli/figures.h"
 #include "cli/page.h"
 
-enum { INDENT = 2, NAME_COLUMN = 4, LEAST_NAME_WIDTH = 20, WIDEST_ALIGNED_NAME = 44 };
+enum {
+    INDENT = 2,
+    NAME_COLUMN = 4,
+    LEAST_NAME_WIDTH = 20,
+    WIDEST_ALIGNED_NAME = 44
+};
 
 /* The caller frees it. */
 static char *place_of(const struct recording *recording, uint32_t stack)
@@ -13,7 +18,8 @@ static char *place_of(const struct recording *recording, uint32_t stack)
     const struct frame *frame = stack_frame(recording, stack);
     if (frame->file)
         return xformat("%s:%u", path_basename(recording->files[frame->file]), frame->line);
-    return xstrdup(stack_function(recording, stack)->kind == FUNCTION_NAMED ? recording->modules[frame->module].name : "");
+    return xstrdup(stack_function(recording, stack)->kind == FUNCTION_NAMED ? recording->modules[frame->module].name
+                                                                            : "");
 }
 
 static void print_frame(const struct recording *recording, uint32_t stack, bool is_site, size_t name_width)

@@ -4,10 +4,13 @@
 #include "cli/style.h"
 #include "store/reader.h"
 
-enum { HIGHEST_EXIT_CODE = 255 };
+enum {
+    HIGHEST_EXIT_CODE = 255
+};
 
 static const struct option_spec specs[] = {
-    {"suppressions", 0, OPTION_PATH, "FILE", "Do not count the leaks that this LeakSanitizer file names; may be repeated"},
+    {"suppressions", 0, OPTION_PATH, "FILE",
+     "Do not count the leaks that this LeakSanitizer file names; may be repeated"},
     {"leak-exit-code", 0, OPTION_COUNT, "N", "Exit with this when blocks are lost (default 23; 0 keeps the program's)"},
     {0},
 };
@@ -57,7 +60,7 @@ int leak_exit_status(const char *path, const struct record_settings *settings, i
     int64_t scans = 0, lost_blocks = 0;
     CLEANUP(error_free) struct error *error = count_lost(path, &scans, &lost_blocks);
     if (error) {
-        print_error(error);
+        print_failure(error);
         return STATUS_RUN_FAILED;
     }
     if (!scans)

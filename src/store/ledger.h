@@ -6,10 +6,10 @@
 
 /* The rows that add up to RSS. One that is UNKNOWN is counted in another: the first three in heap_unsplit, overhead
  * alone in allocator_free, and the program's mappings in unexplained. */
-#define LEDGER_ROW_COLUMNS(X)                                                                                       \
-    X(live_heap)                                                                                                    \
-    X(allocator_overhead) X(allocator_free) X(heap_unsplit) X(mappings) X(stacks) X(static_data) X(files) X(shared) \
-        X(sonde) X(unexplained)
+#define LEDGER_ROW_COLUMNS(X) \
+    X(live_heap)              \
+    X(allocator_overhead)     \
+    X(allocator_free) X(heap_unsplit) X(mappings) X(stacks) X(static_data) X(files) X(shared) X(sonde) X(unexplained)
 
 /* The columns of ledger_reading after `process`, in order. */
 #define LEDGER_COLUMNS(X)                                                                            \

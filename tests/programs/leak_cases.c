@@ -440,14 +440,47 @@ static void just_started(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
     static const struct leak_case cases[] = {
-        CASE(prints), CASE(simple), CASE(list), CASE(cycle), CASE(self_pointer), CASE(diamond), CASE(interior),
-        CASE(past_the_end), CASE(unaligned), CASE(next_header), CASE(sizes), CASE(reallocated), CASE(held_by_freed),
-        CASE(tls), CASE(environment), CASE(exits_deep), CASE(freed_at_exit), CASE(plugin), CASE(unloaded_plugin),
-        CASE(mapped), CASE(protected_page), CASE(fiber), CASE(forked), CASE(killed), CASE(fails), CASE(many),
-        CASE(suppressible), CASE(parked), CASE(in_register), CASE(ended_thread), CASE(busy_threads),
-        CASE(main_ends_first), CASE(silent), CASE(sleepers), CASE(just_started), {NULL, NULL},
+        CASE(prints),
+        CASE(simple),
+        CASE(list),
+        CASE(cycle),
+        CASE(self_pointer),
+        CASE(diamond),
+        CASE(interior),
+        CASE(past_the_end),
+        CASE(unaligned),
+        CASE(next_header),
+        CASE(sizes),
+        CASE(reallocated),
+        CASE(held_by_freed),
+        CASE(tls),
+        CASE(environment),
+        CASE(exits_deep),
+        CASE(freed_at_exit),
+        CASE(plugin),
+        CASE(unloaded_plugin),
+        CASE(mapped),
+        CASE(protected_page),
+        CASE(fiber),
+        CASE(forked),
+        CASE(killed),
+        CASE(fails),
+        CASE(many),
+        CASE(suppressible),
+        CASE(parked),
+        CASE(in_register),
+        CASE(ended_thread),
+        CASE(busy_threads),
+        CASE(main_ends_first),
+        CASE(silent),
+        CASE(sleepers),
+        CASE(just_started),
+        {NULL, NULL},
     };
     sem_init(&ready, 0, 0);
     return run_case(cases, argc, argv);

@@ -96,7 +96,10 @@ NOINLINE void exception()
 
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
     static const leak_case cases[] = {
         CASE(prints),      CASE(vector_of_strings), CASE(map),       CASE(shared_cycle), CASE(held_containers),
         CASE(second_base), CASE(empty_array),       CASE(exception), {nullptr, nullptr},

@@ -97,7 +97,9 @@ static void mappings(void)
 /* Maps and unmaps random parts of one stretch of addresses, and prints how many bytes are left. */
 static void random_mappings(void)
 {
-    enum { PAGES = 4000 };
+    enum {
+        PAGES = 4000
+    };
     static char is_mapped[PAGES];
     size_t page = (size_t)getpagesize(), left = 0;
     int zero = open("/dev/zero", O_RDONLY);
@@ -105,8 +107,8 @@ static void random_mappings(void)
     for (int round = 0; round < 20000; round++) {
         size_t count = 1 + (size_t)rand() % 12, first = (size_t)rand() % (PAGES - count);
         int anonymous = rand() % 2;
-        CHECK(mmap(base + first * page, count * page, PROT_NONE, MAP_PRIVATE | MAP_FIXED | (anonymous ? MAP_ANONYMOUS : 0),
-                   anonymous ? -1 : zero, 0) != MAP_FAILED);
+        CHECK(mmap(base + first * page, count * page, PROT_NONE,
+                   MAP_PRIVATE | MAP_FIXED | (anonymous ? MAP_ANONYMOUS : 0), anonymous ? -1 : zero, 0) != MAP_FAILED);
         memset(is_mapped + first, anonymous, count);
     }
     for (size_t i = 0; i < PAGES; i++)
@@ -123,6 +125,7 @@ static void *use_stack(void *barrier)
     pthread_barrier_wait(barrier);
     for (;;)
         pause();
+    return NULL;
 }
 
 static void threads(void)
@@ -209,9 +212,13 @@ static void server(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
     static const struct leak_case cases[] = {
-        CASE(phases), CASE(mappings), CASE(random_mappings), CASE(threads), CASE(sites), CASE(tidy), CASE(server), {NULL, NULL},
+        CASE(phases), CASE(mappings), CASE(random_mappings), CASE(threads),
+        CASE(sites),  CASE(tidy),     CASE(server),          {NULL, NULL},
     };
     return run_case(cases, argc, argv);
 }
