@@ -35,8 +35,9 @@ def random_profile(path, seed):
     """Two processes and three threads over six seconds, with recursion, inlining, frees and a shared library."""
     generator = random.Random(seed)
     frames = [Frame(f"f{n}", line=generator.randint(1, 50)) for n in range(6) for _ in range(2)]
-    frames += [Frame("small", "/usr/include/small.h", inlined=True), Frame("copy", None, None, LIBC)]
-    stacks = [["main", *generator.choices(frames, k=generator.randint(0, 7))] for _ in range(40)]
+    frames.append(Frame("small", "/usr/include/small.h", inlined=True))
+    stacks = [["main", *generator.choices(frames, k=generator.randint(0, 7))] for _ in range(30)]
+    stacks += [[*stack, Frame("copy", None, None, LIBC)] for stack in stacks[:10]]
     with Recording(path) as recording:
         threads = [1, recording.thread("worker"), recording.process("child")]
         held = []

@@ -22,6 +22,9 @@ static struct error *write_report(struct page *page, struct buffer *stacks)
     document_begin_report(&page->json);
     TRY(page_write_summary(page));
     TRY(page_write_timeline(page));
+    TRY(page_write_leaks(page));
+    TRY(page_write_ledgers(page));
+    TRY(page_write_states(page));
     page_write_facts(page);
     TRY(page_write_stacks(page, stacks));
     if (!page->request->without_source)
