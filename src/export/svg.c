@@ -7,7 +7,6 @@
 #include "export/code_kind.h"
 #include "export/comparison.h"
 #include "export/export.h"
-#include "export/figure.h"
 #include "export/flame.h"
 
 /* In pixels. web/svg.js lays labels out the same way when it zooms. */
@@ -231,11 +230,12 @@ static char *caption_of(const struct profile *profile)
 {
     struct buffer caption = {0};
     buffer_printf(&caption, "%s: %s", metric_info(profile->metric)->title,
-                  figure_of(profile->metric, profile->total.value).text);
+                  format_metric(profile->metric, profile->total.value).text);
     if (profile->is_estimated) {
         struct interval interval = estimate_interval(profile->total, profile->metric);
         buffer_printf(&caption, ", estimated from samples (95%% interval: %s to %s)",
-                      figure_of(profile->metric, interval.low).text, figure_of(profile->metric, interval.high).text);
+                      format_metric(profile->metric, interval.low).text,
+                      format_metric(profile->metric, interval.high).text);
     }
     return buffer_take(&caption);
 }
