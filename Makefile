@@ -44,7 +44,7 @@ uninstall: ## Remove what the last `make install` put in place
 package: deps-package all ## Make a .deb and a tarball in build/packages
 	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 
-test: deps-build deps-test unit integration sanitized aarch64 ## Install what is missing, build, and run every test
+test: deps-build deps-test unit aarch64 integration sanitized ## Install what is missing, build, and run every test
 
 unit: ## Run the unit tests, or only tests/unit/test_ONLY.c
 	$(call build,$(BUILD),,$(if $(ONLY),test_$(ONLY),unit-tests))

@@ -70,9 +70,10 @@ def test_a_thread_with_little_stack_left_is_sampled(room, function):
 
 
 def test_a_sample_in_the_vdso_keeps_its_caller():
-    cpu = folded(odd("in_vdso"), "cpu")
+    recording = odd("in_vdso")
+    cpu = folded(recording, "cpu")
     assert near_ms(cpu.total("main", "in_vdso"), 150) and cpu.whole_share() == 1
-    assert any("vdso" in stack[-1] and stack[-1] != "in_vdso" for stack in cpu)
+    assert "vdso" in sonde("top", recording, "--by", "module", "-n", 1, "--csv").stdout
 
 
 def test_a_plugin_is_still_found_through_its_callers_runpath():

@@ -43,6 +43,7 @@ struct address_range module_range(uintptr_t address)
 
 void modules_init(void)
 {
+    clock_init();
     vdso = getauxval(AT_SYSINFO_EHDR);
     fixed_modules.loader = module_range(_r_debug.r_brk);
     fixed_modules.sonde = module_range((uintptr_t)modules_init);

@@ -55,10 +55,8 @@ static inline bool sys_readable(uintptr_t address)
     return address != 0 && sys(rt_sigprocmask, -1, address, 0, 8) == -EINVAL;
 }
 
-/* CLOCK_MONOTONIC without entering the kernel. */
-static inline uint64_t clock_now(void)
-{
-    struct timespec time = {0};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return from_timespec(time);
-}
+/* Finds libc's own clock_gettime. One that is called by name may be a sanitizer's that has not started, or a fake. */
+void clock_init(void);
+
+/* CLOCK_MONOTONIC, without entering the kernel. */
+uint64_t clock_now(void);

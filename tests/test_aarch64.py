@@ -1,0 +1,50 @@
+"""The runtime cross-built for aarch64, under qemu-user, with the native recorder."""
+
+import platform
+
+import pytest
+
+from harness import BUILD, SONDE, Folded, build, folded, new_recording_path, run
+from test_unwind import QEMU
+
+LIBRARY = BUILD / "aarch64/lib/libsonde.so"
+
+pytestmark = pytest.mark.skipif(platform.machine() == "aarch64", reason="the other tests cover the native runtime")
+
+
+def emulated(source, *arguments, flags=()):
+    assert LIBRARY.exists(), "run `make aarch64` first"
+    recording = new_recording_path()
+    program = build(source, *flags, compiler="aarch64-linux-gnu-gcc")
+    emulator = ["env", "-u", "LD_PRELOAD", *QEMU, "-E", f"LD_PRELOAD={LIBRARY}"]
+    return recording, run(SONDE, "run", "-q", "-o", recording, "--", *emulator, program, *arguments).stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["-mbranch-protection=standard"], ["-fomit-frame-pointer"]])
+def test_stacks_equal_the_programs_own_account(flags):
+    recording, output = emulated("heap_paths.c", 1, flags=flags)
+    allocs = folded(recording, "allocs", "--focus", "^leaf$")
+    assert {stack[stack.index("main"):]: count for stack, count in allocs.items()} == Folded.parse(output)
+    assert allocs.whole_share() == 1
+
+
+def test_heap_metrics():
+    recording, _ = emulated("heap_counts.c", "metrics")
+    assert [folded(recording, metric).total("spike") for metric in ("allocs", "peak", "temporary")] == [101, 5000001, 1]
+
+
+def test_frees_by_other_threads():
+    recording, _ = emulated("heap_counts.c", "handover")
+    assert folded(recording, "live").total("produce") == 50 * 64
+
+
+@pytest.mark.parametrize("scenario, frames", [
+    (["deep", 100], ("_start", "main", "recurse", "work")),
+    (["fibers"], ("fiber_entry", "work")),
+    (["in_handler", 65536], ("main", "raise_on_stack", "handler", "work")),
+])
+def test_samples_and_allocations_on_odd_stacks(scenario, frames):
+    recording, _ = emulated("odd_stacks.c", *scenario)
+    for metric in ("cpu", "allocs"):
+        profile = folded(recording, metric, "--focus", "^work$")
+        assert profile.total(*frames) >= 0.9 * profile.total() > 0
