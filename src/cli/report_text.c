@@ -398,8 +398,8 @@ static void print_trust(struct layout *layout)
     for (size_t i = 0; i < summary->note_count; i++)
         print_item(page, STYLE_DIM, "Note:", summary->notes[i], NULL);
     if (trust->mostly_waiting)
-        print_item(page, STYLE_WARNING,
-                   "Hint:", "most of the time went on waiting; record with --wall 100 to see where", NULL);
+        print_item(page, STYLE_WARNING, "Hint:", "mostly off the CPU; record with --wall 100 to see what it waited for",
+                   NULL);
 }
 
 static void print_next(struct layout *layout)
