@@ -22,7 +22,7 @@ enum {
 struct perf_collector {
     size_t image_count;
     struct remote_files files;
-    struct remote_stack stack;
+    struct remote_frame frames[REMOTE_MAX_DEPTH];
     union {
         struct perf_event_header header;
         uint64_t words[PERF_MAX_RECORD / sizeof(uint64_t)];
@@ -62,9 +62,7 @@ static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cu
         return;
     *first_event = event;
 
-    struct remote_stack *stack = &self->collector->stack;
-    stack->ending = REMOTE_INCOMPLETE;
-    stack->depth = 0;
+    struct remote_stack stack = {.ending = REMOTE_INCOMPLETE, .frames = self->collector->frames};
     if (cursor_u64(&record) == PERF_SAMPLE_REGS_ABI_64) {
         struct remote_sample sample = {0};
         const uint64_t *words =
@@ -76,11 +74,10 @@ static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cu
         if (!record.failed) {
             arch_regs_from_perf(words, &sample.regs);
             self->process.viewer = tid;
-            remote_walk(&self->process, &sample, stack);
+            remote_walk(&self->process, &sample, &stack);
         }
     }
-    struct store_key key = {.thread = image_thread_by_tid(image, tid),
-                            .stack = remote_stack_save(&self->process, stack)};
+    struct store_key key = {.thread = image_thread_by_tid(image, tid), .stack = remote_stack_save(image, &stack)};
     image_add_cpu(image, key, self->request.period);
 }
 

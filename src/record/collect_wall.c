@@ -1,262 +1,197 @@
-/* --wall: looks at every thread from outside at random instants, and never signals or stops one.
+/* --wall: turns the watchers' sightings into each thread's account.
  *
- * A thread that has not run since the last look is where it was. One that stays so is set aside as idle and costs
- * nothing more: the process's CPU clock is the sum of its threads' to the nanosecond, so as long as the other threads
- * explain it, no idle thread has run and no new one has started. */
-#include <errno.h>
+ * The watchers run on a thread of their own, because the recorder's may be busy with debug information for longer than
+ * a wait lasts. */
+#include <pthread.h>
+#include <signal.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
-#include "record/wall_look.h"
+#include "record/wall_account.h"
+#include "record/wall_kind.h"
+#include "record/wall_watcher.h"
 
-enum {
-    LOOKS_BEFORE_IDLE = 8,
-    MAX_KEPT_DESCRIPTORS = 128,
-    REST_PER_WORK = 3, /* the recorder spends at most a quarter of its time on a process */
-};
-#define CENSUS_PERIOD (10 * NS_PER_SECOND) /* of looks at idle threads too, should the clocks have drifted apart */
+#define HANDOVER_PERIOD (50 * NS_PER_MS)
 
 struct wall_collector {
-    struct remote_files files;
-    struct look_scratch scratch;
-    size_t kept_descriptors;
+    pthread_t thread;
+    bool has_thread;
+    pthread_mutex_t lock; /* guards the members below, and the watchers */
+    pthread_cond_t changed;
+    bool is_finished;
+    VEC(struct wall_watcher *) watchers;
+    struct watcher_commons commons;
 };
 
 struct wall_thread {
     pid_t tid;
-    int schedule_fd; /* -1 unless it is kept open */
-    struct schedule schedule;
     struct activity activity;
-    unsigned still_looks;
-    bool is_new, has_ended;
+    bool has_ended; /* it is kept until the next checkpoint has its last CPU samples */
     struct wall_account account;
 };
 
-typedef VEC(struct wall_thread *) thread_vec;
-
 struct wall_image {
     struct wall_collector *collector;
-    struct remote_process process;
+    struct image *image;
+    struct wall_watcher watcher;
+    struct watch *timer;
     struct wall_books books;
     struct quotas quotas;
-    struct watch *timer;
-
-    thread_vec active, idle; /* the idle ones in the order that they became so */
-    thread_vec ended;        /* until the next checkpoint has their last CPU samples */
-    struct map by_tid;       /* of the live ones, and of a main thread that lingers as a zombie */
-    struct map by_id;        /* in the table `thread` */
-
-    clockid_t cpu_clock;
-    bool has_cpu_clock;
-    int64_t explained_cpu; /* of the threads as last read, and of those that have ended */
-
-    int64_t previous, now; /* the last two ticks */
-    int64_t last_census, usual_work;
+    VEC(struct wall_thread) threads;
+    struct map by_tid, by_id; /* to indexes in `threads` */
+    int64_t watched_until;
     uint64_t ticks;
     bool was_forbidden;
 };
 
-static void release_descriptor(struct wall_image *self, struct wall_thread *thread)
+static void *watch_processes(void *context)
 {
-    if (thread->schedule_fd >= 0) {
-        close(TAKE_FD(thread->schedule_fd));
-        self->collector->kept_descriptors--;
+    struct wall_collector *collector = context;
+    pthread_mutex_lock(&collector->lock);
+    while (!collector->is_finished) {
+        int64_t due = clock_monotonic_ns() + NS_PER_SECOND;
+        VEC_FOREACH (watcher, &collector->watchers) {
+            if ((*watcher)->due <= clock_monotonic_ns())
+                wall_watcher_tick(*watcher);
+            due = MIN(due, (*watcher)->due);
+        }
+        /* However much is due, the recorder's thread gets a turn at the lock. */
+        struct timespec until = clock_timespec(MAX(due, clock_monotonic_ns() + 50 * NS_PER_US));
+        pthread_cond_clockwait(&collector->changed, &collector->lock, CLOCK_MONOTONIC, &until);
     }
+    pthread_mutex_unlock(&collector->lock);
+    return NULL;
+}
+
+/* Not before the first image, so that the program is launched from a process with one thread. */
+static int start_thread(struct wall_collector *collector)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&collector->thread, NULL, watch_processes, collector);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    collector->has_thread = failure == 0;
+    return failure;
 }
 
 static void report_forbidden(struct wall_image *self)
 {
-    if (self->was_forbidden)
-        return;
-    self->was_forbidden = true;
     const char *remedy =
         remote_kernel_setting("yama/ptrace_scope", 0) > 0
             ? "kernel.yama.ptrace_scope restricts it: use `sonde run`, set it to 0, or have CAP_SYS_PTRACE"
             : "a process that is another user's, or is not dumpable, needs CAP_SYS_PTRACE";
-    recorder_notice(self->books.recorder, self->process.image,
-                    &(struct record_notice){"wall-forbidden", "wall", remedy, .warning = true},
-                    "waits have their length but no stack or kind: the kernel forbids reading this process's threads");
+    if (!self->was_forbidden)
+        recorder_notice(self->books.recorder, self->image,
+                        &(struct record_notice){"wall-forbidden", "wall", remedy, .warning = true},
+                        "waits have their length but no stack or kind: the kernel forbids reading the process");
+    self->was_forbidden = true;
 }
 
-/* A change is taken to have come half way between two looks. */
-static void account_change(struct wall_image *self, struct wall_thread *thread, struct activity activity,
-                           const struct schedule *schedule)
+static struct activity activity_of(struct wall_image *self, const struct look *look)
 {
-    struct schedule change = {.cpu = schedule->cpu - thread->schedule.cpu,
-                              .delay = schedule->delay - thread->schedule.delay};
-    int64_t gap = self->now - self->previous;
-    self->explained_cpu += change.cpu;
-    if (thread->is_new && self->ticks == 0)
-        change = (struct schedule){0}; /* from before the recording */
-    if (!thread->is_new)
-        wall_account_pass(&thread->account, thread->activity, self->now - gap / 2);
-    else if (activity.state != THREAD_RUNNING)
-        wall_account_pass(&thread->account, thread->activity,
-                          MIN(thread->account.until + change.cpu + change.delay, self->now));
-    wall_account_sight(&thread->account, activity, &change, gap);
-    wall_account_pass(&thread->account, activity, self->now);
-    thread->activity = activity;
-    thread->schedule = *schedule;
-    thread->still_looks = 0;
-    thread->is_new = false;
-}
-
-/* False if the thread has ended. */
-static bool look_through(struct wall_image *self, struct wall_thread *thread, int schedule_fd)
-{
-    struct schedule schedule;
-    if (!schedule_read(schedule_fd, &schedule) || schedule.cpu < thread->schedule.cpu)
-        return false;
-    if (thread->activity.state != THREAD_RUNNING && schedule.turns == thread->schedule.turns &&
-        schedule.cpu == thread->schedule.cpu) {
-        thread->still_looks++;
-        return true;
-    }
-    struct activity activity;
-    enum look_result result =
-        wall_look(&self->process, thread->tid, schedule_fd, &self->collector->scratch, &schedule, &activity);
-    if (result == LOOK_FORBIDDEN)
+    if (look->state == THREAD_RUNNING)
+        return (struct activity){.state = THREAD_RUNNING};
+    if (look->is_forbidden) {
         report_forbidden(self);
-    if (result != LOOK_GONE)
-        account_change(self, thread, activity, &schedule);
-    return result != LOOK_GONE;
-}
-
-static void end_thread(struct wall_image *self, struct wall_thread *thread)
-{
-    wall_account_pass(&thread->account, thread->activity, self->previous);
-    if (thread->activity.state != THREAD_RUNNING)
-        wall_account_pass(&thread->account, thread->activity, self->now - (self->now - self->previous) / 2);
-    release_descriptor(self, thread);
-    thread->has_ended = true;
-    if (thread->tid != image_pid(self->process.image))
-        map_remove(&self->by_tid, (uint64_t)thread->tid);
-    VEC_PUSH(&self->ended, thread);
-}
-
-static void look(struct wall_image *self, struct wall_thread *thread)
-{
-    if (thread->schedule_fd < 0) {
-        thread->schedule_fd = schedule_open(image_pid(self->process.image), thread->tid);
-        if (thread->schedule_fd < 0 && errno != ENOENT && errno != ESRCH)
-            return; /* out of descriptors: the counters will tell at a later look */
-        self->collector->kept_descriptors += thread->schedule_fd >= 0;
+        return (struct activity){wall_unsampled_stack(self->books.recorder), look->state};
     }
-    if (!look_through(self, thread, thread->schedule_fd))
-        end_thread(self, thread);
-    else if (thread->still_looks >= LOOKS_BEFORE_IDLE || self->collector->kept_descriptors > MAX_KEPT_DESCRIPTORS)
-        release_descriptor(self, thread);
+    return (struct activity){remote_stack_save(self->image, &look->stack),
+                             wait_kind_refine(self->image, look->state, &look->call, &look->stack)};
 }
 
-static bool is_idle(const struct wall_image *self, const struct wall_thread *thread)
+static void index_thread(struct wall_image *self, size_t index)
 {
-    return self->has_cpu_clock && thread->still_looks >= LOOKS_BEFORE_IDLE;
+    const struct wall_thread *thread = &self->threads.items[index];
+    map_put(&self->by_tid, (uint64_t)thread->tid, index);
+    map_put(&self->by_id, thread->account.thread, index);
 }
 
-/* Takes from `threads` those that have ended or belong in `others`. */
-static void regroup(struct wall_image *self, thread_vec *threads, thread_vec *others)
+static void add_thread(struct wall_image *self, pid_t tid, int64_t since)
 {
-    size_t kept = 0;
-    VEC_FOREACH (thread, threads) {
-        if ((*thread)->has_ended)
-            continue;
-        if (is_idle(self, *thread) == (threads == &self->idle))
-            threads->items[kept++] = *thread;
-        else
-            VEC_PUSH(others, *thread);
+    struct wall_thread *thread = VEC_ADD(&self->threads);
+    thread->tid = tid;
+    wall_account_init(&thread->account, &self->books, image_thread_by_tid(self->image, tid), since);
+    index_thread(self, self->threads.count - 1);
+}
+
+/* A start, a change or an end is taken to have come half way between two ticks. */
+static void take_sighting(struct wall_image *self, const struct sighting *sighting)
+{
+    int64_t gap = sighting->now - sighting->previous;
+    int64_t change_time = sighting->now - gap / 2;
+    if (sighting->kind == SIGHTING_FIRST) {
+        int64_t busy = sighting->change.cpu + sighting->change.delay;
+        int64_t since = MIN(change_time, sighting->now - busy);
+        add_thread(self, sighting->tid, since);
+        change_time = since + busy;
     }
-    threads->count = kept;
-}
-
-static void add_thread(struct wall_image *self, pid_t tid)
-{
-    struct wall_thread *thread = xmalloc(sizeof *thread);
-    *thread = (struct wall_thread){.tid = tid, .schedule_fd = -1, .is_new = true};
-    uint32_t id = image_thread_by_tid(self->process.image, tid);
-    wall_account_init(&thread->account, &self->books, id, self->now - (self->now - self->previous) / 2);
-    map_put(&self->by_id, id, (uintptr_t)thread);
-    look(self, thread);
-    if (!thread->has_ended)
-        VEC_PUSH(&self->active, thread);
-}
-
-static void find_new_threads(struct wall_image *self)
-{
-    CLEANUP(vec_deinit) tid_vec tids = {0};
-    remote_list_threads(image_pid(self->process.image), &tids);
-    VEC_FOREACH (tid, &tids) {
-        bool is_new;
-        map_slot(&self->by_tid, (uint64_t)*tid, &is_new);
-        if (is_new)
-            add_thread(self, *tid);
+    struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)sighting->tid)];
+    if (sighting->kind == SIGHTING_END) {
+        if (thread->activity.state != THREAD_RUNNING)
+            wall_account_pass(&thread->account, thread->activity, change_time);
+        thread->has_ended = true;
+        return;
     }
+    wall_account_pass(&thread->account, thread->activity, change_time);
+    thread->activity = activity_of(self, &sighting->look);
+    wall_account_sight(&thread->account, thread->activity, &sighting->change, gap);
+    wall_account_pass(&thread->account, thread->activity, sighting->now);
 }
 
-static void look_at_process(struct wall_image *self)
-{
-    /* Read before the threads are, the clock can exceed their sum only through one that was not read. */
-    int64_t process_cpu = self->has_cpu_clock ? clock_read_ns(self->cpu_clock) : INT64_MAX;
-    bool is_census = self->ticks == 0 || process_cpu == 0 || self->now - self->last_census >= CENSUS_PERIOD;
-    size_t ended = self->ended.count;
-    VEC_FOREACH (thread, &self->active)
-        look(self, *thread);
-    if (is_census || process_cpu > self->explained_cpu) {
-        for (size_t i = self->idle.count; i-- > 0 && (is_census || process_cpu > self->explained_cpu);)
-            look(self, self->idle.items[i]);
-        if (is_census || process_cpu > self->explained_cpu || self->ended.count > ended) {
-            find_new_threads(self);
-            if (self->has_cpu_clock)
-                self->explained_cpu = is_census ? process_cpu : MAX(self->explained_cpu, process_cpu);
-        }
-        regroup(self, &self->idle, &self->active);
-    }
-    regroup(self, &self->active, &self->idle);
-    if (is_census)
-        self->last_census = self->now;
-}
-
-/* Gaps vary from half a period to one and a half, so that looks cannot fall in step with the program. */
-static void tick(void *context)
+static void take_sightings(void *context)
 {
     struct wall_image *self = context;
-    if (!image_is_running(self->process.image))
-        return;
-    self->previous = self->now;
-    self->now = (int64_t)recorder_now();
-    int64_t cpu_before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    look_at_process(self);
-    int64_t work = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-    self->ticks++;
+    pthread_mutex_lock(&self->collector->lock);
+    CLEANUP(sightings_deinit) sighting_vec sightings = self->watcher.sightings;
+    self->watcher.sightings = (sighting_vec){0};
+    self->watched_until = self->watcher.now;
+    self->ticks = self->watcher.ticks;
+    pthread_mutex_unlock(&self->collector->lock);
+    VEC_FOREACH (sighting, &sightings)
+        take_sighting(self, sighting);
+}
 
-    int64_t period = self->books.period;
-    int64_t gap = period / 2 + (int64_t)(hash_u64((uint64_t)self->now) % (uint64_t)period);
-    /* A tick that had to read symbols says nothing about the next. */
-    self->usual_work = MIN(work, 2 * self->usual_work + NS_PER_US);
-    int64_t left = gap - ((int64_t)recorder_now() - self->now);
-    watch_set_period(self->timer, (uint64_t)MAX(left, REST_PER_WORK * self->usual_work + NS_PER_US));
+static void report_unavailable(struct recorder *recorder, const char *cause, const char *remedy)
+{
+    recorder_notice(recorder, NULL, &(struct record_notice){"wall-unavailable", "wall", remedy, .warning = true},
+                    "waits were not recorded: %s", cause);
 }
 
 static void *image_begin(void *state, struct image *image)
 {
+    struct wall_collector *collector = state;
     struct recorder *recorder = image_recorder(image);
+    if (!collector->has_thread && start_thread(collector) != 0) {
+        report_unavailable(recorder, "Sonde could not start a thread", "raise `ulimit -u`");
+        return NULL;
+    }
     struct wall_image *self = xcalloc(1, sizeof *self);
-    self->collector = state;
-    self->now = (int64_t)recorder_now();
-    self->books = (struct wall_books){
-        .recorder = recorder, .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz, .started = self->now};
-    self->has_cpu_clock = clock_getcpuclockid(image_pid(image), &self->cpu_clock) == 0;
-    remote_process_init(&self->process, image, &self->collector->files);
+    self->collector = collector;
+    self->image = image;
+    self->books = (struct wall_books){.recorder = recorder,
+                                      .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
+                                      .started = clock_monotonic_ns()};
     quotas_init(&self->quotas, image_pid(image));
-    self->timer = recorder_watch_timer(recorder, MIN((uint64_t)self->books.period, NS_PER_MS), tick, self);
+    self->timer = recorder_watch_timer(recorder, HANDOVER_PERIOD, take_sightings, self);
+
+    pthread_mutex_lock(&collector->lock);
+    wall_watcher_init(&self->watcher, &collector->commons, image, self->books.period);
+    VEC_PUSH(&collector->watchers, &self->watcher);
+    pthread_cond_signal(&collector->changed);
+    pthread_mutex_unlock(&collector->lock);
     return self;
 }
 
+/* A thread that lived between two ticks has no account. */
 static void cpu(void *own, struct image *image, struct store_key key, uint64_t time)
 {
     struct wall_image *self = own;
-    uint64_t thread;
-    if (map_get(&self->by_id, key.thread, &thread)) {
-        wall_account_cpu_sample(&((struct wall_thread *)(uintptr_t)thread)->account, key.stack, (int64_t)time);
+    if (!map_find(&self->by_id, key.thread))
+        take_sightings(self);
+    uint64_t index;
+    if (map_get(&self->by_id, key.thread, &index)) {
+        wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
         return;
     }
     key.phase = 0; /* as for waits */
@@ -264,68 +199,74 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
               &(struct store_counters){.wall = (int64_t)time, .wall_samples = 1});
 }
 
-static void free_threads(struct wall_image *self, thread_vec *threads)
-{
-    VEC_FOREACH (thread, threads) {
-        uint64_t current;
-        if (map_get(&self->by_id, (*thread)->account.thread, &current) && current == (uintptr_t)*thread)
-            map_remove(&self->by_id, (*thread)->account.thread);
-        release_descriptor(self, *thread);
-        wall_account_deinit(&(*thread)->account);
-        free(*thread);
-    }
-    vec_deinit(threads);
-}
-
-static void settle(thread_vec *threads, int64_t until, bool last)
-{
-    VEC_FOREACH (thread, threads) {
-        if (!(*thread)->has_ended && (*thread)->activity.state != THREAD_RUNNING)
-            wall_account_pass(&(*thread)->account, (*thread)->activity, until);
-        wall_account_settle(&(*thread)->account, last);
-    }
-}
-
 static void report_low_rate(const struct wall_image *self)
 {
-    int64_t wanted = (self->now - self->books.started) / self->books.period;
-    if (self->now - self->books.started < NS_PER_SECOND || (int64_t)self->ticks > wanted / 2)
+    int64_t elapsed = self->watched_until - self->books.started;
+    if (elapsed < NS_PER_SECOND || (int64_t)self->ticks > elapsed / self->books.period / 2)
         return;
-    recorder_notice(self->books.recorder, self->process.image,
-                    &(struct record_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
-                    "threads were looked at %d times a second, not %u: their totals hold, but short waits are coarser",
-                    (int)((int64_t)self->ticks * NS_PER_SECOND / (self->now - self->books.started)),
-                    recorder_settings(self->books.recorder)->wall_hz);
+    recorder_notice(
+        self->books.recorder, self->image,
+        &(struct record_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
+        "threads were looked at %.0f times a second, not %u: their totals hold, but short waits are coarser",
+        (double)self->ticks * NS_PER_SECOND / (double)elapsed, recorder_settings(self->books.recorder)->wall_hz);
+}
+
+static void drop_ended_threads(struct wall_image *self)
+{
+    size_t kept = 0;
+    map_clear(&self->by_tid);
+    map_clear(&self->by_id);
+    VEC_FOREACH (thread, &self->threads) {
+        if (thread->has_ended) {
+            wall_account_deinit(&thread->account);
+            continue;
+        }
+        self->threads.items[kept] = *thread;
+        index_thread(self, kept++);
+    }
+    self->threads.count = kept;
 }
 
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     (void)image;
     struct wall_image *self = own;
-    int64_t until = self->now;
+    take_sightings(self);
+    int64_t until = self->watched_until;
     if (last) {
-        until += MIN(((int64_t)recorder_now() - self->now), self->books.period);
+        until = MIN(clock_monotonic_ns(), until + self->books.period);
         report_low_rate(self);
     }
     self->books.throttled = quotas_read_throttled(&self->quotas);
-    settle(&self->active, until, last);
-    settle(&self->idle, until, last);
-    settle(&self->ended, until, true);
-    free_threads(self, &self->ended);
+    VEC_FOREACH (thread, &self->threads) {
+        if (!thread->has_ended && thread->activity.state != THREAD_RUNNING)
+            wall_account_pass(&thread->account, thread->activity, until);
+        wall_account_settle(&thread->account, last || thread->has_ended);
+    }
+    drop_ended_threads(self);
 }
 
 static void image_end(void *own, struct image *image)
 {
     (void)image;
     struct wall_image *self = own;
+    struct wall_collector *collector = self->collector;
+    pthread_mutex_lock(&collector->lock);
+    size_t index = 0;
+    while (collector->watchers.items[index] != &self->watcher)
+        index++;
+    collector->watchers.items[index] = VEC_LAST(&collector->watchers);
+    collector->watchers.count--;
+    wall_watcher_deinit(&self->watcher);
+    pthread_mutex_unlock(&collector->lock);
+
     watch_cancel(self->timer);
-    free_threads(self, &self->active);
-    free_threads(self, &self->idle);
-    free_threads(self, &self->ended);
+    VEC_FOREACH (thread, &self->threads)
+        wall_account_deinit(&thread->account);
+    vec_deinit(&self->threads);
     map_deinit(&self->by_tid);
     map_deinit(&self->by_id);
     quotas_deinit(&self->quotas);
-    remote_process_deinit(&self->process);
     free(self);
 }
 
@@ -335,20 +276,28 @@ static struct error *start(struct recorder *recorder, void **state)
         return NULL;
     CLEANUP(close) int own = schedule_open(getpid(), gettid());
     struct schedule schedule;
-    if (schedule_read(own, &schedule) && schedule.turns > 0)
-        *state = xcalloc(1, sizeof(struct wall_collector));
-    else
-        recorder_notice(
-            recorder, NULL,
-            &(struct record_notice){"wall-unavailable", "wall", "use a kernel with CONFIG_SCHED_INFO", .warning = true},
-            "waits were not recorded: this kernel has no /proc/PID/schedstat");
+    if (!schedule_read(own, &schedule) || schedule.turns == 0) {
+        report_unavailable(recorder, "there is no /proc/PID/schedstat", "use a kernel with CONFIG_SCHED_INFO");
+        return NULL;
+    }
+    struct wall_collector *collector = xcalloc(1, sizeof *collector);
+    pthread_mutex_init(&collector->lock, NULL);
+    pthread_cond_init(&collector->changed, NULL);
+    *state = collector;
     return NULL;
 }
 
 static void finish(void *state)
 {
     struct wall_collector *collector = state;
-    remote_files_deinit(&collector->files);
+    pthread_mutex_lock(&collector->lock);
+    collector->is_finished = true;
+    pthread_cond_signal(&collector->changed);
+    pthread_mutex_unlock(&collector->lock);
+    if (collector->has_thread)
+        pthread_join(collector->thread, NULL);
+    vec_deinit(&collector->watchers);
+    remote_files_deinit(&collector->commons.files);
     free(collector);
 }
 

@@ -34,6 +34,12 @@ void remote_forget_mappings(struct remote_process *process)
 void remote_process_deinit(struct remote_process *process)
 {
     remote_forget_mappings(process);
+    VEC_FOREACH (module, &process->modules) {
+        free((char *)(*module)->load.path);
+        free(*module);
+    }
+    vec_deinit(&process->modules);
+    map_deinit(&process->module_of_load);
     map_deinit(&process->strays);
     close_cleanup(&process->memory);
 }
@@ -224,6 +230,28 @@ static bool is_the_executable(const struct remote_process *process, const struct
     return text_equal(path_basename(mapping->path), image_name(process->image));
 }
 
+static struct remote_module *module_of(struct remote_process *process, const struct module_load *load)
+{
+    uint64_t hash = hash_combine(hash_bytes(load->path, strlen(load->path)), load->bias);
+    bool is_new;
+    uint64_t *index = map_slot(&process->module_of_load, hash_combine(hash, (uintptr_t)load->build_id), &is_new);
+    if (is_new) {
+        struct remote_module *module = xmalloc(sizeof *module);
+        *module = (struct remote_module){.load = *load};
+        module->load.path = xstrdup(load->path);
+        *index = process->modules.count;
+        VEC_PUSH(&process->modules, module);
+    }
+    return process->modules.items[*index];
+}
+
+struct record_module *remote_module_save(struct image *image, struct remote_module *module)
+{
+    if (!module->saved)
+        module->saved = image_module(image, &module->load);
+    return module->saved;
+}
+
 static void open_mapping(struct remote_process *process, struct remote_mapping *mapping)
 {
     mapping->is_open = true;
@@ -252,7 +280,7 @@ static void open_mapping(struct remote_process *process, struct remote_mapping *
     load.flags = (is_vdso ? REGION_MODULE_VDSO : 0) | (mapping->is_sonde ? REGION_MODULE_SONDE : 0) |
                  (is_the_executable(process, mapping) ? REGION_MODULE_EXECUTABLE : 0);
     mapping->bias = load.bias;
-    mapping->module = image_module(process->image, &load);
+    mapping->module = module_of(process, &load);
 }
 
 bool remote_is_code(const struct remote_process *process, uint64_t address)

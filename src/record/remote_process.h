@@ -1,9 +1,18 @@
 /* Another process as /proc shows it: its threads, its memory, and which module each address of code belongs to. Nothing
- * here stops, signals or writes to the process. */
+ * here stops, signals or writes to the process. One thread may use it, which need not be the recorder's. */
 #pragma once
 
 #include "record/collector.h"
 #include "record/remote_file.h"
+
+/* One load of an executable or library. It lasts as long as its remote_process. */
+struct remote_module {
+    struct module_load load;
+    struct record_module *saved; /* belongs to the recorder's thread */
+};
+
+/* For the recorder's thread only. */
+struct record_module *remote_module_save(struct image *image, struct remote_module *module);
 
 /* Executable memory. The members from `is_open` on are filled in when an address in it is first looked up. */
 struct remote_mapping {
@@ -13,7 +22,7 @@ struct remote_mapping {
     bool is_open;
     bool is_sonde;
     const struct remote_file *file; /* NULL if it cannot be read */
-    struct record_module *module;   /* NULL for generated code */
+    struct remote_module *module;   /* NULL for generated code */
     uint64_t bias;
     struct unwind_module cfi;
     uint64_t confirmed_in; /* the walk that last found it still loaded */
@@ -25,6 +34,8 @@ struct remote_process {
     pid_t viewer; /* a live thread, through which /proc is read: the main one may have ended */
     int memory;
     VEC(struct remote_mapping) mappings; /* sorted, and disjoint */
+    VEC(struct remote_module *) modules;
+    struct map module_of_load; /* from a hash to an index in `modules` */
     uint64_t walk_count;
     struct map strays; /* addresses that a fresh look at the mappings did not explain */
 };

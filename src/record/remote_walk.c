@@ -157,9 +157,9 @@ void remote_walk(struct remote_process *process, const struct remote_sample *sam
     stack->depth = walker.at.depth;
 }
 
-uint32_t remote_stack_save(const struct remote_process *process, const struct remote_stack *stack)
+uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack)
 {
-    struct recorder *recorder = image_recorder(process->image);
+    struct recorder *recorder = image_recorder(image);
     struct store_writer *store = recorder_store(recorder);
     uint32_t id = 0;
     if (stack->ending != REMOTE_WHOLE || stack->depth == 0) {
@@ -168,9 +168,10 @@ uint32_t remote_stack_save(const struct remote_process *process, const struct re
     }
     for (size_t i = stack->depth; i-- > 0;) {
         const struct remote_frame *frame = &stack->frames[i];
-        id = store_stack(store, id,
-                         frame->module ? recorder_location(recorder, frame->module, frame->address)
-                                       : image_location(process->image, 0, frame->address));
+        uint32_t location = frame->module
+                                ? recorder_location(recorder, remote_module_save(image, frame->module), frame->address)
+                                : image_location(image, 0, frame->address);
+        id = store_stack(store, id, location);
     }
     return id;
 }

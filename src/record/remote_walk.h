@@ -16,7 +16,7 @@ struct remote_sample {
 };
 
 struct remote_frame {
-    struct record_module *module; /* NULL for generated code */
+    struct remote_module *module; /* NULL for generated code */
     uint64_t address;             /* in the module; else in the process */
 };
 
@@ -29,10 +29,11 @@ enum remote_ending {
 struct remote_stack {
     enum remote_ending ending;
     size_t depth;
-    struct remote_frame frames[REMOTE_MAX_DEPTH]; /* innermost first, without Sonde's own */
+    struct remote_frame *frames; /* innermost first, without Sonde's own */
 };
 
+/* The caller points `stack->frames` at room for REMOTE_MAX_DEPTH. */
 void remote_walk(struct remote_process *process, const struct remote_sample *sample, struct remote_stack *stack);
 
-/* The stack's id in the store, under the marker of its ending. Never 0. */
-uint32_t remote_stack_save(const struct remote_process *process, const struct remote_stack *stack);
+/* The stack's id in the store, under the marker of its ending. Never 0. For the recorder's thread only. */
+uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack);

@@ -34,18 +34,18 @@ static enum thread_state kind_of_name(const char *name)
     return THREAD_OTHER;
 }
 
-static struct symbols_location names_of(const struct remote_frame *frame)
+static struct symbols_location names_of(struct image *image, const struct remote_frame *frame)
 {
     struct symbols_location location = {0};
     if (frame->module)
-        symbols_resolve(record_module_symbols(frame->module), &frame->address, 1, &location);
+        symbols_resolve(record_module_symbols(remote_module_save(image, frame->module)), &frame->address, 1, &location);
     return location;
 }
 
-static enum thread_state kind_by_names(const struct remote_stack *stack)
+static enum thread_state kind_by_names(struct image *image, const struct remote_stack *stack)
 {
     for (size_t depth = 0; depth < MIN(stack->depth, NAMED_FRAMES); depth++) {
-        struct symbols_location location = names_of(&stack->frames[depth]);
+        struct symbols_location location = names_of(image, &stack->frames[depth]);
         for (size_t i = 0; i < location.count; i++) {
             enum thread_state kind = kind_of_name(location.frames[i].function.name);
             if (kind != THREAD_OTHER)
@@ -55,18 +55,30 @@ static enum thread_state kind_by_names(const struct remote_stack *stack)
     return THREAD_OTHER;
 }
 
-static enum thread_state kind_of_futex(const struct blocked_call *call, const struct remote_stack *stack)
+static uint32_t futex_operation(const struct blocked_call *call)
 {
-    uint32_t operation = (uint32_t)call->arguments[1] & FUTEX_CMD_MASK;
-    if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET)
-        return operation == FUTEX_WAIT_REQUEUE_PI ? THREAD_CONDITION : THREAD_LOCK;
-    bool looks_contended = (uint32_t)call->arguments[2] == CONTENDED_VALUE;
-    if (operation == FUTEX_WAIT && looks_contended && stack->depth > 0 && names_of(&stack->frames[0]).count == 0)
-        return THREAD_LOCK; /* the lock beneath a stripped libc's mutexes, streams and arenas */
-    enum thread_state kind = kind_by_names(stack);
-    if (kind == THREAD_LOCK || kind == THREAD_CONDITION)
+    return (uint32_t)call->arguments[1] & FUTEX_CMD_MASK;
+}
+
+static enum thread_state kind_of_futex(const struct blocked_call *call)
+{
+    uint32_t operation = futex_operation(call);
+    if (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2)
+        return THREAD_LOCK;
+    return (uint32_t)call->arguments[2] == CONTENDED_VALUE ? THREAD_LOCK : THREAD_CONDITION;
+}
+
+enum thread_state wait_kind_refine(struct image *image, enum thread_state kind, const struct blocked_call *call,
+                                   const struct remote_stack *stack)
+{
+    if (call->number == SYS_restart_syscall)
+        return kind_by_names(image, stack);
+    if (call->number != SYS_futex || stack->depth == 0)
         return kind;
-    return looks_contended ? THREAD_LOCK : THREAD_CONDITION;
+    if (kind == THREAD_LOCK && futex_operation(call) == FUTEX_WAIT && names_of(image, &stack->frames[0]).count == 0)
+        return kind; /* the lock beneath a stripped libc's mutexes, streams and arenas */
+    enum thread_state named = kind_by_names(image, stack);
+    return named == THREAD_LOCK || named == THREAD_CONDITION ? named : kind;
 }
 
 /* An eventfd, a timerfd and their like have no file type; they are what a poll would wait for. The link is read, not
@@ -93,7 +105,6 @@ static enum thread_state kind_of_descriptor(pid_t tid, uint64_t fd)
 enum {
     BY_DESCRIPTOR = THREAD_STATE_COUNT,
     BY_FUTEX,
-    BY_NAMES,
     BY_POLL_COUNT,
     BY_SELECT_COUNT,
 };
@@ -103,7 +114,7 @@ static const struct {
     int kind;
 } known_calls[] = {
     /* clang-format off */
-    CALL(futex, BY_FUTEX) CALL(restart_syscall, BY_NAMES)
+    CALL(futex, BY_FUTEX)
     CALL(flock, THREAD_LOCK) CALL(fcntl, THREAD_LOCK) CALL(semop, THREAD_LOCK) CALL(semtimedop, THREAD_LOCK)
     CALL(msgrcv, THREAD_CONDITION) CALL(msgsnd, THREAD_CONDITION)
     CALL(mq_timedreceive, THREAD_CONDITION) CALL(mq_timedsend, THREAD_CONDITION)
@@ -135,7 +146,7 @@ enum thread_state wait_kind_of_letter(char letter)
     return letter == 'D' ? THREAD_FILE : THREAD_OTHER;
 }
 
-enum thread_state wait_kind_of(pid_t tid, const struct blocked_call *call, const struct remote_stack *stack)
+enum thread_state wait_kind_of_call(pid_t tid, const struct blocked_call *call)
 {
     for (size_t i = 0; i < COUNT_OF(known_calls); i++) {
         if (known_calls[i].number != call->number)
@@ -144,9 +155,7 @@ enum thread_state wait_kind_of(pid_t tid, const struct blocked_call *call, const
         case BY_DESCRIPTOR:
             return kind_of_descriptor(tid, call->arguments[0]);
         case BY_FUTEX:
-            return kind_of_futex(call, stack);
-        case BY_NAMES:
-            return kind_by_names(stack);
+            return kind_of_futex(call);
         case BY_POLL_COUNT:
             return call->arguments[1] == 0 ? THREAD_SLEEP : THREAD_NETWORK;
         case BY_SELECT_COUNT:

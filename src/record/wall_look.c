@@ -8,16 +8,12 @@ enum {
     MAX_ATTEMPTS = 3
 };
 
-static enum look_result look_without_permission(const struct remote_process *process, pid_t tid,
-                                                struct activity *activity)
+static bool look_without_permission(const struct remote_process *process, pid_t tid, struct look *look)
 {
     char letter = probe_state_letter(image_pid(process->image), tid);
-    if (letter == 0 || letter == 'Z' || letter == 'X')
-        return LOOK_GONE;
-    if (letter == 'R')
-        return LOOK_SEEN;
-    *activity = (struct activity){wall_unsampled_stack(image_recorder(process->image)), wait_kind_of_letter(letter)};
-    return LOOK_FORBIDDEN;
+    if (letter != 'R')
+        *look = (struct look){.state = wait_kind_of_letter(letter), .is_forbidden = true};
+    return letter != 0 && letter != 'Z' && letter != 'X';
 }
 
 /* /proc shows no register but these. */
@@ -30,35 +26,40 @@ static struct unwind_regs regs_of(const struct blocked_call *call)
     return regs;
 }
 
-enum look_result wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struct look_scratch *scratch,
-                           struct schedule *schedule, struct activity *activity)
+static void walk(struct remote_process *process, struct look_scratch *scratch, size_t copied, struct look *look)
 {
-    *activity = (struct activity){.state = THREAD_RUNNING};
+    struct remote_sample sample = {regs_of(&look->call), scratch->copy, copied, .is_asleep = true};
+    look->stack.frames = scratch->frames;
+    remote_walk(process, &sample, &look->stack);
+    size_t size = look->stack.depth * sizeof *scratch->frames;
+    look->stack.frames = memcpy(xmalloc(size), scratch->frames, size);
+}
+
+bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struct look_scratch *scratch,
+               struct schedule *schedule, struct look *look)
+{
+    *look = (struct look){.state = THREAD_RUNNING};
     process->viewer = tid;
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        struct blocked_call call;
-        enum probe_result probed = probe_call(image_pid(process->image), tid, &call);
+        enum probe_result probed = probe_call(image_pid(process->image), tid, &look->call);
         if (probed == PROBE_FORBIDDEN)
-            return look_without_permission(process, tid, activity);
+            return look_without_permission(process, tid, look);
         if (probed != PROBE_BLOCKED)
-            return probed == PROBE_GONE ? LOOK_GONE : LOOK_SEEN;
+            return probed != PROBE_GONE;
 
-        size_t size = remote_read(process, call.sp, scratch->copy, sizeof scratch->copy);
-        if (size == 0 && (errno == EACCES || errno == EPERM))
-            return look_without_permission(process, tid, activity);
+        size_t copied = remote_read(process, look->call.sp, scratch->copy, sizeof scratch->copy);
+        if (copied == 0 && (errno == EACCES || errno == EPERM))
+            return look_without_permission(process, tid, look);
 
         /* The copy belongs to the call only if the thread has not had a CPU in between. */
         int64_t turns = schedule->turns;
         if (!schedule_read(schedule_fd, schedule))
-            return LOOK_GONE;
-        if (schedule->turns != turns)
-            continue;
-
-        struct remote_sample sample = {regs_of(&call), scratch->copy, size, .is_asleep = true};
-        remote_walk(process, &sample, &scratch->stack);
-        *activity =
-            (struct activity){remote_stack_save(process, &scratch->stack), wait_kind_of(tid, &call, &scratch->stack)};
-        break;
+            return false;
+        if (schedule->turns == turns) {
+            look->state = wait_kind_of_call(tid, &look->call);
+            walk(process, scratch, copied, look);
+            break;
+        }
     }
-    return LOOK_SEEN;
+    return true;
 }

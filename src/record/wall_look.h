@@ -2,7 +2,8 @@
 #pragma once
 
 #include "record/remote_walk.h"
-#include "record/wall_account.h"
+#include "record/wall_probe.h"
+#include "store/thread_state.h"
 
 enum {
     WALL_STACK_COPY = 32 * 1024
@@ -11,15 +12,16 @@ enum {
 /* Working memory, shared by all looks. */
 struct look_scratch {
     uint8_t copy[WALL_STACK_COPY];
-    struct remote_stack stack;
+    struct remote_frame frames[REMOTE_MAX_DEPTH];
 };
 
-enum look_result {
-    LOOK_SEEN,
-    LOOK_FORBIDDEN, /* the activity has neither a real stack nor much of a kind */
-    LOOK_GONE,
+struct look {
+    enum thread_state state;
+    bool is_forbidden; /* the thread is blocked, but there is no call or stack, and not much of a kind */
+    struct blocked_call call;
+    struct remote_stack stack; /* the caller frees its frames */
 };
 
-/* `schedule` was just read from `schedule_fd`, and is kept up to date with the activity. */
-enum look_result wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struct look_scratch *scratch,
-                           struct schedule *schedule, struct activity *activity);
+/* `schedule` was just read from `schedule_fd`, and is kept up to date with the look. False if the thread has gone. */
+bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struct look_scratch *scratch,
+               struct schedule *schedule, struct look *look);
