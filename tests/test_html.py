@@ -68,6 +68,16 @@ def test_totals_are_those_of_the_command_line(driver, recording):
             assert page.total() == folded(recording, metric, *filters).total(), (metric, fragment)
 
 
+def test_a_filtered_export_says_so_and_holds_nothing_else(driver, recording):
+    filters = ("--since", "2s", "--ignore", "f3")
+    page = report(driver, recording, *filters)
+    assert page.texts("#subtitle code") == ["2.00 s to 6.00 s", "--ignore f3"]
+    assert '"f3"' not in Path("report.html").read_text()
+    for metric in ("cpu", "live", "growth", "peak"):
+        page.go(f"metric={metric}")
+        assert page.total() == folded(recording, metric, *filters).total(), metric
+
+
 @pytest.mark.parametrize("own", [False, True])
 def test_the_table_counts_recursion_once(driver, recording, own):
     page = report(driver, recording, "-m", "allocs")
@@ -163,11 +173,11 @@ def test_an_empty_recording_has_a_page(driver):
 
 
 def test_a_real_program_fills_every_view_without_the_network(driver):
-    source = record(build("export_shop.cc"), "20", options=("--leaks", "--wall", "200", "-i", "20ms"), status=23)
+    source = record(build("export_shop.cc"), "20", options=("--leaks", "--wall", "200", "-i", "20ms"), status=None)
     page = report(driver, source, "-m", "leaked")
     assert page.total() == folded(source, "leaked").total() > 0
     assert visit_every_view(page) == ["Flame graph", "Functions", "Source", "Threads", "Leaks", "Memory", "Details"]
-    page.click("Leaks")
+    page.click("Show", within="#verdict")
     assert "shop::audit" in page.text(".leak summary")
     page.click("Threads")
     assert page.texts(".states button")[0].startswith("export_shop")

@@ -64,6 +64,7 @@ async function render() {
     const page = { report, stacks, state, selection, profile, search: parseSearch(state.search), go };
     const view = views.find(({ id }) => id === state.view) ?? views[0];
     hideTooltip();
+    renderVerdict(page, part("verdict"));
     renderTimeline(page, part("timeline"));
     renderControls(page, views, view);
     view.render(page, part("view"));
@@ -109,7 +110,6 @@ function switchTheme() {
 }
 
 renderHeader(report);
-renderVerdict(report, part("verdict"));
 part("theme").addEventListener("click", switchTheme);
 searchBox.addEventListener("input", () => go({ search: searchBox.value }, true));
 addEventListener("keydown", press);

@@ -1,6 +1,7 @@
 /* A flame graph as one SVG file. It is whole without its script, which adds zoom and search in a browser. */
 #include <math.h>
 
+#include "analysis/abbreviate.h"
 #include "base/embedded.h"
 #include "base/escape.h"
 #include "base/utf8.h"
@@ -157,8 +158,10 @@ static void put_box(const struct picture *picture, uint32_t id)
     put_paint(picture, box, name);
     fprintf(picture->out, "/><text x=\"%.1f\" y=\"%u\">", x + LABEL_PADDING, y + ROW_HEIGHT - 6);
     double columns = (width - 2 * LABEL_PADDING) / character_width;
-    if (columns >= 3)
-        put_text(picture, text, (size_t)columns);
+    if (columns >= 3) {
+        CLEANUP(free) char *label = abbreviate_name(text, (size_t)columns);
+        put_text(picture, label, (size_t)columns);
+    }
     fputs("</text></g>\n", picture->out);
 }
 

@@ -83,10 +83,11 @@ async function slice(report, { metric, range, process, thread }) {
         const series = await loadSeries(metric.name === "growth" ? "live" : metric.name);
         return { series, first: metric.level ? 0 : since + 1, last: until, process, instant: null };
     }
+    const chosen = report.threads?.[thread]?.process ?? process;
     const series = await loadSeries(range ? "live" : "peak");
-    const best = highest(report, series, range ?? [0, 0], report.threads?.[thread]?.process ?? process);
-    const instant = range && report.times[best.step];
-    return { series, first: 0, last: best.step, process: best.process, instant };
+    if (!range) return { series, first: 0, last: 0, process: chosen || (report.peakProcess ?? 0), instant: null };
+    const best = highest(report, series, range, chosen);
+    return { series, first: 0, last: best.step, process: best.process, instant: report.times[best.step] };
 }
 
 /**

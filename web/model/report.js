@@ -17,7 +17,7 @@
 /** @typedef {{ label: string, scale: number }} Side */
 /** @typedef {{ value: number, variance: number }} Total */
 /** @typedef {{ warning: boolean, message: string, remedy: string | null }} Caveat */
-/** @typedef {{ message: string, advice: string | null }} Finding */
+/** @typedef {{ message: string, advice: string | null, kind: string, stack: number }} Finding */
 /** @typedef {{ title: string, rows: [string, string][] }} FactList */
 /** @typedef {{ pid: number, name: string }} Process */
 /** @typedef {{ process: number, tid: number, name: string }} Thread */
@@ -39,6 +39,7 @@
  * @property {string[]} modules
  * @property {string[]} files
  * @property {number} foreignStack where stacks without own code are charged; 0 if own code is not known
+ * @property {number} [peakProcess] the one whose heap was largest, whatever stacks were exported
  * @property {Caveat[]} [caveats]
  * @property {Finding[]} [findings]
  * @property {FactList[]} [facts]

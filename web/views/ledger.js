@@ -14,7 +14,7 @@ import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
 /** @typedef {{ process: number, peak: Reading, points: Reading[] }} Ledger */
 
 /** The titles of a reading's `around`. */
-const AROUND = ["Swapped out", "Cgroup usage", "Cgroup working set", "Cgroup limit", "OOM kills in the cgroup"];
+const AROUND = ["swapped out", "cgroup usage", "cgroup working set", "cgroup limit", "OOM kills in the cgroup"];
 
 /** @type {(bytes: number | null) => string} */
 const size = (bytes) => (bytes === null ? "not known" : amount(bytes, "bytes"));

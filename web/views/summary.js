@@ -1,12 +1,13 @@
 // The top of the page: what ran, its totals, the findings, and how far to trust them.
 
-import { timesOf } from "#model/page.js";
+import { hasSource, timesOf } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { h, part, show } from "#widgets/dom.js";
 import { amount, change, counted, exact, margin, relativeChange } from "#widgets/format.js";
 
 /** @import { Page } from "#model/page.js" */
-/** @import { Metric, Report } from "#model/report.js" */
+/** @import { Finding, Metric, Report } from "#model/report.js" */
+/** @import { State } from "#model/state.js" */
 
 const HEADLINE_METRICS = ["cpu", "wait", "calls", "peak", "allocs", "live", "leaked"];
 const CAVEATS_SHOWN = 3;
@@ -112,10 +113,31 @@ function remark(kind, label, message, more) {
     return h("li", {}, h("span", { class: `badge ${kind}` }, label), text);
 }
 
-/** @type {(report: Report, element: HTMLElement) => void} */
-export function renderVerdict({ findings = [], caveats }, element) {
-    element.hidden = !caveats;
-    if (!caveats) return;
+/** @type {(page: Page, finding: Finding) => Partial<State>} the view that bears a finding out */
+function evidenceOf({ report, stacks }, { kind, stack }) {
+    if (kind === "leak") return { view: "leaks" };
+    if (!stack) return { view: "memory" };
+    const metric = { growth: "growth", killed: "live", churn: "temporary" }[kind] ?? "allocs";
+    const site = stacks.site[stacks.nodeOf[stack]];
+    const { file, line, fn } = stacks.sites;
+    if (hasSource(report, file[site]))
+        return { metric, view: "source", file: String(file[site]), line: String(line[site]) };
+    return { metric, view: "functions", by: "function", selected: String(fn[site]) };
+}
+
+/** @type {(page: Page, finding: Finding) => HTMLElement} */
+function findingRemark(page, finding) {
+    const element = remark("finding", "Finding", finding.message, finding.advice);
+    const onclick = () => page.go({ ...evidenceOf(page, finding), range: "", process: "", thread: "", search: "" });
+    element.append(h("button", { class: "link", onclick }, "Show"));
+    return element;
+}
+
+/** @type {(page: Page, element: HTMLElement) => void} it does not depend on the reader's choices */
+export function renderVerdict(page, element) {
+    const { findings = [], caveats } = page.report;
+    if (!caveats || !element.hidden) return;
+    element.hidden = false;
     const remarks = caveats.map(({ warning, message, remedy }) =>
         remark(warning ? "warning" : "note", warning ? "Warning" : "Note", message, remedy),
     );
@@ -125,6 +147,5 @@ export function renderVerdict({ findings = [], caveats }, element) {
     const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
     if (!warnings) remarks.push(remark("good", "Trust", "No warnings. Details has the share of whole stacks, and what Sonde cost."));
     if (rest) remarks[remarks.length - 1].append(rest);
-    const found = findings.map(({ message, advice }) => remark("finding", "Finding", message, advice));
-    show(element, h("ul", {}, found, remarks));
+    show(element, h("ul", {}, findings.map((finding) => findingRemark(page, finding)), remarks));
 }

@@ -24,7 +24,7 @@ export function headline({ report, profile }) {
     const total = value.total[0];
     const remarks = [
         variance && `Estimated from samples: ${margin(variance.total[0], metric.unit)} at 95% confidence.`,
-        instant !== null && `In this range the heap was highest at ${moment(instant)}.`,
+        instant !== null && `Of the steps in this range, the highest is at ${moment(instant)}.`,
         ...report.notes,
     ];
     return h(

@@ -56,14 +56,26 @@ static void write_run(struct json *json, const struct recording *recording)
     end_list(json);
 }
 
+static void put_setting(struct json *json, const char *name, const char *value)
+{
+    static const char *const durations[] = {"interval", "duration", "timeout", "wait_children"};
+    char *end;
+    int64_t number = strtoll(value, &end, 10);
+    bool is_duration = false;
+    for (size_t i = 0; i < COUNT_OF(durations); i++)
+        is_duration |= text_equal(name, durations[i]) && end != value && !*end;
+    struct formatted duration = format_duration(number);
+    put_row(json, name, is_duration ? duration.text : value);
+}
+
 static void write_settings(struct json *json, const struct recording *recording)
 {
     static const char prefix[] = "setting.";
     begin_list(json, "Settings");
     for (uint32_t i = 1; i < recording->provenance_count; i++) {
         const struct provenance *entry = &recording->provenance[i];
-        if (entry->run == 1 && text_starts_with(entry->key, prefix))
-            put_row(json, entry->key + strlen(prefix), entry->value);
+        if (entry->run == 1 && entry->value && text_starts_with(entry->key, prefix))
+            put_setting(json, entry->key + strlen(prefix), entry->value);
     }
     end_list(json);
 }
@@ -86,7 +98,7 @@ static void write_trust(struct json *json, const struct trust *trust)
     put_figure(json, "CPU in samples", format_duration, trust->sampled_cpu);
     put_figure(json, "CPU samples", format_count, trust->cpu_samples);
     put_figure(json, "Unsampled threads", format_count, trust->unsampled_threads);
-    put_figure(json, "Peak may be higher by", format_size, trust->peak_error);
+    put_figure(json, "Peak's error", format_size, trust->peak_error);
     put_figure(json, "Runtime's CPU", format_duration, trust->runtime_cpu);
     put_figure(json, "Runtime's memory", format_size, trust->runtime_memory);
     put_figure(json, "Recorder's CPU", format_duration, trust->recorder_cpu);

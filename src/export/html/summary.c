@@ -70,6 +70,7 @@ static void write_metrics(struct page *page)
 {
     struct json *json = &page->json;
     json_string(json, "metric", metric_info(page->request->metric)->name);
+    json_uint(json, "peakProcess", page->summary->peak_process);
     json_begin_array(json, "metrics");
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (!page->has_metric[metric])
@@ -116,6 +117,8 @@ static struct error *write_findings(struct page *page)
         json_begin_object(json, NULL);
         json_string(json, "message", finding->message);
         json_string(json, "advice", finding->advice);
+        json_string(json, "kind", finding->kind);
+        json_uint(json, "stack", page_stack(page, finding->stack));
         json_end_object(json);
     }
     json_end_array(json);
