@@ -95,6 +95,8 @@ static void write_usage(const struct help_writer *writer, const struct command *
 static char *option_term(const struct option_spec *spec)
 {
     char letter[] = {'-', spec->letter, ',', '\0'};
+    if (spec->type == OPTION_FLAG && spec->choices)
+        return xformat("%3s --%s[=%s]", spec->letter ? letter : "", spec->name, spec->choices[0]);
     return xformat("%3s --%s%s%s", spec->letter ? letter : "", spec->name, spec->value_name ? " " : "",
                    spec->value_name ? spec->value_name : "");
 }

@@ -63,6 +63,7 @@ static struct error *parse_value(struct option_value *value)
         return NULL;
     }
     switch (spec->type) {
+    case OPTION_FLAG:
     case OPTION_CHOICE:
         return choice_parse("value", value->text, spec->choices, &index);
     case OPTION_COUNT:
@@ -85,17 +86,17 @@ static struct error *add_option(struct invocation *invocation, const struct opti
                                 char ***rest)
 {
     struct option_value value = {.spec = spec, .text = attached};
-    if (spec->type == OPTION_FLAG) {
-        if (attached)
-            return error_new(STATUS_USAGE, "--%s takes no value", spec->name);
+    if (spec->type == OPTION_FLAG && !attached) {
         value.text = "";
+    } else if (spec->type == OPTION_FLAG && !spec->choices) {
+        return error_new(STATUS_USAGE, "--%s takes no value", spec->name);
     } else {
         if (!attached && (!**rest || text_equal(**rest, "--")))
             return error_new(STATUS_USAGE, "--%s needs a value: %s", spec->name, spec->value_name);
         if (!attached)
             value.text = *(*rest)++;
         struct error *error = error_wrap(parse_value(&value), "--%s", spec->name);
-        if (error && spec->choices && spec->type != OPTION_CHOICE)
+        if (error && spec->choices && spec->type != OPTION_CHOICE && spec->type != OPTION_FLAG)
             return error_hint(error, "It takes %s. %s", spec->value_name, error->hint ? error->hint : "");
         TRY(error);
     }

@@ -50,7 +50,10 @@ struct option_spec {
     enum option_type type;
     const char *value_name; /* "FILE"; NULL for a flag */
     const char *help;       /* starts with a capital, no full stop; help adds the choices of an OPTION_CHOICE */
-    /* Ends with NULL. For types other than OPTION_CHOICE: words accepted besides, such as "off"; see option_is(). */
+    /*
+     * Ends with NULL. For types other than OPTION_CHOICE: words accepted besides, such as "off"; see option_is().
+     * A flag may have one, which it takes only after '='.
+     */
     const char *const *choices;
     enum completion completes; /* an OPTION_PATH completes files unless told */
     bool hidden;
