@@ -145,7 +145,7 @@ export function renderVerdict(page, element) {
     const folded = remarks.splice(Math.min(warnings, CAVEATS_SHOWN));
     const summary = warnings ? `${folded.length} more on trust` : counted(folded.length, "note");
     const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
-    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. Details has the share of whole stacks, and what Sonde cost."));
+    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. The figures are under Details."));
     if (rest) remarks[remarks.length - 1].append(rest);
     show(element, h("ul", {}, findings.map((finding) => findingRemark(page, finding)), remarks));
 }
