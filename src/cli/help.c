@@ -95,10 +95,13 @@ static void write_usage(const struct help_writer *writer, const struct command *
 static char *option_term(const struct option_spec *spec)
 {
     char letter[] = {'-', spec->letter, ',', '\0'};
-    if (spec->type == OPTION_FLAG && spec->choices)
-        return xformat("%3s --%s[=%s]", spec->letter ? letter : "", spec->name, spec->choices[0]);
-    return xformat("%3s --%s%s%s", spec->letter ? letter : "", spec->name, spec->value_name ? " " : "",
-                   spec->value_name ? spec->value_name : "");
+    struct buffer term = {0};
+    buffer_printf(&term, "%3s --%s", spec->letter ? letter : "", spec->name);
+    if (spec->value_name)
+        buffer_printf(&term, " %s", spec->value_name);
+    for (size_t i = 0; spec->type == OPTION_FLAG && spec->choices && spec->choices[i]; i++)
+        buffer_printf(&term, "%s%s%s", i ? "|" : "[=", spec->choices[i], spec->choices[i + 1] ? "" : "]");
+    return buffer_take(&term);
 }
 
 /* The choices are listed unless the value's name already spells them out. */

@@ -52,7 +52,7 @@ struct option_spec {
     const char *help;       /* starts with a capital, no full stop; help adds the choices of an OPTION_CHOICE */
     /*
      * Ends with NULL. For types other than OPTION_CHOICE: words accepted besides, such as "off"; see option_is().
-     * A flag may have one, which it takes only after '='.
+     * A flag takes one of them only after '='.
      */
     const char *const *choices;
     enum completion completes; /* an OPTION_PATH completes files unless told */
