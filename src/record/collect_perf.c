@@ -100,11 +100,8 @@ static void take_exec(struct perf_image *self, struct cursor record)
 {
     if ((pid_t)cursor_u32(&record) != image_pid(self->process.image))
         return;
-    if (self->request.from_exec) {
-        self->request.from_exec = false;
-        return;
-    }
-    self->has_execed = true;
+    self->has_execed = !self->request.from_exec;
+    self->request.from_exec = false;
     image_note_exec(self->process.image);
 }
 
@@ -235,27 +232,6 @@ static bool follow_threads(struct perf_image *self)
     return true;
 }
 
-static const char *remedy_for(int failure)
-{
-    switch (failure) {
-    case EACCES:
-        if (remote_kernel_setting("perf_event_paranoid", 0) > 2)
-            return "kernel.perf_event_paranoid forbids them: lower it with `sysctl kernel.perf_event_paranoid=2`, or "
-                   "start the program with `sonde run`";
-        return "be the process's owner, or have CAP_PERFMON; a process that changed its user or is not dumpable needs "
-               "that capability";
-    case EPERM:
-        return "a seccomp filter or security module forbids perf_event_open, as containers do: allow it (CAP_PERFMON), "
-               "or start the program with `sonde run`";
-    case EMFILE:
-        return "each thread takes a descriptor for each CPU: raise the limit with `ulimit -Hn`";
-    case ENOMEM:
-        return "raise kernel.perf_event_mlock_kb or `ulimit -l`";
-    default:
-        return "this kernel lacks perf events (CONFIG_PERF_EVENTS): start the program with `sonde run`";
-    }
-}
-
 static void image_end(void *own, struct image *image)
 {
     (void)image;
@@ -293,7 +269,7 @@ static void *image_begin(void *state, struct image *image)
     if (!open_rings(self) || !follow_threads(self)) {
         int failure = errno;
         recorder_notice(recorder, image,
-                        &(struct record_notice){"perf-refused", "cpu", remedy_for(failure), .warning = true},
+                        &(struct record_notice){"perf-refused", "cpu", perf_remedy(failure), .warning = true},
                         "no CPU stacks: a process without the runtime is sampled through perf events, which the kernel "
                         "refused (%s)",
                         strerror(failure));

@@ -115,16 +115,14 @@ static void add_thread(struct wall_image *self, pid_t tid, int64_t since)
     index_thread(self, self->threads.count - 1);
 }
 
-/* A start, a change or an end is taken to have come half way between two ticks. */
+/* A change or an end is taken to have come half way between two ticks. */
 static void take_sighting(struct wall_image *self, const struct sighting *sighting)
 {
     int64_t gap = sighting->now - sighting->previous;
     int64_t change_time = sighting->now - gap / 2;
     if (sighting->kind == SIGHTING_FIRST) {
-        int64_t busy = sighting->change.cpu + sighting->change.delay;
-        int64_t since = MIN(change_time, sighting->now - busy);
-        add_thread(self, sighting->tid, since);
-        change_time = since + busy;
+        add_thread(self, sighting->tid, sighting->born);
+        change_time = sighting->born + sighting->change.cpu + sighting->change.delay;
     }
     struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)sighting->tid)];
     if (sighting->kind == SIGHTING_END) {

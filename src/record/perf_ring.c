@@ -1,14 +1,14 @@
 #include "record/perf_ring.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "base/cleanup.h"
-#include "base/macros.h"
 #include "record/remote_arch.h"
+#include "record/remote_process.h"
 
 enum {
     MIN_RING_SIZE = 128 * 1024
@@ -114,4 +114,38 @@ void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record)
     copy_out(ring, 0, record, record->size);
     /* Pairs with the kernel's read of the tail: it reuses the space only after the copy. */
     __atomic_store_n(&ring->page->data_tail, ring->page->data_tail + record->size, __ATOMIC_RELEASE);
+}
+
+const char *perf_remedy(int failure)
+{
+    switch (failure) {
+    case EACCES:
+        if (remote_kernel_setting("perf_event_paranoid", 0) > 2)
+            return "kernel.perf_event_paranoid forbids them: lower it with `sysctl kernel.perf_event_paranoid=2`";
+        return "be the process's owner; one that has changed its user, or is not dumpable, needs CAP_PERFMON";
+    case EPERM:
+        return "a seccomp filter or a security module forbids perf_event_open, as in containers: grant CAP_PERFMON";
+    case EMFILE:
+        return "each thread takes a descriptor for each CPU: raise the limit with `ulimit -Hn`";
+    case ENOMEM:
+        return "raise kernel.perf_event_mlock_kb or `ulimit -l`";
+    default:
+        return "use a kernel with CONFIG_PERF_EVENTS";
+    }
+}
+
+struct error *perf_explain_refusal(pid_t pid)
+{
+    struct perf_ring ring;
+    int failure = EMFILE; /* if one event can be opened, it was their number */
+    if (perf_ring_open(&ring, sched_getcpu(), MIN_RING_SIZE)) {
+        CLEANUP(close) int event = perf_ring_follow(&ring, pid, &(struct perf_request){.period = UINT32_MAX});
+        failure = event < 0 ? errno : failure;
+        perf_ring_close(&ring);
+    } else {
+        failure = errno;
+    }
+    enum status status = failure == EACCES || failure == EPERM ? STATUS_NOT_PERMITTED : STATUS_FAILED;
+    return error_hint(error_new(status, "the kernel refuses perf events (%s)", strerror(failure)), "%s",
+                      perf_remedy(failure));
 }

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+
 enum {
     PERF_MAX_RECORD = 1 << 16
 };
@@ -42,3 +44,9 @@ bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time);
 
 /* Moves that record into PERF_MAX_RECORD bytes at `record`. */
 void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record);
+
+/* The setting or permission behind the errno of a failed perf_ring_open() or perf_ring_follow(). */
+const char *perf_remedy(int failure);
+
+/* For a command that gives up because the process could not be sampled. Never NULL. */
+struct error *perf_explain_refusal(pid_t pid);

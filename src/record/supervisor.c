@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "record/descendants.h"
 #include "record/launch.h"
+#include "record/perf_ring.h"
 
 #define KILL_AFTER (2 * NS_PER_SECOND) /* from TERM to KILL, after a timeout */
 #define LINGER_POLL (20 * NS_PER_MS)
@@ -237,9 +238,9 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     if (supervisor->is_outside)
         TRY(recorder_add_process(supervisor->recorder, subject.pid, -1, &image));
     if (image && !image_is_sampled_outside(image) && !settings->wall_hz)
-        return error_hint(
-            error_new(STATUS_FAILED, "cannot sample %s from outside: perf events are not available", subject.name),
-            "allow them with sysctl kernel.perf_event_paranoid=2, or link the program dynamically with glibc");
+        return error_with_status(
+            error_wrap(perf_explain_refusal(subject.pid), "cannot sample %s from outside", subject.name),
+            STATUS_FAILED);
     TRY(launch_release(&supervisor->launch, &invitation));
 
     recorder_begin(supervisor->recorder);

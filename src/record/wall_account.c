@@ -101,7 +101,11 @@ void wall_account_sight(struct wall_account *account, struct activity activity, 
     if (activity.state != THREAD_RUNNING)
         share_of(account, activity)->sightings++;
     account->cpu += change->cpu;
-    account->delay += change->delay;
+    account->delay += MAX(change->delay - account->prepaid, 0);
+    if (activity.state == THREAD_RUNNING && change->cpu == 0 && change->delay == 0)
+        account->stalled += gap;
+    else
+        account->stalled = account->prepaid = 0;
     account->slice.cpu += change->cpu;
     account->slice.delay += change->delay;
     account->longest_gap = MAX(account->longest_gap, gap);
@@ -147,8 +151,8 @@ static void settle_running(struct wall_account *account, bool last)
     }
 }
 
-/* Returns the time charged. The counters' figure also holds time that the hypervisor took and delay that is not counted
- * yet, so it is believed only within the error of the looks: about one gap for each wait, adding in quadrature. */
+/* Returns the time charged. What the counters leave also holds time that the hypervisor or a cgroup took, so it may
+ * exceed what was seen only by the error of the looks: about one gap for each wait, adding in quadrature. */
 static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
 {
     int64_t seen = 0;
@@ -160,8 +164,7 @@ static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
         }
     }
     int64_t error = (int64_t)(2 * sqrt((double)sightings + 1) * (double)account->longest_gap);
-    int64_t blocked = MIN(MAX(off_cpu - account->delay, seen - error), seen + error);
-    blocked = seen > 0 ? MAX(MIN(blocked, off_cpu), 0) : 0;
+    int64_t blocked = seen > 0 ? MAX(MIN(off_cpu - account->delay, seen + error), 0) : 0;
     VEC_FOREACH (share, &account->shares)
         if (share->activity.state != THREAD_RUNNING)
             charge(account, share->activity, portion(blocked, share->time, seen));
@@ -212,6 +215,8 @@ static void settle_runnable(struct wall_account *account, int64_t time, bool las
 
 void wall_account_settle(struct wall_account *account, bool last)
 {
+    account->delay += account->stalled - account->prepaid;
+    account->prepaid = account->stalled;
     int64_t off_cpu = account->unexplained + account->elapsed - account->cpu;
     settle_running(account, last);
     settle_runnable(account, off_cpu - settle_blocked(account, off_cpu), last);

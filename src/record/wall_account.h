@@ -49,6 +49,10 @@ struct wall_account {
     /* Carried over, until there is enough to be sure of. */
     int64_t unexplained, runnable, unsampled_cpu;
 
+    /* The kernel counts a delay only when it ends. `stalled` is how long the thread has been ready without getting a
+     * CPU, of which earlier checkpoints have had `prepaid`. */
+    int64_t stalled, prepaid;
+
     uint32_t last_stack;
     struct state_slice slice;
 };

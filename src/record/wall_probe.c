@@ -7,6 +7,12 @@
 #include "base/text.h"
 #include "record/remote_process.h"
 
+enum {
+    STAT_SIZE = 512,
+    STAT_STATE = 3,
+    STAT_START_TIME = 22,
+};
+
 int schedule_open(pid_t pid, pid_t tid)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/task/%d/schedstat", pid, tid);
@@ -45,15 +51,32 @@ enum probe_result probe_call(pid_t pid, pid_t tid, struct blocked_call *call)
     return call->sp ? PROBE_BLOCKED : PROBE_GONE;
 }
 
+/* Fields count from 1, as in proc(5). The name, which is the second, may hold anything. NULL if the thread has gone. */
+static const char *stat_field(pid_t pid, pid_t tid, int number, char text[STAT_SIZE])
+{
+    remote_read_text(text, STAT_SIZE, "/proc/%d/task/%d/stat", pid, tid);
+    const char *before = strrchr(text, ')');
+    for (int field = 2; before && field < number; field++)
+        before = strchr(before + 1, ' ');
+    return before ? before + 1 : NULL;
+}
+
 char probe_state_letter(pid_t pid, pid_t tid)
 {
-    char text[128];
-    if (!remote_read_text(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid))
-        return 0;
-    const char *name_end = strrchr(text, ')');
-    if (!name_end || name_end[1] != ' ')
-        return 0;
-    return name_end[2];
+    char text[STAT_SIZE];
+    const char *state = stat_field(pid, tid, STAT_STATE, text);
+    return *(state ? state : "");
+}
+
+int64_t probe_birth(pid_t pid, pid_t tid)
+{
+    char text[STAT_SIZE];
+    const char *ticks = stat_field(pid, tid, STAT_START_TIME, text);
+    int64_t now = clock_monotonic_ns();
+    if (!ticks)
+        return now;
+    int64_t tick = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+    return now - clock_read_ns(CLOCK_BOOTTIME) + strtoll(ticks, NULL, 10) * tick + tick / 2;
 }
 
 /* Inside a container the cgroup's own path may not exist, while the root of the hierarchy is the container's cgroup. */

@@ -37,6 +37,9 @@ enum probe_result probe_call(pid_t pid, pid_t tid, struct blocked_call *call);
 /* The letter that ps shows, which needs no permission; 0 if the thread has gone. */
 char probe_state_letter(pid_t pid, pid_t tid);
 
+/* When the thread started, on the monotonic clock, to about 5 ms. */
+int64_t probe_birth(pid_t pid, pid_t tid);
+
 /* The CPU quotas that a process is under. */
 struct quotas {
     VEC(char *) statistics; /* the cpu.stat of its cgroup and of each one above */

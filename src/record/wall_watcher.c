@@ -22,7 +22,10 @@ void sightings_deinit(sighting_vec *sightings)
 void wall_watcher_init(struct wall_watcher *watcher, struct watcher_commons *commons, struct image *image,
                        int64_t period)
 {
-    *watcher = (struct wall_watcher){.commons = commons, .period = period, .now = clock_monotonic_ns()};
+    *watcher = (struct wall_watcher){.commons = commons,
+                                     .period = period,
+                                     .now = clock_monotonic_ns(),
+                                     .image_started = (int64_t)image_started(image)};
     watcher->has_cpu_clock = clock_getcpuclockid(image_pid(image), &watcher->cpu_clock) == 0;
     remote_process_init(&watcher->process, image, &commons->files);
 }
@@ -53,6 +56,15 @@ static struct sighting *note(struct wall_watcher *self, const struct watched_thr
     return &VEC_LAST(&self->sightings);
 }
 
+/* The recorder may have heard of the image late. The first look then stands for all the time that the thread can have
+ * been blocked since the image began. */
+static int64_t blocked_since(const struct wall_watcher *self, pid_t tid, const struct schedule *schedule)
+{
+    int64_t busy = schedule->cpu + schedule->delay;
+    int64_t since = probe_birth(image_pid(self->process.image), tid) + busy;
+    return MIN(MAX(since, self->image_started), self->now);
+}
+
 /* False if the thread has ended. A CPU time that has fallen is that of a new thread with the same id. */
 static bool note_any_change(struct wall_watcher *self, struct watched_thread *thread)
 {
@@ -69,9 +81,13 @@ static bool note_any_change(struct wall_watcher *self, struct watched_thread *th
 
     struct sighting *sighting = note(self, thread, thread->is_seen ? SIGHTING_CHANGE : SIGHTING_FIRST);
     sighting->look = look;
-    if (self->ticks > 0) /* else the counters are from before the recording */
+    if (self->ticks == 0) /* the counters may be from before the recording */
+        sighting->born = look.state == THREAD_RUNNING ? self->now : blocked_since(self, thread->tid, &schedule);
+    else
         sighting->change = (struct schedule){.cpu = schedule.cpu - thread->schedule.cpu,
                                              .delay = schedule.delay - thread->schedule.delay};
+    if (self->ticks > 0 && !thread->is_seen)
+        sighting->born = MIN(self->now - (self->now - self->previous) / 2, self->now - schedule.cpu - schedule.delay);
     self->explained_cpu += schedule.cpu - thread->schedule.cpu;
     thread->schedule = schedule;
     thread->still_looks = 0;

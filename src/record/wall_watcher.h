@@ -18,6 +18,7 @@ struct sighting {
     enum sighting_kind kind;
     pid_t tid;
     int64_t previous, now;
+    int64_t born; /* in a first sighting: from when to account for the thread */
     struct schedule change;
     struct look look;
 };
@@ -52,7 +53,7 @@ struct wall_watcher {
 
     struct watcher_commons *commons;
     struct remote_process process;
-    int64_t period, previous, last_census, usual_work;
+    int64_t period, image_started, previous, last_census, usual_work;
     watched_vec active, idle; /* the idle ones in the order that they became so */
     struct map known_tids;    /* of the live ones, and of a main thread that lingers as a zombie */
     bool saw_an_end;
