@@ -42,5 +42,6 @@ def assert_consistent(path):
     assert not rows(path, """SELECT id FROM change WHERE stack NOT IN (SELECT id FROM stack)
         OR thread NOT IN (SELECT id FROM thread) OR id >> 32 NOT IN (SELECT id FROM checkpoint)""")
     assert not rows(path, "SELECT stack FROM change GROUP BY thread, phase, stack HAVING sum(frees) > sum(allocs)")
-    assert not rows(path, """SELECT p.id FROM process p JOIN thread t ON t.process = p.id JOIN change c ON c.thread = t.id
+    assert not rows(path, """SELECT p.id FROM process p JOIN thread t ON t.process = p.id
+        JOIN change c ON c.thread = t.id
         WHERE heap_interval = 1 GROUP BY p.id HAVING sum(c.allocs) != p.allocs OR sum(c.peak) != p.peak""")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SONDE, build, record, record_unharmed, run, sonde, started, wait_until
+from harness import LIBRARY, SONDE, build, record, record_unharmed, run, sonde, started, wait_until
 from recording_tables import assert_consistent, charged, checkpoints, notices, rows, value
 
 pytestmark = pytest.mark.sanitized
@@ -124,7 +124,8 @@ def test_provenance():
     run(*git, "commit", "-m", "First")
     for dirty in (0, 1):
         # The program waits for git's answer, which a loaded machine may be slow to give.
-        with started(SONDE, "run", "-q", "-i", "20ms", "--cpu", "100", "-o", f"{dirty}.sonde", "cat", "-", 'a "b"') as job:
+        with started(SONDE, "run", "-q", "-i", "20ms", "--cpu", "100", "-o", f"{dirty}.sonde",
+                     "cat", "-", 'a "b"') as job:
             wait_until(lambda: checkpoints(f"{dirty}.sonde") and rows(
                 f"{dirty}.sonde", "SELECT 1 FROM provenance WHERE key = 'git_dirty'"))
             job.communicate()
@@ -146,7 +147,8 @@ def test_what_is_off_is_unknown_and_not_zero():
 
 def test_pin():
     cpu = max(os.sched_getaffinity(0))
-    assert sonde("run", "-q", "--pin", cpu, "grep", "Cpus_allowed_list", "/proc/self/status").stdout.split()[1] == str(cpu)
+    status = sonde("run", "-q", "--pin", cpu, "cat", "/proc/self/status").stdout
+    assert f"Cpus_allowed_list:\t{cpu}\n" in status
 
 
 def test_append_continues_on_one_time_axis():
@@ -181,7 +183,9 @@ def test_duration_closes_the_file_and_the_program_goes_on():
 
 def test_many_distinct_stacks_are_exact():
     path = record(build("run_paths.c"), 15, options=["--cpu", "off"])
-    assert rows(path, "SELECT count(DISTINCT stack), sum(allocs), sum(peak) FROM change") == [(1 << 15, 1 << 15, 8 << 15)]
+    totals = rows(path, "SELECT count(DISTINCT stack), sum(allocs), sum(peak) FROM change")
+    assert totals == [(1 << 15, 1 << 15, 8 << 15)]
+    assert not rows(path, "SELECT id FROM stack GROUP BY parent, location HAVING count(*) > 1")
 
 
 @pytest.mark.parametrize("finale, peak_function, peak", [(1, "pass_on", 8 << 20), (16, "finale", 16 << 20)])
@@ -221,3 +225,21 @@ def test_few_descriptors_are_enough():
                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)))
     assert charged(path, "allocated", "hold") == 400
     assert not notices(path)
+
+
+def test_a_static_program_can_have_its_cpu_sampled_from_outside():
+    result = sonde("run", "-q", "--heap", "off", "-o", "out.sonde", build("run_endings.c", "-static"), "return",
+                   status=None)
+    if result.returncode == 125:
+        assert "perf events" in result.stderr
+        return
+    assert rows("out.sonde", "SELECT name, origin, ending, status FROM process") == [
+        ("run_endings", "launch", "exit", 5)]
+    assert charged("out.sonde", "cpu", "spin") > 0
+
+
+def test_sonde_runs_from_a_folder_with_a_space():
+    shutil.copytree(LIBRARY.parent, "my tools/lib", symlinks=True)
+    os.mkdir("my tools/bin")
+    run(shutil.copy(SONDE, "my tools/bin"), "run", "-q", "-o", "out.sonde", "sh", "-c", f"{leaf()[0]} leaf 10")
+    assert charged("out.sonde", "allocated", "hold") == 10

@@ -115,5 +115,5 @@ os.system("true")
 
 def test_the_recorder_takes_only_sealed_chunks_with_its_token():
     path = record(PYTHON, "-S", "-c", IMPOSTOR)
-    assert rows(path, "SELECT name FROM process") == [(os.path.basename(os.path.realpath(name)),) for name in (PYTHON, "/bin/sh")]
+    assert rows(path, "SELECT executable FROM process") == [(os.path.realpath(name),) for name in (PYTHON, "/bin/sh")]
     assert rows(path, "SELECT kind, count FROM notice") == [("unrecorded-process", 1)]

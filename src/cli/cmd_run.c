@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/memory_options.h"
+#include "cli/open_report.h"
 #include "cli/progress.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
@@ -95,6 +96,8 @@ static struct error *run(struct invocation *invocation)
     struct outcome outcome = {0};
     TRY(record(&request.settings, invocation->operands, &outcome));
     invocation->status = conclude(&request.settings, &outcome);
+    if (!outcome.has_failed)
+        open_report_if_asked(invocation, outcome.path);
     free(outcome.path);
     return NULL;
 }
@@ -116,7 +119,7 @@ const struct command command_run = {
             {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
             {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
         },
-    .groups = {&record_options, &launch_options, &memory_options},
+    .groups = {&record_options, &launch_options, &memory_options, &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROGRAM,

@@ -295,9 +295,7 @@ int recorder_find_region(pid_t pid)
 
 void image_note_exec(struct image *image)
 {
-    if (!image->is_before_exec)
-        mark_ended(image, ENDING_EXEC);
-    image->is_before_exec = false;
+    mark_ended(image, ENDING_EXEC);
 }
 
 /* ---- Endings ---- */

@@ -151,7 +151,8 @@ static void thin(struct store_writer *writer)
 
 void history_maintain(struct store_writer *writer)
 {
-    if (writer->rows_since_keyframe > KEYFRAME_MIN_ROWS + 2 * writer->keyframe_rows &&
+    /* Rows that may each have a stack of their own would only be copied. */
+    if (writer->rows_since_keyframe > KEYFRAME_MIN_ROWS + 2 * writer->keyframe_rows + writer->last_stack &&
         writer->checkpoint >= writer->keyframe_checkpoint + KEYFRAME_MIN_CHECKPOINTS)
         renew_keyframe(writer);
     if (writer->max_size)

@@ -172,7 +172,8 @@ void store_writer_destroy(struct store_writer *writer)
     }
     store_claim_deinit(&writer->claim);
     map_deinit(&writer->statements);
-    map_deinit(&writer->stacks);
+    vec_deinit(&writer->first_children);
+    map_deinit(&writer->other_children);
     error_free(writer->failure);
     free(writer);
 }

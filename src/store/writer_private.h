@@ -3,17 +3,27 @@
 
 #include "base/error.h"
 #include "base/map.h"
+#include "base/vec.h"
 #include "store/claim.h"
 #include "store/writer.h"
 
 enum {
-    STORE_BATCH_ROWS = 32
-}; /* rows to one INSERT */
+    STORE_BATCH_ROWS = 32, /* rows to one INSERT */
+    STORE_FIRST_CHILDREN = 2,
+};
 
 struct pending_change {
-    int64_t id;
     struct store_key key;
     struct store_counters counters;
+};
+
+struct pending_changes {
+    struct pending_change rows[STORE_BATCH_ROWS];
+    size_t count;
+};
+
+struct first_children {
+    uint32_t locations[STORE_FIRST_CHILDREN], ids[STORE_FIRST_CHILDREN];
 };
 
 struct store_writer {
@@ -25,10 +35,10 @@ struct store_writer {
 
     int64_t checkpoint;
     uint32_t sequence;
-    struct pending_change changes[STORE_BATCH_ROWS];
-    size_t change_count;
+    struct pending_changes common, full;
 
-    struct map stacks; /* ids by (parent, location) */
+    VEC(struct first_children) first_children; /* of the latest stacks, in the order of their ids */
+    struct map other_children;                 /* ids by (parent, location) */
     uint32_t last_stack;
     uint64_t new_stacks[STORE_BATCH_ROWS]; /* the keys of the last ids */
     size_t new_stack_count;

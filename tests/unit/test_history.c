@@ -122,7 +122,7 @@ static void the_keyframe_survives_thinning(void **state)
     check_totals(fixture);
     store_set_max_size(fixture->writer, MAX_SIZE * UINT64_C(5));
     add_checkpoints(fixture, 1, 100);
-    assert_in_range(query(fixture, "SELECT count(*) FROM checkpoint"), 2, 30);
+    assert_in_range(query(fixture, "SELECT count(*) FROM checkpoint"), 2, 40);
     assert_int_equal(query(fixture, "SELECT count(*) FROM checkpoint, keyframe_state WHERE id = checkpoint"), 1);
     check_totals(fixture);
 }

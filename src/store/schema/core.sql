@@ -176,17 +176,17 @@ CREATE TABLE change (
     freed         INTEGER NOT NULL,
     temporary     INTEGER NOT NULL,
     peak          INTEGER NOT NULL,    -- signed: sums to the bytes live at the process's highest point so far
-    allocs_var    NUMERIC NOT NULL,    -- variances of the four estimates; 0 when exact. That of live is
-    allocated_var NUMERIC NOT NULL,    --   allocated_var - freed_var.
-    frees_var     NUMERIC NOT NULL,
-    freed_var     NUMERIC NOT NULL,
-    leaked        INTEGER NOT NULL,    -- signed: sums to the latest scan's result
-    mapped        INTEGER NOT NULL,    -- signed: sums to the live bytes
-    wall          INTEGER NOT NULL,
-    wait          INTEGER NOT NULL,
-    wall_samples  INTEGER NOT NULL,
-    calls         INTEGER NOT NULL,
-    self_time     INTEGER NOT NULL
+    allocs_var    NUMERIC NOT NULL DEFAULT 0, -- variances of the four estimates; 0 when exact. That of live is
+    allocated_var NUMERIC NOT NULL DEFAULT 0, --   allocated_var - freed_var.
+    frees_var     NUMERIC NOT NULL DEFAULT 0,
+    freed_var     NUMERIC NOT NULL DEFAULT 0,
+    leaked        INTEGER NOT NULL DEFAULT 0, -- signed: sums to the latest scan's result
+    mapped        INTEGER NOT NULL DEFAULT 0, -- signed: sums to the live bytes
+    wall          INTEGER NOT NULL DEFAULT 0,
+    wait          INTEGER NOT NULL DEFAULT 0,
+    wall_samples  INTEGER NOT NULL DEFAULT 0,
+    calls         INTEGER NOT NULL DEFAULT 0,
+    self_time     INTEGER NOT NULL DEFAULT 0
 );
 
 -- The keyframe: `change` summed by key, through the checkpoint in `keyframe_state`. A total is the keyframe plus the
