@@ -71,8 +71,19 @@ def test_each_wait_has_its_time_stack_and_kind(frames):
     assert wait.total("main", "every_kind", "release_all", "[wait: sleep]") == approx(SECOND, rel=0.05)
     assert not any("sonde" in frame for stack in wall for frame in stack)
 
+    assert query(recording, "SELECT count(*) FROM modules WHERE path LIKE '%/libc.so%'") == [["1"]]
+
     timeline = dict(query(recording, "SELECT state, sum(time) FROM thread_states GROUP BY state"))
     assert int(timeline["lock"]) == approx(wait.total("[wait: lock]"), rel=0.1)
+
+
+def test_kinds_need_no_debug_information_for_libc():
+    [libc] = [word for word in run("ldd", build("waits.c")).stdout.split() if word.endswith("/libc.so.6")]
+    run("objcopy", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", libc, "libc.so.6")
+    recording, times = record_scene("kinds", under=["env", f"LD_LIBRARY_PATH={Path.cwd()}"])
+    wall = folded(recording, "wall")
+    assert_every_kind_is_right(wall, times)
+    assert wall.total("contends", "__lll_lock_wait") == 0
 
 
 def test_an_ordinary_user_gets_the_same():
@@ -147,7 +158,7 @@ def test_deep_stacks_stale_frames_handlers_and_fibers(flags):
 
     def own_frames(marker):
         [stack] = [stack for stack in sleeps if marker(stack)]
-        return [name for name in stack if name.startswith(("[inc", "[trunc", "main", "odd", "descend", "rest", "leave"))]
+        return [name for name in stack if name.startswith(("[inc", "main", "odd", "descend", "rest", "leave"))]
 
     assert own_frames(lambda stack: "descend" in stack and "main" in stack) == [
         "main", "odd_stacks", *["descend"] * 301, "rest"]

@@ -79,6 +79,8 @@ double state_times_idle_share(const struct state_times *times)
 {
     double idle =
         (double)times->time[THREAD_CONDITION] + (double)times->time[THREAD_SLEEP] + (double)times->time[THREAD_NETWORK];
+    /* On a busy machine even an idle thread waits a while for a CPU when it starts. */
+    idle += MIN((double)times->time[THREAD_RUNNABLE], idle / 10);
     int64_t total = state_times_total(times);
     return total > 0 ? 100 * idle / (double)total : 100;
 }

@@ -1,6 +1,7 @@
 #include "record/names.h"
 
 #include "base/buffer.h"
+#include "base/files.h"
 #include "base/intern.h"
 #include "base/text.h"
 #include "record/encode.h"
@@ -84,10 +85,11 @@ static void queue_module(struct names *names, struct record_module *module)
     }
 }
 
+/* A library has several paths: the loader knows it by a symbolic link, and /proc by that link's target. */
 static uint64_t *build_slot(struct names *names, const char *path, const char *build_id)
 {
     buffer_clear(&names->key);
-    buffer_printf(&names->key, "%s %s", build_id, path);
+    buffer_printf(&names->key, "%s %s", build_id, strstr(path_basename(path), ".so") ? "" : path);
     return map_slot(&names->module_of_build, intern(&names->builds, names->key.data), NULL);
 }
 
