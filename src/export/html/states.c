@@ -40,7 +40,7 @@ struct error *page_write_states(struct page *page)
     if (!page->has_metric[METRIC_WALL])
         return NULL;
     struct json *json = &page->json;
-    struct state_timeline *timeline = NULL;
+    CLEANUP(state_timeline_destroy) struct state_timeline *timeline = NULL;
     TRY(state_timeline_read(page->recording, &page->selection, COLUMNS, MOST_LANES, &timeline));
     json_begin_object(json, "states");
     json_int(json, "since", timeline->since);
@@ -59,6 +59,5 @@ struct error *page_write_states(struct page *page)
         write_lane(json, timeline, &timeline->lanes[lane]);
     json_end_array(json);
     json_end_object(json);
-    state_timeline_destroy(timeline);
     return NULL;
 }
