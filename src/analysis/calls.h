@@ -9,13 +9,12 @@
 struct call_function {
     uint32_t function;
     int64_t calls;
-    int64_t untimed;                /* calls while it was muted: their time is their caller's */
-    int64_t abandoned;              /* calls that were not seen to return */
-    int64_t self, total;            /* total counts recursion once */
-    int64_t raw_self, raw_total;    /* with the hooks */
-    int64_t min, median, p99, max;  /* of one call, callees included; UNKNOWN if no timed call ended */
-    int64_t allocs;                 /* made by it and not by a traced callee; UNKNOWN without the heap */
-    int64_t least_calls, most_calls; /* in one repetition */
+    int64_t untimed;               /* calls while it was muted: their time is their caller's */
+    int64_t abandoned;             /* calls that were not seen to return */
+    int64_t self, total;           /* total counts recursion once */
+    int64_t raw_self, raw_total;   /* with the hooks */
+    int64_t min, median, p99, max; /* of one call, callees included; UNKNOWN if no timed call ended */
+    int64_t allocs;                /* made by it and not by a traced callee; UNKNOWN without the heap */
     double spread; /* of its total time per iteration over the repetitions: (max - min) / mean in percent; or NAN */
 };
 
@@ -33,8 +32,8 @@ struct call_phase {
     int64_t iterations; /* UNKNOWN unless every repetition has a count and lies wholly in the time range */
     int64_t elapsed;    /* UNKNOWN outside phases */
     int64_t calls, self;
-    int64_t allocs, allocated; /* UNKNOWN without the heap */
-    double spread;             /* of the elapsed time per iteration; NAN with fewer than two repetitions */
+    int64_t allocs, allocated;       /* UNKNOWN without the heap */
+    double spread;                   /* of the elapsed time per iteration; NAN with fewer than two repetitions */
     struct call_function *functions; /* by self time, then by calls */
     struct call_edge *edges;         /* by calls */
     size_t function_count, edge_count;
@@ -44,11 +43,11 @@ struct calls {
     const struct recording *recording;
     struct call_phase *phases; /* in the order in which they first began; what ran outside them comes last */
     size_t phase_count;
-    bool is_traced;         /* else there are only phases, without functions */
-    bool allocs_estimated;  /* the heap was sampled */
-    int64_t dropped;        /* calls that are in no total */
-    double hook_ns;         /* the cost of one hook, which was subtracted */
-    const char *clock;      /* counter, fenced or monotonic */
+    bool is_traced;        /* else there are only phases, without functions */
+    bool allocs_estimated; /* the heap was sampled */
+    int64_t dropped;       /* calls that are in no total */
+    double hook_ns;        /* the cost of one hook, which was subtracted */
+    const char *clock;     /* counter, fenced or monotonic */
 };
 
 /* An error with the remedy if the recording has neither calls nor phases. `selection` may be NULL. */

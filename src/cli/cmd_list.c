@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/figures.h"
 #include "cli/reading.h"
 
 static const struct column columns[] = {
@@ -19,14 +20,6 @@ static const struct column columns[] = {
     {"ending", "Ending", CELL_TEXT},
     {"command", "Command", CELL_TEXT, .style = STYLE_DIM},
 };
-
-static void add_known(struct table *table, int64_t value)
-{
-    if (value == UNKNOWN)
-        table_null(table);
-    else
-        table_int(table, value);
-}
 
 /* UTC for scripts, local time for people. */
 static void add_start(struct table *table, const struct recording *recording)
@@ -57,8 +50,8 @@ static void add_figures(struct table *table, const struct recording *recording)
         }
     }
     table_int(table, recording->duration);
-    add_known(table, cpu_time);
-    add_known(table, peak);
+    figures_add_known(table, cpu_time);
+    figures_add_known(table, peak);
     if (is_estimated) {
         CLEANUP(free) char *shown = xformat("~%s", format_size(peak).text);
         table_show_as(table, shown);
@@ -85,7 +78,7 @@ static void add_recording(struct table *table, const char *path)
 {
     struct stat status;
     table_text(table, path);
-    add_known(table, stat(path, &status) == 0 ? status.st_size : UNKNOWN);
+    figures_add_known(table, stat(path, &status) == 0 ? status.st_size : UNKNOWN);
     CLEANUP(recording_close) struct recording *recording = NULL;
     CLEANUP(error_free) struct error *error = recording_open_outline(path, &recording);
     if (error) {

@@ -3,16 +3,19 @@
 #include "cli/command.h"
 #include "cli/memory_options.h"
 #include "cli/open_report.h"
+#include "cli/phase_verdicts.h"
 #include "cli/progress.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
 #include "cli/style.h"
+#include "cli/trace_options.h"
 #include "record/supervisor.h"
 
 /* What is left to say once the program and the recorder are done. */
 struct outcome {
     char *path;
     int status;
+    bool has_phases;
     bool has_failed; /* and the user has been told why */
 };
 
@@ -70,6 +73,7 @@ static struct error *record(const struct record_settings *settings, char *const 
     supervisor_release_signals(supervisor);
 
     outcome->status = supervisor_exit_status(supervisor);
+    outcome->has_phases = recorder_has_phases(recorder);
     if (supervisor_timed_out(supervisor) && !settings->quiet)
         print_note("%s timed out after %s", command[0], format_duration((int64_t)settings->timeout).text);
     if (!outcome->has_failed && recorder_total_images(recorder) == 0) {
@@ -79,14 +83,26 @@ static struct error *record(const struct record_settings *settings, char *const 
     return NULL;
 }
 
+/* Prints the verdicts of the phases, and gives the status that they call for. */
+static int judge_phases(const struct record_settings *settings, const char *path)
+{
+    size_t failed = 0;
+    CLEANUP(error_free) struct error *error = phase_verdicts_print(path, settings->quiet, &failed);
+    if (error)
+        print_failure(error);
+    return settings->trace.strict && (failed || error) ? STATUS_EXCEEDED : STATUS_OK;
+}
+
 static int conclude(const struct record_settings *settings, const struct outcome *outcome)
 {
     if (outcome->has_failed)
         return outcome->status ? outcome->status : STATUS_RUN_FAILED;
+    int phase_status = outcome->has_phases ? judge_phases(settings, outcome->path) : STATUS_OK;
     CLEANUP(error_free) struct error *error = settings->quiet ? NULL : report_print_short(outcome->path);
     if (error)
         print_failure(error);
-    return leak_exit_status(outcome->path, settings, outcome->status);
+    int status = leak_exit_status(outcome->path, settings, outcome->status);
+    return status ? status : phase_status;
 }
 
 static struct error *run(struct invocation *invocation)
@@ -119,7 +135,7 @@ const struct command command_run = {
             {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
             {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
         },
-    .groups = {&record_options, &launch_options, &memory_options, &open_options},
+    .groups = {&record_options, &trace_options, &launch_options, &memory_options, &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROGRAM,

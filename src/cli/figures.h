@@ -12,6 +12,15 @@ size_t figures_name_width(size_t other_columns);
 void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);
 void figures_add_cells(struct table *table, const struct profile *profile, struct estimate weight);
 
+/* Adds a cell that is null if the value is UNKNOWN. */
+static inline void figures_add_known(struct table *table, int64_t value)
+{
+    if (value == UNKNOWN)
+        table_null(table);
+    else
+        table_int(table, value);
+}
+
 /* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
 void figures_add_place_columns(struct table *table);
 void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);

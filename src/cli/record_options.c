@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/memory_options.h"
+#include "cli/trace_options.h"
 #include "record/launch.h"
 #include "symbols/symbols.h"
 
@@ -165,6 +166,8 @@ struct error *record_request_init(struct record_request *request, const struct i
                                   enum record_mode mode, uint64_t default_heap)
 {
     *request = (struct record_request){.settings = {.mode = mode, .interval = DEFAULT_INTERVAL}};
+    TRY(trace_options_read(invocation, &request->settings.trace));
+    request->settings.runtime.trace = request->settings.trace.runtime;
     TRY(read_sources(&request->settings, invocation, default_heap));
     TRY(memory_options_read(invocation, &request->settings));
     TRY(read_output(&request->settings, invocation));

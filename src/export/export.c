@@ -12,6 +12,7 @@
     X("pprof", ".pb.gz .pprof .pprof.gz .prof .pb", "application/octet-stream", true, export_pprof)     \
     X("speedscope", ".speedscope.json .speedscope .json", "application/json", false, export_speedscope) \
     X("callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind)   \
+    X("chrome", ".trace.json .chrome.json .trace", "application/json", false, export_chrome)            \
     X("svg", ".svg", "image/svg+xml", false, export_svg)                                                \
     X("html", ".html .htm", "text/html; charset=utf-8", false, export_html)
 

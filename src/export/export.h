@@ -41,5 +41,6 @@ struct error *export_folded(const struct export_request *request, FILE *out);
 struct error *export_pprof(const struct export_request *request, FILE *out);
 struct error *export_speedscope(const struct export_request *request, FILE *out);
 struct error *export_callgrind(const struct export_request *request, FILE *out);
+struct error *export_chrome(const struct export_request *request, FILE *out);
 struct error *export_svg(const struct export_request *request, FILE *out);
 struct error *export_html(const struct export_request *request, FILE *out);

@@ -53,6 +53,11 @@ size_t recorder_total_images(const struct recorder *recorder)
     return recorder->total_images;
 }
 
+bool recorder_has_phases(const struct recorder *recorder)
+{
+    return recorder->last_phase != 0;
+}
+
 bool recorder_is_recording(const struct recorder *recorder)
 {
     return recorder->store != NULL;

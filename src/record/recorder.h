@@ -52,6 +52,7 @@ void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_statu
 /* Images whose process is not known to have ended. */
 size_t recorder_live_images(const struct recorder *recorder);
 size_t recorder_total_images(const struct recorder *recorder);
+bool recorder_has_phases(const struct recorder *recorder);
 
 /* Whether a collector has taken up the sampling of an image without a region. */
 bool image_is_sampled_outside(const struct image *image);

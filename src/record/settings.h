@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "record/memory_settings.h"
+#include "record/trace_settings.h"
 #include "region/settings.h"
 #include "store/writer.h"
 
@@ -31,6 +32,7 @@ struct record_settings {
     struct region_settings runtime;
     uint32_t wall_hz; /* 0 is off */
     struct memory_settings memory;
+    struct trace_settings trace;
 
     const char *const *debug_dirs;
     size_t debug_dir_count;

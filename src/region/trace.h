@@ -79,7 +79,8 @@ enum region_trace_control {
 enum region_marker_flags {
     REGION_MARKER_BEFORE_EVENT = 1, /* the pause lasts until the next event */
     REGION_MARKER_CLOSE = 2,        /* calls that are open will not be seen to end */
-    REGION_MARKER_MID_STACK = 4,    /* the callers of what follows were not seen */
+    REGION_MARKER_GAP = 4,          /* likewise, and nothing is known of the time since the previous event */
+    REGION_MARKER_MID_STACK = 8,    /* the callers of what follows were not seen */
 };
 
 /* Says whose events follow. The thread did Sonde's work, or waited, from `paused` until `time`. */

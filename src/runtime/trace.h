@@ -6,15 +6,8 @@
 /* A new region is about to replace the old one, at exec, fork or reset. No other thread is in a hook. */
 void trace_begin_image(void);
 
-/* The calling thread saw a new gate: settings changed, or a library was unloaded. It is THREAD_BUSY, perhaps in
- * Sonde's signal handler, which may have interrupted any code that had not set that state. */
-void trace_catch_up(struct thread *self, const struct region_settings *settings);
-
 /* The calling thread has run its destructors. It is THREAD_BUSY. */
 void trace_thread_ends(struct thread *self);
-
-/* A thread that had joined the image is gone; another one calls this. */
-void trace_retire(struct thread *thread);
 
 /* The thread's state is to be used afresh: by a new thread, or in a new region. The old region must not be written. */
 void trace_forget(struct thread *thread);

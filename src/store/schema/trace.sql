@@ -9,8 +9,7 @@ CREATE TABLE trace_process (
     origin_time  INTEGER NOT NULL, -- ...and its time in the recording
     hook_ns      REAL NOT NULL,    -- the measured cost of one timed hook; a call has two
     calls        INTEGER NOT NULL,
-    dropped      INTEGER NOT NULL, -- calls that are in no total
-    paused       INTEGER NOT NULL  -- time that threads waited for the recorder or did Sonde's slow work
+    dropped      INTEGER NOT NULL  -- calls that are in no total
 );
 
 -- A function as called from one place. All three are locations. If the frames at `hook` show that the function was

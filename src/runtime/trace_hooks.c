@@ -1,0 +1,193 @@
+/* The hooks that -finstrument-functions calls: their fast path, and the measure of its cost. */
+#include <time.h>
+
+#include "runtime/control.h"
+#include "runtime/sys.h"
+#include "runtime/tracer.h"
+
+enum {
+    PREFETCH_WORDS = 64, /* the reader's core had these lines last */
+    CALIBRATION_BATCHES = 9,
+    CALIBRATION_CALLS = 64,
+};
+
+/* A compare-and-swap that is atomic against a signal handler, and that orders earlier stores before it. */
+INLINE bool swap_word(void *word, uint64_t expected, uint64_t desired)
+{
+#if defined(__x86_64__)
+    bool swapped;
+    __asm__ volatile("cmpxchgq %3, %1"
+                     : "=@ccz"(swapped), "+m"(*(uint64_t *)word), "+a"(expected)
+                     : "r"(desired)
+                     : "memory");
+    return swapped;
+#else
+    return __atomic_compare_exchange_n((uint64_t *)word, &expected, desired, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+#endif
+}
+
+uint64_t trace_read_clock(uint32_t clock)
+{
+    if (clock == REGION_CLOCK_COUNTER)
+        return region_counter();
+    if (clock == REGION_CLOCK_FENCED)
+        return region_counter_fenced();
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return from_timespec(now);
+}
+
+/* Adds the time to an event. Returns false if the latest marker is too old. */
+INLINE bool stamp(struct tracer *tracer, bool plain_counter, uint64_t *event)
+{
+    uint64_t latest = tracer->latest;
+    atomic_signal_fence(memory_order_seq_cst);
+    uint64_t now = plain_counter ? region_counter() : trace_read_clock(tracer->clock);
+    tracer->latest = now;
+    if (unlikely(now < latest))
+        tracer->backwards++;
+    *event |= now - tracer->time;
+    return (now - tracer->time) >> REGION_EVENT_TIME_BITS == 0;
+}
+
+/* Returns false, having written nothing, if the slow path is needed or a handler came between.
+ *
+ * A handler that runs hooks takes this very slot. If it came before the first swap, that fails and so spares the
+ * handler's word; if it came later, it wrote over this one, and the second swap fails. */
+INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bool plain_counter)
+{
+    struct region_ring *ring = tracer->ring;
+    uint64_t head = load_relaxed(&ring->head);
+    atomic_signal_fence(memory_order_seq_cst);
+    uint64_t *slot = &ring->words[head & tracer->mask], old = *slot;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(load_relaxed(&ring->head) != head || head >= tracer->limit))
+        return false;
+    __builtin_prefetch(slot + PREFETCH_WORDS, 1);
+
+    uint64_t event, position;
+    if (call->is_exit) {
+        event = REGION_EVENT_EXIT | (uint64_t)region_function_tag(call->function) << REGION_EVENT_ID_SHIFT;
+        position = trace_exit_position(call);
+    } else {
+        const struct trace_site *site = trace_site_slot(tracer->sites, call->hook, call->caller);
+        if (unlikely(site->function != call->function))
+            return false;
+        event = (uint64_t)site->id << REGION_EVENT_ID_SHIFT;
+        position = trace_site_position(site, call);
+    }
+    if (unlikely(position - tracer->position >= REGION_POSITION_SPAN))
+        return false;
+    event |= (position - tracer->position) / REGION_POSITION_UNIT << REGION_EVENT_TIME_BITS;
+
+    /* In place of a time, an untimed event has what makes it differ from the slot's word of the lap before. */
+    if (load_relaxed(&ring->muted[region_muted_slot(call->function)]) == call->function)
+        event |= REGION_EVENT_UNTIMED | region_event_time(head);
+    else if (unlikely(!stamp(tracer, plain_counter, &event)))
+        return false;
+    /* The second swap pairs with the reader's acquire of the head. */
+    return swap_word(slot, old, event) && swap_word(&ring->head, head, head + 1);
+}
+
+/* The calling thread's tracer, if it may write events. */
+INLINE struct tracer *ready_tracer(void)
+{
+    const struct region_header *header = region_header();
+    const struct thread *self = current_thread;
+    struct tracer *tracer = likely(header && self) ? self->tracer : NULL;
+    return likely(tracer && tracer->gate == (load_relaxed(&header->gate) & ~REGION_GATE_ATTENTION)) ? tracer : NULL;
+}
+
+/* Whether the thread is up to date and not being traced, so that there is nothing to do. */
+INLINE bool is_idle(void)
+{
+    const struct region_header *header = region_header();
+    const struct thread *self = current_thread;
+    if (!header || !self)
+        return hooks_dormant() && control_settings()->trace.mode == REGION_TRACE_OFF;
+    if (self->gate != load_relaxed(&header->gate) || (self->tracer && self->tracer->is_tracing))
+        return false;
+    uint32_t mode = control_settings()->trace.mode;
+    return mode == REGION_TRACE_OFF || (mode == REGION_TRACE_PHASES && !self->phase);
+}
+
+static NOINLINE void write_slowly(uintptr_t function, uintptr_t caller, uintptr_t hook, uintptr_t sp, uintptr_t fp,
+                                  bool is_exit)
+{
+    struct trace_call call = {function, caller, hook, sp, fp, is_exit};
+    for (;;) {
+        struct tracer *tracer = ready_tracer();
+        if (tracer && write_event(tracer, &call, false))
+            return;
+        if (is_idle() || !trace_prepare(&call))
+            return;
+    }
+}
+
+INLINE void run_hook(struct tracer *tracer, struct trace_call call)
+{
+    if (unlikely(!tracer || tracer->clock != REGION_CLOCK_COUNTER || !write_event(tracer, &call, true)))
+        write_slowly(call.function, call.caller, call.hook, call.sp, call.fp, call.is_exit);
+}
+
+EXPORT void __cyg_profile_func_enter(void *function, void *caller);
+EXPORT void __cyg_profile_func_exit(void *function, void *caller);
+
+void __cyg_profile_func_enter(void *function, void *caller)
+{
+    run_hook(ready_tracer(),
+             (struct trace_call){(uintptr_t)function, (uintptr_t)caller, CALLER_PC, CALLER_SP, CALLER_FP, false});
+}
+
+void __cyg_profile_func_exit(void *function, void *caller)
+{
+    run_hook(ready_tracer(),
+             (struct trace_call){(uintptr_t)function, (uintptr_t)caller, CALLER_PC, CALLER_SP, 0, true});
+}
+
+/* ---- Calibration ---- */
+
+/* Stands for the function, its hook and its caller. */
+#define PROBE ((uintptr_t)trace_calibrate)
+
+static NOINLINE void probe_hook(struct tracer *tracer, bool is_exit)
+{
+    struct trace_call call = {PROBE, PROBE, PROBE, REGION_POSITION_UNIT, 0, is_exit};
+    write_event(tracer, &call, tracer->clock == REGION_CLOCK_COUNTER);
+}
+
+/* The median batch, which an interrupt cannot move. */
+static uint32_t measure(struct tracer *tracer)
+{
+    uint64_t sorted[CALIBRATION_BATCHES];
+    for (int batch = 0; batch < CALIBRATION_BATCHES; batch++) {
+        store_relaxed(&tracer->ring->head, 0);
+        tracer->time = trace_read_clock(tracer->clock);
+        for (int i = 0; i < 2 * CALIBRATION_CALLS; i++)
+            probe_hook(tracer, i & 1);
+        uint64_t ticks = trace_read_clock(tracer->clock) - tracer->time;
+        int at = batch;
+        for (; at > 0 && sorted[at - 1] > ticks; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = ticks;
+    }
+    return (uint32_t)(sorted[CALIBRATION_BATCHES / 2] * REGION_COST_SCALE / (2 * CALIBRATION_CALLS + 1));
+}
+
+void trace_calibrate(struct tracer *tracer, uint32_t cost[2])
+{
+    struct region_ring *ring = tracer->ring;
+    struct trace_site *site = trace_site_slot(tracer->sites, PROBE, PROBE);
+    *site = (struct trace_site){.function = PROBE, .hook = PROBE, .caller = PROBE, .id = 1};
+    tracer->limit = tracer->mask;
+    tracer->position = 0;
+
+    cost[0] = measure(tracer);
+    store_relaxed(&ring->muted[region_muted_slot(PROBE)], PROBE);
+    cost[1] = measure(tracer);
+
+    store_relaxed(&ring->muted[region_muted_slot(PROBE)], 0);
+    store_relaxed(&ring->head, 0);
+    *site = (struct trace_site){0};
+    tracer->limit = 0;
+}
