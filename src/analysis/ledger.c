@@ -1,19 +1,20 @@
 #include "analysis/ledger.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 static const struct ledger_row_info rows[LEDGER_ROWS] = {
-    {"live_heap", "live heap", "the resident part of the blocks that are not freed"},
-    {"allocator_overhead", "allocator overhead", "headers, rounding and the allocator's own books"},
-    {"allocator_free", "free, held by the allocator", "freed but not returned: fragmentation and caches"},
-    {"heap_unsplit", "heap, live or free", "the allocator's areas, which cannot be told apart from outside"},
-    {"mappings", "own mappings", "anonymous mmap() by the program itself"},
-    {"stacks", "thread stacks", "as deep as they have ever been"},
-    {"static_data", "static data", "written pages of variables, and of private file mappings"},
-    {"files", "code and files", "pages of mapped files, which the kernel can drop"},
-    {"shared", "shared memory", "tmpfs, SysV and memfd pages"},
-    {"sonde", "Sonde itself", "its library, tables and counters"},
-    {"unexplained", "unexplained", "anonymous memory that nothing accounts for"},
+    {"live_heap", "live heap", "blocks not yet freed"},
+    {"allocator_overhead", "allocator overhead", "headers and rounding"},
+    {"allocator_free", "free, held by allocator", "fragmentation, caches"},
+    {"heap_unsplit", "heap, live or free", "the allocator's areas"},
+    {"mappings", "own mappings", "the program's mmap()"},
+    {"stacks", "thread stacks", "at their deepest"},
+    {"static_data", "static data", "written variables"},
+    {"files", "code and files", "can be paged out"},
+    {"shared", "shared memory", "tmpfs, SysV, memfd"},
+    {"sonde", "Sonde itself", "tables and counters"},
+    {"unexplained", "unexplained", "other anonymous pages"},
 };
 
 const struct ledger_row_info *ledger_row_info(unsigned row)
@@ -35,19 +36,22 @@ double ledger_explained(const struct ledger_point *point)
     return point->rss > 0 ? 100 - 100.0 * (double)known_or_zero(point->unexplained) / (double)point->rss : 100;
 }
 
-/* A heap that is nearly empty at the last reading is that of a program that has just tidied up to exit. */
+/* A heap that is nearly empty at the last reading is that of a program that has tidied up to exit, and its last second
+ * says nothing about fragmentation. */
 const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledger)
 {
     enum {
         LEAST_BYTES = 16 << 20,
         RSS_DIVISOR = 5,
-        LEAST_FINAL_LIVE_DIVISOR = 200
+        EMPTY_DIVISOR = 200
     };
     const struct ledger_point *worst = NULL;
     VEC_FOREACH (point, &ledger->points) {
+        const struct ledger_point *last = &VEC_LAST(&ledger->points);
+        bool is_tidying =
+            last->time - point->time < NS_PER_SECOND && last->live < ledger->peak.point.rss / EMPTY_DIVISOR;
         int64_t held = point->allocator_free;
-        bool has_tidied = point == &VEC_LAST(&ledger->points) && point->live < held / LEAST_FINAL_LIVE_DIVISOR;
-        if (held >= LEAST_BYTES && held >= point->rss / RSS_DIVISOR && !has_tidied &&
+        if (held >= LEAST_BYTES && held >= point->rss / RSS_DIVISOR && !is_tidying &&
             (!worst || held > worst->allocator_free))
             worst = point;
     }

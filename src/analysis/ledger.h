@@ -10,7 +10,7 @@ enum {
 
 struct ledger_row_info {
     const char *key;   /* the member of struct ledger_point, which is also its name in JSON and SQL */
-    const char *title; /* "free, held by the allocator" */
+    const char *title; /* "free, held by allocator" */
     const char *meaning;
 };
 

@@ -157,7 +157,7 @@ static void print_leaks(const struct leaks_view *view, enum leak_kind first, enu
         style_print(stdout, kind_styles[leak->kind], "%s: %s", kind_titles[leak->kind],
                     describe_amount(leak->amount, leak->variance).text);
         if (leak->holds.blocks)
-            printf(", holding %s more", describe_amount(leak->holds, 0).text);
+            printf(", which holds another %s", describe_amount(leak->holds, 0).text);
         putchar('\n');
         frames_print(view->recording, leak->stack, leak->site, view->depth);
         if (view->blocks)

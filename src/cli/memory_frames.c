@@ -1,5 +1,6 @@
 #include "cli/memory_frames.h"
 
+#include "analysis/abbreviate.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/figures.h"
@@ -9,7 +10,9 @@ enum {
     INDENT = 2,
     NAME_COLUMN = 4,
     LEAST_NAME_WIDTH = 20,
-    WIDEST_ALIGNED_NAME = 44
+    WIDEST_ALIGNED_NAME = 72,
+    USUAL_PLACE_WIDTH = 24,
+    LOG_WIDTH = 100
 };
 
 /* The caller frees it. */
@@ -22,19 +25,29 @@ static char *place_of(const struct recording *recording, uint32_t stack)
                                                                             : "");
 }
 
-static void print_frame(const struct recording *recording, uint32_t stack, bool is_site, size_t name_width)
+/* Names are abbreviated to the terminal, or to a width that keeps a log readable; --depth 0 leaves them whole. */
+static char *name_of(const struct recording *recording, uint32_t stack, size_t room)
 {
+    return abbreviate_name(stack_function(recording, stack)->name, room);
+}
+
+static size_t room_for_names(bool is_whole)
+{
+    size_t width = style_width(stdout), taken = NAME_COLUMN + 2 + USUAL_PLACE_WIDTH;
+    return is_whole ? SIZE_MAX : MAX(width ? width : LOG_WIDTH, taken + LEAST_NAME_WIDTH) - taken;
+}
+
+static void print_frame(const struct recording *recording, uint32_t stack, bool is_site, size_t room, size_t name_width)
+{
+    CLEANUP(free) char *name = name_of(recording, stack, room);
     CLEANUP(free) char *place = place_of(recording, stack);
     struct page page;
     page_init(&page, stdout);
-    size_t taken = NAME_COLUMN + page_measure(place) + 2, width = style_width(stdout);
-    size_t room = !width ? SIZE_MAX : MAX(width, taken + LEAST_NAME_WIDTH) - taken;
     page_move_to(&page, INDENT);
     page_print(&page, STYLE_ACCENT, "%s", is_site ? ">" : "");
     page_move_to(&page, NAME_COLUMN);
-    page_print_cut(&page, is_site ? STYLE_HEADING : STYLE_PLAIN, stack_function(recording, stack)->name, room,
-                   SHORTEN_MIDDLE);
-    page_move_to(&page, MAX(NAME_COLUMN + MIN(name_width, room), page.column) + 2);
+    page_print_cut(&page, is_site ? STYLE_HEADING : STYLE_PLAIN, name, room, SHORTEN_MIDDLE);
+    page_move_to(&page, MAX(NAME_COLUMN + name_width, page.column) + 2);
     page_print(&page, is_site ? STYLE_ACCENT : STYLE_DIM, "%s", place);
     page_end_line(&page);
 }
@@ -51,7 +64,7 @@ static bool is_start_up(const char *name)
 void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth)
 {
     CLEANUP(vec_deinit) VEC(uint32_t) frames = {0};
-    size_t site_index = 0, name_width = 0;
+    size_t site_index = 0, name_width = 0, room = room_for_names(!depth);
     for (; stack; stack = recording->stacks[stack].parent) {
         const char *name = stack_function(recording, stack)->name;
         if (depth && frames.count && stack < site && is_start_up(name))
@@ -66,13 +79,14 @@ void frames_print(const struct recording *recording, uint32_t stack, uint32_t si
     size_t skipped = resume ? resume - head : 0;
     size_t end = depth ? MIN(frames.count, MAX(depth + skipped, site_index + 1)) : frames.count;
     for (size_t i = 0; i < end; i++) {
-        size_t width = page_measure(stack_function(recording, frames.items[i])->name);
+        CLEANUP(free) char *name = name_of(recording, frames.items[i], room);
+        size_t width = MIN(page_measure(name), room);
         if (i < head || i >= resume)
             name_width = MAX(name_width, MIN(width, WIDEST_ALIGNED_NAME));
     }
     for (size_t i = 0; i < end; i++) {
         if (i < head || i >= resume)
-            print_frame(recording, frames.items[i], i == site_index, name_width);
+            print_frame(recording, frames.items[i], i == site_index, room, name_width);
         else if (i == head)
             style_print(stdout, STYLE_DIM, "%*s… %zu frames\n", NAME_COLUMN, "", skipped);
     }

@@ -16,10 +16,12 @@
 #define CGROUP_REFRESH (10 * NS_PER_SECOND)
 
 enum {
-    ROUTINE_BACKOFF = 200, /* times the cost of a reading, or of a tick */
-    CLIMB_BACKOFF = 20,
-    LEAST_CLIMB = 512 * 1024,
-    CLIMB_DIVISOR = 32,
+    ROUTINE_BACKOFF = 400, /* times the cost of a reading, or of a tick */
+    CLIMB_BACKOFF = 100,   /* while RSS is rising to a new high */
+    SUMMIT_BACKOFF = 10,   /* once it has stopped there */
+    LEAST_CLIMB = 1 << 20,
+    CLIMB_DIVISOR = 8,
+    SUMMIT_DIVISOR = 32,
     MAX_EXIT_TEXT = 16 << 20,
 };
 
@@ -30,6 +32,7 @@ struct watched_image {
     struct ledger_writer writer;
     struct cgroup cgroup; /* its own; without a directory, the recording's is used */
     int64_t live;         /* as of the last checkpoint */
+    int64_t seen_rss;     /* at the last tick */
 
     /* Of the last reading. */
     uint64_t read_at, cost;
@@ -85,22 +88,22 @@ static bool is_running(const struct watched_image *watched)
     return image_is_running(watched->image) && (!header || header->state == REGION_RUNNING);
 }
 
-static void take_reading(struct watched_image *watched, int64_t rss, int64_t live)
+static void take_reading(struct watched_image *watched, int64_t rss)
 {
     int64_t cpu_before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!watched->read_at)
         error_free(cgroup_of_process(image_pid(watched->image), &watched->cgroup));
     watched->read_at = recorder_now();
     watched->read_rss = rss;
-    watched->read_live = live;
+    watched->read_live = watched->live;
     watched->read_stats_time = stats_time(watched);
     watched->highest_read_rss = MAX(watched->highest_read_rss, rss);
 
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
     ledger_reading_init(&reading);
-    CLEANUP(error_free) struct error *error = ledger_probe_image(watched->image, live, &reading);
+    CLEANUP(error_free) struct error *error = ledger_probe_image(watched->image, watched->live, &reading);
     if (!error && is_running(watched))
-        save(watched, watched->read_at, &reading);
+        save(watched, recorder_now(), &reading);
     else if (error && error->status == STATUS_NOT_PERMITTED)
         recorder_notice(watched->collector->recorder, watched->image,
                         &(struct record_notice){.kind = "unreadable-memory-map", .affects = "ledger"},
@@ -159,17 +162,22 @@ static bool is_old_enough(const struct watched_image *watched, uint64_t now)
            now - image_started(watched->image) >= YOUNG_DESCENDANT;
 }
 
+static bool has_waited(const struct watched_image *watched, uint64_t now, uint64_t backoff)
+{
+    return now - watched->read_at >= watched->cost * backoff * watched->collector->images.count;
+}
+
 static void look_at_image(struct watched_image *watched, uint64_t now)
 {
     if (!is_running(watched) || !is_old_enough(watched, now))
         return;
     ask_allocator(watched, now);
-    if (now - watched->read_at < watched->cost * CLIMB_BACKOFF * watched->collector->images.count)
-        return;
     int64_t rss = ledger_quick_rss(image_pid(watched->image)), highest = watched->highest_read_rss;
-    const struct region_header *header = image_header(watched->image);
-    if (rss > highest + MAX(LEAST_CLIMB, highest / CLIMB_DIVISOR))
-        take_reading(watched, rss, header ? header->published : UNKNOWN);
+    bool has_stopped = rss <= watched->seen_rss;
+    watched->seen_rss = rss;
+    if (rss > highest + MAX(LEAST_CLIMB, highest / (has_stopped ? SUMMIT_DIVISOR : CLIMB_DIVISOR)) &&
+        has_waited(watched, now, has_stopped ? SUMMIT_BACKOFF : CLIMB_BACKOFF))
+        take_reading(watched, rss);
 }
 
 /* Returns the working set. */
@@ -297,13 +305,12 @@ static void image_checkpoint(void *own, struct image *image, bool last)
         }
         return;
     }
-    bool is_due = now - watched->read_at >= watched->cost * ROUTINE_BACKOFF * watched->collector->images.count;
-    if (!is_old_enough(watched, now) || (!is_due && !last))
+    if (!is_old_enough(watched, now) || (!last && !has_waited(watched, now, ROUTINE_BACKOFF)))
         return;
     int64_t rss = ledger_quick_rss(image_pid(image));
     if (last || rss != watched->read_rss || watched->live != watched->read_live ||
         stats_time(watched) != watched->read_stats_time || now - watched->read_at >= CGROUP_REFRESH)
-        take_reading(watched, rss, watched->live);
+        take_reading(watched, rss);
 }
 
 static void image_end(void *own, struct image *image)

@@ -65,6 +65,32 @@ static int compare_keys(const void *a, const void *b)
     return COMPARE(((const struct map_entry *)a)->key, ((const struct map_entry *)b)->key);
 }
 
+#define ROW "(?1, ?, ?, ?)"
+#define FOUR(text) text ", " text ", " text ", " text
+#define UPSERT(rows)                      \
+    "INSERT INTO site_count VALUES " rows \
+    " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + excluded.count)"
+_Static_assert(SITE_LONGEST_CHAIN == 43, "the SQL names the slot that is a maximum");
+
+/* Starting a statement costs more than a row, so they go in batches. Returns how many it saved. */
+static size_t save_rows(struct image *image, const struct map_entry *rows, size_t count)
+{
+    enum {
+        BATCH = 16,
+        ROW_VALUES = 3
+    };
+    struct store_value values[1 + BATCH * ROW_VALUES] = {SQL_INT(image_id(image))}, *value = values + 1;
+    count = count >= BATCH ? BATCH : 1;
+    for (size_t i = 0; i < count; i++) {
+        *value++ = SQL_INT(rows[i].key >> 32);
+        *value++ = SQL_INT((uint32_t)rows[i].key);
+        *value++ = SQL_INT(rows[i].value);
+    }
+    store_exec(recorder_store(image_recorder(image)), count == BATCH ? UPSERT(FOUR(FOUR(ROW))) : UPSERT(ROW), values,
+               (size_t)(value - values));
+    return count;
+}
+
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     struct unsaved *unsaved = own;
@@ -76,12 +102,8 @@ static void image_checkpoint(void *own, struct image *image, bool last)
     for (size_t at = 0; map_next(&unsaved->counts, &at, &entry);)
         VEC_PUSH(&rows, entry);
     VEC_SORT(&rows, compare_keys);
-    VEC_FOREACH (row, &rows)
-        STORE_EXEC(recorder_store(image_recorder(image)),
-                   "INSERT INTO site_count VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-                   " SET count = iif(slot = ?5, max(count, excluded.count), count + excluded.count)",
-                   SQL_INT(image_id(image)), SQL_INT(row->key >> 32), SQL_INT((uint32_t)row->key), SQL_INT(row->value),
-                   SQL_INT(SITE_LONGEST_CHAIN));
+    for (size_t saved = 0; saved < rows.count;)
+        saved += save_rows(image, rows.items + saved, rows.count - saved);
     map_deinit(&unsaved->counts);
     unsaved->saved_at = recorder_now();
 }

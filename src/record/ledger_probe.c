@@ -12,7 +12,10 @@
 enum {
     MAX_SMAPS_SIZE = 512 << 20,
     MAX_RANGE_RECORDS = 1 << 16,
-    STATS_ATTEMPTS = 100
+    STATS_ATTEMPTS = 100,
+    READING_ATTEMPTS = 3,
+    TORN_DIVISOR = 50,
+    LEAST_TORN = 512 * 1024,
 };
 
 static struct error *read_proc(pid_t pid, const char *name, struct buffer *out)
@@ -45,65 +48,98 @@ static void copy_stats(const struct region_memory *memory, struct region_allocat
     *stats = (struct region_allocator_stats){0};
 }
 
-static void copy_ranges(struct image *image, range_vec *ranges, struct heap_facts *facts)
+/* The region's part of a reading. */
+struct inside {
+    struct heap_facts facts;
+    struct address_hints hints;
+};
+
+static void inside_deinit(struct inside *inside)
+{
+    vec_deinit(&inside->hints.ranges);
+    vec_deinit(&inside->hints.segments);
+}
+DEFINE_DEINIT(inside_deinit, struct inside)
+
+/* jemalloc has four size classes for each doubling. */
+static uint64_t rounding_of(enum region_allocator allocator, uint64_t size)
+{
+    uint64_t step = (UINT64_C(1) << (63 - __builtin_clzll(size | 4))) / 4;
+    return allocator == REGION_ALLOCATOR_JEMALLOC ? -size & (step - 1) : 0;
+}
+
+static void add_range(struct inside *inside, struct region_range range)
+{
+    struct heap_facts *facts = &inside->facts;
+    int64_t *total = range.kind == REGION_RANGE_LARGE_BLOCK ? &facts->large_bytes : &facts->mapped_bytes;
+    if (range.kind == REGION_RANGE_UNUSED || range.start >= range.end || range.end > HIGHEST_ADDRESS ||
+        *total > (int64_t)HIGHEST_ADDRESS)
+        return;
+    *total += (int64_t)(range.end - range.start);
+    if (range.kind == REGION_RANGE_LARGE_BLOCK)
+        facts->large_rounding += (int64_t)rounding_of(facts->allocator, range.end - range.start);
+    VEC_PUSH(&inside->hints.ranges, range);
+}
+
+static void copy_ranges(struct image *image, struct inside *inside)
 {
     region_ref ref = atomic_load_explicit(&image_header(image)->memory.ranges, memory_order_acquire);
     for (int count = 0; ref && count < MAX_RANGE_RECORDS; count++) {
         const struct region_ranges *record = image_resolve(image, ref, sizeof *record);
         if (!record)
             return;
-        for (size_t i = 0; i < REGION_RANGES_PER_RECORD; i++) {
-            struct region_range range = record->ranges[i];
-            int64_t *total = range.kind == REGION_RANGE_LARGE_BLOCK ? &facts->large_bytes : &facts->mapped_bytes;
-            if (range.kind == REGION_RANGE_UNUSED || range.start >= range.end || range.end > HIGHEST_ADDRESS ||
-                *total > (int64_t)HIGHEST_ADDRESS)
-                continue;
-            *total += (int64_t)(range.end - range.start);
-            VEC_PUSH(ranges, range);
-        }
+        for (size_t i = 0; i < REGION_RANGES_PER_RECORD; i++)
+            add_range(inside, record->ranges[i]);
         ref = record->previous;
     }
 }
 
-static void read_region(struct image *image, int64_t live, struct heap_facts *facts, struct address_hints *hints)
+static int64_t plausible(int64_t bytes)
+{
+    return MIN(known_or_zero(bytes), (int64_t)HIGHEST_ADDRESS);
+}
+
+/* The exact count is that of the last checkpoint. The threads' published total is current, but coarse. */
+static int64_t live_now(const struct region_header *header, int64_t counted)
+{
+    uint32_t threads = header->most_allocating_threads;
+    int64_t published = plausible(header->published), error = (int64_t)MAX(threads, 1) * REGION_PEAK_ERROR;
+    return llabs(published - plausible(counted)) <= error ? plausible(counted) : published;
+}
+
+static void inside_read(struct inside *inside, struct image *image, int64_t counted)
 {
     const struct region_header *header = image_header(image);
+    struct heap_facts *facts = &inside->facts;
     *facts = (struct heap_facts){.allocator = header->allocator, .live = UNKNOWN, .high = UNKNOWN};
-    uint64_t interval = header->applied.heap_interval;
-    if (interval != REGION_HEAP_OFF && facts->allocator != REGION_ALLOCATOR_BUILT_IN) {
-        int64_t high = header->high;
-        facts->live = MIN(known_or_zero(live), (int64_t)HIGHEST_ADDRESS);
-        facts->high = MIN(known_or_zero(high), (int64_t)HIGHEST_ADDRESS);
+    facts->sees_mappings = header->gate & REGION_GATE_MODE;
+    if (header->applied.heap_interval != REGION_HEAP_OFF && facts->allocator != REGION_ALLOCATOR_BUILT_IN) {
+        facts->live = live_now(header, counted);
+        facts->high = plausible(header->high);
         facts->is_whole = header->most_heap_interval == REGION_HEAP_EXACT && !header->heap_late &&
                           header->origin == REGION_ORIGIN_EXEC;
     }
     copy_stats(&header->memory, &facts->stats);
-    copy_ranges(image, &hints->ranges, facts);
+    copy_ranges(image, inside);
     uint32_t chunk_count = header->chunk_count;
     for (uint32_t i = 0; i < MIN(chunk_count, REGION_MAX_CHUNKS); i++)
-        VEC_PUSH(&hints->segments, header->chunks[i].shmid);
+        VEC_PUSH(&inside->hints.segments, header->chunks[i].shmid);
 }
 
-/* `image` may be NULL. */
-static void account(struct image *image, int64_t live, char *smaps, int pagemap, struct ledger_reading *reading)
+static void account(struct image *image, struct inside *inside, char *smaps, struct ledger_reading *reading)
 {
-    struct address_hints hints = {.pagemap = pagemap};
-    struct heap_facts facts;
-    bool has_region = image && image_header(image);
-    if (has_region)
-        read_region(image, live, &facts, &hints);
-    struct residency pages = residency_from_smaps(smaps, &hints);
-    ledger_split(&pages, has_region ? &facts : NULL, reading);
-    if (has_region && !reading->sources[LEDGER_ALLOCATOR].reason)
-        reading->point.allocator_time = recorder_time(image_recorder(image), facts.stats.time);
-    vec_deinit(&hints.ranges);
-    vec_deinit(&hints.segments);
+    struct residency pages = residency_from_smaps(smaps, &inside->hints);
+    ledger_split(&pages, &inside->facts, reading);
+    if (!reading->sources[LEDGER_ALLOCATOR].reason)
+        reading->point.allocator_time = recorder_time(image_recorder(image), inside->facts.stats.time);
 }
 
 void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const char *rollup,
                        struct ledger_reading *reading)
 {
-    account(image, live, smaps, -1, reading);
+    CLEANUP(inside_deinit) struct inside inside = {.hints.pagemap = -1};
+    inside_read(&inside, image, live);
+    account(image, &inside, smaps, reading);
     struct ledger_source *source = &reading->sources[LEDGER_SMAPS_ROLLUP];
     ledger_source_parse(source, "", rollup);
     if (!source->fields.count)
@@ -130,6 +166,11 @@ static int64_t read_highest_rss(pid_t pid)
     return line ? strtoll(line + strlen("\nVmHWM:"), NULL, 10) * 1024 : UNKNOWN;
 }
 
+static struct error *no_memory(pid_t pid)
+{
+    return error_new(STATUS_NO_PROCESS, "process %d has no memory: it has ended, or is a kernel thread", pid);
+}
+
 static struct error *explain_failure(pid_t pid, struct error *error)
 {
     int cause = error->errno_value;
@@ -142,36 +183,73 @@ static struct error *explain_failure(pid_t pid, struct error *error)
                       "run as the user who owns it, or as root");
 }
 
-static struct error *probe(pid_t pid, struct image *image, int64_t live, struct ledger_reading *reading)
+static struct error *read_smaps(pid_t pid, struct buffer *smaps)
 {
-    CLEANUP(buffer_deinit) struct buffer smaps = {0};
-    struct error *error = read_proc(pid, "smaps", &smaps);
+    struct error *error = read_proc(pid, "smaps", smaps);
     if (error)
         return explain_failure(pid, error);
+    return smaps->length ? NULL : no_memory(pid);
+}
 
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/pagemap", pid);
-    CLEANUP(close) int pagemap = image ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (smaps.length)
-        account(image, live, smaps.data, pagemap, reading);
+/* The high-water mark comes last: a process that ended meanwhile has none, and its smaps may be cut short. */
+static struct error *finish_reading(pid_t pid, struct ledger_reading *reading)
+{
     read_rollup(pid, &reading->sources[LEDGER_SMAPS_ROLLUP]);
-
-    /* Read last: a process that ends meanwhile leaves its smaps cut short, and has no such line. */
     int64_t highest = read_highest_rss(pid);
-    if (!smaps.length || highest == UNKNOWN)
-        return error_new(STATUS_NO_PROCESS, "process %d has no memory: it has ended, or is a kernel thread", pid);
+    if (highest == UNKNOWN)
+        return no_memory(pid);
     reading->point.highest_rss = MAX(highest, reading->point.rss);
+    return NULL;
+}
+
+static struct error *probe_outside(pid_t pid, struct ledger_reading *reading)
+{
+    CLEANUP(buffer_deinit) struct buffer smaps = {0};
+    TRY(read_smaps(pid, &smaps));
+    struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = -1});
+    ledger_split(&pages, NULL, reading);
+    return finish_reading(pid, reading);
+}
+
+/* The program runs on meanwhile. The reading is torn if its ranges moved, and pages went astray for it. */
+static struct error *probe_inside(struct image *image, int64_t live, int pagemap, struct ledger_reading *reading,
+                                  bool *is_torn)
+{
+    CLEANUP(inside_deinit) struct inside before = {0};
+    CLEANUP(inside_deinit) struct inside during = {.hints.pagemap = pagemap};
+    CLEANUP(inside_deinit) struct inside after = {0};
+    CLEANUP(buffer_deinit) struct buffer smaps = {0};
+    inside_read(&before, image, live);
+    TRY(read_smaps(image_pid(image), &smaps));
+    inside_read(&during, image, live);
+    account(image, &during, smaps.data, reading);
+    inside_read(&after, image, live);
+
+    const struct ledger_point *point = &reading->point;
+    bool moved =
+        before.facts.large_bytes != after.facts.large_bytes || before.facts.mapped_bytes != after.facts.mapped_bytes;
+    *is_torn = moved && point->unexplained > MAX(point->rss / TORN_DIVISOR, LEAST_TORN);
     return NULL;
 }
 
 struct error *ledger_probe_image(struct image *image, int64_t live, struct ledger_reading *reading)
 {
-    return probe(image_pid(image), image, live, reading);
+    if (!image_header(image))
+        return probe_outside(image_pid(image), reading);
+    CLEANUP(free) char *path = xformat("/proc/%d/pagemap", image_pid(image));
+    CLEANUP(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_torn = true;
+    for (int attempt = 0; is_torn && attempt < READING_ATTEMPTS; attempt++) {
+        ledger_reading_deinit(reading);
+        ledger_reading_init(reading);
+        TRY(probe_inside(image, live, pagemap, reading, &is_torn));
+    }
+    return finish_reading(image_pid(image), reading);
 }
 
 struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading)
 {
-    TRY(probe(pid, NULL, UNKNOWN, reading));
+    TRY(probe_outside(pid, reading));
     CLEANUP(cgroup_deinit) struct cgroup cgroup = {0};
     CLEANUP(error_free) struct error *error = cgroup_of_process(pid, &cgroup);
     if (error)

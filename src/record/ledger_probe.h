@@ -10,7 +10,7 @@
 /* Of any process, as far as it can be seen from outside. Errors have STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. */
 struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading);
 
-/* These two leave out the time and the cgroup. `live` is Sonde's count of the heap. The texts are cut up. */
+/* These two leave out the time and the cgroup. `live` is the heap at the last checkpoint. The texts are cut up. */
 struct error *ledger_probe_image(struct image *image, int64_t live, struct ledger_reading *reading);
 void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const char *rollup,
                        struct ledger_reading *reading);

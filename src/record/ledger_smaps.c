@@ -151,8 +151,8 @@ static int64_t resident_in(struct sorter *sorter, const struct area *area, const
     return (int64_t)MIN(share * (double)size, (double)area->rss);
 }
 
-/* Returns what is left of the area's resident bytes. */
-static int64_t take_ranges(struct sorter *sorter, const struct area *area)
+/* Returns what is left of the area's resident bytes, and takes the ranges' sizes from `*size`. */
+static int64_t take_ranges(struct sorter *sorter, const struct area *area, uint64_t *size)
 {
     const range_vec *ranges = &sorter->hints->ranges;
     while (sorter->next_range < ranges->count && ranges->items[sorter->next_range].end <= area->start)
@@ -166,6 +166,7 @@ static int64_t take_ranges(struct sorter *sorter, const struct area *area)
         bytes = MIN(bytes, left);
         *(range->kind == REGION_RANGE_LARGE_BLOCK ? &sorter->result.large_blocks : &sorter->result.mappings) += bytes;
         left -= bytes;
+        *size -= MIN(*size, MIN(area->end, range->end) - MAX(area->start, range->start));
     }
     return left;
 }
@@ -234,13 +235,17 @@ static int64_t *row_of_anonymous(struct sorter *sorter, const struct area *area)
 static void sort_area(struct sorter *sorter, const struct area *area)
 {
     struct residency *result = &sorter->result;
-    int64_t left = take_ranges(sorter, area), anonymous = MIN(left, area->anonymous);
+    uint64_t size = area->end - area->start;
+    int64_t left = take_ranges(sorter, area, &size), anonymous = MIN(left, area->anonymous);
     if (is_sonde(sorter, area)) {
         result->sonde += left;
     } else if (is_shared_memory(area)) {
         result->shared += left;
     } else {
-        *row_of_anonymous(sorter, area) += anonymous;
+        int64_t *row = row_of_anonymous(sorter, area);
+        *row += anonymous;
+        if (row == &result->other && area->writable)
+            result->other_size += (int64_t)MIN(size, (uint64_t)(MOST_BYTES - result->other_size));
         result->files += left - anonymous;
     }
     result->rss += area->rss;

@@ -13,13 +13,15 @@ struct address_hints {
     int pagemap;           /* its /proc/PID/pagemap; or -1, to use each range's own `resident` */
 };
 
-/* Resident bytes. The members after `swap` add up to rss. */
+/* Resident bytes. The members from `files` to `other` add up to rss. */
 struct residency {
     int64_t rss, swap;
     int64_t files, shared, static_data, stacks, sonde;
     int64_t mappings, large_blocks; /* inside the ranges */
     int64_t arenas;                 /* the rest of the brk heap and of glibc's other arenas */
     int64_t other;                  /* anonymous memory with no mark on it */
+
+    int64_t other_size; /* of the writable addresses that hold `other` */
 };
 
 /* Cuts `smaps` into lines. */

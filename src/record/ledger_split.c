@@ -31,7 +31,7 @@ static const char *allocator_name(enum region_allocator allocator)
 static void describe_allocator(const struct heap_facts *facts, struct ledger_source *source)
 {
     if (!facts) {
-        source->reason = xstrdup("an allocator's statistics cannot be read from outside its process");
+        source->reason = xstrdup("they cannot be read from outside the process");
         return;
     }
     const char *name = allocator_name(facts->allocator);
@@ -81,18 +81,20 @@ static bool stats_are_current(const struct heap_facts *facts)
            facts->high - clamp(facts->stats.high, 0, MOST_BYTES) <= CURRENT_WITHIN;
 }
 
-/* The part of the unmarked anonymous memory that is the allocator's. glibc's is its blocks with a mapping of their own.
- * The others keep their whole heap there, and are told from the program by the ranges that it mapped. */
+/* The part of the unmarked anonymous memory that is the allocator's. glibc has only its blocks with a mapping of their
+ * own there, and is given the pages that cannot be anyone else's. The others keep their whole heap there. */
 static int64_t claim_unmarked(const struct residency *pages, const struct heap_facts *facts,
                               const struct allocator_view *view)
 {
     if (!facts || facts->allocator == REGION_ALLOCATOR_BUILT_IN)
         return 0;
-    if (facts->allocator == REGION_ALLOCATOR_GLIBC)
-        return clamp(known_or_zero(view->direct) - facts->large_bytes, 0, pages->other);
+    if (facts->allocator == REGION_ALLOCATOR_GLIBC) {
+        int64_t unranged = MAX(known_or_zero(view->direct) - facts->large_bytes, 0);
+        return clamp(pages->other - MAX(pages->other_size - unranged, 0), 0, pages->other);
+    }
     if (view->system != UNKNOWN && (facts->live == UNKNOWN || stats_are_current(facts)))
         return clamp(view->system - pages->arenas - pages->large_blocks, 0, pages->other);
-    return facts->live == UNKNOWN ? 0 : pages->other;
+    return facts->sees_mappings ? pages->other : 0;
 }
 
 static void choose_live(const struct heap_facts *facts, const struct allocator_view *view, struct ledger_point *point)
@@ -113,7 +115,7 @@ static int64_t overhead(const struct heap_facts *facts, const struct allocator_v
         return UNKNOWN;
     if (!facts->is_whole)
         return view->metadata;
-    int64_t then = clamp(facts->stats.live, 0, MOST_BYTES), extra = MAX(view->in_use - then, 0);
+    int64_t then = clamp(facts->stats.live, 0, MOST_BYTES), extra = MAX(view->in_use - then - facts->large_rounding, 0);
     if (facts->live < then)
         extra = (int64_t)((double)extra * (double)facts->live / (double)then);
     return extra + known_or_zero(view->metadata);
@@ -155,7 +157,7 @@ void ledger_split(const struct residency *pages, const struct heap_facts *facts,
     point->files = pages->files;
     point->shared = pages->shared;
     point->sonde = pages->sonde;
-    if (facts && (facts->live != UNKNOWN || facts->mapped_bytes)) {
+    if (facts && facts->sees_mappings) {
         point->mappings = pages->mappings;
         point->mapped = facts->mapped_bytes;
     }

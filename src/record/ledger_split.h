@@ -10,6 +10,8 @@ struct heap_facts {
     int64_t live, high;                /* by Sonde's count; UNKNOWN if the heap is off */
     bool is_whole;                     /* the count is exact, and has missed no block */
     int64_t large_bytes, mapped_bytes; /* the sizes of the ranges */
+    int64_t large_rounding;            /* what the allocator adds to the large blocks, and nobody touches */
+    bool sees_mappings;                /* the hooks are on */
 };
 
 /* Fills the rows, the heap's figures and the allocator's source. `facts` is NULL for a process seen from outside. */

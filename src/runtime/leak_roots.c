@@ -32,10 +32,16 @@ static void mark_range(struct leak_marker *marker, uintptr_t start, uintptr_t en
 
 /* ---- Variables ---- */
 
+/* Unlike glibc, or an allocator that Sonde does not know, these are libraries that hold nothing else. */
+static bool is_in_allocator(uintptr_t address)
+{
+    return !next.is_glibc && next.allocator != REGION_ALLOCATOR_OTHER && range_holds(next.allocator_code, address);
+}
+
 /* An allocator's own variables point to blocks that the program has lost. */
 static bool is_foreign_module(uintptr_t address)
 {
-    return range_holds(fixed_modules.sonde, address) || (!next.is_glibc && range_holds(next.allocator_code, address));
+    return range_holds(fixed_modules.sonde, address) || is_in_allocator(address);
 }
 
 /* The kernel may have merged a module's bss with the anonymous memory after it. */
@@ -129,19 +135,19 @@ static void mark_mapping(void *marker, struct region_range *range)
         mark_range(marker, range->start, range->end);
 }
 
-static bool is_loaders(region_ref cell)
+static bool is_system_block(region_ref cell)
 {
     region_ref stack = cell_key(region_at(cell))->stack;
-    return stack >= REGION_ROOTS &&
-           range_holds(fixed_modules.loader, ((const struct region_node *)region_at(stack))->address);
+    uintptr_t caller = stack >= REGION_ROOTS ? ((const struct region_node *)region_at(stack))->address : 0;
+    return range_holds(fixed_modules.loader, caller) || is_in_allocator(caller);
 }
 
-/* The loader keeps its pointers in memory of its own, and in the descriptors of threads that have ended. Its blocks
- * include the TLS of libraries that were loaded late. */
-static void mark_loader_blocks(struct leak_marker *marker)
+/* The loader and the allocator keep their pointers where no root is. The loader's blocks include the TLS of libraries
+ * that were loaded late. */
+static void mark_system_blocks(struct leak_marker *marker)
 {
     for (struct leak_block *block = marker->index.blocks; block < marker->index.blocks + marker->index.count; block++)
-        if (block->mark == MARK_NONE && is_loaders(block->cell))
+        if (block->mark == MARK_NONE && is_system_block(block->cell))
             leak_push(marker, block, MARK_REACHABLE);
 }
 
@@ -158,7 +164,7 @@ void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *th
     for (size_t i = 0; i < marker->space.count; i++)
         mark_variables(marker, &marker->space.areas[i]);
     ranges_for_each(mark_mapping, marker);
-    mark_loader_blocks(marker);
+    mark_system_blocks(marker);
 }
 
 /* ---- After a fork ---- */

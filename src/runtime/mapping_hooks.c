@@ -39,6 +39,8 @@ static struct thread *enter(const struct caller *caller)
 static void count_unmapped(void *thread, region_ref origin, uint64_t bytes)
 {
     struct thread *self = thread;
+    if (!origin)
+        return;
     region_ref ref = lane_cell_for_frees(&self->lane, origin);
     if (!ref) {
         count_loss(REGION_LOST_RECORDS);
@@ -62,9 +64,14 @@ static void remember(struct thread *self, const void *address, size_t size, enum
                      const struct caller *caller)
 {
     forget(self, address, size);
-    if (kind == REGION_RANGE_UNUSED || self->heap.mode < REGION_GATE_SAMPLED || !size)
+    if (kind == REGION_RANGE_UNUSED || !size)
         return;
     uintptr_t start = (uintptr_t)address, bytes = whole_pages(size);
+    /* With the heap off, the ledger still needs the addresses. */
+    if (self->heap.mode < REGION_GATE_SAMPLED) {
+        ranges_add(RANGES_OF_MAPPINGS, start, start + bytes, kind, 0);
+        return;
+    }
     thread_trim_lane(self);
     region_ref stack = walk_from_caller(&self->walker, &self->lane, caller);
     region_ref ref = lane_cell(&self->lane, REGION_CELL_MAPPING, stack, self->phase, 0);

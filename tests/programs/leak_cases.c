@@ -296,8 +296,13 @@ static void *hold_on_stack(void *argument)
 
 static void parked(void)
 {
-    start(hold_on_stack, hold(93));
+    start(hold_on_stack, NULL);
     lose(94);
+}
+
+static void thread_argument(void)
+{
+    start(hold_on_stack, hold(93));
 }
 
 static void *hold_in_register(void *unused)
@@ -473,6 +478,7 @@ int main(int argc, char **argv)
         CASE(many),
         CASE(suppressible),
         CASE(parked),
+        CASE(thread_argument),
         CASE(in_register),
         CASE(ended_thread),
         CASE(busy_threads),
