@@ -84,7 +84,9 @@ enum region_gate {
     REGION_GATE_EXACT = 3,
     REGION_GATE_MODE = 3,
     REGION_GATE_ATTENTION = 4, /* set by anyone who changed `wanted` or posted a request; cleared by the runtime */
-    REGION_GATE_STEP = 8,      /* added when threads must drop what they cache */
+    REGION_GATE_OBSERVED = 8,  /* the program has callbacks or pools, which only the hooks' slow paths serve */
+    REGION_GATE_FLAGS = REGION_GATE_ATTENTION | REGION_GATE_OBSERVED,
+    REGION_GATE_STEP = 16, /* added when threads must drop what they cache */
 };
 
 struct region_header {
@@ -121,6 +123,7 @@ struct region_header {
     struct region_settings wanted, applied;
     _Atomic uint32_t wanted_serial, applied_serial;
     _Atomic uint32_t reset_wanted; /* likewise: drop this region and all tables, and go on with `wanted` in a new one */
+    _Atomic uint64_t desk;         /* reader: that of the recorder which frees this region's pages; 0 if none has */
     uint32_t most_cpu_hz;          /* the highest that was ever applied; 0 if none */
     uint32_t used_perf;
     uint32_t heap_late;          /* allocations were missed before the heap was switched on, or while it was off */

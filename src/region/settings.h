@@ -28,7 +28,9 @@ struct region_settings {
 /* Globs, one to a line. If set, only an executable whose base name or whole path matches one is recorded. */
 #define REGION_ONLY_VARIABLE "SONDE_ONLY"
 
-enum { REGION_TOKEN_SIZE = 16 };
+enum {
+    REGION_TOKEN_SIZE = 16
+};
 
 struct region_invitation {
     uint32_t version;      /* REGION_VERSION */
@@ -39,8 +41,12 @@ struct region_invitation {
      * environment, and its forks stay dormant. */
     uint32_t follow;
     int32_t recorder_pid;
+    uint64_t desk; /* where the recorder answers questions; it is in the name of each memfd, for `sonde ctl` to find */
     struct region_settings settings;
 };
+
+/* A memfd's name is this, and the desk in hex. */
+#define REGION_MEMFD_PREFIX "sonde "
 
 /* For each chunk the runtime connects, sends this with the memfd, and closes; it waits for no answer. The first chunk
  * is sent once the header is complete, and announces the image. Where no memfd can be made, the message comes without

@@ -9,6 +9,7 @@
 #include "runtime/channel.h"
 #include "runtime/lock.h"
 #include "runtime/sys.h"
+#include "runtime/text.h"
 
 enum {
     DEAD_AFTER_SECONDS = 30
@@ -32,7 +33,11 @@ static bool map_memfd(struct chunk *chunk, void *address)
     struct rlimit limit = {0};
     if (sys(prlimit64, 0, RLIMIT_FSIZE, 0, &limit) < 0 || limit.rlim_cur < chunk->size)
         return false;
-    int fd = (int)sys(memfd_create, "sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    char name[sizeof REGION_MEMFD_PREFIX + 2 * sizeof(uint64_t)];
+    struct text text = text_in(name, sizeof name);
+    text_add(&text, REGION_MEMFD_PREFIX);
+    text_add_hex(&text, channel_invitation()->desk);
+    int fd = (int)sys(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return false;
     long result = sys(ftruncate, fd, chunk->size);

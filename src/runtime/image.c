@@ -16,6 +16,7 @@
 #include "runtime/signals.h"
 #include "runtime/sys.h"
 #include "runtime/threads.h"
+#include "runtime/totals.h"
 #include "runtime/trace.h"
 
 enum {
@@ -74,6 +75,7 @@ static void fill_header(struct region_header *header, enum region_origin origin,
     header->cpu_at_start = origin == REGION_ORIGIN_FORK ? 0 : sys_clock(CLOCK_PROCESS_CPUTIME_ID);
     header->allocator = next.allocator;
     header->tick_hz = tick_hz;
+    header->desk = channel_invitation() ? channel_invitation()->desk : 0;
     entropy += header->started ^ (uint64_t)header->pid << 40;
     header->image_id = random_next(&entropy) | 1;
 }
@@ -95,6 +97,7 @@ static void begin_region(enum region_origin origin, struct region_settings setti
     memory_begin_image();
     blocks_clear();
     peak_begin();
+    totals_begin();
     thread_serials_begin();
     records_begin();
 

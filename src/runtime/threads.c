@@ -10,6 +10,7 @@
 #include "runtime/signals.h"
 #include "runtime/stack_bounds.h"
 #include "runtime/sys.h"
+#include "runtime/totals.h"
 #include "runtime/trace.h"
 
 enum {
@@ -72,6 +73,7 @@ static bool reclaim_if_gone(struct thread *thread, long pid)
     if (sys(tgkill, pid, thread->tid, 0) != -ESRCH)
         return false;
     sampler_stop(thread);
+    totals_absorb_thread(thread);
     thread_retire(thread);
     enqueue(&unused, thread, THREAD_UNUSED);
     return true;

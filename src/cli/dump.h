@@ -1,0 +1,19 @@
+/* Writing what a running process has counted so far to a file: for sonde_dump(), and for `sonde ctl`. */
+#pragma once
+
+#include "record/snapshot.h"
+
+struct dump_request {
+    const char *path; /* NULL or "-" is stdout */
+    /* One of export's, or "sonde" for a recording. If NULL: by the path's extension, and folded without one. */
+    const char *format;
+    const char *metric; /* NULL for the default */
+    bool overwrite;
+    bool quiet; /* print no notes or warnings */
+};
+
+/* The file appears whole or not at all. A metric that was not recorded is an error whose errno is ENODATA. */
+struct error *dump_profile(const struct runtime_link *link, const struct dump_request *request);
+
+/* An error if writing `path` would replace the recording that the snapshot lies in. */
+struct error *dump_check_path(const struct snapshot *snapshot, const char *path);
