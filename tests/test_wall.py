@@ -150,9 +150,9 @@ def test_time_on_the_cpu_is_kept_without_cpu_samples():
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-fno-omit-frame-pointer"], ["-O0"]], ids=" ".join)
-def test_deep_stacks_stale_frames_handlers_and_fibers(flags):
-    recording, _ = record_scene("odd", flags=flags)
+@pytest.mark.parametrize("compiler, flags", [("gcc", "-O2"), ("gcc", "-fno-omit-frame-pointer"), ("clang", "-O0")])
+def test_deep_stacks_stale_frames_handlers_and_fibers(compiler, flags):
+    recording = record(build("waits.c", flags, compiler=compiler), "odd", options=["--wall", 200])
     sleeps = [stack for stack, time in folded(recording, "wait").items()
               if stack[-1] == "[wait: sleep]" and time > SECOND / 50]
 

@@ -45,7 +45,7 @@ struct perf_image {
     VEC(int) events;
     struct watch *timer;
     bool has_execed;
-    uint64_t lost, throttled;
+    uint64_t lost, reported_lost, throttled;
 };
 
 static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cursor record)
@@ -102,7 +102,8 @@ static void take_exec(struct perf_image *self, struct cursor record)
         return;
     self->has_execed = !self->request.from_exec;
     self->request.from_exec = false;
-    image_note_exec(self->process.image);
+    if (self->has_execed)
+        image_note_exec(self->process.image);
 }
 
 static void take_exit(struct perf_image *self, struct cursor record)
@@ -264,7 +265,8 @@ static void *image_begin(void *state, struct image *image)
     self->request = (struct perf_request){.period = NS_PER_SECOND / settings->runtime.cpu_hz,
                                           .from_exec = is_first && settings->mode == RECORD_RUN,
                                           .with_kernel = true,
-                                          .threads_only = true};
+                                          .threads_only = true,
+                                          .counts_lost = true};
     remote_process_init(&self->process, image, &collector->files);
     if (!open_rings(self) || !follow_threads(self)) {
         int failure = errno;
@@ -291,16 +293,26 @@ static void *image_begin(void *state, struct image *image)
     return self;
 }
 
+/* A ring tells of a loss only with its next record, and a process that has ended makes no more. */
+static uint64_t count_lost(const struct perf_image *self)
+{
+    uint64_t lost = 0;
+    VEC_FOREACH (event, &self->events)
+        lost += perf_event_lost(*event);
+    return lost;
+}
+
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
-    (void)last;
     struct perf_image *self = own;
     struct recorder *recorder = image_recorder(image);
     drain(self);
-    if (self->lost)
+    if (last && !self->has_execed)
+        self->lost = MAX(self->lost, count_lost(self));
+    if (self->lost > self->reported_lost)
         recorder_notice(recorder, image,
                         &(struct record_notice){"lost-cpu-samples", "cpu", "lower --cpu, or raise `ulimit -l`",
-                                                .warning = true, .count = self->lost},
+                                                .warning = true, .count = self->lost - self->reported_lost},
                         "CPU samples were lost because the kernel's buffer was full");
     if (self->throttled)
         recorder_notice(recorder, image,
@@ -308,7 +320,8 @@ static void image_checkpoint(void *own, struct image *image, bool last)
                                                 "lower --cpu, or raise kernel.perf_event_max_sample_rate",
                                                 .warning = true, .count = self->throttled},
                         "the kernel paused sampling because the rate was too high");
-    self->lost = self->throttled = 0;
+    self->reported_lost = self->lost;
+    self->throttled = 0;
 }
 
 static struct error *start(struct recorder *recorder, void **state)

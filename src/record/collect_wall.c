@@ -137,17 +137,27 @@ static void take_sighting(struct wall_image *self, const struct sighting *sighti
     wall_account_pass(&thread->account, thread->activity, sighting->now);
 }
 
-static void take_sightings(void *context)
+/* After an exec the watcher sees the next image. Since an exec may yet fail, sightings wait until that is clear. */
+static void take_sightings(struct wall_image *self, bool last)
 {
-    struct wall_image *self = context;
+    CLEANUP(sightings_deinit) sighting_vec sightings = {0};
     pthread_mutex_lock(&self->collector->lock);
-    CLEANUP(sightings_deinit) sighting_vec sightings = self->watcher.sightings;
-    self->watcher.sightings = (sighting_vec){0};
-    self->watched_until = self->watcher.now;
-    self->ticks = self->watcher.ticks;
+    int64_t end = last ? (int64_t)image_ended(self->image) : INT64_MAX;
+    if (last || image_is_running(self->image)) {
+        sightings = self->watcher.sightings;
+        self->watcher.sightings = (sighting_vec){0};
+        self->watched_until = last ? MIN(end, self->watcher.now + self->books.period) : self->watcher.now;
+        self->ticks = self->watcher.ticks;
+    }
     pthread_mutex_unlock(&self->collector->lock);
     VEC_FOREACH (sighting, &sightings)
-        take_sighting(self, sighting);
+        if (sighting->now <= end)
+            take_sighting(self, sighting);
+}
+
+static void on_timer(void *context)
+{
+    take_sightings(context, false);
 }
 
 static void report_unavailable(struct recorder *recorder, const char *cause, const char *remedy)
@@ -171,7 +181,7 @@ static void *image_begin(void *state, struct image *image)
                                       .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
                                       .started = clock_monotonic_ns()};
     quotas_init(&self->quotas, image_pid(image));
-    self->timer = recorder_watch_timer(recorder, HANDOVER_PERIOD, take_sightings, self);
+    self->timer = recorder_watch_timer(recorder, HANDOVER_PERIOD, on_timer, self);
 
     pthread_mutex_lock(&collector->lock);
     wall_watcher_init(&self->watcher, &collector->commons, image, self->books.period);
@@ -186,7 +196,7 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
 {
     struct wall_image *self = own;
     if (!map_find(&self->by_id, key.thread))
-        take_sightings(self);
+        take_sightings(self, false);
     uint64_t index;
     if (map_get(&self->by_id, key.thread, &index)) {
         wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
@@ -229,16 +239,13 @@ static void image_checkpoint(void *own, struct image *image, bool last)
 {
     (void)image;
     struct wall_image *self = own;
-    take_sightings(self);
-    int64_t until = self->watched_until;
-    if (last) {
-        until = MIN(clock_monotonic_ns(), until + self->books.period);
+    take_sightings(self, last);
+    if (last)
         report_low_rate(self);
-    }
     self->books.throttled = quotas_read_throttled(&self->quotas);
     VEC_FOREACH (thread, &self->threads) {
         if (!thread->has_ended && thread->activity.state != THREAD_RUNNING)
-            wall_account_pass(&thread->account, thread->activity, until);
+            wall_account_pass(&thread->account, thread->activity, self->watched_until);
         wall_account_settle(&thread->account, last || thread->has_ended);
     }
     drop_ended_threads(self);

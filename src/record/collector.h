@@ -102,6 +102,8 @@ const char *image_name(const struct image *image);
 uint64_t image_started(const struct image *image); /* when its recording began */
 /* False once the process is known to have ended or to run another image: /proc no longer speaks of this one. */
 bool image_is_running(const struct image *image);
+/* When the image said that it ended; if it did not, now. */
+uint64_t image_ended(const struct image *image);
 
 /* NULL for a process without the runtime. The program can change any of it at any time: read each field once. */
 struct region_header *image_header(const struct image *image);

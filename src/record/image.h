@@ -128,8 +128,6 @@ void image_destroy(struct image *image);
 
 enum region_state image_state(const struct image *image); /* REGION_RUNNING without a region */
 void image_read_cpu(struct image *image);
-/* When it ended, by its own word if it gave one; else now. */
-uint64_t image_ended(const struct image *image);
 /* A time from the region, kept between the image's start and now, for the store. */
 int64_t image_time(const struct image *image, uint64_t monotonic);
 /* The region holds what no runtime writes. */

@@ -62,6 +62,7 @@ static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
     attr.sample_type = PERF_SAMPLE_FIELDS;
     attr.sample_regs_user = arch_perf_register_mask;
     attr.sample_stack_user = request->stack_size;
+    attr.read_format = request->counts_lost ? PERF_FORMAT_LOST : 0;
     attr.sample_id_all = 1;
     attr.exclude_kernel = !request->with_kernel;
     attr.inherit = 1;
@@ -74,6 +75,10 @@ static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
 int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request)
 {
     CLEANUP(close) int fd = open_clock(tid, ring->cpu, request);
+    if (fd < 0 && errno == EINVAL && request->counts_lost) { /* before Linux 6.0 */
+        request->counts_lost = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
     if (fd < 0 && errno == EINVAL && request->threads_only) { /* before Linux 5.13 */
         request->threads_only = false;
         fd = open_clock(tid, ring->cpu, request);
@@ -83,6 +88,12 @@ int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_reques
         fd = open_clock(tid, ring->cpu, request);
     }
     return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 ? TAKE_FD(fd) : -1;
+}
+
+uint64_t perf_event_lost(int event)
+{
+    uint64_t value_and_lost[2];
+    return read(event, value_and_lost, sizeof value_and_lost) == sizeof value_and_lost ? value_and_lost[1] : 0;
 }
 
 /* From `offset` bytes into the next record, which may wrap around the ring's end. */

@@ -29,7 +29,7 @@ struct perf_request {
     uint32_t stack_size;
     bool from_exec; /* start at the thread's next exec */
     /* Cleared when the kernel refuses them. */
-    bool with_kernel, threads_only;
+    bool with_kernel, threads_only, counts_lost;
 };
 
 /* Halves `size`, a power of two, until the limit on locked memory allows it. False sets errno. */
@@ -38,6 +38,9 @@ void perf_ring_close(struct perf_ring *ring);
 
 /* Samples a thread, and those that it starts from now on, while they run on the ring's CPU. -1 sets errno. */
 int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request);
+
+/* How many records of such an event the ring had no room for; 0 unless the request `counts_lost`. */
+uint64_t perf_event_lost(int event);
 
 /* When the ring's next record was made; false if there is none. */
 bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time);

@@ -28,5 +28,6 @@ enum call_kind arch_decode_call(const uint8_t before[CALL_WINDOW], uint64_t retu
 /* Whether the code at `address`, which is a function or a PLT entry, may go on in `function` without a call. */
 bool arch_may_jump_to(const uint8_t *code, size_t size, uint64_t address, struct unwind_function function);
 
-/* How far SP lies below FP once the prologue at the start of `code` has run. False if there is no such prologue. */
+/* How far SP lies below FP in the body of the function in `code`. False if its prologue does not tell, as with alloca.
+ */
 bool arch_frame_size(const uint8_t *code, size_t size, uint64_t *frame_size);

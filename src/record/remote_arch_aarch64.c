@@ -54,8 +54,22 @@ bool arch_may_jump_to(const uint8_t *code, size_t size, uint64_t address, struct
     return false;
 }
 
+/* "sub sp, sp, xN", or "mov sp, xN" from any but x29. */
+static bool moves_sp_freely(const uint8_t *code, size_t size)
+{
+    for (size_t i = 0; i + INSTRUCTION_SIZE <= size; i += INSTRUCTION_SIZE) {
+        uint32_t instruction = instruction_at(code + i);
+        if ((instruction & 0xffe003ff) == 0xcb2003ff ||
+            ((instruction & 0xfffffc1f) == 0x9100001f && instruction != 0x910003bf))
+            return true;
+    }
+    return false;
+}
+
 bool arch_frame_size(const uint8_t *code, size_t size, uint64_t *frame_size)
 {
+    if (moves_sp_freely(code, size))
+        return false;
     for (size_t i = 0; i + INSTRUCTION_SIZE <= size; i += INSTRUCTION_SIZE) {
         uint32_t instruction = instruction_at(code + i);
         if ((instruction & 0xffc003ff) != 0x910003fd) /* add x29, sp, #N */

@@ -75,12 +75,26 @@ bool arch_may_jump_to(const uint8_t *code, size_t size, uint64_t address, struct
     return false;
 }
 
+/* "sub %REG,%rsp", "mov %REG,%rsp" from any but rbp, or "and $-N,%rsp". */
+static bool moves_sp_freely(const uint8_t *code, size_t size)
+{
+    for (size_t i = 0; i + 3 <= size; i++) {
+        const uint8_t *at = code + i;
+        if (at[0] != 0x48 && at[0] != 0x4c)
+            continue;
+        bool is_into_sp = (at[2] & 0xc7) == 0xc4 && !(at[0] == 0x48 && at[2] == 0xec);
+        if (((at[1] == 0x29 || at[1] == 0x89) && is_into_sp) || ((at[1] & 0xfd) == 0x81 && at[2] == 0xe4))
+            return true;
+    }
+    return false;
+}
+
 /* After "mov %rsp,%rbp" come pushes of rbx and r12 to r15, in falling order, and then at most one "sub $N,%rsp". */
 bool arch_frame_size(const uint8_t *code, size_t size, uint64_t *frame_size)
 {
     const uint8_t *end = code + (size < PROLOGUE_WINDOW ? size : PROLOGUE_WINDOW);
     const uint8_t *at = memmem(code, (size_t)(end - code), "\x48\x89\xe5", 3);
-    if (!at)
+    if (!at || moves_sp_freely(code, size))
         return false;
     *frame_size = 0;
     uint8_t last_push = 0x58;

@@ -4,7 +4,6 @@
 
 enum {
     SEARCH_SPAN = 256 * 1024,
-    PROLOGUE_SIZE = 128,
     STUB_SIZE = 16,
     MAX_FUNCTION_SIZE = 16 * 1024,
 };
@@ -16,10 +15,10 @@ void frame_search_init(struct frame_search *search, struct remote_process *proce
     *search = (struct frame_search){
         .process = process, .memory = memory, .function = function, .next = sp, .end = sp + SEARCH_SPAN};
 
-    uint8_t prologue[PROLOGUE_SIZE];
-    size_t size = remote_read(process, function.start, prologue, sizeof prologue);
+    uint8_t code[MAX_FUNCTION_SIZE];
+    size_t size = remote_read(process, function.start, code, MIN(function.size, sizeof code));
     uint64_t frame_size;
-    if (arch_frame_size(prologue, size, &frame_size))
+    if (arch_frame_size(code, size, &frame_size))
         search->predicted = sp + frame_size;
 }
 

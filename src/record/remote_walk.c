@@ -52,15 +52,16 @@ static const struct remote_mapping *mapping_at(struct walker *walker, uintptr_t 
                              : remote_find_mapping(walker->process, address);
 }
 
-/* The loader's entry has no CFI. Nor has the byte before the function whose start makecontext() gives a fiber as its
- * return address. */
-static bool is_entry_without_cfi(const struct remote_mapping *mapping, const struct unwind_regs *regs)
+/* The loader's has no CFI. */
+static bool is_entry_point(const struct remote_mapping *mapping, uintptr_t pc)
+{
+    return mapping->file && mapping->file->entry != 0 && pc - mapping->bias - mapping->file->entry < ENTRY_CODE_SIZE;
+}
+
+/* makecontext() gives a fiber the start of a function as its return address, where no call comes before it. */
+static bool is_fiber_return(const struct remote_mapping *mapping, const struct unwind_regs *regs)
 {
     struct unwind_function function;
-    if (!mapping->file)
-        return false;
-    if (mapping->file->entry != 0 && regs->pc - mapping->bias - mapping->file->entry < ENTRY_CODE_SIZE)
-        return true;
     return !regs->exact_pc && unwind_find_function(&mapping->cfi, regs->pc, &function) && function.start == regs->pc;
 }
 
@@ -70,7 +71,12 @@ static enum unwind_result step(struct walker *walker, const struct remote_mappin
     enum unwind_result result = unwind_step(&mapping->cfi, &walker->memory, &walker->scratch, regs);
     if (result != UNWIND_NO_CFI)
         return result;
-    return is_entry_without_cfi(mapping, regs) ? UNWIND_WHOLE : unwind_step_frame_pointer(&walker->memory, regs);
+    if (is_entry_point(mapping, regs->pc))
+        return UNWIND_WHOLE;
+    if (!is_fiber_return(mapping, regs))
+        return unwind_step_frame_pointer(&walker->memory, regs);
+    walker->at.depth -= !mapping->is_sonde; /* that was no frame */
+    return UNWIND_WHOLE;
 }
 
 /* Walks on from the current frame. When a register is missing, that frame is left as the current one. */
@@ -107,6 +113,15 @@ static bool passes_a_likelier_caller(const struct walker *walker, const struct f
     return false;
 }
 
+/* A return address of zero ends a coroutine's stack, but also a chain of stale records that runs into cleared memory.
+ */
+static bool ended_on_zero(struct walker *walker)
+{
+    uintptr_t address = unwind_frame_address(&walker->at.regs);
+    const struct remote_mapping *mapping = remote_find_mapping(walker->process, address);
+    return mapping && unwind_find_rule(&mapping->cfi, address, &walker->scratch).kind <= UNWIND_RULE_FP;
+}
+
 /* Tries the frame records that the search offers, until one leads to the end of the stack. */
 static enum remote_ending walk_on_by_search(struct walker *walker)
 {
@@ -126,8 +141,9 @@ static enum remote_ending walk_on_by_search(struct walker *walker)
         if (unwind_step(&cfi, &walker->memory, &walker->scratch, &walker->at.regs) == UNWIND_STEPPED) {
             walker->at.steps++;
             enum remote_ending ending = walk_on(walker);
-            if (ending != REMOTE_INCOMPLETE &&
-                (is_confirmed || !passes_a_likelier_caller(walker, &search, stuck.steps + 1)))
+            bool is_doubtful = !is_confirmed && ((ending == REMOTE_WHOLE && ended_on_zero(walker)) ||
+                                                 passes_a_likelier_caller(walker, &search, stuck.steps + 1));
+            if (ending != REMOTE_INCOMPLETE && !is_doubtful)
                 return ending;
         }
         walker->at = stuck;
