@@ -190,7 +190,7 @@ struct region_thread_page {
     _Atomic uint64_t own_cpu;       /* the weight of the samples that fell in Sonde's own work */
     uint64_t stack_low, stack_high; /* 0 if not known */
     /* While the heap is sampled, every event is counted here exactly; these exclude what the exact mode counts. */
-    _Alignas(64) _Atomic uint64_t allocs, allocated, frees;
+    _Atomic uint64_t allocs, allocated, frees;
 };
 
 /* ---- Stacks ---- */

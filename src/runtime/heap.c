@@ -7,7 +7,7 @@
 enum {
     /* Reading the clock costs as much as all the rest, so after its first blocks a thread times one in so many. */
     ALL_TIMED_BLOCKS = 1024,
-    TIMED_ONE_IN = 256,
+    TIMED_ONE_IN = 512,
     /* A stack is memoized at every so-manyth allocation that had to walk it, which keeps rare ones out. */
     MEMO_ADMISSION = 4,
 };
@@ -91,12 +91,13 @@ static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t 
         return false;
     }
     *site = (struct site){.cell = region_at(ref), .ref = ref, .phase = self->phase};
+    site->size_class = cell_key(site->cell)->size_class;
     return true;
 }
 
 static bool needs_detail(const struct site *site, const struct block *block)
 {
-    return block->chain || block->probability > 0 || region_size_class(block->size) != cell_key(site->cell)->size_class;
+    return block->chain || block->probability > 0 || region_size_class(block->size) != site->size_class;
 }
 
 static void describe_block(struct region_detail *detail, const struct block *block, const struct block *previous)
@@ -104,20 +105,13 @@ static void describe_block(struct region_detail *detail, const struct block *blo
     detail->sizes[region_size_class(block->size)] += block->count;
     if (block->probability > 0)
         add_variance(block, &detail->allocs_var, &detail->allocated_var);
-    if (!previous || block->size <= previous->size)
-        return;
-    detail->regrowths += block->count;
-    detail->regrown_bytes += previous->size * block->count;
-    detail->chains += previous->chain == 0 ? block->count : 0;
-    if (block->chain > detail->longest_chain)
-        detail->longest_chain = block->chain;
+    note_regrowth(detail, previous, block->size, block->count);
 }
 
 static void add_block(struct thread *self, const struct site *site, struct block *block, const struct block *previous)
 {
     block->cell = site->ref;
-    if (previous)
-        block->chain = previous->chain + (block->size > previous->size && previous->chain < REGION_LONGEST_CHAIN);
+    block->chain = chain_after(previous, block->size);
     if (block->lifetime_weight)
         block->birth = clock_now();
 
@@ -193,12 +187,10 @@ void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, co
 static void count_reallocated(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
                               const struct block *previous)
 {
-    if (self->heap.mode == REGION_GATE_EXACT) {
-        const struct site *site = memo_find(&self->memo, self->walker.stack.start, *caller, self->phase);
-        heap_count_block(self, address, size, caller, site, previous);
-    } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
+    if (self->heap.mode == REGION_GATE_EXACT)
+        heap_on_exact_allocation(self, address, size, *caller, previous);
+    else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size))
         heap_sample_block(self, address, size, caller, previous);
-    }
 }
 
 /* The old block leaves the table first: once it has moved, another thread may be given its address. */

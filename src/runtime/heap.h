@@ -47,21 +47,46 @@ INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin,
     return cell;
 }
 
-INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uint64_t size, struct caller caller)
+/* How many times a block has been grown, once realloc has made `previous` this size. */
+INLINE uint16_t chain_after(const struct block *previous, uint64_t size)
+{
+    return previous ? previous->chain + (size > previous->size && previous->chain < REGION_LONGEST_CHAIN) : 0;
+}
+
+INLINE void note_regrowth(struct region_detail *detail, const struct block *previous, uint64_t size, uint64_t count)
+{
+    if (!previous || size <= previous->size)
+        return;
+    detail->regrowths += count;
+    detail->regrown_bytes += previous->size * count;
+    detail->chains += previous->chain == 0 ? count : 0;
+    if (chain_after(previous, size) > detail->longest_chain)
+        detail->longest_chain = chain_after(previous, size);
+}
+
+INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uint64_t size, struct caller caller,
+                                     const struct block *previous)
 {
     thread_set_state(self, THREAD_BUSY);
-    const struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
+    /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
-    if (unlikely(!site || !slot || *slot || self->heap.until_timed <= 0)) {
+    packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
+    const struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
+    if (unlikely(!site || occupant || self->heap.until_timed <= 0)) {
         struct caller copy = caller;
-        heap_count_block(self, address, size, &copy, site, NULL);
+        heap_count_block(self, address, size, &copy, site, previous);
         return;
     }
     self->heap.until_timed--;
     self->heap.last_block = address;
-    *slot = pack_block(address, size, 0, site->ref);
-    site->detail->sizes[region_size_class(size)]++;
+    *slot = pack_block(address, size, chain_after(previous, size), site->ref);
     heap_add_allocation(self, site->cell, 1, size);
+
+    /* The cell's own size class needs no count, which spares most sites a cache line. A select, not a branch. */
+    unsigned class = region_size_class(size);
+    uint64_t *counters[] = {&site->detail->sizes[class], &self->heap.uncounted};
+    ++*counters[class == site->size_class];
+    note_regrowth(site->detail, previous, size, 1);
 }
 
 /* Returns whether the block is to be sampled. */
@@ -80,7 +105,7 @@ INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, 
     if (unlikely(!block))
         return;
     if (self->heap.mode == REGION_GATE_EXACT) {
-        heap_on_exact_allocation(self, (uintptr_t)block, size, caller);
+        heap_on_exact_allocation(self, (uintptr_t)block, size, caller, NULL);
     } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
         struct caller copy = caller;
         thread_set_state(self, THREAD_BUSY);

@@ -46,19 +46,20 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
     return page;
 }
 
-region_ref lane_add_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module)
+region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash)
 {
-    if (parent == NO_STACK)
+    if (node.parent == NO_STACK)
         return NO_STACK;
     struct region_page *page = page_with_room(lane, &lane->node_page, REGION_PAGE_NODES, REGION_NODES_PER_PAGE);
     if (!page)
         return NO_STACK;
     uint32_t count = load_relaxed(&page->count);
-    struct region_node *node = &((struct region_node_page *)page)->nodes[count];
-    region_ref ref = ref_in_page(lane->node_page, node);
-    if (!table_put(&lane->nodes, (struct table_entry){.key = address, .subkey = parent, .tag = module, .value = ref}))
+    struct region_node *added = &((struct region_node_page *)page)->nodes[count];
+    region_ref ref = ref_in_page(lane->node_page, added);
+    struct table_entry entry = {node.address, hash, .tag = node.module, .value = (uint64_t)node.parent << 32 | ref};
+    if (!table_put(&lane->nodes, entry))
         return NO_STACK;
-    *node = (struct region_node){parent, module, address};
+    *added = node;
     store_release(&page->count, count + 1);
     return ref;
 }

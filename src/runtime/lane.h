@@ -13,7 +13,7 @@ struct lane {
     int tid;
     uint32_t node_page, cell_page, detail_page; /* those being filled */
     uint32_t newest_page, page_count;           /* all of them, linked by next_in_lane */
-    struct table nodes;                         /* address, parent -> value: the node; tag: its module */
+    struct table nodes;                         /* address, path hash -> value: parent, node; tag: module */
     struct table cells;                         /* see lane_cell() and lane_cell_for_frees() -> value: the cell */
 };
 
@@ -26,15 +26,22 @@ void lane_begin(struct lane *lane, uint32_t thread, int tid);
 /* Hands the pages over to the reader. */
 void lane_retire(struct lane *lane);
 
-region_ref lane_add_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module);
-
-/* The stack that is `parent` and then this frame, or NO_STACK. */
-INLINE region_ref lane_node(struct lane *lane, region_ref parent, uintptr_t address, region_ref module)
+/* A node is looked up by a hash of its whole path, which is known before any lookup. So all the frames of a walk can be
+ * fetched at once, where a lookup by parent would wait for each in turn. The parent is compared all the same. */
+INLINE uint32_t path_hash(uint32_t parent_hash, uintptr_t address)
 {
-    const struct table_entry *entry = table_find(&lane->nodes, address, parent);
-    if (likely(entry && entry->tag == module))
+    return (uint32_t)((address + ((uint64_t)parent_hash << 29)) * UINT64_C(0xbf58476d1ce4e5b9) >> 32);
+}
+
+region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash);
+
+/* The stack that is `node.parent` and then this frame, or NO_STACK. */
+INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t hash)
+{
+    const struct table_entry *entry = table_find(&lane->nodes, node.address, hash);
+    if (likely(entry && entry->tag == node.module && entry->value >> 32 == node.parent))
         return (region_ref)entry->value;
-    return lane_add_node(lane, parent, address, module);
+    return lane_add_node(lane, node, hash);
 }
 
 /* The lane's cell for this key, made if need be with `size_class`. 0 if there is no memory. */

@@ -61,7 +61,7 @@ static struct memo_stack *reserve(struct memo *memo, size_t size)
 
 static size_t check_count(const struct memo_stack *stack)
 {
-    return (size_t)(stack->end - stack->checks) * MEMO_GROUP;
+    return (size_t)stack->groups * MEMO_GROUP;
 }
 
 static uint32_t slot_at(const struct memo_stack *stack, size_t index)
@@ -127,9 +127,9 @@ void memo_add(struct memo *memo, const struct walker *walker, const struct calle
     *added = (struct memo_stack){.pc = caller->pc,
                                  .sp = caller->sp,
                                  .fp = caller->fp,
-                                 .fp_mask = leaf->needs_fp ? UINTPTR_MAX : 0,
+                                 .fp_mask = leaf->needs_fp ? -1 : 0,
                                  .site = *site,
-                                 .end = added->checks + groups};
+                                 .groups = (uint32_t)groups};
     for (size_t i = 0; i < groups * MEMO_GROUP; i++) {
         const struct walk_check *check = &walker->checks[i < count ? count - 1 - i : 0];
         added->checks[i / MEMO_GROUP].slot[i % MEMO_GROUP] = (uint32_t)((uintptr_t)check->slot - walker->stack.start);

@@ -14,6 +14,7 @@ struct site {
     struct region_detail *detail; /* never NULL in the memo */
     region_ref ref;
     uint32_t phase;
+    uint8_t size_class; /* the cell's */
 };
 
 enum {
@@ -28,9 +29,10 @@ struct memo_checks {
 
 struct memo_stack {
     uintptr_t pc, sp;
-    uintptr_t fp, fp_mask;
+    uintptr_t fp;
     struct site site;
-    struct memo_checks *end;
+    uint32_t groups;
+    int32_t fp_mask;             /* all ones if the walk depended on FP */
     struct memo_checks checks[]; /* leaf first; the last is repeated to fill its group */
 };
 
@@ -89,13 +91,14 @@ INLINE const struct site *memo_find(const struct memo *memo, uintptr_t stack_sta
 
     const struct memo_stack *known = (const struct memo_stack *)(memo->stacks + edge->stack);
     uintptr_t difference = (known->pc ^ caller.pc) | (known->sp ^ caller.sp) |
-                           ((known->fp ^ caller.fp) & known->fp_mask) | (known->site.phase ^ phase);
-    const struct memo_checks *checks = known->checks;
+                           ((known->fp ^ caller.fp) & (uintptr_t)(intptr_t)known->fp_mask) |
+                           (known->site.phase ^ phase);
+    const struct memo_checks *checks = known->checks, *end = checks + known->groups;
     do {
 #pragma GCC unroll 4
         for (int i = 0; i < MEMO_GROUP; i++)
             difference |= stack_word(stack_start, checks->slot[i]) ^ checks->word[i];
-    } while (++checks != known->end);
+    } while (++checks != end);
     return likely(!difference) ? &known->site : NULL;
 }
 

@@ -24,24 +24,50 @@ void private_charge(void *memory, size_t bytes)
         store_relaxed(&header->private_bytes, total);
 }
 
-void *private_alloc_sparse(size_t size, size_t resident)
+static long map(size_t size)
 {
-    size += sizeof(struct prefix);
-    long address = sys(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return sys(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+/* Tables are read at random, so huge pages spare them a TLB miss on nearly every access. */
+static long map_huge(size_t size)
+{
+    long address = map(size + PRIVATE_HUGE_PAGE);
+    if (sys_failed(address))
+        return address;
+    uintptr_t start = round_up((uintptr_t)address, PRIVATE_HUGE_PAGE), before = start - (uintptr_t)address;
+    if (before)
+        sys(munmap, address, before);
+    sys(munmap, start + size, PRIVATE_HUGE_PAGE - before);
+    sys(madvise, start, size, MADV_HUGEPAGE);
+    return (long)start;
+}
+
+static void *adopt(long address, size_t size, size_t resident)
+{
     if (sys_failed(address))
         return NULL;
+    /* This also tells the mapping from the program's own, in smaps. */
+    sys(madvise, address, size, MADV_DONTDUMP);
     struct prefix *prefix = (struct prefix *)address;
     prefix->size = size;
     prefix->mark = (uintptr_t)prefix ^ PRIVATE_MARK;
-    /* This also tells the mapping from the program's own, in smaps. */
-    sys(madvise, address, size, MADV_DONTDUMP);
     private_charge(prefix + 1, resident);
     return prefix + 1;
 }
 
+void *private_alloc_sparse(size_t size, size_t resident)
+{
+    return adopt(map(size + PRIVATE_OVERHEAD), size + PRIVATE_OVERHEAD, resident);
+}
+
 void *private_alloc(size_t size)
 {
-    return private_alloc_sparse(size, round_up(size + PRIVATE_OVERHEAD, REGION_PAGE_SIZE));
+    bool huge = size > PRIVATE_HUGE_PAGE / 2;
+    size = round_up(size + PRIVATE_OVERHEAD, huge ? LARGEST_PAGE_SIZE : REGION_PAGE_SIZE);
+    if (huge && size < PRIVATE_HUGE_PAGE)
+        size = PRIVATE_HUGE_PAGE;
+    return adopt(huge ? map_huge(size) : map(size), size, size);
 }
 
 void private_free(void *memory)

@@ -10,7 +10,8 @@ void *private_alloc(size_t size);
 void private_free(void *memory);
 
 enum {
-    PRIVATE_OVERHEAD = 64
+    PRIVATE_OVERHEAD = 64,
+    PRIVATE_HUGE_PAGE = 2 << 20,
 };
 
 /* For large tables that are mostly never touched: `resident` is what is charged to Sonde's own memory. */

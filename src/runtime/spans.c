@@ -9,10 +9,9 @@ enum {
     DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
-    ARENA_BITS = 21,
-    ARENA_SIZE = 1 << ARENA_BITS,
+    ARENA_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
     MAX_ARENAS = 1 << 16,
-    UNITS_PER_ARENA = ARENA_SIZE / TABLE_UNIT,
+    UNITS_PER_ARENA = PRIVATE_HUGE_PAGE / TABLE_UNIT,
 };
 
 struct spans spans;
@@ -39,12 +38,17 @@ static packed_block *table_at(uint32_t handle)
 static uint32_t cut_table(size_t size)
 {
     if (pool.arena_count == 0 || pool.used + size > ARENA_SIZE) {
-        if (pool.arena_count == MAX_ARENAS || !(arenas[pool.arena_count] = private_alloc_sparse(ARENA_SIZE, 0)))
+        if (pool.arena_count == MAX_ARENAS)
+            return 0;
+        /* Most processes never fill the first, so that one is taken page by page. */
+        arenas[pool.arena_count] = pool.arena_count ? private_alloc(ARENA_SIZE) : private_alloc_sparse(ARENA_SIZE, 0);
+        if (!arenas[pool.arena_count])
             return 0;
         pool.arena_count++;
         pool.used = 0;
     }
-    private_charge(arenas[pool.arena_count - 1], size);
+    if (pool.arena_count == 1)
+        private_charge(arenas[0], size);
     uint32_t handle = (pool.arena_count - 1) * UNITS_PER_ARENA + pool.used / TABLE_UNIT + 1;
     pool.used += size;
     return handle;

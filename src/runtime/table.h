@@ -17,11 +17,22 @@ struct table {
     uint32_t count;
 };
 
+/* Keys keep their order as the table doubles, so that growing it is one pass through memory. */
+INLINE uint32_t table_home(const struct table *table, uint64_t key, uint32_t subkey)
+{
+    return (uint32_t)(((key + ((uint64_t)subkey << 24)) * GOLDEN_RATIO >> 32) * table->capacity >> 32);
+}
+
+INLINE void table_prefetch(const struct table *table, uint64_t key, uint32_t subkey)
+{
+    if (likely(table->entries))
+        __builtin_prefetch(&table->entries[table_home(table, key, subkey)]);
+}
+
 /* The entry with this key, or the empty one where it belongs. The table must have entries. */
 INLINE struct table_entry *table_probe(const struct table *table, uint64_t key, uint32_t subkey)
 {
-    uint32_t index = (uint32_t)((key + ((uint64_t)subkey << 24)) * GOLDEN_RATIO >> 34);
-    for (;; index++) {
+    for (uint32_t index = table_home(table, key, subkey);; index++) {
         struct table_entry *entry = &table->entries[index & (table->capacity - 1)];
         if (likely(entry->key == key && entry->subkey == subkey) || entry->key == 0)
             return entry;

@@ -34,6 +34,7 @@ struct thread_heap {
     int64_t drift;        /* live bytes not yet published */
     int64_t peak_slack;   /* by how much the peak must be passed to be raised */
     int64_t known_high;
+    uint64_t uncounted; /* written and never read */
     uint64_t interval;
     uint32_t timed_count;
     uint16_t timed_weight;

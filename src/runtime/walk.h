@@ -17,6 +17,7 @@ struct walk_check {
 struct walk_frame {
     uintptr_t address; /* as in struct region_node */
     uintptr_t sp, fp;
+    uint32_t hash; /* see path_hash() */
     union {
         struct { /* while it is being walked */
             struct unwind_rule rule;
@@ -24,7 +25,7 @@ struct walk_frame {
         };
         struct {                  /* once it is kept */
             region_ref stack;     /* from the root to this frame */
-            uint32_t check_count; /* the first this many checks confirm its callers */
+            uint16_t check_count; /* the first this many checks confirm its callers */
             bool needs_fp;        /* its callers were found through this value of FP */
         };
     };
