@@ -24,6 +24,14 @@ bool blocks_take(uintptr_t address, struct block *block)
     return packed || (wide_blocks_may_hold(address) && wide_blocks_take(address, block));
 }
 
+bool blocks_peek(uintptr_t address, struct block *block)
+{
+    packed_block packed = spans_peek(address);
+    if (packed)
+        *block = unpack_block(address, packed);
+    return packed || (wide_blocks_may_hold(address) && wide_blocks_peek(address, block));
+}
+
 void blocks_for_each(void (*visit)(void *context, const struct block *block), void *context)
 {
     spans_for_each(visit, context);

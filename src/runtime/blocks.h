@@ -28,6 +28,9 @@ enum block_added blocks_add(const struct block *block, struct block *replaced);
 
 bool blocks_take(uintptr_t address, struct block *block);
 
+/* Copies the block that starts at this address, which may be any thread's, and leaves it in the table. */
+bool blocks_peek(uintptr_t address, struct block *block);
+
 /* These two need every other thread to be outside the table. Blocks come in no particular order. */
 void blocks_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void blocks_clear(void);

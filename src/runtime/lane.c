@@ -41,7 +41,8 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
     page->next_in_lane = lane->newest_page;
     store_release(&page->kind, kind);
     lane_of_page[index] = lane->id;
-    lane->newest_page = *current = index;
+    *current = index;
+    __atomic_store_n(&lane->newest_page, index, __ATOMIC_RELEASE); /* pairs with the acquire in totals.c */
     lane->page_count++;
     return page;
 }

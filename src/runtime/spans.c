@@ -210,6 +210,17 @@ packed_block spans_take_hashed(uintptr_t address)
     return packed;
 }
 
+packed_block spans_peek(uintptr_t address)
+{
+    struct span *directory = spans_cover(address) ? load_acquire(&spans.directories[address >> 32]) : NULL;
+    struct span *span = directory ? &directory[(uint32_t)address >> SPAN_BITS] : NULL;
+    if (!span || !lock_acquire(&span->lock))
+        return 0;
+    packed_block packed = span->capacity_bits ? __atomic_load_n(locked_slot(span, address), __ATOMIC_RELAXED) : 0;
+    lock_release(&span->lock);
+    return packed_offset(packed) == span_offset(address) ? packed : 0;
+}
+
 static void visit_span(const struct span *span, uintptr_t start, void (*visit)(void *, const struct block *),
                        void *context)
 {

@@ -125,5 +125,8 @@ INLINE packed_block spans_take(uintptr_t address)
     return likely(slot) ? span_take_slot(slot, address) : spans_take_hashed(address);
 }
 
+/* The block that starts at this address, or 0. It may be another thread's. */
+packed_block spans_peek(uintptr_t address);
+
 void spans_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void spans_clear(void);

@@ -8,6 +8,7 @@
 #include "runtime/leak_scan.h"
 #include "runtime/sys.h"
 #include "runtime/threads.h"
+#include "runtime/totals.h"
 #include "runtime/trace.h"
 
 /* A lane is replaced at this many pages. The exact heap would have to intern far more again, so it waits longer. */
@@ -44,7 +45,7 @@ void thread_trim_lane(struct thread *self)
     /* Without a reader, whose checkpoints move the epoch, nothing would be freed. */
     if (likely(self->lane.page_count < limit) || self->lane_epoch == load_relaxed(&region_header()->epoch))
         return;
-    lane_retire(&self->lane);
+    totals_retire_lane(&self->lane);
     begin_lane(self);
 }
 
@@ -70,7 +71,7 @@ static void join_image(struct thread *self)
 bool thread_catch_up(struct thread *self)
 {
     /* Pairs with the release in control.c: whoever sees a gate sees the settings behind it. */
-    uint32_t gate = load_acquire(&region_header()->gate) & ~REGION_GATE_ATTENTION;
+    uint32_t gate = load_acquire(&region_header()->gate) & ~REGION_GATE_FLAGS;
     if (control_is_paused())
         return false;
     if (gate == self->gate)
@@ -120,7 +121,7 @@ static bool recover_from_jump(struct thread *self, uintptr_t sp)
         return false;
     if (load_relaxed(&self->state) == THREAD_BUSY && self->serial) {
         count_loss(REGION_LOST_HEAP_EVENTS);
-        lane_retire(&self->lane);
+        totals_retire_lane(&self->lane);
         walker_forget(&self->walker, true);
         begin_lane(self);
     }

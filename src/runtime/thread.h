@@ -97,14 +97,13 @@ INLINE void thread_leave(struct thread *self)
 INLINE bool hooks_dormant(void)
 {
     const struct region_header *header = region_header();
-    return header && !(load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_ATTENTION));
+    return header && !(load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS));
 }
 
 struct thread *hook_enter_slowly(uintptr_t sp);
 
-/* For the allocator hooks. Returns the thread, THREAD_FORWARDING and up to date, or NULL if the call is nested in
- * another hook or cannot be counted. Either way, `next` can be used. */
-INLINE struct thread *hook_enter(uintptr_t sp)
+/* The common case of hook_enter(). NULL means that the hook must take its slow path, with hook_enter_slowly(). */
+INLINE struct thread *hook_enter_quickly(uintptr_t sp)
 {
     const struct region_header *header = region_header();
     struct thread *self = current_thread;
@@ -115,7 +114,15 @@ INLINE struct thread *hook_enter(uintptr_t sp)
             return self;
         thread_leave(self);
     }
-    return hook_enter_slowly(sp);
+    return NULL;
+}
+
+/* For the allocator hooks. Returns the thread, THREAD_FORWARDING and up to date, or NULL if the call is nested in
+ * another hook or cannot be counted. Either way, `next` can be used. */
+INLINE struct thread *hook_enter(uintptr_t sp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    return likely(self) ? self : hook_enter_slowly(sp);
 }
 
 /* For every other way in, such as the public API. Starts the image and adopts the thread if need be, and returns it

@@ -120,6 +120,16 @@ bool wide_blocks_take(uintptr_t address, struct block *block)
     return found;
 }
 
+bool wide_blocks_peek(uintptr_t address, struct block *block)
+{
+    struct shard *shard = shard_of(address);
+    if (!lock_acquire(&shard->lock))
+        return false;
+    *block = shard->count ? *probe(shard, address) : (struct block){0};
+    lock_release(&shard->lock);
+    return block->address;
+}
+
 void wide_blocks_for_each(void (*visit)(void *context, const struct block *block), void *context)
 {
     for (const struct shard *shard = shards; shard < shards + SHARDS; shard++)

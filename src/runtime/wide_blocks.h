@@ -23,5 +23,6 @@ INLINE bool wide_blocks_may_hold(uintptr_t address)
 
 enum block_added wide_blocks_add(const struct block *block, struct block *replaced);
 bool wide_blocks_take(uintptr_t address, struct block *block);
+bool wide_blocks_peek(uintptr_t address, struct block *block);
 void wide_blocks_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void wide_blocks_clear(void);
