@@ -1,7 +1,11 @@
 """`sonde export`: every format holds the same profile, as read by its real consumer."""
 
 import os
+import random
 import re
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -136,6 +140,21 @@ def test_deep_stacks_do_not_overflow_anything():
     with Recording("deep.sonde") as source:
         source.add(["main"] + ["recurse"] * 5000, allocs=3)
     assert set(totals("deep.sonde", "-m", "allocs").values()) == {3}
+
+
+def test_damaged_values_never_crash_an_export(recording):
+    generator = random.Random(1)
+    extremes = [None, 0, -1, 2**63 - 1, -2**63, 1e308, "text"]
+    for _ in range(6):
+        shutil.copy(recording, "damaged.sonde")
+        with closing(sqlite3.connect("damaged.sonde")) as db, db:
+            for table in generator.sample(["change", "reading", "process", "thread", "function", "module", "run"], 3):
+                columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if not row[5]]
+                column = generator.choice(columns)
+                db.execute(f"UPDATE OR IGNORE {table} SET {column} = ?", [generator.choice(extremes)])
+        for name in ("folded", "pprof", "speedscope", "callgrind", "svg", "html"):
+            result = sonde("export", "damaged.sonde", "--format", name, "-m", "live", text=False, status=None)
+            assert result.returncode in (0, 1, 6) and b"runtime error" not in result.stderr
 
 
 def test_the_format_comes_from_the_option_or_else_the_extension(recording):

@@ -2,6 +2,7 @@
 
 import { hasSource, timesOf } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
+import { meaningOf } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
 import { amount, change, counted, exact, margin, relativeChange } from "#widgets/format.js";
 
@@ -48,7 +49,7 @@ async function metricTile(page, metric) {
     const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
     const attributes = {
         class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""}`,
-        title: `${exact(value, metric.unit)}: ${metric.meaning}`,
+        title: `${exact(value, metric.unit)}: ${meaningOf(metric)}`,
         "aria-pressed": String(metric === page.selection.metric),
         "data-key": metric.name,
         onclick: () => page.go({ metric: metric.name, zoom: "", view }),

@@ -15,6 +15,10 @@ export function figure({ metric, variance }, value) {
     return (variance && value ? "≈ " : "") + (metric.name === "growth" ? change : amount)(value, metric.unit);
 }
 
+/** @type {(metric: Profile["metric"]) => string} in terms of the page's range, not of the command's options */
+export const meaningOf = ({ meaning }) =>
+    meaning.replace(/the end, or at --until|--until/, "the range's end").replace("--since", "its start");
+
 /**
  * The metric's total and meaning, and whatever must be said with it.
  * @param {Page} page
@@ -31,7 +35,7 @@ export function headline({ report, profile }) {
         "div",
         { class: "headline" },
         h("b", { id: "total", title: exact(total, metric.unit), "data-value": total }, figure(profile, total)),
-        h("span", { class: "muted" }, `${metric.name}: ${metric.meaning}`),
+        h("span", { class: "muted" }, `${metric.name}: ${meaningOf(metric)}`),
         remarks.map((text) => text && h("p", { class: "remark" }, text)),
     );
 }
