@@ -145,11 +145,16 @@ def test_source_lines_show_their_cost(driver, tmp_path):
 def test_estimates_are_marked_and_warnings_shown(driver):
     with Recording("a.sonde", heap_interval=524288) as source:
         source.add("main", allocs=10, allocated=10 << 20, allocated_var=float(1 << 40))
+        source.checkpoint()
+        source.add("main", frees=10, freed=10 << 20, freed_var=float(1 << 40))
+        source.add("main", allocs=10, allocated=10 << 20, allocated_var=float(1 << 40))
         source.notice("lost-heap-events", "12 heap events were lost", affects="heap", remedy="try again")
     page = report(driver, "a.sonde", "-m", "live")
     assert page.text("#total") == "≈ 10.0 MiB"
     assert "± 1.96 MiB" in page.text(".headline")
     assert "12 heap events were lost" in page.text("#verdict")
+    page.go("metric=growth&range=1-2")
+    assert "± 2.77 MiB" in page.text(".headline")
     page.click("Leaks")
     assert "No leak scan ran" in page.text("#view")
 

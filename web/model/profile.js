@@ -139,6 +139,10 @@ export async function selectProfile(report, stacks, selection) {
         width = accumulate(stacks, self.map((now, node) => Math.max(Math.abs(now), Math.abs(old[node]))));
     } else if (metric.name === "growth") {
         width = accumulate(stacks, self.map(Math.abs));
+        // The rows give the variance of live at the end less that at the start. Their sum is what bounds growth's.
+        const start = variance && sumRows(report, stacks, selection, { ...rows, first: 0, last: rows.first - 1 });
+        for (let node = 0; start?.variance && variance && node < stacks.count; node++)
+            variance[node] += 2 * start.variance[node];
     }
     return {
         metric,
