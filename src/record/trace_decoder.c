@@ -1,11 +1,15 @@
 /* The decoder's loop. Nearly every event continues the top frame as an earlier one did, and takes no call to decode. */
+#if defined(__GNUC__) && !defined(__clang__)
+/* GCC would load pairs of words that were just stored singly, which stalls for longer than the rest of an event takes. */
+#pragma GCC optimize("no-tree-slp-vectorize")
+#endif
+
 #include "record/trace_frames.h"
 
 void trace_decoder_init(struct trace_decoder *decoder)
 {
     trace_tree_init(decoder);
     trace_stacks_init(decoder);
-    decoder->deepest_shown = SIZE_MAX;
 }
 
 void trace_decoder_deinit(struct trace_decoder *decoder)
@@ -58,7 +62,7 @@ TRACE_INLINE struct trace_frame *decode_entry(struct trace_decoder *decoder, str
     frame->size = site->described.frame_size;
     frame->tag = site->tag;
     frame->is_timed = is_timed;
-    frame->is_outermost = site->function->active++ == 0;
+    frame->is_outermost = edge->function->active++ == 0;
     if (is_timed) {
         frame->charged = edge;
         frame->start = decoder->charged_until;
@@ -92,7 +96,7 @@ static uint64_t read_word(const uint64_t *word)
 }
 
 /* Returns how many words it took: it stops at one that is no event. */
-static size_t decode_events(struct trace_decoder *decoder, const uint64_t *words, size_t count)
+static __attribute__((noinline)) size_t decode_events(struct trace_decoder *decoder, const uint64_t *words, size_t count)
 {
     struct trace_frame *top = trace_top(decoder);
     for (size_t at = 0; at < count; at++) {

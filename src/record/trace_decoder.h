@@ -62,6 +62,8 @@ struct trace_node {
 struct trace_edge {
     struct trace_node *caller, *callee;
     struct trace_site *site;
+    struct trace_function *function;
+    uint32_t shown_as; /* the site's `stored`, or 0 if the timeline leaves these calls out */
     uint64_t distance; /* between the two frame addresses, at the latest call that was placed */
     bool is_changed;
     struct trace_counts counts;
@@ -138,7 +140,7 @@ struct trace_decoder {
 
     struct trace_block_writer timeline;
     uint64_t least_shown; /* ticks */
-    size_t deepest_shown;
+    size_t deepest_shown; /* 0 is no limit; set before the first event */
 
     uint64_t truncated_edges;
     bool is_damaged;

@@ -68,8 +68,7 @@ TRACE_INLINE void trace_count_duration(struct trace_function *function, uint64_t
 TRACE_INLINE void trace_show(struct trace_decoder *decoder, const struct trace_frame *frame, uint64_t clock,
                              bool is_cut)
 {
-    if (clock - frame->shown_since < decoder->least_shown || !frame->node->function->is_shown ||
-        (size_t)(frame - decoder->stack->frames) > decoder->deepest_shown)
+    if (clock - frame->shown_since < decoder->least_shown || !frame->edge->shown_as)
         return;
     if (TRACE_RARELY(decoder->timeline.count == decoder->timeline.capacity)) {
         decoder->host->seal(decoder);
@@ -77,14 +76,14 @@ TRACE_INLINE void trace_show(struct trace_decoder *decoder, const struct trace_f
             return;
     }
     trace_block_add(&decoder->timeline,
-                    (struct trace_slice){frame->shown_since, clock, frame->edge->site->stored, is_cut});
+                    (struct trace_slice){frame->shown_since, clock, frame->edge->shown_as, is_cut});
 }
 
 /* Counts the end of a frame's call, at `now`. The caller pops it. */
 TRACE_INLINE void trace_end_call(struct trace_decoder *decoder, const struct trace_frame *frame, struct trace_time now,
                                  uint64_t clock, bool is_cut)
 {
-    struct trace_function *function = frame->node->function;
+    struct trace_function *function = frame->edge->function;
     function->active--;
     if (!frame->is_timed)
         return;

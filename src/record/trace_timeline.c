@@ -130,7 +130,7 @@ void trace_timeline_seal(struct trace_reader *reader)
     }
     double least = (double)timeline->least_duration / trace_tick_ns(reader->owner);
     decoder->least_shown = timeline->least_duration == UINT64_MAX || least > 0x1p62 ? UINT64_MAX : (uint64_t)least;
-    decoder->deepest_shown = timeline->settings->depth ? timeline->settings->depth : SIZE_MAX;
+    decoder->deepest_shown = timeline->settings->depth;
 }
 
 void trace_timeline_report(const struct trace_timeline *timeline, struct recorder *recorder)

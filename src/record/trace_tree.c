@@ -91,6 +91,10 @@ struct trace_edge *trace_edge_of(struct trace_decoder *decoder, struct trace_nod
     edge->caller = caller;
     edge->callee = callee_node(decoder, caller, site->function);
     edge->site = site;
+    edge->function = site->function;
+    size_t depth = edge->callee->parent == caller ? edge->callee->depth : SIZE_MAX;
+    if (site->function->is_shown && (!decoder->deepest_shown || depth <= decoder->deepest_shown))
+        edge->shown_as = site->stored;
     return site->latest_edge = edge;
 }
 

@@ -8,6 +8,10 @@
 #include "runtime/sys.h"
 #include "runtime/tracer.h"
 
+enum {
+    RINGLESS_EVENTS = 1 << 20, /* that are dropped between two attempts to get a ring */
+};
+
 enum readiness {
     READY,
     NOT_TRACED,
@@ -140,7 +144,9 @@ static enum readiness prepare(struct thread *self, const struct trace_call *call
         return NOT_TRACED;
     }
     struct tracer *tracer = tracer_of(self);
-    if (!tracer || (!tracer->ring && !(scratch && trace_ring_create(tracer)))) {
+    if (tracer && !tracer->ring && scratch && !trace_ring_create(tracer))
+        tracer->ringless_events = RINGLESS_EVENTS;
+    if (!tracer || !tracer->ring) {
         count_drop(tracer, call);
         return NOT_TRACED;
     }
@@ -193,14 +199,24 @@ static struct tracer *tracer_with_ring(void)
     return tracer && tracer->ring ? tracer : NULL;
 }
 
+/* Whether the thread is known to have nowhere to write, so that it need make no system call to find out. */
+static bool must_drop(struct thread *self)
+{
+    struct tracer *tracer = self->tracer;
+    if (!tracer || self->gate != load_relaxed(&region_header()->gate) || !is_traced(self))
+        return false;
+    if (tracer->ring)
+        return tracer->is_dropping && !trace_ring_has_room(tracer);
+    return tracer->ringless_events && tracer->ringless_events--;
+}
+
 COLD bool trace_prepare(const struct trace_call *call)
 {
-    struct tracer *tracer = tracer_with_ring();
-    if (tracer && tracer->is_dropping && current_thread->gate == load_relaxed(&region_header()->gate) &&
-        is_traced(current_thread) && !trace_ring_has_room(tracer)) {
-        count_drop(tracer, call);
+    if (region_header() && current_thread && must_drop(current_thread)) {
+        count_drop(current_thread->tracer, call);
         return false;
     }
+    struct tracer *tracer = tracer_with_ring();
     /* The reader has usually made room since the limit was set. */
     if (tracer && !tracer->is_dropping && load_relaxed(&tracer->ring->head) >= tracer->limit &&
         trace_ring_has_room(tracer))

@@ -50,43 +50,61 @@ INLINE bool stamp(struct tracer *tracer, bool plain_counter, uint64_t *event)
     return (now - tracer->time) >> REGION_EVENT_TIME_BITS == 0;
 }
 
-/* Returns false, having written nothing, if the slow path is needed or a handler came between.
+INLINE void prefetch_to_write(const uint64_t *word)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*word));
+#else
+    __builtin_prefetch(word, 1);
+#endif
+}
+
+/* Writes the event, unless a handler has moved the head since it was read.
  *
  * A handler that runs hooks takes this very slot. If it came before the first swap, that fails and so spares the
  * handler's word; if it came later, it wrote over this one, and the second swap fails. */
-INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bool plain_counter)
+INLINE bool commit(const struct tracer *tracer, uint64_t head, uint64_t event)
 {
     struct region_ring *ring = tracer->ring;
-    uint64_t head = load_relaxed(&ring->head);
-    atomic_signal_fence(memory_order_seq_cst);
     uint64_t *slot = &ring->words[head & tracer->mask], old = *slot;
+    prefetch_to_write(slot + PREFETCH_WORDS);
     atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(load_relaxed(&ring->head) != head || head >= tracer->limit))
-        return false;
-    __builtin_prefetch(slot + PREFETCH_WORDS, 1);
+    /* The second swap pairs with the reader's acquire of the head. */
+    return likely(load_relaxed(&ring->head) == head) && likely(swap_word(slot, old, event)) &&
+           likely(swap_word(&ring->head, head, head + 1));
+}
 
-    uint64_t event, position;
+/* Returns false, having written nothing, if it cannot. If `plain`, it knows only the unfenced counter, and looks for a
+ * site only in its first slot. */
+INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bool plain)
+{
+    uint64_t head = load_relaxed(&tracer->ring->head), event, position;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(head >= tracer->limit))
+        return false;
     if (call->is_exit) {
         event = REGION_EVENT_EXIT | (uint64_t)region_function_tag(call->function) << REGION_EVENT_ID_SHIFT;
         position = trace_exit_position(call);
     } else {
-        const struct trace_site *site = trace_site_slot(tracer->sites, call->hook, call->caller);
-        if (unlikely(site->function != call->function))
+        struct trace_sites *sites = tracer->sites;
+        const struct trace_site *site = plain ? trace_site_first_slot(sites, call->hook, call->caller)
+                                              : trace_site_slot(sites, call->hook, call->caller);
+        if (unlikely(site->function != call->function || site->hook != call->hook || site->caller != call->caller))
             return false;
         event = (uint64_t)site->id << REGION_EVENT_ID_SHIFT;
         position = trace_site_position(site, call);
     }
-    if (unlikely(position - tracer->position >= REGION_POSITION_SPAN))
+    position -= tracer->position;
+    if (unlikely(position >= REGION_POSITION_SPAN))
         return false;
-    event |= (position - tracer->position) / REGION_POSITION_UNIT << REGION_EVENT_TIME_BITS;
+    event |= position / REGION_POSITION_UNIT << REGION_EVENT_TIME_BITS;
 
     /* In place of a time, an untimed event has what makes it differ from the slot's word of the lap before. */
-    if (load_relaxed(&ring->muted[region_muted_slot(call->function)]) == call->function)
+    if (unlikely(load_relaxed(&tracer->ring->muted[region_muted_slot(call->function)]) == call->function))
         event |= REGION_EVENT_UNTIMED | region_event_time(head);
-    else if (unlikely(!stamp(tracer, plain_counter, &event)))
+    else if (unlikely(!stamp(tracer, plain, &event)))
         return false;
-    /* The second swap pairs with the reader's acquire of the head. */
-    return swap_word(slot, old, event) && swap_word(&ring->head, head, head + 1);
+    return commit(tracer, head, event);
 }
 
 /* The calling thread's tracer, if it may write events. */
@@ -153,7 +171,11 @@ void __cyg_profile_func_exit(void *function, void *caller)
 static NOINLINE void probe_hook(struct tracer *tracer, bool is_exit)
 {
     struct trace_call call = {PROBE, PROBE, PROBE, REGION_POSITION_UNIT, 0, is_exit};
-    write_event(tracer, &call, tracer->clock == REGION_CLOCK_COUNTER);
+    __asm__("" : "+r"(call.function), "+r"(call.caller), "+r"(call.hook)); /* unknown, as in a real hook */
+    if (tracer->clock == REGION_CLOCK_COUNTER)
+        write_event(tracer, &call, true);
+    else
+        write_event(tracer, &call, false);
 }
 
 /* The median batch, which an interrupt cannot move. */

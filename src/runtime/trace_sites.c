@@ -14,7 +14,7 @@ enum {
 
 void trace_sites_doubt(struct tracer *tracer)
 {
-    for (uint32_t i = 0; i <= tracer->sites->mask; i++)
+    for (size_t i = 0; i <= tracer->sites->mask; i++)
         if (tracer->sites->slots[i].hook)
             tracer->sites->slots[i].function = 0;
 }
@@ -23,11 +23,11 @@ void trace_sites_doubt(struct tracer *tracer)
 static bool grow(struct tracer *tracer)
 {
     const struct trace_sites *old = tracer->sites;
-    size_t capacity = 4 * ((size_t)old->mask + 1);
+    size_t capacity = 4 * (old->mask + 1);
     struct trace_sites *sites = private_alloc(sizeof *sites + capacity * sizeof *sites->slots);
     if (!sites)
         return false;
-    sites->mask = (uint32_t)capacity - 1;
+    sites->mask = capacity - 1;
     sites->count = old->count;
     for (const struct trace_site *site = old->slots; site <= old->slots + old->mask; site++)
         if (site->hook)
@@ -120,7 +120,7 @@ static uint32_t identify(struct tracer *tracer, const struct region_trace_site *
 const struct trace_site *trace_site_define(struct tracer *tracer, const struct trace_call *call,
                                            struct unwind_scratch *scratch)
 {
-    if (tracer->sites->count > tracer->sites->mask / 3 && !grow(tracer))
+    if (tracer->sites->count > tracer->sites->mask / 4 && !grow(tracer))
         return NULL;
     struct trace_site *slot = trace_site_slot(tracer->sites, call->hook, call->caller);
     if (slot->hook && slot->function == call->function)

@@ -26,7 +26,7 @@ struct trace_site {
 };
 
 struct trace_sites {
-    uint32_t mask, count;
+    size_t mask, count;
     _Alignas(sizeof(struct trace_site)) struct trace_site slots[];
 };
 
@@ -55,6 +55,7 @@ struct tracer {
     bool is_dropping;         /* the ring is full, and the thread will not wait */
     bool is_mid_stack;        /* it has functions open whose entries were not written */
     uint64_t pending_flags;   /* for the next marker */
+    uint32_t ringless_events; /* to drop before asking for a ring again */
     uint32_t sites_gate;      /* when the sites were last known to be loaded */
     uint32_t site_count;      /* ids given */
     struct table site_ids;    /* hash of a struct region_trace_site -> tag: its id */
@@ -104,14 +105,18 @@ bool trace_ring_write(struct tracer *tracer, enum region_trace_control kind, con
 
 /* ---- trace_sites.c ---- */
 
+INLINE struct trace_site *trace_site_first_slot(struct trace_sites *sites, uintptr_t hook, uintptr_t caller)
+{
+    return &sites->slots[(hook + 8 * caller) * 0x61c88647 >> 16 & sites->mask];
+}
+
 /* The site's slot, or the empty one where it belongs. */
 INLINE struct trace_site *trace_site_slot(struct trace_sites *sites, uintptr_t hook, uintptr_t caller)
 {
-    for (uint32_t index = (uint32_t)((hook + (caller << 20)) * GOLDEN_RATIO >> 40);; index++) {
-        struct trace_site *site = &sites->slots[index & sites->mask];
-        if (likely(site->hook == hook && site->caller == caller) || !site->hook)
-            return site;
-    }
+    struct trace_site *site = trace_site_first_slot(sites, hook, caller);
+    while (site->hook && (site->hook != hook || site->caller != caller))
+        site = site == &sites->slots[sites->mask] ? sites->slots : site + 1;
+    return site;
 }
 
 INLINE uintptr_t trace_site_position(const struct trace_site *site, const struct trace_call *call)
