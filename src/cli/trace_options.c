@@ -10,7 +10,7 @@ static const struct option_spec specs[] = {
      .choices = CHOICES("wait", "drop")},
     {"trace-mute", 0, OPTION_CHOICE, "WHEN", "Count hot, tiny functions without timing them (default off)",
      .choices = CHOICES("off", "auto")},
-    {"trace-budget", 0, OPTION_SIZE, "SIZE|off", "Hold the timeline to this size (default 64MiB); totals stay whole",
+    {"trace-budget", 0, OPTION_SIZE, "SIZE|off", "Hold the timeline to this size (default 16MiB); totals stay whole",
      .choices = CHOICES("off")},
     {"trace-last", 0, OPTION_SIZE, "SIZE", "Keep only the last SIZE of the timeline, as a flight recorder"},
     {"trace-only", 0, OPTION_TEXT, "REGEX", "Put only these functions in the timeline"},

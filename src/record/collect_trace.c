@@ -3,7 +3,6 @@
 #include "record/trace_image.h"
 
 enum {
-    WORDS_AT_ONCE = 1 << 14,  /* between two moves of a ring's tail */
     MUTING_WORDS = 1 << 16,   /* between two looks for functions to mute */
     MUTE_LEAST_CALLS = 10000, /* since the last save */
     MUTE_LONGEST_HOOKS = 8,   /* 99 calls in 100 take less than this many hooks cost */
@@ -109,7 +108,7 @@ static uint64_t drain(struct trace_reader *reader)
         return 0;
     }
     while (reader->tail != head) {
-        reader->tail = trace_decode(&reader->decoder, ring->words, reader->mask, reader->tail, head, WORDS_AT_ONCE);
+        reader->tail = trace_decode(&reader->decoder, ring->words, reader->mask, reader->tail, head);
         atomic_store_explicit(&ring->tail, reader->tail, memory_order_release);
         if (reader->owner->collector->timeline.settings->mute && reader->tail >= reader->next_muting)
             mute_functions(reader);

@@ -1,10 +1,14 @@
 /* The decoder's loop. Nearly every event continues the top frame as an earlier one did, and takes no call to decode. */
 #if defined(__GNUC__) && !defined(__clang__)
-/* GCC would load pairs of words that were just stored singly, which stalls for longer than the rest of an event takes. */
+/* GCC would load pairs of words that were just stored singly, which stalls for longer than an event takes. */
 #pragma GCC optimize("no-tree-slp-vectorize")
 #endif
 
 #include "record/trace_frames.h"
+
+enum {
+    PREFETCH_WORDS = 128, /* the program's core wrote these lines */
+};
 
 void trace_decoder_init(struct trace_decoder *decoder)
 {
@@ -20,13 +24,13 @@ void trace_decoder_deinit(struct trace_decoder *decoder)
 }
 
 /* Charges the time up to this reading of the clock to the top frame. A clock that runs backwards stands still. */
-TRACE_INLINE struct trace_time advance(struct trace_decoder *decoder, const struct trace_frame *top, uint64_t clock)
+TRACE_INLINE void advance(struct trace_decoder *decoder, const struct trace_frame *top, uint64_t clock)
 {
     clock = MAX(clock, decoder->clock);
     struct trace_time now = {clock - decoder->paused, decoder->cost};
     trace_time_add(&top->charged->counts.self, trace_time_between(decoder->charged_until, now));
     decoder->clock = clock;
-    return decoder->charged_until = now;
+    decoder->charged_until = now;
 }
 
 static void pause_until(struct trace_decoder *decoder, uint64_t clock)
@@ -37,25 +41,39 @@ static void pause_until(struct trace_decoder *decoder, uint64_t clock)
     decoder->clock = clock;
 }
 
-/* Returns the new top frame. */
-TRACE_INLINE struct trace_frame *decode_entry(struct trace_decoder *decoder, struct trace_frame *top, uint64_t event,
-                                              bool is_timed)
+/* A run of events in which nothing else can end a call. */
+struct run {
+    struct trace_frame *top;
+    struct trace_ending *endings, *next_ending;
+};
+
+/* Brings the decoder up to date with the run. */
+TRACE_INLINE void run_settle(struct trace_decoder *decoder, struct run *run)
+{
+    size_t count = (size_t)(run->next_ending - run->endings);
+    trace_count_durations(run->endings, count);
+    trace_show(decoder, run->endings, count, false);
+    run->next_ending = run->endings;
+    decoder->stack->depth = (size_t)(run->top - decoder->stack->frames);
+}
+
+TRACE_INLINE void decode_entry(struct trace_decoder *decoder, struct run *run, uint64_t event, bool is_timed)
 {
     struct trace_site *site = decoder->sites.items[region_event_id(event)];
     uint64_t position = decoder->marker_position + region_event_position(event);
     struct trace_edge *edge = site->latest_edge;
-    if (TRACE_RARELY(edge->caller != top->node))
-        edge = trace_edge_of(decoder, top->node, site, false);
-    if (TRACE_RARELY(!edge || top->position - position != edge->distance ||
-                     decoder->stack->depth + 1 >= decoder->stack->capacity)) {
+    if (TRACE_RARELY(edge->caller != run->top->node))
+        edge = trace_edge_of(decoder, run->top->node, site, false);
+    if (TRACE_RARELY(!edge || run->top->position - position != edge->distance ||
+                     run->top + 1 == decoder->stack->frames + decoder->stack->capacity)) {
+        run_settle(decoder, run);
         edge = trace_place_entry(decoder, site, position);
-        top = trace_top(decoder);
+        run->top = trace_top(decoder);
     }
     trace_touch(decoder, edge);
     edge->counts.calls++;
-    decoder->stack->depth++;
 
-    struct trace_frame *frame = top + 1;
+    struct trace_frame *frame = ++run->top;
     frame->edge = edge;
     frame->node = edge->callee;
     frame->position = position;
@@ -65,29 +83,28 @@ TRACE_INLINE struct trace_frame *decode_entry(struct trace_decoder *decoder, str
     frame->is_outermost = edge->function->active++ == 0;
     if (is_timed) {
         frame->charged = edge;
-        frame->start = decoder->charged_until;
+        frame->start = (struct trace_time){decoder->clock - decoder->paused, decoder->cost};
         frame->shown_since = decoder->clock;
     } else {
-        frame->charged = top->charged;
+        frame->charged = frame[-1].charged;
         edge->counts.untimed++;
     }
-    return frame;
 }
 
 /* A call that was muted between its entry and its exit ends at the latest time known. */
-TRACE_INLINE struct trace_frame *decode_exit(struct trace_decoder *decoder, struct trace_frame *top, uint64_t event)
+TRACE_INLINE void decode_exit(struct trace_decoder *decoder, struct run *run, uint64_t event)
 {
     uint32_t tag = region_event_id(event);
     uint64_t position = decoder->marker_position + region_event_position(event);
-    if (TRACE_RARELY(top->tag != tag || top->position - position - 1 >= top->size)) {
+    if (TRACE_RARELY(run->top->tag != tag || run->top->position - position - 1 >= run->top->size)) {
+        run_settle(decoder, run);
         bool found = trace_place_exit(decoder, tag, position);
-        top = trace_top(decoder);
+        run->top = trace_top(decoder);
         if (!found)
-            return top;
+            return;
     }
-    trace_end_call(decoder, top, decoder->charged_until, decoder->clock, false);
-    decoder->stack->depth--;
-    return top - 1;
+    if (trace_end_call(decoder, run->top--, run->next_ending))
+        run->next_ending++;
 }
 
 static uint64_t read_word(const uint64_t *word)
@@ -95,21 +112,32 @@ static uint64_t read_word(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-/* Returns how many words it took: it stops at one that is no event. */
-static __attribute__((noinline)) size_t decode_events(struct trace_decoder *decoder, const uint64_t *words, size_t count)
+/* Takes at most TRACE_MOST_ENDINGS words, and returns how many: it stops at one that is no event. */
+static __attribute__((noinline)) size_t decode_events(struct trace_decoder *decoder, const uint64_t *words,
+                                                      size_t count)
 {
-    struct trace_frame *top = trace_top(decoder);
-    for (size_t at = 0; at < count; at++) {
-        uint64_t event = read_word(&words[at]);
+    struct trace_ending endings[TRACE_MOST_ENDINGS];
+    struct run run = {trace_top(decoder), endings, endings};
+    const uint64_t *word = words;
+    for (const uint64_t *end = words + MIN(count, TRACE_MOST_ENDINGS); word < end; word++) {
+        __builtin_prefetch(word + PREFETCH_WORDS);
+        uint64_t event = read_word(word);
         bool is_exit = event & REGION_EVENT_EXIT, is_timed = !(event & REGION_EVENT_UNTIMED);
         if (TRACE_RARELY(!is_exit && region_event_id(event) - 1 >= decoder->sites.count - 1))
-            return at;
-        decoder->cost += decoder->hook_cost[!is_timed];
-        if (is_timed)
-            advance(decoder, top, decoder->marker_time + region_event_time(event));
-        top = is_exit ? decode_exit(decoder, top, event) : decode_entry(decoder, top, event, is_timed);
+            break;
+        if (is_timed) {
+            decoder->cost += decoder->hook_cost[0];
+            advance(decoder, run.top, decoder->marker_time + region_event_time(event));
+        } else {
+            decoder->cost += decoder->hook_cost[1];
+        }
+        if (is_exit)
+            decode_exit(decoder, &run, event);
+        else
+            decode_entry(decoder, &run, event, is_timed);
     }
-    return count;
+    run_settle(decoder, &run);
+    return (size_t)(word - words);
 }
 
 void trace_decoder_save(struct trace_decoder *decoder)
@@ -193,8 +221,7 @@ static void end_pause(struct trace_decoder *decoder, uint64_t word)
     decoder->is_paused = false;
 }
 
-uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail, uint64_t head,
-                      size_t most)
+uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail, uint64_t head)
 {
     if (decoder->is_damaged)
         return head;
@@ -202,7 +229,7 @@ uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint
     if (decoder->is_paused)
         end_pause(decoder, read_word(next));
     size_t in_a_row = MIN(head - tail, mask + 1 - (tail & mask));
-    size_t taken = decoder->thread ? decode_events(decoder, next, MIN(in_a_row, most)) : 0;
+    size_t taken = decoder->thread ? decode_events(decoder, next, in_a_row) : 0;
     if (!taken)
         taken = decode_control(decoder, words, mask, tail, head);
     decoder->is_damaged = !taken;

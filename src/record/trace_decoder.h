@@ -89,6 +89,13 @@ struct trace_stack {
     struct trace_time suspended;
 };
 
+/* A timed call that has ended, and is yet to be put in its function's histogram and the timeline. */
+struct trace_ending {
+    const struct trace_edge *edge;
+    uint64_t net;
+    uint64_t since, until; /* by the clock itself */
+};
+
 enum trace_root {
     TRACE_ROOT_WHOLE,
     TRACE_ROOT_INCOMPLETE,
@@ -150,10 +157,9 @@ struct trace_decoder {
 void trace_decoder_init(struct trace_decoder *decoder);
 void trace_decoder_deinit(struct trace_decoder *decoder);
 
-/* Decodes the words of a ring of `mask` + 1 words, from `tail` towards `head`: one control message, or at most `most`
+/* Decodes the words of a ring of `mask` + 1 words, from `tail` towards `head`: one control message, or a few hundred
  * events. Returns the new tail. Once it is damaged, a decoder skips everything. */
-uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail, uint64_t head,
-                      size_t most);
+uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail, uint64_t head);
 
 /* Saves what has been counted. Open calls count up to the latest event. */
 void trace_decoder_save(struct trace_decoder *decoder);

@@ -13,9 +13,16 @@ struct trace_edge *trace_edge_of(struct trace_decoder *decoder, struct trace_nod
                                  bool create);
 void trace_site_add(struct trace_decoder *decoder, const struct region_trace_site *described);
 void trace_edge_note_change(struct trace_decoder *decoder, struct trace_edge *edge);
-uint64_t *trace_octave_create(struct trace_function *function, unsigned octave);
 void trace_tree_init(struct trace_decoder *decoder);
 void trace_tree_deinit(struct trace_decoder *decoder);
+
+/* ---- trace_endings.c ---- */
+
+enum { TRACE_MOST_ENDINGS = 256 };
+
+/* These take at most TRACE_MOST_ENDINGS, in the order in which they ended. */
+void trace_count_durations(const struct trace_ending *endings, size_t count);
+void trace_show(struct trace_decoder *decoder, const struct trace_ending *endings, size_t count, bool is_cut);
 
 /* ---- trace_stacks.c ---- */
 
@@ -50,46 +57,18 @@ TRACE_INLINE void trace_touch(struct trace_decoder *decoder, struct trace_edge *
         trace_edge_note_change(decoder, edge);
 }
 
-TRACE_INLINE void trace_count_duration(struct trace_function *function, uint64_t ticks)
+/* Counts the end of a frame's call, at the latest event; the caller pops it. If it was timed, fills in `ending` and
+ * returns true. */
+TRACE_INLINE bool trace_end_call(struct trace_decoder *decoder, const struct trace_frame *frame,
+                                 struct trace_ending *ending)
 {
-    unsigned shift = 63 - TRACE_BUCKET_BITS - (unsigned)__builtin_clzll(ticks | TRACE_BUCKETS);
-    unsigned index = (shift << TRACE_BUCKET_BITS) + (unsigned)(ticks >> shift);
-    uint64_t *counts = function->octaves[index / TRACE_BUCKETS];
-    if (TRACE_RARELY(!counts))
-        counts = trace_octave_create(function, index / TRACE_BUCKETS);
-    counts[index % TRACE_BUCKETS]++;
-    if (TRACE_RARELY(ticks < function->min))
-        function->min = ticks;
-    if (TRACE_RARELY(ticks > function->max))
-        function->max = ticks;
-}
-
-/* Adds the frame to the timeline, up to this reading of the clock. */
-TRACE_INLINE void trace_show(struct trace_decoder *decoder, const struct trace_frame *frame, uint64_t clock,
-                             bool is_cut)
-{
-    if (clock - frame->shown_since < decoder->least_shown || !frame->edge->shown_as)
-        return;
-    if (TRACE_RARELY(decoder->timeline.count == decoder->timeline.capacity)) {
-        decoder->host->seal(decoder);
-        if (decoder->least_shown == UINT64_MAX)
-            return;
-    }
-    trace_block_add(&decoder->timeline,
-                    (struct trace_slice){frame->shown_since, clock, frame->edge->shown_as, is_cut});
-}
-
-/* Counts the end of a frame's call, at `now`. The caller pops it. */
-TRACE_INLINE void trace_end_call(struct trace_decoder *decoder, const struct trace_frame *frame, struct trace_time now,
-                                 uint64_t clock, bool is_cut)
-{
-    struct trace_function *function = frame->edge->function;
-    function->active--;
+    struct trace_edge *edge = frame->edge;
+    edge->function->active--;
     if (!frame->is_timed)
-        return;
-    struct trace_time duration = trace_time_between(frame->start, now);
+        return false;
+    struct trace_time duration = trace_time_between(frame->start, decoder->charged_until);
     if (frame->is_outermost)
-        trace_time_add(&frame->edge->counts.total, duration);
-    trace_count_duration(function, trace_time_net(duration));
-    trace_show(decoder, frame, clock, is_cut);
+        trace_time_add(&edge->counts.total, duration);
+    *ending = (struct trace_ending){edge, trace_time_net(duration), frame->shown_since, decoder->clock};
+    return true;
 }

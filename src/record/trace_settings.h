@@ -7,7 +7,7 @@
 #include "region/trace.h"
 
 enum {
-    TRACE_DEFAULT_BUDGET = 64 << 20,
+    TRACE_DEFAULT_BUDGET = 16 << 20,
     TRACE_LEAST_BUDGET = 4096,
 };
 

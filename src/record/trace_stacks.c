@@ -61,7 +61,11 @@ static void abandon_above(struct trace_decoder *decoder, size_t depth)
     for (struct trace_stack *stack = decoder->stack; stack->depth > depth; stack->depth--) {
         const struct trace_frame *frame = trace_top(decoder);
         frame->edge->counts.abandoned++;
-        trace_end_call(decoder, frame, decoder->charged_until, decoder->clock, true);
+        struct trace_ending ending;
+        if (trace_end_call(decoder, frame, &ending)) {
+            trace_count_durations(&ending, 1);
+            trace_show(decoder, &ending, 1, true);
+        }
     }
 }
 
@@ -82,7 +86,7 @@ static void suspend(struct trace_decoder *decoder)
     for (struct trace_frame *frame = trace_top(decoder); frame > decoder->stack->frames; frame--) {
         frame->node->function->active--;
         if (frame->is_timed)
-            trace_show(decoder, frame, decoder->clock, true);
+            trace_show(decoder, &(struct trace_ending){frame->edge, 0, frame->shown_since, decoder->clock}, 1, true);
     }
     decoder->stack->suspended = decoder->charged_until;
 }
@@ -115,9 +119,8 @@ static void abandon_suspended(struct trace_decoder *decoder, struct trace_stack 
         const struct trace_frame *frame = &stack->frames[stack->depth];
         trace_touch(decoder, frame->edge);
         frame->edge->counts.abandoned++;
-        if (frame->is_timed)
-            trace_count_duration(frame->node->function,
-                                 trace_time_net(trace_time_between(frame->start, stack->suspended)));
+        uint64_t net = trace_time_net(trace_time_between(frame->start, stack->suspended));
+        trace_count_durations(&(struct trace_ending){frame->edge, net}, frame->is_timed);
     }
 }
 

@@ -104,11 +104,6 @@ void trace_edge_note_change(struct trace_decoder *decoder, struct trace_edge *ed
     VEC_PUSH(&decoder->changed, edge);
 }
 
-uint64_t *trace_octave_create(struct trace_function *function, unsigned octave)
-{
-    return function->octaves[octave] = xcalloc(TRACE_BUCKETS, sizeof(uint64_t));
-}
-
 void trace_tree_init(struct trace_decoder *decoder)
 {
     for (uint32_t root = 0; root < TRACE_ROOTS; root++)

@@ -78,12 +78,18 @@ INLINE bool commit(const struct tracer *tracer, uint64_t head, uint64_t event)
  * site only in its first slot. */
 INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bool plain)
 {
-    uint64_t head = load_relaxed(&tracer->ring->head), event, position;
+    uint64_t head = load_relaxed(&tracer->ring->head), event = 0, position;
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(head >= tracer->limit))
         return false;
+    /* In place of a time, an untimed event has what makes it differ from the slot's word of the lap before. */
+    if (unlikely(load_relaxed(&tracer->ring->muted[region_muted_slot(call->function)]) == call->function))
+        event |= REGION_EVENT_UNTIMED | region_event_time(head);
+    else if (unlikely(!stamp(tracer, plain, &event)))
+        return false;
+
     if (call->is_exit) {
-        event = REGION_EVENT_EXIT | (uint64_t)region_function_tag(call->function) << REGION_EVENT_ID_SHIFT;
+        event |= REGION_EVENT_EXIT | (uint64_t)region_function_tag(call->function) << REGION_EVENT_ID_SHIFT;
         position = trace_exit_position(call);
     } else {
         struct trace_sites *sites = tracer->sites;
@@ -91,7 +97,7 @@ INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bo
                                               : trace_site_slot(sites, call->hook, call->caller);
         if (unlikely(site->function != call->function || site->hook != call->hook || site->caller != call->caller))
             return false;
-        event = (uint64_t)site->id << REGION_EVENT_ID_SHIFT;
+        event |= (uint64_t)site->id << REGION_EVENT_ID_SHIFT;
         position = trace_site_position(site, call);
     }
     position -= tracer->position;
@@ -99,11 +105,6 @@ INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bo
         return false;
     event |= position / REGION_POSITION_UNIT << REGION_EVENT_TIME_BITS;
 
-    /* In place of a time, an untimed event has what makes it differ from the slot's word of the lap before. */
-    if (unlikely(load_relaxed(&tracer->ring->muted[region_muted_slot(call->function)]) == call->function))
-        event |= REGION_EVENT_UNTIMED | region_event_time(head);
-    else if (unlikely(!stamp(tracer, plain, &event)))
-        return false;
     return commit(tracer, head, event);
 }
 
