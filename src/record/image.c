@@ -111,7 +111,7 @@ static uint64_t resident_bytes(const struct image *image)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/statm", (int)image->pid);
     CLEANUP(buffer_deinit) struct buffer text = {0};
-    CLEANUP(error_free) struct error *error = file_read(path, PIPE_BUF, &text);
+    error_free(file_read(path, PIPE_BUF, &text));
     const char *second = strchr(buffer_text(&text), ' ');
     return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }
@@ -171,7 +171,7 @@ struct image *image_create(struct recorder *recorder, const struct image_birth *
                             .started = recorder_now()};
     const struct region_header *header = image->view.header;
     uint64_t started = header ? header->started : 0;
-    if (started >= recorder->started && started <= image->started) {
+    if (header && started >= recorder->started && started <= image->started) {
         image->started = started;
         image->cpu_at_start = header->cpu_at_start;
     } else {

@@ -19,9 +19,9 @@ static const char *parse_cpu(const char *text, unsigned long *cpu)
 struct error *cpu_list_parse(const char *list, cpu_set_t *out)
 {
     cpu_set_t allowed;
+    CPU_ZERO(out);
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return error_errno(STATUS_FAILED, "cannot tell which CPUs may be used");
-    CPU_ZERO(out);
     for (const char *at = list;; at++) {
         unsigned long first, last;
         at = parse_cpu(at, &first);

@@ -3,6 +3,8 @@
  * Both only add up rows of `change`, whose columns all sum, so every total and the peak stay exact. */
 #include "store/writer_private.h"
 
+#include <malloc.h>
+
 #include "base/vec.h"
 
 enum {
@@ -55,6 +57,7 @@ static void renew_keyframe(struct store_writer *writer)
     STORE_EXEC(writer, "UPDATE keyframe_state SET checkpoint = ?", SQL_INT(writer->checkpoint));
     writer->keyframe_checkpoint = writer->checkpoint;
     writer->rows_since_keyframe = 0;
+    malloc_trim(0); /* the sort held every row */
 }
 
 static int64_t used_bytes(struct store_writer *writer)

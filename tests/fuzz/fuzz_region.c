@@ -23,6 +23,9 @@ enum action {
     ACTIONS
 };
 
+/* Stands for the program. The fuzzer itself will not do: /proc takes long to describe a sanitized process. */
+static pid_t subject_pid;
+
 static void *page_at(char *region, uint32_t index, enum region_page_kind kind, uint32_t count)
 {
     struct region_page *page = (struct region_page *)(region + (size_t)index * REGION_PAGE_SIZE);
@@ -44,7 +47,7 @@ static void fill(char *region)
     };
     *(struct region_header *)region = (struct region_header){.magic = REGION_MAGIC,
                                                              .version = REGION_VERSION,
-                                                             .pid = getpid(),
+                                                             .pid = subject_pid,
                                                              .pages_used = PAGES,
                                                              .chunk_count = 1,
                                                              .most_cpu_hz = 250,
@@ -98,8 +101,10 @@ static struct recorder *current_recorder(void)
 {
     static unsigned inputs;
     static char *command[] = {"fuzz", NULL};
-    if (inputs == 0)
+    if (inputs == 0) {
+        subject_pid = getppid();
         atexit(drop_recorder);
+    }
     if (inputs++ % INPUTS_PER_RECORDING == 0) {
         struct record_settings settings = {.output = "/tmp/sonde-fuzz-%p.sonde",
                                            .disposition = STORE_REPLACE,
@@ -117,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *region = mmap(NULL, REGION_SEGMENT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     fill(region);
     struct image *image =
-        roster_add_region(recorder, getpid(), (struct mapped_chunk){.base = region, .size = REGION_SEGMENT_SIZE});
+        roster_add_region(recorder, subject_pid, (struct mapped_chunk){.base = region, .size = REGION_SEGMENT_SIZE});
     struct cursor input = cursor_over(data, size);
     for (int readings = 0; input.left && readings < MAX_READINGS;) {
         enum action action = cursor_u8(&input) % ACTIONS;
@@ -129,7 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             scribble(region, &input, action);
     }
-    recorder_process_ended(recorder, getpid(), 0);
+    recorder_process_ended(recorder, subject_pid, 0);
     recorder_checkpoint(recorder);
     check(recorder->failure);
     return 0;
