@@ -9,15 +9,15 @@
 #include <sys/queue.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/local_socket.h"
 
 enum {
-    BACKLOG = 4096,
-    MAX_WAITING = 128, /* anyone may connect and say nothing: past this many, the oldest is dropped */
+    MAX_AT_ONCE = SOMAXCONN, /* all that the socket's queue can hold */
+    MAX_WAITING = 128,       /* anyone may connect and say nothing: past this many, the oldest is dropped */
 };
 
 /* A connection whose message has not come yet. */
@@ -67,10 +67,8 @@ static int take_descriptor(struct msghdr *header)
 
 static void deliver(struct listener *listener, int connection, const struct region_message *message, int memfd)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    if (!token_matches(listener, message->token) ||
-        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid <= 0)
+    struct ucred peer = local_socket_peer(connection);
+    if (!token_matches(listener, message->token) || peer.pid <= 0)
         return;
     struct arrival arrival = {.pid = peer.pid, .image_id = message->image_id, .index = message->chunk};
     if (message->version != REGION_VERSION)
@@ -158,7 +156,7 @@ static int accept_caller(struct listener *listener)
 void listener_drain(struct listener *listener)
 {
     hear_waiting(listener);
-    for (int i = 0; i <= BACKLOG; i++) {
+    for (int i = 0; i <= MAX_AT_ONCE; i++) {
         int fd = accept_caller(listener);
         if (fd < 0)
             break;
@@ -171,22 +169,6 @@ void listener_drain(struct listener *listener)
     }
 }
 
-static int open_socket(const char *name)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = strlen(name);
-    memcpy(address.sun_path + 1, name, length);
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
-    if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, BACKLOG) != 0)) {
-        int cause = errno;
-        close(fd);
-        errno = cause;
-        return -1;
-    }
-    return fd;
-}
-
 struct error *listener_create(struct loop *loop, listener_callback *callback, void *context,
                               struct region_invitation *invitation, struct listener **out)
 {
@@ -197,7 +179,7 @@ struct error *listener_create(struct loop *loop, listener_callback *callback, vo
     invitation->version = REGION_VERSION;
     invitation->recorder_uid = geteuid();
 
-    int fd = open_socket(invitation->socket_name);
+    int fd = local_socket_listen(invitation->socket_name);
     if (fd < 0)
         return error_errno(STATUS_FAILED, "cannot open the recorder's socket");
     struct listener *listener = xmalloc(sizeof *listener);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "record/desk.h"
 
 enum {
     SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
@@ -166,6 +167,7 @@ struct error *recorder_listen(struct recorder *recorder, struct region_invitatio
 {
     *invitation = (struct region_invitation){
         .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
+    invitation->desk = desk_of(recorder);
     return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
 }
 

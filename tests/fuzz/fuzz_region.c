@@ -2,15 +2,13 @@
  * program does to its region, the recorder must not crash, hang or fail to write. */
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "base/cursor.h"
 #include "base/error.h"
 #include "record/state.h"
 
 enum {
     PAGES = 8,
-    MAX_READINGS = 8,
-    INPUTS_PER_RECORDING = 200
+    MAX_READINGS = 8
 };
 
 enum action {
@@ -89,36 +87,21 @@ static void check(struct error *error)
     }
 }
 
-static struct recorder *shared_recorder;
-
-/* A recorder that never began removes its file. */
-static void drop_recorder(void)
+static struct recorder *create_recorder(void)
 {
-    recorder_destroy(TAKE(shared_recorder));
-}
-
-static struct recorder *current_recorder(void)
-{
-    static unsigned inputs;
     static char *command[] = {"fuzz", NULL};
-    if (inputs == 0) {
-        subject_pid = getppid();
-        atexit(drop_recorder);
-    }
-    if (inputs++ % INPUTS_PER_RECORDING == 0) {
-        struct record_settings settings = {.output = "/tmp/sonde-fuzz-%p.sonde",
-                                           .disposition = STORE_REPLACE,
-                                           .interval = NS_PER_SECOND,
-                                           .runtime = {.heap_interval = REGION_HEAP_EXACT, .leaks = true}};
-        drop_recorder();
-        check(recorder_create(&settings, &(struct record_subject){getpid(), command[0], command}, &shared_recorder));
-    }
-    return shared_recorder;
+    struct record_settings settings = {.output = "/tmp/sonde-fuzz-%p.sonde",
+                                       .disposition = STORE_REPLACE,
+                                       .runtime = {.heap_interval = REGION_HEAP_EXACT, .leaks = true}};
+    struct recorder *recorder;
+    check(recorder_create(&settings, &(struct record_subject){getpid(), command[0], command}, &recorder));
+    return recorder;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct recorder *recorder = current_recorder();
+    subject_pid = getppid();
+    struct recorder *recorder = create_recorder();
     char *region = mmap(NULL, REGION_SEGMENT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     fill(region);
     struct image *image =
@@ -137,5 +120,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     recorder_process_ended(recorder, subject_pid, 0);
     recorder_checkpoint(recorder);
     check(recorder->failure);
+    recorder_destroy(recorder); /* which removes the file of a recording that never began */
     return 0;
 }
