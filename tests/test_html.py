@@ -8,8 +8,9 @@ from selenium.webdriver.common.keys import Keys
 import export_samples
 from browser import Page
 from chromium import chromium
-from harness import build, folded, record, sonde, wait_until
+from harness import LIBRARY, build, folded, record, sonde, wait_until
 from synthetic import MS, Frame, Recording
+from tracing import instrumented
 
 ROW_HEIGHT = 20
 
@@ -92,7 +93,7 @@ def test_the_flame_graph_zooms_inverts_and_searches_and_the_address_keeps_the_vi
     page = report(driver, small_recording())
     assert hover_box(page, 0.3, 2) == ["parse", "600 ms", "100 ms"]
     page.perform(page.pointer_at("canvas", 0.8, 2.5 * ROW_HEIGHT).click())
-    assert hover_box(page, 0.1, 2) == ["emit", "400 ms", "0"]
+    assert hover_box(page, 0.1, 2) == ["emit", "400 ms", "0 s"]
     page.press("#search", "^le")
     assert page.text("#matched") == "Matched 70.0% (700 ms)"
 
@@ -102,7 +103,7 @@ def test_the_flame_graph_zooms_inverts_and_searches_and_the_address_keeps_the_vi
     page.click("Bottom up")
     assert [hover_box(page, 0.6, depth) for depth in (1, 2)] == [["lex", "700 ms"], ["emit", "200 ms"]]
     page.press("#search", "[")
-    assert page.text("#matched") == "Matched 0.0% (0)"
+    assert page.text("#matched") == "Matched 0.0% (0 s)"
 
 
 def test_dragging_over_the_timeline_narrows_the_views(driver):
@@ -178,7 +179,7 @@ def test_an_empty_recording_has_a_page(driver):
 
 
 def test_a_real_program_fills_every_view_without_the_network(driver):
-    source = record(build("export_shop.cc"), "20", options=("--leaks", "--wall", "200", "-i", "20ms"), status=None)
+    source = record(build("export_shop.cc"), "20", options=("--leaks", "--wall", "200", "-i", "20ms"), status=23)
     page = report(driver, source, "-m", "leaked")
     assert page.total() == folded(source, "leaked").total() > 0
     assert visit_every_view(page) == ["Flame graph", "Functions", "Source", "Threads", "Leaks", "Memory", "Details"]
@@ -187,6 +188,17 @@ def test_a_real_program_fills_every_view_without_the_network(driver):
     page.click("Threads")
     assert page.texts(".states button")[0].startswith("export_shop")
     assert driver.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def test_phases_show_their_calls_per_iteration_and_their_verdicts(driver):
+    program = instrumented("trace_phases.c", f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lsonde")
+    page = report(driver, record(program, "failing", options=("--trace", "--heap", "exact")))
+    assert "failed" in page.text("#verdict")
+    page.click("Phases")
+    assert page.rows("#view > .table tbody tr")[0][-3:] == ["6", "2", "work"]
+    calls = {row[-1]: row[:3] for row in page.rows(".calls tbody tr")}
+    assert (calls["leaf"], calls["allocate"]) == (["30", "3", "0"], ["20", "2", "20"])
+    assert page.texts(".calls .badge") == ["PASS", "FAIL", "FAIL"]
 
 
 def test_the_svg_zooms(driver):

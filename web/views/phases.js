@@ -55,11 +55,12 @@ function phaseTable({ state, go }, { phases, estimated }, current) {
     /** @type {[string, Unit, (phase: Phase) => Known][]} */
     const figures = [
         ["Repetitions", "count", (phase) => phase.repetitions || null],
-        ["Failed", "count", (phase) => phase.failed || null],
+        ["Failed, left out", "count", (phase) => phase.failed || null],
         ["Iterations", "count", (phase) => phase.iterations],
         ["Elapsed", "ns", (phase) => phase.elapsed],
         ["Time / iteration", "ns", (phase) => perIteration(phase, phase.elapsed)],
         ["Spread, %", "count", (phase) => phase.spread],
+        ["All calls", "count", (phase) => phase.calls || null],
         ["Calls / iteration", "count", (phase) => perIteration(phase, phase.calls)],
         [`${allocations} / iteration`, "count", (phase) => perIteration(phase, phase.allocs)],
     ];
@@ -67,7 +68,7 @@ function phaseTable({ state, go }, { phases, estimated }, current) {
     const name = { id: "phase", title: "Phase", style: "wide", order: (row) => -phases.indexOf(row), cell: titleOf };
     return table({
         rows: phases,
-        columns: [name, ...figures.flatMap((about) => numbers(phases, about))],
+        columns: [...figures.flatMap((about) => numbers(phases, about)), name],
         sort: state.sort,
         defaultSort: "phase",
         onSort: (sort) => go({ sort }),
@@ -95,7 +96,7 @@ function callTable(page, phase) {
     const cell = ({ fn }) => functionLabel(page, fn);
     /** @type {Column<Call>} */
     const name = { id: "name", title: "Function", style: "wide", order: ({ fn }) => nameOf(report, fn), cell };
-    const columns = [name, ...figures.flatMap((about) => numbers(rows, about))];
+    const columns = [...figures.flatMap((about) => numbers(rows, about)), name];
     return table({ rows, columns, sort: state.sort, defaultSort: "Self", onSort: (sort) => go({ sort }) });
 }
 
@@ -106,10 +107,10 @@ function repetitionTable({ state, go }, rows) {
     /** @type {Column<Repetition>[]} */
     const columns = [
         { id: "start", title: "Began", order: (row) => -(row.started ?? 0), cell: (row) => moment(row.started ?? 0) },
-        { id: "verdict", title: "Verdict", style: "wide", order: (row) => row.verdict, cell: verdict },
         ...numbers(rows, ["Repetition", "count", (row) => row.number]),
         ...numbers(rows, ["Its iterations", "count", (row) => row.iterations]),
         ...numbers(rows, ["Its time", "ns", (row) => row.elapsed]),
+        { id: "verdict", title: "Verdict", style: "wide", order: (row) => row.verdict, cell: verdict },
     ];
     return table({ rows, columns, sort: state.sort, defaultSort: "start", onSort: (sort) => go({ sort }) });
 }

@@ -136,7 +136,7 @@ function findingRemark(page, finding) {
 
 /** @type {(page: Page, element: HTMLElement) => void} it does not depend on the reader's choices */
 export function renderVerdict(page, element) {
-    const { findings = [], caveats } = page.report;
+    const { findings = [], caveats, notes } = page.report;
     if (!caveats || !element.hidden) return;
     element.hidden = false;
     const remarks = caveats.map(({ warning, message, remedy }) =>
@@ -148,5 +148,6 @@ export function renderVerdict(page, element) {
     const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
     if (!warnings) remarks.push(remark("good", "Trust", "No warnings. The figures are under Details."));
     if (rest) remarks[remarks.length - 1].append(rest);
-    show(element, h("ul", {}, findings.map((finding) => findingRemark(page, finding)), remarks));
+    const noted = notes.map((note) => remark("note", "Note", note));
+    show(element, h("ul", {}, findings.map((finding) => findingRemark(page, finding)), noted, remarks));
 }

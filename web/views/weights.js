@@ -29,7 +29,7 @@ export function headline({ report, profile }) {
     const remarks = [
         variance && `Estimated from samples: ${margin(variance.total[0], metric.unit)} at 95% confidence.`,
         instant !== null && `Of the steps in this range, the highest is at ${moment(instant)}.`,
-        ...report.notes,
+        ...(report.comparison ? report.notes : []),
     ];
     return h(
         "div",
@@ -41,9 +41,13 @@ export function headline({ report, profile }) {
 }
 
 /** @param {Page} page */
-export function nothingRecorded({ profile, selection }) {
+export function nothingRecorded({ report, profile, selection, go }) {
     const narrowed = selection.range || selection.process || selection.thread;
-    return empty(`${profile.metric.title}: none`, narrowed ? "Try a wider range, or all threads." : undefined);
+    const element = empty(`${profile.metric.title}: none`, narrowed ? "Try a wider range, or all threads." : undefined);
+    const other = report.metrics.find((metric) => metric !== profile.metric && metric.total?.value);
+    const onclick = () => go({ metric: other?.name });
+    if (other && !narrowed) element.append(h("p", {}, h("button", { class: "link", onclick }, `Show ${other.name}`)));
+    return element;
 }
 
 /** @type {(page: Page, fn: number) => HTMLElement} */

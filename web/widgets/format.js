@@ -14,7 +14,8 @@ const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 export function amount(value, unit) {
     const size = Math.abs(value);
     const sign = value < 0 ? "−" : "";
-    if (unit === "count" || !size) return sign + grouped.format(size) + (unit === "bytes" ? " B" : "");
+    if (unit === "count") return sign + grouped.format(size);
+    if (!size) return unit === "bytes" ? "0 B" : "0 s";
     const [scale, name] = SCALES[unit].findLast(([least]) => size >= least) ?? SCALES[unit][0];
     const scaled = size / scale;
     const decimals = (scale === 1 && Number.isInteger(size)) || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
@@ -45,7 +46,7 @@ export const margin = (variance, unit) => `± ${amount(Math.round(1.96 * Math.sq
 
 /** @param {number} time since the recording began */
 export function moment(time) {
-    if (time < 120e9) return time ? amount(time, "ns") : "0 s";
+    if (time < 120e9) return amount(time, "ns");
     const seconds = Math.round(time / 1e9);
     /** @type {(value: number) => string} */
     const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");

@@ -25,6 +25,7 @@ static struct error *write_report(struct page *page, struct buffer *stacks)
     TRY(page_write_leaks(page));
     TRY(page_write_ledgers(page));
     TRY(page_write_states(page));
+    TRY(page_write_phases(page));
     page_write_facts(page);
     TRY(page_write_stacks(page, stacks));
     if (!page->request->without_source)

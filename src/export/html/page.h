@@ -39,6 +39,7 @@ void page_write_sources(struct page *page);
 struct error *page_write_leaks(struct page *page);
 struct error *page_write_ledgers(struct page *page);
 struct error *page_write_states(struct page *page);
+struct error *page_write_phases(struct page *page);
 
 /* The tables of names, and into `block` the tree of stacks. No stack may be numbered after this. */
 struct error *page_write_stacks(struct page *page, struct buffer *block);
