@@ -26,6 +26,7 @@ AGREED = {
     (C, "sizes"): ((1052677, 3), NONE),
     (C, "reallocated"): ((1000000, 1), NONE),
     (C, "held_by_freed"): ((77, 1), NONE),
+    (C, "in_slack"): (NONE, NONE),
     (C, "tls"): ((14, 1), NONE),
     (C, "environment"): (NONE, NONE),
     (C, "exits_deep"): ((22, 1), NONE),
@@ -49,6 +50,7 @@ AGREED = {
 # LeakSanitizer differs on these, or gives no steady answer; docs/leaks.md says why.
 OWN = {
     (C, "mapped"): (NONE, NONE),
+    (C, "recycled"): ((78, 1), NONE),
     (C, "thread_argument"): (NONE, NONE),
     (C, "protected_page"): ((62, 1), NONE),
     (C, "fiber"): (NONE, NONE),
@@ -87,6 +89,12 @@ def test_leak_sanitizer_agrees(source, case):
     found = [re.findall(kind + r" leak of (\d+) byte\(s\) in (\d+)", report.stderr) for kind in ("Direct", "Indirect")]
     totals = tuple((sum(int(size) for size, _ in rows), sum(int(count) for _, count in rows)) for rows in found)
     assert totals == AGREED[source, case]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_scan_agrees_with_a_random_graphs_own_account(seed):
+    lost = sonde("run", "-q", "--leaks", "-o", "a.sonde", build(C), "graph", env={"SEED": seed}, status=23).stdout
+    assert sonde_json("leaks", "a.sonde")["lost"]["blocks"] == int(lost)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)

@@ -20,6 +20,7 @@ enum {
     LEAST_REGROWN_BYTES = 1 << 20,
     LEAST_CHURN = 100000,
     CHURN_SHARE_DIVISOR = 10,
+    MOST_CHECKPOINTS = 86400,
 };
 
 static void add(struct findings *findings, struct finding finding, const char *advice)
@@ -133,7 +134,11 @@ static struct error *find_leak(const struct memory_scope *scope, struct findings
 static struct error *find_growth(const struct memory_scope *scope, struct findings *findings)
 {
     CLEANUP(growth_destroy) struct growth *growth = NULL;
-    TRY(growth_read(scope->recording, &scope->selection, &growth));
+    /* A history costs as much as it is long, and what still grows shows in its latest part. */
+    struct selection latest = scope->selection;
+    if (scope->filter->last - scope->filter->first > MOST_CHECKPOINTS)
+        latest.since = scope->recording->checkpoints[scope->filter->last - MOST_CHECKPOINTS].time;
+    TRY(growth_read(scope->recording, &latest, &growth));
     const struct growth_site *top = growth->sites.items;
     if (!growth->sites.count || top->verdict != GROWTH_STEADY || top->gain.value < LEAST_GROWTH)
         return NULL;

@@ -1,4 +1,4 @@
-/* Decides when to read the memory ledger: at checkpoints, when RSS climbs between them, and as a process exits.
+/* Decides when to read the memory ledger: at checkpoints, when memory changes much between them, and at exit.
  *
  * A full reading walks the page tables, so each image waits a multiple of what its last one cost. Between readings a
  * timer looks only at the kernel's running count. A process that lives for less than a tick costs no system call. */
@@ -16,13 +16,17 @@
 #define CGROUP_REFRESH (10 * NS_PER_SECOND)
 
 enum {
-    ROUTINE_BACKOFF = 400, /* times the cost of a reading, or of a tick */
-    CLIMB_BACKOFF = 100,   /* while RSS is rising to a new high */
-    SUMMIT_BACKOFF = 10,   /* once it has stopped there */
-    LEAST_CLIMB = 1 << 20,
-    CLIMB_DIVISOR = 8,
-    SUMMIT_DIVISOR = 32,
+    ROUTINE_BACKOFF = 1000, /* times the cost of a reading */
+    CLIMB_BACKOFF = 300,    /* while RSS is rising to a new high */
+    REST_BACKOFF = 20,      /* when memory has changed much, and then stood still for a tick */
+    LEAST_CHANGE = 1 << 20,
+    CHANGE_DIVISOR = 8,
     MAX_EXIT_TEXT = 16 << 20,
+};
+
+/* What can be known for next to nothing. */
+struct glance {
+    int64_t rss, live;
 };
 
 struct watched_image {
@@ -32,11 +36,12 @@ struct watched_image {
     struct ledger_writer writer;
     struct cgroup cgroup; /* its own; without a directory, the recording's is used */
     int64_t live;         /* as of the last checkpoint */
-    int64_t seen_rss;     /* at the last tick */
+    struct glance seen;   /* at the last tick */
 
     /* Of the last reading. */
     uint64_t read_at, cost;
-    int64_t read_rss, read_live, oom_kills;
+    struct glance read;
+    int64_t oom_kills;
     uint64_t read_stats_time;
     int64_t highest_read_rss;
 
@@ -88,16 +93,15 @@ static bool is_running(const struct watched_image *watched)
     return image_is_running(watched->image) && (!header || header->state == REGION_RUNNING);
 }
 
-static void take_reading(struct watched_image *watched, int64_t rss)
+static void take_reading(struct watched_image *watched, struct glance glance)
 {
     int64_t cpu_before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!watched->read_at)
         error_free(cgroup_of_process(image_pid(watched->image), &watched->cgroup));
     watched->read_at = recorder_now();
-    watched->read_rss = rss;
-    watched->read_live = watched->live;
+    watched->read = glance;
     watched->read_stats_time = stats_time(watched);
-    watched->highest_read_rss = MAX(watched->highest_read_rss, rss);
+    watched->highest_read_rss = MAX(watched->highest_read_rss, glance.rss);
 
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
     ledger_reading_init(&reading);
@@ -167,17 +171,28 @@ static bool has_waited(const struct watched_image *watched, uint64_t now, uint64
     return now - watched->read_at >= watched->cost * backoff * watched->collector->images.count;
 }
 
+static bool differs_much(int64_t now, int64_t then)
+{
+    double change = (double)now - (double)then;
+    return MAX(change, -change) > MAX(LEAST_CHANGE, (double)then / CHANGE_DIVISOR);
+}
+
 static void look_at_image(struct watched_image *watched, uint64_t now)
 {
     if (!is_running(watched) || !is_old_enough(watched, now))
         return;
     ask_allocator(watched, now);
-    int64_t rss = ledger_quick_rss(image_pid(watched->image)), highest = watched->highest_read_rss;
-    bool has_stopped = rss <= watched->seen_rss;
-    watched->seen_rss = rss;
-    if (rss > highest + MAX(LEAST_CLIMB, highest / (has_stopped ? SUMMIT_DIVISOR : CLIMB_DIVISOR)) &&
-        has_waited(watched, now, has_stopped ? SUMMIT_BACKOFF : CLIMB_BACKOFF))
-        take_reading(watched, rss);
+    const struct region_header *header = image_header(watched->image);
+    struct glance glance = {ledger_quick_rss(image_pid(watched->image)), header ? header->published : 0};
+    if (glance.rss == UNKNOWN)
+        return;
+    bool is_at_rest = glance.rss == watched->seen.rss && glance.live == watched->seen.live;
+    bool has_changed = differs_much(glance.rss, watched->read.rss) || differs_much(glance.live, watched->read.live);
+    bool is_climbing = glance.rss > watched->highest_read_rss && differs_much(glance.rss, watched->highest_read_rss);
+    watched->seen = glance;
+    if ((is_at_rest && has_changed && has_waited(watched, now, REST_BACKOFF)) ||
+        (is_climbing && has_waited(watched, now, CLIMB_BACKOFF)))
+        take_reading(watched, glance);
 }
 
 /* Returns the working set. */
@@ -222,7 +237,7 @@ static void tick(void *state)
     hurry_near_limit(collector, now);
 
     uint64_t period = MIN(MAX((now - collector->first_seen) / AGE_DIVISOR, SHORTEST_TICK), LONGEST_TICK);
-    watch_set_period(collector->timer, MAX(period, collector->images.count * COST_PER_IMAGE * ROUTINE_BACKOFF));
+    watch_set_period(collector->timer, MAX(period, collector->images.count * COST_PER_IMAGE * CLIMB_BACKOFF));
 }
 
 /* ---- The collector ---- */
@@ -307,10 +322,10 @@ static void image_checkpoint(void *own, struct image *image, bool last)
     }
     if (!is_old_enough(watched, now) || (!last && !has_waited(watched, now, ROUTINE_BACKOFF)))
         return;
-    int64_t rss = ledger_quick_rss(image_pid(image));
-    if (last || rss != watched->read_rss || watched->live != watched->read_live ||
+    struct glance glance = {ledger_quick_rss(image_pid(image)), watched->live};
+    if (last || glance.rss != watched->read.rss || glance.live != watched->read.live ||
         stats_time(watched) != watched->read_stats_time || now - watched->read_at >= CGROUP_REFRESH)
-        take_reading(watched, rss);
+        take_reading(watched, glance);
 }
 
 static void image_end(void *own, struct image *image)

@@ -128,7 +128,8 @@ static void inside_read(struct inside *inside, struct image *image, int64_t coun
 
 static void account(struct image *image, struct inside *inside, char *smaps, struct ledger_reading *reading)
 {
-    struct residency pages = residency_from_smaps(smaps, &inside->hints);
+    struct ledger_source *rollup = &reading->sources[LEDGER_SMAPS_ROLLUP];
+    struct residency pages = residency_from_smaps(smaps, &inside->hints, rollup->fields.count ? NULL : rollup);
     ledger_split(&pages, &inside->facts, reading);
     if (!reading->sources[LEDGER_ALLOCATOR].reason)
         reading->point.allocator_time = recorder_time(image_recorder(image), inside->facts.stats.time);
@@ -139,11 +140,8 @@ void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const cha
 {
     CLEANUP(inside_deinit) struct inside inside = {.hints.pagemap = -1};
     inside_read(&inside, image, live);
+    ledger_source_parse(&reading->sources[LEDGER_SMAPS_ROLLUP], "", rollup);
     account(image, &inside, smaps, reading);
-    struct ledger_source *source = &reading->sources[LEDGER_SMAPS_ROLLUP];
-    ledger_source_parse(source, "", rollup);
-    if (!source->fields.count)
-        source->reason = xstrdup("the program could not read its own smaps_rollup");
 }
 
 /* ---- What /proc says ---- */
@@ -194,7 +192,6 @@ static struct error *read_smaps(pid_t pid, struct buffer *smaps)
 /* The high-water mark comes last: a process that ended meanwhile has none, and its smaps may be cut short. */
 static struct error *finish_reading(pid_t pid, struct ledger_reading *reading)
 {
-    read_rollup(pid, &reading->sources[LEDGER_SMAPS_ROLLUP]);
     int64_t highest = read_highest_rss(pid);
     if (highest == UNKNOWN)
         return no_memory(pid);
@@ -206,7 +203,8 @@ static struct error *probe_outside(pid_t pid, struct ledger_reading *reading)
 {
     CLEANUP(buffer_deinit) struct buffer smaps = {0};
     TRY(read_smaps(pid, &smaps));
-    struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = -1});
+    struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = -1}, NULL);
+    read_rollup(pid, &reading->sources[LEDGER_SMAPS_ROLLUP]);
     ledger_split(&pages, NULL, reading);
     return finish_reading(pid, reading);
 }

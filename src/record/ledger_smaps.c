@@ -17,6 +17,7 @@
 
 enum {
     LARGEST_GUARD = 64 * 1024,
+    MOST_FIELDS = 256,
     PAGEMAP_BATCH = 4096
 };
 
@@ -56,9 +57,6 @@ static size_t parse_field(const char *line, int64_t *value)
 
 void ledger_source_parse(struct ledger_source *source, const char *prefix, const char *text)
 {
-    enum {
-        MOST_FIELDS = 256
-    };
     for (const char *line = text; *line && source->fields.count < MOST_FIELDS;) {
         int64_t value;
         size_t length = parse_field(line, &value);
@@ -112,6 +110,26 @@ static void parse_detail(const char *line, struct area *area, struct residency *
     } else if (text_starts_with(line, "VmFlags:")) {
         area->unreserved = strstr(line, " nr");
         area->undumped = strstr(line, " dd");
+    }
+}
+
+static void add_to_rollup(const char *line, struct ledger_source *rollup)
+{
+    int64_t value;
+    size_t length = parse_field(line, &value);
+    if (!length || length >= sizeof rollup->fields.items->name || value > MOST_BYTES || !text_ends_with(line, " kB") ||
+        strstr(line, "Size:"))
+        return;
+    VEC_FOREACH (field, &rollup->fields) {
+        if (field->name[length] == '\0' && memcmp(field->name, line, length) == 0) {
+            field->value = MIN(field->value + value, MOST_BYTES);
+            return;
+        }
+    }
+    if (rollup->fields.count < MOST_FIELDS) {
+        struct ledger_field *field = VEC_ADD(&rollup->fields);
+        memcpy(field->name, line, length);
+        field->value = value;
     }
 }
 
@@ -257,7 +275,7 @@ static int compare_ranges(const void *a, const void *b)
     return COMPARE(((const struct region_range *)a)->start, ((const struct region_range *)b)->start);
 }
 
-struct residency residency_from_smaps(char *smaps, struct address_hints *hints)
+struct residency residency_from_smaps(char *smaps, struct address_hints *hints, struct ledger_source *rollup)
 {
     VEC_SORT(&hints->ranges, compare_ranges);
     struct sorter sorter = {.hints = hints, .has_runtime = strstr(smaps, "/libsonde.so")};
@@ -265,6 +283,8 @@ struct residency residency_from_smaps(char *smaps, struct address_hints *hints)
     for (char *line; (line = strsep(&smaps, "\n"));) {
         if (!parse_heading(line, &next)) {
             parse_detail(line, &area, &sorter.result);
+            if (rollup)
+                add_to_rollup(line, rollup);
             continue;
         }
         if (area.path)

@@ -24,8 +24,9 @@ struct residency {
     int64_t other_size; /* of the writable addresses that hold `other` */
 };
 
-/* Cuts `smaps` into lines. */
-struct residency residency_from_smaps(char *smaps, struct address_hints *hints);
+/* Cuts `smaps` into lines. Unless `rollup` is NULL it gets the sum of each field, which saves the kernel a second walk
+ * of the page tables: that is smaps_rollup, but for Pss_Anon, Pss_File and Pss_Shmem. */
+struct residency residency_from_smaps(char *smaps, struct address_hints *hints, struct ledger_source *rollup);
 
 /* Adds each line "NAME VALUE" or "NAME: VALUE kB" as a field, in bytes. Other lines are skipped. */
 void ledger_source_parse(struct ledger_source *source, const char *prefix, const char *text);

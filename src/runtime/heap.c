@@ -1,5 +1,6 @@
 #include "runtime/heap.h"
 
+#include "runtime/control.h"
 #include "runtime/next.h"
 #include "runtime/sampling.h"
 #include "runtime/sys.h"
@@ -17,6 +18,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     struct thread_heap *heap = &self->heap;
     heap->mode = (uint8_t)mode;
     heap->has_packed = spans.in_use;
+    heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
     heap->interval = interval;
     if (mode == REGION_GATE_SAMPLED)

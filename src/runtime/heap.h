@@ -4,6 +4,7 @@
  * else goes to heap.c. All of them take a thread that hook_enter() returned, and leave it not THREAD_IDLE. */
 #pragma once
 
+#include "runtime/leak_scan.h"
 #include "runtime/modules.h"
 #include "runtime/peak.h"
 #include "runtime/spans.h"
@@ -105,6 +106,8 @@ INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, 
     if (unlikely(!block))
         return;
     if (self->heap.mode == REGION_GATE_EXACT) {
+        if (unlikely(self->heap.scrubs))
+            leak_scrub(block, size);
         heap_on_exact_allocation(self, (uintptr_t)block, size, caller, NULL);
     } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
         struct caller copy = caller;

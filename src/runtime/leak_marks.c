@@ -1,5 +1,8 @@
 #include "runtime/leak_marks.h"
 
+#include "runtime/image.h"
+#include "runtime/next.h"
+
 enum {
     GLIBC_CHUNK_ALIGNMENT = 16
 };
@@ -24,6 +27,34 @@ static struct leak_block *target_of(const struct leak_marker *marker, uintptr_t 
     return block ? block : empty_array_before(marker, word);
 }
 
+/* A program that asks for a block's usable size may keep pointers beyond the size that it requested. */
+static _Atomic bool uses_slack;
+
+EXPORT size_t malloc_usable_size(void *block)
+{
+    if (unlikely(!load_relaxed(&uses_slack) || !next.malloc_usable_size)) {
+        image_ensure();
+        store_relaxed(&uses_slack, true);
+    }
+    return likely(next.malloc_usable_size) ? next.malloc_usable_size(block) : 0;
+}
+
+/* The allocator takes no lock to answer, but glibc reads the headers on both sides of the block. */
+static uintptr_t end_of_contents(const struct leak_marker *marker, const struct leak_block *block)
+{
+    enum {
+        HEADER_REACH = 4 * GLIBC_CHUNK_ALIGNMENT
+    };
+    uintptr_t end = block->address + block->size;
+    if (likely(!load_relaxed(&uses_slack)) || next.allocator == REGION_ALLOCATOR_OTHER)
+        return end;
+    const struct leak_area *area = leak_space_area(&marker->space, block->address - next.is_glibc);
+    if (!area || !area->readable || (next.is_glibc && end + HEADER_REACH > area->end))
+        return end;
+    uintptr_t usable_end = block->address + next.malloc_usable_size((void *)block->address);
+    return usable_end > end ? usable_end : end;
+}
+
 struct search {
     const struct leak_marker *marker;
     const struct leak_block *source;
@@ -45,7 +76,7 @@ void leak_for_each_target(struct leak_marker *marker, const struct leak_block *b
                           void *context)
 {
     struct search search = {marker, block, visit, context};
-    leak_space_read_block(&marker->space, block->address, block->address + block->size, search_words, &search);
+    leak_space_read_block(&marker->space, block->address, end_of_contents(marker, block), search_words, &search);
 }
 
 void leak_push(struct leak_marker *marker, struct leak_block *block, enum leak_mark mark)

@@ -15,7 +15,10 @@
 _Static_assert(sizeof(struct region_scan) % REGION_REF_UNIT == 0, "a record's size is copied with it");
 
 enum {
-    SCAN_STACK_SIZE = 64 * 1024
+    SCAN_STACK_SIZE = 64 * 1024,
+    MOST_SCRUBBED = 16 * 1024, /* of a block, so that large ones cost no more */
+    LOWEST_ADDRESS = 64 * 1024,
+    ADDRESS_BITS = 48,
 };
 
 /* The scan runs on a stack of its own: the program's may be small, and must not be littered with block addresses. */
@@ -43,6 +46,14 @@ bool leak_scan_await(void)
     while (scanner == tid)
         sys(futex, &scanner, FUTEX_WAIT_PRIVATE, tid);
     return true;
+}
+
+void leak_scrub(void *block, size_t size)
+{
+    uintptr_t *word = block, *end = word + (size < MOST_SCRUBBED ? size : MOST_SCRUBBED) / sizeof *word;
+    for (; word < end; word++)
+        if (*word >= LOWEST_ADDRESS && *word >> ADDRESS_BITS == 0)
+            *word = 0;
 }
 
 static void count_threads(const struct parked_threads *threads, struct region_scan *result)

@@ -19,6 +19,10 @@ void leak_scan_begin(void);
 /* The thread must be THREAD_BUSY. A failure is reported in the records. */
 void leak_scan(struct thread *self, enum leak_scan_mode mode);
 
+/* For a block that is new, not reallocated. What its last user left in it would keep lost blocks alive, so
+ * each word that could be an address is zeroed. Pages that were never touched are not written. */
+void leak_scrub(void *block, size_t size);
+
 /* For a thread that found the hooks paused, and is THREAD_IDLE again. Returns true once the scan that paused them has
  * ended, or false at once if it was not a scan. */
 bool leak_scan_await(void);

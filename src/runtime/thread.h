@@ -27,6 +27,7 @@ struct thread_heap {
     uint8_t mode;        /* the gate's */
     bool has_packed;     /* the heap has been exact, so a freed block may be in the spans */
     bool has_allocated;  /* and so adds to the error of the peak */
+    bool scrubs;         /* see leak_scrub() */
     int32_t until_timed; /* allocations before the next one whose lifetime is measured */
     uint64_t bytes_until_sample;
     uintptr_t last_block; /* freeing it now would make it temporary... */

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <locale.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -148,6 +149,64 @@ static void held_by_freed(void)
     head->other = hold(77);
     KEEP(head);
     free(head);
+}
+
+/* The new block is the freed one again, and the program never writes to it. */
+static void recycled(void)
+{
+    void **freed = hold(200);
+    freed[10] = hold(78);
+    KEEP(freed);
+    free(freed);
+    global = malloc(200);
+}
+
+static void in_slack(void)
+{
+    void **array = global = hold(sizeof *array);
+    array[malloc_usable_size(array) / sizeof *array - 1] = hold(79);
+}
+
+/* A random graph, some of whose nodes are freed. It prints how many blocks no root leads to. */
+static void graph(void)
+{
+    enum {
+        NODES = 3000,
+        ROOTS = 20
+    };
+    static struct node *nodes[NODES], *volatile roots[ROOTS];
+    static int edges[NODES][2], is_reached[NODES], pending[2 * NODES + ROOTS];
+    int count = 0, lost = 0;
+    srand((unsigned)atoi(getenv("SEED")));
+    for (int i = 0; i < NODES; i++) {
+        nodes[i] = hold(rand() % 50 ? sizeof(struct node) + (size_t)rand() % 300 : (size_t)rand() % 300000 + 32);
+        if (i > 0 && rand() % 4 == 0) {
+            int freed = rand() % i;
+            free(nodes[freed]);
+            nodes[freed] = NULL;
+        }
+    }
+    for (int i = 0; i < NODES; i++) {
+        edges[i][0] = rand() % NODES;
+        edges[i][1] = rand() % 2 ? rand() % NODES : i;
+        if (nodes[i])
+            *nodes[i] = (struct node){nodes[edges[i][0]], nodes[edges[i][1]], ""};
+    }
+    for (int i = 0; i < ROOTS; i++)
+        roots[i] = nodes[pending[count++] = rand() % NODES];
+    while (count) {
+        int i = pending[--count];
+        if (nodes[i] && !is_reached[i]++) {
+            pending[count++] = edges[i][0];
+            pending[count++] = edges[i][1];
+        }
+    }
+    for (int i = 0; i < NODES; i++)
+        lost += nodes[i] && !is_reached[i];
+    memset(nodes, 0, sizeof nodes);
+    KEEP(nodes);
+    KEEP(roots[0]);
+    printf("%d\n", lost);
 }
 
 static void tls(void)
@@ -450,43 +509,16 @@ int main(int argc, char **argv)
 #name, name \
     }
     static const struct leak_case cases[] = {
-        CASE(prints),
-        CASE(simple),
-        CASE(list),
-        CASE(cycle),
-        CASE(self_pointer),
-        CASE(diamond),
-        CASE(interior),
-        CASE(past_the_end),
-        CASE(unaligned),
-        CASE(next_header),
-        CASE(sizes),
-        CASE(reallocated),
-        CASE(held_by_freed),
-        CASE(tls),
-        CASE(environment),
-        CASE(exits_deep),
-        CASE(freed_at_exit),
-        CASE(plugin),
-        CASE(unloaded_plugin),
-        CASE(mapped),
-        CASE(protected_page),
-        CASE(fiber),
-        CASE(forked),
-        CASE(killed),
-        CASE(fails),
-        CASE(many),
-        CASE(suppressible),
-        CASE(parked),
-        CASE(thread_argument),
-        CASE(in_register),
-        CASE(ended_thread),
-        CASE(busy_threads),
-        CASE(main_ends_first),
-        CASE(silent),
-        CASE(sleepers),
-        CASE(just_started),
-        {NULL, NULL},
+        CASE(prints),        CASE(simple),          CASE(list),         CASE(cycle),
+        CASE(self_pointer),  CASE(diamond),         CASE(interior),     CASE(past_the_end),
+        CASE(unaligned),     CASE(next_header),     CASE(sizes),        CASE(reallocated),
+        CASE(held_by_freed), CASE(recycled),        CASE(in_slack),     CASE(graph),
+        CASE(tls),           CASE(environment),     CASE(exits_deep),   CASE(freed_at_exit),
+        CASE(plugin),        CASE(unloaded_plugin), CASE(mapped),       CASE(protected_page),
+        CASE(fiber),         CASE(forked),          CASE(killed),       CASE(fails),
+        CASE(many),          CASE(suppressible),    CASE(parked),       CASE(thread_argument),
+        CASE(in_register),   CASE(ended_thread),    CASE(busy_threads), CASE(main_ends_first),
+        CASE(silent),        CASE(sleepers),        CASE(just_started), {NULL, NULL},
     };
     sem_init(&ready, 0, 0);
     return run_case(cases, argc, argv);
