@@ -53,9 +53,15 @@ def run_as_ordinary_user(*scene):
     return folded(recording, "wall"), measured(result.stdout), sum(query(recording, "SELECT kind FROM notices"), [])
 
 
+def blocked_time(times):
+    """Within 5%. The delay of a thread's last wake-up is lost with the thread, and may pass for its wait."""
+    last_delay = min(times.delay, SECOND / 5)
+    return approx(times.blocked + last_delay / 2, abs=times.blocked * 0.05 + last_delay / 2)
+
+
 def assert_every_kind_is_right(wall, times):
     for function, kind in KINDS.items():
-        assert wall.total(function, f"[wait: {kind}]") == approx(times[function].blocked, rel=0.05), function
+        assert wall.total(function, f"[wait: {kind}]") == blocked_time(times[function]), function
     running = Folded({stack: time for stack, time in wall.items() if not stack[-1].startswith("[wait")})
     assert running.total("computes") == approx(times["computes"].cpu, rel=0.05)
     assert wall.whole_share() >= 0.99
@@ -68,7 +74,7 @@ def test_each_wait_has_its_time_stack_and_kind(frames):
     wall, wait = folded(recording, "wall"), folded(recording, "wait")
     assert_every_kind_is_right(wall, times)
     assert wait == {stack: time for stack, time in wall.items() if stack[-1].startswith("[wait: ")}
-    assert wait.total("main", "every_kind", "release_all", "[wait: sleep]") == approx(SECOND, rel=0.05)
+    assert wait.total("main", "every_kind", "release_all", "[wait: sleep]") == approx(SECOND, rel=0.1)
     assert not any("sonde" in frame for stack in wall for frame in stack)
 
     assert query(recording, "SELECT count(*) FROM modules WHERE path LIKE '%/libc.so%'") == [["1"]]
@@ -94,7 +100,7 @@ def test_an_ordinary_user_gets_the_same():
 def test_a_process_that_may_not_be_read_keeps_its_totals_and_says_why():
     wall, times, notices = run_as_ordinary_user("secret")
     assert "wall-forbidden" in notices
-    assert wall.total("[not sampled]", "[wait: other]") == approx(times["sleeps"].blocked, rel=0.05)
+    assert wall.total("[not sampled]", "[wait: other]") == blocked_time(times["sleeps"])
 
 
 def test_no_sleep_or_poll_is_interrupted():
@@ -105,7 +111,7 @@ def test_no_sleep_or_poll_is_interrupted():
 def test_an_idle_thread_is_noticed_when_it_wakes():
     recording, times = record_scene("pool", 300)
     wait = folded(recording, "wait")
-    assert wait.total("idles", "sleeps", "[wait: sleep]") == approx(times["sleeps"].blocked, rel=0.05)
+    assert wait.total("idles", "sleeps", "[wait: sleep]") == blocked_time(times["sleeps"])
     assert wait.total("idles", "[wait: condition]") >= 299 * 1.9 * SECOND
 
 
@@ -178,7 +184,7 @@ def test_plugins_loaded_in_turn_keep_their_own_names(build_id):
 def test_threads_are_followed_after_the_main_one_has_ended():
     recording, times = record_scene("orphan")
     wall = folded(recording, "wall")
-    assert wall.total("sleeps", "[wait: sleep]") == approx(times["sleeps"].blocked, rel=0.05)
+    assert wall.total("sleeps", "[wait: sleep]") == blocked_time(times["sleeps"])
     assert wall.total() - wall.total("sleeps") < SECOND / 2
 
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/cursor.h"
-#include "record/perf_ring.h"
+#include "record/perf_queue.h"
 #include "record/remote_arch.h"
 #include "record/remote_walk.h"
 
@@ -17,38 +17,29 @@ enum {
     MIN_SAMPLES_IN_RING = 16,
     MAX_THREAD_LISTINGS = 16,
 };
-#define DRAIN_PERIOD (50 * NS_PER_MS)
+#define DRAIN_PERIOD (20 * NS_PER_MS)
 
 struct perf_collector {
     size_t image_count;
     struct remote_files files;
     struct remote_frame frames[REMOTE_MAX_DEPTH];
-    union {
-        struct perf_event_header header;
-        uint64_t words[PERF_MAX_RECORD / sizeof(uint64_t)];
-    } record;
-};
-
-struct perf_cpu {
-    struct perf_ring ring;
-    struct watch *watch;
-    /* From tid to event id. A thread that starts while threads are being listed may both inherit an event and be given
-     * one; only the first that is heard from counts. */
-    struct map event_of_thread;
 };
 
 struct perf_image {
     struct perf_collector *collector;
     struct remote_process process;
     struct perf_request request;
-    VEC(struct perf_cpu) cpus;
+    struct perf_queue queue;
+    /* From ring and tid to an event's id. A thread that starts while threads are being listed may both inherit an event
+     * and be given one; only the first that is heard from counts. */
+    struct map event_of_thread;
     VEC(int) events;
     struct watch *timer;
     bool has_execed;
     uint64_t lost, reported_lost, throttled;
 };
 
-static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cursor record)
+static void take_sample(struct perf_image *self, uint32_t ring, struct cursor record)
 {
     struct image *image = self->process.image;
     pid_t pid = (pid_t)cursor_u32(&record);
@@ -57,7 +48,7 @@ static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cu
     uint64_t event = cursor_u64(&record);
     if (pid != image_pid(image))
         return;
-    uint64_t *first_event = map_slot(&cpu->event_of_thread, (uint64_t)tid, NULL);
+    uint64_t *first_event = map_slot(&self->event_of_thread, map_pair(ring, (uint32_t)tid), NULL);
     if (*first_event != 0 && *first_event != event)
         return;
     *first_event = event;
@@ -67,10 +58,9 @@ static void take_sample(struct perf_image *self, struct perf_cpu *cpu, struct cu
         struct remote_sample sample = {0};
         const uint64_t *words =
             cursor_bytes(&record, sizeof *words * (size_t)__builtin_popcountll(arch_perf_register_mask));
-        uint64_t room = cursor_u64(&record);
-        sample.stack = cursor_bytes(&record, room);
-        uint64_t filled = room ? cursor_u64(&record) : 0;
-        sample.stack_size = MIN(filled, room);
+        cursor_u64(&record); /* the room for the stack */
+        sample.stack = record.at;
+        sample.stack_size = record.left;
         if (!record.failed) {
             arch_regs_from_perf(words, &sample.regs);
             self->process.viewer = tid;
@@ -115,27 +105,28 @@ static void take_exit(struct perf_image *self, struct cursor record)
     if (pid != image_pid(self->process.image))
         return;
     bool was_sampled = false;
-    VEC_FOREACH (cpu, &self->cpus)
-        was_sampled |= map_remove(&cpu->event_of_thread, (uint64_t)tid);
+    for (uint32_t ring = 0; ring < self->queue.rings.count; ring++)
+        was_sampled |= map_remove(&self->event_of_thread, map_pair(ring, (uint32_t)tid));
     if (was_sampled)
         image_thread_ended(self->process.image, tid, cursor_u64(&record));
 }
 
-static void take_record(struct perf_image *self, struct perf_cpu *cpu)
+static void take_record(struct perf_image *self, struct cursor *records)
 {
-    struct perf_event_header *header = &self->collector->record.header;
-    perf_ring_take(&cpu->ring, header);
-    struct cursor record = cursor_over(self->collector->record.words, header->size);
-    cursor_bytes(&record, sizeof *header);
-    switch (header->type) {
+    uint32_t ring = (uint32_t)cursor_u64(records);
+    struct perf_event_header header;
+    cursor_read(records, sizeof header, &header);
+    size_t size = header.size - sizeof header;
+    struct cursor record = cursor_over(cursor_bytes(records, size), size);
+    switch (header.type) {
     case PERF_RECORD_SAMPLE:
-        take_sample(self, cpu, record);
+        take_sample(self, ring, record);
         break;
     case PERF_RECORD_MMAP2:
         take_mapping(self, record);
         break;
     case PERF_RECORD_COMM:
-        if (header->misc & PERF_RECORD_MISC_COMM_EXEC)
+        if (header.misc & PERF_RECORD_MISC_COMM_EXEC)
             take_exec(self, record);
         break;
     case PERF_RECORD_EXIT:
@@ -154,24 +145,12 @@ static void take_record(struct perf_image *self, struct perf_cpu *cpu)
     }
 }
 
-/* Takes the records made until now, in their order across CPUs: a library may be loaded on one and run on another. */
 static void drain(void *context)
 {
     struct perf_image *self = context;
-    for (uint64_t now = recorder_now(); !self->has_execed;) {
-        struct perf_cpu *earliest = NULL;
-        uint64_t earliest_time = now;
-        VEC_FOREACH (cpu, &self->cpus) {
-            uint64_t time;
-            if (perf_ring_peek(&cpu->ring, &time) && time <= earliest_time) {
-                earliest = cpu;
-                earliest_time = time;
-            }
-        }
-        if (!earliest)
-            return;
-        take_record(self, earliest);
-    }
+    CLEANUP(buffer_deinit) struct buffer taken = perf_queue_take(&self->queue);
+    for (struct cursor records = cursor_over(taken.data, taken.length); records.left > 0 && !self->has_execed;)
+        take_record(self, &records);
 }
 
 static bool open_rings(struct perf_image *self)
@@ -187,20 +166,20 @@ static bool open_rings(struct perf_image *self)
     for (int cpu = 0; cpu < cpu_count; cpu++) {
         struct perf_ring ring;
         if (perf_ring_open(&ring, cpu, size)) {
-            VEC_PUSH(&self->cpus, (struct perf_cpu){.ring = ring});
+            VEC_PUSH(&self->queue.rings, ring);
             size = ring.size;
         } else if (errno != ENODEV) { /* the CPU is offline */
             return false;
         }
     }
     self->request.stack_size = (uint32_t)MIN(size / MIN_SAMPLES_IN_RING, LARGEST_STACK);
-    return self->cpus.count > 0;
+    return self->queue.rings.count > 0;
 }
 
 static bool follow_thread(struct perf_image *self, pid_t tid)
 {
-    VEC_FOREACH (cpu, &self->cpus) {
-        int event = perf_ring_follow(&cpu->ring, tid, &self->request);
+    VEC_FOREACH (ring, &self->queue.rings) {
+        int event = perf_ring_follow(ring, tid, &self->request);
         if (event < 0)
             return errno == ESRCH; /* it has ended meanwhile */
         VEC_PUSH(&self->events, event);
@@ -240,13 +219,9 @@ static void image_end(void *own, struct image *image)
     watch_cancel(self->timer);
     VEC_FOREACH (event, &self->events)
         close(*event);
-    VEC_FOREACH (cpu, &self->cpus) {
-        watch_cancel(cpu->watch);
-        perf_ring_close(&cpu->ring);
-        map_deinit(&cpu->event_of_thread);
-    }
     vec_deinit(&self->events);
-    vec_deinit(&self->cpus);
+    perf_queue_deinit(&self->queue);
+    map_deinit(&self->event_of_thread);
     remote_process_deinit(&self->process);
     free(self);
 }
@@ -281,8 +256,7 @@ static void *image_begin(void *state, struct image *image)
 
     if (!self->request.from_exec)
         remote_read_mappings(&self->process);
-    VEC_FOREACH (cpu, &self->cpus)
-        cpu->watch = recorder_watch_fd(recorder, cpu->ring.fd, drain, self);
+    perf_queue_start(&self->queue);
     self->timer = recorder_watch_timer(recorder, DRAIN_PERIOD, drain, self);
     image_set_cpu_source(image, "perf", settings->runtime.cpu_hz);
     if (!self->request.with_kernel)

@@ -2,10 +2,8 @@
  *
  * The watchers run on a thread of their own, because the recorder's may be busy with debug information for longer than
  * a wait lasts. */
-#include <pthread.h>
-#include <signal.h>
-
 #include "base/clock.h"
+#include "base/thread.h"
 #include "record/wall_account.h"
 #include "record/wall_kind.h"
 #include "record/wall_watcher.h"
@@ -25,7 +23,8 @@ struct wall_collector {
 struct wall_thread {
     pid_t tid;
     struct activity activity;
-    bool has_ended; /* it is kept until the next checkpoint has its last CPU samples */
+    bool has_ended;            /* it is kept until the next checkpoint has its last CPU samples */
+    int64_t last_seen, missed; /* the ticks around its end */
     struct wall_account account;
 };
 
@@ -60,19 +59,6 @@ static void *watch_processes(void *context)
     }
     pthread_mutex_unlock(&collector->lock);
     return NULL;
-}
-
-/* Not before the first image, so that the program is launched from a process with one thread. */
-static int start_thread(struct wall_collector *collector)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&collector->thread, NULL, watch_processes, collector);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    collector->has_thread = failure == 0;
-    return failure;
 }
 
 static void report_forbidden(struct wall_image *self)
@@ -115,7 +101,7 @@ static void add_thread(struct wall_image *self, pid_t tid, int64_t since)
     index_thread(self, self->threads.count - 1);
 }
 
-/* A change or an end is taken to have come half way between two ticks. */
+/* A change is taken to have come half way between two ticks. */
 static void take_sighting(struct wall_image *self, const struct sighting *sighting)
 {
     int64_t gap = sighting->now - sighting->previous;
@@ -126,8 +112,8 @@ static void take_sighting(struct wall_image *self, const struct sighting *sighti
     }
     struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)sighting->tid)];
     if (sighting->kind == SIGHTING_END) {
-        if (thread->activity.state != THREAD_RUNNING)
-            wall_account_pass(&thread->account, thread->activity, change_time);
+        thread->last_seen = sighting->previous;
+        thread->missed = sighting->now;
         thread->has_ended = true;
         return;
     }
@@ -170,7 +156,9 @@ static void *image_begin(void *state, struct image *image)
 {
     struct wall_collector *collector = state;
     struct recorder *recorder = image_recorder(image);
-    if (!collector->has_thread && start_thread(collector) != 0) {
+    /* Not before the first image, so that the program is launched from a process with one thread. */
+    collector->has_thread = collector->has_thread || thread_start(&collector->thread, watch_processes, collector);
+    if (!collector->has_thread) {
         report_unavailable(recorder, "Sonde could not start a thread", "raise `ulimit -u`");
         return NULL;
     }
@@ -235,6 +223,17 @@ static void drop_ended_threads(struct wall_image *self)
     self->threads.count = kept;
 }
 
+/* By its own word, if the runtime has passed that on. */
+static int64_t end_of(const struct wall_image *self, const struct wall_thread *thread)
+{
+    struct recorder *recorder = self->books.recorder;
+    int64_t said =
+        STORE_EXEC(recorder_store(recorder), "SELECT ended FROM thread WHERE id = ?", SQL_INT(thread->account.thread));
+    if (said == 0)
+        return thread->missed - (thread->missed - thread->last_seen) / 2;
+    return thread->missed - MAX(recorder_time(recorder, (uint64_t)thread->missed) - said, 0);
+}
+
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     (void)image;
@@ -244,8 +243,9 @@ static void image_checkpoint(void *own, struct image *image, bool last)
         report_low_rate(self);
     self->books.throttled = quotas_read_throttled(&self->quotas);
     VEC_FOREACH (thread, &self->threads) {
-        if (!thread->has_ended && thread->activity.state != THREAD_RUNNING)
-            wall_account_pass(&thread->account, thread->activity, self->watched_until);
+        if (thread->activity.state != THREAD_RUNNING)
+            wall_account_pass(&thread->account, thread->activity,
+                              thread->has_ended ? end_of(self, thread) : self->watched_until);
         wall_account_settle(&thread->account, last || thread->has_ended);
     }
     drop_ended_threads(self);

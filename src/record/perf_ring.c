@@ -119,12 +119,28 @@ bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time)
     return true;
 }
 
-void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record)
+/* A sample with registers ends with the room for its stack, that many bytes, and how many of them are filled. */
+static size_t used_size(const struct perf_ring *ring, const struct perf_event_header *header)
 {
-    copy_out(ring, 0, record, sizeof *record);
-    copy_out(ring, 0, record, record->size);
+    size_t words_before_stack = 5 + (size_t)__builtin_popcountll(arch_perf_register_mask);
+    size_t stack = sizeof *header + words_before_stack * sizeof(uint64_t);
+    uint64_t filled;
+    if (header->type != PERF_RECORD_SAMPLE || header->size < stack + sizeof filled)
+        return header->size;
+    copy_out(ring, header->size - sizeof filled, &filled, sizeof filled);
+    return stack + MIN(filled, header->size - sizeof filled - stack) / sizeof filled * sizeof filled;
+}
+
+void perf_ring_take(struct perf_ring *ring, struct buffer *out)
+{
+    struct perf_event_header header;
+    copy_out(ring, 0, &header, sizeof header);
+    uint64_t next = ring->page->data_tail + header.size;
+    header.size = (uint16_t)used_size(ring, &header);
+    buffer_append(out, &header, sizeof header);
+    copy_out(ring, sizeof header, buffer_extend(out, header.size - sizeof header), header.size - sizeof header);
     /* Pairs with the kernel's read of the tail: it reuses the space only after the copy. */
-    __atomic_store_n(&ring->page->data_tail, ring->page->data_tail + record->size, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->page->data_tail, next, __ATOMIC_RELEASE);
 }
 
 const char *perf_remedy(int failure)

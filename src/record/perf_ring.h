@@ -7,11 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
-
-enum {
-    PERF_MAX_RECORD = 1 << 16
-};
 
 /* Every sample has these fields, in the kernel's order; every other record ends with the first three. */
 #define PERF_SAMPLE_FIELDS \
@@ -45,8 +42,8 @@ uint64_t perf_event_lost(int event);
 /* When the ring's next record was made; false if there is none. */
 bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time);
 
-/* Moves that record into PERF_MAX_RECORD bytes at `record`. */
-void perf_ring_take(struct perf_ring *ring, struct perf_event_header *record);
+/* Moves that record to the end of `out`. A sample is cut after the part of its stack that the kernel filled. */
+void perf_ring_take(struct perf_ring *ring, struct buffer *out);
 
 /* The setting or permission behind the errno of a failed perf_ring_open() or perf_ring_follow(). */
 const char *perf_remedy(int failure);

@@ -3,7 +3,7 @@
  *     recorder_create(), then recorder_listen() or recorder_add_process(), recorder_begin(),
  *     recorder_step() until done, recorder_finish(), recorder_destroy().
  *
- * It has no thread and touches no signal. Use it from one thread at a time, which may be any. */
+ * Only its collectors start threads, and it touches no signal. Use it from one thread at a time, which may be any. */
 #pragma once
 
 #include "record/collector.h"
