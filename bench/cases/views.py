@@ -20,6 +20,7 @@ WHEN_INTERACTIVE = """
 def open_page(page: Path, runs: int) -> tuple[float, float]:
     figures = []
     with chromium() as driver:
+        driver.get(page.as_uri())  # The browser is still starting while it loads its first page.
         for _ in range(runs):
             driver.get("about:blank")
             driver.get(page.as_uri())

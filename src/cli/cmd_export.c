@@ -19,7 +19,7 @@ static struct error *choose_format(const struct invocation *invocation, const ch
         return NULL;
     CLEANUP(free) char *names = export_format_names();
     return error_hint(error_new(STATUS_USAGE, "the name %s does not tell the format", path),
-                      "add --format, with one of: %s", names);
+                      "Add --format, with one of: %s.", names);
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -33,9 +33,9 @@ static struct error *check_output(const char *path, const struct export_format *
 {
     if (!path && format->is_binary && isatty(STDOUT_FILENO))
         return error_hint(error_new(STATUS_USAGE, "%s is binary, and stdout is a terminal", format->name),
-                          "give a file with -o, or use a pipe");
+                          "Give a file with -o, or use a pipe.");
     if (path && is_same_file(path, recording_path))
-        return error_hint(error_new(STATUS_USAGE, "%s is the recording itself", path), "give another name to -o");
+        return error_hint(error_new(STATUS_USAGE, "%s is the recording itself", path), "Give another name to -o.");
     return NULL;
 }
 

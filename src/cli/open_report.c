@@ -75,7 +75,7 @@ static struct error *start_browser(const char *path)
     if (!errno)
         return NULL;
     return error_hint(error_errno(STATUS_FAILED, "cannot start %s", arguments.items[0]),
-                      "open the report yourself, or set BROWSER");
+                      "Open the report yourself, or set BROWSER.");
 }
 
 void open_report_if_asked(const struct invocation *invocation, const char *recording_path)
@@ -89,5 +89,5 @@ void open_report_if_asked(const struct invocation *invocation, const char *recor
         error = start_browser(path);
     }
     if (error)
-        print_warning("%s%s%s", error->message, error->hint ? "; " : "", error->hint ? error->hint : "");
+        print_failure(error);
 }

@@ -6,5 +6,5 @@
 extern const struct option_group open_options;
 
 /* If --open was given, writes the report beside the recording and starts a browser, without waiting for it. A failure
- * is only a warning, since the recording is whole. */
+ * is reported and leaves the exit status alone, since the recording is whole. */
 void open_report_if_asked(const struct invocation *invocation, const char *recording_path);

@@ -39,7 +39,7 @@ struct error *export_format_parse(const char *name, const struct export_format *
         }
     }
     CLEANUP(free) char *names = export_format_names();
-    return error_hint(error_new(STATUS_USAGE, "there is no format '%s'", name), "choose one of: %s", names);
+    return error_hint(error_new(STATUS_USAGE, "there is no format '%s'", name), "Choose one of: %s.", names);
 }
 
 /* The length of the longest of `extensions` that `name` ends with, or 0. */

@@ -37,6 +37,8 @@ function tileNote(page, { name }, value) {
     if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
     if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
     if (name === "live") return page.selection.range ? "at the range's end" : "at the end";
+    const isOfSeveral = Object.keys(page.report.processes ?? {}).length > 1 && !page.selection.process;
+    if (name === "peak" && isOfSeveral && !page.selection.thread) return "of the largest process";
     if (name === "peak") return page.selection.range ? "at the highest step" : "at the highest instant";
     return name === "leaked" ? "unreachable" : "summed over threads";
 }
