@@ -5,17 +5,16 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "record/state.h"
+#include "record/subject.h"
 
 enum {
-    MAX_COMMAND_LINE = 4 << 20,
     BUSY_TIMEOUT_MS = 5000,
     COPY_SIZE = 1 << 16,
 };
 
 /* A passive recorder that holds one image, with what it borrows. */
 struct visit {
-    struct buffer words;
-    VEC(char *) command;
+    struct found_subject process;
     struct recorder *recorder;
     struct image *image;
 };
@@ -23,8 +22,7 @@ struct visit {
 static void visit_deinit(struct visit *visit)
 {
     recorder_destroy(visit->recorder);
-    vec_deinit(&visit->command);
-    buffer_deinit(&visit->words);
+    found_subject_deinit(&visit->process);
 }
 DEFINE_DEINIT(visit_deinit, struct visit)
 
@@ -53,15 +51,6 @@ void snapshot_deinit(struct snapshot *snapshot)
     free(snapshot->folder);
 }
 
-static void read_command(struct visit *visit, pid_t pid)
-{
-    CLEANUP(free) char *path = xformat("/proc/%d/cmdline", (int)pid);
-    error_free(file_read(path, MAX_COMMAND_LINE, &visit->words));
-    for (size_t at = 0; at < visit->words.length; at += strlen(visit->words.data + at) + 1)
-        VEC_PUSH(&visit->command, visit->words.data + at);
-    VEC_PUSH(&visit->command, NULL);
-}
-
 /* The counts go back to the start of the region, so the recording must too. */
 static void backdate(struct recorder *recorder, uint64_t started)
 {
@@ -80,9 +69,8 @@ static struct error *visit_init(struct visit *visit, const struct runtime_link *
     /* What has been switched off since is in the region all the same. */
     settings.runtime.cpu_hz = header->most_cpu_hz;
     settings.runtime.heap_interval = header->most_heap_interval;
-    read_command(visit, link->pid);
-    struct record_subject subject = {link->pid, buffer_text(&visit->words), visit->command.items};
-    TRY(recorder_create(&settings, &subject, &visit->recorder));
+    found_subject_init(&visit->process, link->pid);
+    TRY(recorder_create(&settings, &visit->process.subject, &visit->recorder));
     backdate(visit->recorder, header->started);
     return recorder_add_process(visit->recorder, link->pid, link->shmid, &visit->image);
 }

@@ -13,6 +13,8 @@ enum {
     REGION_DEFAULT_HEAP_INTERVAL = 512 * 1024,
 };
 
+#define REGION_MAX_HEAP_INTERVAL (UINT64_C(1) << 40)
+
 struct region_settings {
     uint64_t heap_interval; /* REGION_HEAP_OFF, REGION_HEAP_EXACT, or the mean bytes between samples */
     uint32_t cpu_hz;        /* 0 is off */
@@ -41,9 +43,15 @@ struct region_invitation {
      * environment, and its forks stay dormant. */
     uint32_t follow;
     int32_t recorder_pid;
+    /* If not 0, the recorder is detached, and this process started it. As it exits it connects to the socket's name
+     * with REGION_GOODBYE_SUFFIX, and waits for the connection to close: the recording can then be read. */
+    int32_t first_pid;
+    uint32_t reserved;
     uint64_t desk; /* where the recorder answers questions; it is in the name of each memfd, for `sonde ctl` to find */
     struct region_settings settings;
 };
+
+#define REGION_GOODBYE_SUFFIX "-end"
 
 /* A memfd's name is this, and the desk in hex. */
 #define REGION_MEMFD_PREFIX "sonde "

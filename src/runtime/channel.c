@@ -6,11 +6,14 @@
 #include <sys/un.h>
 
 #include "runtime/environment.h"
+#include "runtime/errand.h"
 #include "runtime/lock.h"
 #include "runtime/sys.h"
+#include "runtime/text.h"
 
 enum {
-    SEND_TIMEOUT_SECONDS = 5
+    SEND_TIMEOUT_SECONDS = 5,
+    GOODBYE_TIMEOUT_SECONDS = 30,
 };
 
 static struct region_invitation invitation;
@@ -59,6 +62,20 @@ void channel_init(char **environment)
         withdraw_from(environment);
 }
 
+void channel_accept(const struct region_invitation *given, char **entry)
+{
+    static char variable[sizeof REGION_INVITATION_VARIABLE "=" + 2 * sizeof invitation];
+    invitation = *given;
+    invited = true;
+    struct text text = text_in(variable, sizeof variable);
+    text_add(&text, REGION_INVITATION_VARIABLE "=");
+    for (const unsigned char *byte = (const unsigned char *)given; byte < (const unsigned char *)(given + 1); byte++) {
+        text_add_hex(&text, *byte >> 4);
+        text_add_hex(&text, *byte & 15);
+    }
+    *entry = variable;
+}
+
 const struct region_invitation *channel_invitation(void)
 {
     return invited ? &invitation : NULL;
@@ -89,17 +106,18 @@ bool channel_wants(const char *executable)
     return false;
 }
 
-static int connect_to_recorder(int socket)
+static int connect_to_recorder(int socket, const char *suffix)
 {
     struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
     sys(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
 
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = strlen(invitation.socket_name);
-    memcpy(address.sun_path + 1, invitation.socket_name, length);
+    struct text name = text_in(address.sun_path + 1, sizeof address.sun_path - 1);
+    text_add(&name, invitation.socket_name);
+    text_add(&name, suffix);
     long result;
     do
-        result = sys(connect, socket, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length);
+        result = sys(connect, socket, &address, offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
     while (result == -EINTR);
     if (result < 0)
         return (int)result;
@@ -144,9 +162,21 @@ int channel_send(struct region_message *message, int fd)
     int socket = (int)sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (socket < 0)
         return socket;
-    int result = connect_to_recorder(socket);
+    int result = connect_to_recorder(socket, "");
     if (result == 0)
         result = send_with_descriptor(socket, message, fd);
     sys(close, socket);
     return result;
+}
+
+void channel_say_goodbye(void)
+{
+    if (!invited || invitation.first_pid != sys(getpid))
+        return;
+    int socket = (int)sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (socket < 0)
+        return;
+    if (connect_to_recorder(socket, REGION_GOODBYE_SUFFIX) == 0)
+        wait_until_readable(socket, GOODBYE_TIMEOUT_SECONDS);
+    sys(close, socket);
 }

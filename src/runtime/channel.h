@@ -6,6 +6,13 @@
 /* Takes the invitation out of `environment`, if it has a valid one. */
 void channel_init(char **environment);
 
+/* Takes an invitation that came another way, and puts it in the place of this entry of the environment, so that the
+ * programs which this one starts find it. */
+void channel_accept(const struct region_invitation *given, char **entry);
+
+/* If this process started a detached recorder: waits until that has saved its end, or has died. */
+void channel_say_goodbye(void);
+
 /* NULL if the program has no recorder that it can send chunks to. */
 const struct region_invitation *channel_invitation(void);
 

@@ -111,7 +111,7 @@ static void drop_chunk(struct chunk *chunk)
         sys(munmap, chunk->memory, chunk->size);
 }
 
-struct region_header *chunks_begin(bool for_recorder)
+struct region_header *chunks_begin(bool for_recorder, uint32_t gate)
 {
     for (; chunk_count > 1; chunk_count--)
         drop_chunk(&chunks[chunk_count - 1]);
@@ -119,10 +119,14 @@ struct region_header *chunks_begin(bool for_recorder)
     lock_release(&chunks_lock);
     sending = for_recorder;
 
-    void *address = chunks[0].memory;
+    void *place = chunks[0].memory, *address = gate ? NULL : place;
     struct chunk first = {.size = REGION_SEGMENT_SIZE, .fd = -1, .shmid = -1};
     if (!(sending && map_memfd(&first, address)) && !map_segment(&first, address) && !map_private(&first, address))
         return NULL;
+    ((struct region_header *)first.memory)->gate = gate;
+    if (place && gate &&
+        !sys_failed(sys(mremap, first.memory, first.size, first.size, MREMAP_MAYMOVE | MREMAP_FIXED, place)))
+        first.memory = place;
     chunks[0] = first;
     list_chunk(0);
     return first.memory;

@@ -4,8 +4,9 @@
 #include "runtime/runtime.h"
 
 /* Drops the previous region, if any, and maps an empty first chunk where its first chunk was, since other threads may
- * be reading the gate. With `for_recorder` it is made to be sent; otherwise it waits for `sonde attach`. */
-struct region_header *chunks_begin(bool for_recorder);
+ * be reading the gate. With `for_recorder` it is made to be sent; otherwise it waits for `sonde attach`. Those threads
+ * never see it without the flags in `gate`. */
+struct region_header *chunks_begin(bool for_recorder, uint32_t gate);
 
 /* Tells the recorder of the region, once its header is complete. Returns false if it cannot be reached. */
 bool chunks_announce(void);

@@ -2,21 +2,51 @@
 
 #include <linux/membarrier.h>
 
+#include "runtime/callbacks.h"
+#include "runtime/channel.h"
 #include "runtime/image.h"
 #include "runtime/lock.h"
 #include "runtime/memory.h"
+#include "runtime/pools.h"
 #include "runtime/spans.h"
 #include "runtime/sys.h"
 #include "runtime/threads.h"
 
 static struct lock control_lock;
-static struct region_settings in_force;
+static struct region_settings in_force, own;
 static _Atomic bool paused;
 static uint32_t image_count;
 
 const struct region_settings *control_settings(void)
 {
     return &in_force;
+}
+
+const struct region_settings *control_own_settings(void)
+{
+    return &own;
+}
+
+void control_set_own_settings(const struct region_settings *settings)
+{
+    own = *settings;
+}
+
+uint32_t control_observed_flag(void)
+{
+    return callbacks_exist() || pools_exist() ? REGION_GATE_OBSERVED : 0;
+}
+
+/* Looks again after each write, which may have undone another thread's. */
+void control_update_observed(void)
+{
+    struct region_header *header = region_header();
+    while (header && (header->gate & REGION_GATE_OBSERVED) != control_observed_flag()) {
+        if (control_observed_flag())
+            header->gate |= REGION_GATE_OBSERVED;
+        else
+            header->gate &= ~(uint32_t)REGION_GATE_OBSERVED;
+    }
 }
 
 uint64_t control_era(uint32_t gate)
@@ -119,20 +149,23 @@ void control_resume(void)
     store_release(&paused, false);
 }
 
-static void reset(struct thread *self)
+/* A recorder that leaves switches everything off. The program then goes on with what it had asked for itself. */
+static bool reset(struct thread *self, bool is_from_outside)
 {
     if (!control_pause(self))
-        return;
-    image_reset();
+        return false;
+    bool recorder_leaves = is_from_outside && !in_force.cpu_hz && !in_force.heap_interval && !in_force.trace.mode;
+    if (recorder_leaves)
+        channel_close();
+    image_reset(recorder_leaves ? own : in_force);
     control_resume();
     sampler_hurry_all();
+    return true;
 }
 
-void control_poll(struct thread *self, enum control_context context)
+static void serve_mailbox(struct thread *self, enum control_context context)
 {
     struct region_header *header = region_header();
-    if (likely(!(load_relaxed(&header->gate) & REGION_GATE_ATTENTION)) || !lock_try(&control_lock))
-        return;
     header->gate &= ~(uint32_t)REGION_GATE_ATTENTION;
     apply_wanted(header);
     bool unfinished = !memory_serve(self, context);
@@ -140,9 +173,62 @@ void control_poll(struct thread *self, enum control_context context)
         if (context == CONTROL_IN_ALLOCATOR)
             unfinished = true;
         else
-            reset(self);
+            reset(self, true);
     }
     if (unfinished)
         region_header()->gate |= REGION_GATE_ATTENTION;
+}
+
+void control_poll(struct thread *self, enum control_context context)
+{
+    if (likely(!(load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION)) || !lock_try(&control_lock))
+        return;
+    serve_mailbox(self, context);
     lock_release(&control_lock);
+}
+
+/* ---- For the public interface ---- */
+
+/* A thread waits outside the hooks, since the lock's holder may be waiting for it to come out. */
+int control_enter(struct thread **self)
+{
+    unsigned rounds = 0;
+    do {
+        if (!image_ensure())
+            return -ENOTSUP;
+        *self = thread_enter();
+        if (*self && lock_try(&control_lock)) {
+            serve_mailbox(*self, CONTROL_IN_PROGRAM);
+            return 0;
+        }
+        if (*self)
+            thread_leave(*self);
+        else if (!current_thread)
+            return -ENOMEM;
+        else if (load_relaxed(&current_thread->state) != THREAD_IDLE)
+            break;
+    } while (wait_a_little(&rounds));
+    return -EBUSY;
+}
+
+/* Catching up starts or stops this thread's own timer at once. */
+void control_leave(struct thread *self)
+{
+    lock_release(&control_lock);
+    thread_catch_up(self);
+    thread_leave(self);
+}
+
+void control_change(control_edit *edit, uint64_t value)
+{
+    struct region_header *header = region_header();
+    edit(&own, value);
+    edit(&header->wanted, value);
+    header->wanted_serial++;
+    apply_wanted(header);
+}
+
+bool control_reset(struct thread *self)
+{
+    return reset(self, false);
 }

@@ -19,6 +19,24 @@ void control_poll(struct thread *self, enum control_context context);
 /* A private copy, so that a writer of the region cannot change it under a thread. */
 const struct region_settings *control_settings(void);
 
+/* What the program's code or environment asked for, as opposed to a recorder or `sonde ctl`. */
+const struct region_settings *control_own_settings(void);
+void control_set_own_settings(const struct region_settings *settings);
+
+/* The REGION_GATE_OBSERVED that the gate should have; and giving it that, after callbacks or pools came or went. */
+uint32_t control_observed_flag(void);
+void control_update_observed(void);
+
+/* For the public interface: enters the thread, serves the mailbox, and keeps everyone else from switching, scanning or
+ * resetting until control_leave(). Returns 0 or a negative errno. */
+int control_enter(struct thread **self);
+void control_leave(struct thread *self);
+
+/* Between those two: the program changes a setting, or starts afresh. That fails if the threads cannot be paused. */
+typedef void control_edit(struct region_settings *settings, uint64_t value);
+void control_change(control_edit *edit, uint64_t value);
+bool control_reset(struct thread *self);
+
 /* Differs between any two gates of this process, in whichever image. */
 uint64_t control_era(uint32_t gate);
 

@@ -17,25 +17,25 @@ char **environment_of_process(void)
     return (char **)(argc + 1 + *argc + 1);
 }
 
-static char *const *find(char *const *environment, const char *name)
+char **environment_entry(char *const *environment, const char *name)
 {
     size_t length = strlen(name);
     for (; environment && *environment; environment++)
         if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-            return environment;
+            return (char **)environment;
     return NULL;
 }
 
 char *environment_get(char *const *environment, const char *name)
 {
-    char *const *entry = find(environment, name);
+    char *const *entry = environment_entry(environment, name);
     return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
 /* As unsetenv() does it. */
 void environment_remove(char **environment, const char *name)
 {
-    for (char **entry = (char **)find(environment, name); entry && *entry; entry++)
+    for (char **entry = environment_entry(environment, name); entry && *entry; entry++)
         entry[0] = entry[1];
 }
 

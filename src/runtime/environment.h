@@ -9,6 +9,9 @@ char **environment_of_process(void);
 /* `environment` may be NULL. */
 char *environment_get(char *const *environment, const char *name);
 
+/* The entry NAME=VALUE itself, or NULL. */
+char **environment_entry(char *const *environment, const char *name);
+
 void environment_remove(char **environment, const char *name);
 
 /* A shell pattern with *, ? and [...], from `pattern` up to `end`. */

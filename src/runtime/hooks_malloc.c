@@ -1,16 +1,40 @@
-/* The C allocator's entry points. Each forwards to the next allocator with its arguments unchanged. */
+/* The C allocator's entry points. Each forwards to the next allocator with its arguments unchanged.
+ *
+ * A hook has three paths: dormant, which is a jump; quick, for a thread that is up to date; and slow, which alone
+ * serves the mailbox, callbacks and pools. */
 #include "runtime/hooks.h"
 
 #include <errno.h>
 
+#include "runtime/callbacks.h"
 #include "runtime/heap.h"
+#include "runtime/image.h"
 #include "runtime/next.h"
+#include "runtime/pools.h"
+
+/* `self` is what hook_enter_slowly() gave. */
+static COLD void *finish_slowly(struct thread *self, void *block, size_t size, struct caller caller)
+{
+    if (self) {
+        pools_on_allocation(self, block, size);
+        heap_on_allocation(self, block, size, caller);
+        thread_leave(self);
+    }
+    callbacks_after_allocation(block, size);
+    return block;
+}
+
+static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_slowly(sp);
+    return finish_slowly(self, next.malloc(size), size, (struct caller){pc, sp, fp});
+}
 
 NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct thread *self = hook_enter(sp);
+    struct thread *self = hook_enter_quickly(sp);
     if (unlikely(!self))
-        return next.malloc(size);
+        return malloc_slowly(size, pc, sp, fp);
     void *block = next.malloc(size);
     heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
     thread_leave(self);
@@ -28,16 +52,36 @@ static COLD void on_loader_free(struct thread *self, const void *block)
     modules_notice_free(block);
 }
 
-NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
+INLINE void count_free(struct thread *self, void *block, uintptr_t pc)
 {
-    struct thread *self = hook_enter(sp);
-    if (likely(self)) {
-        if (likely(block))
-            heap_on_free(self, block);
-        if (unlikely(range_holds(fixed_modules.loader, pc)))
-            on_loader_free(self, block);
+    if (likely(block))
+        heap_on_free(self, block);
+    if (unlikely(range_holds(fixed_modules.loader, pc)))
+        on_loader_free(self, block);
+}
+
+static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
+{
+    image_ensure();
+    callbacks_before_free(block);
+    struct thread *self = hook_enter_slowly(sp);
+    if (self) {
+        if (!pools_on_free(self, block))
+            count_free(self, block, pc);
         thread_leave(self);
     }
+    next.free(block);
+}
+
+NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self)) {
+        free_slowly(block, pc, sp);
+        return;
+    }
+    count_free(self, block, pc);
+    thread_leave(self);
     next.free(block);
 }
 
@@ -67,20 +111,21 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
 
 static NOINLINE void *finish(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (likely(self)) {
-        heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
-        thread_leave(self);
-    }
+    heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
+    thread_leave(self);
     return block;
 }
 
 /* Declares `self`, makes the call, and counts the block that it returns. */
-#define RETURN_COUNTED(call, size)                                        \
-    do {                                                                  \
-        if (hooks_dormant())                                              \
-            return call;                                                  \
-        struct thread *self = hook_enter(CALLER_SP);                      \
-        return finish(self, call, size, CALLER_PC, CALLER_SP, CALLER_FP); \
+#define RETURN_COUNTED(call, size)                                            \
+    do {                                                                      \
+        if (hooks_dormant())                                                  \
+            return call;                                                      \
+        struct thread *self = hook_enter_quickly(CALLER_SP);                  \
+        if (likely(self))                                                     \
+            return finish(self, call, size, CALLER_PC, CALLER_SP, CALLER_FP); \
+        self = hook_enter_slowly(CALLER_SP);                                  \
+        return finish_slowly(self, call, size, THIS_CALLER);                  \
     } while (0)
 
 EXPORT void *calloc(size_t count, size_t size)
@@ -110,9 +155,14 @@ EXPORT void *pvalloc(size_t size)
 
 int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller)
 {
-    struct thread *self = hooks_dormant() ? NULL : hook_enter(caller.sp);
+    if (hooks_dormant())
+        return next.posix_memalign(block, alignment, size);
+    struct thread *quick = hook_enter_quickly(caller.sp), *self = quick ? quick : hook_enter_slowly(caller.sp);
     int error = next.posix_memalign(block, alignment, size);
-    finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
+    if (likely(quick))
+        finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
+    else
+        finish_slowly(self, error ? NULL : *block, size, caller);
     return error;
 }
 
@@ -121,11 +171,34 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
     return counted_memalign(block, alignment, size, THIS_CALLER);
 }
 
+/* Should this fail on a block that a pool lives in, the pool's notes are lost all the same. */
+static void *count_realloc_slowly(struct thread *self, void *old, size_t size, struct caller caller)
+{
+    bool is_counted_afresh = !old || pools_on_free(self, old);
+    thread_set_state(self, THREAD_FORWARDING);
+    void *block = is_counted_afresh ? next.realloc(old, size) : heap_reallocate(self, old, size, &caller);
+    pools_on_allocation(self, block, size);
+    if (is_counted_afresh)
+        heap_on_allocation(self, block, size, caller);
+    thread_leave(self);
+    return block;
+}
+
+static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    image_ensure();
+    bool is_announced = callbacks_before_realloc(old);
+    struct thread *self = hook_enter_slowly(sp);
+    void *block = self ? count_realloc_slowly(self, old, size, (struct caller){pc, sp, fp}) : next.realloc(old, size);
+    callbacks_after_realloc(is_announced, old, block, size);
+    return block;
+}
+
 static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct thread *self = hook_enter(sp);
+    struct thread *self = hook_enter_quickly(sp);
     if (unlikely(!self))
-        return next.realloc(old, size);
+        return realloc_slowly(old, size, pc, sp, fp);
     struct caller caller = {pc, sp, fp};
     void *block = old ? heap_reallocate(self, old, size, &caller) : next.realloc(NULL, size);
     if (!old)

@@ -2,22 +2,28 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "runtime/api.h"
+#include "runtime/callbacks.h"
 #include "runtime/channel.h"
 #include "runtime/chunks.h"
 #include "runtime/control.h"
 #include "runtime/environment.h"
 #include "runtime/heap.h"
 #include "runtime/hooks.h"
+#include "runtime/linkage.h"
 #include "runtime/memory.h"
 #include "runtime/next.h"
+#include "runtime/pools.h"
 #include "runtime/records.h"
 #include "runtime/signals.h"
 #include "runtime/sys.h"
 #include "runtime/threads.h"
 #include "runtime/totals.h"
 #include "runtime/trace.h"
+#include "runtime/variables.h"
 
 enum {
     MOST_ARGUMENT_RECORDS = 16
@@ -84,6 +90,7 @@ static void use_header(struct region_header *header)
 {
     latest = header;
     store_release(&image_page.header, header);
+    control_update_observed();
 }
 
 /* No other thread is in a hook: there is none, or all are paused. */
@@ -96,13 +103,14 @@ static void begin_region(enum region_origin origin, struct region_settings setti
     trace_begin_image();
     memory_begin_image();
     blocks_clear();
+    pools_begin();
     peak_begin();
     totals_begin();
     thread_serials_begin();
     records_begin();
 
     bool invited = channel_invitation();
-    struct region_header *header = chunks_begin(invited);
+    struct region_header *header = chunks_begin(invited, control_observed_flag());
     use_header(header ? header : &no_region);
     if (!header)
         return;
@@ -115,7 +123,7 @@ static void begin_region(enum region_origin origin, struct region_settings setti
 
     if (invited && !chunks_announce()) {
         channel_close();
-        begin_region(origin, (struct region_settings){0});
+        begin_region(origin, *control_own_settings());
     }
 }
 
@@ -127,6 +135,23 @@ static uint64_t parse_seed(const char *text)
     return seed;
 }
 
+/* Finds the launcher, or reads the variables, which may start a recorder. False if this program is to be left out. */
+static bool join_recorder(char **environment)
+{
+    channel_init(environment);
+    if (!channel_invitation()) {
+        struct region_settings asked = variables_read(environment);
+        control_set_own_settings(&asked);
+    }
+    const char *called_as = (const char *)getauxval(AT_EXECFN);
+    return !channel_invitation() || channel_wants(modules_executable()) || (called_as && channel_wants(called_as));
+}
+
+static struct region_settings first_settings(void)
+{
+    return channel_invitation() ? channel_invitation()->settings : *control_own_settings();
+}
+
 static void start_after_exec(void)
 {
     next_resolve();
@@ -134,9 +159,7 @@ static void start_after_exec(void)
     modules_init();
     sys(madvise, &image_page, sizeof image_page, MADV_WIPEONFORK);
     char **environment = environment_of_process();
-    channel_init(environment);
-    const struct region_invitation *invitation = channel_invitation();
-    if (invitation && !channel_wants(modules_executable())) {
+    if (!linkage_begin() || !join_recorder(environment)) {
         use_header(&no_region);
         return;
     }
@@ -149,19 +172,21 @@ static void start_after_exec(void)
     walk_init();
     threads_init();
     signals_init();
-    begin_region(REGION_ORIGIN_EXEC, invitation ? invitation->settings : (struct region_settings){0});
+    begin_region(REGION_ORIGIN_EXEC, first_settings());
 }
 
 static void start_after_fork(void)
 {
     threads_after_fork();
+    callbacks_after_fork();
+    api_after_fork();
     const struct region_invitation *invitation = channel_invitation();
     /* If a handler forked inside a hook, that hook will go on with the tables and the region as they are. */
     bool in_hook = current_thread && load_relaxed(&current_thread->state) != THREAD_IDLE;
     if (latest == &no_region || in_hook || (invitation && !invitation->follow))
         use_header(&no_region);
     else
-        begin_region(REGION_ORIGIN_FORK, invitation ? *control_settings() : (struct region_settings){0});
+        begin_region(REGION_ORIGIN_FORK, invitation ? *control_settings() : *control_own_settings());
 }
 
 /* Signals are blocked, since a handler that allocates would find the image half started. */
@@ -185,19 +210,15 @@ static COLD void start(void)
 
 bool image_ensure(void)
 {
-    if (unlikely(!load_acquire(&image_page.header)))
+    if (unlikely(!load_acquire(&image_page.header)) && linkage_is_ready())
         start();
     return image_is_live();
 }
 
-void image_reset(void)
+void image_reset(struct region_settings settings)
 {
-    struct region_settings wanted = *control_settings();
     image_set_state(REGION_SUPERSEDED, 0);
-    /* A recorder that leaves switches everything off. */
-    if (!wanted.cpu_hz && !wanted.heap_interval && !wanted.trace.mode)
-        channel_close();
-    begin_region(REGION_ORIGIN_RESET, wanted);
+    begin_region(REGION_ORIGIN_RESET, settings);
 }
 
 /* Entering starts the thread's timer, so that an image which never allocates is sampled too. */
@@ -240,6 +261,8 @@ void image_exit(int exit_code)
         thread_leave(self);
     }
     image_set_state(REGION_EXITED, exit_code & 0xff);
+    api_report_leaks();
+    channel_say_goodbye();
     errno = saved_errno;
 }
 
@@ -251,8 +274,9 @@ static void on_program_exit(int exit_code, void *unused)
 }
 
 /* Not part of start(): the first allocation may come from inside these very functions, under their locks. */
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor(101))) static void on_load(void)
 {
+    linkage_on_load();
     if (!image_ensure())
         return;
     int saved_errno = errno;

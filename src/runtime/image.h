@@ -13,8 +13,8 @@ bool image_is_live(void);
 /* The same, but false in a vfork child, which shares its parent's memory and must change nothing in it. */
 bool image_is_own(void);
 
-/* Goes on in a new, empty region, with the settings that are wanted. The other threads must be paused. */
-void image_reset(void);
+/* Goes on in a new, empty region, with these settings. The other threads must be paused. */
+void image_reset(struct region_settings settings);
 
 /* In the child of a fork, if its first hook has not done so already. */
 void image_after_fork(void);

@@ -1,0 +1,48 @@
+/* Errands: the work that the runtime leaves to the `sonde` command, which it runs as
+ *
+ *     sonde errand -- dump   REGION PATH FORMAT METRIC
+ *     sonde errand -- leaks  REGION PATH STYLE             STYLE is text, json, or lost: text, if anything is lost
+ *     sonde errand -- ledger REGION LIVE
+ *     sonde errand -- record PID [RECORD OPTION...]        which becomes a detached recorder
+ *
+ * REGION is four numbers: the pid, the first chunk's SysV id plus one, the desk and the image's id. An empty word
+ * stands for a default. The command starts with all signals blocked, and writes one answer. */
+#pragma once
+
+#include "region/settings.h"
+
+enum {
+    REGION_ANSWER_FD = 3
+};
+
+/* X(the ledger's name for a figure, that in struct sonde_snapshot) */
+#define REGION_LEDGER_FIGURES(X)                  \
+    X(rss, rss)                                   \
+    X(highest_rss, highest_rss)                   \
+    X(swap, swap)                                 \
+    X(live_heap, rss_live_heap)                   \
+    X(allocator_overhead, rss_allocator_overhead) \
+    X(allocator_free, rss_allocator_free)         \
+    X(heap_unsplit, rss_heap_unsplit)             \
+    X(mappings, rss_mappings)                     \
+    X(stacks, rss_stacks)                         \
+    X(static_data, rss_static_data)               \
+    X(files, rss_files)                           \
+    X(shared, rss_shared)                         \
+    X(sonde, rss_sonde)                           \
+    X(unexplained, rss_unexplained)               \
+    X(cgroup_usage, cgroup_usage)                 \
+    X(cgroup_working_set, cgroup_working_set)     \
+    X(cgroup_limit, cgroup_limit)
+
+#define REGION_LEDGER_MEMBER(name, public_name) int64_t name;
+
+struct region_answer {
+    int64_t result; /* a count, or a negative errno */
+    union {
+        struct {
+            REGION_LEDGER_FIGURES(REGION_LEDGER_MEMBER)
+        } ledger; /* -1 is not known */
+        struct region_invitation invitation;
+    };
+};
