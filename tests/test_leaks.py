@@ -47,13 +47,14 @@ AGREED = {
     (CXX, "exception"): ((40, 1), NONE),
 }
 
-# LeakSanitizer differs on these, or gives no steady answer; docs/leaks.md says why.
+# LeakSanitizer differs on some of these (see docs/leaks.md), and gives no steady answer on the others.
 OWN = {
     (C, "mapped"): (NONE, NONE),
     (C, "recycled"): ((78, 1), NONE),
     (C, "thread_argument"): (NONE, NONE),
     (C, "protected_page"): ((62, 1), NONE),
     (C, "fiber"): (NONE, NONE),
+    (C, "exits_in_handler"): ((24, 1), NONE),
     (C, "busy_threads"): ((97, 1), NONE),
     (C, "main_ends_first"): ((98, 1), NONE),
     (C, "sleepers"): (NONE, NONE),
@@ -137,7 +138,8 @@ def test_totals_count_the_blocks_that_are_too_many_to_list():
     recording = scan("many", env={"BLOCKS": 300000})
     assert amount(sonde_json("leaks", recording)["lost"]) == (150000 * 32, 150000)
     text = sonde("leaks", recording, "--blocks").stdout
-    assert sum(int(count.replace(",", "")) for count in re.findall(r"and (\S+) blocks that the scan did", text)) == 50000
+    unlisted = re.findall(r"and (\S+) blocks that the scan did not list", text)
+    assert sum(int(count.replace(",", "")) for count in unlisted) == 50000
 
 
 def test_the_exit_status_can_be_chosen_and_never_hides_the_programs_own():

@@ -45,7 +45,8 @@ def select(path, sql):
 
 @pytest.mark.parametrize("allocator, heap", [*((name, "exact") for name in ALLOCATORS), ("glibc", "sampled")])
 def test_the_ledger_tells_untouched_heap_mappings_files_and_fragmentation_apart(allocator, heap):
-    recording = record(shapes(), "phases", options=["--heap", heap], input="", env={"LD_PRELOAD": ALLOCATORS[allocator]})
+    preload = {"LD_PRELOAD": ALLOCATORS[allocator]}
+    recording = record(shapes(), "phases", options=["--heap", heap], input="", env=preload)
     ledger = sonde_json("memory", recording)
     for point in ledger["timeline"]:
         assert_adds_up(point)
@@ -172,8 +173,9 @@ def test_sites_have_sizes_lifetimes_and_realloc_chains():
     assert chains["append_bytes"] == (4999, 1, 1023) and chains["double_capacity"] == (2400, 200, 12)
     assert sonde("sites", recording, "--sort", "reallocs").stdout.startswith("append_bytes (memory_shapes.c:")
     assert next(csv.DictReader(sonde("sites", recording, "--csv").stdout.splitlines()))["median_size_at_most"] == "32"
-    view = sonde_json("query", recording, "SELECT (SELECT max(at_most) FROM site_sizes) AS size, (SELECT min(under) FROM"
-                      " site_lifetimes) AS life, (SELECT sum(regrowths) FROM site_reallocs) AS regrowths")["rows"][0]
+    sql = ("SELECT (SELECT max(at_most) FROM site_sizes) AS size, (SELECT min(under) FROM site_lifetimes) AS life,"
+           " (SELECT sum(regrowths) FROM site_reallocs) AS regrowths")
+    view = sonde_json("query", recording, sql)["rows"][0]
     assert view["size"] == 65536 and view["life"] in (100, 1000) and view["regrowths"] == 7399
 
     found = findings(recording)

@@ -138,7 +138,7 @@ static void build_series(const struct history *history, series_vec *series)
     for (uint32_t step = 0; step < history->step_count; step++) {
         for (size_t i = history->starts[step]; i < history->starts[step + 1]; i++) {
             uint64_t index;
-            if (!map_get(&series_of_key, key_of(history, &history->entries[i]), &index))
+            if (!series->count || !map_get(&series_of_key, key_of(history, &history->entries[i]), &index))
                 continue;
             struct series *one = &series->items[index];
             one->levels[step] = wrapping_add(one->levels[step], history->entries[i].weight.value);

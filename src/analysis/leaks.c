@@ -231,7 +231,9 @@ static const char *why_unscanned(const struct recording *recording, const struct
         return recording->state == RECORDING_IN_PROGRESS ? "it is still running" : "the recorder died before it ended";
     if (text_equal(process->ending, "signal"))
         return "it was killed by a signal";
-    return text_equal(process->ending, "detached") ? "it outlived the recording" : "it did not end through exit()";
+    return text_equal(process->ending, "detached")
+               ? "it outlived the recording"
+               : "it exited by a raw system call, or from a signal handler inside the allocator";
 }
 
 static struct error *add_live(struct gathering *gathering, enum metric metric)

@@ -52,7 +52,7 @@ static void describe_allocator(const struct heap_facts *facts, struct ledger_sou
 static struct allocator_view view_allocator(const struct heap_facts *facts, const struct ledger_source *source)
 {
     struct allocator_view view = {UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
-    if (source->reason)
+    if (!facts || source->reason)
         return view;
     if (facts->allocator == REGION_ALLOCATOR_GLIBC) {
         view.direct = known_or_zero(ledger_source_get(source, "hblkhd"));

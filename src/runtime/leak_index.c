@@ -101,7 +101,7 @@ static size_t table_length(const struct leak_cluster *cluster)
 static void fill_table(const struct leak_index *index, const struct leak_cluster *cluster)
 {
     uint32_t block = cluster->first;
-    for (size_t page = 0; page < table_length(cluster); page++) {
+    for (size_t page = 0; cluster->by_page && page < table_length(cluster); page++) {
         while (end_of(&index->blocks[block]) <= cluster->start + (page << TABLE_PAGE_BITS))
             block++;
         cluster->by_page[page] = block;

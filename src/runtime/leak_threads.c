@@ -139,7 +139,7 @@ static enum region_scan_failure ask_new_threads(struct parked_threads *threads)
     long fd = sys(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), own_tid = sys(gettid);
     if (fd < 0)
         return REGION_SCAN_NO_PROC;
-    _Alignas(struct dirent64) char buffer[4096];
+    _Alignas(struct dirent64) char buffer[4096] = {0};
     size_t known = threads->count, position = 0;
     bool has_own = false; /* a /proc of another PID namespace has other numbers */
     for (long length; (length = sys(getdents64, fd, buffer, sizeof buffer)) > 0;) {

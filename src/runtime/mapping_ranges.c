@@ -11,7 +11,8 @@ static _Atomic region_ref newest_record;
 
 void ranges_begin(void)
 {
-    roots[RANGES_OF_MAPPINGS] = roots[RANGES_OF_BLOCKS] = unused = newest_record = 0;
+    roots[RANGES_OF_MAPPINGS] = roots[RANGES_OF_BLOCKS] = unused = 0;
+    newest_record = 0;
     lock_release(&ranges_lock);
 }
 

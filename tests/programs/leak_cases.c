@@ -233,6 +233,22 @@ static void exits_deep(void)
     exit(local == NULL);
 }
 
+static void exit_on_signal(int signal)
+{
+    (void)signal;
+    exit(0); /* NOLINT(bugprone-signal-handler) */
+}
+
+static void exits_in_handler(void)
+{
+    void *volatile local = hold(23);
+    lose(24);
+    wipe_stack();
+    signal(SIGTERM, exit_on_signal);
+    raise(SIGTERM);
+    KEEP(local);
+}
+
 static void free_global(void)
 {
     free(global);
@@ -509,16 +525,47 @@ int main(int argc, char **argv)
 #name, name \
     }
     static const struct leak_case cases[] = {
-        CASE(prints),        CASE(simple),          CASE(list),         CASE(cycle),
-        CASE(self_pointer),  CASE(diamond),         CASE(interior),     CASE(past_the_end),
-        CASE(unaligned),     CASE(next_header),     CASE(sizes),        CASE(reallocated),
-        CASE(held_by_freed), CASE(recycled),        CASE(in_slack),     CASE(graph),
-        CASE(tls),           CASE(environment),     CASE(exits_deep),   CASE(freed_at_exit),
-        CASE(plugin),        CASE(unloaded_plugin), CASE(mapped),       CASE(protected_page),
-        CASE(fiber),         CASE(forked),          CASE(killed),       CASE(fails),
-        CASE(many),          CASE(suppressible),    CASE(parked),       CASE(thread_argument),
-        CASE(in_register),   CASE(ended_thread),    CASE(busy_threads), CASE(main_ends_first),
-        CASE(silent),        CASE(sleepers),        CASE(just_started), {NULL, NULL},
+        CASE(prints),
+        CASE(simple),
+        CASE(list),
+        CASE(cycle),
+        CASE(self_pointer),
+        CASE(diamond),
+        CASE(interior),
+        CASE(past_the_end),
+        CASE(unaligned),
+        CASE(next_header),
+        CASE(sizes),
+        CASE(reallocated),
+        CASE(held_by_freed),
+        CASE(recycled),
+        CASE(in_slack),
+        CASE(graph),
+        CASE(tls),
+        CASE(environment),
+        CASE(exits_deep),
+        CASE(exits_in_handler),
+        CASE(freed_at_exit),
+        CASE(plugin),
+        CASE(unloaded_plugin),
+        CASE(mapped),
+        CASE(protected_page),
+        CASE(fiber),
+        CASE(forked),
+        CASE(killed),
+        CASE(fails),
+        CASE(many),
+        CASE(suppressible),
+        CASE(parked),
+        CASE(thread_argument),
+        CASE(in_register),
+        CASE(ended_thread),
+        CASE(busy_threads),
+        CASE(main_ends_first),
+        CASE(silent),
+        CASE(sleepers),
+        CASE(just_started),
+        {NULL, NULL},
     };
     sem_init(&ready, 0, 0);
     return run_case(cases, argc, argv);
