@@ -1,13 +1,11 @@
 """Tracing: exact counts and true stacks, whatever the program does to its stack; times; and the timeline's limits."""
 
-import resource
 import signal
 from collections import Counter
 
 import pytest
-from harness import (PROGRAMS, WORKLOADS, build, build_library, folded, record, record_unharmed, run, sonde,
-                     sonde_json)
-from tracing import TRACE, cue, cued, functions, instrumented, notices, query, slices, stop, timeline
+from harness import PROGRAMS, WORKLOADS, build, build_library, folded, record, record_unharmed, sonde, sonde_json
+from tracing import STALL, TRACE, cue, cued, functions, instrumented, notices, query, slices, stall, stop, timeline
 
 
 @pytest.fixture
@@ -92,6 +90,14 @@ def test_handlers_that_interrupt_hooks_and_jump_out_lose_nothing(cases):
     assert calls.leaf("tiny") == calls.leaf("on_tick", "repeat", "tiny") == 50 * handled
     assert all(stack[:2] == ("main", "interruptions") and len(stack) <= 12 for stack in calls if "descend" in stack)
     assert not notices("r.sonde").keys() & {"damaged-trace", "dropped-calls"}
+
+
+@pytest.mark.parametrize("seed, compiler, level", [(1, "gcc", "-O2"), (2, "gcc", "-O1"), (3, "clang", "-O2")])
+def test_random_calls_jumps_and_switches(seed, compiler, level):
+    program = instrumented("trace_random.c", level, compiler=compiler)
+    printed = sonde("run", "-q", "-o", "r.sonde", *TRACE, program, seed).stdout
+    assert folded("r.sonde", "calls") == Counter(tuple(line.split(";")) for line in printed.splitlines())
+    assert slices(timeline("r.sonde"))
 
 
 def test_recursion_is_counted_once_in_the_total(cases):
@@ -216,17 +222,12 @@ def test_dropped_calls_are_all_counted(cases):
 
 
 def test_the_wait_for_the_recorder_is_in_no_time(cases):
-    with cued("-o", "r.sonde", *TRACE, cases, "cue", 400_000) as process:
-        stop(process)
-        process.stdin.write("\n")
-        process.stdin.flush()
-        run("sleep", 1)
-        process.send_signal(signal.SIGCONT)
-        process.communicate("\n")
+    with cued("-o", "r.sonde", "--trace-depth", 1, cases, "cue", 400_000) as process:
+        stall(process)
     rows = functions("r.sonde")
-    [shown] = [event for event in slices(timeline("r.sonde", "--since", "-1ms")) if event["name"] == "main"]
+    [shown] = slices(timeline("r.sonde"))
     assert rows["tiny"]["calls"] == 400_000
-    assert rows["main"]["raw_total"] < float(shown["end"]) * 1000 - 0.5e9
+    assert rows["main"]["raw_total"] < float(shown["dur"]) * 1000 - STALL * 1e9
 
 
 def test_the_program_does_not_wait_for_a_dead_recorder(cases):
@@ -240,12 +241,11 @@ def test_a_small_file_size_limit_does_not_harm_the_program(cases):
     assert functions(record_unharmed(*limited, cases, "needles", 400_000, options=TRACE))["tiny"]["calls"] == 400_000
 
 
-def test_a_tight_address_space_gives_a_smaller_ring_or_a_counted_loss(cases):
-    size = int(run("awk", "/VmPeak/ {print $2}", "/proc/self/status").stdout) * 1024 + (4 << 20)
-    assert resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
-    recording = record_unharmed("prlimit", f"--as={size}", cases, "needles", 100_000, options=TRACE)
-    result = sonde_json("calls", recording)
-    assert result["dropped"] + sum(row["calls"] for row in result["rows"] if row["name"] != "atol") >= 100_021
+@pytest.mark.parametrize("room, has_ring", [(1 << 20, True), (0, False)])
+def test_a_tight_address_space_gives_a_smaller_ring_or_a_counted_loss(room, has_ring):
+    result = sonde_json("calls", record_unharmed(instrumented("trace_cramped.c"), room, options=TRACE))
+    assert ([row["calls"] for row in result["rows"]], result["dropped"]) == (
+        ([100_000], 0) if has_ring else ([], 100_000))
 
 
 def test_uninstrumented_code_gets_the_compiler_flag():

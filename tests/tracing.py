@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from collections import defaultdict
 from contextlib import contextmanager
 from decimal import Decimal
@@ -10,6 +11,7 @@ from pathlib import Path
 from harness import SONDE, build, sonde, sonde_json, started, wait_until
 
 TRACE = ("--trace",)
+STALL = 0.1
 
 
 def instrumented(source, *flags, **options):
@@ -69,3 +71,15 @@ def cue(process):
 def stop(process):
     process.send_signal(signal.SIGSTOP)
     wait_until(lambda: Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "T")
+
+
+def stall(process):
+    """Lets the program run to its end, holding the recorder back until it has waited for more than STALL seconds."""
+    stop(process)
+    [child] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    process.stdin.write("\n")
+    process.stdin.flush()
+    wait_until(lambda: "nanosleep" in Path(f"/proc/{child}/wchan").read_text())
+    time.sleep(2 * STALL)
+    process.send_signal(signal.SIGCONT)
+    process.communicate("\n")

@@ -39,6 +39,8 @@ static struct error *read_result(sqlite3_stmt *row, void *context)
         found->dropped = row_integer(row, 2);
         found->voluntary_switches = row_integer(row, 3);
         found->involuntary_switches = row_integer(row, 4);
+        if (found->elapsed != UNKNOWN)
+            found->elapsed -= MIN(MAX(sqlite3_column_int64(row, 5), 0), found->elapsed);
     }
     return NULL;
 }
@@ -68,9 +70,10 @@ struct error *repetitions_read(const struct recording *recording, const struct s
             UNKNOWN};
         out->failed += phase->failure != NULL;
     }
-    TRY(reader_each(recording->reader,
-                    "SELECT phase, events, dropped, voluntary_switches, involuntary_switches FROM phase_result", 0, 0,
-                    read_result, out));
+    TRY(reader_each(
+        recording->reader,
+        "SELECT phase, events, dropped, voluntary_switches, involuntary_switches, stalled FROM phase_result", 0, 0,
+        read_result, out));
     qsort_r(out->items, out->count, sizeof *out->items, compare_starts, recording->phases);
     return NULL;
 }

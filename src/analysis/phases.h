@@ -13,7 +13,8 @@ enum verdict {
 struct repetition {
     uint32_t id;
     enum verdict verdict;
-    int64_t elapsed, events, dropped;
+    int64_t elapsed; /* less the time spent waiting for the recorder */
+    int64_t events, dropped;
     int64_t voluntary_switches, involuntary_switches;
 };
 

@@ -67,9 +67,9 @@ static void save_end(struct map *open, struct image *image, const struct region_
     STORE_EXEC(store, "UPDATE phase SET iterations = ?, ended = ?, failure = ? WHERE id = ?",
                known_count(end->iterations), SQL_INT(recorder_time(recorder, end->time)), SQL_TEXT(failure),
                SQL_INT(id));
-    STORE_EXEC(store, "INSERT OR REPLACE INTO phase_result VALUES (?, ?, ?, ?, ?)", SQL_INT(id),
+    STORE_EXEC(store, "INSERT OR REPLACE INTO phase_result VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(id),
                SQL_INT_IF(end->traced, end->events), SQL_INT_IF(end->traced, end->dropped),
-               SQL_INT(end->voluntary_switches), SQL_INT(end->involuntary_switches));
+               SQL_INT(end->voluntary_switches), SQL_INT(end->involuntary_switches), SQL_INT(end->stalled & INT64_MAX));
 }
 
 static void record(void *own, struct image *image, const struct collected_record *collected)

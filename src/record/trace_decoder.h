@@ -159,7 +159,8 @@ void trace_decoder_deinit(struct trace_decoder *decoder);
 
 /* Decodes the words of a ring of `mask` + 1 words, from `tail` towards `head`: one control message, or a few hundred
  * events. Returns the new tail. Once it is damaged, a decoder skips everything. */
-uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail, uint64_t head);
+uint64_t trace_decode(struct trace_decoder *decoder, const uint64_t *words, uint64_t mask, uint64_t tail,
+                      uint64_t head);
 
 /* Saves what has been counted. Open calls count up to the latest event. */
 void trace_decoder_save(struct trace_decoder *decoder);

@@ -18,7 +18,9 @@ void trace_tree_deinit(struct trace_decoder *decoder);
 
 /* ---- trace_endings.c ---- */
 
-enum { TRACE_MOST_ENDINGS = 256 };
+enum {
+    TRACE_MOST_ENDINGS = 256
+};
 
 /* These take at most TRACE_MOST_ENDINGS, in the order in which they ended. */
 void trace_count_durations(const struct trace_ending *endings, size_t count);

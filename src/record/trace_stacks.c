@@ -257,14 +257,27 @@ static bool shares_frame(const struct trace_frame *frames, size_t depth)
     return depth > 1 && frames[depth].position == frames[depth - 1].position;
 }
 
+/* The depth of the function that holds the one at `depth`; itself, unless it was inlined. */
+static size_t holder_of(const struct trace_frame *frames, size_t depth)
+{
+    while (shares_frame(frames, depth))
+        depth--;
+    return depth;
+}
+
+/* Whether the position is inside the frame, where no callee of it can be. */
+static bool lies_within(const struct trace_frame *frames, size_t depth, uint64_t position)
+{
+    const struct trace_frame *holder = &frames[holder_of(frames, depth)];
+    return depth && holder->position - position < holder->edge->site->described.least_frame_size;
+}
+
 /* The frames up to `depth` share the entry's position. It is either inlined into some of them, or takes their place.
  * Returns the depth of its caller. */
 static size_t caller_at_same_position(struct trace_decoder *decoder, struct trace_site *site, size_t depth)
 {
     const struct trace_frame *frames = decoder->stack->frames;
-    size_t first = depth;
-    while (shares_frame(frames, first))
-        first--;
+    size_t first = holder_of(frames, depth);
     if (frames[first].edge->site->described.caller != site->described.caller)
         return first - 1;
     for (size_t at = first; at <= depth; at++)
@@ -296,11 +309,15 @@ static void enter_stack(struct trace_decoder *decoder, struct trace_site *site, 
         start_fiber(decoder, position, TRACE_ROOT_WHOLE);
         return;
     }
-    if (!place.stack) {
+    /* Inside a frame there is either a fiber's stack, or what came after a jump out of that frame. */
+    bool is_within = !may_be_inlined && place.stack && lies_within(place.stack->frames, place.depth, position);
+    if (!place.stack || (is_within && place.stack->frames[place.depth].size > 2 * NEAR_BYTES)) {
         start_fiber(decoder, position, decoder->root);
         return;
     }
     switch_to(decoder, place.stack);
+    if (is_within)
+        place.depth = holder_of(place.stack->frames, place.depth) - 1;
     size_t depth = may_be_inlined ? caller_at_same_position(decoder, site, place.depth) : place.depth;
     const struct trace_frame *caller = &place.stack->frames[depth];
     if (depth && caller->position != position && gap_to(caller, position) <= DIRECT_CALL_BYTES)

@@ -38,6 +38,8 @@ struct error *trace_timeline_init(struct trace_timeline *timeline, struct record
         .budget = settings->budget ? settings->budget : TRACE_DEFAULT_BUDGET,
         .least_duration = settings->no_timeline ? UINT64_MAX : settings->least_duration,
     };
+    if (recorder_settings(recorder)->max_size)
+        timeline->budget = MIN(timeline->budget, recorder_settings(recorder)->max_size / 2);
     TRY(compile(settings->only, "trace-only", &timeline->only, &timeline->has_only));
     return compile(settings->skip, "trace-skip", &timeline->skip, &timeline->has_skip);
 }

@@ -33,6 +33,7 @@ struct region_phase_end {
     uint32_t thread, phase;
     uint64_t time, iterations;
     uint64_t events, dropped; /* entries and exits */
+    uint64_t stalled;         /* nanoseconds that the thread waited for a ring, or for room in it */
     uint64_t voluntary_switches, involuntary_switches;
     uint32_t traced, verdict;
     char reason[]; /* the program's, if it invalidated the repetition */

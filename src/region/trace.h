@@ -104,7 +104,8 @@ struct region_trace_site {
     uint64_t function, hook, caller;                      /* the last two are return addresses */
     uint32_t function_module, hook_module, caller_module; /* references to modules; 0 if not known */
     uint32_t frame_size;                                  /* from the frame address down to the stack pointer */
-    uint64_t flags;
+    uint32_t least_frame_size;                            /* a frame that is realigned may be smaller at another call */
+    uint32_t flags;
 };
 
 /* ---- Rings ---- Packed one after another from the start of a raw chunk. Threads use one in turn. */

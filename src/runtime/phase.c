@@ -90,6 +90,7 @@ static void take_counters(const struct tracer *tracer, struct open_phase *phase)
     phase->events = events - phase->events;
     phase->dropped = load_relaxed(&tracer->dropped) - phase->dropped;
     phase->backwards = tracer->backwards - phase->backwards;
+    phase->stalled = tracer->stalled - phase->stalled;
     phase->voluntary_switches = (uint64_t)usage.ru_nvcsw - phase->voluntary_switches;
     phase->involuntary_switches = (uint64_t)usage.ru_nivcsw - phase->involuntary_switches;
 }
@@ -121,6 +122,7 @@ static void publish_end(struct thread *self, uint64_t time)
     record->time = time;
     record->iterations = phase->iterations;
     record->events = phase->events;
+    record->stalled = phase->stalled;
     record->dropped = phase->dropped;
     record->voluntary_switches = phase->voluntary_switches;
     record->involuntary_switches = phase->involuntary_switches;

@@ -152,7 +152,7 @@ static enum readiness prepare(struct thread *self, const struct trace_call *call
     }
     if (!trace_ring_has_room(tracer))
         return RING_FULL;
-    uint32_t gate = load_relaxed(&region_header()->gate) & ~REGION_GATE_ATTENTION;
+    uint32_t gate = load_relaxed(&region_header()->gate) & ~REGION_GATE_FLAGS;
     if (tracer->sites_gate != gate)
         trace_sites_doubt(tracer);
     tracer->sites_gate = gate;
@@ -203,7 +203,7 @@ static struct tracer *tracer_with_ring(void)
 static bool must_drop(struct thread *self)
 {
     struct tracer *tracer = self->tracer;
-    if (!tracer || self->gate != load_relaxed(&region_header()->gate) || !is_traced(self))
+    if (!tracer || self->gate != (load_relaxed(&region_header()->gate) & ~REGION_GATE_OBSERVED) || !is_traced(self))
         return false;
     if (tracer->ring)
         return tracer->is_dropping && !trace_ring_has_room(tracer);

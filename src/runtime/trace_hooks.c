@@ -114,7 +114,7 @@ INLINE struct tracer *ready_tracer(void)
     const struct region_header *header = region_header();
     const struct thread *self = current_thread;
     struct tracer *tracer = likely(header && self) ? self->tracer : NULL;
-    return likely(tracer && tracer->gate == (load_relaxed(&header->gate) & ~REGION_GATE_ATTENTION)) ? tracer : NULL;
+    return likely(tracer && tracer->gate == (load_relaxed(&header->gate) & ~REGION_GATE_FLAGS)) ? tracer : NULL;
 }
 
 /* Whether the thread is up to date and not being traced, so that there is nothing to do. */
@@ -124,7 +124,8 @@ INLINE bool is_idle(void)
     const struct thread *self = current_thread;
     if (!header || !self)
         return hooks_dormant() && control_settings()->trace.mode == REGION_TRACE_OFF;
-    if (self->gate != load_relaxed(&header->gate) || (self->tracer && self->tracer->is_tracing))
+    if (self->gate != (load_relaxed(&header->gate) & ~REGION_GATE_OBSERVED) ||
+        (self->tracer && self->tracer->is_tracing))
         return false;
     uint32_t mode = control_settings()->trace.mode;
     return mode == REGION_TRACE_OFF || (mode == REGION_TRACE_PHASES && !self->phase);

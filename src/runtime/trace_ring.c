@@ -100,6 +100,7 @@ static bool carve(struct tracer *tracer)
 
 bool trace_ring_create(struct tracer *tracer)
 {
+    uint64_t start = sys_clock(CLOCK_MONOTONIC);
     if (!tracer->sites) {
         tracer->sites = private_alloc(sizeof *tracer->sites + FIRST_SITE_SLOTS * sizeof(struct trace_site));
         if (!tracer->sites)
@@ -110,6 +111,7 @@ bool trace_ring_create(struct tracer *tracer)
         return false;
     bool carved = carve(tracer);
     lock_release(&rings_lock);
+    tracer->stalled += sys_clock(CLOCK_MONOTONIC) - start;
     return carved;
 }
 
@@ -152,7 +154,7 @@ static bool reader_may_come(const struct region_ring *ring, uint64_t silence)
     return silence < PATIENCE_IF_UNSURE || (pid > 0 && silence < PATIENCE_IF_ALIVE && process_is_alive(pid));
 }
 
-bool trace_ring_wait(struct tracer *tracer)
+static bool wait_for_reader(const struct tracer *tracer)
 {
     const struct region_ring *ring = tracer->ring;
     uint64_t heartbeat = load_relaxed(&ring->heartbeat), silence = 0;
@@ -166,6 +168,15 @@ bool trace_ring_wait(struct tracer *tracer)
         heartbeat = load_relaxed(&ring->heartbeat);
     }
     return true;
+}
+
+/* A handler that waits inside this wait is not counted twice, since the sum is read first. */
+bool trace_ring_wait(struct tracer *tracer)
+{
+    uint64_t origin = sys_clock(CLOCK_MONOTONIC) - tracer->stalled;
+    bool has_room = wait_for_reader(tracer);
+    tracer->stalled = sys_clock(CLOCK_MONOTONIC) - origin;
+    return has_room;
 }
 
 bool trace_ring_write(struct tracer *tracer, enum region_trace_control kind, const void *message, size_t size)

@@ -93,6 +93,9 @@ static void describe(const struct trace_call *call, struct unwind_scratch *scrat
         message->flags |= REGION_SITE_GUESSED;
     }
     message->frame_size = (uint32_t)(trace_site_position(site, call) - call->sp);
+    uintptr_t padding = site->from_fp ? (call->sp & -call->sp) - REGION_POSITION_UNIT : 0;
+    if (!(message->flags & REGION_SITE_GUESSED) && padding < message->frame_size)
+        message->least_frame_size = message->frame_size - (uint32_t)padding;
 }
 
 /* A site that is described as it was before keeps its id, however often libraries come and go. */

@@ -35,7 +35,7 @@ struct open_phase {
     bool is_open, traced;
     enum region_verdict verdict;
     uint64_t iterations;
-    uint64_t events, dropped, backwards, voluntary_switches, involuntary_switches;
+    uint64_t events, dropped, backwards, stalled, voluntary_switches, involuntary_switches;
     char reason[REGION_PHASE_TEXT];
 };
 
@@ -60,6 +60,7 @@ struct tracer {
     uint32_t site_count;      /* ids given */
     struct table site_ids;    /* hash of a struct region_trace_site -> tag: its id */
     uint64_t control_words;   /* written to the ring; the rest are events */
+    uint64_t stalled;         /* nanoseconds spent getting a ring, and waiting for room in it */
     _Atomic uint64_t dropped; /* events */
 
     struct open_phase phase;

@@ -63,14 +63,15 @@ CREATE TABLE phase_result (
     events               INTEGER, -- entries and exits; NULL if it was not traced
     dropped              INTEGER,
     voluntary_switches   INTEGER NOT NULL,
-    involuntary_switches INTEGER NOT NULL
+    involuntary_switches INTEGER NOT NULL,
+    stalled              INTEGER NOT NULL -- time spent waiting for the recorder, which is no part of `elapsed`
 );
 
 -- The stable surface, documented in docs/tracing.md.
 
 CREATE VIEW verdicts AS
-SELECT h.id, h.thread, h.name AS phase, h.repetition, h.iterations, h.ended - h.started AS elapsed, r.events,
-       r.dropped, r.voluntary_switches, r.involuntary_switches,
+SELECT h.id, h.thread, h.name AS phase, h.repetition, h.iterations, h.ended - h.started - r.stalled AS elapsed,
+       r.events, r.dropped, r.voluntary_switches, r.involuntary_switches,
        CASE WHEN h.failure IS NOT NULL THEN 'FAIL' WHEN h.ended IS NOT NULL THEN 'PASS' END AS verdict, h.failure
 FROM phase h LEFT JOIN phase_result r ON r.phase = h.id;
 

@@ -1,0 +1,86 @@
+"""What tracing costs on tiny calls, beside uftrace and beside the counter itself; and whether its counts are right."""
+
+import json
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.driver import SONDE, Bench, Command, Failure, Result, Row, case, size_text
+
+MODE = "Tracing"
+REAL_PROGRAM = Path("/usr/share/doc/zlib1g-dev/examples/enough.c")
+
+
+def output_of(*words: str | Path) -> str:
+    return subprocess.run([str(word) for word in words], check=True, capture_output=True, text=True).stdout
+
+
+def uftrace(bench: Bench, load: Command) -> Command:
+    output = bench.new_folder()
+    return load.under("uftrace", "record", "--no-libcall", "--no-event", "-d", output / "data", output=output)
+
+
+def uftrace_report(result: Result) -> list[str | Path]:
+    assert result.output
+    return ["uftrace", "report", "--no-pager", "-d", result.output / "data"]
+
+
+def sonde_counts(result: Result) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for row in json.loads(output_of(SONDE, "calls", result.file, "--json"))["rows"]:
+        counts[row["name"]] += row["calls"]
+    return counts
+
+
+@case
+def trace(bench: Bench) -> Iterator[Row]:
+    rounds = bench.scaled(5_000_000)
+    calls, name = 4 * rounds, "calls, 20 million"
+    load = Command([bench.build("calls.c", "-finstrument-functions"), rounds])
+    counter, bare, peer, sonde, whole, muted = bench.compare(
+        Command([bench.build("counter_reads.c")]), load, uftrace(bench, load), bench.sonde(load, "--trace"),
+        bench.sonde(load, "--trace-budget", "1GiB"), bench.sonde(load, "--trace-mute", "auto"))
+
+    def added(result: Result) -> float:
+        return (result.wall - bare.wall) * 1e9 / calls
+
+    def costs(result: Result) -> str:
+        return (f"adds {added(result):.1f} ns of wall time and {(result.cpu - bare.cpu) * 1e9 / calls:.1f} ns of CPU a "
+                f"call; wall {result.wall_text}, bare {bare.wall_text}")
+
+    counted = [sum(sonde_counts(result)[name] for name in ("step", "mix", "rotate")) for result in (sonde, muted)]
+    yield Row(MODE, name, f"{calls - min(counted)} calls lost", "none", counted == [calls, calls], "also when muted")
+    share = added(sonde) / added(peer)
+    yield Row(MODE, name, f"{share:.0%} of uftrace's added wall time", "at most 40%", share <= 0.4,
+              f"uftrace {costs(peer)}")
+    floor = 2 * counter.printed
+    yield Row(MODE, name, f"{added(sonde) / floor:.2f}x two counter reads", "at most 1.25x",
+              added(sonde) <= 1.25 * floor, f"two reads take {floor:.1f} ns; Sonde {costs(sonde)}")
+    yield Row(MODE, f"{name}, --trace-mute auto", f"{added(muted) / floor:.2f}x two counter reads", "under 1x",
+              added(muted) < floor, costs(muted))
+    yield Row(MODE, f"{name}, all in the timeline", f"{whole.size / calls:.2f} bytes a call", "at most 4",
+              whole.size <= 4 * calls,
+              f"{size_text(whole.size)}, uftrace {size_text(peer.size)}, default budget {size_text(sonde.size)}; "
+              f"{costs(whole)}")
+
+    theirs, ours = bench.compare(Command(uftrace_report(peer)), Command([SONDE, "calls", whole.file]))
+    yield Row("`calls`", name, f"{theirs.wall / ours.wall:.0f}x faster than uftrace report", "10x",
+              theirs.wall >= 10 * ours.wall, f"Sonde {ours.wall_text}, uftrace {theirs.wall_text}")
+
+
+@case
+def trace_counts(bench: Bench) -> Iterator[Row]:
+    if not REAL_PROGRAM.exists():
+        raise Failure(f"{REAL_PROGRAM} is missing: install zlib1g-dev with its documentation")
+    load = Command([bench.build(REAL_PROGRAM, "-finstrument-functions"), 60, 6, 15])
+    peer, sonde = (Result([bench.run(command)], command.output)
+                   for command in (uftrace(bench, load), bench.sonde(load, "--trace")))
+    rows = (line.split() for line in output_of(*uftrace_report(peer), "-f", "call").splitlines())
+    theirs = Counter({row[1]: int(row[0]) for row in rows if row and row[0].isdigit()})
+    ours = sonde_counts(sonde)
+    # An inlined library function is reported by its address in libc, which uftrace does not name.
+    equal = theirs.total() == ours.total() and sorted(theirs.values()) == sorted(ours.values()) and all(
+        theirs[name] == ours[name] for name in theirs.keys() & ours.keys())
+    yield Row(MODE, "zlib's enough.c", "counts equal uftrace's" if equal else "counts differ", "equal", equal,
+              f"{ours.total():,} calls of {len(ours)} functions; uftrace {theirs.total():,} of {len(theirs)}")
