@@ -235,6 +235,8 @@ static void explain_range(struct profile *profile, const struct filter *filter)
 static void explain_filters(struct profile *profile, const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
+    if (selection->phase && metric_info(profile->metric)->source == SOURCE_WALL)
+        add_note(profile, "%s is not divided by phase; use --since and --until", metric_info(profile->metric)->name);
     if (filter->focus_unmatched)
         add_note(profile, "--focus '%s' matches no function on any stack", selection->focus);
     if (filter->ignore_unmatched)

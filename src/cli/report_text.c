@@ -52,7 +52,7 @@ static void print_amount(struct page *page, const struct site_row *row)
         page_print_bar(page, STYLE_ACCENT, row->share, BAR_WIDTH);
 }
 
-/* The name comes first; its detail gets what room is left. */
+/* The name comes first; its detail gets what room is left, but a state in parentheses is always kept. */
 static void print_name(struct page *page, const char *name, const char *detail, size_t room)
 {
     enum {
@@ -60,6 +60,8 @@ static void print_name(struct page *page, const char *name, const char *detail, 
         MIN_DETAIL_WIDTH = 8
     };
     size_t end = page->column + room;
+    if (detail && *detail == '(' && room > page_measure(detail) + ARROW_WIDTH)
+        room -= page_measure(detail) + ARROW_WIDTH;
     CLEANUP(free) char *short_name = abbreviate_name(name, detail && strchr(name, '<') ? room * 2 / 3 : room);
     page_print_cut(page, STYLE_PLAIN, short_name, room, SHORTEN_MIDDLE);
     if (!detail || page->column + ARROW_WIDTH + MIN(page_measure(detail), MIN_DETAIL_WIDTH) > end)
