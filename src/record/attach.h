@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "record/recorder.h"
+#include "record/runtime_link.h"
 
 struct attachment;
 
@@ -42,3 +43,13 @@ struct attach_target {
 
 /* NULL past the last one. */
 const struct attach_target *attachment_target(const struct attachment *attachment, size_t index);
+
+/* Like runtime_link_init(), but patient with a runtime that is starting, and it tidies up after a killed attach. */
+struct error *attach_link(struct runtime_link *link, pid_t pid);
+
+/* Why a link leads to no region. The cause follows the process's name. */
+struct attach_blindness {
+    const char *cause, *remedy;
+};
+
+struct attach_blindness attach_explain_absence(const struct runtime_link *link);

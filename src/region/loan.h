@@ -1,7 +1,7 @@
 /* The loan: how `sonde attach` borrows a runtime's switches, such that anyone can give them back.
  *
  * It lies in the region, and outlasts a reset, so that the next attach or the runtime itself can tidy up after a
- * borrower that was killed. */
+ * borrower that was killed. loan_end.h has the rule for that. */
 #pragma once
 
 #include <stdatomic.h>
@@ -31,7 +31,7 @@ static inline struct region_settings region_loan_repay(const struct region_loan 
         wanted.cpu_hz = 0;
     if (wanted.heap_interval == lent->heap_interval)
         wanted.heap_interval = REGION_HEAP_OFF;
-    if (lent->trace.mode && wanted.trace.mode == lent->trace.mode)
+    if (wanted.trace.mode == lent->trace.mode)
         wanted.trace = (struct region_trace_settings){0};
     wanted.leaks = wanted.leaks && !lent->leaks;
     wanted.frame_pointers = wanted.frame_pointers && !lent->frame_pointers;

@@ -1,0 +1,10 @@
+/* The runtime's side of a loan to `sonde attach`: it outlives neither its borrower nor, unread, the process. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+/* Ends the loan of a borrower that has been silent for long. Call it now and then, from anywhere. */
+void loan_watch(struct region_header *header);
+
+/* At exit: gives a borrower a moment to map the newest chunks, since a segment goes with its last user. */
+void loan_await_borrower(const struct region_header *header);
