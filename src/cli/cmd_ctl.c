@@ -14,11 +14,11 @@ static struct error *ctl_dump(struct ctl *ctl)
         return error_new(STATUS_USAGE, "give the file either after dump or with -o, not both");
     bool is_recorded = desk_is_open(ctl->link.desk, &(pid_t){0});
     if (!is_recorded && (!region_has_counts(&ctl->header) || ctl->header.reset_wanted))
-        return error_hint(
-            error_new(STATUS_FAILED, "%s (%d) has counted nothing yet", ctl->name, (int)ctl->link.pid),
-            region_settings_any(&ctl->header.wanted) ? "it has not run since `sonde ctl %d start`; ask again once it has"
-                                                     : "switch it on with `sonde ctl %d start`, and let it work first",
-            (int)ctl->link.pid);
+        return error_hint(error_new(STATUS_FAILED, "%s (%d) has counted nothing yet", ctl->name, (int)ctl->link.pid),
+                          region_settings_any(&ctl->header.wanted)
+                              ? "it has not run since `sonde ctl %d start`; ask again once it has"
+                              : "switch it on with `sonde ctl %d start`, and let it work first",
+                          (int)ctl->link.pid);
     struct dump_request request = {
         .path = option_text(invocation, "output", ctl->words[0]),
         .format = option_text(invocation, "format", NULL),

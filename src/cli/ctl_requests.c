@@ -64,13 +64,16 @@ static struct error *check_heap(const struct ctl *ctl, bool is_listing)
     if (is_listing && !is_exact)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) does not count every allocation", ctl->name, pid),
                           "switch that on with `sonde ctl %d start --heap exact`", pid);
-    if (!is_listing && (!is_exact || header->heap_late || header->reset_wanted || header->origin != REGION_ORIGIN_EXEC ||
-                        header->most_heap_interval != REGION_HEAP_EXACT))
+    if (!is_listing && (!is_exact || header->heap_late || header->reset_wanted ||
+                        header->origin != REGION_ORIGIN_EXEC || header->most_heap_interval != REGION_HEAP_EXACT))
         return error_hint(
-            error_new(STATUS_FAILED, "cannot scan %s (%d): its heap has not been exact from the start, and unseen "
-                      "blocks would hide pointers", ctl->name, pid),
+            error_new(STATUS_FAILED,
+                      "cannot scan %s (%d): its heap has not been exact from the start, and unseen "
+                      "blocks would hide pointers",
+                      ctl->name, pid),
             "restart it with SONDE_HEAP=exact; or after `sonde ctl %d start --heap exact`, `sonde ctl %d leaks "
-            "--no-scan` lists what has stayed live since", pid, pid);
+            "--no-scan` lists what has stayed live since",
+            pid, pid);
     return NULL;
 }
 
@@ -84,8 +87,12 @@ static struct error *show_leaks(const struct ctl *ctl, const struct snapshot *sn
     TRY(leaks_read(reading.recording, &reading.selection, &(struct suppressions){0}, &leaks));
     TRY(growth_read(reading.recording, &reading.selection, &growth));
     bool is_json = option_given(ctl->invocation, "json"), shows_all = option_given(ctl->invocation, "all");
-    struct leaks_view view = {reading.recording, leaks, growth, .with_reachable = shows_all,
-                              .limit = is_json || shows_all ? 0 : SHOWN_STACKS, .depth = SHOWN_DEPTH};
+    struct leaks_view view = {reading.recording,
+                              leaks,
+                              growth,
+                              .with_reachable = shows_all,
+                              .limit = is_json || shows_all ? 0 : SHOWN_STACKS,
+                              .depth = SHOWN_DEPTH};
     (is_json ? leaks_print_json : leaks_print_text)(&view);
     return NULL;
 }

@@ -175,6 +175,18 @@ static void take_from_loan(const struct ctl *ctl, unsigned sources)
         header->loan.lent.leaks = false;
 }
 
+/* So that a dump of a process that has not run since is an empty profile, and not an error. */
+static void mark_as_counted(const struct ctl *ctl, const struct region_settings *settings)
+{
+    struct region_header *header = ctl->link.first.base;
+    if (header && !header->most_cpu_hz)
+        header->most_cpu_hz = settings->cpu_hz;
+    if (header && !header->most_heap_interval && settings->heap_interval) {
+        header->heap_late = true;
+        header->most_heap_interval = settings->heap_interval;
+    }
+}
+
 struct error *ctl_start(struct ctl *ctl)
 {
     unsigned sources;
@@ -199,6 +211,7 @@ struct error *ctl_start(struct ctl *ctl)
         settings.trace.mode = REGION_TRACE_ALL;
     }
     take_from_loan(ctl, sources);
+    mark_as_counted(ctl, &settings);
     return switch_to(ctl, &settings);
 }
 

@@ -59,18 +59,22 @@ struct attach_blindness attach_explain_absence(const struct runtime_link *link)
     if (runtime_link_exists(link))
         return (struct attach_blindness){"has a runtime that still counts for a recorder that has gone",
                                          "if that recorder ended normally, try again once the process has run; if it "
-                                         "was killed, restart the process"};
+                                         "was killed, restart the process",
+                                         STATUS_FAILED};
     if (!has_loaded_runtime(link->pid))
         return (struct attach_blindness){
             "does not have Sonde's runtime",
-            "start it with LD_PRELOAD=libsonde.so, or link it with -lsonde; that lies dormant until it is asked"};
+            "start it with LD_PRELOAD=libsonde.so, or link it with -lsonde; that lies dormant until it is asked",
+            STATUS_FAILED};
     if (ipc_namespace_differs(link->pid) && geteuid() != 0)
         return (struct attach_blindness){"has its runtime in an IPC namespace that only root may enter",
                                          "run as root; or for a rootless container, under `nsenter -t PID -U -i "
-                                         "--preserve-credentials`"};
+                                         "--preserve-credentials`",
+                                         STATUS_NOT_PERMITTED};
     return (struct attach_blindness){"has a runtime whose counters are out of reach",
                                      "it must be allowed SysV shared memory (shmget), and not be left out by --only; "
-                                     "if it has changed its user, run as root"};
+                                     "if it has changed its user, run as root",
+                                     STATUS_FAILED};
 }
 
 /* ---- Adding processes ---- */

@@ -50,6 +50,7 @@ struct error *attach_link(struct runtime_link *link, pid_t pid);
 /* Why a link leads to no region. The cause follows the process's name. */
 struct attach_blindness {
     const char *cause, *remedy;
+    enum status status; /* for a command that cannot do without */
 };
 
 struct attach_blindness attach_explain_absence(const struct runtime_link *link);

@@ -13,6 +13,7 @@ struct account {
 struct baseline {
     bool has_heap, has_changed;
     uint64_t peak_time;
+    uint64_t earlier_live;     /* until the collectors have been told */
     struct map account_of_key; /* indexes, plus one */
     VEC(struct account) accounts;
 };
@@ -38,7 +39,7 @@ struct baseline *baseline_create(struct image *image)
     skip_losses(image);
     records_skip(image);
     threads_skip(image);
-    carry_over(image, cells_skip(image));
+    baseline->earlier_live = cells_skip(image);
     return baseline;
 }
 
@@ -100,6 +101,9 @@ static void forgive_earlier_frees(struct account *account, struct image *image)
 
 void baseline_settle(struct baseline *baseline, struct image *image)
 {
+    if (baseline->earlier_live)
+        carry_over(image, baseline->earlier_live);
+    baseline->earlier_live = 0;
     if (!baseline->has_changed)
         return;
     baseline->has_changed = false;

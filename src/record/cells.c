@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "base/hash.h"
+#include "record/baseline.h"
 
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)
@@ -170,6 +171,13 @@ static void add_to_totals(struct image_totals *totals, const struct saved_cell *
     }
 }
 
+static void save_change(struct image *image, struct store_key key, const struct store_counters *change)
+{
+    store_add(image->store, key, change);
+    if (baseline_has_heap(image->baseline))
+        baseline_note(image->baseline, key, change);
+}
+
 static void save_heap_cell(struct image *image, struct page *page, uint32_t index, const struct cell_values *gain,
                            bool has_gained)
 {
@@ -177,7 +185,7 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     const struct region_cell *shared = &shared_cells(page)->cells[index];
     struct store_counters change = heap_counters(gain);
-    uint64_t peak = read_peak(shared, &cell->values, image->high);
+    uint64_t peak = baseline_has_heap(image->baseline) ? 0 : read_peak(shared, &cell->values, image->high);
     change.peak = (int64_t)(peak - cell->peak);
     cell->peak = peak;
     image->totals.peak += (uint64_t)change.peak;
@@ -192,7 +200,7 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
         change.freed_var = detail.freed_var;
     }
     if (has_gained || has_detail || change.peak)
-        store_add(image->store, cell->key, &change);
+        save_change(image, cell->key, &change);
     if (has_gained || has_detail) {
         unsigned size_class = key->size_class;
         struct collected_cell collected = {
@@ -233,7 +241,7 @@ static void save_cell(struct image *image, struct page *page, uint32_t index)
     } else if (any_gain && cell->kind == REGION_CELL_CPU) {
         image_add_samples(image, cell->key, gain.allocated, gain.allocs);
     } else if (any_gain) {
-        store_add(image->store, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
+        save_change(image, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
     }
 }
 
@@ -321,6 +329,25 @@ void cells_save(struct image *image, enum cell_pass pass)
         if (is_due(image, page, pass))
             save_own_cells(image, page);
     }
+    if (baseline_has_heap(image->baseline))
+        baseline_settle(image->baseline, image);
+}
+
+uint64_t cells_skip(struct image *image)
+{
+    uint64_t live = 0;
+    for (size_t i = 0; i < image->cell_pages.count; i++) {
+        struct page *page = image->cell_pages.items[i];
+        for (uint32_t index = 0, count = published_cells(page); index < count; index++) {
+            struct saved_cell *cell = &books_of(page)->cells[index];
+            const struct region_cell_key *key = &shared_cells(page)->keys[index];
+            cell->values = read_values(&shared_cells(page)->cells[index]);
+            cell->kind = key->kind;
+            read_detail(image, key->detail, cell, &(struct region_detail){0});
+            live += is_heap(cell) ? live_bytes(&cell->values) : 0;
+        }
+    }
+    return live;
 }
 
 static uint64_t hash_key(struct store_key key)

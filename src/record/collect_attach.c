@@ -37,8 +37,8 @@ static void beat(void *own)
     }
 }
 
-/* Later collectors must have begun before they hear of the baseline, so the image takes it once they have. */
-static void *image_begin(void *state, struct image *image)
+/* By its name this comes before the desk's, which must know whether the image is a guest. */
+static void *on_begin(void *state, struct image *image)
 {
     struct recorder *recorder = state;
     struct region_header *header = image_header(image);
@@ -50,8 +50,9 @@ static void *image_begin(void *state, struct image *image)
 
     bool has_loan = loan_claim(header, self->desk);
     image->is_guest = !has_loan || header->loan.is_guest;
-    image->needs_baseline = header->started < recorder->started && region_has_counts(header);
-    if (image->needs_baseline && header->most_heap_interval && !header->reset_wanted)
+    if (header->started < recorder->started && region_has_counts(header))
+        image->baseline = baseline_create(image);
+    if (baseline_has_heap(image->baseline) && !header->reset_wanted)
         recorder_notice(
             recorder, image,
             &(struct record_notice){"earlier-heap", "heap", "`sonde ctl PID dump` has all that the process counted"},
@@ -63,7 +64,7 @@ static void *image_begin(void *state, struct image *image)
     return self;
 }
 
-static void image_checkpoint(void *own, struct image *image, bool last)
+static void on_checkpoint(void *own, struct image *image, bool last)
 {
     const struct borrowed *self = own;
     if (image_header(image)->loan.holder != self->desk && image->ending == ENDING_NONE && !last)
@@ -71,7 +72,7 @@ static void image_checkpoint(void *own, struct image *image, bool last)
                         "%s stopped counting, since sonde had been silent for a minute", image_name(image));
 }
 
-static void image_end(void *own, struct image *image)
+static void on_end(void *own, struct image *image)
 {
     struct borrowed *self = own;
     region_loan_end(image_header(image), self->desk);
@@ -88,7 +89,7 @@ static struct error *start(struct recorder *recorder, void **state)
 
 const struct collector collector_attach = {
     .start = start,
-    .image_begin = image_begin,
-    .image_checkpoint = image_checkpoint,
-    .image_end = image_end,
+    .image_begin = on_begin,
+    .image_checkpoint = on_checkpoint,
+    .image_end = on_end,
 };

@@ -182,7 +182,7 @@ static struct error *start(struct recorder *recorder, void **state)
 
 static void *mark_region(void *state, struct image *image)
 {
-    if (image_header(image))
+    if (image_header(image) && !image->is_guest)
         image_header(image)->desk = ((const struct desk *)state)->id;
     return NULL;
 }

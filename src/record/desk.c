@@ -59,6 +59,8 @@ void desk_post(struct region_header *header, const struct desk_question *questio
         atomic_fetch_add(&header->wanted_serial, 1);
     } else if (question->errand == DESK_REQUEST && question->request < REGION_REQUEST_KINDS) {
         atomic_fetch_or(&header->memory.requests, 1U << question->request);
+    } else if (question->errand == DESK_WITHDRAW && question->request < REGION_REQUEST_KINDS) {
+        atomic_fetch_and(&header->memory.requests, ~(1U << question->request));
     } else {
         return;
     }

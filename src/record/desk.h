@@ -14,6 +14,7 @@ enum desk_errand {
     DESK_LOOK,       /* only answer */
     DESK_SWITCH,     /* post `settings` in the mailbox */
     DESK_REQUEST,    /* post `request` */
+    DESK_WITHDRAW,   /* take `request` back, unless the runtime has taken it up */
     DESK_LEDGER,     /* read the ledger, given `live` */
     DESK_CHECKPOINT, /* answer once all that was counted before the question is in the file */
 };
@@ -42,7 +43,7 @@ uint64_t desk_of(const struct recorder *recorder);
 /* Asks, and waits for the answer. If the recorder is gone or out of reach, the error's errno is ECONNREFUSED. */
 struct error *desk_ask(uint64_t desk, struct desk_question question, struct desk_answer *answer);
 
-/* Does a DESK_SWITCH or DESK_REQUEST to a region, and nothing for other errands. */
+/* Does a DESK_SWITCH, DESK_REQUEST or DESK_WITHDRAW to a region, and nothing for other errands. */
 void desk_post(struct region_header *header, const struct desk_question *question);
 
 /* Fills `ledger` for a DESK_LEDGER. */

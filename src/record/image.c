@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "record/baseline.h"
 #include "record/encode.h"
 #include "symbols/perf_map.h"
 
@@ -205,6 +206,7 @@ void image_destroy(struct image *image)
 {
     TELL_COLLECTORS(image, image_end)
     pages_deinit(image);
+    baseline_destroy(image->baseline);
     struct map *maps[] = {&image->thread_of_serial, &image->thread_of_tid, &image->inner_of_tid,
                           &image->phase_of_serial,  &image->module_of_ref, &image->balances,
                           &image->remainder_of_key};
@@ -256,6 +258,8 @@ static void update_region_row(struct image *image)
     const struct image_totals *totals = &image->totals;
     uint32_t hz = header->most_cpu_hz, threads = header->most_allocating_threads;
     uint64_t interval = header->most_heap_interval;
+    bool is_rebased = baseline_has_heap(image->baseline);
+    uint64_t peak_time = is_rebased ? baseline_peak_time(image->baseline) : header->high_time;
     STORE_EXEC(
         image->store,
         "UPDATE process SET cpu_time = ?, own_cpu = ?, own_memory = ?, cpu_hz = ?, cpu_source = ?, heap_interval = ?, "
@@ -265,10 +269,10 @@ static void update_region_row(struct image *image)
         SQL_TEXT(!hz                 ? NULL
                  : header->used_perf ? "perf"
                                      : "timer"),
-        SQL_INT_IF(interval, interval), SQL_INT_IF(interval, header->heap_late != 0),
+        SQL_INT_IF(interval, interval), SQL_INT_IF(interval, header->heap_late || is_rebased),
         SQL_TEXT(allocator_name(header->allocator)), SQL_INT_IF(interval, totals->allocs),
         SQL_INT_IF(interval, totals->allocated), SQL_INT_IF(interval, totals->frees),
-        SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, header->high_time)),
+        SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, peak_time)),
         SQL_INT_IF(interval, threads > 1 ? (uint64_t)threads * REGION_PEAK_ERROR : 0), SQL_INT(image->id));
 }
 

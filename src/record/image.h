@@ -83,6 +83,10 @@ struct image {
     bool is_damaged;
     bool is_saved; /* at some checkpoint */
 
+    /* Under attach. */
+    bool is_guest;             /* the program has counts of its own in the region, so no page may be freed */
+    struct baseline *baseline; /* NULL unless the region had counts before the recording */
+
     /* pages.c */
     struct region_view view;
     page_vec pages;        /* by index; NULL if free or not seen yet */
@@ -169,12 +173,16 @@ uint32_t records_copy(struct image *image, region_ref ref, struct region_record 
 /* Reads the kept records alone, which say who the image is. Collectors hear of them at the next records_read(). */
 void records_identify(struct image *image);
 void records_read(struct image *image);
+/* Steps over the events that are there now. */
+void records_skip(struct image *image);
 
 /* ---- threads.c ---- */
 
 void threads_adopt(struct image *image, struct page *page);
 bool threads_any_retired(const struct image *image);
 void threads_save(struct image *image, bool retired_only);
+/* Counts from where the threads stand now. */
+void threads_skip(struct image *image);
 
 /* ---- stacks.c ---- */
 
@@ -194,6 +202,8 @@ enum cell_pass {
 };
 
 void cells_save(struct image *image, enum cell_pass pass);
+/* Counts from where the cells stand now, and returns the live bytes that this leaves out. */
+uint64_t cells_skip(struct image *image);
 /* Releases the retired pages that hold no live block. Call it right after cells_save(). */
 void cells_recycle(struct image *image);
 void cells_mark(struct image *image, const struct page *page, struct map *seen);

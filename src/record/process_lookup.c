@@ -180,7 +180,8 @@ struct error *process_lookup(const char *word, bool takes_all, pid_vec *pids)
     if (!proc)
         return error_errno(STATUS_FAILED, "cannot list the processes in /proc");
     CLEANUP(search_deinit)
-    struct search search = {.word = word, .path = strchr(word, '/') ? realpath(word, NULL) : NULL, .suggestion = {word}};
+    struct search search = {
+        .word = word, .path = strchr(word, '/') ? realpath(word, NULL) : NULL, .suggestion = {word}};
     for (const struct dirent *entry; (entry = readdir(proc));)
         consider(&search, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(proc);

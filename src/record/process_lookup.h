@@ -1,6 +1,7 @@
 /* Finds the running process that a user means by a PID or a NAME. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"

@@ -120,3 +120,12 @@ void records_read(struct image *image)
     }
     pages_prune(&image->record_pages);
 }
+
+void records_skip(struct image *image)
+{
+    union record_copy copy;
+    VEC_FOREACH (page, &image->record_pages) {
+        while ((*page)->kind == REGION_PAGE_EVENTS && next_record(image, *page, &(*page)->offset, &copy))
+            continue;
+    }
+}

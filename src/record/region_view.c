@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
+#include "record/ipc_namespace.h"
 
 enum {
     FREE_LIST_ATTEMPTS = 1000
@@ -34,11 +35,11 @@ int chunk_map_memfd(int fd, uint32_t pages, struct mapped_chunk *out)
 
 int chunk_map_segment(int shmid, pid_t creator, struct mapped_chunk *out)
 {
-    void *base = shmat(shmid, NULL, 0);
-    if ((intptr_t)base == -1)
+    struct shmid_ds segment;
+    void *base = ipc_namespace_attach(creator, shmid, &segment);
+    if (!base)
         return -errno;
-    struct shmid_ds segment; /* asked for while attached, when the id cannot pass to another */
-    if (shmctl(shmid, IPC_STAT, &segment) != 0 || segment.shm_cpid != creator) {
+    if (segment.shm_cpid != creator) {
         shmdt(base);
         return -EINVAL;
     }

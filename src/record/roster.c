@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "record/desk.h"
+#include "region/loan_end.h"
 
 enum {
     SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
@@ -426,7 +427,9 @@ void roster_detach(struct recorder *recorder)
     bool switches_off = !recorder->settings.passive;
     for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link)) {
         image->ending = ENDING_DETACHED;
-        if (image->view.header && switches_off)
+        if (image->view.header && switches_off && recorder->settings.mode == RECORD_ATTACH)
+            region_loan_end(image->view.header, desk_of(recorder));
+        else if (image->view.header && switches_off)
             region_view_switch_off(&image->view);
     }
     /* A busy program answers at its next allocation, and its counters then stand still for the last reading. */

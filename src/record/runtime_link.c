@@ -94,3 +94,9 @@ struct error *runtime_link_request(const struct runtime_link *link, enum region_
 {
     return post(link, (struct desk_question){.errand = DESK_REQUEST, .request = request}, before);
 }
+
+struct error *runtime_link_withdraw(const struct runtime_link *link, enum region_memory_request request,
+                                    struct region_header *before)
+{
+    return post(link, (struct desk_question){.errand = DESK_WITHDRAW, .request = request}, before);
+}

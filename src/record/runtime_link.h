@@ -30,7 +30,7 @@ static inline bool runtime_link_exists(const struct runtime_link *link)
     return link->shmid >= 0 || link->desk;
 }
 
-/* These three need a link that exists. Each gives a copy of the header as it was just before; it is untrusted. */
+/* These four need a link that exists. Each gives a copy of the header as it was just before; it is untrusted. */
 struct error *runtime_link_look(const struct runtime_link *link, struct region_header *before);
 
 /* Done once `applied_serial` has passed the `wanted_serial` of before. */
@@ -40,6 +40,9 @@ struct error *runtime_link_switch(const struct runtime_link *link, const struct 
 /* Done once `memory.served[request]` has moved. */
 struct error *runtime_link_request(const struct runtime_link *link, enum region_memory_request request,
                                    struct region_header *before);
+
+struct error *runtime_link_withdraw(const struct runtime_link *link, enum region_memory_request request,
+                                    struct region_header *before);
 
 /* Asks the link's desk about its image. */
 struct error *runtime_link_ask(const struct runtime_link *link, struct desk_question question,

@@ -13,7 +13,8 @@ struct thread_books {
     uint32_t id;
     pid_t tid;
     uint64_t cpu_time, own_cpu, allocs, allocated, frees;
-    char noted_name[NAME_SIZE]; /* by the runtime */
+    uint64_t earlier_cpu_time, earlier_own_cpu; /* the part of those from before the recording */
+    char noted_name[NAME_SIZE];                 /* by the runtime */
     char name[NAME_SIZE];
     bool is_saved;
 };
@@ -177,7 +178,8 @@ static void save_thread(struct image *image, const struct page *page)
                "UPDATE thread SET tid = ?, name = ?, started = ?, ended = ?, cpu_time = ?, own_cpu = ? WHERE id = ?",
                SQL_INT(books->tid), SQL_TEXT(*books->name ? books->name : NULL),
                SQL_INT(image_time(image, shared->started)), SQL_INT_IF(has_ended, image_time(image, ended)),
-               SQL_INT_IF(is_sampled, books->cpu_time), SQL_INT_IF(is_sampled, books->own_cpu), SQL_INT(books->id));
+               SQL_INT_IF(is_sampled, books->cpu_time - books->earlier_cpu_time),
+               SQL_INT_IF(is_sampled, books->own_cpu - books->earlier_own_cpu), SQL_INT(books->id));
 }
 
 static void rename_outside_threads(struct image *image)
@@ -207,4 +209,17 @@ void threads_save(struct image *image, bool retired_only)
             pages_release(image, page);
     }
     pages_prune(&image->thread_pages);
+}
+
+void threads_skip(struct image *image)
+{
+    VEC_FOREACH (page, &image->thread_pages) {
+        const struct region_thread_page *shared = (const struct region_thread_page *)(*page)->shared;
+        struct thread_books *books = (*page)->books;
+        books->cpu_time = books->earlier_cpu_time = shared->cpu_time;
+        books->own_cpu = books->earlier_own_cpu = shared->own_cpu;
+        books->allocs = shared->allocs;
+        books->allocated = shared->allocated;
+        books->frees = shared->frees;
+    }
 }

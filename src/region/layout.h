@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "region/loan.h"
 #include "region/memory.h"
 #include "region/settings.h"
 
@@ -129,6 +130,7 @@ struct region_header {
     uint32_t heap_late;          /* allocations were missed before the heap was switched on, or while it was off */
     uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
     struct region_memory memory;
+    struct region_loan loan;
 
     /* Pages that may be used again: index | tag << 32, linked through region_page.next_free. The reader pushes and
      * the runtime pops, each by a compare-and-swap that adds one to the tag. */

@@ -4,6 +4,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+/* The thread that serves requests under SONDE_CONTROL=thread. */
+#define REGION_CONTROL_THREAD_NAME "sonde-control"
+
 enum region_memory_request {
     REGION_REQUEST_STATISTICS, /* ask the allocator, unless that would overdraw its share of the run time */
     REGION_REQUEST_TRIM,       /* return free memory to the kernel, then ask the allocator */

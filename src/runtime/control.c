@@ -5,6 +5,7 @@
 #include "runtime/callbacks.h"
 #include "runtime/channel.h"
 #include "runtime/image.h"
+#include "runtime/loan.h"
 #include "runtime/lock.h"
 #include "runtime/memory.h"
 #include "runtime/pools.h"
@@ -181,6 +182,8 @@ static void serve_mailbox(struct thread *self, enum control_context context)
 
 void control_poll(struct thread *self, enum control_context context)
 {
+    if (context != CONTROL_IN_HOOK)
+        loan_watch(region_header());
     if (likely(!(load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION)) || !lock_try(&control_lock))
         return;
     serve_mailbox(self, context);
@@ -223,6 +226,7 @@ void control_change(control_edit *edit, uint64_t value)
 {
     struct region_header *header = region_header();
     edit(&own, value);
+    edit(&header->loan.lent, 0); /* it is the program's now, and outlasts an attach */
     edit(&header->wanted, value);
     header->wanted_serial++;
     apply_wanted(header);

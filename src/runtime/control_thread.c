@@ -1,6 +1,7 @@
 #include "runtime/control_thread.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -10,7 +11,6 @@
 #include "runtime/next.h"
 #include "runtime/signals.h"
 #include "runtime/sys.h"
-#include "runtime/text.h"
 
 enum {
     POLL_NANOSECONDS = 50000000,
@@ -36,7 +36,8 @@ static bool is_last_thread(void)
 static NOINLINE void serve_mailbox(void)
 {
     loan_watch(region_header());
-    struct thread *self = load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION ? hook_enter_slowly(CALLER_SP) : NULL;
+    struct thread *self =
+        load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION ? hook_enter_slowly(CALLER_SP) : NULL;
     if (self)
         thread_leave(self);
 }
@@ -71,12 +72,8 @@ static void start(void)
 void control_thread_init(void)
 {
     const char *value = environment_get(environment_of_process(), "SONDE_CONTROL");
-    if (!value || !*value || environment_is(value, "off"))
+    if (!value || strcmp(value, "thread") != 0)
         return;
-    if (!environment_is(value, "thread")) {
-        environment_complain("SONDE_CONTROL", value, "thread or off");
-        return;
-    }
     start();
     /* After the thread's first allocation, and so after the handler by which an allocator unlocks itself in a child. */
     struct thread *self = thread_enter();

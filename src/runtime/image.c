@@ -10,10 +10,12 @@
 #include "runtime/channel.h"
 #include "runtime/chunks.h"
 #include "runtime/control.h"
+#include "runtime/control_thread.h"
 #include "runtime/environment.h"
 #include "runtime/heap.h"
 #include "runtime/hooks.h"
 #include "runtime/linkage.h"
+#include "runtime/loan.h"
 #include "runtime/memory.h"
 #include "runtime/next.h"
 #include "runtime/pools.h"
@@ -97,6 +99,7 @@ static void use_header(struct region_header *header)
 static void begin_region(enum region_origin origin, struct region_settings settings)
 {
     uint64_t parent_image_id = latest ? latest->image_id : 0;
+    struct region_loan loan = origin == REGION_ORIGIN_RESET ? loan_carry(region_header()) : (struct region_loan){0};
     for (struct thread *thread = threads_first(); thread; thread = thread->next)
         if (thread_is_alive(thread))
             thread_forget_image(thread);
@@ -116,6 +119,7 @@ static void begin_region(enum region_origin origin, struct region_settings setti
         return;
     pages_begin(header);
     fill_header(header, origin, parent_image_id);
+    header->loan = loan;
     modules_begin(origin == REGION_ORIGIN_EXEC);
     publish_arguments();
     control_begin(&settings, invited);
@@ -263,6 +267,7 @@ void image_exit(int exit_code)
     image_set_state(REGION_EXITED, exit_code & 0xff);
     api_report_leaks();
     channel_say_goodbye();
+    loan_await_borrower(region_header());
     errno = saved_errno;
 }
 
@@ -287,5 +292,6 @@ __attribute__((constructor(101))) static void on_load(void)
     on_exit(on_program_exit, NULL);
     if (self)
         thread_leave(self);
+    control_thread_init();
     errno = saved_errno;
 }

@@ -25,6 +25,12 @@ void loan_watch(struct region_header *header)
     }
 }
 
+struct region_loan loan_carry(const struct region_header *header)
+{
+    const struct region_loan *loan = &header->loan;
+    return (struct region_loan){.holder = loan->holder, .is_guest = loan->is_guest, .lent = loan->lent};
+}
+
 void loan_await_borrower(const struct region_header *header)
 {
     for (int i = 0; i < EXIT_PAUSES && header->loan.holder && header->loan.chunks_seen < header->chunk_count; i++)

@@ -6,5 +6,8 @@
 /* Ends the loan of a borrower that has been silent for long. Call it now and then, from anywhere. */
 void loan_watch(struct region_header *header);
 
+/* The loan for the region that a reset puts in the place of this one. */
+struct region_loan loan_carry(const struct region_header *header);
+
 /* At exit: gives a borrower a moment to map the newest chunks, since a segment goes with its last user. */
 void loan_await_borrower(const struct region_header *header);
