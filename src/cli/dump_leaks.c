@@ -37,15 +37,12 @@ struct error *dump_leaks(const struct runtime_link *link, const struct leaks_req
 
     struct selection selection = {.process_id = snapshot.process};
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
-    CLEANUP(growth_destroy) struct growth *growth = NULL;
     CLEANUP(vec_deinit) leak_block_vec blocks = {0};
     TRY(leaks_read(recording, &selection, NULL, &leaks));
-    TRY(growth_read(recording, &selection, &growth));
     TRY(leaks_read_blocks(recording, leaks, &blocks));
     *count = leaks->scanned_count ? leaks_lost(leaks).blocks : leaks->totals[LEAK_LIVE].blocks;
     if (request->only_if_lost && *count == 0)
         return NULL;
-    struct leaks_view view = {
-        .recording = recording, .leaks = leaks, .growth = growth, .blocks = request->only_if_lost ? NULL : &blocks};
+    struct leaks_view view = {.recording = recording, .leaks = leaks, .blocks = request->only_if_lost ? NULL : &blocks};
     return write_view(&view, request->as_json, &file);
 }

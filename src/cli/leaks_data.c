@@ -107,7 +107,7 @@ static void write_leak(struct json *json, const struct leaks_view *view, const s
 
 static void write_growth(struct json *json, const struct leaks_view *view)
 {
-    if (!view->growth->is_judged) {
+    if (!view->growth || !view->growth->is_judged) {
         json_null(json, "growth");
         return;
     }
@@ -185,7 +185,8 @@ static void add_leak_rows(struct table *table, const struct leaks_view *view)
         table_bool(table, entry.leak->variance > 0);
         add_stack_cells(table, view->recording, entry.leak->stack, entry.leak->site);
     }
-    VEC_FOREACH (site, &view->growth->sites) {
+    for (size_t i = 0; view->growth && i < view->growth->sites.count; i++) {
+        const struct growth_site *site = &view->growth->sites.items[i];
         table_text(table, verdict_name(site));
         table_int(table, site->bytes);
         table_null(table);

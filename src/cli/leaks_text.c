@@ -242,7 +242,8 @@ void leaks_print_text(const struct leaks_view *view)
     print_gaps(view);
     print_totals(view);
     print_leaks(view, LEAK_DIRECT, LEAK_INDIRECT);
-    print_growth(view);
+    if (view->growth)
+        print_growth(view);
     print_leaks(view, LEAK_REACHABLE, LEAK_LIVE);
     print_suppressions(view->leaks);
 }

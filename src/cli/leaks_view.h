@@ -7,7 +7,7 @@
 struct leaks_view {
     const struct recording *recording;
     const struct leaks *leaks;
-    const struct growth *growth;
+    const struct growth *growth;  /* NULL for a single moment, of which growth says nothing */
     const leak_block_vec *blocks; /* NULL without --blocks */
     bool with_reachable;
     size_t limit; /* of each kind; 0 is all */

@@ -102,7 +102,7 @@ static int scan(bool only_lists)
         return error;
     int saved_errno = errno;
     if (!(error = check_heap(only_lists)))
-        leak_scan(self, only_lists ? LEAK_LIST_ONLY : LEAK_SCAN_NOW);
+        leak_scan(self, only_lists ? LEAK_LIST_ONLY : LEAK_SCAN_CALLED);
     errno = saved_errno;
     control_leave(self);
     return error;

@@ -1,6 +1,7 @@
 #include "runtime/leak_index.h"
 
 #include "runtime/blocks.h"
+#include "runtime/pools.h"
 #include "runtime/private.h"
 
 enum {
@@ -78,7 +79,7 @@ static void copy_block(void *context, const struct block *block)
 {
     struct leak_index *index = context;
     index->blocks[index->count++] =
-        (struct leak_block){.address = block->address, .size = block->size, .cell = block->cell};
+        (struct leak_block){.address = block->address & ~POOL_TAG, .size = block->size, .cell = block->cell};
 }
 
 static struct leak_cluster cluster_from(const struct leak_index *index, size_t first)

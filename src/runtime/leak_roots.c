@@ -4,6 +4,7 @@
 #include "runtime/mapping_ranges.h"
 #include "runtime/modules.h"
 #include "runtime/next.h"
+#include "runtime/pool_marks.h"
 #include "runtime/private.h"
 #include "runtime/stack_bounds.h"
 #include "runtime/threads.h"
@@ -151,6 +152,30 @@ static void mark_system_blocks(struct leak_marker *marker)
             leak_push(marker, block, MARK_REACHABLE);
 }
 
+static void mark_between_blocks(struct leak_marker *marker, uintptr_t start, uintptr_t end)
+{
+    const struct leak_block *block = leak_index_from(&marker->index, start);
+    for (; start < end; block++) {
+        bool is_last = block == marker->index.blocks + marker->index.count || block->address >= end;
+        uintptr_t gap_end = is_last ? end : block->address;
+        if (start < gap_end)
+            leak_mark_words(marker, (const uintptr_t *)start, (gap_end - start) / sizeof(uintptr_t));
+        start = is_last ? end : round_up(block->address + block->size, sizeof(uintptr_t));
+    }
+}
+
+static void mark_pool_words(void *marker, const uintptr_t *words, size_t count)
+{
+    mark_between_blocks(marker, (uintptr_t)words, (uintptr_t)(words + count));
+}
+
+/* The memory beneath a pool is no block any more, but the pool's own books may lie in it. */
+static void mark_backing(void *context, struct address_range backing)
+{
+    struct leak_marker *marker = context;
+    leak_space_read(&marker->space, backing.start, backing.start + backing.size, mark_pool_words, marker);
+}
+
 void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *threads, const struct thread *self,
                      const struct unwind_regs *regs)
 {
@@ -164,6 +189,7 @@ void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *th
     for (size_t i = 0; i < marker->space.count; i++)
         mark_variables(marker, &marker->space.areas[i]);
     ranges_for_each(mark_mapping, marker);
+    pool_backings_for_each(mark_backing, marker);
     mark_system_blocks(marker);
 }
 
@@ -173,18 +199,6 @@ struct sweep {
     struct leak_marker *marker;
     uintptr_t sonde_end; /* of the latest of the runtime's own mappings that was met */
 };
-
-static void mark_between_blocks(struct leak_marker *marker, uintptr_t start, uintptr_t end)
-{
-    const struct leak_block *block = leak_index_from(&marker->index, start);
-    for (; start < end; block++) {
-        bool is_last = block == marker->index.blocks + marker->index.count || block->address >= end;
-        uintptr_t gap_end = is_last ? end : block->address;
-        if (start < gap_end)
-            leak_mark_words(marker, (const uintptr_t *)start, (gap_end - start) / sizeof(uintptr_t));
-        start = is_last ? end : round_up(block->address + block->size, sizeof(uintptr_t));
-    }
-}
 
 /* The words are whole pages. */
 static void sweep_words(void *context, const uintptr_t *words, size_t count)

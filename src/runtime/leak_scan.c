@@ -110,7 +110,7 @@ static void run(void *context)
     control_resume();
 }
 
-static NOINLINE void run_on_own_stack(struct thread *self, struct region_scan *result)
+static NOINLINE void run_on_own_stack(struct thread *self, enum leak_scan_mode mode, struct region_scan *result)
 {
     struct scan *scan = private_alloc(sizeof *scan);
     if (!scan) {
@@ -120,7 +120,7 @@ static NOINLINE void run_on_own_stack(struct thread *self, struct region_scan *r
     scan->self = self;
     scan->result = result;
     unwind_regs_capture(&scan->regs);
-    if (result->at_exit)
+    if (mode == LEAK_SCAN_AT_EXIT || mode == LEAK_SCAN_CALLED)
         memory_stack_leave_exit(self, &scan->regs);
     arch_call_on_stack(scan, run, scan->stack + sizeof scan->stack);
     private_free(scan);
@@ -162,10 +162,13 @@ void leak_scan(struct thread *self, enum leak_scan_mode mode)
                                                   header->most_heap_interval != REGION_HEAP_EXACT),
     };
     write_record(REGION_RECORD_SCAN_BEGIN, &result);
-    if (control_settings()->heap_interval != REGION_HEAP_EXACT || header->allocator == REGION_ALLOCATOR_BUILT_IN)
+    /* A listing needs only that the blocks in the table stand for themselves: the heap may have been stopped. */
+    bool is_exact =
+        control_settings()->heap_interval == REGION_HEAP_EXACT && header->allocator != REGION_ALLOCATOR_BUILT_IN;
+    if (!is_exact && !(result.is_listing && header->most_heap_interval == REGION_HEAP_EXACT))
         result.failure = REGION_SCAN_NOT_EXACT;
     else
-        run_on_own_stack(self, &result);
+        run_on_own_stack(self, mode, &result);
     result.ended = sys_clock(CLOCK_MONOTONIC);
     write_record(REGION_RECORD_SCAN_END, &result);
 
