@@ -4,18 +4,25 @@
 install(TARGETS sonde DESTINATION bin)
 install(TARGETS runtime EXPORT sonde DESTINATION lib INCLUDES DESTINATION include)
 install(FILES "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sonde/libsonde.so.1" DESTINATION lib/sonde)
+install(FILES "${archive}" "${archive_options}" DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 
 install(DIRECTORY docs DESTINATION share/doc/sonde OPTIONAL)
 install(FILES README.md DESTINATION share/doc/sonde OPTIONAL)
 install(FILES LICENSE DESTINATION share/doc/sonde RENAME copyright)
 
-configure_file(packaging/sonde.pc.in sonde.pc @ONLY)
-install(FILES "${PROJECT_BINARY_DIR}/sonde.pc" DESTINATION lib/pkgconfig)
+foreach(name sonde.pc sonde-static.pc)
+    configure_file(packaging/${name}.in ${name} @ONLY)
+    install(FILES "${PROJECT_BINARY_DIR}/${name}" DESTINATION lib/pkgconfig)
+endforeach()
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(SondeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 set_target_properties(runtime PROPERTIES EXPORT_NAME sonde)
+add_library(static INTERFACE)
+target_link_libraries(static INTERFACE "$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/libsonde.a>")
+target_link_options(static INTERFACE "$<INSTALL_INTERFACE:-Wl,@$<INSTALL_PREFIX>/lib/libsonde.wrap>")
+install(TARGETS static EXPORT sonde INCLUDES DESTINATION include)
 install(EXPORT sonde NAMESPACE Sonde:: FILE SondeConfig.cmake DESTINATION lib/cmake/Sonde)
 install(FILES "${PROJECT_BINARY_DIR}/SondeConfigVersion.cmake" DESTINATION lib/cmake/Sonde)
 

@@ -8,6 +8,7 @@
 #include "runtime/loan.h"
 #include "runtime/lock.h"
 #include "runtime/memory.h"
+#include "runtime/next.h"
 #include "runtime/pools.h"
 #include "runtime/spans.h"
 #include "runtime/sys.h"
@@ -90,7 +91,8 @@ void control_begin(const struct region_settings *settings, bool watched)
     struct region_header *header = region_header();
     image_count++;
     header->wanted = *settings;
-    header->heap_late = header->origin == REGION_ORIGIN_RESET && settings->heap_interval != REGION_HEAP_OFF;
+    header->heap_late =
+        (header->origin == REGION_ORIGIN_RESET || next.misses_libraries) && settings->heap_interval != REGION_HEAP_OFF;
     if (header->origin != REGION_ORIGIN_RESET) {
         lock_release(&control_lock);
         store_release(&paused, false);

@@ -1,0 +1,44 @@
+/* next.h for libsonde.a. The linker's --wrap=NAME sends the program's calls to the hooks, and gives the functions that
+ * they hide as __real_NAME. */
+#include "runtime/next.h"
+
+#include <sys/auxv.h>
+
+#include "runtime/dynsym.h"
+#include "runtime/modules.h"
+
+#define DECLARE_REAL(name) extern __typeof__(name) __real_##name;
+NEXT_FUNCTIONS(DECLARE_REAL)
+
+/* Not every allocator has these, and asking for one would bring glibc's allocator into a static program as well. */
+#pragma weak __real_memalign
+#pragma weak __real_valloc
+#pragma weak __real_pvalloc
+
+extern __typeof__(malloc) __libc_malloc __attribute__((weak));
+
+/* Filled from the start, since libc allocates before an image can. */
+#define POINT_TO_REAL(name) .name = __real_##name,
+struct next_functions next = {NEXT_FUNCTIONS(POINT_TO_REAL)};
+
+static enum region_allocator identify_allocator(void)
+{
+    if (dynsym_first("mallctl").address)
+        return REGION_ALLOCATOR_JEMALLOC;
+    if (dynsym_first("tc_malloc").address == (void *)next.malloc)
+        return REGION_ALLOCATOR_TCMALLOC;
+    if (dynsym_first("mi_malloc").address)
+        return REGION_ALLOCATOR_MIMALLOC;
+    return next.malloc == __libc_malloc ? REGION_ALLOCATOR_GLIBC : REGION_ALLOCATOR_OTHER;
+}
+
+void next_resolve(void)
+{
+    next.allocator = identify_allocator();
+    next.is_glibc = next.allocator == REGION_ALLOCATOR_GLIBC;
+    next.misses_libraries = getauxval(AT_BASE) != 0;
+    /* One that is linked into the executable cannot be told from the program by its addresses. */
+    struct address_range code = module_range((uintptr_t)next.malloc);
+    if (!range_holds(code, (uintptr_t)next_resolve))
+        next.allocator_code = code;
+}
