@@ -1,6 +1,7 @@
 /* sonde run: records a program from its start. */
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/live_view.h"
 #include "cli/memory_options.h"
 #include "cli/open_report.h"
 #include "cli/phase_verdicts.h"
@@ -16,6 +17,7 @@ struct outcome {
     char *path;
     int status;
     bool has_phases;
+    bool was_ended;  /* by a signal or the timeout, so nobody is waiting to look at it */
     bool has_failed; /* and the user has been told why */
 };
 
@@ -63,13 +65,16 @@ static void explain_nothing(const struct record_settings *settings, const char *
     print_failure(error);
 }
 
-static struct error *record(const struct record_settings *settings, char *const *command, struct outcome *outcome)
+static struct error *record(const struct record_settings *settings, char *const *command, struct live_view *view,
+                            struct outcome *outcome)
 {
     CLEANUP(supervisor_destroy) struct supervisor *supervisor = NULL;
     TRY(supervisor_create(settings, command, &supervisor));
     const struct recorder *recorder = supervisor_recorder(supervisor);
     outcome->path = xstrdup(recorder_path(recorder));
+    live_view_begin(view, supervisor_recorder(supervisor));
     follow_program(supervisor, outcome);
+    outcome->was_ended = supervisor_timed_out(supervisor) || supervisor_was_asked_to_end(supervisor);
     supervisor_release_signals(supervisor);
 
     outcome->status = supervisor_exit_status(supervisor);
@@ -110,7 +115,11 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, invocation, RECORD_RUN, REGION_HEAP_EXACT));
     struct outcome outcome = {0};
-    TRY(record(&request.settings, invocation->operands, &outcome));
+    struct live_view *view = NULL;
+    TRY(live_view_open(invocation, RECORD_RUN, &view));
+    struct error *error = record(&request.settings, invocation->operands, view, &outcome);
+    live_view_close(view, error || outcome.has_failed || outcome.was_ended);
+    TRY(error);
     invocation->status = conclude(&request.settings, &outcome);
     if (!outcome.has_failed)
         open_report_if_asked(invocation, outcome.path);
@@ -135,7 +144,7 @@ const struct command command_run = {
             {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
             {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
         },
-    .groups = {&record_options, &trace_options, &launch_options, &memory_options, &open_options},
+    .groups = {&record_options, &live_options, &trace_options, &launch_options, &memory_options, &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROGRAM,

@@ -30,7 +30,7 @@ struct supervisor {
     struct watch *timeout;
     uint64_t ended; /* when the program did; 0 until then */
     int wait_status;
-    bool is_outside, was_told_to_stop, timed_out, is_done;
+    bool is_outside, was_told_to_stop, was_asked_to_end, timed_out, is_done;
 };
 
 /* ---- The end ---- */
@@ -163,13 +163,15 @@ static void take_signal(struct supervisor *supervisor, const struct signalfd_sig
     int number = (int)signal->ssi_signo;
     if (number == SIGCHLD)
         return;
+    bool asks_to_end = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    supervisor->was_asked_to_end |= asks_to_end;
     if (is_stop_signal(number) || number == SIGCONT)
         supervisor->was_told_to_stop = number != SIGCONT;
     if (!supervisor->ended && needs_forwarding(supervisor, signal))
         kill(supervisor->launch.pid, number);
     else if (supervisor->ended && is_stop_signal(number))
         stop_with_program(supervisor, number);
-    else if (supervisor->ended && (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT))
+    else if (supervisor->ended && asks_to_end)
         stop_waiting(supervisor, count_descendants(supervisor));
 }
 
@@ -309,6 +311,11 @@ bool supervisor_is_lingering(const struct supervisor *supervisor)
 bool supervisor_timed_out(const struct supervisor *supervisor)
 {
     return supervisor->timed_out;
+}
+
+bool supervisor_was_asked_to_end(const struct supervisor *supervisor)
+{
+    return supervisor->was_asked_to_end;
 }
 
 int supervisor_exit_status(const struct supervisor *supervisor)

@@ -24,6 +24,8 @@ bool supervisor_is_done(const struct supervisor *supervisor);
 /* The program has ended, but not all of its descendants. */
 bool supervisor_is_lingering(const struct supervisor *supervisor);
 bool supervisor_timed_out(const struct supervisor *supervisor);
+/* Sonde has had SIGINT, SIGTERM, SIGHUP or SIGQUIT. */
+bool supervisor_was_asked_to_end(const struct supervisor *supervisor);
 
 /* The program's exit status, 128 + N after signal N, or STATUS_TIMED_OUT. */
 int supervisor_exit_status(const struct supervisor *supervisor);

@@ -1,15 +1,9 @@
 /* The text of the hot source files, read from where the recording says that they were. */
-#include <strings.h>
-#include <sys/stat.h>
-
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/text.h"
+#include "analysis/source_text.h"
 #include "export/html/page.h"
 
 enum {
     MOST_FILES = 40,
-    MOST_BYTES = 16 << 20,  /* of one file */
     WHOLE_FILE_LINES = 300, /* of a longer file, only the lines near a cost are kept */
     CONTEXT_LINES = 10,
     LONGEST_LINE = 400,
@@ -20,28 +14,6 @@ struct hot_file {
     uint32_t id;
     float heat;
 };
-
-/* A recording is untrusted, and a report is passed on: it must not be able to pull in keys or settings by name. */
-static bool is_source_path(const char *path)
-{
-    static const char *const extensions[] = {"c",   "h",   "cc",  "cp",  "cpp", "cxx", "c++", "hh", "hpp", "hxx",
-                                             "h++", "inc", "inl", "ipp", "tcc", "tpp", "rs",  "s",  "asm", "cu",
-                                             "m",   "mm",  "d",   "zig", "go",  "f",   "f90", "y",  "l",   "pyx"};
-    const char *dot = strrchr(path_basename(path), '.');
-    for (size_t i = 0; dot && i < COUNT_OF(extensions); i++)
-        if (strcasecmp(dot + 1, extensions[i]) == 0)
-            return true;
-    return text_starts_with(path, "/usr/include/");
-}
-
-static bool read_source(const char *path, struct buffer *text, struct stat *status)
-{
-    CLEANUP(free) char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
-    if (!real || !is_source_path(real) || stat(real, status) != 0 || !S_ISREG(status->st_mode))
-        return false;
-    CLEANUP(error_free) struct error *error = file_read(real, MOST_BYTES, text);
-    return !error && text->length && strlen(text->data) == text->length;
-}
 
 /* By line, from 1: whether to keep it. */
 static bool *lines_to_keep(const struct page *page, uint32_t file, size_t line_count)
@@ -59,39 +31,31 @@ static bool *lines_to_keep(const struct page *page, uint32_t file, size_t line_c
     return keep;
 }
 
-static void write_lines(struct page *page, uint32_t file, const char *text)
+static void write_lines(struct page *page, uint32_t file, const struct source_text *text)
 {
-    size_t line_count = 1;
-    for (const char *end = strchr(text, '\n'); end; end = strchr(end + 1, '\n'))
-        line_count++;
-    CLEANUP(free) bool *keep = lines_to_keep(page, file, line_count);
+    CLEANUP(free) bool *keep = lines_to_keep(page, file, text->lines.count);
     json_begin_array(&page->json, "lines");
-    for (size_t number = 1; *text; number++) {
-        const char *end = strchrnul(text, '\n');
-        if (keep[number]) {
-            CLEANUP(free) char *line = xstrndup(text, MIN(strcspn(text, "\r\n"), LONGEST_LINE));
-            json_begin_array(&page->json, NULL);
-            json_uint(&page->json, NULL, number);
-            json_string(&page->json, NULL, line);
-            json_end_array(&page->json);
-        }
-        text = *end ? end + 1 : end;
+    for (size_t number = 1; number <= text->lines.count; number++) {
+        if (!keep[number])
+            continue;
+        CLEANUP(free) char *line = xstrndup(text->lines.items[number - 1], LONGEST_LINE);
+        json_begin_array(&page->json, NULL);
+        json_uint(&page->json, NULL, number);
+        json_string(&page->json, NULL, line);
+        json_end_array(&page->json);
     }
     json_end_array(&page->json);
 }
 
 static bool write_file(struct page *page, uint32_t file)
 {
-    const struct recording *recording = page->recording;
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    struct stat status;
-    if (!read_source(recording->files[file], &text, &status))
+    CLEANUP(source_text_destroy) struct source_text *text = source_text_read(page->recording, file);
+    if (!text)
         return false;
     json_begin_object(&page->json, NULL);
     json_uint(&page->json, "file", file);
-    json_bool(&page->json, "changed",
-              recording->run_count > 1 && status.st_mtime > recording->runs[1].unix_time / NS_PER_SECOND);
-    write_lines(page, file, text.data);
+    json_bool(&page->json, "changed", text->is_newer);
+    write_lines(page, file, text);
     json_end_object(&page->json);
     return true;
 }

@@ -1,0 +1,264 @@
+/* The state of the UI, and what its screens share. Actions only change the state; drawing reads the model, and settles
+ * what depends on the data or on the terminal's size. */
+#pragma once
+
+#include "base/buffer.h"
+#include "tui/model.h"
+#include "tui/tui.h"
+
+struct ui;
+typedef void action_fn(struct ui *ui, int argument);
+
+/* One table gives the keys, the footer and the help. A table ends with a binding that has no action. */
+struct binding {
+    int keys[3];
+    action_fn *action;
+    int argument;
+    const char *name;  /* the keys as the help gives them; NULL if the binding before names these too */
+    const char *help;  /* with `name` */
+    const char *hint;  /* the keys as the footer gives them; NULL to leave them out */
+    const char *label; /* with `hint` */
+    bool (*applies)(const struct ui *ui); /* NULL for always */
+};
+
+enum {
+    SCREEN_MAX_TABLES = 7
+};
+
+struct screen {
+    void (*draw)(struct ui *ui, struct rect area);
+    const struct binding *bindings[SCREEN_MAX_TABLES]; /* the first that has a key wins; then global_keys */
+};
+
+extern const struct screen table_screen, callers_screen, flame_screen, source_screen, ledger_screen, threads_screen,
+    findings_screen, output_screen, help_screen, picker_screen;
+extern const struct binding global_keys[], move_keys[], time_keys[], profile_keys[], filter_keys[], search_keys[],
+    table_keys[], flame_keys[], source_keys[], output_keys[], back_keys[];
+
+enum tab {
+    TAB_CPU,
+    TAB_MEMORY,
+    TAB_CALLS,
+    TAB_LEDGER,
+    TAB_WAITS,
+    TAB_THREADS,
+    TAB_FINDINGS,
+    TAB_OUTPUT,
+    TAB_COUNT,
+};
+
+struct tab_info {
+    const char *title;
+    const struct screen *screen;
+    const enum metric *metrics; /* ended by METRIC_COUNT; NULL unless it shows a profile */
+};
+extern const struct tab_info tabs[TAB_COUNT];
+
+/* A place in a list. Once it has been touched it stays on its row, wherever that goes. */
+struct place {
+    int index, top;
+    uint32_t key;
+    bool has_key, is_touched;
+};
+
+enum table_column {
+    COLUMN_SELF,
+    COLUMN_SHARE,
+    COLUMN_MARGIN,
+    COLUMN_TOTAL,
+    COLUMN_TOTAL_SHARE,
+    COLUMN_COMPANION,
+    COLUMN_LAST,
+    COLUMN_TREND,
+    COLUMN_NAME,
+    COLUMN_WHERE,
+    COLUMN_COUNT,
+};
+
+struct table_state {
+    enum group_by by;
+    enum table_column sort;
+    bool is_reversed;
+    bool is_by_total; /* the last interval and the trend are of totals, since the table was last sorted by them */
+    bool shown[COLUMN_COUNT];
+};
+
+struct flame_box {
+    uint32_t node;
+    int x, width, level;
+};
+
+struct flame_state {
+    VEC(uint32_t) path; /* the name_ids that lead to the selected node: they outlast the tree */
+    size_t zoom_depth;
+    int top;
+    bool is_inverted;
+    VEC(struct flame_box) boxes; /* as last drawn */
+};
+
+/* A place in the code. Members are 0 where they are not known. */
+struct spot {
+    uint32_t function, file, line;
+};
+
+struct source_state {
+    struct spot spot;
+    struct source_text *text; /* NULL if it cannot be read */
+    struct place place;
+    bool is_placed; /* the selection has been put on the line of interest */
+    const struct screen *origin;
+};
+
+struct output_state {
+    VEC(char *) lines;
+    struct buffer open_line;
+    int64_t offset;
+    int escape;   /* how far into an escape sequence the stream is */
+    int last_top; /* the first line of the last page, as last drawn */
+    bool saw_return, has_news;
+};
+
+enum picker {
+    PICK_METRIC,
+    PICK_GROUPING,
+    PICK_PROCESS,
+    PICK_THREAD,
+    PICK_PHASE,
+    PICK_WAIT_KIND,
+};
+
+enum prompt {
+    PROMPT_NONE,
+    PROMPT_SEARCH,
+    PROMPT_INPUT,
+};
+
+struct hotspot {
+    struct rect area;
+    action_fn *action;
+    int argument;
+};
+
+struct ui {
+    const struct tui_request *request;
+    const struct recording *recording;
+    struct model model;
+    struct error *refresh_error;
+    bool is_done, is_paused;
+    bool is_hasty; /* this picture may leave out what is slow to read */
+    bool has_gaps; /* and it did */
+
+    struct selection selection;
+    enum tab tab;
+    enum metric metrics[TAB_COUNT]; /* METRIC_COUNT until the user chooses */
+    struct place places[TAB_COUNT];
+    const struct screen *view;    /* what the tabs with a profile show */
+    const struct screen *overlay; /* the help, a picker, or NULL */
+    struct place overlay_place;
+    enum picker picker;
+
+    int64_t span; /* of the window; 0 until the user zooms */
+    int64_t end;  /* of the window; 0 follows the recording */
+    bool is_windowed;
+    int chart_size;
+
+    enum prompt prompt;
+    struct buffer search, picker_search, input;
+
+    struct spot spot; /* what is selected */
+    struct table_state table;
+    struct flame_state flame;
+    VEC(uint32_t) visited; /* the functions whose callers were shown; the last is on the screen */
+    struct place callers_place;
+    uint32_t callers_shown; /* the function that the place is for */
+    const struct screen *callers_origin;
+    struct source_state source;
+    struct output_state output;
+
+    /* Left by drawing, for the next key. */
+    VEC(struct hotspot) hotspots;
+    struct place *place;
+    int page;
+};
+
+/* ---- navigation.c ---- */
+
+const struct screen *ui_screen(const struct ui *ui);
+enum metric ui_metric(const struct ui *ui);
+bool ui_has_tab(const struct ui *ui, enum tab tab);
+void ui_show_tab(struct ui *ui, int tab);
+void ui_show_metric(struct ui *ui, enum metric metric);
+void ui_go_back(struct ui *ui, int unused);
+void ui_press(struct ui *ui, struct press press);
+
+/* The search of the screen that is shown: whether a text passes it. */
+struct buffer *ui_search(struct ui *ui);
+bool ui_matches(struct ui *ui, const char *text);
+
+void ui_on_click(struct ui *ui, struct rect area, action_fn *action, int argument);
+
+/* ---- list.c ---- */
+
+/* Makes it the list that keys and mouse move in, and scrolls it. `keys` may be NULL. Gives the rows to draw, from top.
+ */
+int list_show(struct ui *ui, struct place *place, struct rect area, const uint32_t *keys, size_t count);
+
+/* After its rows are drawn. */
+void list_mark(const struct place *place, struct rect area, size_t count);
+
+/* For text, which scrolls and has no selection: the index is its first line. */
+void list_show_prose(struct ui *ui, struct place *place, struct rect area, const struct prose *prose);
+
+/* ---- window.c: the part of time that charts show ---- */
+
+struct period ui_window(const struct ui *ui);
+
+/* The rule above a chart, with a name and what is to be said of it. */
+void window_draw_rule(struct rect line, const char *name, const char *remark);
+
+/* Cuts the space for a chart off the bottom. It is empty when the terminal is low, or the user has hidden it. */
+struct rect window_take_chart(const struct ui *ui, struct rect *area);
+
+/* ---- frame.c and meters.c ---- */
+
+/* Draws what surrounds a screen, and gives what is left for it. */
+struct rect frame_draw(struct ui *ui, struct rect area);
+void meters_draw(struct ui *ui, struct rect line);
+
+/* ---- figures.c ---- */
+
+/* Takes a line off `area` for what is being measured. NULL, with the reason drawn, if there is nothing to show. */
+const struct profile *figures_begin(struct ui *ui, struct rect *area, const char *view);
+void draw_model_error(const struct ui *ui, struct rect area);
+
+/* Appends what narrows the view: a process, a thread, a search. */
+void pen_filters(struct pen *pen, const struct ui *ui);
+
+/* Estimates are marked, and 0 is a dot. */
+struct formatted format_figure(const struct profile *profile, enum metric metric, int64_t value);
+void pen_figure(struct pen *pen, int width, const struct profile *profile, int64_t value);
+void pen_share(struct pen *pen, int width, const struct profile *profile, int64_t value);
+
+/* "parser.c:41", "libc.so.6", "tid 7" or "". The caller frees it. */
+char *describe_place(const struct group_label *label);
+struct spot spot_of_function(const struct recording *recording, uint32_t function);
+enum paint paint_of_function(struct ui *ui, uint32_t function);
+
+enum {
+    FIGURE_WIDTH = 11,
+    SHARE_WIDTH = 7,
+};
+
+/* ---- The screens ---- */
+
+void callers_open(struct ui *ui, int unused);
+void source_open(struct ui *ui, int unused);
+void picker_open(struct ui *ui, int picker);
+
+/* As if the user had picked it: a metric, a grouping, or the id of a process, thread or phase. */
+void ui_choose(struct ui *ui, enum picker picker, uint32_t key);
+
+/* Reads what the program has written since the last call. True if there was any. */
+bool output_catch_up(struct ui *ui);
+void output_send(const struct ui *ui, const char *text);
+void output_deinit(struct output_state *output);

@@ -1,0 +1,131 @@
+/* The part of time that charts show: zooming and panning. */
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "tui/ui.h"
+
+#define MINUTE (60 * NS_PER_SECOND)
+#define HOUR (60 * MINUTE)
+#define WHOLE INT64_MAX
+
+enum {
+    CHART_USUAL,
+    CHART_TALL,
+    CHART_HIDDEN,
+    CHART_SIZES,
+    LEAST_CHART = 5,
+    PAN_STEPS = 4, /* to a window */
+};
+
+static const int64_t spans[] = {
+    NS_PER_SECOND, 2 * NS_PER_SECOND, 5 * NS_PER_SECOND, 10 * NS_PER_SECOND, 30 * NS_PER_SECOND,
+    MINUTE,        2 * MINUTE,        5 * MINUTE,        15 * MINUTE,        30 * MINUTE,
+    HOUR,          3 * HOUR,          6 * HOUR,          12 * HOUR,          24 * HOUR,
+};
+
+/* The recording, or what --since and --until leave of it. */
+static struct period bounds(const struct ui *ui)
+{
+    const struct selection *asked = &ui->selection;
+    struct selection range = {.since = asked->since, .until = asked->until, .has_until = asked->has_until};
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    CLEANUP(error_free) struct error *error = filter_create(ui->recording, &range, &filter);
+    const struct checkpoint *checkpoints = ui->recording->checkpoints;
+    return error ? (struct period){0, ui->recording->duration}
+                 : (struct period){checkpoints[filter->first].time, checkpoints[filter->last].time};
+}
+
+struct period ui_window(const struct ui *ui)
+{
+    /* A history costs in proportion to its length, and that of a running program is read again at each checkpoint. */
+    int64_t usual = ui->recording->state == RECORDING_IN_PROGRESS ? 2 * MINUTE : HOUR;
+    struct period all = bounds(ui);
+    int64_t span = MIN(ui->span ? ui->span : usual, all.until - all.since);
+    int64_t until = ui->end ? MAX(MIN(ui->end, all.until), all.since + span) : all.until;
+    return (struct period){until - span, until};
+}
+
+static void end_window_at(struct ui *ui, int64_t end)
+{
+    ui->end = end >= bounds(ui).until ? 0 : MAX(end, 1);
+}
+
+/* A window that follows the recording keeps doing so; another keeps its middle. */
+static void zoom(struct ui *ui, int direction)
+{
+    struct period window = ui_window(ui);
+    int64_t span = window.until - window.since;
+    int64_t chosen = direction > 0 ? spans[0] : WHOLE;
+    for (size_t i = 0; i < COUNT_OF(spans); i++) {
+        if (direction > 0 && spans[i] < span - span / 10)
+            chosen = spans[i];
+        if (direction < 0 && spans[i] > span)
+            chosen = MIN(chosen, spans[i]);
+    }
+    ui->span = chosen;
+    if (ui->end)
+        end_window_at(ui, wrapping_add(window.until, (chosen - span) / 2));
+}
+
+static void pan(struct ui *ui, int direction)
+{
+    struct period window = ui_window(ui);
+    int64_t span = window.until - window.since;
+    end_window_at(ui, MAX(wrapping_add(window.until, direction * span / PAN_STEPS), bounds(ui).since + span));
+}
+
+static void show_whole(struct ui *ui, int unused)
+{
+    (void)unused;
+    ui->span = WHOLE;
+    ui->end = 0;
+}
+
+static void toggle_windowed(struct ui *ui, int unused)
+{
+    (void)unused;
+    ui->is_windowed = !ui->is_windowed;
+}
+
+static bool shows_profile(const struct ui *ui)
+{
+    return tabs[ui->tab].metrics != NULL;
+}
+
+static void resize_chart(struct ui *ui, int unused)
+{
+    (void)unused;
+    ui->chart_size = (ui->chart_size + 1) % CHART_SIZES;
+}
+
+const struct binding time_keys[] = {
+    {{'+', '='}, zoom, 1, "+ -", "Zoom the chart in and out, from a second to a day", "+-", "Zoom"},
+    {{'-', '_'}, zoom, -1},
+    {{PRESS_LEFT, 'h'}, pan, -1, "← → h l", "Pan; at the right end the chart follows the recording", "←→", "Pan"},
+    {{PRESS_RIGHT, 'l'}, pan, 1},
+    {{'0'}, show_whole, 0, "0", "Chart the whole recording"},
+    {{'r'},
+     toggle_windowed,
+     0,
+     "r",
+     "Count only the range that the chart shows, or everything again",
+     "r",
+     "Range",
+     shows_profile},
+    {{'c'}, resize_chart, 0, "c", "Make the chart tall, hide it, or bring it back"},
+    {{0}},
+};
+
+struct rect window_take_chart(const struct ui *ui, struct rect *area)
+{
+    int height = ui->chart_size == CHART_TALL ? area->height * 3 / 4 : MIN(area->height * 2 / 5, area->height / 5 + 5);
+    return take_bottom(area, ui->chart_size == CHART_HIDDEN || height < LEAST_CHART ? 0 : height);
+}
+
+void window_draw_rule(struct rect line, const char *name, const char *remark)
+{
+    struct pen pen = pen_at(line, 0);
+    pen_print(&pen, PAINT_DIM, "─ ");
+    pen_name(&pen, MAX(pen_room(&pen) - (int)utf8_width(remark) - 3, line.width / 3), PAINT_BOLD, name);
+    pen_print(&pen, PAINT_PLAIN, "%s%s ", *remark ? " " : "", remark);
+    pen_repeat(&pen, PAINT_DIM, "─", pen_room(&pen));
+}
