@@ -117,6 +117,24 @@ struct error *recordings_newest(char **out)
     return NULL;
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+struct error *reading_open_output(const struct invocation *invocation, const char *option, struct output_file *out)
+{
+    const char *path = option_text(invocation, option, NULL);
+    bool is_input = is_same_file(path, option_text(invocation, "base", NULL));
+    for (int i = 0; i < invocation->operand_count; i++)
+        is_input |= is_same_file(path, invocation->operands[i]);
+    if (is_input || (path && text_ends_with(path, ".sonde") && is_same_file(path, path)))
+        return error_hint(error_new(STATUS_USAGE, "%s is a recording", path), "Give another name to --%s.", option);
+    return output_file_open(out, path, 0666, option_given(invocation, "force"));
+}
+
 struct error *reading_parse_time(const char *text, int64_t *out)
 {
     bool from_end = *text == '-';

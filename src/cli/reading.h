@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/profile.h"
+#include "base/files.h"
 #include "cli/table.h"
 
 /* A command lists the groups that make sense for it. */
@@ -32,6 +33,9 @@ struct error *reading_profile(const struct reading *reading, struct profile **ou
 
 /* Prints to stderr the warnings about lost data that bear on a metric. */
 struct error *reading_warn(const struct reading *reading, enum metric metric);
+
+/* Opens the file that `option` names, or stdout. --force replaces a file, but never a recording. */
+struct error *reading_open_output(const struct invocation *invocation, const char *option, struct output_file *out);
 
 /* Reads a time of --since or --until: a duration, with a minus if it counts back from the end. */
 struct error *reading_parse_time(const char *text, int64_t *out);

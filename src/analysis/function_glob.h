@@ -1,0 +1,12 @@
+/* Finds functions by a name or a glob: among those in stacks, and among all that the recorded programs define. */
+#pragma once
+
+#include "analysis/recording.h"
+
+/* For each function id, whether it matches; the caller frees it. A function with exactly this name, such as
+ * `operator*`, keeps the pattern from being read as a glob. `exists` tells whether any recorded module has a match,
+ * even one that is in no stack. */
+struct error *function_glob_match(const struct recording *recording, const char *pattern, bool **matches, bool *exists);
+
+/* An error for a pattern that matches nothing, with the nearest name or the likely cause. */
+struct error *function_glob_not_found(const struct recording *recording, const char *pattern);

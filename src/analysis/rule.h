@@ -1,0 +1,28 @@
+/* The rules of a budget, as people write them:
+ *
+ *     METRIC [in FUNCTION_GLOB] [during PHASE] [per iteration] <= LIMIT    # a comment
+ */
+#pragma once
+
+#include "analysis/metric.h"
+#include "base/vec.h"
+
+struct rule {
+    char *text;   /* without its comment */
+    char *origin; /* "budget.txt:3" or "rule 2" */
+    enum metric metric;
+    char *function, *phase; /* may be NULL */
+    bool per_iteration;
+    bool is_relative; /* `limit` is a percentage above the base's figure, and not a value in the metric's unit */
+    double limit;
+};
+
+typedef VEC(struct rule) rule_vec;
+
+/* Add to `rules`. A line that is blank or only a comment adds nothing; one that is no rule is a usage error that names
+ * its origin. */
+struct error *rules_parse_line(const char *line, const char *origin, rule_vec *rules);
+struct error *rules_read_file(const char *path, rule_vec *rules);
+
+void rules_deinit(rule_vec *rules);
+DEFINE_DEINIT(rules_deinit, rule_vec)
