@@ -86,10 +86,11 @@ void diff_init(struct diff *diff, struct diff_side before, struct diff_side afte
     add_side(diff, after, true);
 
     size_t kept = 0;
-    VEC_FOREACH (row, &diff->rows)
+    VEC_FOREACH (row, &diff->rows) {
+        diff->leading_count += change_delta(order == GROUP_ORDER_TOTAL ? row->total : row->self) != 0;
         if (change_delta(row->self) != 0 || change_delta(row->total) != 0)
             diff->rows.items[kept++] = *row;
-    diff->unchanged_count = diff->rows.count - kept;
+    }
     diff->rows.count = kept;
     VEC_SORT(&diff->rows, order == GROUP_ORDER_TOTAL ? compare_by_total : compare_by_self);
 }

@@ -26,7 +26,7 @@ struct diff {
     enum group_by by;
     struct change total;
     VEC(struct diff_row) rows; /* those that changed, the largest change first */
-    size_t unchanged_count;
+    size_t leading_count;      /* the first this many changed in the figure that they are ordered by */
     struct interner names;
 };
 

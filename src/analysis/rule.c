@@ -43,10 +43,10 @@ static char *plain_rule(const char *line)
     char open_quote = '\0';
     while (*line) {
         size_t i = 0;
-        while (i < ARRAY_LENGTH(replacements) && !text_starts_with(line, replacements[i][0]))
+        while (i < COUNT_OF(replacements) && !text_starts_with(line, replacements[i][0]))
             i++;
-        const char *piece = i < ARRAY_LENGTH(replacements) ? replacements[i][1] : (char[]){*line, '\0'};
-        line += i < ARRAY_LENGTH(replacements) ? strlen(replacements[i][0]) : 1;
+        const char *piece = i < COUNT_OF(replacements) ? replacements[i][1] : (char[]){*line, '\0'};
+        line += i < COUNT_OF(replacements) ? strlen(replacements[i][0]) : 1;
         if (*piece == '#' && !open_quote)
             break;
         if (is_quote(*piece) && (!open_quote || open_quote == *piece))

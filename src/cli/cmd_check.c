@@ -71,7 +71,7 @@ static void print_csv(const judgement_vec *judgements)
 {
     static const char *const keys[] = {"rule", "outcome", "unit", "reason", "value", "low", "high", "limit"};
     CLEANUP(table_deinit) struct table table = {0};
-    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(&table, (struct column){keys[i]});
     VEC_FOREACH (judgement, judgements) {
         table_text(&table, judgement->rule->text);
@@ -79,7 +79,7 @@ static void print_csv(const judgement_vec *judgements)
         table_text(&table, metric_unit_name(judgement->rule->metric));
         table_text(&table, judgement->error ? judgement->error->message : NULL);
         const double figures[] = {judgement->value, judgement->low, judgement->high, judgement->limit};
-        for (size_t i = 0; i < ARRAY_LENGTH(figures); i++)
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
             judgement->error ? table_null(&table) : table_real(&table, figures[i]);
     }
     table_print(&table, OUTPUT_CSV, stdout);

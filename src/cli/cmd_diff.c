@@ -124,7 +124,9 @@ static struct error *write_table(const struct invocation *invocation, const stru
 
     bool is_for_people = format == DIFF_TABLE || format == DIFF_MARKDOWN;
     size_t limit = (size_t)option_number(invocation, "limit", is_for_people ? DEFAULT_ROWS : 0);
-    struct diff_view view = {&diff, comparison, order, limit ? MIN(limit, diff.rows.count) : diff.rows.count};
+    size_t available = is_for_people ? diff.leading_count : diff.rows.count;
+    struct diff_view view = {&diff, comparison, order, limit ? MIN(limit, available) : available};
+    view.omitted_count = available - view.row_count;
     if (format == DIFF_MARKDOWN)
         diff_view_print_markdown(&view, out);
     else

@@ -1,5 +1,5 @@
 /* sonde export: a recording in a format that other programs open. */
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -22,20 +22,11 @@ static struct error *choose_format(const struct invocation *invocation, const ch
                       "Add --format, with one of: %s.", names);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-static struct error *check_output(const char *path, const struct export_format *format, const char *recording_path)
+static struct error *check_output(const char *path, const struct export_format *format)
 {
     if (!path && format->is_binary && isatty(STDOUT_FILENO))
         return error_hint(error_new(STATUS_USAGE, "%s is binary, and stdout is a terminal", format->name),
                           "Give a file with -o, or use a pipe.");
-    if (path && is_same_file(path, recording_path))
-        return error_hint(error_new(STATUS_USAGE, "%s is the recording itself", path), "Give another name to -o.");
     return NULL;
 }
 
@@ -52,10 +43,10 @@ static struct error *run(struct invocation *invocation)
     TRY(choose_format(invocation, path, &format));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
-    TRY(check_output(path, format, reading.recording->path));
+    TRY(check_output(path, format));
 
     CLEANUP(output_file_deinit) struct output_file file = {0};
-    TRY(output_file_open(&file, path, 0666, option_given(invocation, "force")));
+    TRY(reading_open_output(invocation, "output", &file));
     struct export_request request = {
         .recording = reading.recording,
         .selection = &reading.selection,

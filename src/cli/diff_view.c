@@ -84,7 +84,7 @@ static void fill_raw_table(struct table *table, const struct diff_view *view)
     static const char *const keys[] = {"name",        "before",       "after",        "delta",
                                        "margin",      "noise",        "total_before", "total_after",
                                        "total_delta", "total_margin", "total_noise"};
-    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(table, (struct column){keys[i]});
     for (const struct diff_row *row = view->diff->rows.items; table_row_count(table) < view->row_count; row++) {
         table_text(table, row->name);
@@ -119,7 +119,7 @@ static void print_json(const struct diff_view *view, const struct table *table, 
     json_double(&json, "delta", change_delta(diff->total));
     json_double(&json, "margin", change_margin(diff->total));
     json_bool(&json, "noise", change_is_noise(diff->total));
-    json_uint(&json, "omitted_rows", diff->rows.count - view->row_count);
+    json_uint(&json, "omitted_rows", view->omitted_count);
     table_write_json(table, &json, "rows");
     json_end_object(&json);
 }
@@ -170,13 +170,12 @@ static void print_text(const struct diff_view *view, FILE *out)
     fputc('\n', out);
     CLEANUP(table_deinit) struct table table = {0};
     fill_shown_table(&table, view);
-    if (diff->rows.count)
+    if (view->row_count)
         table_print_aligned(&table, out);
     else
-        fputs("Nothing changed.\n", out);
-    if (diff->rows.count > view->row_count)
-        style_print(out, STYLE_DIM, "… and %s more; -n 0 shows all\n",
-                    format_count((int64_t)(diff->rows.count - view->row_count)).text);
+        fputs(diff->rows.count ? "Only the callers changed: see --sort total.\n" : "Nothing changed.\n", out);
+    if (view->omitted_count)
+        style_print(out, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)view->omitted_count).text);
     if (shows_noise(view))
         style_print(out, STYLE_DIM, NOISE_LEGEND "\n");
 }
@@ -228,18 +227,16 @@ void diff_view_print_markdown(const struct diff_view *view, FILE *out)
     fprintf(out, "\n\n| %s | Before | After | Change |\n|---|--:|--:|--:|\n| **All**", name_title(diff));
     put_markdown_change(diff->metric, diff->total, out);
     fputs(" |\n", out);
-    size_t shown = 0;
-    for (const struct diff_row *row = diff->rows.items; shown < view->row_count; row++, shown++) {
-        if (change_delta(leading_change(view, row)) == 0)
-            continue;
+    for (size_t i = 0; i < view->row_count; i++) {
+        const struct diff_row *row = &diff->rows.items[i];
         CLEANUP(free) char *name = abbreviate_name(row->name, MARKDOWN_NAME_WIDTH);
         fputs("| ", out);
         put_code(name, out);
         put_markdown_change(diff->metric, leading_change(view, row), out);
         fputs(" |\n", out);
     }
-    if (diff->rows.count > shown)
-        fprintf(out, "\n%s smaller changes are left out.\n", format_count((int64_t)(diff->rows.count - shown)).text);
+    if (view->omitted_count)
+        fprintf(out, "\n%s smaller changes are left out.\n", format_count((int64_t)view->omitted_count).text);
     if (shows_noise(view))
         fprintf(out, "\n\\" NOISE_LEGEND "\n");
 }

@@ -9,7 +9,7 @@ struct diff_view {
     const struct diff *diff;
     const struct comparison *comparison;
     enum group_order order;
-    size_t row_count; /* of those to show */
+    size_t row_count, omitted_count;
 };
 
 void diff_view_print(const struct diff_view *view, enum output_format format, FILE *out);
