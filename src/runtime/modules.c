@@ -64,7 +64,7 @@ const char *modules_executable(void)
 
 static bool is_executable(const struct link_map *map)
 {
-    return map == _r_debug.r_map;
+    return !map->l_prev && !map->l_name[0]; /* in a static program, _r_debug may not be set up yet */
 }
 
 static const ElfW(Phdr) * find_segments(const struct dl_find_object *object, size_t *count)
