@@ -89,6 +89,15 @@ def test_what_the_program_had_on_stays_on_and_its_earlier_counts_stay_its_own():
     assert_consistent(attach.path)
 
 
+def test_a_leak_scan_is_still_possible_after_an_attach():
+    with server(SONDE_HEAP="exact", SONDE_CONTROL="thread") as target:
+        target.do("lose", "keep_early")
+        with attached(target.pid):
+            target.do("lose")
+        target.ctl("leaks", "--timeout", WATCHDOG_SECONDS)
+        assert Folded.parse(target.ctl("dump", "-m", "leaked").stdout).total() == approx(154000, rel=0.01)
+
+
 def test_earlier_cpu_samples_are_left_out():
     with server() as target:
         target.ctl("start", "cpu")

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from attaching import ALL_OFF, SPIN, attached, server, switches
-from harness import SONDE, WATCHDOG_SECONDS, Folded, folded, sonde, sonde_json, started, wait_until
+from harness import SONDE, WATCHDOG_SECONDS, Folded, build, folded, sonde, sonde_json, started, wait_until
 
 HELPED = {"SONDE_CONTROL": "thread"}
 PATIENT = ("--timeout", WATCHDOG_SECONDS)
@@ -124,6 +124,25 @@ def test_the_helper_thread_takes_no_signal_and_does_not_keep_the_process_alive()
         assert all(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGCHLD, signal.SIGRTMIN))
         target.tell("end_main_thread")
         assert target.process.wait(WATCHDOG_SECONDS) == 0
+
+
+def test_a_bad_value_is_reported_and_the_program_runs_on():
+    with server(SONDE_CONTROL="threads") as target:
+        assert "SONDE_CONTROL=threads" in target.process.stderr.readline()
+        assert not sonde_json("ctl", target.do("poke"), "status")["helper_thread"]
+
+
+def test_a_trace_is_paused_and_its_flight_recorder_dumped():
+    launcher = (*LAUNCHER[:-1], "--trace-last", "1MiB", "--")
+    with server(*launcher, program=build("attach_server.c", "-finstrument-functions"), **HELPED) as target:
+        target.do("keep_late")
+        target.ctl("stop", "trace")
+        target.do("poke", "keep_late")
+        target.ctl("start", "trace")
+        target.do("poke", "keep_late")
+        assert dump(target, "calls").leaf("keep_late") == 2
+        events = json.loads(target.ctl("dump", "--format", "chrome").stdout)["traceEvents"]
+        assert "keep_late" in {event.get("name") for event in events}
 
 
 def test_a_process_without_the_runtime_is_told_how_to_get_it():

@@ -64,6 +64,10 @@ static struct error *check_heap(const struct ctl *ctl, bool is_listing)
     if (is_listing && !is_exact)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) does not count every allocation", ctl->name, pid),
                           "switch that on with `sonde ctl %d start --heap exact`", pid);
+    if (header->allocator == REGION_ALLOCATOR_BUILT_IN)
+        return error_hint(
+            error_new(STATUS_FAILED, "%s (%d) has its own malloc built in, which is not seen", ctl->name, pid),
+            "link the allocator as a shared library, or link the program with libsonde.a");
     if (!is_listing && (!is_exact || header->heap_late || header->reset_wanted ||
                         header->origin != REGION_ORIGIN_EXEC || header->most_heap_interval != REGION_HEAP_EXACT))
         return error_hint(

@@ -8,6 +8,7 @@
 #include "record/ipc_namespace.h"
 #include "record/perf_ring.h"
 #include "record/process_lookup.h"
+#include "record/subject.h"
 
 enum {
     MAX_MAPS_SIZE = 64 << 20,
@@ -19,9 +20,8 @@ enum {
 struct attachment {
     struct recorder *recorder;
     VEC(struct attach_target) targets;
-    struct buffer words; /* the first process's arguments, which `command` points into */
-    VEC(char *) command;
-    char *name;
+    struct found_subject first;
+    char *first_name;
 
     int signals;
     sigset_t earlier_mask;
@@ -123,7 +123,8 @@ static struct error *add_target(struct recorder *recorder, struct attach_target 
     CLEANUP(runtime_link_deinit) struct runtime_link link = {0};
     if (from_outside)
         return add_from_outside(recorder, target,
-                                (struct attach_blindness){"is sampled from outside", "leave out --outside"});
+                                (struct attach_blindness){"was sampled with --outside",
+                                                          "they need its runtime, and an attach without --outside"});
     TRY(attach_link(&link, target->pid));
     pid_t other;
     if (desk_is_open(link.desk, &other))
@@ -160,19 +161,6 @@ static struct error *block_signals(struct attachment *attachment)
     return NULL;
 }
 
-static struct record_subject describe_subject(struct attachment *attachment, pid_t pid)
-{
-    struct buffer *words = &attachment->words;
-    process_arguments(pid, words);
-    for (size_t at = 0; at < words->length; at += strlen(words->data + at) + 1) {
-        if (words->data[at]) /* a process that sets its title leaves a trail of NULs */
-            VEC_PUSH(&attachment->command, words->data + at);
-    }
-    VEC_PUSH(&attachment->command, NULL);
-    attachment->name = process_name(pid);
-    return (struct record_subject){pid, attachment->name, attachment->command.items};
-}
-
 /* Before any file is made or any process touched. */
 static struct error *check_access(const struct attach_request *request)
 {
@@ -191,8 +179,9 @@ static struct error *set_up(struct attachment *attachment, const struct record_s
     TRY(check_access(request));
     if (request->catches_signals)
         TRY(block_signals(attachment));
-    struct record_subject subject = describe_subject(attachment, request->pids[0]);
-    TRY(recorder_create(settings, &subject, &attachment->recorder));
+    found_subject_init(&attachment->first, request->pids[0]);
+    attachment->first.subject.name = attachment->first_name = process_name(request->pids[0]);
+    TRY(recorder_create(settings, &attachment->first.subject, &attachment->recorder));
     if (request->catches_signals &&
         !recorder_watch_fd(attachment->recorder, attachment->signals, take_signals, attachment))
         return error_errno(STATUS_FAILED, "cannot wait for signals");
@@ -231,9 +220,8 @@ void attachment_destroy(struct attachment *attachment)
     VEC_FOREACH (target, &attachment->targets)
         free(target->name);
     vec_deinit(&attachment->targets);
-    vec_deinit(&attachment->command);
-    buffer_deinit(&attachment->words);
-    free(attachment->name);
+    found_subject_deinit(&attachment->first);
+    free(attachment->first_name);
     free(attachment);
 }
 

@@ -8,11 +8,8 @@
 #include "base/files.h"
 #include "record/baseline.h"
 #include "record/encode.h"
+#include "record/process_lookup.h"
 #include "symbols/perf_map.h"
-
-enum {
-    MAX_COMMAND_LINE = 4 << 20
-};
 
 struct recorder *image_recorder(const struct image *image)
 {
@@ -120,13 +117,12 @@ static uint64_t resident_bytes(const struct image *image)
 static void identify_from_proc(struct image *image)
 {
     CLEANUP(free) char *link = xformat("/proc/%d/exe", (int)image->pid);
-    CLEANUP(free) char *words = xformat("/proc/%d/cmdline", (int)image->pid);
     char path[PATH_MAX];
     ssize_t length = image->executable ? 0 : readlink(link, path, sizeof path);
     if (length > 0)
         image->executable = xstrndup(path, (size_t)length);
     if (!image->arguments.length)
-        error_free(file_read(words, MAX_COMMAND_LINE, &image->arguments));
+        process_arguments(image->pid, &image->arguments);
 }
 
 static void identify(struct image *image)

@@ -56,14 +56,35 @@ void process_arguments(pid_t pid, struct buffer *words)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/cmdline", (int)pid);
     error_free(file_read(path, MAX_COMMAND_LINE, words));
+    /* A process that gives itself a shorter title leaves a trail of NULs. */
+    size_t end = words->length;
+    while (end && !words->data[end - 1])
+        end--;
+    if (words->length - end > 2)
+        buffer_truncate(words, end + 1);
 }
 
+/* A server may have replaced its arguments with a title, such as "nginx: worker process". */
+static bool is_first_argument(const char *word, pid_t pid)
+{
+    char first[PATH_MAX];
+    if (!remote_read_text(first, sizeof first, "/proc/%d/cmdline", (int)pid))
+        return false;
+    if (text_equal(first, word) || text_equal(path_basename(first), word))
+        return true;
+    first[strcspn(first, " :")] = '\0';
+    return text_equal(path_basename(first), word);
+}
+
+/* An executable with several names, such as busybox, goes by the one that it was started under. */
 char *process_name(pid_t pid)
 {
     char path[PATH_MAX];
     read_executable(pid, path);
     struct process_status status;
-    return xstrdup(*path ? path_basename(path) : read_status(pid, &status) ? status.name : "[unknown]");
+    if (read_status(pid, &status) && (!*path || is_first_argument(status.name, pid)))
+        return xstrdup(status.name);
+    return xstrdup(*path ? path_basename(path) : "[unknown]");
 }
 
 static void add_once(pid_vec *pids, pid_t pid)
@@ -103,18 +124,6 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->matches);
 }
 DEFINE_DEINIT(search_deinit, struct search)
-
-/* A server may have replaced its arguments with a title, such as "nginx: worker process". */
-static bool is_first_argument(const char *word, pid_t pid)
-{
-    char first[PATH_MAX];
-    if (!remote_read_text(first, sizeof first, "/proc/%d/cmdline", (int)pid))
-        return false;
-    if (text_equal(first, word) || text_equal(path_basename(first), word))
-        return true;
-    first[strcspn(first, " :")] = '\0';
-    return text_equal(path_basename(first), word);
-}
 
 static bool matches(const struct search *search, pid_t pid, const char *own_name)
 {

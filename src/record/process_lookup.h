@@ -15,7 +15,7 @@ typedef VEC(pid_t) pid_vec;
  * error that lists them, unless `takes_all`. */
 struct error *process_lookup(const char *word, bool takes_all, pid_vec *pids);
 
-/* Its executable's name, or else its own; for the caller to free. */
+/* The name that it was started under; for the caller to free. */
 char *process_name(pid_t pid);
 
 /* Its arguments, each ended by NUL; empty if it has gone. */

@@ -1,16 +1,11 @@
 #include "record/subject.h"
 
-#include "base/files.h"
-
-enum {
-    MAX_COMMAND_LINE = 4 << 20
-};
+#include "record/process_lookup.h"
 
 void found_subject_init(struct found_subject *found, pid_t pid)
 {
     *found = (struct found_subject){0};
-    CLEANUP(free) char *path = xformat("/proc/%d/cmdline", (int)pid);
-    error_free(file_read(path, MAX_COMMAND_LINE, &found->words));
+    process_arguments(pid, &found->words);
     for (size_t at = 0; at < found->words.length; at += strlen(found->words.data + at) + 1)
         VEC_PUSH(&found->command, found->words.data + at);
     VEC_PUSH(&found->command, NULL);

@@ -1,7 +1,6 @@
 #include "runtime/control_thread.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -11,6 +10,7 @@
 #include "runtime/next.h"
 #include "runtime/signals.h"
 #include "runtime/sys.h"
+#include "runtime/variables.h"
 
 enum {
     POLL_NANOSECONDS = 50000000,
@@ -71,8 +71,10 @@ static void start(void)
 
 void control_thread_init(void)
 {
-    const char *value = environment_get(environment_of_process(), "SONDE_CONTROL");
-    if (!value || strcmp(value, "thread") != 0)
+    uint64_t mask = signals_block_all();
+    bool is_wanted = variables_ask_for_thread(environment_of_process());
+    signals_set_mask(mask);
+    if (!is_wanted)
         return;
     start();
     /* After the thread's first allocation, and so after the handler by which an allocator unlocks itself in a child. */

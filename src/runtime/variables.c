@@ -110,6 +110,15 @@ static bool parse_trace(const char *value, struct region_settings *settings)
     return settings->trace.mode || is_off(value);
 }
 
+static bool has_control_thread;
+
+static bool parse_control(const char *value, struct region_settings *settings)
+{
+    (void)settings;
+    has_control_thread = strcmp(value, "thread") == 0;
+    return has_control_thread || is_off(value);
+}
+
 /* ---- Variables ---- */
 
 enum variable_index {
@@ -118,6 +127,7 @@ enum variable_index {
     LEAKS,
     TRACE,
     OUTPUT,
+    CONTROL,
     VARIABLES
 };
 
@@ -132,6 +142,7 @@ static const struct variable {
     [LEAKS] = {NAMED("SONDE_LEAKS"), parse_leaks, "it takes on or off"},
     [TRACE] = {NAMED("SONDE_TRACE"), parse_trace, "it takes on, phases or off"},
     [OUTPUT] = {NAMED("SONDE_OUTPUT")},
+    [CONTROL] = {NAMED("SONDE_CONTROL"), parse_control, "it takes thread or off"},
 #undef NAMED
 };
 
@@ -251,4 +262,10 @@ struct region_settings variables_read(char **environment)
         reject(environment, TRACE, "calls can only be traced into a recording; set SONDE_OUTPUT");
     settings.trace.mode = REGION_TRACE_OFF;
     return settings;
+}
+
+bool variables_ask_for_thread(char **environment)
+{
+    read_variable(environment, CONTROL, NULL);
+    return has_control_thread;
 }

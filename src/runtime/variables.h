@@ -8,3 +8,6 @@
  * A bad value is the one thing that the runtime reports on stderr. It is then emptied, so that the programs which this
  * one starts do not report it again. */
 struct region_settings variables_read(char **environment);
+
+/* Whether SONDE_CONTROL asks for the helper thread, which it may under a launcher too. Signals must be blocked. */
+bool variables_ask_for_thread(char **environment);
