@@ -28,11 +28,12 @@ def test_calls_and_allocations_per_iteration(program):
     rows = functions("r.sonde", "--phase", "steady")
     assert {name: (row["calls_per_iteration"], row["allocs_per_iteration"]) for name, row in rows.items()
             if row["calls"]} == {"iteration": (1, 0), "leaf": (3, 0), "allocate": (2, 2)}
-    assert rows["leaf"]["spread_percent"] is None or rows["leaf"]["spread_percent"] >= 0
 
     document = sonde_json("calls", "r.sonde")
     steady, late, outside = document["phases"]
     assert (steady["repetitions"], steady["iterations"], steady["allocated_per_iteration"]) == (3, 3000, 200)
+    times = [row["elapsed"] for row in document["repetitions"][:3]]
+    assert steady["spread_percent"] == pytest.approx(100 * (max(times) - min(times)) / (sum(times) / 3), rel=1e-3)
     assert (late["phase"], late["calls_per_iteration"], outside["phase"]) == ("late", 2.5, None)
     assert [(row["verdict"], row["events"], row["dropped"]) for row in document["repetitions"]] == [
         ("PASS", 12000, 0)] * 3 + [("PASS", 20, 0)]
@@ -58,6 +59,8 @@ def test_failed_repetitions_are_named_and_left_out(program):
     assert functions("r.sonde", "--phase", "work")["iteration"]["calls"] == 10
     assert functions("r.sonde", "--phase", "work", "--include-failed")["iteration"]["calls"] == 1210
     assert folded("r.sonde", "calls").leaf("iteration") == 10
+    [around] = [row for row in sonde_json("calls", "r.sonde")["rows"] if row["name"] == "measure" and row["calls"]]
+    assert around["calls"] == 3 and around["max"] <= around["raw_total"]
     assert "phase 'work', repetition 1" in sonde("calls", "r.sonde", "--strict", status=3).stderr
     assert "FAIL" in sonde("run", "-q", *TRACE, program, "failing").stderr
 

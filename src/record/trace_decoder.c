@@ -160,6 +160,21 @@ void trace_decoder_close(struct trace_decoder *decoder, uint64_t clock)
     trace_decoder_save(decoder);
 }
 
+/* A call that encloses a whole phase is counted outside it, so its duration leaves the phase's time out. */
+static void change_phase(struct trace_decoder *decoder)
+{
+    trace_decoder_save(decoder);
+    struct trace_time inside = trace_time_between(decoder->phase_start, decoder->charged_until);
+    if (decoder->phase) {
+        trace_stacks_credit(decoder, true);
+        for (struct trace_frame *frame = trace_top(decoder); frame > decoder->stack->frames; frame--)
+            if (frame->is_timed && frame->start.ticks <= decoder->phase_start.ticks)
+                trace_time_add(&frame->start, inside);
+        trace_stacks_credit(decoder, false);
+    }
+    decoder->phase_start = decoder->charged_until;
+}
+
 static void decode_marker(struct trace_decoder *decoder, const struct region_trace_marker *marker)
 {
     bool is_new_thread = marker->thread != decoder->thread;
@@ -169,7 +184,7 @@ static void decode_marker(struct trace_decoder *decoder, const struct region_tra
     if (marker->flags & REGION_MARKER_CLOSE)
         trace_decoder_close(decoder, 0);
     else if (marker->phase != decoder->phase)
-        trace_decoder_save(decoder);
+        change_phase(decoder);
     if (is_new_thread && decoder->timeline.count)
         decoder->host->seal(decoder);
     if (!decoder->own_stack.depth)

@@ -131,7 +131,7 @@ struct trace_decoder {
     uint64_t clock;  /* its latest reading */
     uint64_t paused; /* in all */
     uint64_t cost;   /* of all hooks */
-    struct trace_time charged_until;
+    struct trace_time charged_until, phase_start;
     bool is_paused; /* until the next event */
 
     struct trace_stack *stack; /* in use */
