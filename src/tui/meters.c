@@ -9,7 +9,7 @@ enum {
 
 static const struct meter {
     const char *title;
-    size_t member;
+    size_t member; /* of a level, its highest since the point before */
     bool is_level;
     enum metric_unit unit;
     enum paint paint;
@@ -25,6 +25,30 @@ static int64_t reading_of(const struct timeline *timeline, size_t point, const s
     int64_t value;
     memcpy(&value, (const char *)&timeline->points[point] + meter->member, sizeof value);
     return value;
+}
+
+static bool is_heap_sampled(const struct ui *ui)
+{
+    for (uint32_t id = 1; id < ui->recording->process_count; id++)
+        if (ui->recording->processes[id].heap_interval > 1)
+            return true;
+    return false;
+}
+
+/* The heap's peak can lie between checkpoints. */
+static double highest_peak(const struct ui *ui, struct period window)
+{
+    double highest = NAN;
+    const struct selection *selection = &ui->selection;
+    struct selection processes = {.process = selection->process, .process_id = selection->process_id};
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    error_free(filter_create(ui->recording, &processes, &filter));
+    for (uint32_t id = 1; filter && id < ui->recording->process_count; id++) {
+        const struct process *process = &ui->recording->processes[id];
+        if (filter->processes[id] && process->peak_time >= window.since && process->peak_time <= window.until)
+            highest = fmax(highest, (double)known_or_zero(process->peak));
+    }
+    return highest;
 }
 
 /* While the window follows a running program the figure is the latest; otherwise it is the mean or the highest. */
@@ -43,12 +67,19 @@ static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *tim
     struct period window = ui->model.question.window;
     bool is_now = ui->recording->state == RECORDING_IN_PROGRESS && !ui->end;
     double value = series_over(&series, is_now ? (struct period){times[count - 2], times[count - 1]} : window);
+    bool is_heap = meter->member == offsetof(struct timeline_point, max_live);
+    const struct timeline_point *latest = &timeline->points[count - 1];
+    if (is_now && meter->is_level)
+        value = (double)known_or_zero(is_heap ? latest->live : latest->rss);
+    else if (is_heap)
+        value = fmax(value, highest_peak(ui, window));
     struct formatted text = isnan(value) ? (struct formatted){"·"} : format_plotted(&series, value);
     pen_print(&pen, PAINT_PLAIN, " %s ", meter->title);
     if (!is_now)
         pen_print(&pen, PAINT_DIM, meter->is_level ? "max " : "avg ");
-    pen_print(&pen, PAINT_BOLD, "%s ", text.text);
-    pen_sparkline(&pen, pen_room(&pen) - 1, meter->paint, &series, window);
+    pen_print(&pen, PAINT_BOLD, "%s%s ", is_heap && is_heap_sampled(ui) ? "~" : "", text.text);
+    if (ui_has_history(ui))
+        pen_sparkline(&pen, pen_room(&pen) - 1, meter->paint, &series, window, 0);
 }
 
 void meters_draw(struct ui *ui, struct rect line)

@@ -7,6 +7,7 @@
 enum {
     DEFAULT = -1,
     RICH_BLACK = 16,
+    RICH_WHITE = 231,
 };
 
 struct colouring {
@@ -18,7 +19,8 @@ struct colouring {
 static const struct {
     attr_t plain;
     struct colouring basic;
-    short rich_paper; /* under black ink; 0 to keep the basic colouring */
+    short rich_paper; /* 0 to keep the basic colouring */
+    short rich_ink;   /* on that paper; 0 for black */
 } palette[PAINT_COUNT] = {
     [PAINT_PLAIN] = {A_NORMAL, {DEFAULT, DEFAULT}},
     [PAINT_BOLD] = {A_BOLD, {DEFAULT, DEFAULT, A_BOLD}},
@@ -31,11 +33,11 @@ static const struct {
     [PAINT_PLOT_BEHIND] = {A_DIM, {COLOR_BLUE, DEFAULT}},
     [PAINT_HEADING] = {A_UNDERLINE, {COLOR_BLACK, COLOR_GREEN}, 108},
     [PAINT_HEADING_SORTED] = {A_UNDERLINE | A_BOLD, {COLOR_BLACK, COLOR_CYAN}, 151},
-    [PAINT_SELECTED] = {A_REVERSE, {COLOR_BLACK, COLOR_CYAN}, 116},
+    [PAINT_SELECTED] = {A_REVERSE, {COLOR_BLACK, COLOR_CYAN}, 24, RICH_WHITE},
     [PAINT_TAB] = {A_REVERSE | A_BOLD, {COLOR_BLACK, COLOR_GREEN}, 108},
     [PAINT_KEY] = {A_BOLD, {COLOR_CYAN, DEFAULT, A_BOLD}},
     [PAINT_MATCH] = {A_BOLD | A_UNDERLINE, {COLOR_WHITE, COLOR_MAGENTA, A_BOLD}, 213},
-    [PAINT_FLAME_CURSOR] = {A_REVERSE, {COLOR_BLACK, COLOR_WHITE, A_BOLD}, 231},
+    [PAINT_FLAME_CURSOR] = {A_REVERSE, {COLOR_BLACK, COLOR_WHITE, A_BOLD}, RICH_WHITE},
     [PAINT_FLAME_MARKER] = {A_DIM, {COLOR_BLACK, COLOR_GREEN}, 248},
     [PAINT_FLAME_OWN] = {A_BOLD, {COLOR_BLACK, COLOR_YELLOW}, 215},
     {A_BOLD, {COLOR_BLACK, COLOR_YELLOW}, 221},
@@ -62,7 +64,8 @@ void paints_init(void)
     for (short paint = 0; paint < PAINT_COUNT; paint++) {
         struct colouring colouring = palette[paint].basic;
         if (colours == 256 && palette[paint].rich_paper)
-            colouring = (struct colouring){RICH_BLACK, palette[paint].rich_paper, colouring.attributes};
+            colouring = (struct colouring){palette[paint].rich_ink ?: RICH_BLACK, palette[paint].rich_paper,
+                                           colouring.attributes};
         short pair = (short)(paint + 1);
         bool is_coloured = colours >= 8 && curses.init_pair(pair, colouring.ink, colouring.paper) == OK;
         looks[paint] = is_coloured ? (struct look){colouring.attributes, pair} : (struct look){palette[paint].plain, 0};

@@ -92,12 +92,23 @@ static int height_of(double value, double low, double high, int steps)
     return value > low ? (int)fmax(1, round((value - low) / (high - low) * steps)) : 0;
 }
 
-void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct series *series, struct period period)
+double series_highest(const struct series *series)
+{
+    double highest = 0;
+    for (size_t i = 1; i < series->count; i++)
+        highest = fmax(highest, series_over(series, (struct period){series->times[i - 1], series->times[i]}));
+    return highest;
+}
+
+void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct series *series, struct period period,
+                   double tallest)
 {
     double low = 0, high = 0;
     CLEANUP(free) double *columns = resample(series, period, MAX(width, 0), &low, &high);
-    for (int x = 0; x < width; x++) /* short of the top, so that rows stay apart */
-        pen_repeat(pen, paint, blocks[height_of(columns[x], low, high, EIGHTHS - 1)], 1);
+    /* Short of the top, so that rows stay apart. */
+    int steps = (int)fmax(2, round((EIGHTHS - 1) * (tallest > high ? sqrt(high / tallest) : 1)));
+    for (int x = 0; x < width; x++)
+        pen_repeat(pen, paint, blocks[height_of(columns[x], low, high, steps)], 1);
 }
 
 void draw_time_axis(struct pen pen, struct period period)

@@ -25,8 +25,13 @@ struct formatted format_moment(int64_t time, struct period period);
 /* The highest level, or the mean rate per second. NAN where the series has nothing. */
 double series_over(const struct series *series, struct period period);
 
-/* Scaled to its own highest value. */
-void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct series *series, struct period period);
+/* The highest value of any step. */
+double series_highest(const struct series *series);
+
+/* It has a scale of its own, but is drawn lower the further it stays below `tallest`, the highest value of its
+ * neighbours. 0 gives it the full height. */
+void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct series *series, struct period period,
+                   double tallest);
 
 /* With both axes. `behind` may be NULL; it is a whole of which `series` is a part. */
 void draw_chart(struct rect area, const struct series *series, const struct series *behind, struct period period);

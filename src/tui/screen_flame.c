@@ -137,7 +137,6 @@ static void draw_detail(struct ui *ui, struct rect line, const struct call_tree 
 static void draw(struct ui *ui, struct rect area)
 {
     struct flame_state *flame = &ui->flame;
-    flame->boxes.count = 0;
     const char *views[2][2] = {{"flame graph", "flame graph, zoomed"}, {"inverted", "inverted, zoomed"}};
     const struct profile *profile = figures_begin(ui, &area, views[flame->is_inverted][flame->zoom_depth > 0]);
     if (!profile)

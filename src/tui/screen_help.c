@@ -24,7 +24,7 @@ static const struct {
     {"   Self", "What the row did itself. Your own functions are bold; ~ marks an estimate"},
     {"   Total", "That, and all that it called"},
     {"   Last", "What the last interval added: to self, or to the total once that has been sorted by"},
-    {"   Trend", "The same over the chart's range, on a scale of the row's own"},
+    {"   Trend", "The same over the chart's range, drawn lower for lighter rows"},
 };
 
 static void draw(struct ui *ui, struct rect area)

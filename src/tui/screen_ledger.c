@@ -83,7 +83,8 @@ static void draw_row(struct ui *ui, struct pen pen, const struct ledger *ledger,
     pen.x++;
     CLEANUP(trace_deinit) struct trace trace;
     trace_init(&trace, ledger, row, start_of(ui, ledger));
-    pen_sparkline(&pen, pen_room(&pen) - 1, PAINT_PLOT, &trace.series, ui->model.question.window);
+    pen_sparkline(&pen, ui_has_history(ui) ? pen_room(&pen) - 1 : 0, PAINT_PLOT, &trace.series,
+                  ui->model.question.window, (double)ledger->peak.point.rss);
 }
 
 static void draw_heading(struct ui *ui, struct rect *area, const struct ledger *ledger)
@@ -98,10 +99,10 @@ static void draw_heading(struct ui *ui, struct rect *area, const struct ledger *
     pen = pen_at(take_top(area, 1), 0);
     pen_cell(&pen, 1 + TITLE_WIDTH, FIT_LEFT, PAINT_HEADING, " Where");
     pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Last");
-    pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "At highest");
+    pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Highest");
     pen_cell(&pen, SHARE_WIDTH, FIT_RIGHT, PAINT_HEADING, "%");
     pen_repeat(&pen, PAINT_HEADING, " ", 2 + (pen_room(&pen) - 1) / 2);
-    pen_cell(&pen, pen_room(&pen), FIT_LEFT, PAINT_HEADING, "Trend");
+    pen_cell(&pen, pen_room(&pen), FIT_LEFT, PAINT_HEADING, ui_has_history(ui) ? "Trend" : "");
 }
 
 static void draw_row_chart(struct ui *ui, struct rect area, const struct ledger *ledger, uint32_t row)

@@ -48,11 +48,11 @@ static void draw_line(const struct profile *profile, struct pen pen, const struc
     pen.x++;
     if (has_cost) {
         struct pen figures = pen;
-        pen_figure(&figures, FIGURE_WIDTH - 1, profile, cost->self.value);
+        pen_figure(&figures, FIGURE_WIDTH, profile, cost->self.value);
         pen_figure(&figures, FIGURE_WIDTH, profile, cost->total.value);
         pen_share(&figures, SHARE_WIDTH, profile, cost->total.value);
     }
-    pen.x += 2 * FIGURE_WIDTH - 1 + SHARE_WIDTH;
+    pen.x += 2 * FIGURE_WIDTH + SHARE_WIDTH;
     pen_print(&pen, PAINT_DIM, "%*zu ", NUMBER_WIDTH, number);
     CLEANUP(free) char *expanded = expand_tabs(text);
     pen_print(&pen, has_cost ? PAINT_BOLD : PAINT_PLAIN, "%s", expanded);
@@ -80,7 +80,7 @@ static void draw(struct ui *ui, struct rect area)
         return;
     const struct line_costs *costs = model_line_costs(&ui->model, source->spot.file, text->lines.count);
     struct pen pen = pen_at(take_top(&area, 1), 0);
-    pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Self");
+    pen_cell(&pen, 1 + FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Self");
     pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Total");
     pen_cell(&pen, SHARE_WIDTH, FIT_RIGHT, PAINT_HEADING, "%");
     pen_cell(&pen, NUMBER_WIDTH + 1, FIT_RIGHT, PAINT_HEADING, "Line ");

@@ -1,12 +1,14 @@
 /* A profile as a table that can be sorted and searched, above a chart of the selected row. */
 #include <ctype.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "tui/ui.h"
 
 enum {
-    LEAST_NAME = 26,
+    LEAST_NAME = 14,
+    AMPLE_NAME = 36,
     LEAST_WHERE = 14,
     LEAST_TREND = 10,
     MOST_TREND = 32,
@@ -21,6 +23,7 @@ struct table {
     VEC(const struct row *) order;
     VEC(uint32_t) keys; /* of the same rows */
     int widths[COLUMN_COUNT];
+    double tallest_trend;
 };
 
 static struct group_label label_of(const struct table *table, const struct row *row)
@@ -95,33 +98,32 @@ static void lay_out(struct table *table, int width)
         enum table_column column;
         int width;
         bool is_wanted;
+        bool is_luxury; /* only once the names have ample room */
     } wishes[] = {
         {COLUMN_SHARE, SHARE_WIDTH, true},
         {COLUMN_MARGIN, SHARE_WIDTH, table->profile->is_estimated},
         {COLUMN_WHERE, LEAST_WHERE, has_place && state->by != GROUP_BY_FUNCTION},
         {COLUMN_TOTAL, FIGURE_WIDTH, has_totals},
         {COLUMN_COMPANION, FIGURE_WIDTH, metric == METRIC_SELF_TIME},
-        {COLUMN_LAST, FIGURE_WIDTH + 1, true},
-        {COLUMN_TREND, LEAST_TREND + 1, true},
-        {COLUMN_WHERE, LEAST_WHERE, has_place},
-        {COLUMN_COMPANION, FIGURE_WIDTH, has_companion},
-        {COLUMN_TOTAL_SHARE, SHARE_WIDTH, has_totals},
+        {COLUMN_LAST, FIGURE_WIDTH + 2, ui_has_history(table->ui)},
+        {COLUMN_TREND, LEAST_TREND + 1, ui_has_history(table->ui)},
+        {COLUMN_WHERE, LEAST_WHERE, has_place, true},
+        {COLUMN_COMPANION, FIGURE_WIDTH, has_companion, true},
+        {COLUMN_TOTAL_SHARE, SHARE_WIDTH, has_totals, true},
     };
     int *widths = table->widths;
     widths[COLUMN_SELF] = FIGURE_WIDTH;
-    /* A line is named by its place as much as by its function, so the two can share. */
-    widths[COLUMN_NAME] =
-        state->by == GROUP_BY_LINE || metric == METRIC_SELF_TIME ? LEAST_NAME * 1 / 2 : LEAST_NAME - 6;
+    widths[COLUMN_NAME] = LEAST_NAME;
     int left = width - widths[COLUMN_SELF] - widths[COLUMN_NAME];
     for (size_t i = 0; i < COUNT_OF(wishes); i++) {
-        int reserve = wishes[i].column == COLUMN_TREND || widths[COLUMN_TREND] == 0 ? 0 : LEAST_NAME / 2;
+        int reserve = wishes[i].is_luxury ? AMPLE_NAME - widths[COLUMN_NAME] : 0;
         if (wishes[i].is_wanted && !widths[wishes[i].column] && wishes[i].width + reserve <= left) {
             widths[wishes[i].column] = wishes[i].width;
             left -= wishes[i].width;
         }
     }
-    int spare = MAX(left - LEAST_NAME / 2, 0);
-    int more_trend = widths[COLUMN_TREND] ? MIN(spare / 4, MOST_TREND - LEAST_TREND) : 0;
+    int spare = MAX(left + LEAST_NAME - AMPLE_NAME, 0);
+    int more_trend = widths[COLUMN_TREND] ? MIN(spare / 3, MOST_TREND - LEAST_TREND) : 0;
     int more_where = widths[COLUMN_WHERE] ? MIN(spare / 3, MOST_WHERE - LEAST_WHERE) : 0;
     widths[COLUMN_TREND] += more_trend;
     widths[COLUMN_WHERE] += more_where;
@@ -178,6 +180,13 @@ static void reverse(struct ui *ui, int unused)
 
 /* ---- Drawing ---- */
 
+static char *title_of_last(int64_t interval)
+{
+    if (interval < 950 * NS_PER_MS)
+        return xformat("Last %.0fms", (double)interval / NS_PER_MS);
+    return xformat("Last %.*fs", interval < 10 * NS_PER_SECOND, (double)interval / NS_PER_SECOND);
+}
+
 static char *title_of(const struct table *table, enum table_column column)
 {
     static const char *const titles[COLUMN_COUNT] = {
@@ -191,8 +200,7 @@ static char *title_of(const struct table *table, enum table_column column)
     if (column == COLUMN_TREND)
         return xstrdup(state->is_by_total && group_by_frames(state->by) ? "Total trend" : "Trend");
     if (column == COLUMN_LAST)
-        return table->rows->last_interval ? xformat("Last %.2gs", (double)table->rows->last_interval / NS_PER_SECOND)
-                                          : xstrdup("Last");
+        return table->rows->last_interval ? title_of_last(table->rows->last_interval) : xstrdup("Last");
     if (column != COLUMN_NAME)
         return xstrdup(titles[column]);
     char *name = xstrdup(group_by_name(state->by == GROUP_BY_LINE ? GROUP_BY_FUNCTION : state->by));
@@ -244,7 +252,8 @@ static void draw_row(const struct table *table, struct pen pen, const struct row
     struct pen spark = {pen.x + 1, pen.y, pen.x + widths[COLUMN_TREND]};
     if (trend) {
         struct series series = model_series(table->history, trend);
-        pen_sparkline(&spark, pen_room(&spark), PAINT_PLOT, &series, table->ui->model.question.window);
+        pen_sparkline(&spark, pen_room(&spark), PAINT_PLOT, &series, table->ui->model.question.window,
+                      table->tallest_trend);
     }
     pen.x = spark.end + 1;
     pen_cell(&pen, widths[COLUMN_NAME] - 1, table->ui->table.by == GROUP_BY_FILE ? FIT_PATH : FIT_NAME,
@@ -254,6 +263,18 @@ static void draw_row(const struct table *table, struct pen pen, const struct row
     pen_cell(&pen, widths[COLUMN_WHERE] - 1, FIT_PATH, PAINT_DIM, place);
 }
 
+static void describe_chart(struct buffer *out, const struct table *table, const struct row *row)
+{
+    enum metric metric = table->profile->metric;
+    if (!ui_has_history(table->ui)) {
+        buffer_puts(out, "too short a run to chart");
+        return;
+    }
+    buffer_puts(out, metric == METRIC_PEAK ? "live heap, " : "");
+    buffer_puts(out, row->self.value == row->total.value ? "self" : row->self.value ? "self within total" : "total");
+    buffer_puts(out, metric_info(metric)->unit == METRIC_UNIT_NANOSECONDS ? ", % of elapsed" : "");
+}
+
 static void draw_row_chart(const struct table *table, struct rect area, const struct row *row)
 {
     const struct history *history = table->history;
@@ -261,11 +282,10 @@ static void draw_row_chart(const struct table *table, struct rect area, const st
     struct group_label label = label_of(table, row);
     CLEANUP(free) char *place = describe_place(&label);
     CLEANUP(free) char *timing = model_describe_calls(&table->ui->model, by == GROUP_BY_FUNCTION ? label.function : 0);
-    const char *subject = history->metric == METRIC_PEAK ? "live heap, " : "";
-    bool has_callees = row->self.value != row->total.value;
-    const char *parts = !has_callees ? "self" : row->self.value ? "self within total" : "total";
-    CLEANUP(free) char *remark = xformat("%s%s%s%s%s", place, *place ? " · " : "", timing, subject, parts);
-    window_draw_rule(take_top(&area, 1), label.name, remark);
+    CLEANUP(buffer_deinit) struct buffer remark = {0};
+    buffer_printf(&remark, "%s%s%s", place, *place ? " · " : "", timing);
+    describe_chart(&remark, table, row);
+    window_draw_rule(take_top(&area, 1), label.name, remark.data);
     CLEANUP(free) int64_t *selves = history_series_of(history, by, GROUP_ORDER_SELF, &row->key, 1);
     CLEANUP(free) int64_t *totals = history_series_of(history, by, GROUP_ORDER_TOTAL, &row->key, 1);
     struct series self = model_series(history, selves), total = model_series(history, totals);
@@ -288,6 +308,10 @@ static void draw_rows(struct table *table, struct rect area)
     CLEANUP(free)
     int64_t *trends =
         history ? history_series_of(history, ui->table.by, order, table->keys.items + place->top, (size_t)shown) : NULL;
+    for (int y = 0; trends && y < shown; y++) {
+        struct series series = model_series(history, trends + (size_t)y * history->step_count);
+        table->tallest_trend = fmax(table->tallest_trend, series_highest(&series));
+    }
     for (int y = 0; y < shown; y++)
         draw_row(table, pen_at(area, y), table->order.items[place->top + y],
                  trends ? trends + (size_t)y * history->step_count : NULL);

@@ -156,7 +156,7 @@ static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *
         struct series series = model_series(history, values + (size_t)y * history->step_count);
         struct pen pen = pen_at(area, y);
         pen_thread(ui, &pen, keys[y], fmax(100 * series_over(&series, window) / NS_PER_SECOND, 0));
-        pen_sparkline(&pen, pen_room(&pen) - 1, PAINT_GOOD, &series, window);
+        pen_sparkline(&pen, pen_room(&pen) - 1, PAINT_GOOD, &series, window, NS_PER_SECOND);
         if (place->top + y == place->index && chart.height) {
             window_draw_rule(take_top(&chart, 1), ui->recording->threads[keys[y]].name, "· CPU");
             draw_chart(chart, &series, NULL, window);

@@ -28,6 +28,7 @@ static void draw_once(struct ui *ui)
     struct rect area = terminal_clear();
     ui->hotspots.count = 0;
     ui->place = NULL;
+    ui->flame.boxes.count = 0;
     ui->has_gaps = false;
     ask_model(ui);
     if (area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT)

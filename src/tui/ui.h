@@ -213,10 +213,14 @@ void list_show_prose(struct ui *ui, struct place *place, struct rect area, const
 
 struct period ui_window(const struct ui *ui);
 
+/* False for a run that ended within its first interval: it has nothing to chart. */
+bool ui_has_history(const struct ui *ui);
+
 /* The rule above a chart, with a name and what is to be said of it. */
 void window_draw_rule(struct rect line, const char *name, const char *remark);
 
-/* Cuts the space for a chart off the bottom. It is empty when the terminal is low, or the user has hidden it. */
+/* Cuts the space for a chart off the bottom. Its first line is for the rule. It is empty when the terminal is low or
+ * the user has hidden it, and only that line without a history. */
 struct rect window_take_chart(const struct ui *ui, struct rect *area);
 
 /* ---- frame.c and meters.c ---- */
@@ -245,7 +249,7 @@ struct spot spot_of_function(const struct recording *recording, uint32_t functio
 enum paint paint_of_function(struct ui *ui, uint32_t function);
 
 enum {
-    FIGURE_WIDTH = 11,
+    FIGURE_WIDTH = 10,
     SHARE_WIDTH = 7,
 };
 

@@ -44,6 +44,11 @@ struct period ui_window(const struct ui *ui)
     return (struct period){until - span, until};
 }
 
+bool ui_has_history(const struct ui *ui)
+{
+    return ui->recording->checkpoint_count > 2 || ui->recording->state == RECORDING_IN_PROGRESS;
+}
+
 static void end_window_at(struct ui *ui, int64_t end)
 {
     ui->end = end >= bounds(ui).until ? 0 : MAX(end, 1);
@@ -86,9 +91,9 @@ static void toggle_windowed(struct ui *ui, int unused)
     ui->is_windowed = !ui->is_windowed;
 }
 
-static bool shows_profile(const struct ui *ui)
+static bool has_range(const struct ui *ui)
 {
-    return tabs[ui->tab].metrics != NULL;
+    return tabs[ui->tab].metrics && ui_has_history(ui);
 }
 
 static void resize_chart(struct ui *ui, int unused)
@@ -98,9 +103,16 @@ static void resize_chart(struct ui *ui, int unused)
 }
 
 const struct binding time_keys[] = {
-    {{'+', '='}, zoom, 1, "+ -", "Zoom the chart in and out, from a second to a day", "+-", "Zoom"},
+    {{'+', '='}, zoom, 1, "+ -", "Zoom the chart in and out, from a second to a day", "+-", "Zoom", ui_has_history},
     {{'-', '_'}, zoom, -1},
-    {{PRESS_LEFT, 'h'}, pan, -1, "← → h l", "Pan; at the right end the chart follows the recording", "←→", "Pan"},
+    {{PRESS_LEFT, 'h'},
+     pan,
+     -1,
+     "← → h l",
+     "Pan; at the right end the chart follows the recording",
+     "←→",
+     "Pan",
+     ui_has_history},
     {{PRESS_RIGHT, 'l'}, pan, 1},
     {{'0'}, show_whole, 0, "0", "Chart the whole recording"},
     {{'r'},
@@ -110,13 +122,15 @@ const struct binding time_keys[] = {
      "Count only the range that the chart shows, or everything again",
      "r",
      "Range",
-     shows_profile},
+     has_range},
     {{'c'}, resize_chart, 0, "c", "Make the chart tall, hide it, or bring it back"},
     {{0}},
 };
 
 struct rect window_take_chart(const struct ui *ui, struct rect *area)
 {
+    if (!ui_has_history(ui))
+        return take_bottom(area, 1);
     int height = ui->chart_size == CHART_TALL ? area->height * 3 / 4 : MIN(area->height * 2 / 5, area->height / 5 + 5);
     return take_bottom(area, ui->chart_size == CHART_HIDDEN || height < LEAST_CHART ? 0 : height);
 }
