@@ -40,7 +40,8 @@ def jemalloc(bench: Bench) -> Iterator[Row]:
     bare, sonde, peer = bench.compare(load, bench.sonde(load, "--heap", "sampled", "--cpu", "off"), its_own, repeat=2)
     ours, theirs = ((result.cpu - bare.cpu) / pairs * 1e9 for result in (sonde, peer))
     yield Row("Sampled heap", "churn on jemalloc", f"{ours:.1f} ns a pair; jemalloc's profiler {theirs:.1f} ns",
-              details=f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, jemalloc, unsymbolized, {peer.cpu_text}")
+              "at most 6 ns", ours <= 6,
+              f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, jemalloc, unsymbolized, {peer.cpu_text}")
 
 
 @case

@@ -22,7 +22,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->last_block = 0;
     heap->interval = interval;
     if (mode == REGION_GATE_SAMPLED)
-        heap->bytes_until_sample = sampling_gap(interval, &self->random);
+        heap->bytes_until_sample = (int64_t)sampling_gap(interval, &self->random);
 }
 
 /* ---- Frees ---- */
@@ -174,7 +174,7 @@ void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, con
 void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
                        const struct block *previous)
 {
-    self->heap.bytes_until_sample = sampling_gap(self->heap.interval, &self->random);
+    self->heap.bytes_until_sample = (int64_t)sampling_gap(self->heap.interval, &self->random);
     struct site site;
     if (!find_site(self, REGION_CELL_SAMPLED, size, caller, &site))
         return;

@@ -90,15 +90,38 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     note_regrowth(site->detail, previous, size, 1);
 }
 
+/* Whether the sampled mode passes an event over, and counting one that it did. */
+
+INLINE bool heap_skips_allocation(const struct thread *self, uint64_t size)
+{
+    return self->heap.mode == REGION_GATE_SAMPLED && (int64_t)size >= 0 &&
+           (int64_t)size <= self->heap.bytes_until_sample;
+}
+
+INLINE bool heap_skips_free(const struct thread *self, const void *block)
+{
+    return !self->heap.has_packed && !wide_blocks_may_hold((uintptr_t)block);
+}
+
+INLINE void heap_count_skipped(struct thread *self, uint64_t size)
+{
+    struct region_thread_page *page = self->page;
+    add_relaxed(&page->allocs, 1);
+    add_relaxed(&page->allocated, size);
+    self->heap.bytes_until_sample -= (int64_t)size;
+}
+
+INLINE void heap_count_skipped_free(struct thread *self, const void *block)
+{
+    struct region_thread_page *page = self->page;
+    add_relaxed(&page->frees, block && self->heap.mode == REGION_GATE_SAMPLED);
+}
+
 /* Returns whether the block is to be sampled. */
 INLINE bool heap_count_down(struct thread *self, uint64_t size)
 {
-    add_relaxed(&self->page->allocs, 1);
-    add_relaxed(&self->page->allocated, size);
-    if (unlikely(size > self->heap.bytes_until_sample))
-        return true;
-    self->heap.bytes_until_sample -= size;
-    return false;
+    heap_count_skipped(self, size);
+    return unlikely(self->heap.bytes_until_sample < 0) && size;
 }
 
 INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)
@@ -120,7 +143,7 @@ INLINE void heap_on_free(struct thread *self, void *block)
 {
     uintptr_t address = (uintptr_t)block;
     if (self->heap.mode == REGION_GATE_SAMPLED)
-        add_relaxed(&self->page->frees, 1);
+        heap_count_skipped_free(self, block);
     if (self->heap.has_packed) {
         thread_set_state(self, THREAD_BUSY);
         packed_block packed = spans_take(address);

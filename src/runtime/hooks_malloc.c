@@ -1,7 +1,8 @@
 /* The C allocator's entry points. Each forwards to the next allocator with its arguments unchanged.
  *
  * A hook has three paths: dormant, which is a jump; quick, for a thread that is up to date; and slow, which alone
- * serves the mailbox, callbacks and pools. */
+ * serves the mailbox, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth, for the
+ * blocks that are not sampled, which saves almost no registers. */
 #include "runtime/hooks.h"
 
 #include <errno.h>
@@ -41,9 +42,30 @@ NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t
     return block;
 }
 
+static NOINLINE void *skipping_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return counted_malloc(size, pc, sp, fp);
+    if (unlikely(!heap_skips_allocation(self, size))) {
+        thread_leave(self);
+        return counted_malloc(size, pc, sp, fp);
+    }
+    void *block = next.malloc(size);
+    if (likely(block))
+        heap_count_skipped(self, size);
+    thread_leave(self);
+    return block;
+}
+
 EXPORT void *malloc(size_t size)
 {
-    return hooks_dormant() ? next.malloc(size) : counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+    uint32_t mode = hooks_mode();
+    if (mode <= REGION_GATE_WATCHING)
+        return next.malloc(size);
+    if (mode == REGION_GATE_SAMPLED)
+        return skipping_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
 }
 
 static COLD void on_loader_free(struct thread *self, const void *block)
@@ -85,9 +107,22 @@ NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
     next.free(block);
 }
 
+INLINE bool skip_free(void *block, uintptr_t pc, uintptr_t sp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return false;
+    bool skips = heap_skips_free(self, block) && !range_holds(fixed_modules.loader, pc);
+    if (likely(skips))
+        heap_count_skipped_free(self, block);
+    thread_leave(self);
+    return skips;
+}
+
 EXPORT void free(void *block)
 {
-    if (hooks_dormant())
+    uint32_t mode = hooks_mode();
+    if (mode == REGION_GATE_DORMANT || (mode < REGION_GATE_EXACT && likely(skip_free(block, CALLER_PC, CALLER_SP))))
         next.free(block);
     else
         counted_free(block, CALLER_PC, CALLER_SP);
@@ -207,9 +242,32 @@ static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uint
     return block;
 }
 
+static NOINLINE void *skipping_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return counted_realloc(old, size, pc, sp, fp);
+    if (unlikely(!size || !heap_skips_allocation(self, size) || !heap_skips_free(self, old))) {
+        thread_leave(self);
+        return counted_realloc(old, size, pc, sp, fp);
+    }
+    void *block = next.realloc(old, size);
+    if (likely(block)) {
+        heap_count_skipped_free(self, old);
+        heap_count_skipped(self, size);
+    }
+    thread_leave(self);
+    return block;
+}
+
 EXPORT void *realloc(void *old, size_t size)
 {
-    return hooks_dormant() ? next.realloc(old, size) : counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    uint32_t mode = hooks_mode();
+    if (mode == REGION_GATE_DORMANT)
+        return next.realloc(old, size);
+    if (mode == REGION_GATE_SAMPLED)
+        return skipping_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
 }
 
 /* If the program has a realloc of its own, libc's reallocarray would have called that. */

@@ -29,7 +29,7 @@ struct thread_heap {
     bool has_allocated;  /* and so adds to the error of the peak */
     bool scrubs;         /* see leak_scrub() */
     int32_t until_timed; /* allocations before the next one whose lifetime is measured */
-    uint64_t bytes_until_sample;
+    int64_t bytes_until_sample;
     uintptr_t last_block; /* freeing it now would make it temporary... */
     uint64_t last_allocs; /* ...if the thread page's count of allocations is still this */
     int64_t drift;        /* live bytes not yet published */
@@ -94,11 +94,17 @@ INLINE void thread_leave(struct thread *self)
     thread_set_state(self, THREAD_IDLE);
 }
 
+/* The gate's mode; or a larger number if the image has not started or the gate has a flag set. */
+INLINE uint32_t hooks_mode(void)
+{
+    const struct region_header *header = region_header();
+    return likely(header) ? load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS) : UINT32_MAX;
+}
+
 /* Whether the allocator hooks have nothing to do. */
 INLINE bool hooks_dormant(void)
 {
-    const struct region_header *header = region_header();
-    return header && !(load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS));
+    return hooks_mode() == REGION_GATE_DORMANT;
 }
 
 struct thread *hook_enter_slowly(uintptr_t sp);
