@@ -1,10 +1,15 @@
-"""How soon the views of a large recording can be used: `sonde top`, and the HTML report in Chromium."""
+"""How soon the views of a large recording can be used: `sonde top`, the terminal UI, and the HTML report in Chromium."""
 
+import os
+import pty
+import select
 import statistics
+import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.driver import ROOT, SONDE, Bench, Command, Row, case, size_text, time_text
+from bench.driver import ROOT, SONDE, Bench, Command, Failure, Row, case, size_text, spread_text, time_text
 from tests.chromium import chromium
 
 # Gives the seconds from the start of navigation until the page is drawn and takes input, and its heap in bytes.
@@ -28,6 +33,31 @@ def open_page(page: Path, runs: int) -> tuple[float, float]:
     return statistics.median(seconds for seconds, _ in figures), min(memory for _, memory in figures)
 
 
+def open_view(recording: Path) -> tuple[float, float, int]:
+    """The seconds until `sonde view` shows its rows and until it has read all that it charts, and its peak memory."""
+    ours, theirs = pty.openpty()
+    started = time.monotonic()
+    with subprocess.Popen([SONDE, "view", recording, "-m", "allocs"], stdin=theirs, stdout=theirs,
+                          env={**os.environ, "TERM": "xterm-256color"}) as view:
+        def seconds_until(text: bytes) -> float:
+            shown = b""
+            while text not in shown:
+                if not select.select([ours], [], [], 60)[0]:
+                    view.kill()
+                    raise Failure(f"`sonde view` never showed {text.decode()}")
+                shown += os.read(ours, 1 << 16)
+            return time.monotonic() - started
+
+        first = seconds_until(b"Function")
+        os.write(ours, b"?")  # keys are read once the screen is complete
+        complete = seconds_until(b"Everywhere")
+        memory = int(Path(f"/proc/{view.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+        os.write(ours, b"qq")
+    os.close(ours)
+    os.close(theirs)
+    return first, complete, memory
+
+
 def measure(bench: Bench, name: str, load: Command) -> Iterator[Row]:
     recording = bench.new_folder() / "run.sonde"
     bench.run(load.under(SONDE, "run", "-q", "-o", recording, "--"))
@@ -37,6 +67,9 @@ def measure(bench: Bench, name: str, load: Command) -> Iterator[Row]:
         Command([SONDE, "export", recording, "-m", "allocs", "-o", output / "report.html"], output=output))
     sizes = f"{size_text(top.memory)} of memory for a recording of {size_text(recording.stat().st_size)}"
     yield Row("`top`", name, top.wall_text, "at most 1 s", top.wall <= 1, sizes)
+    firsts, completes, memories = zip(*(open_view(recording) for _ in range(bench.runs)))
+    yield Row("`view`, first screen", name, spread_text(firsts), "at most 1 s", statistics.median(firsts) <= 1,
+              f"with its charts {spread_text(completes)}; {size_text(max(memories))} of memory")
     yield Row("HTML export", name, export.wall_text,
               details=f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
     seconds, memory = open_page(export.file, bench.runs)

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/ctl.h"
+#include "cli/live_view.h"
 #include "cli/open_report.h"
 #include "cli/phase_verdicts.h"
 #include "cli/progress.h"
@@ -15,7 +16,7 @@
 /* What is left to say once the recorder is done. */
 struct outcome {
     char *path;
-    bool has_phases;
+    bool has_phases, is_interrupted;
 };
 
 static bool asks_for_runtime(const struct invocation *invocation, const struct region_settings *asked)
@@ -60,7 +61,7 @@ static void announce(const struct invocation *invocation, struct attachment *att
 }
 
 static struct error *record(const struct invocation *invocation, const struct record_settings *settings,
-                            const pid_vec *pids, struct outcome *outcome)
+                            const pid_vec *pids, struct live_view *view, struct outcome *outcome)
 {
     struct attach_request request = {pids->items, pids->count, .from_outside = option_given(invocation, "outside"),
                                      .catches_signals = true};
@@ -69,8 +70,10 @@ static struct error *record(const struct invocation *invocation, const struct re
     struct recorder *recorder = attachment_recorder(attachment);
     outcome->path = xstrdup(recorder_path(recorder));
     announce(invocation, attachment);
+    live_view_begin(view, recorder);
     while (!attachment_is_done(attachment))
         recorder_step(recorder, -1);
+    outcome->is_interrupted = attachment_is_interrupted(attachment);
 
     if (!settings->quiet)
         recorder_show_progress(recorder, progress_update);
@@ -104,7 +107,10 @@ static struct error *run(struct invocation *invocation)
         TRY(is_ambiguous ? error_hint(error, "%s, or --all to record them together", error->hint) : error);
     }
     struct outcome outcome = {0};
-    struct error *error = record(invocation, &request.settings, &pids, &outcome);
+    struct live_view *view = NULL;
+    TRY(live_view_open(invocation, RECORD_ATTACH, &view));
+    struct error *error = record(invocation, &request.settings, &pids, view, &outcome);
+    live_view_close(view, error || outcome.is_interrupted);
     if (!error)
         error = conclude(invocation, &request.settings, &outcome);
     free(outcome.path);
@@ -138,7 +144,7 @@ const struct command command_attach = {
             {"sonde attach --all nginx", "The master and every worker, in one recording"},
             {"sonde attach 4242 -d 1m --append -o day.sonde", "Add to an earlier recording"},
         },
-    .groups = {&record_options, &trace_options, &options, &open_options},
+    .groups = {&record_options, &live_options, &trace_options, &options, &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROCESS,

@@ -236,6 +236,11 @@ bool attachment_is_done(const struct attachment *attachment)
            recorder_live_images(attachment->recorder) == 0;
 }
 
+bool attachment_is_interrupted(const struct attachment *attachment)
+{
+    return attachment->is_interrupted;
+}
+
 const struct attach_target *attachment_target(const struct attachment *attachment, size_t index)
 {
     return index < attachment->targets.count ? &attachment->targets.items[index] : NULL;

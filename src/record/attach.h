@@ -32,6 +32,7 @@ struct recorder *attachment_recorder(struct attachment *attachment);
 
 /* Every process has ended, a signal has come, or the recorder has stopped. */
 bool attachment_is_done(const struct attachment *attachment);
+bool attachment_is_interrupted(const struct attachment *attachment); /* by a signal */
 
 struct attach_target {
     pid_t pid;
