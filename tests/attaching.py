@@ -87,7 +87,7 @@ def attach_to_redis_under_load(cycles, runtime):
             wait_until(lambda: info("cmdstat_set:calls="))
             before = footprint()
             for _ in range(cycles):
-                with attached(redis.pid) as attach:
+                with attached(redis.pid, "--heap", "sampled:4KiB") as attach:
                     enough = info("total_commands_processed:") + 10000
                     wait_until(lambda: info("total_commands_processed:") > enough)
                 cpu = folded(attach.path, "cpu")

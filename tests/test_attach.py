@@ -44,7 +44,8 @@ def test_cpu_of_old_and_new_threads_and_none_from_before(runtime):
     cpu = folded(attach.path, "cpu")
     assert (cpu.total("spin_early"), cpu.total("main", "spin_late"), cpu.total("spin_beside")) == (
         0, about(SPIN), about(SPIN))
-    assert rows(attach.path, "SELECT origin, ending, cpu_time FROM process") == [("attach", "detached", about(2 * SPIN))]
+    assert rows(attach.path, "SELECT origin, ending, cpu_time FROM process") == [
+        ("attach", "detached", about(2 * SPIN))]
 
 
 def test_without_the_runtime_it_says_what_is_unseen_and_still_has_the_ledger():
@@ -65,7 +66,7 @@ def test_attach_after_attach_counts_each_time_afresh_and_leaves_the_process_dorm
                     target.do(work)
             if work:
                 assert folded(attach.path, "peak").leaf(work) == folded(attach.path, "live").total() == 1000 * size
-            assert not value(attach.path, "SELECT coalesce(sum(allocs), 0) FROM change") - (1000 if work else 0)
+            assert value(attach.path, "SELECT coalesce(sum(allocs), 0) FROM change") == (1000 if work else 0)
             assert switches(target.pid) == ALL_OFF
         target.do("poke")
         assert not sonde_json("ctl", target.pid, "status")["pending"]
@@ -216,7 +217,7 @@ def test_names_and_several_processes():
             for targets in (name, "--all"), (one.pid, other.pid, one.pid):
                 with attached(*targets, *EXACT) as attach:
                     one.do("keep_late")
-                assert sorted(rows(attach.path, "SELECT DISTINCT pid FROM process")) == sorted([(one.pid,), (other.pid,)])
+                assert set(rows(attach.path, "SELECT pid FROM process")) == {(one.pid,), (other.pid,)}
                 assert folded(attach.path, "allocs").total() == 1000
 
 
@@ -225,6 +226,37 @@ def test_no_such_process(word):
     assert word in sonde("attach", word, status=4).stderr
     assert word in sonde("ctl", word, "status", status=4).stderr
     assert not list(Path.cwd().iterdir())
+
+
+def test_refused_perf_events_are_named_and_the_runtime_needs_none():
+    filtered = (build("no_runtime.c", "-static"), "filtered", SONDE)
+    with server(runtime=None) as target:
+        assert "seccomp" in run(*filtered, "attach", target.pid, status=5).stderr
+    assert not list(Path.cwd().iterdir())
+    with server() as target, attached(target.pid, prefix=filtered) as attach:
+        target.do("poke", "spin_late")
+    assert folded(attach.path, "cpu").total("spin_late") == about(SPIN)
+
+
+def test_a_static_program_with_the_archive_is_found_by_its_region():
+    program = build("attach_server.c", "-static", LIBRARY.with_suffix(".a"), f"-Wl,@{LIBRARY.with_suffix('.wrap')}")
+    with server(runtime=None, program=program, SONDE_CONTROL="thread") as target:
+        with attached(target.pid, *EXACT) as attach:
+            target.do("keep_late", "litter")
+        assert sonde_json("ctl", target.pid, "trim", "--timeout", WATCHDOG_SECONDS)["released"] > 16 << 20
+    assert folded(attach.path, "live").leaf("keep_late") == 30000
+
+
+def test_an_option_for_launching_is_refused_with_the_reason():
+    assert "-d stops the recording" in sonde("attach", 1, "--timeout", "1s", status=2).stderr
+
+
+def test_a_closed_stderr_does_not_leave_the_process_on():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with server() as target, open(writer, "w") as stderr:
+        sonde("attach", target.pid, "-d", "50ms", "-o", "out.sonde", stderr=stderr, status=None)
+        assert rows("out.sonde", "SELECT ending FROM process") == [("detached",)]
 
 
 def test_a_refusal_leaves_the_other_targets_off():

@@ -96,8 +96,23 @@ static struct error *conclude(struct invocation *invocation, const struct record
     return NULL;
 }
 
+/* Those of `sonde run` that mean nothing here are known only so as to say why. */
+static const struct option_spec launch_specs[] = {
+    {"timeout", 0, OPTION_TEXT, "DURATION", "Attach never ends a process; -d stops the recording", .hidden = true},
+    {"pin", 0, OPTION_TEXT, "CPUS", "Attach leaves a process where it runs; taskset -p moves it", .hidden = true},
+    {"only", 0, OPTION_TEXT, "GLOB", "Attach records the processes that it is given", .hidden = true},
+    {"no-follow", 0, OPTION_FLAG, NULL, "Attach follows no child process", .hidden = true},
+    {"wait-children", 0, OPTION_TEXT, "DURATION", "Attach follows no child process", .hidden = true},
+    {0},
+};
+static const struct option_group refused_options = {"Process options", launch_specs};
+
 static struct error *run(struct invocation *invocation)
 {
+    for (const struct option_spec *spec = launch_specs; spec->name; spec++) {
+        if (option_given(invocation, spec->name))
+            return error_hint(error_new(STATUS_USAGE, "--%s is only for `sonde run`", spec->name), "%s.", spec->help);
+    }
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, invocation, RECORD_ATTACH, REGION_DEFAULT_HEAP_INTERVAL));
     CLEANUP(vec_deinit) pid_vec pids = {0};
@@ -144,7 +159,7 @@ const struct command command_attach = {
             {"sonde attach --all nginx", "The master and every worker, in one recording"},
             {"sonde attach 4242 -d 1m --append -o day.sonde", "Add to an earlier recording"},
         },
-    .groups = {&record_options, &live_options, &trace_options, &options, &open_options},
+    .groups = {&record_options, &live_options, &trace_options, &options, &refused_options, &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROCESS,

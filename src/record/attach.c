@@ -140,7 +140,7 @@ static void take_signals(void *context)
 {
     struct attachment *attachment = context;
     for (struct signalfd_siginfo signal; read(attachment->signals, &signal, sizeof signal) == sizeof signal;)
-        attachment->is_interrupted = true;
+        attachment->is_interrupted |= signal.ssi_signo != SIGPIPE;
 }
 
 /* A blocked signal arrives even if it is ignored, as a shell makes INT for `sonde attach &`; but nohup is heeded. */
@@ -151,6 +151,7 @@ static struct error *block_signals(struct attachment *attachment)
     sigaddset(&caught, SIGINT);
     sigaddset(&caught, SIGTERM);
     sigaddset(&caught, SIGQUIT);
+    sigaddset(&caught, SIGPIPE); /* a closed stderr must not kill sonde while a process is switched on */
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&caught, SIGHUP);
