@@ -2,14 +2,8 @@
 
 #include <strings.h>
 
-#include "base/files.h"
 #include "base/text.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-enum {
-    MAX_FILE_SIZE = 4 << 20
-};
+#include "base/text_file.h"
 
 void suppressions_deinit(struct suppressions *suppressions)
 {
@@ -33,16 +27,10 @@ static const char *pattern_of(char *line)
 struct error *suppressions_load(struct suppressions *suppressions, const char *path)
 {
     CLEANUP(buffer_deinit) struct buffer content = {0};
-    TRY(error_with_status(file_read(path, MAX_FILE_SIZE, &content), STATUS_USAGE));
-    if (strlen(buffer_text(&content)) != content.length)
-        return error_hint(error_new(STATUS_USAGE, "%s is not a text file", path), "save the suppressions as UTF-8");
-
+    TRY(error_with_status(text_file_read(path, &content), STATUS_USAGE));
     char *rest = content.data;
-    if (rest && text_starts_with(rest, BYTE_ORDER_MARK))
-        rest += strlen(BYTE_ORDER_MARK);
-    const char *line_end = strchr(buffer_text(&content), '\n') ? "\n" : "\r";
     for (size_t number = 1; rest; number++) {
-        char *line = text_trim(strsep(&rest, line_end));
+        char *line = text_trim(strsep(&rest, "\n"));
         if (!*line || *line == '#')
             continue;
         const char *pattern = pattern_of(line);
