@@ -118,6 +118,24 @@ def test_frees_by_another_thread_are_charged_to_the_one_that_allocated():
     assert abs(folded(recording, "peak").total("produce") - (49 + 1000) * 64) <= 2 * 65536
 
 
+def test_a_thread_that_frees_little_leaves_the_peak_exact():
+    recording = counts("freed_elsewhere", 4)
+    peak = folded(recording, "peak")
+    assert (peak.total("produce"), peak.total("bulk")) == (40000, 0)
+    assert rows(recording, "SELECT peak_error FROM process") == [(0,)]
+
+
+def test_a_thread_that_frees_much_adds_to_the_peaks_error():
+    [(peak, error)] = rows(counts("freed_elsewhere", 1000), "SELECT peak, peak_error FROM process")
+    assert error == 2 * 65536 and peak + error >= 40000
+
+
+def test_a_jump_out_of_the_allocator_is_reported_and_counting_goes_on():
+    recording = counts("leave_allocator", "jump")
+    assert folded(recording, "allocated").total("bulk") == 100
+    assert notices(recording) == {"lost-heap-events": 1}
+
+
 def test_a_million_live_blocks_stay_exact():
     recording = record(build("heap_counts.c"), "many_blocks", 1_000_000)
     assert folded(recording, "peak").total("bulk") == 750_000 * 24 + 250_000 * 400

@@ -4,9 +4,10 @@
 
 #include "runtime/sys.h"
 
-/* The clock is read when the high has moved by this share of itself: often enough to place the peak on a timeline. */
 enum {
-    TIMED_RISE_SHIFT = 12
+    /* The clock is read when the high has moved by this share of itself: enough to place the peak on a timeline. */
+    TIMED_RISE_SHIFT = 12,
+    CHANGES_PUBLISHED_AT_ONCE = 256,
 };
 
 static _Atomic uint32_t allocating_threads;
@@ -23,6 +24,17 @@ void peak_publish(struct thread *self)
     self->heap.drift = 0;
 }
 
+void peak_drifted(struct thread *self)
+{
+    peak_publish(self);
+    if (self->heap.most_drift || ++self->heap.publish_count < CHANGES_PUBLISHED_AT_ONCE)
+        return;
+    self->heap.most_drift = PEAK_DRIFT;
+    /* Frees that are kept back make the others see a high where there is none. */
+    if (!self->heap.has_allocated)
+        peak_thread_joins(self);
+}
+
 void peak_raise(struct thread *self)
 {
     struct region_header *header = region_header();
@@ -35,7 +47,7 @@ void peak_raise(struct thread *self)
         bool contended = load_relaxed(&header->peak_contended);
         if (contended)
             store_relaxed(&header->peak_contended, 0);
-        self->heap.peak_slack = contended ? PEAK_STRIDE : 0;
+        self->heap.peak_slack = contended && self->heap.most_drift ? PEAK_STRIDE : 0;
     }
     self->heap.known_high = live;
 

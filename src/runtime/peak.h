@@ -3,7 +3,7 @@
  * A thread keeps its net bytes to itself until they have drifted far enough. When the published total and its own drift
  * pass the high, it raises the high, and each cell saves its live bytes when it next changes. A lone thread raises the
  * high at every step, which is exact. Threads that see each other at it raise it in strides, to spare the cache line.
- */
+ * A thread publishes each of its first changes at once, so one that does little hides nothing from the others. */
 #pragma once
 
 #include "runtime/thread.h"
@@ -17,6 +17,7 @@ enum {
 void peak_publish(struct thread *self);
 
 void peak_raise(struct thread *self);
+void peak_drifted(struct thread *self);
 
 /* Call before each change to a heap cell. */
 INLINE void peak_prepare_cell(struct thread *self, struct region_header *header, struct region_cell *cell)
@@ -40,17 +41,17 @@ INLINE void peak_add(struct thread *self, const struct region_header *header, ui
     int64_t drift = self->heap.drift += (int64_t)bytes;
     if (unlikely(load_relaxed(&header->published) + drift > load_relaxed(&header->high) + self->heap.peak_slack))
         peak_raise(self);
-    if (unlikely(drift > PEAK_DRIFT))
-        peak_publish(self);
+    if (unlikely(drift > self->heap.most_drift))
+        peak_drifted(self);
 }
 
 INLINE void peak_subtract(struct thread *self, uint64_t bytes)
 {
-    if (unlikely((self->heap.drift -= (int64_t)bytes) < -PEAK_DRIFT))
-        peak_publish(self);
+    if (unlikely((self->heap.drift -= (int64_t)bytes) < -self->heap.most_drift))
+        peak_drifted(self);
 }
 
-/* A thread that allocates adds to the peak's error from then until it ends. */
+/* A thread that allocates, or begins to drift, adds to the peak's error from then until it ends. */
 void peak_begin(void);
 void peak_thread_joins(struct thread *self);
 void peak_thread_leaves(struct thread *thread);

@@ -114,13 +114,14 @@ void thread_forget_image(struct thread *thread)
 }
 
 /* A handler that interrupts a hook may jump out of it, never to return. The next hook then finds the state still set
- * although it is no deeper in the stack. */
+ * although it is no deeper in the stack. Deeper calls in between were taken for the allocator's own, and are lost. */
 static bool recover_from_jump(struct thread *self, uintptr_t sp)
 {
     if (!range_holds(self->walker.stack, sp) || !range_holds(self->walker.stack, self->hook_sp) || sp < self->hook_sp)
         return false;
-    if (load_relaxed(&self->state) == THREAD_BUSY && self->serial) {
+    if (self->heap.mode >= REGION_GATE_SAMPLED)
         count_loss(REGION_LOST_HEAP_EVENTS);
+    if (load_relaxed(&self->state) == THREAD_BUSY && self->serial) {
         totals_retire_lane(&self->lane);
         walker_forget(&self->walker, true);
         begin_lane(self);

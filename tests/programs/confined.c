@@ -153,6 +153,16 @@ static void limited(void)
     busy(NULL);
 }
 
+/* Without the privilege to pass it, all that is mapped must fit the limit, which is usually 8 MiB. */
+static void locked(void)
+{
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 << 20, 8 << 20}) == 0);
+    CHECK(geteuid() != 0 || setuid(65534) == 0);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    for (int i = 0; i < 100; i++)
+        CHECK(kept(malloc(1000)));
+}
+
 static int count_entries(const char *path)
 {
     int count = 0;
@@ -170,4 +180,4 @@ static void footprint(void)
 }
 
 SCENARIOS(SCENARIO(forks), SCENARIO(slow_forks), SCENARIO(forks_in_handler), SCENARIO(filtered), SCENARIO(limited),
-          SCENARIO(footprint))
+          SCENARIO(footprint), SCENARIO(locked))

@@ -2,7 +2,11 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "scenario.h"
 
@@ -105,6 +109,68 @@ static void handover(void)
     }
 }
 
+static pthread_barrier_t turn;
+
+static void *free_and_stay(void *count)
+{
+    for (size_t i = 0; i < (size_t)count; i++)
+        free(handed[i]);
+    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&turn);
+    return NULL;
+}
+
+/* The peak is 40,000 bytes. It is over before the later block comes, but only the other thread knows. */
+static void freed_elsewhere(void)
+{
+    size_t count = strtoul(arguments[0], NULL, 10);
+    for (size_t i = 0; i < count; i++)
+        handed[i] = produce(40000 / count);
+    pthread_barrier_init(&turn, NULL, 2);
+    pthread_t thread = start_thread(free_and_stay, (void *)count);
+    pthread_barrier_wait(&turn);
+    bulk(20000);
+    pthread_barrier_wait(&turn);
+    join_threads(&thread, 1);
+}
+
+static void *name_and_stay(void *name)
+{
+    prctl(PR_SET_NAME, name);
+    bulk(1);
+    return free_and_stay(0);
+}
+
+static void named_by_prctl(void)
+{
+    pthread_barrier_init(&turn, NULL, 2);
+    start_thread(name_and_stay, "keeper");
+    pthread_barrier_wait(&turn);
+}
+
+static sigjmp_buf escape;
+
+static void jump_out(int signal)
+{
+    siglongjmp(escape, signal);
+}
+
+static void exit_at_once(int signal)
+{
+    exit(signal - SIGSEGV);
+}
+
+/* The allocator faults on the block's header, and the handler never returns to it. */
+static void leave_allocator(void)
+{
+    char *unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, strcmp(arguments[0], "jump") == 0 ? jump_out : exit_at_once);
+    if (!sigsetjmp(escape, 1))
+        KEEP(realloc(kept(unreadable + 64), 1));
+    KEEP(malloc(1));
+    bulk(100);
+}
+
 /* Keeps `count` blocks live at once, of sizes that fill both kinds of span, then frees all but each thousandth. */
 static void many_blocks(void)
 {
@@ -187,4 +253,5 @@ static void deepbind(void)
 }
 
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
-          SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind))
+          SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
+          SCENARIO(leave_allocator), SCENARIO(named_by_prctl))
