@@ -80,3 +80,7 @@ def test_threads_can_be_cancelled_and_sampling_goes_on():
 def test_threads_that_libc_starts_are_sampled():
     cpu = folded(signals("libc_threads"), "cpu")
     assert near_ms(cpu.total("burn"), 200) and cpu.whole_share() == 1
+
+
+def test_a_thread_that_replaces_its_thread_pointer_is_left_alone_meanwhile():
+    assert near_ms(folded(signals("own_thread_pointer"), "cpu").total("burn"), 100)

@@ -56,9 +56,10 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         pass_on(signal, info, context);
         return;
     }
-    struct delivery delivery = {current_thread, info, context};
-    if (!image_is_live())
+    /* A Go program without cgo puts its own data where libc's thread descriptor and all TLS would be. */
+    if (!image_is_live() || !pthread_self())
         return;
+    struct delivery delivery = {current_thread, info, context};
     if (!delivery.self) {
         memory_on_signal(NULL, info, context);
         return;

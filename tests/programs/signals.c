@@ -249,6 +249,30 @@ static void half_in_kernel(void)
     fprintf(stderr, "%f\n", (double)kernel / (double)thread_cpu_ns());
 }
 
-SCENARIOS(SCENARIO(all_blocked), SCENARIO(own_sigprof), SCENARIO(print_signal_state), SCENARIO(exec_without_runtime),
-          SCENARIO(no_eintr), SCENARIO(errno_is_kept), SCENARIO(cancellation), SCENARIO(libc_threads),
-          SCENARIO(unequal_threads), SCENARIO(short_threads), SCENARIO(half_in_kernel))
+#ifdef __x86_64__
+/* As a Go program without cgo does it: zeros at the thread pointer, and other data where TLS would be. */
+static void own_thread_pointer(void)
+{
+    enum {
+        SET_FS = 0x1002,
+        WORDS = 1024
+    };
+    static uintptr_t words[2 * WORDS];
+    memset(words, 1, WORDS * sizeof *words);
+    void *libcs = __builtin_thread_pointer();
+    KEEP(libcs);
+    syscall(SYS_arch_prctl, SET_FS, &words[WORDS]);
+    spin_ms(50);
+    syscall(SYS_arch_prctl, SET_FS, libcs);
+    burn((void *)100);
+}
+#else
+static void own_thread_pointer(void)
+{
+    burn((void *)100);
+}
+#endif
+
+SCENARIOS(SCENARIO(own_thread_pointer), SCENARIO(all_blocked), SCENARIO(own_sigprof), SCENARIO(print_signal_state),
+          SCENARIO(exec_without_runtime), SCENARIO(no_eintr), SCENARIO(errno_is_kept), SCENARIO(cancellation),
+          SCENARIO(libc_threads), SCENARIO(unequal_threads), SCENARIO(short_threads), SCENARIO(half_in_kernel))
