@@ -68,7 +68,11 @@ static bool is_fiber_return(const struct remote_mapping *mapping, const struct u
 static enum unwind_result step(struct walker *walker, const struct remote_mapping *mapping)
 {
     struct unwind_regs *regs = &walker->at.regs;
+    bool was_return_address = !regs->exact_pc;
     enum unwind_result result = unwind_step(&mapping->cfi, &walker->memory, &walker->scratch, regs);
+    /* A handler returns to the first byte of a signal's trampoline, with no call before it. */
+    if (result == UNWIND_STEPPED && regs->exact_pc && was_return_address && !mapping->is_sonde)
+        walker->stack->frames[walker->at.depth - 1].address++;
     if (result != UNWIND_NO_CFI)
         return result;
     if (is_entry_point(mapping, regs->pc))

@@ -154,6 +154,7 @@ static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, 
     walk->keepable = false;
     struct module module;
     enum unwind_result result = UNWIND_NO_CFI;
+    bool was_return_address = !regs->exact_pc;
     if (use_cfi && module_find(unwind_frame_address(regs), &module) && module.cfi.eh_frame_hdr)
         result = unwind_step(&module.cfi, &walk->memory, &walk->walker->scratch, regs);
     if (result == UNWIND_NO_CFI && range_holds(fixed_modules.loader, unwind_frame_address(regs)))
@@ -170,6 +171,9 @@ static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, 
     walk->sp_is_guess = !unwind_regs_has(regs, UNWIND_SP);
     if (regs->exact_pc)
         enter_stack(walk, regs->value[UNWIND_SP]);
+    /* That was a signal's trampoline. A handler returns to its first byte, with no call before it. */
+    if (regs->exact_pc && was_return_address && walk->fresh_count)
+        walk->walker->fresh[walk->fresh_count - 1].address++;
     uintptr_t fp = unwind_regs_has(regs, UNWIND_FP) ? regs->value[UNWIND_FP] : 0;
     return arrive(walk, regs->pc, regs->exact_pc, regs->value[UNWIND_SP], fp);
 }
