@@ -7,13 +7,14 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 PERSONAL_VARIABLES = ["NO_COLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "DEBUGINFOD_URLS", "MAKEFLAGS", "MAKELEVEL"]
+RUNTIME_VARIABLES = [f"SONDE_{name}" for name in "CPU HEAP LEAKS TRACE OUTPUT OPTIONS CONTROL COMMAND".split()]
 
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.chdir(tmp_path_factory.mktemp("session"))
-    for name in PERSONAL_VARIABLES:
+    for name in PERSONAL_VARIABLES + RUNTIME_VARIABLES:
         os.environ.pop(name, None)
 
 

@@ -63,6 +63,12 @@ def test_pkg_config_finds_a_moved_tree(installed):
     assert str(installed) in run("ldd", "user", env={"LD_LIBRARY_PATH": installed / "lib"}).stdout
 
 
+def test_pkg_config_links_the_archive(installed):
+    flags = run("pkg-config", "--cflags", "--libs", "sonde-static", env={"PKG_CONFIG_PATH": installed / "lib/pkgconfig"})
+    run("gcc", "-static", ROOT / "examples/library.c", "-o", "user", *flags.stdout.split())
+    assert "200000 allocations" in run("./user", env={"PATH": installed / "bin"}).stdout
+
+
 def test_cmake_finds_a_moved_tree(installed):
     Path("user.c").write_text(USER_PROGRAM)
     Path("CMakeLists.txt").write_text("""
@@ -71,10 +77,13 @@ def test_cmake_finds_a_moved_tree(installed):
         find_package(Sonde 1 REQUIRED)
         add_executable(user user.c)
         target_link_libraries(user PRIVATE Sonde::sonde)
+        add_executable(wrapped user.c)
+        target_link_libraries(wrapped PRIVATE Sonde::static)
     """)
     run("cmake", "-S", ".", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={installed}")
     run("cmake", "--build", "out")
     run("out/user")
+    assert "SONDE_CPU" in run("out/wrapped", env={"SONDE_CPU": "x"}).stderr
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's packaging tools")

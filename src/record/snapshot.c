@@ -136,7 +136,7 @@ static struct error *freeze(const char *from, const char *to)
         sqlite3_open(to, &copy) == SQLITE_OK ? sqlite3_backup_init(copy, "main", source, "main") : NULL;
     int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
     sqlite3_backup_finish(backup);
-    if (result == SQLITE_DONE)
+    if (result == SQLITE_DONE && sqlite3_db_config(copy, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) == SQLITE_OK)
         result = sqlite3_exec(copy, mark_finished, NULL, NULL, NULL);
     return result == SQLITE_OK ? NULL : error_new(STATUS_FAILED, "cannot copy %s: %s", from, sqlite3_errstr(result));
 }
