@@ -80,6 +80,7 @@ def test_fibers_handlers_and_thread_exit(stacks):
     events = timeline("r.sonde")
     assert "quitter" in [event["args"]["name"] for event in events if event["name"] == "thread_name"]
     assert [event["args"]["synthetic"] for event in slices(events) if event["name"] == "quit"] == [True]
+    assert len({event["end"] for event in slices(events) if event["name"] in ("quit", "worker")}) == 2
     assert sum(event["name"] == "work" for event in slices(events)) == 42 * rounds
 
 

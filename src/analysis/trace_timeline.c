@@ -77,6 +77,29 @@ static int compare_calls(const void *a, const void *b)
     return first->end != second->end ? COMPARE(second->end, first->end) : (int)second->order - (int)first->order;
 }
 
+/* Viewers may take equal times in either order, the more so as they add a start and a duration in floating point. So
+ * each call ends a nanosecond early, and where there is room it keeps that far from its neighbours' starts and ends. */
+static void separate_times(timed_calls *calls)
+{
+    struct enclosing {
+        int64_t true_end, end, latest_inner_end;
+    };
+    CLEANUP(vec_deinit) VEC(struct enclosing) around = {0};
+    int64_t earliest = 0;
+    VEC_FOREACH (call, calls) {
+        int64_t true_end = call->end;
+        for (; around.count && VEC_LAST(&around).true_end < true_end; around.count--)
+            earliest = MAX(earliest, VEC_LAST(&around).end + 1);
+        call->start = MAX(call->start, earliest);
+        call->end = MAX(call->start, true_end - 1);
+        if (around.count)
+            call->end = MIN(call->end, VEC_LAST(&around).latest_inner_end);
+        call->start = MIN(call->start, call->end);
+        earliest = call->start + 1;
+        VEC_PUSH(&around, (struct enclosing){true_end, call->end, MAX(call->start, call->end - 1)});
+    }
+}
+
 static size_t first_entry_of(const struct trace_blocks *blocks, uint32_t thread)
 {
     size_t low = 0;
@@ -102,5 +125,6 @@ struct error *trace_blocks_read_thread(const struct trace_blocks *blocks, uint32
                             recording->threads[thread].process, read_block, &reading);
     vec_deinit(&reading.slices);
     VEC_SORT(out, compare_calls);
+    separate_times(out);
     return error;
 }
