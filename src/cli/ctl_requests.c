@@ -89,6 +89,8 @@ static struct error *show_leaks(const struct ctl *ctl, const struct snapshot *sn
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     CLEANUP(growth_destroy) struct growth *growth = NULL;
     TRY(leaks_read(reading.recording, &reading.selection, &(struct suppressions){0}, &leaks));
+    if (!leaks->scanned_count && !option_given(ctl->invocation, "no-scan"))
+        return error_new(STATUS_FAILED, "the leak scan of %s (%d) failed", ctl->name, (int)ctl->link.pid);
     TRY(growth_read(reading.recording, &reading.selection, &growth));
     bool is_json = option_given(ctl->invocation, "json"), shows_all = option_given(ctl->invocation, "all");
     struct leaks_view view = {reading.recording,
