@@ -193,6 +193,19 @@ struct error *ledger_read(const struct recording *recording, const struct select
     return error;
 }
 
+struct error *ledger_read_latest(const struct recording *recording, uint32_t process, struct ledger_reading *reading)
+{
+    static const char latest[] =
+        "SELECT process" LEDGER_COLUMNS(LEDGER_COLUMN_NAME) " FROM ledger_reading"
+                                                            " WHERE process = ?1 ORDER BY time DESC LIMIT 1";
+    CLEANUP(ledger_destroy) struct ledger *ledger = xcalloc(1, sizeof *ledger);
+    TRY(reader_each(recording->reader, latest, process, 0, add_point, ledger));
+    if (!ledger->points.count)
+        return NULL;
+    reading->point = ledger->points.items[0];
+    return read_sources(recording->reader, process, false, true, reading);
+}
+
 void ledger_destroy(struct ledger *ledger)
 {
     if (!ledger)

@@ -32,6 +32,9 @@ struct error *ledger_read(const struct recording *recording, const struct select
 void ledger_destroy(struct ledger *ledger);
 DEFINE_CLEANUP(ledger_destroy, struct ledger *)
 
+/* Fills an initialized `reading` with the process's latest one, if it has any. */
+struct error *ledger_read_latest(const struct recording *recording, uint32_t process, struct ledger_reading *reading);
+
 /* The share of RSS that has a name, in percent. */
 double ledger_explained(const struct ledger_point *point);
 

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/ctl.h"
+#include "cli/fleet.h"
 #include "cli/live_view.h"
 #include "cli/open_report.h"
 #include "cli/phase_verdicts.h"
@@ -61,7 +62,7 @@ static void announce(const struct invocation *invocation, struct attachment *att
 }
 
 static struct error *record(const struct invocation *invocation, const struct record_settings *settings,
-                            const pid_vec *pids, struct live_view *view, struct outcome *outcome)
+                            const pid_vec *pids, struct live_view *view, struct fleet *fleet, struct outcome *outcome)
 {
     struct attach_request request = {pids->items, pids->count, .from_outside = option_given(invocation, "outside"),
                                      .catches_signals = true};
@@ -71,6 +72,7 @@ static struct error *record(const struct invocation *invocation, const struct re
     outcome->path = xstrdup(recorder_path(recorder));
     announce(invocation, attachment);
     live_view_begin(view, recorder);
+    fleet_begin(fleet, recorder);
     while (!attachment_is_done(attachment))
         recorder_step(recorder, -1);
     outcome->is_interrupted = attachment_is_interrupted(attachment);
@@ -79,6 +81,7 @@ static struct error *record(const struct invocation *invocation, const struct re
         recorder_show_progress(recorder, progress_update);
     struct error *error = recorder_finish(recorder);
     progress_clear();
+    fleet_end(fleet);
     outcome->has_phases = recorder_has_phases(recorder);
     return error_wrap(error, "the recording stops at its last checkpoint");
 }
@@ -122,9 +125,11 @@ static struct error *run(struct invocation *invocation)
         TRY(is_ambiguous ? error_hint(error, "%s, or --all to record them together", error->hint) : error);
     }
     struct outcome outcome = {0};
+    CLEANUP(fleet_close) struct fleet *fleet = NULL;
+    TRY(fleet_open(invocation, &fleet));
     struct live_view *view = NULL;
     TRY(live_view_open(invocation, RECORD_ATTACH, &view));
-    struct error *error = record(invocation, &request.settings, &pids, view, &outcome);
+    struct error *error = record(invocation, &request.settings, &pids, view, fleet, &outcome);
     live_view_close(view, error || outcome.is_interrupted);
     if (!error)
         error = conclude(invocation, &request.settings, &outcome);
@@ -137,7 +142,7 @@ static const struct option_spec specs[] = {
     {"outside", 0, OPTION_FLAG, NULL, "Sample through perf events, even if the process has the runtime"},
     {0},
 };
-static const struct option_group options = {"Process options", specs};
+const struct option_group attach_options = {"Process options", specs};
 
 const struct command command_attach = {
     .name = "attach",
@@ -159,7 +164,8 @@ const struct command command_attach = {
             {"sonde attach --all nginx", "The master and every worker, in one recording"},
             {"sonde attach 4242 -d 1m --append -o day.sonde", "Add to an earlier recording"},
         },
-    .groups = {&record_options, &live_options, &trace_options, &options, &refused_options, &open_options},
+    .groups = {&record_options, &live_options, &trace_options, &attach_options, &refused_options, &push_options,
+               &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROCESS,

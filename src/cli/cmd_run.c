@@ -1,6 +1,7 @@
 /* sonde run: records a program from its start. */
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/fleet.h"
 #include "cli/live_view.h"
 #include "cli/memory_options.h"
 #include "cli/open_report.h"
@@ -66,14 +67,16 @@ static void explain_nothing(const struct record_settings *settings, const char *
 }
 
 static struct error *record(const struct record_settings *settings, char *const *command, struct live_view *view,
-                            struct outcome *outcome)
+                            struct fleet *fleet, struct outcome *outcome)
 {
     CLEANUP(supervisor_destroy) struct supervisor *supervisor = NULL;
     TRY(supervisor_create(settings, command, &supervisor));
     const struct recorder *recorder = supervisor_recorder(supervisor);
     outcome->path = xstrdup(recorder_path(recorder));
     live_view_begin(view, supervisor_recorder(supervisor));
+    fleet_begin(fleet, supervisor_recorder(supervisor));
     follow_program(supervisor, outcome);
+    fleet_end(fleet);
     outcome->was_ended = supervisor_timed_out(supervisor) || supervisor_was_asked_to_end(supervisor);
     supervisor_release_signals(supervisor);
 
@@ -115,9 +118,11 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, invocation, RECORD_RUN, REGION_HEAP_EXACT));
     struct outcome outcome = {0};
+    CLEANUP(fleet_close) struct fleet *fleet = NULL;
+    TRY(fleet_open(invocation, &fleet));
     struct live_view *view = NULL;
     TRY(live_view_open(invocation, RECORD_RUN, &view));
-    struct error *error = record(&request.settings, invocation->operands, view, &outcome);
+    struct error *error = record(&request.settings, invocation->operands, view, fleet, &outcome);
     live_view_close(view, error || outcome.has_failed || outcome.was_ended);
     TRY(error);
     invocation->status = conclude(&request.settings, &outcome);
@@ -144,7 +149,8 @@ const struct command command_run = {
             {"sonde run --only 'test_*' -- make check", "Record just the test programs"},
             {"sonde run --heap sampled --max-size 100MB -- ./daemon", "Record for weeks, cheaply"},
         },
-    .groups = {&record_options, &live_options, &trace_options, &launch_options, &memory_options, &open_options},
+    .groups = {&record_options, &live_options, &trace_options, &launch_options, &memory_options, &push_options,
+               &open_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROGRAM,

@@ -41,6 +41,8 @@ struct command {
     const char *const *operand_choices; /* offered by completion; ends with NULL */
     /* The first operand starts a program's command line: options end there, and SIGPIPE is left as inherited. */
     bool takes_program;
+    /* Likewise, but only when -- comes before the first operand. */
+    bool may_take_program;
     /* If set, it replaces STATUS_FAILED, for a command whose other statuses are a program's. */
     enum status failure_status;
 

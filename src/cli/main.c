@@ -40,7 +40,7 @@ static struct error *parse_and_run(const struct command *command, char **argumen
         return show_help(command->name, status);
 
     /* `sonde top | head` ends quietly, even under a parent that ignores the signal. */
-    if (!command->takes_program)
+    if (!invocation.has_program)
         signal(SIGPIPE, SIG_DFL);
     TRY(command->run(&invocation));
     *status = invocation.status;

@@ -174,6 +174,7 @@ struct error *invocation_init(struct invocation *invocation, const struct comman
     while (arguments[count])
         count++;
     *invocation = (struct invocation){.command = command, .operands = xcalloc(count + 1, sizeof(char *))};
+    invocation->has_program = command->takes_program;
 
     for (bool options_ended = false; *arguments;) {
         char *word = *arguments++;
@@ -181,6 +182,9 @@ struct error *invocation_init(struct invocation *invocation, const struct comman
             invocation->operands[invocation->operand_count++] = word;
             options_ended |= command->takes_program;
         } else if (text_equal(word, "--")) {
+            if (command->may_take_program && invocation->operand_count)
+                return error_new(STATUS_USAGE, "unexpected operand '%s' before --", invocation->operands[0]);
+            invocation->has_program |= command->may_take_program;
             options_ended = true;
         } else if (text_equal(word, "--help") || text_equal(word, "-h")) {
             invocation->wants_help = true;
@@ -192,6 +196,12 @@ struct error *invocation_init(struct invocation *invocation, const struct comman
         }
     }
     return check_operand_count(invocation);
+}
+
+struct error *option_set_default(struct invocation *invocation, const char *name, const char *text)
+{
+    const struct option_spec *spec = find_by_name(invocation->command, name);
+    return spec && !option_given(invocation, name) ? add_option(invocation, spec, text, NULL) : NULL;
 }
 
 void invocation_deinit(struct invocation *invocation)

@@ -78,6 +78,7 @@ struct invocation {
     char **operands; /* ends with NULL */
     int operand_count;
     VEC(struct option_value) options; /* in the order typed */
+    bool has_program;                 /* the operands are a program's command line */
     bool wants_help;
     int status; /* the exit status if the command returns no error */
 };
@@ -101,6 +102,9 @@ bool option_is(const struct invocation *invocation, const char *name, const char
 
 /* Each value of an option that may be repeated: `for (size_t at = 0; (text = option_next(invocation, name, &at));)`. */
 const char *option_next(const struct invocation *invocation, const char *name, size_t *position);
+
+/* Acts as if the option had been typed with this value, unless it was typed. `text` must outlive the invocation. */
+struct error *option_set_default(struct invocation *invocation, const char *name, const char *text);
 
 /* A usage error if both were given. */
 struct error *options_exclude(const struct invocation *invocation, const char *name, const char *other);

@@ -6,6 +6,7 @@
 
 extern const struct option_group record_options; /* for every command that records */
 extern const struct option_group launch_options; /* for those that start a program */
+extern const struct option_group attach_options; /* for those that find running processes */
 
 /* The settings, with the strings that they borrow and the command line does not hold. */
 struct record_request {

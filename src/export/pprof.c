@@ -185,13 +185,15 @@ static void put_description(struct encoder *encoder, const struct pprof_options 
         put_type(encoder, PROFILE_SAMPLE_TYPE, samples->types[type]);
     put_string(encoder, encoder->profile, PROFILE_DEFAULT_TYPE, samples->types[samples->default_type].name);
     put_period(encoder);
+    const struct run *latest = &recording->runs[recording->run_count - 1];
+    int64_t since = options->is_live ? MAX(profile->since, MIN(latest->started, profile->until)) : profile->since;
     if (recording->run_count > 1) {
         uint64_t origin = (uint64_t)recording->runs[1].unix_time - (uint64_t)recording->runs[1].started;
-        int64_t time = options->is_snapshot ? profile->until : profile->since;
+        int64_t time = options->is_snapshot ? profile->until : since;
         proto_number(encoder->profile, PROFILE_TIME, origin + (uint64_t)time);
     }
     if (!options->is_snapshot)
-        proto_number(encoder->profile, PROFILE_DURATION, (uint64_t)profile->until - (uint64_t)profile->since);
+        proto_number(encoder->profile, PROFILE_DURATION, (uint64_t)profile->until - (uint64_t)since);
     if (profile->is_estimated)
         put_string(encoder, encoder->profile, PROFILE_COMMENT, "Estimated from a sampled heap.");
 }
@@ -248,7 +250,9 @@ struct error *pprof_write(const struct export_request *request, const struct ppr
     CLEANUP(buffer_deinit) struct buffer message = {0};
     encode(&samples, options, &message);
     while (options->max_bytes && message.length > options->max_bytes && samples.list.count > 1) {
-        pprof_samples_limit(&samples, samples.list.count / 2);
+        /* A tenth less than what would fit if all samples were equally long. */
+        size_t fitting = samples.list.count * options->max_bytes / message.length * 9 / 10;
+        pprof_samples_limit(&samples, MAX(fitting, 1));
         encode(&samples, options, &message);
     }
     CLEANUP(buffer_deinit) struct buffer compressed = {0};

@@ -1,16 +1,10 @@
 #include "export/pprof_samples.h"
 
+#include "analysis/running.h"
 #include "base/map.h"
 
-/* Go's heap types, in Go's order. In a delta, a level is what came less what went. */
-static const struct {
-    enum metric metric, came, went;
-} heap_types[] = {
-    {METRIC_ALLOCS, METRIC_COUNT, METRIC_COUNT},
-    {METRIC_ALLOCATED, METRIC_COUNT, METRIC_COUNT},
-    {METRIC_LIVE_BLOCKS, METRIC_ALLOCS, METRIC_FREES},
-    {METRIC_LIVE, METRIC_ALLOCATED, METRIC_FREED},
-};
+/* Go's heap types, in Go's order. */
+static const enum metric heap_types[] = {METRIC_ALLOCS, METRIC_ALLOCATED, METRIC_LIVE_BLOCKS, METRIC_LIVE};
 
 struct reading {
     struct pprof_samples *samples;
@@ -53,19 +47,41 @@ static struct pprof_sample *sample_for(struct reading *reading, const struct pro
     return &reading->samples->list.items[*index];
 }
 
-/* Adds a metric to the newest type, or takes it away. */
-static struct error *add_metric(struct reading *reading, enum metric metric, bool subtract)
+/* Adds a profile to the newest type, or takes it away. */
+static void add_profile(struct reading *reading, const struct profile *profile, bool subtract)
+{
+    const struct recording *recording = profile->recording;
+    bool needs_running = reading->options->is_live && metric_info(profile->metric)->is_level;
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        const struct profile_entry *entry = &profile->entries[i];
+        const struct process *process = &recording->processes[recording->threads[entry->thread].process];
+        if (needs_running && !process_runs_at(recording, process, profile->until))
+            continue;
+        int64_t *value = &sample_for(reading, entry)->values[reading->samples->type_count - 1];
+        *value = wrapping_add(*value, subtract ? (int64_t)(0 - (uint64_t)entry->weight.value) : entry->weight.value);
+    }
+}
+
+static struct error *add_metric(struct reading *reading, enum metric metric)
 {
     const struct export_request *request = reading->request;
     CLEANUP(profile_destroy) struct profile *other = NULL;
     if (metric != request->metric)
         TRY(profile_read(request->recording, request->selection, metric, &other));
-    const struct profile *profile = other ? other : reading->samples->profile;
-    for (size_t i = 0; i < profile->entry_count; i++) {
-        const struct profile_entry *entry = &profile->entries[i];
-        int64_t *value = &sample_for(reading, entry)->values[reading->samples->type_count - 1];
-        *value = wrapping_add(*value, subtract ? (int64_t)(0 - (uint64_t)entry->weight.value) : entry->weight.value);
-    }
+    add_profile(reading, other ? other : reading->samples->profile, false);
+    return NULL;
+}
+
+static struct error *subtract_level_at_start(struct reading *reading, enum metric metric)
+{
+    const struct export_request *request = reading->request;
+    struct selection before = request->selection ? *request->selection : (struct selection){0};
+    before.since = 0;
+    before.until = reading->samples->profile->since;
+    before.has_until = true;
+    CLEANUP(profile_destroy) struct profile *level = NULL;
+    TRY(profile_read(request->recording, &before, metric, &level));
+    add_profile(reading, level, true);
     return NULL;
 }
 
@@ -80,11 +96,10 @@ static void begin_type(struct reading *reading, enum metric metric)
 static struct error *add_heap_types(struct reading *reading)
 {
     for (size_t i = 0; i < COUNT_OF(heap_types); i++) {
-        begin_type(reading, heap_types[i].metric);
-        bool is_difference = reading->options->is_delta && heap_types[i].came != METRIC_COUNT;
-        TRY(add_metric(reading, is_difference ? heap_types[i].came : heap_types[i].metric, false));
-        if (is_difference)
-            TRY(add_metric(reading, heap_types[i].went, true));
+        begin_type(reading, heap_types[i]);
+        TRY(add_metric(reading, heap_types[i]));
+        if (reading->options->is_delta && metric_info(heap_types[i])->is_level)
+            TRY(subtract_level_at_start(reading, heap_types[i]));
     }
     return NULL;
 }
@@ -111,7 +126,18 @@ static struct error *add_types(struct reading *reading)
     if (reading->samples->default_type < PPROF_MAX_TYPES)
         return NULL;
     begin_type(reading, metric);
-    return add_metric(reading, metric, false);
+    return add_metric(reading, metric);
+}
+
+/* A delta would otherwise list every stack that holds memory. */
+static void drop_empty_samples(struct pprof_samples *samples)
+{
+    static const int64_t zeros[PPROF_MAX_TYPES];
+    size_t kept = 0;
+    VEC_FOREACH (sample, &samples->list)
+        if (memcmp(sample->values, zeros, sizeof zeros) != 0)
+            samples->list.items[kept++] = *sample;
+    samples->list.count = kept;
 }
 
 struct error *pprof_samples_read(struct pprof_samples *samples, const struct export_request *request,
@@ -120,6 +146,7 @@ struct error *pprof_samples_read(struct pprof_samples *samples, const struct exp
     TRY(export_read_profile(request, &samples->profile));
     struct reading reading = {.samples = samples, .request = request, .options = options};
     struct error *error = add_types(&reading);
+    drop_empty_samples(samples);
     map_deinit(&reading.contexts);
     map_deinit(&reading.sample_of);
     return error;
