@@ -276,6 +276,10 @@ static void on_program_exit(int exit_code, void *unused)
 {
     (void)unused;
     image_exit(exit_code);
+    /* A handler called exit() inside a hook, so the destructors' calls were taken for the allocator's own. */
+    if (current_thread && load_relaxed(&current_thread->state) != THREAD_IDLE && image_is_own() &&
+        control_settings()->heap_interval != REGION_HEAP_OFF)
+        count_loss(REGION_LOST_HEAP_EVENTS);
 }
 
 /* Not part of start(): the first allocation may come from inside these very functions, under their locks. */
