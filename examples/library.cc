@@ -9,17 +9,30 @@
 #include <vector>
 
 // Counts the allocations of all threads while it lives.
-class AllocationCounter {
-public:
-    AllocationCounter() { sonde_callbacks_add(on_alloc, nullptr, this); }
-    ~AllocationCounter() { sonde_callbacks_remove(on_alloc, nullptr, this); }
+class AllocationCounter
+{
+  public:
+    AllocationCounter()
+    {
+        sonde_callbacks_add(on_alloc, nullptr, this);
+    }
+    ~AllocationCounter()
+    {
+        sonde_callbacks_remove(on_alloc, nullptr, this);
+    }
     AllocationCounter(const AllocationCounter &) = delete;
     AllocationCounter &operator=(const AllocationCounter &) = delete;
 
-    long count() const { return count_; }
+    long count() const
+    {
+        return count_;
+    }
 
-private:
-    static void on_alloc(void *self, void *, size_t) { static_cast<AllocationCounter *>(self)->count_++; }
+  private:
+    static void on_alloc(void *self, void *, size_t)
+    {
+        static_cast<AllocationCounter *>(self)->count_++;
+    }
 
     std::atomic<long> count_{0};
 };

@@ -64,7 +64,8 @@ def test_pkg_config_finds_a_moved_tree(installed):
 
 
 def test_pkg_config_links_the_archive(installed):
-    flags = run("pkg-config", "--cflags", "--libs", "sonde-static", env={"PKG_CONFIG_PATH": installed / "lib/pkgconfig"})
+    variables = {"PKG_CONFIG_PATH": installed / "lib/pkgconfig"}
+    flags = run("pkg-config", "--cflags", "--libs", "sonde-static", env=variables)
     run("gcc", "-static", ROOT / "examples/library.c", "-o", "user", *flags.stdout.split())
     assert "200000 allocations" in run("./user", env={"PATH": installed / "bin"}).stdout
 

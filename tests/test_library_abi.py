@@ -125,10 +125,12 @@ def test_a_program_with_the_archive_is_counted_once_under_run(how):
     assert profile.leaf("leaf_a") + profile.leaf("leaf_b") == 1000 and profile.whole_share() == 1
 
 
-def test_static_cxx_is_seen_through_its_operator_new():
-    program = build(EXAMPLES / "library.cc", "-static", *ARCHIVE)
-    assert run(program, env={"SONDE_HEAP": "exact", "SONDE_COMMAND": SONDE}).stdout == (
-        "growing: 11 allocations; reserved: 1\n6 blocks lost; see leaks.txt\n")
+def test_static_cxx_on_jemalloc_is_seen_through_the_standard_operator_new_or_else_not_scanned():
+    source, variables = build(EXAMPLES / "library.cc", "-c"), {"SONDE_HEAP": "exact", "SONDE_COMMAND": SONDE}
+    run("gcc", "-static", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-o", "standard")
+    run("g++", "-static", source, *ARCHIVE, "-ljemalloc", "-o", "its-own")
+    assert re.match(r"growing: 11 allocations; reserved: 1\n\d blocks lost", run("./standard", env=variables).stdout)
+    assert "no scan" in run("./its-own", env=variables).stdout
 
 
 def test_an_allocator_in_the_executable_is_seen():

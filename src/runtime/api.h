@@ -13,6 +13,9 @@ void api_release(void);
 int64_t api_errand(const char *name, const char *first, const char *second, const char *third,
                    struct region_answer *answer);
 
+/* False if the program's malloc is not the runtime's, and it has noted no block either. */
+bool api_sees_heap(void);
+
 /* In the child of a fork. */
 void api_after_fork(void);
 

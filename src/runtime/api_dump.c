@@ -7,6 +7,7 @@
 #include "runtime/errand.h"
 #include "runtime/image.h"
 #include "runtime/leak_scan.h"
+#include "runtime/pools.h"
 #include "runtime/public.h"
 #include "runtime/sys.h"
 #include "runtime/text.h"
@@ -83,11 +84,16 @@ int sonde_dump(const char *path, const char *format, const char *metric)
     return result;
 }
 
+bool api_sees_heap(void)
+{
+    return region_header()->allocator != REGION_ALLOCATOR_BUILT_IN || pools_exist();
+}
+
 static int check_heap(bool only_lists)
 {
     const struct region_header *header = region_header();
     if (only_lists)
-        return header->most_heap_interval == REGION_HEAP_EXACT ? 0 : -ENODATA;
+        return header->most_heap_interval == REGION_HEAP_EXACT && api_sees_heap() ? 0 : -ENODATA;
     bool is_whole = header->origin == REGION_ORIGIN_EXEC && !header->heap_late &&
                     header->most_heap_interval == REGION_HEAP_EXACT &&
                     control_settings()->heap_interval == REGION_HEAP_EXACT;

@@ -29,7 +29,7 @@ static void fill_counters(struct sonde_snapshot *snapshot, const struct totals *
         snapshot->cpu_samples = (int64_t)totals->cpu_samples;
         snapshot->cpu_ns = (int64_t)totals->cpu_time;
     }
-    if (!header->most_heap_interval)
+    if (!header->most_heap_interval || !api_sees_heap())
         return;
     snapshot->allocs = (int64_t)totals->allocs;
     snapshot->allocated = (int64_t)totals->allocated;

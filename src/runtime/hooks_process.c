@@ -245,7 +245,7 @@ EXPORT int dlclose(void *library)
 {
     ensure_next();
     int result = next.dlclose(library);
-    struct thread *self = next.allocator == REGION_ALLOCATOR_BUILT_IN || next.misses_libraries ? thread_borrow() : NULL;
+    struct thread *self = next.allocator == REGION_ALLOCATOR_BUILT_IN || next.misses_calls ? thread_borrow() : NULL;
     if (self) {
         modules_notice_unloads();
         thread_leave(self);

@@ -15,14 +15,15 @@
 
 #include "runtime/runtime.h"
 
-#define NEXT_FUNCTIONS(X)                                                                                        \
-    X(malloc)                                                                                                    \
-    X(free)                                                                                                      \
-    X(calloc)                                                                                                    \
-    X(realloc)                                                                                                   \
-    X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(pthread_create) X(thrd_create)         \
-        X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose) X(_Fork) X(execve) X(execvpe) X(fexecve) \
-            X(execveat) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap) X(munmap) X(mremap)   \
+#define NEXT_FUNCTIONS(X)                                                                                  \
+    X(malloc)                                                                                              \
+    X(free)                                                                                                \
+    X(calloc)                                                                                              \
+    X(realloc)                                                                                             \
+    X(posix_memalign)                                                                                      \
+    X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(pthread_create) X(thrd_create) X(pthread_cancel)   \
+        X(pthread_setname_np) X(sigaction) X(dlclose) X(_Fork) X(execve) X(execvpe) X(fexecve) X(execveat) \
+            X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap) X(munmap) X(mremap)         \
                 X(malloc_usable_size)
 
 struct next_functions {
@@ -32,7 +33,7 @@ struct next_functions {
     enum region_allocator allocator;
     struct address_range allocator_code; /* the module that defines the next malloc */
     bool is_glibc;                       /* even if the program's calls do not reach it */
-    bool misses_libraries; /* the hooks were linked into the executable, so calls from shared libraries pass them by */
+    bool misses_calls;                   /* with libsonde.a: shared libraries or an operator new pass the hooks by */
 };
 
 extern __attribute__((visibility("hidden"))) struct next_functions next;

@@ -32,11 +32,33 @@ static enum region_allocator identify_allocator(void)
     return next.malloc == __libc_malloc ? REGION_ALLOCATOR_GLIBC : REGION_ALLOCATOR_OTHER;
 }
 
+extern void *operator_new(size_t size) __asm__("_Znwm") __attribute__((weak));
+extern void operator_delete(void *block) __asm__("_ZdlPv") __attribute__((weak));
+
+static volatile bool malloc_was_called;
+
+static void *spy_on_malloc(size_t size)
+{
+    malloc_was_called = true;
+    return __real_malloc(size);
+}
+
+/* These allocators bring an operator new of their own, which the linker may have chosen over the standard library's. */
+static bool new_bypasses_malloc(void)
+{
+    if (next.is_glibc || next.allocator == REGION_ALLOCATOR_OTHER || !operator_new || !operator_delete)
+        return false;
+    next.malloc = spy_on_malloc;
+    operator_delete(operator_new(1));
+    next.malloc = __real_malloc;
+    return !malloc_was_called;
+}
+
 void next_resolve(void)
 {
     next.allocator = identify_allocator();
     next.is_glibc = next.allocator == REGION_ALLOCATOR_GLIBC;
-    next.misses_libraries = getauxval(AT_BASE) != 0;
+    next.misses_calls = getauxval(AT_BASE) || new_bypasses_malloc();
     /* One that is linked into the executable cannot be told from the program by its addresses. */
     struct address_range code = module_range((uintptr_t)next.malloc);
     if (!range_holds(code, (uintptr_t)next_resolve))
