@@ -10,11 +10,12 @@ enum {
     CHANGES_PUBLISHED_AT_ONCE = 256,
 };
 
-static _Atomic uint32_t allocating_threads;
+/* Those that allocate and still publish every change, and those that no longer do. */
+static _Atomic uint32_t prompt_threads, drifting_threads;
 
 void peak_begin(void)
 {
-    allocating_threads = 0;
+    prompt_threads = drifting_threads = 0;
 }
 
 void peak_publish(struct thread *self)
@@ -22,17 +23,6 @@ void peak_publish(struct thread *self)
     if (self->heap.drift)
         atomic_fetch_add_explicit(&region_header()->published, self->heap.drift, memory_order_relaxed);
     self->heap.drift = 0;
-}
-
-void peak_drifted(struct thread *self)
-{
-    peak_publish(self);
-    if (self->heap.most_drift || ++self->heap.publish_count < CHANGES_PUBLISHED_AT_ONCE)
-        return;
-    self->heap.most_drift = PEAK_DRIFT;
-    /* Frees that are kept back make the others see a high where there is none. */
-    if (!self->heap.has_allocated)
-        peak_thread_joins(self);
 }
 
 void peak_raise(struct thread *self)
@@ -56,19 +46,53 @@ void peak_raise(struct thread *self)
         store_relaxed(&header->high_time, clock_now());
 }
 
-void peak_thread_joins(struct thread *self)
+/* Prompt threads hide only the change that they are making, so however many there are, they count as two. */
+static void note_thread_count(void)
 {
     struct region_header *header = region_header();
-    self->heap.has_allocated = true;
-    uint32_t count = ++allocating_threads, most = load_relaxed(&header->most_allocating_threads);
+    uint32_t prompt = prompt_threads, count = drifting_threads + (prompt < 2 ? prompt : 2);
+    uint32_t most = load_relaxed(&header->most_allocating_threads);
     while (count > most && !atomic_compare_exchange_weak(&header->most_allocating_threads, &most, count))
         continue;
+}
+
+/* A thread that only frees counts too: what it keeps back makes the others see a high where there is none. */
+static void begin_to_drift(struct thread *self)
+{
+    prompt_threads -= self->heap.has_allocated;
+    drifting_threads++;
+    self->heap.has_allocated = true;
+    self->heap.most_drift = PEAK_DRIFT;
+    note_thread_count();
+}
+
+void peak_drifted(struct thread *self)
+{
+    const struct region_header *header = region_header();
+    bool has_risen = self->heap.drift > 0;
+    peak_publish(self);
+    /* Of two threads that rise at once, neither has seen the other's bytes; the later to publish sees both. */
+    if (has_risen && load_relaxed(&header->published) > load_relaxed(&header->high) + self->heap.peak_slack)
+        peak_raise(self);
+    if (!self->heap.most_drift && ++self->heap.publish_count == CHANGES_PUBLISHED_AT_ONCE)
+        begin_to_drift(self);
+}
+
+void peak_thread_joins(struct thread *self)
+{
+    self->heap.has_allocated = true;
+    prompt_threads++;
+    note_thread_count();
 }
 
 void peak_thread_leaves(struct thread *thread)
 {
     peak_publish(thread);
-    if (thread->heap.has_allocated)
-        allocating_threads--;
+    if (thread->heap.most_drift)
+        drifting_threads--;
+    else if (thread->heap.has_allocated)
+        prompt_threads--;
     thread->heap.has_allocated = false;
+    thread->heap.most_drift = 0;
+    thread->heap.publish_count = 0;
 }

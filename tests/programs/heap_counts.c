@@ -134,6 +134,49 @@ static void freed_elsewhere(void)
     join_threads(&thread, 1);
 }
 
+static atomic_int holders, most_holders;
+
+static void *hold_briefly(void *size)
+{
+    for (int i = 0; i < 200000; i++) {
+        void *block = bulk((size_t)size);
+        if (++holders == 2)
+            most_holders = 2;
+        holders--;
+        free(block);
+    }
+    return NULL;
+}
+
+/* Prints how many of the blocks were certainly live at once. */
+static void racing_peaks(void)
+{
+    void *size = (void *)strtoul(arguments[0], NULL, 10);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    most_holders = 1;
+    pthread_t thread = start_thread(hold_briefly, size);
+    hold_briefly(size);
+    join_threads(&thread, 1);
+    fprintf(stderr, "%d\n", most_holders);
+}
+
+static void *stay_with_block(void *unused)
+{
+    bulk(1000);
+    pthread_barrier_wait(&turn);
+    return unused;
+}
+
+static void quiet_threads(void)
+{
+    pthread_t threads[50];
+    pthread_barrier_init(&turn, NULL, 50);
+    for (int i = 0; i < 50; i++)
+        threads[i] = start_thread(stay_with_block, NULL);
+    join_threads(threads, 50);
+}
+
 static void *name_and_stay(void *name)
 {
     prctl(PR_SET_NAME, name);
@@ -163,10 +206,10 @@ static void exit_at_once(int signal)
 /* The allocator faults on the block's header, and the handler never returns to it. */
 static void leave_allocator(void)
 {
-    char *unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *volatile unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     signal(SIGSEGV, strcmp(arguments[0], "jump") == 0 ? jump_out : exit_at_once);
     if (!sigsetjmp(escape, 1))
-        KEEP(realloc(kept(unreadable + 64), 1));
+        KEEP(realloc(unreadable + 64, 1));
     KEEP(malloc(1));
     bulk(100);
 }
@@ -254,4 +297,4 @@ static void deepbind(void)
 
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
           SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
-          SCENARIO(leave_allocator), SCENARIO(named_by_prctl))
+          SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads))
