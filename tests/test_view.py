@@ -22,7 +22,8 @@ def shop():
     """Ten seconds. parse takes 100 ms in each of the first eight, and render 300 ms in each of the last two."""
     source = Path("shop.c").resolve()
     source.write_text("".join(f"\tstatement_{line}();\n" for line in range(1, 61)))
-    main, parse, render = (Frame(name, str(source), line) for name, line in [("main", 5), ("parse", 20), ("render", 40)])
+    lines = {"main": 5, "parse": 20, "render": 40}
+    main, parse, render = (Frame(name, str(source), line) for name, line in lines.items())
     with Recording("shop.sonde", wall=True) as r:
         worker = r.thread("worker")
         for second in range(10):
@@ -80,7 +81,8 @@ def test_search_own_code_lines_and_pickers_narrow_the_rows(shop):
 
 def test_callers_source_and_flame_graph(shop):
     with viewing(shop) as window:
-        window.press("Enter", until=r"caller +1\.20 s +100\.0% .* main .*\n▸.* parse .*\n callee +400 ms +33\.3% .* memcpy")
+        window.press("Enter", until=r"caller +1\.20 s +100\.0% .* main .*\n▸.* parse .*\n callee")
+        window.wait_for(r"callee +400 ms +33\.3% .* memcpy")
         window.press("k", "Enter", until=r"▸.* main .*\n.* parse .*\n callee +600 ms .* render")
         window.press("j", "s", until=r"^▸ +800 ms +1\.20 s +60\.0% +20 {5}statement_20\(\);")
         window.press("n", until=r"^▸ +600 ms +600 ms +30\.0% +40 ")

@@ -1,4 +1,4 @@
-"""How soon the views of a large recording can be used: `sonde top`, the terminal UI, and the HTML report in Chromium."""
+"""How soon the views of a large recording can be used: `sonde top`, `sonde view`, and the HTML report in Chromium."""
 
 import os
 import pty

@@ -19,7 +19,7 @@ static void move_by_halves(struct ui *ui, int half_pages)
 }
 
 const struct binding move_keys[] = {
-    {{PRESS_DOWN, 'j'}, move_by, 1, "↓ ↑ j k", "Move; so does the wheel. A click selects, and a second one opens"},
+    {{PRESS_DOWN, 'j'}, move_by, 1, "Down Up j k", "Move; so does the wheel. A click selects, and a second one opens"},
     {{PRESS_UP, 'k'}, move_by, -1},
     {{PRESS_PAGE_DOWN, PRESS_CONTROL('F')}, move_by_halves, 2, "PgDn PgUp", "By a page; also Ctrl-F and Ctrl-B"},
     {{PRESS_PAGE_UP, PRESS_CONTROL('B')}, move_by_halves, -2},

@@ -202,9 +202,9 @@ static void invert(struct ui *ui, int unused)
 }
 
 const struct binding flame_keys[] = {
-    {{PRESS_DOWN, 'j'}, move_levels, 1, "↓ ↑ j k", "To the heaviest callee, and to the caller"},
+    {{PRESS_DOWN, 'j'}, move_levels, 1, "Down Up j k", "To the heaviest callee, and to the caller"},
     {{PRESS_UP, 'k'}, move_levels, -1},
-    {{PRESS_LEFT, 'h'}, move_sideways, -1, "← → h l", "To the next call at this depth"},
+    {{PRESS_LEFT, 'h'}, move_sideways, -1, "Left Right h l", "To the next call at this depth"},
     {{PRESS_RIGHT, 'l'}, move_sideways, 1},
     {{PRESS_PAGE_DOWN}, move_pages, 1},
     {{PRESS_PAGE_UP}, move_pages, -1},

@@ -189,8 +189,8 @@ struct rect terminal_clear(void)
 
 static wchar_t nearest_ascii(wchar_t character)
 {
-    static const wchar_t fancy[] = L"▁▂▃▄▅▆▇█─│┤▏…±·▸▾▴●←→↑↓";
-    static const char plain[] = "_.,-=+*#-|||~~.>v^*<>^v";
+    static const wchar_t fancy[] = L"▁▂▃▄▅▆▇█─│┤▏…±·▸▾▴●↓";
+    static const char plain[] = "_.,-=+*#-|||~~.>v^*v";
     const wchar_t *found = wcschr(fancy, character);
     return found ? plain[found - fancy] : L'?';
 }

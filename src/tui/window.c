@@ -108,7 +108,7 @@ const struct binding time_keys[] = {
     {{PRESS_LEFT, 'h'},
      pan,
      -1,
-     "← → h l",
+     "Left Right h l",
      "Pan; at the right end the chart follows the recording",
      "←→",
      "Pan",
