@@ -61,7 +61,7 @@ void paints_init(void)
     bool has_colours = !(refusal && *refusal) && curses.has_colors() && curses.start_color() == OK &&
                        curses.use_default_colors() == OK;
     colours = has_colours ? curses.tigetnum("colors") : 0;
-    for (short paint = 0; paint < PAINT_COUNT; paint++) {
+    for (enum paint paint = 0; paint < PAINT_COUNT; paint++) {
         struct colouring colouring = palette[paint].basic;
         if (colours == 256 && palette[paint].rich_paper)
             colouring = (struct colouring){palette[paint].rich_ink ?: RICH_BLACK, palette[paint].rich_paper,

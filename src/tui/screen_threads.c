@@ -117,6 +117,8 @@ static void draw_states(struct ui *ui, struct rect area, const struct state_time
     struct rect legend = take_bottom(&area, area.height > 6 ? 3 : 0);
     struct place *place = &ui->places[TAB_THREADS];
     int shown = list_show(ui, place, area, lanes.threads.items, lanes.threads.count);
+    if (!lanes.origins.count)
+        return;
     for (int y = 0; y < shown; y++) {
         const struct thread_lane *lane = &timeline->lanes[lanes.origins.items[place->top + y]];
         struct pen pen = pen_at(area, y);
@@ -131,8 +133,7 @@ static void draw_states(struct ui *ui, struct rect area, const struct state_time
         }
     }
     mark_lane(place, area, &lanes);
-    if (lanes.threads.count)
-        draw_legend(ui, legend, timeline, &timeline->lanes[lanes.origins.items[place->index]]);
+    draw_legend(ui, legend, timeline, &timeline->lanes[lanes.origins.items[place->index]]);
 }
 
 static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *history)
@@ -148,7 +149,7 @@ static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *
     struct rect chart = window_take_chart(ui, &area);
     struct place *place = &ui->places[TAB_THREADS];
     int shown = list_show(ui, place, area, lanes.threads.items, lanes.threads.count);
-    if (shown <= 0)
+    if (!lanes.threads.count)
         return;
     const uint32_t *keys = lanes.threads.items + place->top;
     CLEANUP(free) int64_t *values = history_series_of(history, GROUP_BY_THREAD, GROUP_ORDER_SELF, keys, (size_t)shown);
