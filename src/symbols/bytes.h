@@ -21,6 +21,15 @@ static inline struct bytes bytes_from(struct bytes whole, uint64_t offset)
     return bytes_slice(whole, offset, whole.size - offset);
 }
 
+/* False, with `out` untouched, unless the part lies inside. */
+static inline bool bytes_copy(struct bytes whole, uint64_t offset, void *out, size_t size)
+{
+    struct bytes part = bytes_slice(whole, offset, size);
+    if (part.data)
+        memcpy(out, part.data, size);
+    return part.data != NULL;
+}
+
 /* The string at `offset`; NULL unless it ends inside `table`. */
 static inline const char *bytes_string(struct bytes table, uint64_t offset)
 {

@@ -29,14 +29,6 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
     return strcmp(a->hex, b->hex) == 0;
 }
 
-static bool copy_out(struct bytes whole, uint64_t offset, void *out, size_t size)
-{
-    struct bytes part = bytes_slice(whole, offset, size);
-    if (part.data)
-        memcpy(out, part.data, size);
-    return part.data != NULL;
-}
-
 static struct bytes stored_bytes(const struct elf_file *file, const Elf64_Shdr *header)
 {
     if (header->sh_type == SHT_NOBITS)
@@ -50,17 +42,18 @@ static void read_section_names(struct elf_file *file, size_t table)
     if (table < file->section_count)
         names = stored_bytes(file, &file->sections[table].header);
     file->section_names = xcalloc(names.size + 1, 1);
-    copy_out(names, 0, file->section_names, names.size);
+    bytes_copy(names, 0, file->section_names, names.size);
     for (size_t i = 0; i < file->section_count; i++) {
         size_t offset = file->sections[i].header.sh_name;
         file->sections[i].name = file->section_names + (offset < names.size ? offset : names.size);
+        file->sections[i].is_zdebug = text_starts_with(file->sections[i].name, ".zdebug_");
     }
 }
 
 static void read_sections(struct elf_file *file, const Elf64_Ehdr *header)
 {
     Elf64_Shdr first; /* holds the counts that overflow the file's header */
-    if (!header->e_shoff || !copy_out(file->bytes, header->e_shoff, &first, sizeof first))
+    if (!header->e_shoff || !bytes_copy(file->bytes, header->e_shoff, &first, sizeof first))
         return;
     size_t count = header->e_shnum ? header->e_shnum : first.sh_size;
     if (count > (file->bytes.size - header->e_shoff) / sizeof first)
@@ -68,7 +61,7 @@ static void read_sections(struct elf_file *file, const Elf64_Ehdr *header)
     file->sections = xcalloc(count, sizeof *file->sections);
     file->section_count = count;
     for (size_t i = 0; i < count; i++)
-        copy_out(file->bytes, header->e_shoff + i * sizeof first, &file->sections[i].header, sizeof first);
+        bytes_copy(file->bytes, header->e_shoff + i * sizeof first, &file->sections[i].header, sizeof first);
     read_section_names(file, header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx);
 }
 
@@ -101,7 +94,7 @@ static struct bytes find_build_id(const struct elf_file *file, const Elf64_Ehdr 
     }
     for (size_t i = 0; i < header->e_phnum && !id.size; i++) {
         Elf64_Phdr segment;
-        if (copy_out(file->bytes, header->e_phoff + i * sizeof segment, &segment, sizeof segment) &&
+        if (bytes_copy(file->bytes, header->e_phoff + i * sizeof segment, &segment, sizeof segment) &&
             segment.p_type == PT_NOTE)
             id = find_build_id_note(bytes_slice(file->bytes, segment.p_offset, segment.p_filesz), segment.p_align);
     }
@@ -111,7 +104,7 @@ static struct bytes find_build_id(const struct elf_file *file, const Elf64_Ehdr 
 static struct elf_file *parse_or_close(struct elf_file *file)
 {
     Elf64_Ehdr header;
-    if (!copy_out(file->bytes, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+    if (!bytes_copy(file->bytes, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
         header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB) {
         elf_file_close(file);
         return NULL;
@@ -191,16 +184,11 @@ uint64_t elf_file_fingerprint(const struct elf_file *file)
     return hash_bytes(parts, sizeof parts);
 }
 
-static bool is_gnu_compressed(const struct elf_section *section)
-{
-    return text_starts_with(section->name, ".zdebug_");
-}
-
 struct elf_section *elf_file_find(const struct elf_file *file, const char *name)
 {
     for (size_t i = 0; file && i < file->section_count; i++) {
         struct elf_section *section = &file->sections[i];
-        bool matches = is_gnu_compressed(section) ? !strcmp(section->name + 2, name + 1) : !strcmp(section->name, name);
+        bool matches = section->is_zdebug ? !strcmp(section->name + 2, name + 1) : !strcmp(section->name, name);
         if (matches && stored_bytes(file, &section->header).size)
             return section;
     }
@@ -212,7 +200,7 @@ static void inflate_section(const struct elf_file *file, struct elf_section *sec
     struct cursor cursor = cursor_of(stored_bytes(file, &section->header));
     uint64_t format = INFLATE_ZLIB;
     uint64_t size;
-    if (is_gnu_compressed(section)) {
+    if (section->is_zdebug) {
         cursor_take(&cursor, strlen("ZLIB"));
         size = __builtin_bswap64(cursor_u64(&cursor));
     } else {
@@ -241,7 +229,7 @@ struct bytes elf_file_read(struct elf_file *file, struct elf_section *section)
 {
     if (!section)
         return (struct bytes){0};
-    if (!(section->header.sh_flags & SHF_COMPRESSED) && !is_gnu_compressed(section))
+    if (!(section->header.sh_flags & SHF_COMPRESSED) && !section->is_zdebug)
         return stored_bytes(file, &section->header);
     if (section->inflated.data)
         return section->inflated;

@@ -22,6 +22,7 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b);
 struct elf_section {
     Elf64_Shdr header; /* a copy, as is the name: the file may change under us */
     const char *name;
+    bool is_zdebug; /* compressed in GNU's older way */
     struct bytes inflated;
     uint8_t *buffer;        /* holds `inflated`, */
     struct mapping *cached; /* or this does */

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "symbols/function_bounds.h"
 #include "symbols/inflate.h"
 
 static bool files_are_intact(const struct symbols_module *module)
@@ -90,6 +91,10 @@ static void prepare(struct symbols_module *module)
         return;
     module->is_prepared = true;
     find_files(module);
+    /* CPU samples bring new addresses in every run, so the DWARF is worth keeping inflated. */
+    struct elf_file *dwarf = module_files_dwarf(&module->files);
+    if (dwarf)
+        dwarf->cache = module->symbolizer->cache;
     struct bytes encoded;
     struct mapping *entry = load(module, "addresses", &encoded);
     if (!entry)
@@ -97,10 +102,6 @@ static void prepare(struct symbols_module *module)
     memo_decode(&module->memo, encoded, &module->symbolizer->strings);
     mapping_close(entry);
     module->cached_count = module->memo.entries.count;
-    /* CPU samples bring new addresses in every run, so a module that is met again is worth keeping inflated. */
-    struct elf_file *dwarf = module_files_dwarf(&module->files);
-    if (dwarf)
-        dwarf->cache = module->symbolizer->cache;
 }
 
 static struct resolver *get_resolver(struct symbols_module *module)
@@ -140,6 +141,11 @@ void symbols_resolve(struct symbols_module *module, const uint64_t *addresses, s
         learn(module, addresses + done, count - done);
     for (; done < count; done++)
         memo_find(&module->memo, addresses[done], &out[done]);
+}
+
+uint64_t symbols_function_start(struct symbols_module *module, uint64_t address)
+{
+    return module->is_spoiled ? address : function_start(module->files.loaded, address);
 }
 
 /* Walking all of the C library's DWARF would cost more than the rest of a short run. */

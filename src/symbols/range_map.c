@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/sort.h"
 
 /* The ranges that have begun at the sweep's position, as a heap with the latest added on top. */
 struct open_ranges {
@@ -32,15 +33,10 @@ static void open_pop(struct open_ranges *open)
     open->heap[at] = moved;
 }
 
-static int compare_starts(const void *a, const void *b)
-{
-    return COMPARE(((const struct range *)a)->start, ((const struct range *)b)->start);
-}
-
 /* Sweeps from low to high addresses, and keeps of each range the parts that no later one hides. */
 static void untangle(struct range_map *map)
 {
-    VEC_SORT(&map->ranges, compare_starts);
+    VEC_SORT_BY_KEY(&map->ranges);
     const struct range *next = map->ranges.items;
     const struct range *last = next + map->ranges.count;
     struct open_ranges open = {.heap = xcalloc(map->ranges.count, sizeof(const struct range *))};

@@ -76,6 +76,10 @@ struct symbols_module *symbolizer_open(struct symbolizer *symbolizer, const stru
 void symbols_resolve(struct symbols_module *module, const uint64_t *addresses, size_t count,
                      struct symbols_location *out);
 
+/* For an address that symbols_resolve() has just left without frames: where its function begins according to the
+ * unwind tables, or else the address itself. */
+uint64_t symbols_function_start(struct symbols_module *module, uint64_t address);
+
 /* These two search for debug information, so ask only about modules that matter, and after resolving: a file that is
  * overwritten, or split debug information that turns out to be absent, changes the answer. */
 enum symbols_status symbols_status(struct symbols_module *module);

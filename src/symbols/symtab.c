@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
+#include "base/sort.h"
+
 void symtab_add(struct symtab *symtab, struct elf_file *file)
 {
     struct elf_section *section = elf_file_find(file, ".symtab");
@@ -36,25 +39,35 @@ static int compare_aliases(const struct symbol *a, const struct symbol *b)
     return order ? order : strcmp(a->name, b->name);
 }
 
-/* A symbol comes after those that enclose it, so that it wins in the range map. */
+/* Of symbols at one address, each comes after those that enclose it, so that it wins in the range map. */
 static int compare_symbols(const void *first, const void *second)
 {
     const struct symbol *a = first;
     const struct symbol *b = second;
-    if (a->address != b->address)
-        return COMPARE(a->address, b->address);
     return a->size != b->size ? COMPARE(b->size, a->size) : compare_aliases(a, b);
 }
 
-static int compare_alias_names(const void *a, const void *b)
+static void sort_symbols(struct symtab *symtab)
 {
-    return strcmp(((const struct symbol_alias *)a)->name, ((const struct symbol_alias *)b)->name);
+    VEC_SORT_BY_KEY(&symtab->symbols);
+    struct symbol *symbols = symtab->symbols.items;
+    for (size_t first = 0, end = 0; first < symtab->symbols.count; first = end) {
+        while (end < symtab->symbols.count && symbols[end].address == symbols[first].address)
+            end++;
+        if (end - first > 1)
+            qsort(symbols + first, end - first, sizeof *symbols, compare_symbols);
+    }
+}
+
+static uint64_t hash_name(const char *name)
+{
+    return hash_bytes(name, strlen(name));
 }
 
 void symtab_index(struct symtab *symtab)
 {
     struct symbol *symbols = symtab->symbols.items;
-    VEC_SORT(&symtab->symbols, compare_symbols);
+    sort_symbols(symtab);
     size_t kept = 0;
     for (size_t i = 0; i < symtab->symbols.count; i++) {
         struct symbol symbol = symbols[i];
@@ -63,17 +76,18 @@ void symtab_index(struct symtab *symtab)
             symbols[kept++] = symbol;
         } else if (symbol.name[0] == '_' && symbol.name[1] != 'Z') {
             struct symbol_alias alias = {symbol.name, symbols[kept - 1].name};
+            map_put(&symtab->alias_of_hash, hash_name(alias.name), symtab->aliases.count);
             VEC_PUSH(&symtab->aliases, alias);
         }
     }
     symtab->symbols.count = kept;
-    VEC_SORT(&symtab->aliases, compare_alias_names);
 }
 
 void symtab_deinit(struct symtab *symtab)
 {
     vec_deinit(&symtab->symbols);
     vec_deinit(&symtab->aliases);
+    map_deinit(&symtab->alias_of_hash);
     range_map_deinit(&symtab->ranges);
 }
 
@@ -85,10 +99,9 @@ const struct symbol *symtab_find(struct symtab *symtab, uint64_t address)
 
 const char *symtab_public_name(const struct symtab *symtab, const char *name)
 {
-    if (*name != '_' || !symtab->aliases.count)
+    uint64_t index;
+    if (*name != '_' || !map_get(&symtab->alias_of_hash, hash_name(name), &index))
         return name;
-    struct symbol_alias key = {.name = name};
-    const struct symbol_alias *alias =
-        bsearch(&key, symtab->aliases.items, symtab->aliases.count, sizeof key, compare_alias_names);
-    return alias ? alias->preferred : name;
+    const struct symbol_alias *alias = &symtab->aliases.items[index];
+    return strcmp(alias->name, name) == 0 ? alias->preferred : name;
 }

@@ -1,6 +1,7 @@
 /* The function symbols of a module, merged from its symbol tables. Names point into the files. */
 #pragma once
 
+#include "base/map.h"
 #include "symbols/elf_file.h"
 #include "symbols/range_map.h"
 
@@ -19,6 +20,7 @@ struct symbol_alias {
 struct symtab {
     VEC(struct symbol) symbols; /* once indexed, one for each function, under its most public name */
     VEC(struct symbol_alias) aliases;
+    struct map alias_of_hash; /* of its name */
     struct range_map ranges;
 };
 

@@ -9,6 +9,7 @@
 #include "base/cursor.h"
 #include "base/hash.h"
 #include "base/intern.h"
+#include "base/sort.h"
 
 static void map_agrees_with_an_array(void **state __attribute__((unused)))
 {
@@ -91,12 +92,28 @@ static void varints_come_back_and_cut_ones_fail(void **state __attribute__((unus
     assert_true(too_wide.failed);
 }
 
+static void sorting_by_key_keeps_the_order_of_equals(void **state __attribute__((unused)))
+{
+    const uint64_t masks[] = {0, 0xff, 0x0f0f, 0xf0000000000f000f, UINT64_MAX};
+    for (size_t m = 0; m < COUNT_OF(masks); m++) {
+        struct map_entry items[1000];
+        for (size_t i = 0; i < COUNT_OF(items); i++)
+            items[i] = (struct map_entry){hash_u64(i) & masks[m], i};
+        sort_by_key(items, COUNT_OF(items), sizeof *items);
+        for (const struct map_entry *item = items + 1; item < items + COUNT_OF(items); item++) {
+            assert_int_equal(item->key, hash_u64(item->value) & masks[m]);
+            assert_true(item[-1].key < item->key || (item[-1].key == item->key && item[-1].value < item->value));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(interned_strings_keep_their_id_and_address),
         cmocka_unit_test(a_vector_can_push_its_own_item),
+        cmocka_unit_test(sorting_by_key_keeps_the_order_of_equals),
         cmocka_unit_test(printf_appends_text_of_any_length),
         cmocka_unit_test(varints_come_back_and_cut_ones_fail),
     };

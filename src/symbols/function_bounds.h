@@ -1,0 +1,7 @@
+/* Where functions begin, according to the unwind tables, which stripping leaves in place. */
+#pragma once
+
+#include "symbols/elf_file.h"
+
+/* The start of the function around an ELF virtual address, or the address itself if that is not known. Accepts NULL. */
+uint64_t function_start(struct elf_file *file, uint64_t address);
