@@ -2,6 +2,7 @@
 
 #include "analysis/memory_scope.h"
 #include "analysis/profile.h"
+#include "analysis/tally.h"
 #include "base/map.h"
 
 struct gathering {
@@ -52,10 +53,9 @@ static struct site *site_of(struct gathering *gathering, uint32_t stack)
     return &gathering->sites->items.items[*index];
 }
 
-static struct error *add_metric(struct gathering *gathering, enum metric metric)
+static void add_profile(struct gathering *gathering, const struct profile *profile)
 {
-    CLEANUP(profile_destroy) struct profile *profile = NULL;
-    TRY(profile_read(gathering->scope->recording, &gathering->scope->selection, metric, &profile));
+    enum metric metric = profile->metric;
     gathering->sites->is_estimated |= profile->is_estimated;
     if (metric == METRIC_ALLOCS)
         gathering->sites->allocs = profile->total.value;
@@ -67,6 +67,21 @@ static struct error *add_metric(struct gathering *gathering, enum metric metric)
                                : metric == METRIC_ALLOCATED ? &site->allocated
                                                             : &site->temporary;
         estimate_add(sum, profile->entries[i].weight);
+    }
+}
+
+static struct error *add_profiles(struct gathering *gathering)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(gathering->scope->recording, &gathering->scope->selection, &filter));
+    TRY(filter_require(filter, METRIC_ALLOCS));
+    const bool wanted[METRIC_COUNT] = {[METRIC_ALLOCS] = true, [METRIC_ALLOCATED] = true, [METRIC_TEMPORARY] = true};
+    struct profile *profiles[METRIC_COUNT];
+    TRY(profile_read_many(filter, wanted, profiles));
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (profiles[metric])
+            add_profile(gathering, profiles[metric]);
+        profile_destroy(profiles[metric]);
     }
     return NULL;
 }
@@ -94,9 +109,7 @@ static int compare_sites(const void *left, const void *right)
 
 static struct error *gather(struct gathering *gathering)
 {
-    TRY(add_metric(gathering, METRIC_ALLOCS));
-    TRY(add_metric(gathering, METRIC_ALLOCATED));
-    TRY(add_metric(gathering, METRIC_TEMPORARY));
+    TRY(add_profiles(gathering));
     return reader_each(gathering->scope->recording->reader, "SELECT process, stack, slot, count FROM site_count", 0, 0,
                        add_count, gathering);
 }

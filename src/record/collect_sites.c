@@ -1,7 +1,7 @@
 /* Saves each allocating stack's histograms and realloc chains, as running totals. */
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/vec.h"
+#include "base/sort.h"
 #include "record/collector.h"
 #include "store/sites.h"
 
@@ -13,8 +13,10 @@ _Static_assert((int)SITE_SIZE_CLASSES == REGION_SIZE_CLASSES && (int)SITE_LIFETI
 #define SAVE_PERIOD (5 * NS_PER_SECOND)
 
 struct unsaved {
-    struct map counts; /* by stack and slot */
+    VEC(struct map_entry) counts; /* keyed by stack and slot; a key may repeat until they are merged */
+    size_t merged_count;
     uint64_t saved_at;
+    uint64_t highest_saved; /* no key above this has a row yet */
 };
 
 static struct error *start(struct recorder *recorder, void **state)
@@ -31,10 +33,8 @@ static void *image_begin(void *state, struct image *image)
 
 static void add(struct unsaved *unsaved, uint32_t stack, unsigned slot, uint64_t count)
 {
-    if ((int64_t)count <= 0)
-        return;
-    uint64_t *total = map_slot(&unsaved->counts, map_pair(stack, slot), NULL);
-    *total = slot == SITE_LONGEST_CHAIN ? MAX(*total, count) : *total + count;
+    if ((int64_t)count > 0)
+        VEC_PUSH(&unsaved->counts, (struct map_entry){map_pair(stack, slot), count});
 }
 
 static void on_cell(void *own, struct image *image, const struct collected_cell *cell)
@@ -57,23 +57,37 @@ static void on_cell(void *own, struct image *image, const struct collected_cell 
     }
     /* A running program's cell and detail are read a moment apart, so this can be negative; the next read undoes it. */
     if (uncounted)
-        *map_slot(&((struct unsaved *)own)->counts, map_pair(stack, SITE_SIZES + cell->size_class), NULL) += uncounted;
+        VEC_PUSH(&((struct unsaved *)own)->counts,
+                 (struct map_entry){map_pair(stack, SITE_SIZES + cell->size_class), uncounted});
 }
 
-static int compare_keys(const void *a, const void *b)
+/* Leaves each key once, in the table's own order. */
+static void merge_counts(struct unsaved *unsaved)
 {
-    return COMPARE(((const struct map_entry *)a)->key, ((const struct map_entry *)b)->key);
+    VEC_SORT_BY_KEY(&unsaved->counts);
+    struct map_entry *merged = unsaved->counts.items;
+    size_t count = 0;
+    VEC_FOREACH (entry, &unsaved->counts) {
+        if (!count || merged[count - 1].key != entry->key)
+            merged[count++] = *entry;
+        else if ((uint32_t)entry->key == SITE_LONGEST_CHAIN)
+            merged[count - 1].value = MAX(merged[count - 1].value, entry->value);
+        else
+            merged[count - 1].value += entry->value;
+    }
+    unsaved->merged_count = unsaved->counts.count = count;
 }
 
 #define ROW "(?1, ?, ?, ?)"
 #define FOUR(text) text ", " text ", " text ", " text
-#define UPSERT(rows)                      \
-    "INSERT INTO site_count VALUES " rows \
-    " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + excluded.count)"
+#define INSERT(rows) "INSERT OR FAIL INTO site_count VALUES " rows
+#define UPSERT(rows)                                                                                      \
+    INSERT(rows) " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + " \
+                 "excluded.count)"
 _Static_assert(SITE_LONGEST_CHAIN == 43, "the SQL names the slot that is a maximum");
 
 /* Starting a statement costs more than a row, so they go in batches. Returns how many it saved. */
-static size_t save_rows(struct image *image, const struct map_entry *rows, size_t count)
+static size_t save_rows(struct image *image, const struct map_entry *rows, size_t count, bool are_new)
 {
     enum {
         BATCH = 16,
@@ -86,7 +100,8 @@ static size_t save_rows(struct image *image, const struct map_entry *rows, size_
         *value++ = SQL_INT((uint32_t)rows[i].key);
         *value++ = SQL_INT(rows[i].value);
     }
-    store_exec(recorder_store(image_recorder(image)), count == BATCH ? UPSERT(FOUR(FOUR(ROW))) : UPSERT(ROW), values,
+    const char *batch = are_new ? INSERT(FOUR(FOUR(ROW))) : UPSERT(FOUR(FOUR(ROW)));
+    store_exec(recorder_store(image_recorder(image)), count == BATCH ? batch : UPSERT(ROW), values,
                (size_t)(value - values));
     return count;
 }
@@ -94,24 +109,24 @@ static size_t save_rows(struct image *image, const struct map_entry *rows, size_
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     struct unsaved *unsaved = own;
-    if (!unsaved->counts.count || (!last && recorder_now() - unsaved->saved_at < SAVE_PERIOD))
+    bool is_due = last || recorder_now() - unsaved->saved_at >= SAVE_PERIOD;
+    if (is_due || unsaved->counts.count > 2 * unsaved->merged_count)
+        merge_counts(unsaved);
+    if (!is_due || !unsaved->counts.count)
         return;
-    /* In the table's own order, the rows are appended. */
-    CLEANUP(vec_deinit) VEC(struct map_entry) rows = {0};
-    struct map_entry entry;
-    for (size_t at = 0; map_next(&unsaved->counts, &at, &entry);)
-        VEC_PUSH(&rows, entry);
-    VEC_SORT(&rows, compare_keys);
-    for (size_t saved = 0; saved < rows.count;)
-        saved += save_rows(image, rows.items + saved, rows.count - saved);
-    map_deinit(&unsaved->counts);
+    const struct map_entry *rows = unsaved->counts.items;
+    for (size_t saved = 0, count = unsaved->counts.count; saved < count;)
+        saved += save_rows(image, rows + saved, count - saved, rows[saved].key > unsaved->highest_saved);
+    unsaved->highest_saved = MAX(unsaved->highest_saved, VEC_LAST(&unsaved->counts).key);
+    vec_deinit(&unsaved->counts);
+    unsaved->merged_count = 0;
     unsaved->saved_at = recorder_now();
 }
 
 static void image_end(void *own, struct image *image)
 {
     (void)image;
-    map_deinit(&((struct unsaved *)own)->counts);
+    vec_deinit(&((struct unsaved *)own)->counts);
     free(own);
 }
 
