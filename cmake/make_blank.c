@@ -1,8 +1,10 @@
-/* A build tool: make_blank OUTPUT.c SCHEMA.sql... writes an empty recording as a C array (see store/blank.h). */
+/* A build tool: make_blank OUTPUT.c SCHEMA.sql... writes the empty recordings as C arrays (see store/blank.h). */
+#include <ctype.h>
 #include <err.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "store/counters.h"
 
@@ -19,6 +21,26 @@ static void run(sqlite3 *database, const char *name, const char *sql)
         errx(EXIT_FAILURE, "%s: %s", name, sqlite3_errmsg(database));
 }
 
+/* SQLite keeps a statement's text in the file, and parses it at every opening. Drops its comments and indentation. */
+static void condense(char *sql)
+{
+    char *out = sql, quote = 0;
+    for (const char *in = sql; *in;) {
+        if (!quote && strncmp(in, "--", 2) == 0) {
+            in += strcspn(in, "\n");
+        } else if (!quote && isspace((unsigned char)*in)) {
+            if (out > sql && out[-1] != ' ')
+                *out++ = ' ';
+            in++;
+        } else {
+            if (quote ? *in == quote : *in == '\'' || *in == '"')
+                quote ^= *in;
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+}
+
 static void run_file(sqlite3 *database, const char *path)
 {
     char *sql = NULL;
@@ -26,42 +48,48 @@ static void run_file(sqlite3 *database, const char *path)
     FILE *file = fopen(path, "r");
     if (!file || getdelim(&sql, &capacity, '\0', file) < 0)
         err(EXIT_FAILURE, "%s", path);
+    condense(sql);
     run(database, path, sql);
     free(sql);
     fclose(file);
 }
 
-static void write_array(const char *path, const unsigned char *bytes, sqlite3_int64 size)
-{
-    FILE *out = fopen(path, "w");
-    if (!out)
-        err(EXIT_FAILURE, "%s", path);
-    fprintf(out, "#include \"store/blank.h\"\n\nconst size_t blank_recording_size = %lld;\n", size);
-    fputs("const unsigned char blank_recording[] = {", out);
-    for (sqlite3_int64 i = 0; i < size; i++)
-        fprintf(out, "%s%d,", i % 32 ? "" : "\n", bytes[i]);
-    if (fputs("\n};\n", out) < 0 || fclose(out) != 0)
-        err(EXIT_FAILURE, "%s", path);
-}
-
-int main(int argc, char **argv)
+static void write_blank(FILE *out, const char *name, int page_size, char *const *schema)
 {
     sqlite3 *database;
-    if (argc < 3 || sqlite3_open(":memory:", &database) != SQLITE_OK)
-        errx(EXIT_FAILURE, "usage: make_blank OUTPUT.c SCHEMA.sql...");
-    char *header =
-        sqlite3_mprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", STORE_APPLICATION_ID, STORE_FORMAT);
+    if (sqlite3_open(":memory:", &database) != SQLITE_OK)
+        errx(EXIT_FAILURE, "cannot open a database");
+    char *header = sqlite3_mprintf("PRAGMA page_size = %d; PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                   page_size, STORE_APPLICATION_ID, STORE_FORMAT);
     run(database, "header", header);
-    for (int i = 2; i < argc; i++)
-        run_file(database, argv[i]);
+    for (; *schema; schema++)
+        run_file(database, *schema);
 
     sqlite3_int64 size;
     unsigned char *bytes = sqlite3_serialize(database, "main", &size, 0);
     if (!bytes)
         errx(EXIT_FAILURE, "cannot serialize the database");
     bytes[WRITE_VERSION] = bytes[READ_VERSION] = WAL_MODE;
-    write_array(argv[1], bytes, size);
+    fprintf(out, "\nconst struct blank_recording %s = {(const unsigned char[]){", name);
+    for (sqlite3_int64 i = 0; i < size; i++)
+        fprintf(out, "%s%d,", i % 32 ? "" : "\n", bytes[i]);
+    fprintf(out, "\n}, %lld};\n", size);
     sqlite3_free(bytes);
     sqlite3_free(header);
-    return sqlite3_close(database);
+    sqlite3_close(database);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3)
+        errx(EXIT_FAILURE, "usage: make_blank OUTPUT.c SCHEMA.sql...");
+    FILE *out = fopen(argv[1], "w");
+    if (!out)
+        err(EXIT_FAILURE, "%s", argv[1]);
+    fputs("#include \"store/blank.h\"\n", out);
+    write_blank(out, "blank_with_small_pages", 1024, argv + 2);
+    write_blank(out, "blank_with_large_pages", 4096, argv + 2);
+    if (ferror(out) || fclose(out) != 0)
+        err(EXIT_FAILURE, "%s", argv[1]);
+    return EXIT_SUCCESS;
 }

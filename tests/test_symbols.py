@@ -157,6 +157,17 @@ def test_no_address_takes_a_neighbours_name():
     assert callers == ["never_returns", "ends_with_a_call", "main"]
 
 
+def test_an_unnamed_address_is_grouped_by_its_function_and_kept_exact():
+    program = build("symbols_neighbours.c", "-O0", "-rdynamic")
+    symbol = re.search(r"(\w+) (\w+) t hidden", run("nm", "-S", program).stdout)
+    start, size = int(symbol[1], 16), int(symbol[2], 16)
+    run("strip", program, "-o", "app")
+    recording, name = record("./app"), f"app+{start:#x}"
+    assert f";never_returns;{name} {SIZE}" in sonde("export", recording, "--format", "folded", "-m", "allocated").stdout
+    addresses = rows(recording, f"SELECT address FROM frames WHERE function = '{name}'")
+    assert any(start < address < start + size for address, in addresses)
+
+
 @pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)])
 def test_a_replaced_executable_never_gives_the_new_names(flags):
     Path("a folder").mkdir()

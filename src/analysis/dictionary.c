@@ -138,10 +138,10 @@ static struct error *load_function(sqlite3_stmt *row, void *context)
     return NULL;
 }
 
-static uint32_t add_unnamed_function(struct recording *recording, const struct frame *frame)
+static uint32_t add_unnamed_function(struct recording *recording, const struct frame *frame, uint64_t into_function)
 {
     const char *module = frame->module ? recording->modules[frame->module].name : "[unknown]";
-    CLEANUP(free) char *name = xformat("%s+0x%" PRIx64, module, frame->address);
+    CLEANUP(free) char *name = xformat("%s+0x%" PRIx64, module, frame->address - into_function);
     return add_function(recording, (struct function){.name = name, .module = frame->module, .kind = FUNCTION_UNNAMED});
 }
 
@@ -155,7 +155,7 @@ static struct error *load_frame(sqlite3_stmt *row, void *context)
     TRY(translate(recording, row, 3, 0, &index->stored_functions, &frame.function));
     TRY(translate(recording, row, 4, 0, &index->stored_files, &frame.file));
     if (!frame.function)
-        frame.function = add_unnamed_function(recording, &frame);
+        frame.function = add_unnamed_function(recording, &frame, (uint64_t)sqlite3_column_int64(row, 6));
 
     if (sqlite3_column_int64(row, 0) == (int64_t)index->stored_locations.count - 1) {
         recording->frames[recording->frame_count - 1].is_inlined = true;
@@ -202,7 +202,7 @@ struct error *dictionary_load(struct recording *recording)
         {"SELECT id, path FROM file WHERE id >= ?1 ORDER BY id", &index->stored_files, load_file},
         {"SELECT id, name, linkage, module, file, line FROM function WHERE id >= ?1 ORDER BY id",
          &index->stored_functions, load_function},
-        {"SELECT l.id, l.module, l.address, f.function, f.file, f.line"
+        {"SELECT l.id, l.module, l.address, f.function, f.file, f.line, l.into_function"
          " FROM location l LEFT JOIN frame f ON f.location = l.id WHERE l.id >= ?1 ORDER BY l.id, f.depth",
          &index->stored_locations, load_frame},
         {"SELECT id, parent, location FROM stack WHERE id >= ?1 ORDER BY id", &index->stored_stacks, load_stack},

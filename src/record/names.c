@@ -23,6 +23,12 @@ struct record_module {
     int status; /* as stored: an enum symbols_status, or -1 */
 };
 
+struct new_location {
+    uint32_t module; /* 0 for a marker */
+    uint32_t into_function;
+    uint64_t address;
+};
+
 struct names {
     struct store_writer *store;
     struct symbolizer *symbolizer;
@@ -34,6 +40,7 @@ struct names {
     struct interner markers;
     struct map location_of_marker;
     uint32_t last_location;
+    VEC(struct new_location) unwritten; /* the last ones */
     struct buffer key;
     void (*show_progress)(const char *label, uint64_t done, uint64_t total);
 };
@@ -139,6 +146,7 @@ void names_destroy(struct names *names)
     }
     vec_deinit(&names->modules);
     vec_deinit(&names->queue);
+    vec_deinit(&names->unwritten);
     interner_deinit(&names->builds);
     interner_deinit(&names->markers);
     frame_writer_destroy(names->frames);
@@ -215,8 +223,7 @@ struct record_module *names_jit_module(struct names *names)
 
 static uint32_t add_location(struct names *names, uint32_t module, uint64_t address)
 {
-    STORE_EXEC(names->store, "INSERT INTO location VALUES (?, ?, ?)", SQL_INT(names->last_location + 1),
-               SQL_INT_IF(module, module), SQL_INT_IF(module, address));
+    VEC_PUSH(&names->unwritten, (struct new_location){.module = module, .address = address});
     return ++names->last_location;
 }
 
@@ -262,12 +269,31 @@ static uint32_t location_of(const struct record_module *module, uint64_t address
     return (uint32_t)*map_find(&module->locations, address);
 }
 
+static struct new_location *unwritten_location(struct names *names, uint32_t id)
+{
+    return &VEC_LAST(&names->unwritten) - (names->last_location - id);
+}
+
+static void write_locations(struct names *names)
+{
+    VEC_FOREACH (row, &names->unwritten)
+        STORE_EXEC(names->store, "INSERT INTO location VALUES (NULL, ?, ?, ?)", SQL_INT_IF(row->module, row->module),
+                   SQL_INT_IF(row->module, row->address), SQL_INT(row->into_function));
+    names->unwritten.count = 0;
+}
+
 static void resolve_module(struct names *names, struct record_module *module)
 {
     CLEANUP(free) struct symbols_location *found = xcalloc(module->unnamed.count, sizeof *found);
     symbols_resolve(module->symbols, module->unnamed.items, module->unnamed.count, found);
-    for (size_t i = 0; i < module->unnamed.count; i++)
-        names_write_frames(names, location_of(module, module->unnamed.items[i]), module->id, &found[i]);
+    for (size_t i = 0; i < module->unnamed.count; i++) {
+        uint64_t address = module->unnamed.items[i];
+        uint32_t id = location_of(module, address);
+        names_write_frames(names, id, module->id, &found[i]);
+        if (!found[i].count)
+            unwritten_location(names, id)->into_function =
+                (uint32_t)(address - symbols_function_start(module->symbols, address));
+    }
     vec_deinit(&module->unnamed);
 
     enum symbols_status status = symbols_status(module->symbols);
@@ -300,6 +326,7 @@ void names_resolve(struct names *names)
         module->is_queued = false;
     }
     names->queue.count = 0;
+    write_locations(names);
 }
 
 void names_resolve_jit(struct names *names, struct record_module *module, struct perf_map *map, bool last)

@@ -44,14 +44,16 @@ struct error *output_open(const struct record_settings *settings, const struct r
                           struct store_writer **store)
 {
     time_t now = time(NULL);
+    bool counts_events = settings->runtime.heap_interval == REGION_HEAP_EXACT || settings->runtime.trace.mode;
+    enum store_scale scale = counts_events ? STORE_MANY_ROWS : STORE_FEW_ROWS;
     if (settings->output) {
         *path = expand(settings->output, subject, now);
-        return store_writer_create(*path, settings->disposition, store);
+        return store_writer_create(*path, settings->disposition, scale, store);
     }
     CLEANUP(free) char *stem = expand("%n.%t", subject, now);
     for (int number = 1;; number++) {
         *path = number == 1 ? xformat("%s.sonde", stem) : xformat("%s-%d.sonde", stem, number);
-        struct error *error = store_writer_create(*path, STORE_CREATE, store);
+        struct error *error = store_writer_create(*path, STORE_CREATE, scale, store);
         struct stat taken;
         if (!error)
             return NULL;

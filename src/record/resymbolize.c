@@ -138,7 +138,7 @@ static struct error *run(struct job *job, const char *path, const struct symbols
     TRY(read_work(job));
     reader_close(TAKE(job->reader));
 
-    TRY(store_writer_create(path, STORE_APPEND, &job->store));
+    TRY(store_writer_create(path, STORE_APPEND, STORE_FEW_ROWS, &job->store));
     struct record_settings settings = {.debug_dirs = options->debug_dirs,
                                        .debug_dir_count = options->debug_dir_count,
                                        .debuginfod = options->debuginfod};

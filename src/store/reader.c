@@ -34,6 +34,12 @@ struct reader {
 
 DEFINE_CLEANUP(sqlite3_finalize, sqlite3_stmt *)
 
+/* By default SQLite takes a lock and updates statistics at every allocation. This holds for writers too. */
+__attribute__((constructor)) static void configure_sqlite(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 static struct error *not_a_recording(const struct reader *reader)
 {
     return error_hint(error_new(STATUS_NOT_RECORDING, "%s is not a Sonde recording", reader->path),

@@ -106,12 +106,13 @@ static struct error *check_is_recording(const char *path)
     return NULL;
 }
 
-static struct error *open_writer(struct store_writer *writer, const char *path, enum store_disposition disposition)
+static struct error *open_writer(struct store_writer *writer, const char *path, enum store_disposition disposition,
+                                 const struct blank_recording *blank)
 {
     TRY(store_claim_init(&writer->claim, path, disposition));
     if (!writer->claim.is_new)
         TRY(check_is_recording(path));
-    else if (!file_write_all(writer->claim.fd, blank_recording, blank_recording_size))
+    else if (!file_write_all(writer->claim.fd, blank->bytes, blank->size))
         return error_errno(STATUS_FAILED, "cannot write %s", path);
     if (!store_check(writer, sqlite3_open_v2(writer->claim.path, &writer->database,
                                              SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)))
@@ -129,11 +130,13 @@ static struct error *open_writer(struct store_writer *writer, const char *path, 
     return TAKE(writer->failure);
 }
 
-struct error *store_writer_create(const char *path, enum store_disposition disposition, struct store_writer **out)
+struct error *store_writer_create(const char *path, enum store_disposition disposition, enum store_scale scale,
+                                  struct store_writer **out)
 {
     struct store_writer *writer = xcalloc(1, sizeof *writer);
     writer->checkpoint = 1;
-    struct error *error = open_writer(writer, path, disposition);
+    struct error *error = open_writer(writer, path, disposition,
+                                      scale == STORE_FEW_ROWS ? &blank_with_small_pages : &blank_with_large_pages);
     if (error)
         store_writer_destroy(writer);
     else

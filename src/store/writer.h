@@ -20,7 +20,14 @@ enum store_disposition {
     STORE_APPEND,  /* continue the recording, or create it */
 };
 
-struct error *store_writer_create(const char *path, enum store_disposition disposition, struct store_writer **out);
+/* What a new file is laid out for. Either holds any recording. */
+enum store_scale {
+    STORE_FEW_ROWS,  /* small pages, as every table takes at least one */
+    STORE_MANY_ROWS, /* large pages, which take fewer system calls to write */
+};
+
+struct error *store_writer_create(const char *path, enum store_disposition disposition, enum store_scale scale,
+                                  struct store_writer **out);
 
 /* The recording has really begun. A writer destroyed before this leaves the path as it found it. */
 void store_writer_confirm(struct store_writer *writer);

@@ -32,7 +32,7 @@ static int set_up(void **state)
     snprintf(fixture->folder, sizeof fixture->folder, "/tmp/sonde-history-XXXXXX");
     assert_non_null(mkdtemp(fixture->folder));
     fixture->path = xformat("%s/long.sonde", fixture->folder);
-    assert_null(store_writer_create(fixture->path, STORE_CREATE, &fixture->writer));
+    assert_null(store_writer_create(fixture->path, STORE_CREATE, STORE_MANY_ROWS, &fixture->writer));
     return 0;
 }
 

@@ -119,7 +119,7 @@ static void a_long_ledger_stays_small_and_keeps_its_peak(void **state)
     assert_non_null(mkdtemp(folder));
     CLEANUP(free) char *path = xformat("%s/a.sonde", folder);
     struct store_writer *store;
-    assert_null(store_writer_create(path, STORE_CREATE, &store));
+    assert_null(store_writer_create(path, STORE_CREATE, STORE_MANY_ROWS, &store));
     struct ledger_writer writer = {.process = 1};
     struct ledger_reading reading;
     ledger_reading_init(&reading);

@@ -46,13 +46,13 @@ static int set_up(void **state)
     struct fixture *fixture = *state = xcalloc(1, sizeof *fixture);
     snprintf(fixture->directory, sizeof fixture->directory, "/tmp/sonde-profile-XXXXXX");
     fixture->path = xformat("%s/a.sonde", mkdtemp(fixture->directory));
-    assert_null(store_writer_create(fixture->path, STORE_CREATE, &fixture->writer));
+    assert_null(store_writer_create(fixture->path, STORE_CREATE, STORE_MANY_ROWS, &fixture->writer));
     EXEC(fixture, "INSERT INTO run (started, unix_time) VALUES (0, 0);"
                   "INSERT INTO process (run, pid, origin, name, started, heap_interval) VALUES (1, 9, '', 'app', 0, 1);"
                   "INSERT INTO thread (process, tid) VALUES (1, 9);"
                   "INSERT INTO module (path, is_executable, bias, size) VALUES ('/app', 1, 0, 0);"
                   "INSERT INTO function (name, module) VALUES ('main', 1), ('walk', 1), ('leaf', 1);"
-                  "INSERT INTO location SELECT id, 1, id FROM function;"
+                  "INSERT INTO location SELECT id, 1, id, 0 FROM function;"
                   "INSERT INTO frame (location, depth, function) SELECT id, 0, id FROM function;");
     STORE_EXEC(fixture->writer, "INSERT INTO provenance VALUES (1, 'recorder_pid', ?)", SQL_INT(getpid()));
     grow(

@@ -118,13 +118,14 @@ CREATE TABLE function (
 
 -- A code address, or a marker (no module, one frame).
 CREATE TABLE location (
-    id      INTEGER PRIMARY KEY,
-    module  INTEGER,
-    address INTEGER -- an ELF virtual address: inside the call instruction, or the interrupted one
+    id            INTEGER PRIMARY KEY,
+    module        INTEGER,
+    address       INTEGER,                   -- an ELF virtual address: inside the call, or the interrupted instruction
+    into_function INTEGER NOT NULL DEFAULT 0 -- if it is unnamed, how far it lies past its function's start, where known
 );
 
 -- What a location means, innermost (depth 0) to the physical function. A location without frames is unnamed and is
--- shown as module+0xADDRESS.
+-- shown as module+0xOFFSET, with address - into_function as the offset.
 CREATE TABLE frame (
     location INTEGER NOT NULL,
     depth    INTEGER NOT NULL,

@@ -32,7 +32,7 @@ FROM function f LEFT JOIN module m ON m.id = f.module LEFT JOIN file s ON s.id =
 CREATE VIEW locations AS
 SELECT l.id, coalesce(r.depth, 0) AS inline_depth,
        coalesce(f.name, printf('%s+0x%x', substr(m.path, length(rtrim(m.path, replace(m.path, '/', ''))) + 1),
-                               l.address)) AS function,
+                               l.address - l.into_function)) AS function,
        s.path AS file, r.line, m.path AS module, l.address
 FROM location l LEFT JOIN frame r ON r.location = l.id LEFT JOIN function f ON f.id = r.function
      LEFT JOIN file s ON s.id = r.file LEFT JOIN module m ON m.id = l.module;
