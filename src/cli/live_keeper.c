@@ -75,15 +75,23 @@ static void open_ui(struct keeper *keeper, const struct live_order *order)
     keeper->ui_alive = ends[0];
 }
 
+/* Output is held from the start, since the program may write before the UI has opened. */
+static bool holds_output(const struct keeper *keeper)
+{
+    return keeper->fds.spool >= 0;
+}
+
 /* Waits for the UI to end, and writes what the program wrote meanwhile. */
 static void take_terminal_back(struct keeper *keeper)
 {
     static const char reset[] = "\033[?1000;1006l\033[m\033[?25h\033[?1l\033>\033[?1049l";
     const struct live_keeper_setup *fds = &keeper->fds;
     int status = 0;
-    waitpid(keeper->ui, &status, 0);
+    if (keeper->ui) {
+        waitpid(keeper->ui, &status, 0);
+        close(TAKE_FD(keeper->ui_alive));
+    }
     keeper->ui = 0;
-    close(TAKE_FD(keeper->ui_alive));
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) { /* the one end that the UI cannot tidy up after */
         tcsetattr(fds->terminal, TCSANOW, &keeper->modes);
         file_write_all(fds->terminal, reset, strlen(reset));
@@ -108,11 +116,12 @@ static void take_terminal_back(struct keeper *keeper)
 
 static void close_ui(struct keeper *keeper)
 {
-    if (!keeper->ui)
-        return;
-    kill(keeper->ui, SIGTERM);
-    kill(keeper->ui, SIGCONT);
-    take_terminal_back(keeper);
+    if (keeper->ui) {
+        kill(keeper->ui, SIGTERM);
+        kill(keeper->ui, SIGCONT);
+    }
+    if (holds_output(keeper))
+        take_terminal_back(keeper);
 }
 
 /* False when there is no more for now. */
@@ -125,11 +134,12 @@ static bool relay_output(struct keeper *keeper)
             close(TAKE_FD(keeper->fds.master));
         return false;
     }
-    if (keeper->ui && keeper->spooled < MOST_SPOOLED && file_write_all(keeper->fds.spool, chunk, (size_t)size)) {
+    if (holds_output(keeper) && keeper->spooled < MOST_SPOOLED &&
+        file_write_all(keeper->fds.spool, chunk, (size_t)size)) {
         keeper->spooled += size;
         return true;
     }
-    bool is_full = keeper->ui != 0;
+    bool is_full = holds_output(keeper);
     close_ui(keeper);
     file_write_all(keeper->fds.terminal, chunk, (size_t)size);
     if (is_full)
@@ -153,9 +163,9 @@ static void take_order(struct keeper *keeper)
     if (recv(keeper->fds.channel, &order, sizeof order, 0) != sizeof order)
         order.kind = LIVE_END_NOW; /* sonde has died */
     keeper->is_recording = order.kind == LIVE_SHOW;
-    if (order.kind == LIVE_SHOW)
+    if (order.kind == LIVE_SHOW && holds_output(keeper))
         open_ui(keeper, &order);
-    else if (order.kind == LIVE_END_NOW)
+    if (order.kind == LIVE_END_NOW || !keeper->ui)
         close_ui(keeper);
     keeper->has_begun = true;
 }

@@ -211,8 +211,8 @@ void terminal_put(int x, int y, enum paint paint, const char *text)
     }
     struct look look = paint_look(paint);
     curses.wattr_set(*curses.stdscr, look.attributes, look.pair, NULL);
-    if (wide.count)
-        curses.mvwaddnwstr(*curses.stdscr, y, x, wide.items, (int)wide.count);
+    VEC_PUSH(&wide, L'\0'); /* ncurses looks for it even when given a length */
+    curses.mvwaddnwstr(*curses.stdscr, y, x, wide.items, -1);
 }
 
 void terminal_repaint(struct rect line, enum paint paint)
