@@ -11,7 +11,7 @@ static const struct {
 } loss_notices[REGION_LOSS_KINDS] = {
     [REGION_LOST_HEAP_EVENTS] = {{"lost-heap-events", "heap", MORE_MEMORY, true},
                                  "some allocations or frees were not counted: Sonde had no memory for them, or a "
-                                 "signal handler made them inside the allocator"},
+                                 "signal handler that interrupted the allocator made them, jumped or exited"},
     [REGION_LOST_CPU_SAMPLES] = {{"lost-cpu-samples", "cpu", MORE_MEMORY, true},
                                  "some CPU samples were dropped: Sonde had no memory for them"},
     [REGION_LOST_RECORDS] = {{"lost-records", NULL, MORE_MEMORY, true},
@@ -69,7 +69,7 @@ static bool expects_every_program(const struct recorder *recorder)
 static const struct record_notice unrecorded = {
     "unrecorded-process", NULL,
     "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
-    " left in their environment",
+    " left in their environment, and Sonde's network namespace",
     true, 1};
 
 void losses_report_unfollowed(struct image *image, const char *path)

@@ -19,9 +19,10 @@ void symtab_add(struct symtab *symtab, struct elf_file *file)
         Elf64_Sym entry;
         memcpy(&entry, entries.data + i * sizeof entry, sizeof entry);
         int type = ELF64_ST_TYPE(entry.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF || !entry.st_size)
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF)
             continue;
-        struct symbol symbol = {entry.st_value, entry.st_size, bytes_string(names, entry.st_name),
+        /* One without a size, such as glibc's signal trampoline, names its first byte alone. */
+        struct symbol symbol = {entry.st_value, MAX(entry.st_size, 1), bytes_string(names, entry.st_name),
                                 ELF64_ST_BIND(entry.st_info) == STB_LOCAL};
         if (symbol.name && *symbol.name)
             VEC_PUSH(&symtab->symbols, symbol);
