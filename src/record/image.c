@@ -248,11 +248,20 @@ static uint64_t own_memory(const struct image *image)
     return image->view.header->private_bytes + (uint64_t)region_view_pages(&image->view) * REGION_PAGE_SIZE;
 }
 
+/* Threads that race can leave the cells' shares short of the high that they were saved for. */
+static uint64_t peak_error(const struct image *image)
+{
+    uint64_t threads = image->view.header->most_allocating_threads;
+    uint64_t high = (uint64_t)MAX(image->high, 0), shares = image->totals.peak;
+    uint64_t shortfall = high > shares && !baseline_has_heap(image->baseline) ? high - shares : 0;
+    return threads > 1 ? threads * REGION_PEAK_ERROR + shortfall : 0;
+}
+
 static void update_region_row(struct image *image)
 {
     const struct region_header *header = image->view.header;
     const struct image_totals *totals = &image->totals;
-    uint32_t hz = header->most_cpu_hz, threads = header->most_allocating_threads;
+    uint32_t hz = header->most_cpu_hz;
     uint64_t interval = header->most_heap_interval;
     bool is_rebased = baseline_has_heap(image->baseline);
     uint64_t peak_time = is_rebased ? baseline_peak_time(image->baseline) : header->high_time;
@@ -269,7 +278,7 @@ static void update_region_row(struct image *image)
         SQL_TEXT(allocator_name(header->allocator)), SQL_INT_IF(interval, totals->allocs),
         SQL_INT_IF(interval, totals->allocated), SQL_INT_IF(interval, totals->frees),
         SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, peak_time)),
-        SQL_INT_IF(interval, threads > 1 ? (uint64_t)threads * REGION_PEAK_ERROR : 0), SQL_INT(image->id));
+        SQL_INT_IF(interval, peak_error(image)), SQL_INT(image->id));
 }
 
 static void save_totals(struct image *image)
