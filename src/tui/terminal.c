@@ -47,7 +47,9 @@ struct error *tui_open_terminal(int stream, int *out)
     TRY(DYNAMIC_LOAD(&curses, CURSES_FUNCTIONS, "libncursesw.so.6", "libncursesw6"));
     int problem = 0;
     const char *type = getenv("TERM");
-    if (curses.setupterm(NULL, stream, &problem) != OK || !*capability("cup"))
+    bool can_draw = curses.setupterm(NULL, stream, &problem) == OK && *capability("cup");
+    curses.del_curterm(curses.set_curterm(NULL));
+    if (!can_draw)
         return error_hint(
             error_new(STATUS_FAILED, "the terminal UI cannot draw on a terminal of type '%s'", type ? type : ""),
             "Set TERM to a type that this machine knows, such as xterm-256color. %s", instead);
