@@ -14,7 +14,7 @@ class Page:
     def __init__(self, driver, path):
         self.driver = driver
         driver.get("about:blank")
-        driver.get(Path(path).resolve().as_uri())
+        driver.get(path if "://" in str(path) else Path(path).resolve().as_uri())
         self.settle()
 
     def settle(self):

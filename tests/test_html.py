@@ -9,6 +9,7 @@ import export_samples
 from browser import Page
 from chromium import chromium
 from harness import LIBRARY, build, folded, record, sonde, wait_until
+from serving import launched
 from synthetic import MS, Frame, Recording
 from tracing import instrumented
 
@@ -217,3 +218,11 @@ def test_run_open_writes_the_report_and_starts_the_browser():
     wait_until(Path("opened").exists)
     assert Path(Path("opened").read_text().strip()).samefile("a.html")
     assert (result.stdout, Path("a.html").read_text()[:15]) == ("", "<!DOCTYPE html>")
+
+
+def test_the_served_report_of_a_running_program(driver):
+    with launched("--heap", "exact", "--cpu", "off") as served:
+        served.do("keep_early")
+        page = Page(driver, served.url)
+    assert page.total() == 100_000
+    assert len(visit_every_view(page)) > 1

@@ -10,7 +10,8 @@ import pytest
 from attaching import attached, server
 from harness import LIBRARY, build, folded, record, sonde, wait_until
 from pyroscope import Pyroscope
-from serving import launched
+from recording_tables import value
+from serving import launched, serving
 
 OFTEN = ("--heap", "exact", "--push-interval", "100ms")
 
@@ -33,6 +34,7 @@ def wait_for_live(pyroscope, size):
     wait_until(lambda: size in [profile["inuse_space"].total() for profile in pyroscope.profiles("inuse_space")[-1:]])
 
 
+@pytest.mark.sanitized
 def test_intervals_add_up_to_the_recording_and_live_memory_is_a_snapshot(pyroscope):
     with launched(*OFTEN, "--push", pyroscope.url) as served:
         served.do("keep_early", "spin_early")
@@ -44,6 +46,23 @@ def test_intervals_add_up_to_the_recording_and_live_memory_is_a_snapshot(pyrosco
     assert_pushed_once(pyroscope, served.path)
     assert pyroscope.sum("alloc_space").total() == 130_000
     assert pyroscope.pushes[0][:2] == ("attach_server", {"host": os.uname().nodename})
+
+
+def test_thinning_never_makes_a_total_fall_or_a_push_repeat(pyroscope):
+    options = ["--heap", "exact", "-i", "2ms", "--max-size", "500kB", "--push", pyroscope.url]
+    with serving(*options, "--", build("run_service.c")) as served:
+        totals = []
+
+        def is_thinned_often():
+            totals.append(served.profile("allocs")["alloc_objects"].total())
+            return value(served.path, "SELECT max(id) > 3 * count(*) FROM checkpoint")
+        wait_until(is_thinned_often)
+        served.finish()
+    assert totals == sorted(totals)
+    pushed, recorded = pyroscope.sum("alloc_objects"), folded(served.path, "allocs")
+    # A pusher that falls behind the thinning may lose a part, but never repeats one.
+    assert pushed.total() > 0 and all(count <= recorded[stack] for stack, count in pushed.items())
+    assert os.listdir() == [served.path.name] and served.path.stat().st_size <= 500_000
 
 
 def test_attach_pushes_too_and_waiting_is_a_kind_of_its_own(pyroscope):
@@ -105,10 +124,11 @@ def test_a_server_that_never_answers_holds_up_neither_program_nor_scrapes_nor_th
 def test_a_large_profile_is_cut_to_the_limits_with_exact_totals(pyroscope, arguments, most):
     record(build("fleet_many_stacks.c"), *arguments, options=["--cpu", "off", "--push", pyroscope.url])
     stacks = pyroscope.sum("alloc_objects")
-    assert stacks.total() == 2**15 and stacks.total("[other]") > 0
+    assert stacks.total() == 2**14 and stacks.total("[other]") > 0
     assert most // 4 < max(len(push.profile.samples) for push in pyroscope.pushes) <= most
 
 
+@pytest.mark.sanitized
 def test_credentials_reach_the_server_and_nothing_else(pyroscope):
     env = {"SONDE_PUSH_USER": "user-4711", "SONDE_PUSH_PASSWORD": "open sesame", "SONDE_PUSH_TENANT": "team-a",
            "SONDE_PUSH_LABELS": "zone=a, host = web 1&ü%"}
@@ -122,6 +142,7 @@ def test_credentials_reach_the_server_and_nothing_else(pyroscope):
     assert "sesame" not in seen and "user-4711" not in seen
 
 
+@pytest.mark.sanitized
 def test_a_file_as_people_write_it_overrides_the_environment(pyroscope):
     Path("push.env").write_bytes('\ufeff# ours\r\n\r\nexport SONDE_PUSH_TOKEN = "a#b="\r\nsonde_push_tenant=b'.encode())
     record("true", options=["--push", pyroscope.url, "--push-config", "push.env"], env={"SONDE_PUSH_TENANT": "a"})

@@ -31,7 +31,7 @@ def keep_fetched_profiles_here(monkeypatch, tmp_path):
 
 
 def checkpoints(served):
-    return int(sonde("query", served.path, "--csv", "SELECT count(*) FROM checkpoint").stdout.split()[-1])
+    return value(served.path, "SELECT count(*) FROM checkpoint")
 
 
 def profile_around(served, name, *commands):
@@ -74,6 +74,7 @@ def test_snapshots_are_cumulative_and_have_no_duration_or_labels():
     assert first.time < second.time
 
 
+@pytest.mark.sanitized
 def test_a_delta_is_the_end_less_the_start():
     with server(runtime=LIBRARY) as target, serving(target.pid, *EXACT, *RARE_CHECKPOINTS) as served:
         served.do = target.do
@@ -119,6 +120,7 @@ def test_by_default_the_heap_is_sampled_and_the_recording_bounded():
     assert value(served.path, "SELECT value FROM provenance WHERE key = 'setting.max_size'") == 256 << 20
 
 
+@pytest.mark.sanitized
 def test_metrics_are_clean_for_promtool_whatever_the_name():
     with launched(*EXACT, name='odd "na\\me"\n\udcff') as served:
         served.do("keep_early")
@@ -175,6 +177,7 @@ def test_a_process_without_the_runtime_has_cpu_and_memory_and_says_why_no_heap()
     assert refusal.status == 404 and b"not recorded" in refusal.body
 
 
+@pytest.mark.sanitized
 def test_bad_requests_are_explained_in_a_way_that_pprof_shows():
     expected = {"heap?seconds=0": 400, "allocs?seconds=1.5": 400, "heap?seconds=1&debug=1": 400, "goroutine": 404,
                 "profile?seconds=99999999999999999999": 400, "wall": 404, "../../etc/passwd": 404}
@@ -194,6 +197,7 @@ def test_old_figures_are_not_served_once_the_recording_has_ended():
         served.do("poke")
 
 
+@pytest.mark.sanitized
 def test_loopback_checks_the_host_header():
     local = ["localhost", "LOCALHOST:9", "127.0.0.1:6060", "[::1]:1"]
     foreign = ["sonde.example", "localhost.example:80", "127.0.0.1.example", "localhost:80@example", "[::1", ""]
@@ -202,6 +206,7 @@ def test_loopback_checks_the_host_header():
     assert statuses == [200] * len(local) + [403] * len(foreign)
 
 
+@pytest.mark.sanitized
 def test_a_token_is_needed_once_it_is_set_and_the_program_never_sees_it():
     basic = "Basic " + base64.b64encode(b"anyone:sesame").decode()
     wrong = ["", "Bearer ", "Bearer sesam", "Bearer sesamesesame", "sesame", "Basic !", "Basic c2VzYW1l"]
@@ -225,6 +230,7 @@ def test_another_address_takes_any_host_but_only_with_the_token():
     assert result.stdout == "401 200 "
 
 
+@pytest.mark.sanitized
 def test_idle_slow_oversized_and_many_requests_stop_neither_the_program_nor_a_scrape():
     with launched(*EXACT) as served, ExitStack() as open_connections:
         for i in range(100):

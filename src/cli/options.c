@@ -200,8 +200,12 @@ struct error *invocation_init(struct invocation *invocation, const struct comman
 
 struct error *option_set_default(struct invocation *invocation, const char *name, const char *text)
 {
-    const struct option_spec *spec = find_by_name(invocation->command, name);
-    return spec && !option_given(invocation, name) ? add_option(invocation, spec, text, NULL) : NULL;
+    struct option_value value = {.spec = find_by_name(invocation->command, name), .text = text};
+    if (!value.spec || option_given(invocation, name))
+        return NULL;
+    TRY(parse_value(&value));
+    VEC_PUSH(&invocation->options, value);
+    return NULL;
 }
 
 void invocation_deinit(struct invocation *invocation)

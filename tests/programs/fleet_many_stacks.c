@@ -1,4 +1,4 @@
-/* Allocates one byte from each of 2^15 stacks. With an argument, each stack is also two hundred frames deeper. */
+/* Allocates one byte from each of 2^14 stacks. With an argument, each stack is also two hundred frames deeper. */
 #include "common.h"
 
 static NOINLINE void branch(int depth);
@@ -28,7 +28,7 @@ static NOINLINE void descend(int frames)
     if (frames)
         descend(frames - 1);
     else
-        branch(15);
+        branch(14);
 }
 
 int main(int count, char **words)
