@@ -161,6 +161,49 @@ static void racing_peaks(void)
     fprintf(stderr, "%d\n", most_holders);
 }
 
+static void *_Atomic traded[4096];
+
+/* Each bit of the path, below its highest, chooses between two calls. */
+NOINLINE static void *allocate_along(uint32_t path, size_t size)
+{
+    if (path == 1)
+        return bulk(size);
+    if (path & 1) {
+        void *block = allocate_along(path / 2, size);
+        __asm__ volatile("nop");
+        return block;
+    }
+    return allocate_along(path / 2, size);
+}
+
+static void *trade(void *seed)
+{
+    uint64_t state = (uintptr_t)seed;
+    for (int i = 0; i < 400; i++) {
+        void *block = allocate_along(64 + next_random(&state) % 64, i % 50 ? 100 : next_random(&state) % 100000);
+        free(atomic_exchange(&traded[next_random(&state) % 4096], block));
+    }
+    return NULL;
+}
+
+static void *start_traders(void *seed)
+{
+    for (int i = 0; i < 100; i++) {
+        pthread_t thread = start_thread(trade, (char *)seed + i);
+        join_threads(&thread, 1);
+    }
+    return NULL;
+}
+
+/* Short threads free each other's blocks, so their pages are recycled while the high is still rising. */
+static void trading_threads(void)
+{
+    pthread_t threads[4];
+    for (uintptr_t i = 0; i < 4; i++)
+        threads[i] = start_thread(start_traders, (void *)(i * 1000));
+    join_threads(threads, 4);
+}
+
 static void *stay_with_block(void *unused)
 {
     bulk(1000);
@@ -206,10 +249,10 @@ static void exit_at_once(int signal)
 /* The allocator faults on the block's header, and the handler never returns to it. */
 static void leave_allocator(void)
 {
-    char *volatile unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *volatile unreadable = (char *)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 64;
     signal(SIGSEGV, strcmp(arguments[0], "jump") == 0 ? jump_out : exit_at_once);
     if (!sigsetjmp(escape, 1))
-        KEEP(realloc(unreadable + 64, 1));
+        KEEP(realloc(unreadable, 1));
     KEEP(malloc(1));
     bulk(100);
 }
@@ -297,4 +340,5 @@ static void deepbind(void)
 
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
           SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
-          SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads))
+          SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads),
+          SCENARIO(trading_threads))
