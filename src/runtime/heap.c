@@ -83,8 +83,10 @@ void heap_free_unpacked(struct thread *self, uintptr_t address)
 static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t size, const struct caller *caller,
                       struct site *site)
 {
-    if (unlikely(!self->heap.has_allocated))
+    if (unlikely(!self->heap.has_allocated)) {
         peak_thread_joins(self);
+        thread_note_name(self); /* no hook sees prctl(), by which it may have named itself */
+    }
     thread_trim_lane(self);
     region_ref stack = walk_from_caller(&self->walker, &self->lane, caller);
     region_ref ref = lane_cell(&self->lane, kind, stack, self->phase, region_size_class(size));

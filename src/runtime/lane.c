@@ -4,7 +4,7 @@ enum {
     FOREIGN_SUBKEY = 256
 }; /* beyond any enum region_cell_kind */
 
-uint32_t lane_of_page[REGION_MAX_PAGES];
+uint32_t lane_of_page[LANE_LISTED_PAGES];
 
 static _Atomic uint32_t last_lane_id;
 
@@ -40,7 +40,8 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
     page->tid = lane->tid;
     page->next_in_lane = lane->newest_page;
     store_release(&page->kind, kind);
-    lane_of_page[index] = lane->id;
+    if (index < LANE_LISTED_PAGES)
+        lane_of_page[index] = lane->id;
     *current = index;
     __atomic_store_n(&lane->newest_page, index, __ATOMIC_RELEASE); /* pairs with the acquire in totals.c */
     lane->page_count++;
@@ -98,8 +99,7 @@ region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref s
 /* The origin's page cannot be recycled while one of its blocks is live. If it is later, it is for another lane. */
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
 {
-    struct table_entry wanted = {.key = (uint64_t)lane_of_page[origin / REGION_REFS_PER_PAGE] << 32 | origin,
-                                 .subkey = FOREIGN_SUBKEY};
+    struct table_entry wanted = {.key = (uint64_t)lane_holding(origin) << 32 | origin, .subkey = FOREIGN_SUBKEY};
     const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
     if (likely(entry))
         return (region_ref)entry->value;

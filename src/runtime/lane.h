@@ -17,8 +17,18 @@ struct lane {
     struct table cells;                         /* see lane_cell() and lane_cell_for_frees() -> value: the cell */
 };
 
-/* The lane that each page of cells belongs to. Kept outside the cells, whose cache lines their owner is writing. */
-extern __attribute__((visibility("hidden"))) uint32_t lane_of_page[REGION_MAX_PAGES];
+/* The lane that each of the first pages belongs to, packed into few cache lines. A list for all pages would take
+ * megabytes, which count against the limits on address space and locked memory even while they are untouched. */
+enum {
+    LANE_LISTED_PAGES = 1 << 15
+};
+extern __attribute__((visibility("hidden"))) uint32_t lane_of_page[LANE_LISTED_PAGES];
+
+INLINE uint32_t lane_holding(region_ref cell)
+{
+    uint32_t index = cell / REGION_REFS_PER_PAGE;
+    return likely(index < LANE_LISTED_PAGES) ? lane_of_page[index] : page_at(index)->lane;
+}
 
 /* Begins an empty lane, forgetting the pages of the previous one. */
 void lane_begin(struct lane *lane, uint32_t thread, int tid);
@@ -53,7 +63,7 @@ region_ref lane_foreign_cell(struct lane *lane, region_ref origin);
 /* Where this lane counts the free of a block that was allocated in the cell `origin`. 0 if there is no memory. */
 INLINE region_ref lane_cell_for_frees(struct lane *lane, region_ref origin)
 {
-    return likely(lane_of_page[origin / REGION_REFS_PER_PAGE] == lane->id) ? origin : lane_foreign_cell(lane, origin);
+    return likely(lane_holding(origin) == lane->id) ? origin : lane_foreign_cell(lane, origin);
 }
 
 static inline struct region_cell_key *cell_key(const struct region_cell *cell)

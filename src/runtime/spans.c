@@ -10,7 +10,7 @@ enum {
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
     ARENA_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
-    MAX_ARENAS = 1 << 16,
+    MAX_ARENAS = 1 << 14, /* 32 GiB of tables */
     UNITS_PER_ARENA = PRIVATE_HUGE_PAGE / TABLE_UNIT,
 };
 
