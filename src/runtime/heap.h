@@ -40,11 +40,11 @@ INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin,
     }
     struct region_header *header = region_header();
     struct region_cell *cell = region_at(ref);
+    peak_subtract(self, bytes);
     cell_mark_dirty(header, cell);
     peak_prepare_cell(self, header, cell);
     cell_add(&cell->frees, count, bytes);
     add_relaxed(&cell->temporary, temporary ? count : 0);
-    peak_subtract(self, bytes);
     return cell;
 }
 

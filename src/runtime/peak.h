@@ -34,7 +34,7 @@ INLINE void peak_prepare_cell(struct thread *self, struct region_header *header,
     }
 }
 
-/* These two come after the change to the cell. */
+/* Add after the change to the cell, and subtract before it: the total then holds no block that the cells lack. */
 
 INLINE void peak_add(struct thread *self, const struct region_header *header, uint64_t bytes)
 {
