@@ -20,6 +20,14 @@ struct cell_values {
     uint64_t allocs, allocated, frees, freed, temporary;
 };
 
+struct cell_reading {
+    struct page *page;
+    uint32_t index;
+    struct cell_values values;
+};
+
+typedef VEC(struct cell_reading) reading_vec;
+
 struct saved_cell {
     struct cell_values values;
     uint64_t peak;
@@ -216,11 +224,13 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
     }
 }
 
-static void save_cell(struct image *image, struct page *page, uint32_t index)
+static void save_cell(struct image *image, const struct cell_reading *reading)
 {
+    struct page *page = reading->page;
+    uint32_t index = reading->index;
     struct saved_cell *cell = &books_of(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
-    struct cell_values now = read_values(&shared_cells(page)->cells[index]), before = cell->values;
+    struct cell_values now = reading->values, before = cell->values;
     struct cell_values gain = {now.allocs - before.allocs, now.allocated - before.allocated, now.frees - before.frees,
                                now.freed - before.freed, now.temporary - before.temporary};
     uint64_t any_gain = gain.allocs | gain.allocated | gain.frees | gain.freed | gain.temporary;
@@ -258,12 +268,15 @@ static bool is_due(const struct image *image, struct page *page, enum cell_pass 
            (books->was_dirty || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
 }
 
-static void save_foreign_cells(struct image *image, struct page *page)
+/* Returns how many cells the page had. */
+static uint32_t read_cells(struct page *page, bool foreign, reading_vec *readings)
 {
-    for (uint32_t i = 0, count = published_cells(page); i < count; i++) {
-        if (shared_cells(page)->keys[i].foreign)
-            save_cell(image, page, i);
+    uint32_t count = published_cells(page);
+    for (uint32_t i = 0; i < count; i++) {
+        if ((shared_cells(page)->keys[i].foreign != 0) == foreign)
+            VEC_PUSH(readings, (struct cell_reading){page, i, read_values(&shared_cells(page)->cells[i])});
     }
+    return count;
 }
 
 static void retire(struct image *image, struct page *page)
@@ -278,18 +291,21 @@ static void retire(struct image *image, struct page *page)
     }
 }
 
-static void save_own_cells(struct image *image, struct page *page)
+static void read_own_cells(const struct image *image, struct page *page, reading_vec *readings)
 {
     struct cell_books *books = page->books;
     if (!image->recorder->settings.passive)
         books->was_dirty = atomic_exchange_explicit(&page->shared->dirty, 0, memory_order_acq_rel);
-    books->count = published_cells(page);
+    books->count = read_cells(page, false, readings);
+}
+
+static void settle_page(struct image *image, struct page *page)
+{
+    struct cell_books *books = page->books;
     books->high = image->high;
     books->is_unsettled = false;
     for (uint32_t i = 0; i < books->count; i++) {
         const struct saved_cell *cell = &books->cells[i];
-        if (!shared_cells(page)->keys[i].foreign)
-            save_cell(image, page, i);
         books->is_unsettled |= is_heap(cell) && cell->peak != live_bytes(&cell->values);
     }
     if (books->is_retiring && !page->is_retired)
@@ -310,25 +326,35 @@ static void follow_high(struct image *image)
     map_clear(&image->remainder_of_key);
 }
 
-/* The lists are walked by index, since resolving a key may discover more pages. */
+/* Frees by other threads are read before the allocations, and what is allocated in between seems live. So all is read
+ * before anything is saved, which takes far longer. */
 void cells_save(struct image *image, enum cell_pass pass)
 {
     if (pass == CELLS_CHANGED && !image->recorder->settings.passive)
         atomic_fetch_add(&image->view.header->epoch, 1);
     follow_high(image);
+    CLEANUP(vec_deinit) reading_vec readings = {0};
+    CLEANUP(vec_deinit) page_vec due = {0};
+    pages_discover(image);
     for (size_t i = 0; i < image->cell_pages.count; i++) {
         struct page *page = image->cell_pages.items[i];
         if (!page->is_retired)
             books_of(page)->is_retiring = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
         if (is_due(image, page, pass))
-            save_foreign_cells(image, page);
+            read_cells(page, true, &readings);
     }
     pages_discover(image); /* the page that allocated what was just seen freed may be new */
     for (size_t i = 0; i < image->cell_pages.count; i++) {
         struct page *page = image->cell_pages.items[i];
-        if (is_due(image, page, pass))
-            save_own_cells(image, page);
+        if (!is_due(image, page, pass))
+            continue;
+        read_own_cells(image, page, &readings);
+        VEC_PUSH(&due, page);
     }
+    VEC_FOREACH (reading, &readings)
+        save_cell(image, reading);
+    VEC_FOREACH (page, &due)
+        settle_page(image, *page);
     if (baseline_has_heap(image->baseline))
         baseline_settle(image->baseline, image);
 }
@@ -381,10 +407,21 @@ static bool holds_blocks(const struct image *image, const struct page *page)
     return false;
 }
 
+/* Whether it has shares of a high that came while it was being read. As remainders, that high would wipe them out. */
+static bool is_ahead(const struct image *image, const struct page *page)
+{
+    const struct cell_books *books = page->books;
+    for (uint32_t i = 0; books->is_unsettled && i < books->count; i++) {
+        if (atomic_load_explicit(&shared_cells(page)->cells[i].peak_stamp, memory_order_relaxed) > image->high)
+            return true;
+    }
+    return false;
+}
+
 void cells_recycle(struct image *image)
 {
     VEC_FOREACH (page, &image->cell_pages) {
-        if (!(*page)->is_retired || holds_blocks(image, *page))
+        if (!(*page)->is_retired || holds_blocks(image, *page) || is_ahead(image, *page))
             continue;
         const struct cell_books *books = (*page)->books;
         for (uint32_t i = 0; books->is_unsettled && i < books->count; i++) {
