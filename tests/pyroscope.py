@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -47,10 +48,11 @@ class Handler(BaseHTTPRequestHandler):
         except Exception as fault:
             server.faults.append(fault)
             status = 422
-        self.send_response(status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(b"" if status == 200 else json.dumps({"code": "stand-in", "message": "as told"}).encode())
+        with suppress(ConnectionError):  # the client may have given up
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(b"" if status == 200 else json.dumps({"code": "stand-in", "message": "as told"}).encode())
 
     def log_message(self, *arguments):
         pass
