@@ -76,3 +76,8 @@ def test_an_ordinary_user_with_a_tiny_shared_memory_folder():
         run(*command, cwd=home)
         assert folded(home / "out.sonde", "allocs").total("branching") == STACKS
         assert near_ms(folded(home / "out.sonde", "cpu").leaf("busy"), 100)
+
+
+@pytest.mark.skipif(0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < 8 << 20, reason="ulimit -l is below 8 MiB")
+def test_an_ordinary_user_can_lock_a_small_program_in_memory():
+    assert folded(confined("locked"), "allocs").total() >= 100

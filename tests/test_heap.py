@@ -149,6 +149,22 @@ def test_a_jump_out_of_the_allocator_is_reported_and_counting_goes_on():
     assert notices(recording) == {"lost-heap-events": 1}
 
 
+def test_an_exit_from_inside_the_allocator_is_reported():
+    assert "lost-heap-events" in notices(counts("leave_allocator", "exit"))
+
+
+def test_an_idle_thread_has_the_name_that_it_gave_itself():
+    assert folded(counts("named_by_prctl"), "allocs", "--thread", "keeper").total("bulk") == 1
+
+
+def test_the_peak_survives_the_recycling_of_short_threads():
+    for _ in range(2):
+        recording = record(build("heap_counts.c"), "trading_threads", options=["-i", "5ms"])
+        live = folded(recording, "live").total()
+        [(peak, error)] = rows(recording, "SELECT peak, peak_error FROM process")
+        assert error < 2**21 and live - error <= peak < 3 * live
+
+
 def test_a_million_live_blocks_stay_exact():
     recording = record(build("heap_counts.c"), "many_blocks", 1_000_000)
     assert folded(recording, "peak").total("bulk") == 750_000 * 24 + 250_000 * 400

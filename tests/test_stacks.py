@@ -55,7 +55,9 @@ def test_a_fibers_stack_is_whole_up_to_its_entry():
 def test_a_walk_crosses_a_signal_frame(stack_size):
     recording = odd("in_handler", stack_size)
     assert near_ms(folded(recording, "cpu").total("main", "raise_on_stack", "handler", "work"), 100)
-    assert folded(recording, "allocs").total("main", "raise_on_stack", "handler", "work") == 1
+    [stack] = [stack for stack in folded(recording, "allocs") if "handler" in stack]
+    assert "raise_on_stack" in stack and stack[-2:] == ("handler", "work")
+    assert stack[-3] in ("__restore_rt", "__kernel_rt_sigreturn")
 
 
 def test_a_signal_stack_with_room_for_one_handler_does_not_overflow():
