@@ -145,7 +145,8 @@ def test_calls_in_a_function_are_the_calls_to_it():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_budget_file_as_people_type_it(old, encoding):
-    text = "# memory\r\n\r\n  PEAK\t<=  10 MiB  # roomy\r\nallocs in \u201chot_loop\u201d\u00a0\u2264 0\r\nallocs <= 1,000"
+    text = "\r\n".join(["# memory", "", "  PEAK\t<=  10 MiB  # roomy", "allocs in \u201chot_loop\u201d\u00a0\u2264 0",
+                        "allocs <= 1,000"])
     Path("budget.txt").write_bytes(text.encode(encoding))
     rules = sonde_json("check", old, "--budget", "budget.txt")["rules"]
     assert [(rule["origin"], rule["limit"]) for rule in rules] == [

@@ -81,9 +81,9 @@ static void merge_counts(struct unsaved *unsaved)
 #define ROW "(?1, ?, ?, ?)"
 #define FOUR(text) text ", " text ", " text ", " text
 #define INSERT(rows) "INSERT OR FAIL INTO site_count VALUES " rows
-#define UPSERT(rows)                                                                                      \
-    INSERT(rows) " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + " \
-                 "excluded.count)"
+#define ADD_ON_CONFLICT \
+    " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + excluded.count)"
+#define UPSERT(rows) INSERT(rows) ADD_ON_CONFLICT
 _Static_assert(SITE_LONGEST_CHAIN == 43, "the SQL names the slot that is a maximum");
 
 /* Starting a statement costs more than a row, so they go in batches. Returns how many it saved. */

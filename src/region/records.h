@@ -8,10 +8,10 @@
 
 enum region_record_kind {
     REGION_RECORD_PENDING,
-    REGION_RECORD_MODULE,     /* kept: struct region_module */
-    REGION_RECORD_ARGUMENTS,  /* kept: struct region_text; joined in order, they give argv, each word ended by NUL */
-    REGION_RECORD_CHILD_END,  /* event: struct region_child_end */
-    REGION_RECORD_UNFOLLOWED, /* event: struct region_text, the path of a program started without the runtime */
+    REGION_RECORD_MODULE,      /* kept: struct region_module */
+    REGION_RECORD_ARGUMENTS,   /* kept: struct region_text; joined in order, they give argv, each word ended by NUL */
+    REGION_RECORD_CHILD_END,   /* event: struct region_child_end */
+    REGION_RECORD_UNFOLLOWED,  /* event: struct region_text, the path of a program started without the runtime */
     REGION_RECORD_MEMORY = 32, /* the first of those in region/memory.h */
     REGION_RECORD_TRACE = 64,  /* the first of those in region/trace.h */
 };
@@ -21,7 +21,9 @@ struct region_record {
     uint32_t size; /* with this header; a multiple of REGION_REF_UNIT */
 };
 
-enum { REGION_MAX_RECORD = REGION_PAGE_SIZE - sizeof(struct region_page) };
+enum {
+    REGION_MAX_RECORD = REGION_PAGE_SIZE - sizeof(struct region_page)
+};
 
 enum region_module_flags {
     REGION_MODULE_EXECUTABLE = 1,

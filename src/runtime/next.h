@@ -15,16 +15,13 @@
 
 #include "runtime/runtime.h"
 
-#define NEXT_FUNCTIONS(X)                                                                                  \
-    X(malloc)                                                                                              \
-    X(free)                                                                                                \
-    X(calloc)                                                                                              \
-    X(realloc)                                                                                             \
-    X(posix_memalign)                                                                                      \
-    X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(pthread_create) X(thrd_create) X(pthread_cancel)   \
-        X(pthread_setname_np) X(sigaction) X(dlclose) X(_Fork) X(execve) X(execvpe) X(fexecve) X(execveat) \
-            X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap) X(munmap) X(mremap)         \
-                X(malloc_usable_size)
+/* clang-format off */
+#define NEXT_FUNCTIONS(X)                                                                                          \
+    X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)     \
+    X(pthread_create) X(thrd_create) X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose) X(_Fork)      \
+    X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap) \
+    X(munmap) X(mremap) X(malloc_usable_size)
+/* clang-format on */
 
 struct next_functions {
 #define NEXT_MEMBER(name) __typeof__(name) *name;

@@ -4,11 +4,12 @@
 #include <stdint.h>
 
 /* Calls WHOLE(name) for each 64-bit integer column and REAL(name) for each floating-point one. */
-#define STORE_COUNTERS(WHOLE, REAL)                                                                                  \
-    WHOLE(cpu)                                                                                                       \
-    WHOLE(cpu_samples) WHOLE(allocs) WHOLE(allocated) WHOLE(frees) WHOLE(freed) WHOLE(temporary) WHOLE(peak)         \
-        REAL(allocs_var) REAL(allocated_var) REAL(frees_var) REAL(freed_var) WHOLE(leaked) WHOLE(mapped) WHOLE(wall) \
-            WHOLE(wait) WHOLE(wall_samples) WHOLE(calls) WHOLE(self_time)
+/* clang-format off */
+#define STORE_COUNTERS(WHOLE, REAL)                                                                              \
+    WHOLE(cpu) WHOLE(cpu_samples) WHOLE(allocs) WHOLE(allocated) WHOLE(frees) WHOLE(freed) WHOLE(temporary)      \
+    WHOLE(peak) REAL(allocs_var) REAL(allocated_var) REAL(frees_var) REAL(freed_var) WHOLE(leaked) WHOLE(mapped) \
+    WHOLE(wall) WHOLE(wait) WHOLE(wall_samples) WHOLE(calls) WHOLE(self_time)
+/* clang-format on */
 
 #define STORE_WHOLE_FIELD(name) int64_t name;
 #define STORE_REAL_FIELD(name) double name;

@@ -5,11 +5,12 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#define PUBLIC_NAMES(X)                                                                                               \
-    X(clock_gettime)                                                                                                  \
-    X(exit)                                                                                                           \
-    X(gnu_get_libc_version) X(mallinfo2) X(malloc_trim) X(mallctl) X(tc_malloc) X(MallocExtension_GetNumericProperty) \
-        X(MallocExtension_ReleaseFreeMemory) X(mi_malloc) X(mi_process_info) X(mi_collect)
+/* clang-format off */
+#define PUBLIC_NAMES(X)                                                                                        \
+    X(clock_gettime) X(exit) X(gnu_get_libc_version) X(mallinfo2) X(malloc_trim) X(mallctl) X(tc_malloc)       \
+    X(MallocExtension_GetNumericProperty) X(MallocExtension_ReleaseFreeMemory) X(mi_malloc) X(mi_process_info) \
+    X(mi_collect)
+/* clang-format on */
 
 /* A hidden reference binds only in a static program. Another would come to depend on one build of libc.so. */
 #define PRIVATE_NAMES(X) X(_thread_db_sizeof_pthread) X(_dl_get_tls_static_info)
