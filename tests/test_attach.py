@@ -213,7 +213,8 @@ def test_names_and_several_processes():
             assert sonde_json("ctl", word, "status")["pid"] == one.pid
         with server(program=program, runtime=None) as other:
             listing = sonde("attach", name, status=2).stderr
-            assert f"{one.pid}  {program}" in listing and f"{other.pid}  {program}" in listing and "--all" in listing
+            shown = str(program)[:60]  # a long command line is cut
+            assert f"{one.pid}  {shown}" in listing and f"{other.pid}  {shown}" in listing and "--all" in listing
             for targets in (name, "--all"), (one.pid, other.pid, one.pid):
                 with attached(*targets, *EXACT) as attach:
                     one.do("keep_late")
