@@ -133,7 +133,7 @@ static void weigh_culprits(culprit_vec *culprits, struct map *index, const struc
         uint64_t at = culprits->count;
         if (value == 0 || (!map_get(index, hashes[stack], &at) && is_base))
             continue;
-        if (at == culprits->count) {
+        if (at >= culprits->count) {
             map_put(index, hashes[stack], at);
             VEC_PUSH(culprits, {.stack = stack});
         }

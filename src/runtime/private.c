@@ -18,7 +18,7 @@ void private_charge(void *memory, size_t bytes)
 {
     struct prefix *prefix = (struct prefix *)memory - 1;
     prefix->charged += bytes;
-    uint64_t total = total_charged += bytes;
+    uint64_t total = atomic_fetch_add(&total_charged, bytes) + bytes;
     struct region_header *header = region_header();
     if (header && total > load_relaxed(&header->private_bytes))
         store_relaxed(&header->private_bytes, total);

@@ -11,8 +11,7 @@ enum {
 bool proc_maps_open(struct proc_maps *maps)
 {
     /* Unlike /proc/self, this still works after the main thread has ended. */
-    maps->fd = (int)sys(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    maps->position = maps->length = 0;
+    *maps = (struct proc_maps){.fd = (int)sys(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)};
     return maps->fd >= 0;
 }
 

@@ -1,4 +1,5 @@
 /* The ledger's parts, on texts and folders that no process here would give. */
+#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -47,10 +48,15 @@ static void put(const char *folder, const char *name, const char *text)
     assert_null(file_replace(path, text, strlen(text), 0600));
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
 static void remove_folder(const char *folder)
 {
-    CLEANUP(free) char *command = xformat("rm -r %s", folder);
-    assert_int_equal(system(command), 0);
+    assert_int_equal(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
 static void version_2_takes_the_lowest_limit_of_the_ancestors(void **state)
