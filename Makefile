@@ -32,7 +32,7 @@ all: ## Build build/bin/sonde and build/lib/libsonde.so
 
 demo: deps-build all ## Install what is missing, build, and profile an example
 	$(CC) -O2 -g -o $(BUILD)/demo examples/demo.c
-	$(BUILD)/bin/sonde run --leaks --force -o demo.sonde -- $(BUILD)/demo || [ $$? = 23 ]
+	$(BUILD)/bin/sonde run --leaks --leak-exit-code 0 --force -o demo.sonde -- $(BUILD)/demo
 
 install: all ## Install under PREFIX (default /usr/local), inside DESTDIR if it is set
 	@DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"

@@ -131,6 +131,16 @@ static struct error *find_leak(const struct memory_scope *scope, struct findings
     return NULL;
 }
 
+static bool is_said_to_leak(const struct recording *recording, const struct findings *findings, uint32_t site)
+{
+    VEC_FOREACH (finding, &findings->items)
+        if (text_equal(finding->kind, "leak") &&
+            stack_frame(recording, finding->stack)->source_line == stack_frame(recording, site)->source_line &&
+            stack_function(recording, finding->stack) == stack_function(recording, site))
+            return true;
+    return false;
+}
+
 static struct error *find_growth(const struct memory_scope *scope, struct findings *findings)
 {
     CLEANUP(growth_destroy) struct growth *growth = NULL;
@@ -140,7 +150,8 @@ static struct error *find_growth(const struct memory_scope *scope, struct findin
         latest.since = scope->recording->checkpoints[scope->filter->last - MOST_CHECKPOINTS].time;
     TRY(growth_read(scope->recording, &latest, &growth));
     const struct growth_site *top = growth->sites.items;
-    if (!growth->sites.count || top->verdict != GROWTH_STEADY || top->gain.value < LEAST_GROWTH)
+    if (!growth->sites.count || top->verdict != GROWTH_STEADY || top->gain.value < LEAST_GROWTH ||
+        is_said_to_leak(scope->recording, findings, top->site))
         return NULL;
     CLEANUP(free) char *site = describe_site(scope->recording, top->site);
     char *message = xformat("Memory from %s grew steadily, by %s%s/s to %s, and did not level off.", site,

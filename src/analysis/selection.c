@@ -11,6 +11,7 @@
 #include "analysis/profile.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/files.h"
 #include "base/units.h"
 
 enum {
@@ -63,6 +64,8 @@ static bool number_matches(const char *pattern, int64_t number)
 static bool process_matches(const char *pattern, const struct process *process)
 {
     if (!pattern || number_matches(pattern, process->pid) || name_matches(pattern, process->name))
+        return true;
+    if (process->executable && name_matches(pattern, path_basename(process->executable)))
         return true;
     /* `make*` must not also select every program whose path or arguments begin so. */
     return strpbrk(pattern, "/ ") &&

@@ -97,6 +97,26 @@ static void assess_notices(struct trust *trust, const struct filter *filter)
     }
 }
 
+/* Where sampling was off for a time, only the threads' clocks tell how much there was to sample. */
+static int64_t cpu_while_switched_off(const struct filter *filter)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) int64_t *off = xcalloc(recording->process_count, sizeof *off);
+    for (uint32_t id = 1; id < recording->notice_count; id++) {
+        const struct notice *notice = &recording->notices[id];
+        if (notice->process && filter->processes[notice->process] && text_equal(notice->kind, "cpu-switched-off"))
+            off[notice->process] = MAX(recording->processes[notice->process].cpu_time, 0);
+    }
+    for (uint32_t id = 1; id < recording->thread_count; id++) {
+        const struct thread *thread = &recording->threads[id];
+        off[thread->process] -= MIN(MAX(thread->cpu_time, 0), off[thread->process]);
+    }
+    int64_t sum = 0;
+    for (uint32_t id = 1; id < recording->process_count; id++)
+        add_known(&sum, off[id]);
+    return sum;
+}
+
 static void assess_costs(struct trust *trust, const struct filter *filter)
 {
     const struct recording *recording = filter->recording;
@@ -115,6 +135,7 @@ static void assess_costs(struct trust *trust, const struct filter *filter)
         add_known(&trust->recorder_cpu, recording->runs[id].own_cpu);
         trust->recorder_memory = MAX(trust->recorder_memory, recording->runs[id].own_memory);
     }
+    trust->watched_cpu = trust->true_cpu == UNKNOWN ? UNKNOWN : trust->true_cpu - cpu_while_switched_off(filter);
     if (heap_late)
         add_item(trust, (struct trust_item){"heap-started-late", source_name(SOURCE_HEAP), false, false, UNKNOWN,
                                             xstrdup("blocks allocated before the heap was switched on are not counted"),
@@ -243,11 +264,11 @@ static void assess_sampling(struct trust *trust, const struct filter *filter, co
                                      xstrdup("compare: sonde query 'SELECT * FROM threads'")});
 
     double covered = trust_cpu_coverage(trust);
-    if (covered < 100 - MISSED_CPU_PERCENT && (1 - covered / 100) * (double)trust->true_cpu > MISSED_CPU_NS)
+    if (covered < 100 - MISSED_CPU_PERCENT && (1 - covered / 100) * (double)trust->watched_cpu > MISSED_CPU_NS)
         add_item(trust,
                  (struct trust_item){"missed-cpu", source_name(SOURCE_CPU), true, true, UNKNOWN,
                                      xformat("samples cover %s of the %s of CPU time that the kernel counted",
-                                             format_percent(covered).text, format_duration(trust->true_cpu).text),
+                                             format_percent(covered).text, format_duration(trust->watched_cpu).text),
                                      xstrdup("short threads and processes end between samples; "
                                              "try --cpu 1000")});
 }
@@ -270,9 +291,9 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
 
 double trust_cpu_coverage(const struct trust *trust)
 {
-    if (trust->sampled_cpu == UNKNOWN || trust->true_cpu <= 0)
+    if (trust->sampled_cpu == UNKNOWN || trust->watched_cpu <= 0)
         return NAN;
-    return 100 * ((double)trust->sampled_cpu + (double)MAX(trust->runtime_cpu, 0)) / (double)trust->true_cpu;
+    return 100 * ((double)trust->sampled_cpu + (double)MAX(trust->runtime_cpu, 0)) / (double)trust->watched_cpu;
 }
 
 struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out)

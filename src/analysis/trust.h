@@ -28,6 +28,7 @@ struct trust {
     struct stack_quality cpu_stacks, heap_stacks; /* by cpu and by allocs */
     int64_t elapsed;
     int64_t true_cpu;    /* by the kernel's clocks */
+    int64_t watched_cpu; /* the part of it during which sampling was on */
     int64_t sampled_cpu; /* in the program's stacks */
     int64_t cpu_samples;
     uint32_t unsampled_threads, unsampled_processes;
@@ -49,7 +50,7 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
 void trust_destroy(struct trust *trust);
 DEFINE_CLEANUP(trust_destroy, struct trust *)
 
-/* The percentage of the true CPU time that was sampled, in the program or in Sonde; NaN if that is not known. */
+/* The percentage of the watched CPU time that was sampled, in the program or in Sonde; NaN if that is not known. */
 double trust_cpu_coverage(const struct trust *trust);
 
 /* Whether an item bears on a metric. */

@@ -62,7 +62,8 @@ static void explain_nothing(const struct record_settings *settings, const char *
                          "`sonde top --by command`")
             : error_hint(
                   error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
-                  "it may have ended in the loader, or run where LD_PRELOAD is ignored or sockets are forbidden");
+                  "It may have ended in the loader, loaded a libsonde of another version, or run where LD_PRELOAD is "
+                  "ignored or sockets are forbidden.");
     print_failure(error);
 }
 

@@ -6,6 +6,7 @@
 #include "cli/reading.h"
 #include "record/ledger_probe.h"
 #include "record/snapshot.h"
+#include "record/unseen_allocator.h"
 
 #define DEFAULT_TIMEOUT (5 * NS_PER_SECOND)
 #define LONGEST_WORK (600 * NS_PER_SECOND) /* on a request that has been taken up */
@@ -65,9 +66,9 @@ static struct error *check_heap(const struct ctl *ctl, bool is_listing)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) does not count every allocation", ctl->name, pid),
                           "switch that on with `sonde ctl %d start --heap exact`", pid);
     if (header->allocator == REGION_ALLOCATOR_BUILT_IN)
-        return error_hint(
-            error_new(STATUS_FAILED, "%s (%d) has its own malloc built in, which is not seen", ctl->name, pid),
-            "link the allocator as a shared library, or link the program with libsonde.a");
+        return error_hint(error_new(STATUS_FAILED, "%s (%d) %s, so its allocations are not seen", ctl->name, pid,
+                                    unseen_allocator_cause(header)),
+                          "To see them, %s.", unseen_allocator_remedy(header));
     if (!is_listing && (!is_exact || header->heap_late || header->reset_wanted ||
                         header->origin != REGION_ORIGIN_EXEC || header->most_heap_interval != REGION_HEAP_EXACT))
         return error_hint(

@@ -96,10 +96,11 @@ __attribute__((format(printf, 4, 5))) void recorder_notice(struct recorder *reco
 /* ---- Images ---- */
 
 struct recorder *image_recorder(const struct image *image);
-uint32_t image_id(const struct image *image); /* in the table `process` */
-pid_t image_pid(const struct image *image);   /* in the recorder's PID namespace */
-const char *image_name(const struct image *image);
-uint64_t image_started(const struct image *image); /* when its recording began */
+uint32_t image_id(const struct image *image);           /* in the table `process` */
+pid_t image_pid(const struct image *image);             /* in the recorder's PID namespace */
+const char *image_name(const struct image *image);      /* as the user knows it */
+const char *image_file_name(const struct image *image); /* its executable's base name, after symbolic links */
+uint64_t image_started(const struct image *image);      /* when its recording began */
 /* False once the process is known to have ended or to run another image: /proc no longer speaks of this one. */
 bool image_is_running(const struct image *image);
 /* When the image said that it ended; if it did not, now. */

@@ -9,6 +9,7 @@
 #include "record/baseline.h"
 #include "record/encode.h"
 #include "record/process_lookup.h"
+#include "record/typed_name.h"
 #include "symbols/perf_map.h"
 
 struct recorder *image_recorder(const struct image *image)
@@ -28,7 +29,12 @@ pid_t image_pid(const struct image *image)
 
 const char *image_name(const struct image *image)
 {
-    return image->executable ? path_basename(image->executable) : "[unknown]";
+    return image->name ? image->name : "[unknown]";
+}
+
+const char *image_file_name(const struct image *image)
+{
+    return image->executable ? path_basename(image->executable) : "";
 }
 
 uint64_t image_started(const struct image *image)
@@ -136,6 +142,8 @@ static void identify(struct image *image)
     }
     if (!image->executable || !image->arguments.length)
         identify_from_proc(image);
+    if (image->executable)
+        image->name = typed_name(image->pid, image->executable, buffer_text(&image->arguments));
 }
 
 static void insert_row(struct image *image, const struct image_birth *birth)
@@ -213,7 +221,7 @@ void image_destroy(struct image *image)
     perf_map_destroy(image->perf_map);
     free(image->collector_states);
     free(image->executable);
-
+    free(image->name);
     free(image);
 }
 

@@ -63,7 +63,7 @@ struct image {
     int shmid; /* of a region that was found rather than announced; else -1 */
     pid_t pid;
     bool is_namespaced; /* the region's pids and tids are not the recorder's */
-    char *executable;
+    char *executable, *name;
     struct buffer arguments; /* each ended by NUL */
     uint64_t started, cpu_at_start;
     struct image_totals totals, saved;
@@ -81,6 +81,7 @@ struct image {
     bool exec_is_explained; /* a notice already names the program that it became */
     bool is_before_exec;    /* a launched child that is still a copy of sonde */
     bool is_damaged;
+    bool cpu_gap_is_noted;
     bool is_saved; /* at some checkpoint */
 
     /* Under attach. */

@@ -2,6 +2,7 @@
 #include "record/state.h"
 
 #include "base/error.h"
+#include "record/unseen_allocator.h"
 
 #define MORE_MEMORY "raise the program's limits on memory and file size (ulimit -v, -f), or use --heap sampled"
 
@@ -30,6 +31,30 @@ static const struct {
          "perf events were refused, so CPU was sampled at the kernel's tick, below the rate asked for"},
 };
 
+static void report_unseen_allocator(struct image *image)
+{
+    bool is_late = image->view.header->follows_allocator;
+    struct record_notice notice = {"built-in-allocator", "heap", unseen_allocator_remedy(image->view.header), true};
+    if (is_late)
+        notice.kind = "loaded-after-allocator";
+    recorder_notice(image->recorder, image, &notice, "%s %s, so its allocations are not seen", image_name(image),
+                    unseen_allocator_cause(image->view.header));
+}
+
+/* Switching that the recorder did itself, as it came or left, leaves no gap in the recording. */
+static void report_cpu_gap(struct image *image)
+{
+    static const struct record_notice notice = {"cpu-switched-off", "cpu"};
+    const struct record_settings *settings = &image->recorder->settings;
+    const struct region_header *header = image->view.header;
+    bool is_own_doing = !settings->passive && (settings->mode == RECORD_ATTACH || image->ending == ENDING_DETACHED);
+    if (!header->cpu_was_off || !header->most_cpu_hz || is_own_doing || image->cpu_gap_is_noted)
+        return;
+    image->cpu_gap_is_noted = true;
+    recorder_notice(image->recorder, image, &notice, "CPU sampling was switched off in %s for part of the time",
+                    image_name(image));
+}
+
 void losses_report(struct image *image)
 {
     const struct region_header *header = image->view.header;
@@ -42,13 +67,9 @@ void losses_report(struct image *image)
         image->losses[kind] = count;
         recorder_notice(image->recorder, image, &notice, "%s", loss_notices[kind].message);
     }
-    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->is_saved) {
-        static const struct record_notice notice = {
-            "built-in-allocator", "heap", "link the allocator as a shared library, or link the program with libsonde.a",
-            true};
-        recorder_notice(image->recorder, image, &notice,
-                        "%s has its own malloc built in, so its allocations are not seen", image_name(image));
-    }
+    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->is_saved)
+        report_unseen_allocator(image);
+    report_cpu_gap(image);
 }
 
 void image_note_damage(struct image *image)

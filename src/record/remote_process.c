@@ -227,7 +227,7 @@ static bool is_the_executable(const struct remote_process *process, const struct
     struct stat status;
     if (stat(path, &status) == 0)
         return status.st_ino == mapping->inode;
-    return text_equal(path_basename(mapping->path), image_name(process->image));
+    return text_equal(path_basename(mapping->path), image_file_name(process->image));
 }
 
 static struct remote_module *module_of(struct remote_process *process, const struct module_load *load)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "region/loan.h"
@@ -16,7 +17,12 @@
 #include "region/settings.h"
 
 #define REGION_MAGIC UINT64_C(0x6e676572646e6f73) /* "sondregn" */
-#define REGION_VERSION 1u
+/* Raise the revision with every change of layout or meaning. The sizes keep apart builds where that was forgotten. */
+#define REGION_REVISION 1U
+#define REGION_SHAPE                                                            \
+    (offsetof(struct region_header, loan) + 31 * sizeof(struct region_header) + \
+     961 * sizeof(struct region_thread_page) + 29791 * sizeof(struct region_cell))
+#define REGION_VERSION (REGION_REVISION << 24 | (uint32_t)(REGION_SHAPE % (1U << 24)))
 
 enum {
     REGION_PAGE_SIZE = 4096,
@@ -128,6 +134,8 @@ struct region_header {
     uint32_t most_cpu_hz;          /* the highest that was ever applied; 0 if none */
     uint32_t used_perf;
     uint32_t heap_late;          /* allocations were missed before the heap was switched on, or while it was off */
+    uint16_t cpu_was_off;        /* CPU sampling has been off at some time */
+    uint16_t follows_allocator;  /* it is BUILT_IN only in that the runtime was loaded after it, as by dlopen */
     uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
     struct region_memory memory;
     struct region_loan loan;

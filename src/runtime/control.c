@@ -74,6 +74,8 @@ static void put_in_force(struct region_header *header, struct region_settings se
     if (settings.cpu_hz > REGION_MAX_CPU_HZ)
         settings.cpu_hz = REGION_MAX_CPU_HZ;
     header->applied = in_force = settings;
+    if (!settings.cpu_hz)
+        header->cpu_was_off = true;
     if (settings.cpu_hz > header->most_cpu_hz)
         header->most_cpu_hz = settings.cpu_hz;
     if (settings.heap_interval > header->most_heap_interval)

@@ -75,6 +75,7 @@ static void publish_arguments(void)
 static void fill_header(struct region_header *header, enum region_origin origin, uint64_t parent_image_id)
 {
     header->version = REGION_VERSION;
+    header->follows_allocator = next.follows_allocator;
     header->origin = origin;
     header->parent_image_id = parent_image_id;
     header->pid = (int32_t)sys(getpid);

@@ -32,6 +32,9 @@ void next_resolve(void)
     next.allocator = identify_allocator(dynsym_next("malloc").module);
     next.allocator_code = module_range((uintptr_t)next.malloc);
     next.is_glibc = next.allocator == REGION_ALLOCATOR_GLIBC;
-    if (dynsym_first("malloc").module != dynsym_own_module())
+    const struct link_map *in_use = dynsym_first("malloc").module;
+    if (in_use != dynsym_own_module()) {
         next.allocator = REGION_ALLOCATOR_BUILT_IN;
+        next.follows_allocator = in_use && in_use->l_prev;
+    }
 }

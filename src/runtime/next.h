@@ -30,6 +30,7 @@ struct next_functions {
     enum region_allocator allocator;
     struct address_range allocator_code; /* the module that defines the next malloc */
     bool is_glibc;                       /* even if the program's calls do not reach it */
+    bool follows_allocator;              /* the malloc in use is that of a library loaded before the runtime */
     bool misses_calls;                   /* with libsonde.a: shared libraries or an operator new pass the hooks by */
 };
 

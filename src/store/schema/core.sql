@@ -31,7 +31,7 @@ CREATE TABLE process (
     parent_pid    INTEGER,
     parent        INTEGER,          -- the image that forked, spawned or exec'd this one
     origin        TEXT NOT NULL,    -- launch, fork, exec, attach, reset
-    name          TEXT NOT NULL,    -- the executable's base name
+    name          TEXT NOT NULL,    -- argv[0]'s base name if that leads to the executable, else the executable's
     executable    TEXT,
     argv          TEXT,             -- a JSON array
     started       INTEGER NOT NULL,
