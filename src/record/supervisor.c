@@ -148,11 +148,21 @@ static bool is_descendant(const struct supervisor *supervisor, pid_t pid)
     return pid == supervisor->launch.pid || map_find(&pids, (uint64_t)pid);
 }
 
+/* Whether the program has been continued, and perhaps stopped again, since its last stop was seen. */
+static bool has_moved_on(const struct supervisor *supervisor)
+{
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)supervisor->launch.pid, &change, WCONTINUED | WSTOPPED | WNOHANG | WNOWAIT);
+    return change.si_pid;
+}
+
 /* The terminal signals the whole process group, as does a program that signals its own: the program has those already.
  * A hangup is the exception, since it goes to the session's leader alone. */
 static bool needs_forwarding(const struct supervisor *supervisor, const struct signalfd_siginfo *signal)
 {
     pid_t sender = (pid_t)signal->ssi_pid;
+    if (signal->ssi_signo == SIGCONT && has_moved_on(supervisor))
+        return false; /* as by `fg`; a second one could undo the next Ctrl-Z */
     if (signal->ssi_code == SI_KERNEL)
         return (signal->ssi_signo == SIGHUP && getsid(0) == getpid()) || signal->ssi_signo == SIGALRM;
     return sender != getpid() && (sender == 0 || !is_descendant(supervisor, sender));

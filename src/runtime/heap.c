@@ -16,6 +16,9 @@ enum {
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
 {
     struct thread_heap *heap = &self->heap;
+    /* The settings may be newer than the gate, which is then about to move again. */
+    if (mode == REGION_GATE_SAMPLED && interval <= REGION_HEAP_EXACT)
+        mode = REGION_GATE_WATCHING;
     heap->mode = (uint8_t)mode;
     heap->has_packed = spans.in_use;
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;

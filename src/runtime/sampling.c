@@ -23,6 +23,8 @@ static double natural_log(double x)
 /* 1 - exp(-x), by its series for a small x, and then by 1 - exp(-2x) = q (2 - q) where q = 1 - exp(-x). */
 static double one_minus_exp(double x)
 {
+    if (x > 40)
+        return 1;
     int halvings = 0;
     for (; x > 1.0 / 64; halvings++)
         x /= 2;
