@@ -57,7 +57,7 @@ static struct error *require_trust(const struct profile *profile, const struct s
     if (!objection)
         return NULL;
     struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s", recording->path, objection->message);
-    return objection->remedy ? error_hint(error, "%s", objection->remedy) : error;
+    return error_remedy(error, objection->remedy);
 }
 
 static bool *stacks_cut_short(const struct recording *recording)

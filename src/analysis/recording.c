@@ -382,7 +382,7 @@ struct error *recording_require(const struct recording *recording, enum metric m
     for (uint32_t id = 1; id < recording->notice_count; id++) {
         const struct notice *notice = &recording->notices[id];
         if (notice->is_warning && notice->affects && text_equal(notice->affects, source_name(info->source)))
-            return error_hint(error, "%s; %s", notice->message,
+            return error_hint(error, "The cause: %s; %s.", notice->message,
                               notice->remedy ? notice->remedy : source_remedy(info->source));
     }
     return error_hint(error, "To get it, %s.", source_remedy(info->source));

@@ -54,7 +54,7 @@ struct error *wait_kind_parse(const char *text, const char **out)
         }
         buffer_printf(&kinds, "%s%s", kinds.length ? ", " : "", thread_state_name(state));
     }
-    return error_hint(error_new(STATUS_USAGE, "'%s' is not a kind of wait", text), "use one of: %s",
+    return error_hint(error_new(STATUS_USAGE, "'%s' is not a kind of wait", text), "Use one of: %s.",
                       buffer_text(&kinds));
 }
 

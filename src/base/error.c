@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/alloc.h"
@@ -52,6 +53,11 @@ struct error *error_hint(struct error *error, const char *format, ...)
     error->hint = xvformat(format, arguments);
     va_end(arguments);
     return error;
+}
+
+struct error *error_remedy(struct error *error, const char *remedy)
+{
+    return remedy && *remedy ? error_hint(error, "%c%s.", toupper((unsigned char)*remedy), remedy + 1) : error;
 }
 
 struct error *error_with_status(struct error *error, enum status status)

@@ -26,7 +26,7 @@ struct error {
     enum status status;
     int errno_value; /* 0 unless made by error_errno() */
     char *message;   /* the cause: lower case, no full stop */
-    char *hint;      /* the remedy: a sentence with a capital and a full stop, or NULL */
+    char *hint;      /* the remedy: a sentence with a capital and a full stop (none after a command to copy), or NULL */
 };
 
 MUST_USE struct error *error_new(enum status status, const char *format, ...) PRINTF_LIKE(2)
@@ -40,6 +40,9 @@ MUST_USE struct error *error_errno(enum status status, const char *format, ...) 
 MUST_USE struct error *error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 MUST_USE struct error *error_hint(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 MUST_USE struct error *error_with_status(struct error *error, enum status status);
+
+/* Like error_hint(), for a notice's remedy, which is a clause: it gains its capital and its full stop. */
+MUST_USE struct error *error_remedy(struct error *error, const char *remedy);
 
 /* Takes NULL too. */
 void error_free(struct error *error);

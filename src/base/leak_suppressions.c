@@ -36,7 +36,7 @@ struct error *suppressions_load(struct suppressions *suppressions, const char *p
         const char *pattern = pattern_of(line);
         if (!pattern)
             return error_hint(error_new(STATUS_USAGE, "%s:%zu: '%.60s' is not a suppression", path, number, line),
-                              "write leak:PATTERN, where PATTERN is part of a function, source file or library name");
+                              "Write leak:PATTERN, where PATTERN is part of a function, source file or library name.");
         VEC_PUSH(&suppressions->patterns, xstrdup(pattern));
     }
     return NULL;

@@ -122,7 +122,7 @@ static struct error *run(struct invocation *invocation)
     for (char **word = invocation->operands; *word; word++) {
         struct error *error = process_lookup(*word, option_given(invocation, "all"), &pids);
         bool is_ambiguous = error && error->status == STATUS_USAGE && error->hint;
-        TRY(is_ambiguous ? error_hint(error, "%s, or --all to record them together", error->hint) : error);
+        TRY(is_ambiguous ? error_hint(error, "%s With --all, they are recorded together.", error->hint) : error);
     }
     struct outcome outcome = {0};
     CLEANUP(fleet_close) struct fleet *fleet = NULL;

@@ -16,8 +16,8 @@ static struct error *ctl_dump(struct ctl *ctl)
     if (!is_recorded && (!region_has_counts(&ctl->header) || ctl->header.reset_wanted))
         return error_hint(error_new(STATUS_FAILED, "%s (%d) has counted nothing yet", ctl->name, (int)ctl->link.pid),
                           region_settings_any(&ctl->header.wanted)
-                              ? "it has not run since `sonde ctl %d start`; ask again once it has"
-                              : "switch it on with `sonde ctl %d start`, and let it work first",
+                              ? "It has not run since `sonde ctl %d start`; ask again once it has."
+                              : "Switch it on with `sonde ctl %d start`, and let it work first.",
                           (int)ctl->link.pid);
     struct dump_request request = {
         .path = option_text(invocation, "output", ctl->words[0]),
@@ -70,7 +70,7 @@ static struct error *choose_action(const struct invocation *invocation, const st
     VEC_FOREACH (given, &invocation->options) {
         if (!takes_option(action, given->spec->name))
             return error_hint(error_new(STATUS_USAGE, "%s does not take --%s", action_names[index], given->spec->name),
-                              "see `sonde ctl --help`");
+                              "See `sonde help ctl`.");
     }
     return NULL;
 }
@@ -81,9 +81,10 @@ static struct error *reach(struct ctl *ctl, pid_t pid)
     if (ctl->link.first.base || desk_is_open(ctl->link.desk, &(pid_t){0}))
         return runtime_link_look(&ctl->link, &ctl->header);
     struct attach_blindness blindness = attach_explain_absence(&ctl->link);
-    return error_hint(error_new(blindness.status, "%s (%d) %s", ctl->name, (int)pid, blindness.cause),
-                      "%s\nas it is, `sonde attach %d` shows its CPU, and `sonde memory --pid %d` its memory",
-                      blindness.remedy, (int)pid, (int)pid);
+    struct error *error =
+        error_remedy(error_new(blindness.status, "%s (%d) %s", ctl->name, (int)pid, blindness.cause), blindness.remedy);
+    return error_hint(error, "%s\nAs it is, `sonde attach %d` shows its CPU, and `sonde memory --pid %d` its memory.",
+                      error->hint, (int)pid, (int)pid);
 }
 
 static void ctl_deinit(struct ctl *ctl)

@@ -160,7 +160,7 @@ static void run_recorder(char **words)
     if (!error || has_answered)
         return;
     if (error->errno_value == EEXIST || (error->hint && strstr(error->hint, "--force")))
-        error = error_hint(error, "put %%p or %%t in its name, or set SONDE_OPTIONS to --force or --append");
+        error = error_hint(error, "Put %%p or %%t in its name, or set SONDE_OPTIONS to --force or --append.");
     error = error_wrap(error, "ignoring SONDE_OUTPUT");
     print_failure(error);
     send_answer(&(struct region_answer){.result = -ECANCELED});
@@ -183,7 +183,7 @@ static struct error *run(struct invocation *invocation)
         }
     }
     return error_hint(error_new(STATUS_USAGE, "this command is for libsonde to run"),
-                      "to dump a running process, see 'sonde help ctl'");
+                      "To dump a running process, see `sonde help ctl`.");
 }
 
 const struct command command_errand = {

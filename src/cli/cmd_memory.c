@@ -53,9 +53,10 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(ledger_destroy) struct ledger *ledger = NULL;
     TRY(ledger_read(reading.recording, &reading.selection, &ledger));
     if (!ledger->process)
-        return error_hint(error_new(STATUS_FAILED, "%s has no reading of resident memory for this selection",
-                                    reading.recording->path),
-                          "a short, small or suddenly killed process may get none; `sonde top -m peak` shows its heap");
+        return error_hint(
+            error_new(STATUS_FAILED, "%s has no reading of resident memory for this selection",
+                      reading.recording->path),
+            "A short, small or suddenly killed process may get none; `sonde top -m peak` shows its heap.");
     const struct process *process = &reading.recording->processes[ledger->process];
     print(&(struct ledger_view){ledger, process->pid, process->name}, format);
     return NULL;

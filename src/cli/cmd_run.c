@@ -58,8 +58,8 @@ static void explain_nothing(const struct record_settings *settings, const char *
     struct error *error =
         settings->only
             ? error_hint(error_new(STATUS_RUN_FAILED, "nothing was recorded: no executable matched --only"),
-                         "a glob must match the whole name or path of an executable; run without --only and see "
-                         "`sonde top --by command`")
+                         "A glob must match the whole name or path of an executable; run without --only and see "
+                         "`sonde top --by command`.")
             : error_hint(
                   error_new(STATUS_RUN_FAILED, "nothing was recorded: %s never started Sonde's runtime", program),
                   "It may have ended in the loader, loaded a libsonde of another version, or run where LD_PRELOAD is "

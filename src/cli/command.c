@@ -21,7 +21,7 @@ struct error *command_find(const char *name, const struct command **out)
         return error_hint(error, "To read this recording: sonde report %s", name);
     if (strchr(name, '/'))
         return error_hint(error, "To profile this program: sonde run -- %s", name);
-    return error_hint(error, "'sonde --help' lists the commands.");
+    return error_hint(error, "`sonde --help` lists the commands.");
 }
 
 static int compare_commands(const void *left, const void *right)

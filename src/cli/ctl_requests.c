@@ -22,8 +22,8 @@ static struct error *time_out(struct ctl *ctl, enum region_memory_request reques
     TRY(runtime_link_withdraw(&ctl->link, request, &ctl->header));
     return error_hint(error_new(STATUS_FAILED, "timed out: %s (%d) was idle, and made no allocation in %s", ctl->name,
                                 (int)ctl->link.pid, format_duration(waited).text),
-                      "the work is done at its next allocation: give it a request or raise --timeout, or start it "
-                      "with SONDE_CONTROL=thread");
+                      "The work is done at its next allocation: give it a request or raise --timeout, or start it "
+                      "with SONDE_CONTROL=thread.");
 }
 
 static struct error *check_still_there(const struct ctl *ctl)
@@ -31,7 +31,7 @@ static struct error *check_still_there(const struct ctl *ctl)
     if (ctl->header.state == REGION_SUPERSEDED || ctl->header.state == REGION_EXECING)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) was reset or ran another program before it answered",
                                     ctl->name, (int)ctl->link.pid),
-                          "ask again");
+                          "Ask again.");
     if (ctl->header.state == REGION_EXITED || ledger_quick_rss(ctl->link.pid) <= 0)
         return error_new(STATUS_NO_PROCESS, "%s (%d) ended before it answered", ctl->name, (int)ctl->link.pid);
     return NULL;
@@ -64,7 +64,7 @@ static struct error *check_heap(const struct ctl *ctl, bool is_listing)
     bool is_exact = header->wanted.heap_interval == REGION_HEAP_EXACT;
     if (is_listing && !is_exact)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) does not count every allocation", ctl->name, pid),
-                          "switch that on with `sonde ctl %d start --heap exact`", pid);
+                          "Switch that on with `sonde ctl %d start --heap exact`.", pid);
     if (header->allocator == REGION_ALLOCATOR_BUILT_IN)
         return error_hint(error_new(STATUS_FAILED, "%s (%d) %s, so its allocations are not seen", ctl->name, pid,
                                     unseen_allocator_cause(header)),
@@ -76,8 +76,8 @@ static struct error *check_heap(const struct ctl *ctl, bool is_listing)
                       "cannot scan %s (%d): its heap has not been exact from the start, and unseen "
                       "blocks would hide pointers",
                       ctl->name, pid),
-            "restart it with SONDE_HEAP=exact; or after `sonde ctl %d start --heap exact`, `sonde ctl %d leaks "
-            "--no-scan` lists what has stayed live since",
+            "Restart it with SONDE_HEAP=exact; or after `sonde ctl %d start --heap exact`, `sonde ctl %d leaks "
+            "--no-scan` lists what has stayed live since.",
             pid, pid);
     return NULL;
 }
@@ -141,7 +141,7 @@ struct error *ctl_trim(struct ctl *ctl)
     if (!ctl->header.memory.trim_supported)
         return error_hint(error_new(STATUS_FAILED, "the allocator of %s (%d) has no call that returns free memory",
                                     ctl->name, (int)ctl->link.pid),
-                          "glibc, jemalloc, tcmalloc and mimalloc have one, if they are shared libraries");
+                          "glibc, jemalloc, tcmalloc and mimalloc have one, if they are shared libraries.");
     int64_t after = ledger_quick_rss(ctl->link.pid);
     if (after <= 0)
         return error_new(STATUS_NO_PROCESS, "%s (%d) has ended", ctl->name, (int)ctl->link.pid);

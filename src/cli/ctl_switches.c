@@ -207,7 +207,7 @@ struct error *ctl_start(struct ctl *ctl)
     if (sources & SOURCE_TRACE && !settings.trace.mode) {
         if (!desk_is_open(ctl->link.desk, &(pid_t){0}))
             return error_hint(error_new(STATUS_FAILED, "calls are traced only into a recording"),
-                              "use `sonde attach %d --trace`", (int)ctl->link.pid);
+                              "Use `sonde attach %d --trace`.", (int)ctl->link.pid);
         settings.trace.mode = REGION_TRACE_ALL;
     }
     take_from_loan(ctl, sources);
@@ -236,7 +236,7 @@ struct error *ctl_reset(struct ctl *ctl)
     struct region_header *header = ctl->link.first.base;
     if (!header || find_recorder(ctl, &(pid_t){0}))
         return error_hint(error_new(STATUS_FAILED, "%s (%d) is being recorded", ctl->name, (int)ctl->link.pid),
-                          "read its recording with --since instead");
+                          "Read its recording with --since instead.");
     header->reset_wanted = 1;
     struct region_settings settings = ctl->header.wanted;
     return switch_to(ctl, &settings);

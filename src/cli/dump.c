@@ -70,7 +70,7 @@ struct error *dump_check_path(const struct snapshot *snapshot, const char *path)
     struct stat source, target;
     if (path && stat(snapshot->path, &source) == 0 && stat(path, &target) == 0 && source.st_dev == target.st_dev &&
         source.st_ino == target.st_ino)
-        return error_hint(error_new(STATUS_USAGE, "%s is the process's own recording", path), "give another name");
+        return error_hint(error_new(STATUS_USAGE, "%s is the process's own recording", path), "Give another name.");
     return NULL;
 }
 
@@ -84,7 +84,7 @@ struct error *dump_profile(const struct runtime_link *link, const struct dump_re
     TRY(output_file_open(&file, request->path, format ? 0666 : 0600, request->overwrite));
     if ((!format || format->is_binary) && isatty(fileno(file.stream)))
         return error_hint(error_new(STATUS_USAGE, "the format is binary, and the output is a terminal"),
-                          "give a file, or use a pipe");
+                          "Give a file, or use a pipe.");
 
     CLEANUP(snapshot_deinit) struct snapshot snapshot = {0};
     TRY(snapshot_init(&snapshot, link));

@@ -71,12 +71,12 @@ void help_write_overview(const struct help_writer *writer)
                               "sonde --help | --version");
     write_command_list(writer);
     writer->paragraph(writer->out, "Without FILE, a command reads the newest recording in the current folder. "
-                                   "'sonde help COMMAND' shows a command's options, with examples.");
+                                   "`sonde help COMMAND` shows a command's options, with examples.");
     writer->paragraph(writer->out,
                       "Sizes are written like 4096, 10MB or 10MiB, and durations like 250ms, 30s or 1h30m.");
     writer->paragraph(writer->out,
                       "Exit status: 0 done, 1 failed, 2 bad usage, 3 a budget was exceeded or a capture is invalid, "
-                      "4 no such process, 5 not permitted, 6 not a readable recording. 'sonde run' exits as its "
+                      "4 no such process, 5 not permitted, 6 not a readable recording. `sonde run` exits as its "
                       "program did, or with 23 leaked, 124 timed out, 125 Sonde failed, 126 cannot execute, "
                       "127 not found.");
 }

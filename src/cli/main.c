@@ -58,7 +58,7 @@ static struct error *run_command(const char *name, char **arguments, int *status
     if (error && error->status == STATUS_FAILED)
         error->status = failure_status;
     if (error && error->status == STATUS_USAGE && !error->hint)
-        return error_hint(error, "See 'sonde help %s'.", command->name);
+        return error_hint(error, "See `sonde help %s`.", command->name);
     return error;
 }
 

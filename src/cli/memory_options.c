@@ -22,11 +22,11 @@ struct error *memory_options_read(const struct invocation *invocation, struct re
     struct memory_settings *memory = &settings->memory;
     if (settings->runtime.leaks && settings->runtime.heap_interval != REGION_HEAP_EXACT)
         return error_hint(error_new(STATUS_USAGE, "--leaks needs the exact heap, since a scan must know every block"),
-                          "drop --heap; or drop --leaks, and `sonde leaks` still shows what grows");
+                          "Drop --heap; or drop --leaks, and `sonde leaks` still shows what grows.");
     for (const struct option_spec *spec = specs; spec->name; spec++)
         if (option_given(invocation, spec->name) && !settings->runtime.leaks)
             return error_hint(error_new(STATUS_USAGE, "--%s has no effect without a leak scan", spec->name),
-                              "add --leaks");
+                              "Add --leaks.");
 
     int64_t code = option_number(invocation, "leak-exit-code", STATUS_LEAKED);
     if (code > HIGHEST_EXIT_CODE)

@@ -84,7 +84,7 @@ static struct error *refuse_second_recorder(const struct attach_target *target, 
     CLEANUP(free) char *who = recorder ? xformat("sonde (%d)", (int)recorder) : xstrdup("another sonde");
     return error_hint(
         error_new(STATUS_FAILED, "%s (%d) is being recorded already, by %s", target->name, (int)target->pid, who),
-        "`sonde ctl %d dump -o now.sonde` gives what that has so far; --outside samples the CPU beside it",
+        "`sonde ctl %d dump -o now.sonde` gives what that has so far; --outside samples the CPU beside it.",
         (int)target->pid);
 }
 

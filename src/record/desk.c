@@ -22,10 +22,10 @@ static struct error *refuse(int cause, pid_t recorder)
     errno = cause;
     if (cause == EPERM)
         return error_hint(error_errno(STATUS_NOT_PERMITTED, "another user's sonde records the process"),
-                          "run as that user, or as root");
+                          "Run as that user, or as root.");
     if (cause == ETIMEDOUT)
         return error_hint(error_errno(STATUS_FAILED, "its recorder, process %d, does not answer", (int)recorder),
-                          "if that is stopped, let it continue");
+                          "If that is stopped, let it continue.");
     return error_errno(cause == ESRCH ? STATUS_NO_PROCESS : STATUS_FAILED, "its recorder cannot find the process");
 }
 
@@ -46,7 +46,7 @@ struct error *desk_ask(uint64_t desk, struct desk_question question, struct desk
     if (size != sizeof *answer) {
         errno = ECONNREFUSED;
         return error_hint(error_errno(STATUS_FAILED, "cannot reach the recorder that took the process's counts"),
-                          "they are in its recording; it has ended, or runs in another network namespace");
+                          "They are in its recording; it has ended, or runs in another network namespace.");
     }
     answer->path[sizeof answer->path - 1] = '\0';
     return answer->failure ? refuse(answer->failure, recorder.pid) : NULL;

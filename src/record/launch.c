@@ -30,11 +30,11 @@ struct error *cpu_list_parse(const char *list, cpu_set_t *out)
             at = parse_cpu(at + 1, &last);
         if (!at || last < first || (*at && *at != ','))
             return error_hint(error_new(STATUS_USAGE, "'%s' is not a list of CPUs", list),
-                              "write it like 2, 0,1 or 0-3,8");
+                              "Write it like 2, 0,1 or 0-3,8.");
         for (unsigned long cpu = first; cpu <= last; cpu++) {
             if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed))
                 return error_hint(error_new(STATUS_USAGE, "CPU %lu is not available here", cpu),
-                                  "`grep Cpus_allowed_list /proc/self/status` lists those that are");
+                                  "`grep Cpus_allowed_list /proc/self/status` lists those that are.");
             CPU_SET(cpu, out);
         }
         if (!*at)

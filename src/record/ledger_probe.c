@@ -178,7 +178,7 @@ static struct error *explain_failure(pid_t pid, struct error *error)
     if (cause == ENOENT || cause == ESRCH)
         return error_new(STATUS_NO_PROCESS, "there is no process %d", pid);
     return error_hint(error_new(STATUS_NOT_PERMITTED, "not permitted to read the memory map of process %d", pid),
-                      "run as the user who owns it, or as root");
+                      "Run as the user who owns it, or as root.");
 }
 
 static struct error *read_smaps(pid_t pid, struct buffer *smaps)

@@ -58,7 +58,7 @@ struct error *output_open(const struct record_settings *settings, const struct r
         if (!error)
             return NULL;
         if (number == MAX_NUMBER || lstat(*path, &taken) != 0)
-            return error_hint(error, "choose another place with -o FILE");
+            return error_hint(error, "Choose another place with -o FILE.");
         error_free(error);
         free(*path);
     }

@@ -148,7 +148,8 @@ const char *perf_remedy(int failure)
     switch (failure) {
     case EACCES:
         if (remote_kernel_setting("perf_event_paranoid", 0) > 2)
-            return "kernel.perf_event_paranoid forbids them: lower it with `sysctl kernel.perf_event_paranoid=2`";
+            return "the setting kernel.perf_event_paranoid forbids them: lower it with `sysctl "
+                   "kernel.perf_event_paranoid=2`";
         return "be the process's owner; one that has changed its user, or is not dumpable, needs CAP_PERFMON";
     case EPERM:
         return "a seccomp filter or a security module forbids perf_event_open, as in containers: grant CAP_PERFMON";
@@ -173,6 +174,6 @@ struct error *perf_explain_refusal(pid_t pid)
         failure = errno;
     }
     enum status status = failure == EACCES || failure == EPERM ? STATUS_NOT_PERMITTED : STATUS_FAILED;
-    return error_hint(error_new(status, "the kernel refuses perf events (%s)", strerror(failure)), "%s",
-                      perf_remedy(failure));
+    return error_remedy(error_new(status, "the kernel refuses perf events (%s)", strerror(failure)),
+                        perf_remedy(failure));
 }

@@ -167,15 +167,15 @@ static struct error *refuse_several(const struct search *search)
     if (count > LISTED_MATCHES)
         buffer_printf(&list, "and %zu more\n", count - LISTED_MATCHES);
     return error_hint(error_new(STATUS_USAGE, "%zu processes are named %s", count, search->word),
-                      "%sgive the PID of one", list.data);
+                      "%sGive the PID of one.", list.data);
 }
 
 static struct error *refuse_none(const struct search *search)
 {
     struct error *error = error_new(STATUS_NO_PROCESS, "no process is named %s", search->word);
     if (search->suggestion.best)
-        return error_hint(error, "did you mean %s?", search->suggestion.best);
-    return error_hint(error, "give a PID, or an executable's whole name or path; `ps -e` lists them");
+        return error_hint(error, "Did you mean %s?", search->suggestion.best);
+    return error_hint(error, "Give a PID, or an executable's whole name or path; `ps -e` lists them.");
 }
 
 struct error *process_lookup(const char *word, bool takes_all, pid_vec *pids)

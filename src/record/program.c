@@ -39,7 +39,7 @@ static struct error *refuse(const char *path, int cause)
     errno = cause;
     struct error *error =
         error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, "cannot run %s", path);
-    return cause == EACCES && access(path, F_OK) == 0 ? error_hint(error, "make it executable with chmod +x") : error;
+    return cause == EACCES && access(path, F_OK) == 0 ? error_hint(error, "Make it executable with chmod +x.") : error;
 }
 
 static struct error *search_path(const char *name, char **out)
@@ -60,8 +60,8 @@ static struct error *search_path(const char *name, char **out)
         return refuse(denied, EACCES);
     struct error *error = error_new(STATUS_NOT_FOUND, "cannot run %s: command not found", *name ? name : "''");
     if (check_executable(name) == 0)
-        return error_hint(error, "for the program in this folder, write ./%s", name);
-    return strchr(name, ' ') ? error_hint(error, "give the program and its arguments as separate words") : error;
+        return error_hint(error, "For the program in this folder, write: ./%s", name);
+    return strchr(name, ' ') ? error_hint(error, "Give the program and its arguments as separate words.") : error;
 }
 
 static bool is_privileged(const char *path)
@@ -142,7 +142,7 @@ static struct error *follow_script(struct program *program, const char *line)
     if (cause && text_ends_with(interpreter, "\r"))
         return error_hint(
             error_new(STATUS_CANNOT_EXECUTE, "cannot run %s: its first line ends with CR LF", program->binary),
-            "give the script Unix line ends");
+            "Give the script Unix line ends.");
     errno = cause;
     if (cause)
         return error_errno(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE,
@@ -199,7 +199,7 @@ void program_deinit(struct program *program)
     free(program->binary);
 }
 
-#define CPU_ALONE "add --heap off to sample its CPU alone, from outside"
+#define CPU_ALONE "add --heap off to sample its CPU alone, from outside."
 
 struct error *program_objection(const struct program *program)
 {
@@ -210,22 +210,22 @@ struct error *program_objection(const struct program *program)
                    ? NULL
                    : error_hint(error_new(STATUS_RUN_FAILED,
                                           "%s is statically linked, so it cannot load Sonde's runtime", binary),
-                                "link it dynamically or with libsonde.a, or " CPU_ALONE);
+                                "Link it dynamically or with libsonde.a, or " CPU_ALONE);
     case PROGRAM_MUSL:
         return error_hint(
             error_new(STATUS_RUN_FAILED, "%s is linked with musl, and Sonde's runtime needs glibc", binary),
-            "build it with glibc, or " CPU_ALONE);
+            "Build it with glibc, or " CPU_ALONE);
     case PROGRAM_PRIVILEGED:
         return error_hint(
             error_new(STATUS_RUN_FAILED,
                       "%s is setuid, setgid or has file capabilities, so the loader would ignore Sonde's runtime",
                       binary),
-            "profile a copy without them, or run sonde as the file's owner");
+            "Profile a copy without them, or run sonde as the file's owner.");
     case PROGRAM_FOREIGN:
         return error_hint(error_new(program->is_runnable ? STATUS_RUN_FAILED : STATUS_CANNOT_EXECUTE,
                                     "%s is built for a foreign architecture%s", binary,
                                     program->is_runnable ? " (32-bit)" : ""),
-                          "Sonde profiles 64-bit programs of this machine's own architecture");
+                          "Sonde profiles 64-bit programs of this machine's own architecture.");
     default:
         return NULL;
     }

@@ -134,7 +134,7 @@ static struct error *run(struct job *job, const char *path, const struct symbols
 {
     TRY(reader_open(path, &job->reader));
     if (reader_has_writer(job->reader))
-        return error_hint(error_new(STATUS_FAILED, "%s is still being recorded", path), "wait for the run to end");
+        return error_hint(error_new(STATUS_FAILED, "%s is still being recorded", path), "Wait for the run to end.");
     TRY(read_work(job));
     reader_close(TAKE(job->reader));
 

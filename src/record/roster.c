@@ -260,7 +260,7 @@ struct error *recorder_add_process(struct recorder *recorder, pid_t pid, int shm
     *out = roster_add_region(recorder, pid, first);
     if (!*out)
         return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
-                          "use the sonde that came with its libsonde");
+                          "Use the sonde that came with its libsonde.");
     (*out)->shmid = shmid;
     return NULL;
 }

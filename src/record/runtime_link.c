@@ -20,7 +20,7 @@ static struct error *read_maps(pid_t pid, struct buffer *maps)
         return error_new(STATUS_NO_PROCESS, "there is no process %d", (int)pid);
     if (cause == EACCES || cause == EPERM)
         return error_hint(error_new(STATUS_NOT_PERMITTED, "not permitted to look into process %d", (int)pid),
-                          "run as the user who owns it, or as root");
+                          "Run as the user who owns it, or as root.");
     return TAKE(error);
 }
 
@@ -46,7 +46,7 @@ struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shm
     const struct region_header *header = link->first.base;
     if (link->first.size < REGION_SEGMENT_SIZE || header->magic != REGION_MAGIC || header->version != REGION_VERSION)
         return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
-                          "use the sonde that came with its libsonde");
+                          "Use the sonde that came with its libsonde.");
     link->desk = header->desk;
     link->image_id = header->image_id;
     return NULL;

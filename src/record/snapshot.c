@@ -38,7 +38,7 @@ static struct error *make_temporary(struct snapshot *snapshot)
         }
     }
     return error_hint(error_errno(STATUS_FAILED, "cannot make a temporary folder"),
-                      "set TMPDIR to a folder that can be written");
+                      "Set TMPDIR to a folder that can be written.");
 }
 
 void snapshot_deinit(struct snapshot *snapshot)

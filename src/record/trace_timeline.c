@@ -26,7 +26,7 @@ static struct error *compile(const char *pattern, const char *option, regex_t *r
     char reason[128];
     regerror(result, regex, reason, sizeof reason);
     return error_hint(error_new(STATUS_USAGE, "--%s '%s': %s", option, pattern, reason),
-                      "give an extended regular expression, such as '^parse_|render'");
+                      "Give an extended regular expression, such as '^parse_|render'.");
 }
 
 struct error *trace_timeline_init(struct trace_timeline *timeline, struct recorder *recorder)

@@ -32,7 +32,7 @@ static struct error *lock(int fd, const char *path)
         usleep(LOCK_PAUSE_US);
     }
     return error_hint(error_new(STATUS_FAILED, "another recorder is writing %s", path),
-                      "wait for it to finish, or choose another file with -o");
+                      "Wait for it to finish, or choose another file with -o.");
 }
 
 static struct error *create(struct store_claim *claim, const char *path)
@@ -70,7 +70,7 @@ struct error *store_claim_init(struct store_claim *claim, const char *path, enum
     if (!S_ISREG(file.st_mode))
         return error_hint(error_new(STATUS_FAILED, "cannot record to %s: it is %s", path,
                                     S_ISDIR(file.st_mode) ? "a directory" : "not a regular file"),
-                          "give -o the name of a file");
+                          "Give -o the name of a file.");
     if (disposition == STORE_CREATE)
         return create(claim, path);
 

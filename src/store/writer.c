@@ -27,7 +27,7 @@ bool store_check(struct store_writer *writer, int result)
     writer->failure = error_new(STATUS_FAILED, "cannot write %s: %s", writer->claim.path,
                                 cause ? strerror(cause) : sqlite3_errmsg(writer->database));
     if (result == SQLITE_FULL || result == SQLITE_IOERR)
-        writer->failure = error_hint(writer->failure, "make room, record elsewhere with -o, or set --max-size");
+        writer->failure = error_hint(writer->failure, "Make room, record elsewhere with -o, or set --max-size.");
     return false;
 }
 

@@ -138,13 +138,13 @@ struct error *symbols_options_check(const struct symbols_options *options)
     for (size_t i = 0; i < options->debug_dir_count; i++)
         if (access(options->debug_dirs[i], R_OK) != 0)
             return error_hint(error_errno(STATUS_USAGE, "cannot read %s", options->debug_dirs[i]),
-                              "--debug-dir takes a folder that holds debug files or unstripped builds");
+                              "--debug-dir takes a folder that holds debug files or unstripped builds.");
     if (!options->debuginfod)
         return NULL;
     const char *servers = getenv("DEBUGINFOD_URLS");
     if (!servers || !*servers)
         return error_hint(error_new(STATUS_USAGE, "--debuginfod has no server to ask"),
-                          "set DEBUGINFOD_URLS to the address of one");
+                          "Set DEBUGINFOD_URLS to the address of one.");
     struct debuginfod_library library;
     return load_debuginfod(&library);
 }
