@@ -181,7 +181,7 @@ def test_a_protected_block_is_noted():
 @pytest.mark.parametrize("options, message", [
     (["--leaks", "--heap", "sampled"], "needs the exact heap"),
     (["--leaks", "--heap", "off"], "needs the exact heap"),
-    (["--suppressions", "bad.supp"], "add --leaks"),
+    (["--suppressions", "bad.supp"], "Add --leaks"),
     (["--leaks", "--leak-exit-code", "256"], "0 to 255"),
     (["--leaks", "--suppressions", "missing.supp"], "missing.supp"),
     (["--leaks", "--suppressions", "bad.supp"], "bad.supp:2"),

@@ -278,8 +278,10 @@ static void print_title(struct layout *layout)
     const struct process *main = &recording->processes[summary->main_process];
     bool failed = main->status > 0 && main->ending && !text_equal(main->ending, "exec");
     CLEANUP(free) char *ending = process_describe_ending(recording, summary->main_process);
+    /* A launched program's time counts from zero, like that of its peak, and so includes its exec and loading. */
+    const struct process *first = &recording->processes[summary->first_image];
     int64_t lifetime = main->ended != UNKNOWN && main->started != UNKNOWN && recording->run_count == 2
-                           ? main->ended - recording->processes[summary->first_image].started
+                           ? main->ended - (text_equal(first->origin, "launch") ? 0 : first->started)
                            : recording->duration;
     CLEANUP(free) char *outcome = xformat(" %s after %s", ending, format_duration(lifetime).text);
     const char *command = summary->main_process ? recording->processes[summary->first_image].command : "The program";
