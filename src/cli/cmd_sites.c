@@ -1,4 +1,5 @@
 /* sonde sites: block sizes, lifetimes and realloc chains of the lines that allocate most. */
+#include "analysis/json_known.h"
 #include "analysis/memory_scope.h"
 #include "analysis/sites.h"
 #include "cli/command.h"
@@ -109,7 +110,7 @@ static void write_site(struct json *json, const struct recording *recording, con
             if (site->counts[histogram->first_slot + class] <= 0)
                 continue;
             json_begin_object(json, NULL);
-            json_figure(json, histogram->limit_key, histogram->limit(class));
+            json_known(json, histogram->limit_key, histogram->limit(class));
             json_int(json, "blocks", site->counts[histogram->first_slot + class]);
             json_end_object(json);
         }

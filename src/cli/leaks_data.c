@@ -1,6 +1,7 @@
 /* `sonde leaks` for scripts: JSON and CSV. */
 #include <inttypes.h>
 
+#include "analysis/json_known.h"
 #include "cli/leaks_view.h"
 #include "cli/memory_frames.h"
 
@@ -70,7 +71,7 @@ static void write_totals(struct json *json, const struct leaks_view *view)
     json_begin_array(json, "gaps");
     VEC_FOREACH (gap, &leaks->gaps) {
         json_begin_object(json, NULL);
-        json_figure(json, "pid", view->recording->processes[gap->process].pid);
+        json_known(json, "pid", view->recording->processes[gap->process].pid);
         json_string(json, "name", view->recording->processes[gap->process].name);
         json_bool(json, "scanned", gap->was_scanned);
         json_string(json, "reason", gap->reason);
@@ -95,7 +96,7 @@ static void write_leak(struct json *json, const struct leaks_view *view, const s
         for (size_t i = 0; i < entry->block_count; i++) {
             CLEANUP(free) char *address = xformat("0x%" PRIx64, entry->blocks[i].address);
             json_begin_object(json, NULL);
-            json_figure(json, "pid", view->recording->processes[entry->blocks[i].process].pid);
+            json_known(json, "pid", view->recording->processes[entry->blocks[i].process].pid);
             json_string(json, "address", address);
             json_int(json, "size", entry->blocks[i].size);
             json_end_object(json);
@@ -116,7 +117,7 @@ static void write_growth(struct json *json, const struct leaks_view *view)
         json_begin_object(json, NULL);
         json_string(json, "verdict", verdict_name(site));
         json_string(json, "metric", metric_info(site->metric)->name);
-        json_figure(json, "pid", view->recording->processes[site->process].pid);
+        json_known(json, "pid", view->recording->processes[site->process].pid);
         json_int(json, "bytes", site->bytes);
         json_int(json, "bytes_per_second", site->rate);
         json_begin_object(json, "gain");

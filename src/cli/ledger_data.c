@@ -1,4 +1,5 @@
 /* `sonde memory` for scripts: JSON and CSV. */
+#include "analysis/json_known.h"
 #include "cli/ledger_view.h"
 #include "cli/memory_frames.h"
 
@@ -9,26 +10,26 @@ int64_t ledger_allocator_age(const struct ledger_point *point)
 
 static void write_point(struct json *json, const struct ledger_point *point)
 {
-    json_figure(json, "time", point->time);
-    json_figure(json, "rss", point->rss);
+    json_known(json, "time", point->time);
+    json_known(json, "rss", point->rss);
     json_begin_object(json, "rows");
     for (unsigned row = 0; row < LEDGER_ROWS; row++)
-        json_figure(json, ledger_row_info(row)->key, ledger_row_value(point, row));
+        json_known(json, ledger_row_info(row)->key, ledger_row_value(point, row));
     json_end_object(json);
     json_double(json, "explained_percent", ledger_explained(point));
-    json_figure(json, "live", point->live);
+    json_known(json, "live", point->live);
     json_string(json, "live_source",
                 point->live == UNKNOWN        ? NULL
                 : point->live_is_counted == 1 ? "sonde"
                                               : "allocator");
-    json_figure(json, "mapped", point->mapped);
-    json_figure(json, "swap", point->swap);
-    json_figure(json, "highest_rss", point->highest_rss);
-    json_figure(json, "allocator_age", ledger_allocator_age(point));
-    json_figure(json, "cgroup_usage", point->cgroup_usage);
-    json_figure(json, "cgroup_working_set", point->cgroup_working_set);
-    json_figure(json, "cgroup_limit", point->cgroup_limit);
-    json_figure(json, "cgroup_oom_kills", point->cgroup_oom_kills);
+    json_known(json, "mapped", point->mapped);
+    json_known(json, "swap", point->swap);
+    json_known(json, "highest_rss", point->highest_rss);
+    json_known(json, "allocator_age", ledger_allocator_age(point));
+    json_known(json, "cgroup_usage", point->cgroup_usage);
+    json_known(json, "cgroup_working_set", point->cgroup_working_set);
+    json_known(json, "cgroup_limit", point->cgroup_limit);
+    json_known(json, "cgroup_oom_kills", point->cgroup_oom_kills);
 }
 
 static void write_source(struct json *json, const char *key, const struct ledger_source *source)
@@ -41,7 +42,7 @@ static void write_source(struct json *json, const char *key, const struct ledger
     } else {
         json_begin_object(json, "fields");
         VEC_FOREACH (field, &source->fields)
-            json_figure(json, field->name, field->value);
+            json_known(json, field->name, field->value);
         json_end_object(json);
     }
     json_end_object(json);
@@ -63,7 +64,7 @@ void ledger_print_json(const struct ledger_view *view)
     const struct ledger *ledger = view->ledger;
     struct json json;
     output_json_begin(&json, stdout);
-    json_figure(&json, "pid", view->pid);
+    json_known(&json, "pid", view->pid);
     json_string(&json, "name", view->name);
     if (view->is_snapshot)
         json_null(&json, "peak");

@@ -1,6 +1,7 @@
 #include "cli/memory_frames.h"
 
 #include "analysis/abbreviate.h"
+#include "analysis/json_known.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/figures.h"
@@ -99,7 +100,7 @@ void frame_write_json(struct json *json, const struct recording *recording, uint
     const struct frame *frame = stack_frame(recording, stack);
     json_string(json, "function", stack_function(recording, stack)->name);
     json_string(json, "file", frame->file ? recording->files[frame->file] : NULL);
-    json_figure(json, "line", frame->file ? (int64_t)frame->line : UNKNOWN);
+    json_known(json, "line", frame->file ? (int64_t)frame->line : UNKNOWN);
     json_string(json, "module", frame->module ? recording->modules[frame->module].path : NULL);
 }
 
@@ -140,14 +141,6 @@ char *frames_fold(const struct recording *recording, uint32_t stack)
         buffer_puts(&folded, names.count ? ";" : "");
     }
     return buffer_take(&folded);
-}
-
-void json_figure(struct json *json, const char *key, int64_t value)
-{
-    if (value == UNKNOWN)
-        json_null(json, key);
-    else
-        json_int(json, key, value);
 }
 
 void table_figure(struct table *table, int64_t value)

@@ -21,6 +21,5 @@ void frame_add_cells(struct table *table, const struct recording *recording, uin
 /* "root;...;leaf", for the caller to free. */
 char *frames_fold(const struct recording *recording, uint32_t stack);
 
-/* null for UNKNOWN. */
-void json_figure(struct json *json, const char *key, int64_t value);
+/* An empty cell for UNKNOWN. */
 void table_figure(struct table *table, int64_t value);

@@ -1,15 +1,8 @@
 /* The report for scripts. A figure that is not known is null, and so is a metric that was not recorded. */
+#include "analysis/json_known.h"
 #include "base/json.h"
 #include "cli/report.h"
 #include "cli/table.h"
-
-static void write_known(struct json *json, const char *key, int64_t value)
-{
-    if (value == UNKNOWN)
-        json_null(json, key);
-    else
-        json_int(json, key, value);
-}
 
 static void write_estimate(struct json *json, const char *key, struct estimate estimate, enum metric metric,
                            bool is_estimated)
@@ -28,7 +21,7 @@ static void write_place(struct json *json, const struct recording *recording, ui
     uint32_t module = recording->functions[function].module;
     json_string(json, "name", recording->functions[function].name);
     json_string(json, "file", file ? recording->files[file] : NULL);
-    write_known(json, "line", line ? line : UNKNOWN);
+    json_known(json, "line", line ? line : UNKNOWN);
     json_string(json, "module", module ? recording->modules[module].path : NULL);
 }
 
@@ -46,8 +39,8 @@ static void write_metric(struct json *json, const struct summary *summary, enum 
     if (metric_info(metric)->source == SOURCE_CPU || metric_info(metric)->source == SOURCE_WALL)
         json_int(json, "samples", of->samples);
     if (metric == METRIC_PEAK) {
-        write_known(json, "time", summary->peak_time);
-        write_known(json, "pid", recording->processes[summary->peak_process].pid);
+        json_known(json, "time", summary->peak_time);
+        json_known(json, "pid", recording->processes[summary->peak_process].pid);
     }
     json_begin_array(json, "sites");
     for (size_t i = 0; i < of->site_count; i++) {
@@ -71,15 +64,15 @@ static void write_program(struct json *json, const struct summary *summary)
     json_string(json, "file", recording->path);
     json_string(json, "state", recording_state_name(recording->state));
     json_string(json, "command", recording->processes[summary->first_image].command);
-    write_known(json, "pid", summary->main_process ? main->pid : UNKNOWN);
+    json_known(json, "pid", summary->main_process ? main->pid : UNKNOWN);
     json_string(json, "ending", main->ending);
-    write_known(json, "status", summary->main_process ? main->status : UNKNOWN);
+    json_known(json, "status", summary->main_process ? main->status : UNKNOWN);
     json_int(json, "duration", recording->duration);
     json_int(json, "since", summary->since);
     json_int(json, "until", summary->until);
     json_int(json, "processes", summary->process_count);
     json_int(json, "threads", summary->thread_count);
-    write_known(json, "highest_rss", summary->peak_rss);
+    json_known(json, "highest_rss", summary->peak_rss);
     json_begin_object(json, "provenance");
     for (uint32_t id = 1; id < recording->provenance_count && recording->provenance[id].run == 1; id++)
         json_string(json, recording->provenance[id].key, recording->provenance[id].value);
@@ -148,7 +141,7 @@ static void write_phases(struct json *json, const struct recording *recording)
             continue;
         json_begin_object(json, NULL);
         json_string(json, "phase", phase->name);
-        write_known(json, "repetition", phase->repetition);
+        json_known(json, "repetition", phase->repetition);
         json_string(json, "failure", phase->failure);
         json_end_object(json);
     }
@@ -193,7 +186,7 @@ static void write_trust_items(struct json *json, const char *key, const struct t
         json_begin_object(json, NULL);
         json_string(json, "kind", trust->items[i].kind);
         json_string(json, "affects", trust->items[i].affects);
-        write_known(json, "count", trust->items[i].count);
+        json_known(json, "count", trust->items[i].count);
         json_string(json, "message", trust->items[i].message);
         json_string(json, "remedy", trust->items[i].remedy);
         json_end_object(json);
@@ -205,19 +198,19 @@ static void write_trust(struct json *json, const struct trust *trust)
 {
     json_begin_object(json, "trust");
     json_bool(json, "ok", !trust->warning_count);
-    write_known(json, "dropped_events", trust->dropped_events);
+    json_known(json, "dropped_events", trust->dropped_events);
     write_stack_quality(json, "cpu_stacks", &trust->cpu_stacks);
     write_stack_quality(json, "heap_stacks", &trust->heap_stacks);
-    write_known(json, "elapsed", trust->elapsed);
-    write_known(json, "true_cpu", trust->true_cpu);
-    write_known(json, "sampled_cpu", trust->sampled_cpu);
+    json_known(json, "elapsed", trust->elapsed);
+    json_known(json, "true_cpu", trust->true_cpu);
+    json_known(json, "sampled_cpu", trust->sampled_cpu);
     json_int(json, "unsampled_threads", trust->unsampled_threads);
     json_int(json, "unsampled_processes", trust->unsampled_processes);
-    write_known(json, "peak_error", trust->peak_error);
-    write_known(json, "runtime_cpu", trust->runtime_cpu);
-    write_known(json, "runtime_memory", trust->runtime_memory);
-    write_known(json, "recorder_cpu", trust->recorder_cpu);
-    write_known(json, "recorder_memory", trust->recorder_memory);
+    json_known(json, "peak_error", trust->peak_error);
+    json_known(json, "runtime_cpu", trust->runtime_cpu);
+    json_known(json, "runtime_memory", trust->runtime_memory);
+    json_known(json, "recorder_cpu", trust->recorder_cpu);
+    json_known(json, "recorder_memory", trust->recorder_memory);
     json_bool(json, "mostly_waiting", trust->mostly_waiting);
     write_trust_items(json, "warnings", trust, 0, trust->warning_count);
     write_trust_items(json, "notes", trust, trust->warning_count, trust->item_count);

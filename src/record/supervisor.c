@@ -303,11 +303,6 @@ struct recorder *supervisor_recorder(struct supervisor *supervisor)
     return supervisor->recorder;
 }
 
-pid_t supervisor_pid(const struct supervisor *supervisor)
-{
-    return supervisor->launch.pid;
-}
-
 bool supervisor_is_done(const struct supervisor *supervisor)
 {
     return supervisor->is_done;

@@ -17,7 +17,6 @@ DEFINE_CLEANUP(supervisor_destroy, struct supervisor *)
 
 /* Step this until supervisor_is_done(), then finish it. */
 struct recorder *supervisor_recorder(struct supervisor *supervisor);
-pid_t supervisor_pid(const struct supervisor *supervisor);
 
 /* The program has ended, and its descendants have too or are no longer waited for. */
 bool supervisor_is_done(const struct supervisor *supervisor);

@@ -26,7 +26,6 @@ struct store_key {
 /* Pieces of SQL. Each begins with a comma, to follow the key's columns. */
 #define STORE_COLUMN_NAME(name) ", " #name
 #define STORE_COLUMN_SUM(name) ", sum(" #name ")"
-#define STORE_COUNTER_NAMES STORE_COUNTERS(STORE_COLUMN_NAME, STORE_COLUMN_NAME)
 #define STORE_COUNTER_SUMS STORE_COUNTERS(STORE_COLUMN_SUM, STORE_COLUMN_SUM)
 
 enum {

@@ -53,14 +53,13 @@ static const struct {
 };
 
 static struct look looks[PAINT_COUNT];
-static int colours;
 
 void paints_init(void)
 {
     const char *refusal = getenv("NO_COLOR");
     bool has_colours = !(refusal && *refusal) && curses.has_colors() && curses.start_color() == OK &&
                        curses.use_default_colors() == OK;
-    colours = has_colours ? curses.tigetnum("colors") : 0;
+    int colours = has_colours ? curses.tigetnum("colors") : 0;
     for (enum paint paint = 0; paint < PAINT_COUNT; paint++) {
         struct colouring colouring = palette[paint].basic;
         if (colours == 256 && palette[paint].rich_paper)
@@ -70,11 +69,6 @@ void paints_init(void)
         bool is_coloured = colours >= 8 && curses.init_pair(pair, colouring.ink, colouring.paper) == OK;
         looks[paint] = is_coloured ? (struct look){colouring.attributes, pair} : (struct look){palette[paint].plain, 0};
     }
-}
-
-int paint_colours(void)
-{
-    return colours;
 }
 
 struct look paint_look(enum paint paint)

@@ -41,7 +41,6 @@ struct look {
 
 /* Once the terminal has started. Heeds NO_COLOR. */
 void paints_init(void);
-int paint_colours(void);
 struct look paint_look(enum paint paint);
 
 /* For a percentage: louder as it grows. */

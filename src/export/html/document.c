@@ -86,14 +86,6 @@ void document_end(FILE *out)
     fputs("<script type=\"module\">import \"#main.js\";</script>\n</body>\n</html>\n", out);
 }
 
-void json_known(struct json *json, const char *key, int64_t value)
-{
-    if (value == UNKNOWN)
-        json_null(json, key);
-    else
-        json_int(json, key, value);
-}
-
 void json_metric_members(struct json *json, enum metric metric, const char *title, bool is_estimated)
 {
     const struct metric_info *info = metric_info(metric);

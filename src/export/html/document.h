@@ -15,9 +15,6 @@ void document_end_report(struct json *json);
 
 void document_end(FILE *out);
 
-/* Writes UNKNOWN as null. */
-void json_known(struct json *json, const char *key, int64_t value);
-
 /* The members of a Metric. */
 void json_metric_members(struct json *json, enum metric metric, const char *title, bool is_estimated);
 

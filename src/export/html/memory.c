@@ -1,4 +1,5 @@
 /* The page's leaks and its memory ledger. */
+#include "analysis/json_known.h"
 #include "analysis/leaks.h"
 #include "analysis/ledger.h"
 #include "export/html/page.h"

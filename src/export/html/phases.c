@@ -2,6 +2,7 @@
 #include "analysis/phases.h"
 
 #include "analysis/calls.h"
+#include "analysis/json_known.h"
 #include "export/html/page.h"
 
 enum {

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "analysis/findings.h"
+#include "analysis/json_known.h"
 #include "analysis/timeline.h"
 #include "base/clock.h"
 #include "base/escape.h"
