@@ -4,6 +4,7 @@
 #include "cli/ctl.h"
 #include "cli/leaks_view.h"
 #include "cli/reading.h"
+#include "record/attach.h"
 #include "record/ledger_probe.h"
 #include "record/snapshot.h"
 #include "record/unseen_allocator.h"
@@ -134,10 +135,24 @@ static void print_trim(const struct ctl *ctl, int64_t before, int64_t after)
     json_end_object(&json);
 }
 
+/* A recorder that has just left leaves a reset behind, which drops the request with the region. */
+static struct error *ask_for_trim(struct ctl *ctl)
+{
+    struct error *error = ask_and_wait(ctl, REGION_REQUEST_TRIM);
+    if (!error || ctl->header.state != REGION_SUPERSEDED)
+        return error;
+    error_free(error);
+    pid_t pid = ctl->link.pid;
+    runtime_link_deinit(&ctl->link);
+    TRY(attach_link(&ctl->link, pid));
+    TRY(runtime_link_look(&ctl->link, &ctl->header));
+    return ask_and_wait(ctl, REGION_REQUEST_TRIM);
+}
+
 struct error *ctl_trim(struct ctl *ctl)
 {
     int64_t before = ledger_quick_rss(ctl->link.pid);
-    TRY(ask_and_wait(ctl, REGION_REQUEST_TRIM));
+    TRY(ask_for_trim(ctl));
     if (!ctl->header.memory.trim_supported)
         return error_hint(error_new(STATUS_FAILED, "the allocator of %s (%d) has no call that returns free memory",
                                     ctl->name, (int)ctl->link.pid),
