@@ -1,6 +1,9 @@
 """Keeps the tests apart from each other, and from the settings and caches of whoever runs them."""
 
+import ctypes
 import os
+import platform
+from pathlib import Path
 
 import pytest
 
@@ -8,12 +11,21 @@ pytest.register_assert_rewrite("harness")
 
 PERSONAL_VARIABLES = ["NO_COLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "DEBUGINFOD_URLS", "MAKEFLAGS", "MAKELEVEL"]
 RUNTIME_VARIABLES = [f"SONDE_{name}" for name in "CPU HEAP LEAKS TRACE OUTPUT OPTIONS CONTROL COMMAND".split()]
+RT_SIGACTION = {"x86_64": 13, "aarch64": 134}[platform.machine()]
+
+
+def reset_glibc_signals():
+    """make starts its commands with glibc's two private signals ignored, and sigaction() refuses to touch them."""
+    for number in (32, 33):
+        if int(Path("/proc/self/status").read_text().split("SigIgn:")[1].split()[0], 16) >> (number - 1) & 1:
+            ctypes.CDLL(None).syscall(RT_SIGACTION, number, bytes(32), None, 8)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.chdir(tmp_path_factory.mktemp("session"))
+    reset_glibc_signals()
     for name in PERSONAL_VARIABLES + RUNTIME_VARIABLES:
         os.environ.pop(name, None)
 

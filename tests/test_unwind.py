@@ -41,4 +41,5 @@ def test_walks_from_signals_agree_with_libgcc(flags, env):
 
 def test_walks_agree_with_libgcc_on_aarch64_with_signed_return_addresses():
     command = with_unwinder("unwind_differential.c", "-mbranch-protection=standard", cpu="aarch64")
-    assert_agrees_with_libgcc(command, 1000)
+    # The CFI of glibc 2.36's lazy resolver forgets the 16 bytes that the PLT pushed, so no walk gets through it.
+    assert_agrees_with_libgcc(command, 1000, env={"LD_BIND_NOW": 1})

@@ -2,13 +2,16 @@
  * them frame by frame. Usage: unwind_differential SAMPLES. Built together with src/unwind. */
 #include <alloca.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <math.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #include "unwind/unwind.h"
@@ -54,9 +57,12 @@ static NOINLINE bool walk_with_libgcc(struct walk *walk)
     return walk->count > 0;
 }
 
+/* The kernel reads the new mask before it rejects the request, so this probes a word and changes nothing. */
 static bool read_anywhere(void *context, uintptr_t address, uintptr_t *word)
 {
     (void)context;
+    if (!address || (syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof *word) != 0 && errno == EFAULT))
+        return false;
     memcpy(word, (void *)address, sizeof *word);
     return true;
 }
