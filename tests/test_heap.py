@@ -191,7 +191,8 @@ def test_a_plugin_that_bypasses_the_hooks_is_counted_as_a_blind_spot():
 
 @pytest.mark.parametrize("seed, compiler, flags", [
     (1, "gcc", []), (2, "gcc", ["-fno-omit-frame-pointer"]), (3, "clang", []), (4, "gcc", ["-O0"]),
-    (5, "gcc", ["-DORACLE", "-rdynamic", "-lunwind"]),
+    (5, "gcc", ["-DORACLE", "-rdynamic", "-lunwind"]), (6, "gcc", ["-DMOST_DEPTH=400"]),
+    (7, "gcc", ["-DMOST_DEPTH=400", "-fno-omit-frame-pointer"]),
 ])
 def test_stacks_equal_the_programs_own_account_and_libunwinds(seed, compiler, flags):
     recording = new_recording_path()

@@ -99,6 +99,7 @@ static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t 
     }
     *site = (struct site){.cell = region_at(ref), .ref = ref, .phase = self->phase};
     site->size_class = cell_key(site->cell)->size_class;
+    site->only_size = size < SITE_MIXED_SIZES && region_size_class(size) == site->size_class ? size : SITE_MIXED_SIZES;
     return true;
 }
 
@@ -203,10 +204,11 @@ static void count_reallocated(struct thread *self, uintptr_t address, size_t siz
 /* The old block leaves the table first: once it has moved, another thread may be given its address. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
 {
-    struct block previous, replaced;
+    uintptr_t address = (uintptr_t)old;
     thread_set_state(self, THREAD_BUSY);
-    bool known =
-        (self->heap.has_packed || wide_blocks_may_hold((uintptr_t)old)) && blocks_take((uintptr_t)old, &previous);
+    packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
+    struct block previous = unpack_block(address, packed), replaced;
+    bool known = likely(packed) || (wide_blocks_may_hold(address) && wide_blocks_take(address, &previous));
     thread_set_state(self, THREAD_FORWARDING);
     void *block = next.realloc(old, size);
     thread_set_state(self, THREAD_BUSY);
@@ -218,7 +220,9 @@ void *heap_reallocate(struct thread *self, void *old, size_t size, const struct 
     }
     if (self->heap.mode == REGION_GATE_SAMPLED)
         add_relaxed(&self->page->frees, 1);
-    if (known)
+    if (likely(packed))
+        heap_count_packed_free(self, address, packed);
+    else if (known)
         heap_count_free(self, &previous);
     else
         note_unmatched(self);

@@ -48,6 +48,11 @@ INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin,
     return cell;
 }
 
+INLINE void heap_count_packed_free(struct thread *self, uintptr_t address, packed_block packed)
+{
+    heap_add_free(self, packed_cell(packed), 1, packed_size(packed), address == self->heap.last_block);
+}
+
 /* How many times a block has been grown, once realloc has made `previous` this size. */
 INLINE uint16_t chain_after(const struct block *previous, uint64_t size)
 {
@@ -72,7 +77,7 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
     packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
-    const struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
+    struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
     if (unlikely(!site || occupant || self->heap.until_timed <= 0)) {
         struct caller copy = caller;
         heap_count_block(self, address, size, &copy, site, previous);
@@ -83,10 +88,12 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     *slot = pack_block(address, size, chain_after(previous, size), site->ref);
     heap_add_allocation(self, site->cell, 1, size);
 
-    /* The cell's own size class needs no count, which spares most sites a cache line. A select, not a branch. */
-    unsigned class = region_size_class(size);
-    uint64_t *counters[] = {&site->detail->sizes[class], &self->heap.uncounted};
-    ++*counters[class == site->size_class];
+    /* The cell's own size class needs no count, which spares most sites a cache line. A site whose sizes vary counts
+     * them all from then on, so that this branch stays predictable. */
+    if (size != site->only_size) {
+        site->only_size = SITE_MIXED_SIZES;
+        site->detail->sizes[region_size_class(size)]++;
+    }
     note_regrowth(site->detail, previous, size, 1);
 }
 
@@ -148,7 +155,7 @@ INLINE void heap_on_free(struct thread *self, void *block)
         thread_set_state(self, THREAD_BUSY);
         packed_block packed = spans_take(address);
         if (likely(packed))
-            heap_add_free(self, packed_cell(packed), 1, packed_size(packed), address == self->heap.last_block);
+            heap_count_packed_free(self, address, packed);
         else
             heap_free_unpacked(self, address);
     } else if (unlikely(wide_blocks_may_hold(address))) {

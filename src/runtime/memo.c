@@ -10,7 +10,8 @@ enum {
     FIRST_CAPACITY = 8 << 10,
     MOST_CAPACITY = 2 << 20,
     GROWTH = 4,
-    BYTES_PER_EDGE = 32
+    BYTES_PER_EDGE = 32,
+    LEAST_SHARED_GROUPS = 8, /* fewer are not worth a second loop */
 };
 
 static size_t edge_bytes(uint32_t capacity)
@@ -31,7 +32,7 @@ static void empty(struct memo *memo)
     if (memo->edges)
         memset(memo->edges, 0, edge_bytes(memo->capacity));
     memo->edges = NULL;
-    memo->used = 0;
+    memo->used = memo->lender = 0;
 }
 
 void memo_clear(struct memo *memo)
@@ -59,35 +60,62 @@ static struct memo_stack *reserve(struct memo *memo, size_t size)
     return (struct memo_stack *)(memo->stacks + memo->used - size);
 }
 
+static struct memo_stack *stack_at(const struct memo *memo, uint32_t offset)
+{
+    return (struct memo_stack *)(memo->stacks + offset);
+}
+
 static size_t check_count(const struct memo_stack *stack)
 {
-    return (size_t)stack->groups * MEMO_GROUP;
+    return ((size_t)stack->groups + stack->outer_groups) * MEMO_GROUP;
 }
 
-static uint32_t slot_at(const struct memo_stack *stack, size_t index)
+/* The slot of a stack's check, counted from the leaf, with its word. */
+static uint32_t check_at(const struct memo *memo, const struct memo_stack *stack, size_t index, uintptr_t *word)
 {
-    return stack->checks[index / MEMO_GROUP].slot[index % MEMO_GROUP];
-}
-
-static uintptr_t word_at(const struct memo_stack *stack, size_t index)
-{
-    return stack->checks[index / MEMO_GROUP].word[index % MEMO_GROUP];
+    size_t group = index / MEMO_GROUP;
+    const struct memo_checks *checks =
+        group < stack->groups ? &stack->checks[group] : &memo_outer(memo, stack)[group - stack->groups];
+    *word = checks->word[index % MEMO_GROUP];
+    return checks->slot[index % MEMO_GROUP];
 }
 
 /* The lowest slot below `limit` that both stacks depend on and disagree about, with the word of `known`; or 0. */
-static uint32_t first_difference(const struct memo_stack *known, const struct memo_stack *added, uint32_t limit,
-                                 uintptr_t *word)
+static uint32_t first_difference(const struct memo *memo, const struct memo_stack *known,
+                                 const struct memo_stack *added, uint32_t limit, uintptr_t *word)
 {
-    for (size_t k = 0, a = 0; k < check_count(known) && a < check_count(added) && slot_at(known, k) < limit;) {
-        uint32_t slot = slot_at(known, k), other = slot_at(added, a);
-        if (slot == other && word_at(known, k) != word_at(added, a)) {
-            *word = word_at(known, k);
+    for (size_t k = 0, a = 0; k < check_count(known) && a < check_count(added);) {
+        uintptr_t other_word;
+        uint32_t slot = check_at(memo, known, k, word), other = check_at(memo, added, a, &other_word);
+        if (slot >= limit)
+            break;
+        if (slot == other && *word != other_word)
             return slot;
-        }
         k += slot <= other;
         a += other <= slot;
     }
     return 0;
+}
+
+/* If the stack that was just added ends much as the lender does, it gives back its own copy of that end. */
+static void share_outer_checks(struct memo *memo, struct memo_stack *added)
+{
+    const struct memo_stack *lender = stack_at(memo, memo->lender);
+    const struct memo_checks *theirs = lender->checks + lender->groups, *own = added->checks + added->groups;
+    unsigned most = lender == added ? 0 : lender->groups < added->groups ? lender->groups : added->groups - 1U;
+    unsigned shared = 0;
+    while (shared < most && memcmp(theirs - shared - 1, own - shared - 1, sizeof *own) == 0)
+        shared++;
+    if (shared < LEAST_SHARED_GROUPS || shared < added->groups / 2U) {
+        if (added->groups > LEAST_SHARED_GROUPS)
+            memo->lender = (uint32_t)((char *)added - memo->stacks);
+        return;
+    }
+    _Static_assert(2 * REGION_MAX_DEPTH / MEMO_GROUP - 1 <= UINT8_MAX, "all groups but one fit a byte");
+    added->groups -= shared;
+    added->outer_groups = (uint8_t)shared;
+    added->outer = (uint32_t)((const char *)(theirs - shared) - memo->stacks);
+    memo->used -= shared * sizeof *own;
 }
 
 static void link_stack(struct memo *memo, uintptr_t stack_start, const struct memo_stack *added)
@@ -95,9 +123,9 @@ static void link_stack(struct memo *memo, uintptr_t stack_start, const struct me
     uint64_t key = memo_key(added->pc, added->sp);
     struct memo_edge *edge = memo_probe(memo, key);
     for (uint32_t passed = 0; edge->key; edge = memo_probe(memo, key)) {
-        const struct memo_stack *known = (const struct memo_stack *)(memo->stacks + edge->stack);
+        const struct memo_stack *known = stack_at(memo, edge->stack);
         uintptr_t word;
-        uint32_t slot = first_difference(known, added, edge->slot ? edge->slot : UINT32_MAX, &word);
+        uint32_t slot = first_difference(memo, known, added, edge->slot ? edge->slot : UINT32_MAX, &word);
         if (slot > passed) {
             /* They part before this edge's own fork, if it has one: put a new fork above it. */
             struct memo_edge below = *edge;
@@ -129,11 +157,13 @@ void memo_add(struct memo *memo, const struct walker *walker, const struct calle
                                  .fp = caller->fp,
                                  .fp_mask = leaf->needs_fp ? -1 : 0,
                                  .site = *site,
-                                 .groups = (uint32_t)groups};
+                                 .groups = (uint16_t)groups};
     for (size_t i = 0; i < groups * MEMO_GROUP; i++) {
-        const struct walk_check *check = &walker->checks[i < count ? count - 1 - i : 0];
+        size_t from_root = groups * MEMO_GROUP - 1 - i;
+        const struct walk_check *check = &walker->checks[from_root < count ? from_root : count - 1];
         added->checks[i / MEMO_GROUP].slot[i % MEMO_GROUP] = (uint32_t)((uintptr_t)check->slot - walker->stack.start);
         added->checks[i / MEMO_GROUP].word[i % MEMO_GROUP] = check->word;
     }
+    share_outer_checks(memo, added);
     link_stack(memo, walker->stack.start, added);
 }

@@ -14,10 +14,12 @@ struct site {
     struct region_detail *detail; /* never NULL in the memo */
     region_ref ref;
     uint32_t phase;
+    uint16_t only_size; /* in the memo: of the cell's class, and so far every block's; else SITE_MIXED_SIZES */
     uint8_t size_class; /* the cell's */
 };
 
 enum {
+    SITE_MIXED_SIZES = UINT16_MAX,
     MEMO_GROUP = 4
 };
 
@@ -31,9 +33,11 @@ struct memo_stack {
     uintptr_t pc, sp;
     uintptr_t fp;
     struct site site;
-    uint32_t groups;
-    int32_t fp_mask;             /* all ones if the walk depended on FP */
-    struct memo_checks checks[]; /* leaf first; the last is repeated to fill its group */
+    uint16_t groups;
+    int8_t fp_mask;              /* all ones if the walk depended on FP */
+    uint8_t outer_groups;        /* deep stacks share their outer checks, so that together they stay in the cache */
+    uint32_t outer;              /* where those are in `stacks` */
+    struct memo_checks checks[]; /* leaf first; the first is repeated to fill its group */
 };
 
 struct memo_edge {
@@ -52,6 +56,7 @@ struct memo {
     char *stacks;
     uint32_t edge_mask;
     uint32_t used, capacity; /* bytes of `stacks` */
+    uint32_t lender;         /* the latest stack that has all its checks to itself */
     void *memory;            /* holds both */
 };
 
@@ -75,8 +80,25 @@ INLINE uintptr_t stack_word(uintptr_t stack_start, uint32_t slot)
     return *(const uintptr_t *)(stack_start + slot);
 }
 
-INLINE const struct site *memo_find(const struct memo *memo, uintptr_t stack_start, struct caller caller,
-                                    uint32_t phase)
+/* 0 if the stack holds every word. There is at least one group. */
+INLINE uintptr_t memo_compare(const struct memo_checks *checks, unsigned groups, uintptr_t stack_start)
+{
+    uintptr_t difference = 0;
+    const struct memo_checks *end = checks + groups;
+    do {
+#pragma GCC unroll 4
+        for (int i = 0; i < MEMO_GROUP; i++)
+            difference |= stack_word(stack_start, checks->slot[i]) ^ checks->word[i];
+    } while (++checks != end);
+    return difference;
+}
+
+INLINE const struct memo_checks *memo_outer(const struct memo *memo, const struct memo_stack *stack)
+{
+    return (const struct memo_checks *)(memo->stacks + stack->outer);
+}
+
+INLINE struct site *memo_find(const struct memo *memo, uintptr_t stack_start, struct caller caller, uint32_t phase)
 {
     if (unlikely(!memo->edges))
         return NULL;
@@ -89,16 +111,13 @@ INLINE const struct site *memo_find(const struct memo *memo, uintptr_t stack_sta
     if (unlikely(!edge->key))
         return NULL;
 
-    const struct memo_stack *known = (const struct memo_stack *)(memo->stacks + edge->stack);
+    struct memo_stack *known = (struct memo_stack *)(memo->stacks + edge->stack);
     uintptr_t difference = (known->pc ^ caller.pc) | (known->sp ^ caller.sp) |
                            ((known->fp ^ caller.fp) & (uintptr_t)(intptr_t)known->fp_mask) |
                            (known->site.phase ^ phase);
-    const struct memo_checks *checks = known->checks, *end = checks + known->groups;
-    do {
-#pragma GCC unroll 4
-        for (int i = 0; i < MEMO_GROUP; i++)
-            difference |= stack_word(stack_start, checks->slot[i]) ^ checks->word[i];
-    } while (++checks != end);
+    difference |= memo_compare(known->checks, known->groups, stack_start);
+    if (unlikely(known->outer_groups))
+        difference |= memo_compare(memo_outer(memo, known), known->outer_groups, stack_start);
     return likely(!difference) ? &known->site : NULL;
 }
 

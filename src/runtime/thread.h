@@ -36,7 +36,6 @@ struct thread_heap {
     int64_t most_drift;   /* 0 while the thread still publishes every change */
     int64_t peak_slack;   /* by how much the peak must be passed to be raised */
     int64_t known_high;
-    uint64_t uncounted; /* written and never read */
     uint64_t interval;
     uint32_t timed_count;
     uint16_t timed_weight;

@@ -13,8 +13,11 @@
 #include <libunwind.h>
 #endif
 
+#ifndef MOST_DEPTH
+#define MOST_DEPTH 40
+#endif
+
 enum {
-    MOST_DEPTH = 40,
     PATHS = 600,
     FRAME_KINDS = 6
 };
