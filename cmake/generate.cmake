@@ -2,15 +2,17 @@
 
 set(SONDE_GENERATED "${PROJECT_BINARY_DIR}/generated")
 
-# sonde_registry(TARGET TYPE PREFIX): each file PREFIXname.c defines `const struct TYPE TYPE_name`. This defines
-# `const struct TYPE *const all_TYPEs[]`, which lists them by name and ends with NULL.
+# sonde_registry(TARGET TYPE PREFIX): each file PREFIXname.c, in that folder or below, defines
+# `const struct TYPE TYPE_name`. This defines `const struct TYPE *const all_TYPEs[]`, which lists them by name and ends with NULL.
 function(sonde_registry target type prefix)
-    file(GLOB files CONFIGURE_DEPENDS "${prefix}*.c")
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS "${prefix}*.c")
+    list(TRANSFORM files REPLACE ".*/" "")
+    list(SORT files)
     get_filename_component(stem "${prefix}" NAME)
     set(declarations "")
     set(addresses "")
     foreach(file IN LISTS files)
-        string(REGEX REPLACE ".*/${stem}(.*)\\.c$" "${type}_\\1" symbol "${file}")
+        string(REGEX REPLACE "^${stem}(.*)\\.c$" "${type}_\\1" symbol "${file}")
         string(APPEND declarations "extern const struct ${type} ${symbol};\n")
         string(APPEND addresses "&${symbol}, ")
     endforeach()

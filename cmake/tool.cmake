@@ -4,7 +4,7 @@ sonde_sources(tool_sources src/*.c src/*.S)
 list(FILTER tool_sources EXCLUDE REGEX "/src/(runtime/.*|cli/main\\.c)$")
 add_library(tool STATIC ${tool_sources})
 
-sonde_registry(tool command src/cli/cmd_)
+sonde_registry(tool command src/cli/commands/cmd_)
 sonde_registry(tool collector src/record/collect_)
 
 set(schema_folder "${PROJECT_SOURCE_DIR}/src/store/schema")

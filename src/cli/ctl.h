@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "record/runtime_link.h"
+#include "record/attach/runtime_link.h"
 
 /* One action on one process, whose link exists. */
 struct ctl {

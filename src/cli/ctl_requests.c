@@ -4,9 +4,9 @@
 #include "cli/ctl.h"
 #include "cli/leaks_view.h"
 #include "cli/reading.h"
-#include "record/attach.h"
-#include "record/ledger_probe.h"
-#include "record/snapshot.h"
+#include "record/attach/attach.h"
+#include "record/attach/snapshot.h"
+#include "record/memory/ledger_probe.h"
 #include "record/unseen_allocator.h"
 
 #define DEFAULT_TIMEOUT (5 * NS_PER_SECOND)

@@ -4,9 +4,9 @@
 #include "cli/ctl.h"
 #include "cli/record_options.h"
 #include "cli/table.h"
-#include "record/attach.h"
-#include "record/attach_loan.h"
-#include "record/remote_process.h"
+#include "record/attach/attach.h"
+#include "record/attach/attach_loan.h"
+#include "record/remote/remote_process.h"
 
 enum {
     APPLY_PAUSE_US = 5000,

@@ -1,7 +1,7 @@
 /* Writing what a running process has counted so far to a file: for sonde_dump(), and for `sonde ctl`. */
 #pragma once
 
-#include "record/snapshot.h"
+#include "record/attach/snapshot.h"
 
 struct dump_request {
     const char *path; /* NULL or "-" is stdout */

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "cli/memory_options.h"
 #include "cli/trace_options.h"
-#include "record/launch.h"
+#include "record/launch/launch.h"
 #include "symbols/symbols.h"
 
 #define DEFAULT_INTERVAL NS_PER_SECOND

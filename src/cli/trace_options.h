@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "record/trace_settings.h"
+#include "record/trace/trace_settings.h"
 
 extern const struct option_group trace_options;
 

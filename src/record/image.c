@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "record/attach/process_lookup.h"
 #include "record/baseline.h"
 #include "record/encode.h"
-#include "record/process_lookup.h"
 #include "record/typed_name.h"
 #include "symbols/perf_map.h"
 

@@ -11,7 +11,7 @@
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
-#include "record/ipc_namespace.h"
+#include "record/attach/ipc_namespace.h"
 
 enum {
     FREE_LIST_ATTEMPTS = 1000

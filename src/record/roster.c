@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "record/desk.h"
+#include "record/attach/desk.h"
 #include "region/loan_end.h"
 
 enum {

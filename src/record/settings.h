@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "record/memory_settings.h"
-#include "record/trace_settings.h"
+#include "record/memory/memory_settings.h"
+#include "record/trace/trace_settings.h"
 #include "region/settings.h"
 #include "store/writer.h"
 

@@ -5,11 +5,11 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
+#include "runtime/api/errand.h"
 #include "runtime/environment.h"
-#include "runtime/errand.h"
-#include "runtime/lock.h"
-#include "runtime/sys.h"
-#include "runtime/text.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/sys.h"
+#include "runtime/os/text.h"
 
 enum {
     SEND_TIMEOUT_SECONDS = 5,

@@ -7,9 +7,9 @@
 #include <sys/shm.h>
 
 #include "runtime/channel.h"
-#include "runtime/lock.h"
-#include "runtime/sys.h"
-#include "runtime/text.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/sys.h"
+#include "runtime/os/text.h"
 
 enum {
     DEAD_AFTER_SECONDS = 30

@@ -2,16 +2,16 @@
 
 #include <linux/membarrier.h>
 
-#include "runtime/callbacks.h"
 #include "runtime/channel.h"
+#include "runtime/heap/callbacks.h"
+#include "runtime/heap/pools.h"
+#include "runtime/heap/spans.h"
 #include "runtime/image.h"
 #include "runtime/loan.h"
-#include "runtime/lock.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "runtime/next.h"
-#include "runtime/pools.h"
-#include "runtime/spans.h"
-#include "runtime/sys.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/sys.h"
 #include "runtime/threads.h"
 
 static struct lock control_lock;

@@ -4,13 +4,13 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "runtime/api/variables.h"
+#include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
 #include "runtime/image.h"
 #include "runtime/loan.h"
 #include "runtime/next.h"
-#include "runtime/signals.h"
-#include "runtime/sys.h"
-#include "runtime/variables.h"
+#include "runtime/os/sys.h"
 
 enum {
     POLL_NANOSECONDS = 50000000,

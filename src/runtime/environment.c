@@ -4,7 +4,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "runtime/stack_bounds.h"
+#include "runtime/os/stack_bounds.h"
 
 char **environment_of_process(void)
 {

@@ -8,8 +8,8 @@
 #include "runtime/image.h"
 #include "runtime/modules.h"
 #include "runtime/next.h"
+#include "runtime/os/sys.h"
 #include "runtime/records.h"
-#include "runtime/sys.h"
 #include "runtime/thread.h"
 
 /* A fork's child that only execs or exits needs no region, so these hooks start none but the first. */

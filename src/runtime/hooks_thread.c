@@ -1,11 +1,11 @@
 /* Hooks on threads' creation and names, so that each is sampled from its first instruction. */
 #include <string.h>
 
+#include "runtime/cpu/signals.h"
+#include "runtime/heap/peak.h"
 #include "runtime/image.h"
 #include "runtime/next.h"
-#include "runtime/peak.h"
-#include "runtime/signals.h"
-#include "runtime/stack_bounds.h"
+#include "runtime/os/stack_bounds.h"
 #include "runtime/threads.h"
 
 static struct thread *prepare(void *routine, void *argument, const pthread_attr_t *attributes)

@@ -5,27 +5,27 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "runtime/api.h"
-#include "runtime/callbacks.h"
+#include "runtime/api/api.h"
+#include "runtime/api/variables.h"
 #include "runtime/channel.h"
 #include "runtime/chunks.h"
 #include "runtime/control.h"
 #include "runtime/control_thread.h"
+#include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
-#include "runtime/heap.h"
-#include "runtime/hooks.h"
+#include "runtime/heap/callbacks.h"
+#include "runtime/heap/heap.h"
+#include "runtime/heap/hooks.h"
+#include "runtime/heap/pools.h"
+#include "runtime/heap/totals.h"
 #include "runtime/linkage.h"
 #include "runtime/loan.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "runtime/next.h"
-#include "runtime/pools.h"
+#include "runtime/os/sys.h"
 #include "runtime/records.h"
-#include "runtime/signals.h"
-#include "runtime/sys.h"
 #include "runtime/threads.h"
-#include "runtime/totals.h"
-#include "runtime/trace.h"
-#include "runtime/variables.h"
+#include "runtime/trace/trace.h"
 
 enum {
     MOST_ARGUMENT_RECORDS = 16

@@ -1,8 +1,8 @@
 /* A lane: the stacks and counters that one thread writes into the region. All of it needs the thread THREAD_BUSY. */
 #pragma once
 
+#include "runtime/os/table.h"
 #include "runtime/pages.h"
-#include "runtime/table.h"
 
 /* Stands for a stack that could not be stored. */
 #define NO_STACK UINT32_MAX

@@ -1,7 +1,7 @@
 #include "runtime/loan.h"
 
 #include "region/loan_end.h"
-#include "runtime/sys.h"
+#include "runtime/os/sys.h"
 
 #define LONGEST_SILENCE (60 * NANOSECONDS) /* a borrower is silent while it reads the symbols of a large program */
 

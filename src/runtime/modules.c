@@ -8,12 +8,12 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "runtime/lock.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/proc.h"
+#include "runtime/os/sys.h"
+#include "runtime/os/table.h"
 #include "runtime/pages.h"
-#include "runtime/proc.h"
 #include "runtime/records.h"
-#include "runtime/sys.h"
-#include "runtime/table.h"
 
 enum {
     MAX_PATH = REGION_MAX_RECORD - sizeof(struct region_module)

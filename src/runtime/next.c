@@ -1,7 +1,7 @@
 #include "runtime/next.h"
 
-#include "runtime/dynsym.h"
 #include "runtime/modules.h"
+#include "runtime/os/dynsym.h"
 
 struct next_functions next;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/chunks.h"
-#include "runtime/lock.h"
+#include "runtime/os/lock.h"
 
 /* After the region has failed to grow, this many requests fail without asking the kernel again. */
 enum {

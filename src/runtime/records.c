@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/lock.h"
+#include "runtime/os/lock.h"
 #include "runtime/pages.h"
 
 struct stream {

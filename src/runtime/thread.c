@@ -3,13 +3,13 @@
 #include <sys/prctl.h>
 
 #include "runtime/control.h"
-#include "runtime/heap.h"
+#include "runtime/heap/heap.h"
+#include "runtime/heap/totals.h"
 #include "runtime/image.h"
-#include "runtime/leak_scan.h"
-#include "runtime/sys.h"
+#include "runtime/leaks/leak_scan.h"
+#include "runtime/os/sys.h"
 #include "runtime/threads.h"
-#include "runtime/totals.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 /* A lane is replaced at this many pages. The exact heap would have to intern far more again, so it waits longer. */
 enum {

@@ -7,8 +7,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "runtime/memo.h"
-#include "runtime/sampler.h"
+#include "runtime/cpu/sampler.h"
+#include "runtime/heap/memo.h"
 
 enum thread_state {
     THREAD_IDLE,       /* in the program */

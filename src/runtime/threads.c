@@ -4,14 +4,14 @@
 #include <sys/mman.h>
 
 #include "runtime/control.h"
-#include "runtime/lock.h"
-#include "runtime/peak.h"
-#include "runtime/private.h"
-#include "runtime/signals.h"
-#include "runtime/stack_bounds.h"
-#include "runtime/sys.h"
-#include "runtime/totals.h"
-#include "runtime/trace.h"
+#include "runtime/cpu/signals.h"
+#include "runtime/heap/peak.h"
+#include "runtime/heap/totals.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/private.h"
+#include "runtime/os/stack_bounds.h"
+#include "runtime/os/sys.h"
+#include "runtime/trace/trace.h"
 
 enum {
     GUARD_SIZE = LARGEST_PAGE_SIZE,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/modules.h"
-#include "runtime/sys.h"
+#include "runtime/os/sys.h"
 
 /* The module of frames that are left out of every stack. No record has this ref. */
 #define HIDDEN_MODULE UINT32_MAX

@@ -1,6 +1,6 @@
 /* The text of smaps, which an exiting program supplies, and the texts that locate a cgroup. */
-#include "record/ledger_cgroup.h"
-#include "record/ledger_split.h"
+#include "record/memory/ledger_cgroup.h"
+#include "record/memory/ledger_split.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

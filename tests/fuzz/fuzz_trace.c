@@ -1,7 +1,7 @@
 /* The words of a trace ring, and the stored forms of a trace. Whatever the words, the timeline must nest. */
 #include <zstd.h>
 
-#include "record/trace_decoder.h"
+#include "record/trace/trace_decoder.h"
 
 enum {
     RING_WORDS = 4096,

@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/leak_suppressions.h"
-#include "record/ledger_cgroup.h"
-#include "record/ledger_smaps.h"
+#include "record/memory/ledger_cgroup.h"
+#include "record/memory/ledger_smaps.h"
 #include "store/ledger_writer.h"
 
 static void assert_cgroup(const char *membership, const char *mounts, const char *directory, bool is_v2)

@@ -1,6 +1,6 @@
 /* dynsym.h for libsonde.a. A static program has no symbol table to search, so the linker is asked instead, by weak
  * references to the names that the runtime looks for. Which module has a name is not known, and does not matter. */
-#include "runtime/dynsym.h"
+#include "runtime/os/dynsym.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
-#include "runtime/hooks.h"
+#include "runtime/heap/hooks.h"
 #include "runtime/modules.h"
 
 /* From archive.ld. */

@@ -4,8 +4,8 @@
 
 #include <sys/auxv.h>
 
-#include "runtime/dynsym.h"
 #include "runtime/modules.h"
+#include "runtime/os/dynsym.h"
 
 #define DECLARE_REAL(name) extern __typeof__(name) __real_##name;
 NEXT_FUNCTIONS(DECLARE_REAL)

@@ -1,0 +1,57 @@
+/* Records processes that are already running, and leaves each as it was found.
+ *
+ *     attachment_create(), recorder_step() until attachment_is_done(), recorder_finish(), attachment_destroy().
+ *
+ * A process with the runtime has it switched on for the time; one without is sampled from outside. */
+#pragma once
+
+#include "base/error.h"
+#include "record/attach/runtime_link.h"
+#include "record/recorder.h"
+
+struct attachment;
+
+struct attach_request {
+    const pid_t *pids; /* at least one; see process_lookup.h */
+    size_t count;
+    bool from_outside; /* leave any runtime alone */
+    /* Blocks INT, TERM, HUP and QUIT, and is done when one comes. Then create the attachment before any thread. */
+    bool catches_signals;
+};
+
+/* The recording has begun when this returns. On failure no file was changed and no process is left switched on; the
+ * status may be STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. The settings' mode must be RECORD_ATTACH, and their strings
+ * must outlive the attachment. */
+struct error *attachment_create(const struct record_settings *settings, const struct attach_request *request,
+                                struct attachment **out);
+/* Also gives the calling thread the signal mask that it had before. */
+void attachment_destroy(struct attachment *attachment);
+DEFINE_CLEANUP(attachment_destroy, struct attachment *)
+
+struct recorder *attachment_recorder(struct attachment *attachment);
+
+/* Every process has ended, a signal has come, or the recorder has stopped. */
+bool attachment_is_done(const struct attachment *attachment);
+bool attachment_is_interrupted(const struct attachment *attachment); /* by a signal */
+
+struct attach_target {
+    pid_t pid;
+    char *name;
+    /* NULL if it is recorded through its runtime. Else why not, to follow its name, and how to change that. */
+    const char *blindness, *remedy;
+    struct region_settings settings; /* what is recorded of it, which what it had on may make differ from the request */
+};
+
+/* NULL past the last one. */
+const struct attach_target *attachment_target(const struct attachment *attachment, size_t index);
+
+/* Like runtime_link_init(), but patient with a runtime that is starting, and it tidies up after a killed attach. */
+struct error *attach_link(struct runtime_link *link, pid_t pid);
+
+/* Why a link leads to no region. The cause follows the process's name. */
+struct attach_blindness {
+    const char *cause, *remedy;
+    enum status status; /* for a command that cannot do without */
+};
+
+struct attach_blindness attach_explain_absence(const struct runtime_link *link);

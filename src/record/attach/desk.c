@@ -1,0 +1,77 @@
+/* The asking side of the desk, and the errands that need no recorder. collect_desk.c answers. */
+#include "record/attach/desk.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "record/local_socket.h"
+#include "record/memory/ledger_probe.h"
+
+enum {
+    ANSWER_TIMEOUT_SECONDS = 60 /* a checkpoint may have to read the symbols of a large program */
+};
+
+char *desk_socket_name(uint64_t desk)
+{
+    return xformat("sonde-desk-%016" PRIx64, desk);
+}
+
+static struct error *refuse(int cause, pid_t recorder)
+{
+    errno = cause;
+    if (cause == EPERM)
+        return error_hint(error_errno(STATUS_NOT_PERMITTED, "another user's sonde records the process"),
+                          "Run as that user, or as root.");
+    if (cause == ETIMEDOUT)
+        return error_hint(error_errno(STATUS_FAILED, "its recorder, process %d, does not answer", (int)recorder),
+                          "If that is stopped, let it continue.");
+    return error_errno(cause == ESRCH ? STATUS_NO_PROCESS : STATUS_FAILED, "its recorder cannot find the process");
+}
+
+struct error *desk_ask(uint64_t desk, struct desk_question question, struct desk_answer *answer)
+{
+    CLEANUP(free) char *name = desk_socket_name(desk);
+    CLEANUP(close) int fd = local_socket_connect(name, ANSWER_TIMEOUT_SECONDS);
+    struct ucred recorder = local_socket_peer(fd);
+    if (fd >= 0 && geteuid() != 0 && recorder.uid != geteuid())
+        return refuse(EPERM, recorder.pid);
+
+    question.version = REGION_VERSION;
+    ssize_t size = -1;
+    if (fd >= 0 && send(fd, &question, sizeof question, MSG_NOSIGNAL) == sizeof question)
+        size = TEMP_FAILURE_RETRY(recv(fd, answer, sizeof *answer, 0));
+    if (fd >= 0 && size < 0 && errno == EAGAIN)
+        return refuse(ETIMEDOUT, recorder.pid);
+    if (size != sizeof *answer) {
+        errno = ECONNREFUSED;
+        return error_hint(error_errno(STATUS_FAILED, "cannot reach the recorder that took the process's counts"),
+                          "They are in its recording; it has ended, or runs in another network namespace.");
+    }
+    answer->path[sizeof answer->path - 1] = '\0';
+    return answer->failure ? refuse(answer->failure, recorder.pid) : NULL;
+}
+
+void desk_post(struct region_header *header, const struct desk_question *question)
+{
+    if (question->errand == DESK_SWITCH) {
+        header->wanted = question->settings;
+        atomic_fetch_add(&header->wanted_serial, 1);
+    } else if (question->errand == DESK_REQUEST && question->request < REGION_REQUEST_KINDS) {
+        atomic_fetch_or(&header->memory.requests, 1U << question->request);
+    } else if (question->errand == DESK_WITHDRAW && question->request < REGION_REQUEST_KINDS) {
+        atomic_fetch_and(&header->memory.requests, ~(1U << question->request));
+    } else {
+        return;
+    }
+    atomic_fetch_or(&header->gate, REGION_GATE_ATTENTION);
+}
+
+struct error *desk_read_ledger(struct image *image, int64_t live, struct ledger_point *ledger)
+{
+    CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
+    ledger_reading_init(&reading);
+    struct error *error = ledger_probe_image(image, live, &reading);
+    *ledger = reading.point;
+    return error;
+}

@@ -1,0 +1,102 @@
+#include "record/attach/runtime_link.h"
+
+#include <errno.h>
+
+#include "base/files.h"
+#include "record/recorder.h"
+
+#define MEMFD_NAME " /memfd:" REGION_MEMFD_PREFIX
+
+enum {
+    MAX_MAPS_SIZE = 64 << 20
+};
+
+static struct error *read_maps(pid_t pid, struct buffer *maps)
+{
+    CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)pid);
+    CLEANUP(error_free) struct error *error = file_read(path, MAX_MAPS_SIZE, maps);
+    int cause = error ? error->errno_value : 0;
+    if (cause == ENOENT || cause == ESRCH)
+        return error_new(STATUS_NO_PROCESS, "there is no process %d", (int)pid);
+    if (cause == EACCES || cause == EPERM)
+        return error_hint(error_new(STATUS_NOT_PERMITTED, "not permitted to look into process %d", (int)pid),
+                          "Run as the user who owns it, or as root.");
+    return TAKE(error);
+}
+
+struct error *runtime_link_init(struct runtime_link *link, pid_t pid)
+{
+    *link = (struct runtime_link){.pid = pid, .shmid = -1};
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    TRY(read_maps(pid, &maps));
+    int shmid = recorder_find_region(pid);
+    const char *memfd = shmid < 0 ? strstr(buffer_text(&maps), MEMFD_NAME) : NULL;
+    return runtime_link_init_at(link, pid, shmid, memfd ? strtoull(memfd + strlen(MEMFD_NAME), NULL, 16) : 0, 0);
+}
+
+struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t desk, uint64_t image_id)
+{
+    *link = (struct runtime_link){.pid = pid, .shmid = shmid, .desk = desk, .image_id = image_id};
+    if (shmid < 0)
+        return NULL;
+    errno = -chunk_map_segment(shmid, pid, &link->first);
+    if (errno)
+        return error_errno(errno == EACCES ? STATUS_NOT_PERMITTED : STATUS_FAILED,
+                           "cannot read the counters of process %d", (int)pid);
+    const struct region_header *header = link->first.base;
+    if (link->first.size < REGION_SEGMENT_SIZE || header->magic != REGION_MAGIC || header->version != REGION_VERSION)
+        return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
+                          "Use the sonde that came with its libsonde.");
+    link->desk = header->desk;
+    link->image_id = header->image_id;
+    return NULL;
+}
+
+void runtime_link_deinit(struct runtime_link *link)
+{
+    chunk_unmap(&link->first);
+}
+
+struct error *runtime_link_ask(const struct runtime_link *link, struct desk_question question,
+                               struct desk_answer *answer)
+{
+    question.pid = link->pid;
+    question.image_id = link->image_id;
+    return error_wrap(desk_ask(link->desk, question, answer), "process %d", (int)link->pid);
+}
+
+static struct error *post(const struct runtime_link *link, struct desk_question question, struct region_header *before)
+{
+    if (link->first.base) {
+        memcpy(before, link->first.base, sizeof *before);
+        desk_post(link->first.base, &question);
+        return NULL;
+    }
+    struct desk_answer answer;
+    TRY(runtime_link_ask(link, question, &answer));
+    memcpy(before, &answer.header, sizeof *before);
+    return NULL;
+}
+
+struct error *runtime_link_look(const struct runtime_link *link, struct region_header *before)
+{
+    return post(link, (struct desk_question){.errand = DESK_LOOK}, before);
+}
+
+struct error *runtime_link_switch(const struct runtime_link *link, const struct region_settings *settings,
+                                  struct region_header *before)
+{
+    return post(link, (struct desk_question){.errand = DESK_SWITCH, .settings = *settings}, before);
+}
+
+struct error *runtime_link_request(const struct runtime_link *link, enum region_memory_request request,
+                                   struct region_header *before)
+{
+    return post(link, (struct desk_question){.errand = DESK_REQUEST, .request = request}, before);
+}
+
+struct error *runtime_link_withdraw(const struct runtime_link *link, enum region_memory_request request,
+                                    struct region_header *before)
+{
+    return post(link, (struct desk_question){.errand = DESK_WITHDRAW, .request = request}, before);
+}

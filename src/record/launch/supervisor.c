@@ -1,0 +1,332 @@
+#include "record/launch/supervisor.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "record/launch/descendants.h"
+#include "record/launch/launch.h"
+#include "record/perf/perf_ring.h"
+
+#define KILL_AFTER (2 * NS_PER_SECOND) /* from TERM to KILL, after a timeout */
+#define LINGER_POLL (20 * NS_PER_MS)
+
+enum {
+    SIGNALLED_STATUS = 128
+};
+
+struct supervisor {
+    const struct record_settings *settings;
+    struct program program;
+    struct launch launch;
+    struct recorder *recorder;
+
+    sigset_t original_mask;
+    int signals;
+    struct map strangers; /* children that the process had before it became sonde */
+    struct watch *timeout;
+    uint64_t ended; /* when the program did; 0 until then */
+    int wait_status;
+    bool is_outside, was_told_to_stop, was_asked_to_end, timed_out, is_done;
+};
+
+/* ---- The end ---- */
+
+static void stop_waiting(struct supervisor *supervisor, size_t left)
+{
+    struct record_notice notice = {"children-left-running", NULL,
+                                   "record them to their end with --wait-children forever", false, left};
+    if (left && !supervisor->is_done)
+        recorder_notice(supervisor->recorder, NULL, &notice,
+                        "descendants of the program were still running when the recording ended");
+    supervisor->is_done = true;
+}
+
+static size_t count_descendants(const struct supervisor *supervisor)
+{
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return 0; /* orphans come to this process, so without a child there is no descendant */
+    CLEANUP(map_deinit) struct map pids = {0};
+    descendants_add_all(&supervisor->strangers, &pids);
+    /* Without /proc, only those that are recorded can be counted. */
+    return pids.count ? pids.count : recorder_live_images(supervisor->recorder);
+}
+
+static void check_done(void *context)
+{
+    struct supervisor *supervisor = context;
+    const struct record_settings *settings = supervisor->settings;
+    if (!supervisor->ended || supervisor->is_done)
+        return;
+    bool waits = supervisor->timed_out || (settings->follow && recorder_is_recording(supervisor->recorder));
+    uint64_t patience = supervisor->timed_out ? 2 * KILL_AFTER : settings->wait_children;
+    size_t left = waits ? count_descendants(supervisor) : 0;
+    if (!left || recorder_now() - supervisor->ended >= patience)
+        stop_waiting(supervisor, left);
+}
+
+static void on_timeout(void *context)
+{
+    struct supervisor *supervisor = context;
+    int signal = supervisor->timed_out ? SIGKILL : SIGTERM;
+    if (supervisor->ended && !supervisor->timed_out) {
+        stop_waiting(supervisor, count_descendants(supervisor)); /* the program itself was in time */
+        return;
+    }
+    supervisor->timed_out = true;
+    watch_set_period(supervisor->timeout, KILL_AFTER);
+    CLEANUP(map_deinit) struct map pids = {0};
+    descendants_add_all(&supervisor->strangers, &pids);
+    /* The program goes first, so that it does not see its children die and carry on with the next. */
+    map_remove(&pids, (uint64_t)supervisor->launch.pid);
+    if (!supervisor->ended) {
+        kill(supervisor->launch.pid, signal);
+        kill(supervisor->launch.pid, SIGCONT);
+    }
+    struct map_entry entry;
+    for (size_t at = 0; map_next(&pids, &at, &entry);)
+        kill((pid_t)entry.key, signal);
+}
+
+/* ---- Signals and children ---- */
+
+static bool is_stop_signal(int signal)
+{
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static bool is_in_foreground(void)
+{
+    CLEANUP(close) int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+}
+
+/* The shell watches this process, so it must stop when the job does. A program that is stopped on its own, as by a
+ * debugger, will also be continued on its own: stopping with it would be for ever. */
+static void stop_with_program(struct supervisor *supervisor, int signal)
+{
+    if (!supervisor->was_told_to_stop && !(is_stop_signal(signal) && is_in_foreground()))
+        return;
+    supervisor->was_told_to_stop = false;
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    raise(signal);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+}
+
+static void reap(struct supervisor *supervisor)
+{
+    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
+         child.si_pid = 0) {
+        int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : W_EXITCODE(0, child.si_status);
+        recorder_process_ended(supervisor->recorder, child.si_pid, status);
+        waitpid(child.si_pid, NULL, 0);
+        map_remove(&supervisor->strangers, (uint64_t)child.si_pid);
+        if (child.si_pid == supervisor->launch.pid && !supervisor->ended) {
+            supervisor->ended = recorder_now();
+            supervisor->wait_status = status;
+            recorder_watch_timer(supervisor->recorder, LINGER_POLL, check_done, supervisor);
+        }
+    }
+    siginfo_t stopped = {0};
+    if (!supervisor->ended && waitid(P_PID, (id_t)supervisor->launch.pid, &stopped, WSTOPPED | WNOHANG) == 0 &&
+        stopped.si_pid)
+        stop_with_program(supervisor, stopped.si_status);
+    check_done(supervisor);
+}
+
+static bool is_descendant(const struct supervisor *supervisor, pid_t pid)
+{
+    CLEANUP(map_deinit) struct map pids = {0};
+    descendants_add_all(&supervisor->strangers, &pids);
+    return pid == supervisor->launch.pid || map_find(&pids, (uint64_t)pid);
+}
+
+/* Whether the program has been continued, and perhaps stopped again, since its last stop was seen. */
+static bool has_moved_on(const struct supervisor *supervisor)
+{
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)supervisor->launch.pid, &change, WCONTINUED | WSTOPPED | WNOHANG | WNOWAIT);
+    return change.si_pid;
+}
+
+/* The terminal signals the whole process group, as does a program that signals its own: the program has those already.
+ * A hangup is the exception, since it goes to the session's leader alone. */
+static bool needs_forwarding(const struct supervisor *supervisor, const struct signalfd_siginfo *signal)
+{
+    pid_t sender = (pid_t)signal->ssi_pid;
+    if (signal->ssi_signo == SIGCONT && has_moved_on(supervisor))
+        return false; /* as by `fg`; a second one could undo the next Ctrl-Z */
+    if (signal->ssi_code == SI_KERNEL)
+        return (signal->ssi_signo == SIGHUP && getsid(0) == getpid()) || signal->ssi_signo == SIGALRM;
+    return sender != getpid() && (sender == 0 || !is_descendant(supervisor, sender));
+}
+
+static void take_signal(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
+{
+    int number = (int)signal->ssi_signo;
+    if (number == SIGCHLD)
+        return;
+    bool asks_to_end = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    supervisor->was_asked_to_end |= asks_to_end;
+    if (is_stop_signal(number) || number == SIGCONT)
+        supervisor->was_told_to_stop = number != SIGCONT;
+    if (!supervisor->ended && needs_forwarding(supervisor, signal))
+        kill(supervisor->launch.pid, number);
+    else if (supervisor->ended && is_stop_signal(number))
+        stop_with_program(supervisor, number);
+    else if (supervisor->ended && asks_to_end)
+        stop_waiting(supervisor, count_descendants(supervisor));
+}
+
+static void on_signals(void *context)
+{
+    struct supervisor *supervisor = context;
+    for (struct signalfd_siginfo signal; read(supervisor->signals, &signal, sizeof signal) == sizeof signal;)
+        take_signal(supervisor, &signal);
+    reap(supervisor);
+}
+
+/* ---- Starting ---- */
+
+/* Everything but the faults, which must still kill a broken sonde. */
+static void fill_caught_signals(sigset_t *set)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigfillset(set);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(set, faults[i]);
+}
+
+static struct error *check_program(struct supervisor *supervisor)
+{
+    const struct record_settings *settings = supervisor->settings;
+    const struct region_settings *runtime = &settings->runtime;
+    enum program_kind kind = supervisor->program.kind;
+    CLEANUP(error_free) struct error *objection = program_objection(&supervisor->program);
+    if (!objection || (kind == PROGRAM_STATIC && settings->only)) /* then it only launches what matters */
+        return NULL;
+    supervisor->is_outside = (kind == PROGRAM_STATIC || kind == PROGRAM_MUSL) &&
+                             runtime->heap_interval == REGION_HEAP_OFF && !runtime->trace.mode;
+    return supervisor->is_outside ? NULL : TAKE(objection);
+}
+
+static struct error *watch_signals(struct supervisor *supervisor, const sigset_t *caught)
+{
+    signal(SIGCHLD, SIG_DFL); /* if it was ignored, the kernel would discard the program's status */
+    supervisor->signals = signalfd(-1, caught, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (supervisor->signals < 0 ||
+        !recorder_watch_fd(supervisor->recorder, supervisor->signals, on_signals, supervisor))
+        return error_errno(STATUS_FAILED, "cannot watch for signals");
+    return NULL;
+}
+
+static struct error *start(struct supervisor *supervisor, char *const *command)
+{
+    const struct record_settings *settings = supervisor->settings;
+    TRY(program_init(&supervisor->program, command[0]));
+    TRY(check_program(supervisor));
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0)
+        descendants_add_children(getpid(), &supervisor->strangers);
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+
+    sigset_t caught;
+    fill_caught_signals(&caught);
+    sigprocmask(SIG_BLOCK, &caught, NULL);
+    TRY(launch_fork(&supervisor->launch, &supervisor->program, command, settings, &supervisor->original_mask));
+    struct record_subject subject = {supervisor->launch.pid, supervisor->program.path, command};
+    TRY(recorder_create(settings, &subject, &supervisor->recorder));
+    TRY(watch_signals(supervisor, &caught));
+    struct region_invitation invitation;
+    TRY(recorder_listen(supervisor->recorder, &invitation));
+    struct image *image = NULL;
+    if (supervisor->is_outside)
+        TRY(recorder_add_process(supervisor->recorder, subject.pid, -1, &image));
+    if (image && !image_is_sampled_outside(image) && !settings->wall_hz)
+        return error_with_status(
+            error_wrap(perf_explain_refusal(subject.pid), "cannot sample %s from outside", subject.name),
+            STATUS_FAILED);
+    TRY(launch_release(&supervisor->launch, &invitation));
+
+    recorder_begin(supervisor->recorder);
+    if (recorder_helper(supervisor->recorder))
+        map_put(&supervisor->strangers, (uint64_t)recorder_helper(supervisor->recorder), 1);
+    if (settings->timeout)
+        supervisor->timeout = recorder_watch_timer(supervisor->recorder, settings->timeout, on_timeout, supervisor);
+    return NULL;
+}
+
+struct error *supervisor_create(const struct record_settings *settings, char *const *command, struct supervisor **out)
+{
+    struct supervisor *supervisor = xmalloc(sizeof *supervisor);
+    *supervisor = (struct supervisor){.settings = settings, .signals = -1, .launch.channel = -1};
+    sigprocmask(SIG_BLOCK, NULL, &supervisor->original_mask);
+    struct error *error = start(supervisor, command);
+    if (error)
+        supervisor_destroy(supervisor);
+    else
+        *out = supervisor;
+    return error;
+}
+
+void supervisor_destroy(struct supervisor *supervisor)
+{
+    launch_abandon(&supervisor->launch);
+    recorder_destroy(supervisor->recorder);
+    if (supervisor->signals >= 0)
+        close(supervisor->signals);
+    map_deinit(&supervisor->strangers);
+    program_deinit(&supervisor->program);
+    free(supervisor);
+}
+
+void supervisor_release_signals(const struct supervisor *supervisor)
+{
+    /* What is pending was meant for the program, or came of a failed write. */
+    for (struct signalfd_siginfo stale; read(supervisor->signals, &stale, sizeof stale) == sizeof stale;)
+        continue;
+    sigset_t mask = supervisor->original_mask;
+    sigaddset(&mask, SIGPIPE); /* a closed stderr must not change the exit status */
+    sigaddset(&mask, SIGXFSZ);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+struct recorder *supervisor_recorder(struct supervisor *supervisor)
+{
+    return supervisor->recorder;
+}
+
+bool supervisor_is_done(const struct supervisor *supervisor)
+{
+    return supervisor->is_done;
+}
+
+bool supervisor_is_lingering(const struct supervisor *supervisor)
+{
+    return supervisor->ended && !supervisor->is_done;
+}
+
+bool supervisor_timed_out(const struct supervisor *supervisor)
+{
+    return supervisor->timed_out;
+}
+
+bool supervisor_was_asked_to_end(const struct supervisor *supervisor)
+{
+    return supervisor->was_asked_to_end;
+}
+
+int supervisor_exit_status(const struct supervisor *supervisor)
+{
+    if (supervisor->timed_out)
+        return STATUS_TIMED_OUT;
+    int status = supervisor->wait_status;
+    return WIFSIGNALED(status) ? SIGNALLED_STATUS + WTERMSIG(status) : WEXITSTATUS(status);
+}

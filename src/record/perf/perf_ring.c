@@ -1,0 +1,179 @@
+#include "record/perf/perf_ring.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "record/remote/remote_arch.h"
+#include "record/remote/remote_process.h"
+
+enum {
+    MIN_RING_SIZE = 128 * 1024
+};
+
+static struct perf_event_attr software_event(uint64_t config)
+{
+    return (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof(struct perf_event_attr),
+                                    .config = config,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1,
+                                    .use_clockid = 1,
+                                    .clockid = CLOCK_MONOTONIC};
+}
+
+static int open_event(const struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+bool perf_ring_open(struct perf_ring *ring, int cpu, size_t size)
+{
+    for (; size >= MIN_RING_SIZE; size /= 2) {
+        struct perf_event_attr attr = software_event(PERF_COUNT_SW_DUMMY);
+        attr.watermark = 1;
+        attr.wakeup_watermark = (uint32_t)(size / 8);
+        CLEANUP(close) int fd = open_event(&attr, 0, cpu);
+        if (fd < 0)
+            return false;
+        void *page = mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (page != MAP_FAILED) {
+            *ring = (struct perf_ring){.cpu = cpu, .fd = TAKE_FD(fd), .page = page, .size = size};
+            return true;
+        }
+    }
+    errno = ENOMEM;
+    return false;
+}
+
+void perf_ring_close(struct perf_ring *ring)
+{
+    munmap(ring->page, ring->size + (size_t)getpagesize());
+    close(ring->fd);
+}
+
+static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
+{
+    struct perf_event_attr attr = software_event(PERF_COUNT_SW_TASK_CLOCK);
+    attr.sample_period = request->period;
+    attr.sample_type = PERF_SAMPLE_FIELDS;
+    attr.sample_regs_user = arch_perf_register_mask;
+    attr.sample_stack_user = request->stack_size;
+    attr.read_format = request->counts_lost ? PERF_FORMAT_LOST : 0;
+    attr.sample_id_all = 1;
+    attr.exclude_kernel = !request->with_kernel;
+    attr.inherit = 1;
+    attr.inherit_thread = request->threads_only;
+    attr.disabled = attr.enable_on_exec = request->from_exec;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    return open_event(&attr, tid, cpu);
+}
+
+int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request)
+{
+    CLEANUP(close) int fd = open_clock(tid, ring->cpu, request);
+    if (fd < 0 && errno == EINVAL && request->counts_lost) { /* before Linux 6.0 */
+        request->counts_lost = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
+    if (fd < 0 && errno == EINVAL && request->threads_only) { /* before Linux 5.13 */
+        request->threads_only = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
+    if (fd < 0 && errno == EACCES && request->with_kernel) {
+        request->with_kernel = false;
+        fd = open_clock(tid, ring->cpu, request);
+    }
+    return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 ? TAKE_FD(fd) : -1;
+}
+
+uint64_t perf_event_lost(int event)
+{
+    uint64_t value_and_lost[2];
+    return read(event, value_and_lost, sizeof value_and_lost) == sizeof value_and_lost ? value_and_lost[1] : 0;
+}
+
+/* From `offset` bytes into the next record, which may wrap around the ring's end. */
+static void copy_out(const struct perf_ring *ring, size_t offset, void *out, size_t size)
+{
+    const char *data = (const char *)ring->page + ring->page->data_offset;
+    size_t start = (ring->page->data_tail + offset) % ring->size;
+    size_t first = MIN(size, ring->size - start);
+    memcpy(out, data + start, first);
+    memcpy((char *)out + first, data, size - first);
+}
+
+bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time)
+{
+    /* Pairs with the kernel's release of the head: the records before it are whole. */
+    if (__atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) == ring->page->data_tail)
+        return false;
+    struct perf_event_header header;
+    copy_out(ring, 0, &header, sizeof header);
+    bool is_sample = header.type == PERF_RECORD_SAMPLE;
+    copy_out(ring, is_sample ? sizeof header + sizeof(uint64_t) : header.size - 2 * sizeof(uint64_t), time,
+             sizeof *time);
+    return true;
+}
+
+/* A sample with registers ends with the room for its stack, that many bytes, and how many of them are filled. */
+static size_t used_size(const struct perf_ring *ring, const struct perf_event_header *header)
+{
+    size_t words_before_stack = 5 + (size_t)__builtin_popcountll(arch_perf_register_mask);
+    size_t stack = sizeof *header + words_before_stack * sizeof(uint64_t);
+    uint64_t filled;
+    if (header->type != PERF_RECORD_SAMPLE || header->size < stack + sizeof filled)
+        return header->size;
+    copy_out(ring, header->size - sizeof filled, &filled, sizeof filled);
+    return stack + MIN(filled, header->size - sizeof filled - stack) / sizeof filled * sizeof filled;
+}
+
+void perf_ring_take(struct perf_ring *ring, struct buffer *out)
+{
+    struct perf_event_header header;
+    copy_out(ring, 0, &header, sizeof header);
+    uint64_t next = ring->page->data_tail + header.size;
+    header.size = (uint16_t)used_size(ring, &header);
+    buffer_append(out, &header, sizeof header);
+    copy_out(ring, sizeof header, buffer_extend(out, header.size - sizeof header), header.size - sizeof header);
+    /* Pairs with the kernel's read of the tail: it reuses the space only after the copy. */
+    __atomic_store_n(&ring->page->data_tail, next, __ATOMIC_RELEASE);
+}
+
+const char *perf_remedy(int failure)
+{
+    switch (failure) {
+    case EACCES:
+        if (remote_kernel_setting("perf_event_paranoid", 0) > 2)
+            return "the setting kernel.perf_event_paranoid forbids them: lower it with `sysctl "
+                   "kernel.perf_event_paranoid=2`";
+        return "be the process's owner; one that has changed its user, or is not dumpable, needs CAP_PERFMON";
+    case EPERM:
+        return "a seccomp filter or a security module forbids perf_event_open, as in containers: grant CAP_PERFMON";
+    case EMFILE:
+        return "each thread takes a descriptor for each CPU: raise the limit with `ulimit -Hn`";
+    case ENOMEM:
+        return "raise kernel.perf_event_mlock_kb or `ulimit -l`";
+    default:
+        return "use a kernel with CONFIG_PERF_EVENTS";
+    }
+}
+
+struct error *perf_explain_refusal(pid_t pid)
+{
+    struct perf_ring ring;
+    int failure = EMFILE; /* if one event can be opened, it was their number */
+    if (perf_ring_open(&ring, sched_getcpu(), MIN_RING_SIZE)) {
+        CLEANUP(close) int event = perf_ring_follow(&ring, pid, &(struct perf_request){.period = UINT32_MAX});
+        failure = event < 0 ? errno : failure;
+        perf_ring_close(&ring);
+    } else {
+        failure = errno;
+    }
+    enum status status = failure == EACCES || failure == EPERM ? STATUS_NOT_PERMITTED : STATUS_FAILED;
+    return error_remedy(error_new(status, "the kernel refuses perf events (%s)", strerror(failure)),
+                        perf_remedy(failure));
+}

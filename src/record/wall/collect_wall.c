@@ -1,0 +1,316 @@
+/* --wall: turns the watchers' sightings into each thread's account.
+ *
+ * The watchers run on a thread of their own, because the recorder's may be busy with debug information for longer than
+ * a wait lasts. */
+#include "base/clock.h"
+#include "base/thread.h"
+#include "record/wall/wall_account.h"
+#include "record/wall/wall_kind.h"
+#include "record/wall/wall_watcher.h"
+
+#define HANDOVER_PERIOD (50 * NS_PER_MS)
+
+struct wall_collector {
+    pthread_t thread;
+    bool has_thread;
+    pthread_mutex_t lock; /* guards the members below, and the watchers */
+    pthread_cond_t changed;
+    bool is_finished;
+    VEC(struct wall_watcher *) watchers;
+    struct watcher_commons commons;
+};
+
+struct wall_thread {
+    pid_t tid;
+    struct activity activity;
+    bool has_ended;            /* it is kept until the next checkpoint has its last CPU samples */
+    int64_t last_seen, missed; /* the ticks around its end */
+    struct wall_account account;
+};
+
+struct wall_image {
+    struct wall_collector *collector;
+    struct image *image;
+    struct wall_watcher watcher;
+    struct watch *timer;
+    struct wall_books books;
+    struct quotas quotas;
+    VEC(struct wall_thread) threads;
+    struct map by_tid, by_id; /* to indexes in `threads` */
+    int64_t watched_until;
+    uint64_t ticks;
+    bool was_forbidden;
+};
+
+static void *watch_processes(void *context)
+{
+    struct wall_collector *collector = context;
+    pthread_mutex_lock(&collector->lock);
+    while (!collector->is_finished) {
+        int64_t due = clock_monotonic_ns() + NS_PER_SECOND;
+        VEC_FOREACH (watcher, &collector->watchers) {
+            if ((*watcher)->due <= clock_monotonic_ns())
+                wall_watcher_tick(*watcher);
+            due = MIN(due, (*watcher)->due);
+        }
+        /* However much is due, the recorder's thread gets a turn at the lock. */
+        struct timespec until = clock_timespec(MAX(due, clock_monotonic_ns() + 50 * NS_PER_US));
+        pthread_cond_clockwait(&collector->changed, &collector->lock, CLOCK_MONOTONIC, &until);
+    }
+    pthread_mutex_unlock(&collector->lock);
+    return NULL;
+}
+
+static void report_forbidden(struct wall_image *self)
+{
+    const char *remedy =
+        remote_kernel_setting("yama/ptrace_scope", 0) > 0
+            ? "kernel.yama.ptrace_scope restricts it: use `sonde run`, set it to 0, or have CAP_SYS_PTRACE"
+            : "a process that is another user's, or is not dumpable, needs CAP_SYS_PTRACE";
+    if (!self->was_forbidden)
+        recorder_notice(self->books.recorder, self->image,
+                        &(struct record_notice){"wall-forbidden", "wall", remedy, .warning = true},
+                        "waits have their length but no stack or kind: the kernel forbids reading the process");
+    self->was_forbidden = true;
+}
+
+static struct activity activity_of(struct wall_image *self, const struct look *look)
+{
+    if (look->state == THREAD_RUNNING)
+        return (struct activity){.state = THREAD_RUNNING};
+    if (look->is_forbidden) {
+        report_forbidden(self);
+        return (struct activity){wall_unsampled_stack(self->books.recorder), look->state};
+    }
+    return (struct activity){remote_stack_save(self->image, &look->stack),
+                             wait_kind_refine(self->image, look->state, &look->call, &look->stack)};
+}
+
+static void index_thread(struct wall_image *self, size_t index)
+{
+    const struct wall_thread *thread = &self->threads.items[index];
+    map_put(&self->by_tid, (uint64_t)thread->tid, index);
+    map_put(&self->by_id, thread->account.thread, index);
+}
+
+static void add_thread(struct wall_image *self, pid_t tid, int64_t since)
+{
+    struct wall_thread *thread = VEC_ADD(&self->threads);
+    thread->tid = tid;
+    wall_account_init(&thread->account, &self->books, image_thread_by_tid(self->image, tid), since);
+    index_thread(self, self->threads.count - 1);
+}
+
+/* A change is taken to have come half way between two ticks. */
+static void take_sighting(struct wall_image *self, const struct sighting *sighting)
+{
+    int64_t gap = sighting->now - sighting->previous;
+    int64_t change_time = sighting->now - gap / 2;
+    if (sighting->kind == SIGHTING_FIRST) {
+        add_thread(self, sighting->tid, sighting->born);
+        change_time = sighting->born + sighting->change.cpu + sighting->change.delay;
+    }
+    struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)sighting->tid)];
+    if (sighting->kind == SIGHTING_END) {
+        thread->last_seen = sighting->previous;
+        thread->missed = sighting->now;
+        thread->has_ended = true;
+        return;
+    }
+    wall_account_pass(&thread->account, thread->activity, change_time);
+    thread->activity = activity_of(self, &sighting->look);
+    wall_account_sight(&thread->account, thread->activity, &sighting->change, gap);
+    wall_account_pass(&thread->account, thread->activity, sighting->now);
+}
+
+/* After an exec the watcher sees the next image. Since an exec may yet fail, sightings wait until that is clear. */
+static void take_sightings(struct wall_image *self, bool last)
+{
+    CLEANUP(sightings_deinit) sighting_vec sightings = {0};
+    pthread_mutex_lock(&self->collector->lock);
+    int64_t end = last ? (int64_t)image_ended(self->image) : INT64_MAX;
+    if (last || image_is_running(self->image)) {
+        sightings = self->watcher.sightings;
+        self->watcher.sightings = (sighting_vec){0};
+        self->watched_until = last ? MIN(end, self->watcher.now + self->books.period) : self->watcher.now;
+        self->ticks = self->watcher.ticks;
+    }
+    pthread_mutex_unlock(&self->collector->lock);
+    VEC_FOREACH (sighting, &sightings)
+        if (sighting->now <= end)
+            take_sighting(self, sighting);
+}
+
+static void on_timer(void *context)
+{
+    take_sightings(context, false);
+}
+
+static void report_unavailable(struct recorder *recorder, const char *cause, const char *remedy)
+{
+    recorder_notice(recorder, NULL, &(struct record_notice){"wall-unavailable", "wall", remedy, .warning = true},
+                    "waits were not recorded: %s", cause);
+}
+
+static void *image_begin(void *state, struct image *image)
+{
+    struct wall_collector *collector = state;
+    struct recorder *recorder = image_recorder(image);
+    /* Not before the first image, so that the program is launched from a process with one thread. */
+    collector->has_thread = collector->has_thread || thread_start(&collector->thread, watch_processes, collector);
+    if (!collector->has_thread) {
+        report_unavailable(recorder, "Sonde could not start a thread", "raise `ulimit -u`");
+        return NULL;
+    }
+    struct wall_image *self = xcalloc(1, sizeof *self);
+    self->collector = collector;
+    self->image = image;
+    self->books = (struct wall_books){.recorder = recorder,
+                                      .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
+                                      .started = clock_monotonic_ns()};
+    quotas_init(&self->quotas, image_pid(image));
+    self->timer = recorder_watch_timer(recorder, HANDOVER_PERIOD, on_timer, self);
+
+    pthread_mutex_lock(&collector->lock);
+    wall_watcher_init(&self->watcher, &collector->commons, image, self->books.period);
+    VEC_PUSH(&collector->watchers, &self->watcher);
+    pthread_cond_signal(&collector->changed);
+    pthread_mutex_unlock(&collector->lock);
+    return self;
+}
+
+/* A thread that lived between two ticks has no account. */
+static void cpu(void *own, struct image *image, struct store_key key, uint64_t time)
+{
+    struct wall_image *self = own;
+    if (!map_find(&self->by_id, key.thread))
+        take_sightings(self, false);
+    uint64_t index;
+    if (map_get(&self->by_id, key.thread, &index)) {
+        wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
+        return;
+    }
+    key.phase = 0; /* as for waits */
+    store_add(recorder_store(image_recorder(image)), key,
+              &(struct store_counters){.wall = (int64_t)time, .wall_samples = 1});
+}
+
+static void report_low_rate(const struct wall_image *self)
+{
+    int64_t elapsed = self->watched_until - self->books.started;
+    if (elapsed < NS_PER_SECOND || (int64_t)self->ticks > elapsed / self->books.period / 2)
+        return;
+    recorder_notice(
+        self->books.recorder, self->image,
+        &(struct record_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
+        "threads were looked at %.0f times a second, not %u: their totals hold, but short waits are coarser",
+        (double)self->ticks * NS_PER_SECOND / (double)elapsed, recorder_settings(self->books.recorder)->wall_hz);
+}
+
+static void drop_ended_threads(struct wall_image *self)
+{
+    size_t kept = 0;
+    map_clear(&self->by_tid);
+    map_clear(&self->by_id);
+    VEC_FOREACH (thread, &self->threads) {
+        if (thread->has_ended) {
+            wall_account_deinit(&thread->account);
+            continue;
+        }
+        self->threads.items[kept] = *thread;
+        index_thread(self, kept++);
+    }
+    self->threads.count = kept;
+}
+
+/* By its own word, if the runtime has passed that on. */
+static int64_t end_of(const struct wall_image *self, const struct wall_thread *thread)
+{
+    struct recorder *recorder = self->books.recorder;
+    int64_t said =
+        STORE_EXEC(recorder_store(recorder), "SELECT ended FROM thread WHERE id = ?", SQL_INT(thread->account.thread));
+    if (said == 0)
+        return thread->missed - (thread->missed - thread->last_seen) / 2;
+    return thread->missed - MAX(recorder_time(recorder, (uint64_t)thread->missed) - said, 0);
+}
+
+static void image_checkpoint(void *own, struct image *image, bool last)
+{
+    (void)image;
+    struct wall_image *self = own;
+    take_sightings(self, last);
+    if (last)
+        report_low_rate(self);
+    self->books.throttled = quotas_read_throttled(&self->quotas);
+    VEC_FOREACH (thread, &self->threads) {
+        if (thread->activity.state != THREAD_RUNNING)
+            wall_account_pass(&thread->account, thread->activity,
+                              thread->has_ended ? end_of(self, thread) : self->watched_until);
+        wall_account_settle(&thread->account, last || thread->has_ended);
+    }
+    drop_ended_threads(self);
+}
+
+static void image_end(void *own, struct image *image)
+{
+    (void)image;
+    struct wall_image *self = own;
+    struct wall_collector *collector = self->collector;
+    pthread_mutex_lock(&collector->lock);
+    size_t index = 0;
+    while (collector->watchers.items[index] != &self->watcher)
+        index++;
+    collector->watchers.items[index] = VEC_LAST(&collector->watchers);
+    collector->watchers.count--;
+    wall_watcher_deinit(&self->watcher);
+    pthread_mutex_unlock(&collector->lock);
+
+    watch_cancel(self->timer);
+    VEC_FOREACH (thread, &self->threads)
+        wall_account_deinit(&thread->account);
+    vec_deinit(&self->threads);
+    map_deinit(&self->by_tid);
+    map_deinit(&self->by_id);
+    quotas_deinit(&self->quotas);
+    free(self);
+}
+
+static struct error *start(struct recorder *recorder, void **state)
+{
+    if (recorder_settings(recorder)->wall_hz == 0)
+        return NULL;
+    CLEANUP(close) int own = schedule_open(getpid(), gettid());
+    struct schedule schedule;
+    if (!schedule_read(own, &schedule) || schedule.turns == 0) {
+        report_unavailable(recorder, "there is no /proc/PID/schedstat", "use a kernel with CONFIG_SCHED_INFO");
+        return NULL;
+    }
+    struct wall_collector *collector = xcalloc(1, sizeof *collector);
+    pthread_mutex_init(&collector->lock, NULL);
+    pthread_cond_init(&collector->changed, NULL);
+    *state = collector;
+    return NULL;
+}
+
+static void finish(void *state)
+{
+    struct wall_collector *collector = state;
+    pthread_mutex_lock(&collector->lock);
+    collector->is_finished = true;
+    pthread_cond_signal(&collector->changed);
+    pthread_mutex_unlock(&collector->lock);
+    if (collector->has_thread)
+        pthread_join(collector->thread, NULL);
+    vec_deinit(&collector->watchers);
+    remote_files_deinit(&collector->commons.files);
+    free(collector);
+}
+
+const struct collector collector_wall = {
+    .start = start,
+    .image_begin = image_begin,
+    .cpu = cpu,
+    .image_checkpoint = image_checkpoint,
+    .image_end = image_end,
+    .finish = finish,
+};

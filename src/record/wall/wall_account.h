@@ -1,0 +1,76 @@
+/* One thread's time, from what was seen of it to `wall` and `wait` in the store.
+ *
+ * The scheduler's counters give exact totals: time on the CPU, time waiting for one, and so the rest, blocked. Looks at
+ * the thread and CPU samples say under which stacks. At each checkpoint the totals are shared out among those. */
+#pragma once
+
+#include "base/map.h"
+#include "record/collector.h"
+#include "record/wall/wall_probe.h"
+#include "store/thread_state.h"
+
+/* A stack, without the marker of its state. */
+struct activity {
+    uint32_t stack;
+    enum thread_state state;
+};
+
+struct activity_share {
+    struct activity activity;
+    int64_t time;
+    int64_t sightings; /* of different waits; or CPU samples */
+};
+
+/* A row of the timeline in the making. */
+struct state_slice {
+    int64_t started, ended;
+    int64_t time[THREAD_STATE_COUNT];
+    int64_t cpu, delay;
+};
+
+/* What the threads of a process share. */
+struct wall_books {
+    struct recorder *recorder;
+    int64_t period;
+    int64_t started;
+    int64_t throttled; /* by cgroups, between the last two checkpoints */
+};
+
+struct wall_account {
+    const struct wall_books *books;
+    uint32_t thread;
+    int64_t until; /* time is accounted up to here */
+
+    /* Since the last checkpoint. */
+    int64_t elapsed, cpu, delay, longest_gap;
+    VEC(struct activity_share) shares;
+    struct map share_of_activity;
+
+    /* Carried over, until there is enough to be sure of. */
+    int64_t unexplained, runnable, unsampled_cpu;
+
+    /* The kernel counts a delay only when it ends. `stalled` is how long the thread has been ready without getting a
+     * CPU, of which earlier checkpoints have had `prepaid`. */
+    int64_t stalled, prepaid;
+
+    uint32_t last_stack;
+    struct state_slice slice;
+};
+
+void wall_account_init(struct wall_account *account, const struct wall_books *books, uint32_t thread, int64_t since);
+void wall_account_deinit(struct wall_account *account);
+
+/* The thread did this from where the account stands until `until`. A running thread's stack is not used. */
+void wall_account_pass(struct wall_account *account, struct activity activity, int64_t until);
+
+/* The thread has run since the last look, which was `gap` ago; now it does this. */
+void wall_account_sight(struct wall_account *account, struct activity activity, const struct schedule *change,
+                        int64_t gap);
+
+void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64_t time);
+
+/* Writes what has built up. */
+void wall_account_settle(struct wall_account *account, bool last);
+
+/* The stack for time that has none. */
+uint32_t wall_unsampled_stack(struct recorder *recorder);

@@ -1,0 +1,168 @@
+#include "record/wall/wall_kind.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "symbols/symbols.h"
+
+enum {
+    NAMED_FRAMES = 5,    /* how far out from the system call names are looked at */
+    CONTENDED_VALUE = 2, /* what glibc and Rust keep in the futex word of a mutex that has waiters */
+};
+
+/* Parts of the names in glibc, libstdc++, Rust's std, parking_lot and abseil, in any letter case. A lock on the way
+ * into or out of a condition is a lock, so the innermost frame that matches decides; within a name, the first row. */
+static const struct {
+    const char *part;
+    enum thread_state kind;
+} telling_names[] = {
+    {"lll_lock", THREAD_LOCK},       {"cond_lock", THREAD_LOCK},
+    {"cond_", THREAD_CONDITION},     {"condvar", THREAD_CONDITION},
+    {"condition", THREAD_CONDITION}, {"mutex", THREAD_LOCK},
+    {"rwlock", THREAD_LOCK},         {"sem_", THREAD_CONDITION},
+    {"barrier", THREAD_CONDITION},   {"pthread_join", THREAD_CONDITION},
+    {"clockjoin", THREAD_CONDITION}, {"atomic_wait", THREAD_CONDITION},
+    {"nanosleep", THREAD_SLEEP},     {"__poll", THREAD_NETWORK},
+};
+
+static enum thread_state kind_of_name(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(telling_names); i++)
+        if (strcasestr(name, telling_names[i].part))
+            return telling_names[i].kind;
+    return THREAD_OTHER;
+}
+
+static struct symbols_location names_of(struct image *image, const struct remote_frame *frame)
+{
+    struct symbols_location location = {0};
+    if (frame->module)
+        symbols_resolve(record_module_symbols(remote_module_save(image, frame->module)), &frame->address, 1, &location);
+    return location;
+}
+
+static enum thread_state kind_by_names(struct image *image, const struct remote_stack *stack)
+{
+    for (size_t depth = 0; depth < MIN(stack->depth, NAMED_FRAMES); depth++) {
+        struct symbols_location location = names_of(image, &stack->frames[depth]);
+        for (size_t i = 0; i < location.count; i++) {
+            enum thread_state kind = kind_of_name(location.frames[i].function.name);
+            if (kind != THREAD_OTHER)
+                return kind;
+        }
+    }
+    return THREAD_OTHER;
+}
+
+static uint32_t futex_operation(const struct blocked_call *call)
+{
+    return (uint32_t)call->arguments[1] & FUTEX_CMD_MASK;
+}
+
+static enum thread_state kind_of_futex(const struct blocked_call *call)
+{
+    uint32_t operation = futex_operation(call);
+    if (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2)
+        return THREAD_LOCK;
+    return (uint32_t)call->arguments[2] == CONTENDED_VALUE ? THREAD_LOCK : THREAD_CONDITION;
+}
+
+enum thread_state wait_kind_refine(struct image *image, enum thread_state kind, const struct blocked_call *call,
+                                   const struct remote_stack *stack)
+{
+    if (call->number == SYS_restart_syscall)
+        return kind_by_names(image, stack);
+    if (call->number != SYS_futex || stack->depth == 0)
+        return kind;
+    if (kind == THREAD_LOCK && futex_operation(call) == FUTEX_WAIT && names_of(image, &stack->frames[0]).count == 0)
+        return kind; /* the lock beneath a stripped libc's mutexes, streams and arenas */
+    enum thread_state named = kind_by_names(image, stack);
+    return named == THREAD_LOCK || named == THREAD_CONDITION ? named : kind;
+}
+
+/* An eventfd, a timerfd and their like have no file type; they are what a poll would wait for. The link is read, not
+ * followed, since a stat would hang with the thread on a dead file server. */
+static enum thread_state kind_of_descriptor(pid_t tid, uint64_t fd)
+{
+    CLEANUP(free) char *link = xformat("/proc/%d/fd/%d", tid, (int)fd);
+    char target[16] = "";
+    if (readlink(link, target, sizeof target - 1) < 0)
+        return THREAD_FILE;
+    return text_starts_with(target, "socket:") || text_starts_with(target, "anon_inode:") ? THREAD_NETWORK
+                                                                                          : THREAD_FILE;
+}
+
+/* Calls that only the older CPUs have. */
+#ifdef SYS_poll
+#define OLD_CALL(name, kind) {SYS_##name, kind},
+#else
+#define OLD_CALL(name, kind)
+#endif
+#define CALL(name, kind) {SYS_##name, kind},
+
+/* Kinds that depend on the arguments. */
+enum {
+    BY_DESCRIPTOR = THREAD_STATE_COUNT,
+    BY_FUTEX,
+    BY_POLL_COUNT,
+    BY_SELECT_COUNT,
+};
+
+static const struct {
+    long number;
+    int kind;
+} known_calls[] = {
+    /* clang-format off */
+    CALL(futex, BY_FUTEX)
+    CALL(flock, THREAD_LOCK) CALL(fcntl, THREAD_LOCK) CALL(semop, THREAD_LOCK) CALL(semtimedop, THREAD_LOCK)
+    CALL(msgrcv, THREAD_CONDITION) CALL(msgsnd, THREAD_CONDITION)
+    CALL(mq_timedreceive, THREAD_CONDITION) CALL(mq_timedsend, THREAD_CONDITION)
+    CALL(nanosleep, THREAD_SLEEP) CALL(clock_nanosleep, THREAD_SLEEP) OLD_CALL(pause, THREAD_SLEEP)
+    CALL(rt_sigsuspend, THREAD_SLEEP) CALL(rt_sigtimedwait, THREAD_SLEEP)
+    CALL(wait4, THREAD_CHILD) CALL(waitid, THREAD_CHILD)
+    CALL(clone, THREAD_CHILD) CALL(clone3, THREAD_CHILD) OLD_CALL(vfork, THREAD_CHILD)
+    CALL(ppoll, BY_POLL_COUNT) OLD_CALL(poll, BY_POLL_COUNT)
+    CALL(pselect6, BY_SELECT_COUNT) OLD_CALL(select, BY_SELECT_COUNT)
+    CALL(epoll_pwait, THREAD_NETWORK) CALL(epoll_pwait2, THREAD_NETWORK) OLD_CALL(epoll_wait, THREAD_NETWORK)
+    CALL(io_uring_enter, THREAD_NETWORK)
+    CALL(accept, THREAD_NETWORK) CALL(accept4, THREAD_NETWORK) CALL(connect, THREAD_NETWORK)
+    CALL(recvfrom, THREAD_NETWORK) CALL(recvmsg, THREAD_NETWORK) CALL(recvmmsg, THREAD_NETWORK)
+    CALL(sendto, THREAD_NETWORK) CALL(sendmsg, THREAD_NETWORK) CALL(sendmmsg, THREAD_NETWORK)
+    CALL(read, BY_DESCRIPTOR) CALL(readv, BY_DESCRIPTOR) CALL(preadv2, BY_DESCRIPTOR)
+    CALL(write, BY_DESCRIPTOR) CALL(writev, BY_DESCRIPTOR) CALL(pwritev2, BY_DESCRIPTOR)
+    CALL(sendfile, BY_DESCRIPTOR) CALL(splice, BY_DESCRIPTOR) CALL(close, BY_DESCRIPTOR) CALL(ioctl, BY_DESCRIPTOR)
+    CALL(pread64, THREAD_FILE) CALL(pwrite64, THREAD_FILE) CALL(preadv, THREAD_FILE) CALL(pwritev, THREAD_FILE)
+    CALL(openat, THREAD_FILE) OLD_CALL(open, THREAD_FILE) CALL(copy_file_range, THREAD_FILE)
+    CALL(fsync, THREAD_FILE) CALL(fdatasync, THREAD_FILE) CALL(sync, THREAD_FILE) CALL(syncfs, THREAD_FILE)
+    CALL(msync, THREAD_FILE) CALL(io_getevents, THREAD_FILE) CALL(io_pgetevents, THREAD_FILE)
+    CALL(mmap, THREAD_OTHER) CALL(munmap, THREAD_OTHER) CALL(mprotect, THREAD_OTHER) CALL(mremap, THREAD_OTHER)
+    CALL(madvise, THREAD_OTHER) CALL(brk, THREAD_OTHER)
+    /* clang-format on */
+};
+
+enum thread_state wait_kind_of_letter(char letter)
+{
+    return letter == 'D' ? THREAD_FILE : THREAD_OTHER;
+}
+
+enum thread_state wait_kind_of_call(pid_t tid, const struct blocked_call *call)
+{
+    for (size_t i = 0; i < COUNT_OF(known_calls); i++) {
+        if (known_calls[i].number != call->number)
+            continue;
+        switch (known_calls[i].kind) {
+        case BY_DESCRIPTOR:
+            return kind_of_descriptor(tid, call->arguments[0]);
+        case BY_FUTEX:
+            return kind_of_futex(call);
+        case BY_POLL_COUNT:
+            return call->arguments[1] == 0 ? THREAD_SLEEP : THREAD_NETWORK;
+        case BY_SELECT_COUNT:
+            return (int)call->arguments[0] == 0 ? THREAD_SLEEP : THREAD_NETWORK;
+        default:
+            return (enum thread_state)known_calls[i].kind;
+        }
+    }
+    return wait_kind_of_letter(probe_state_letter(tid, tid));
+}

@@ -1,0 +1,71 @@
+/* Looks at every thread of one process at random instants, and notes what has changed. It never signals or stops one.
+ *
+ * A thread that has not run since the last look is where it was. One that stays so is set aside as idle and costs
+ * nothing more: the process's CPU clock is the sum of its threads' to the nanosecond, so as long as the other threads
+ * explain it, no idle thread has run and no new one has started. */
+#pragma once
+
+#include "record/wall/wall_look.h"
+
+enum sighting_kind {
+    SIGHTING_FIRST,
+    SIGHTING_CHANGE,
+    SIGHTING_END,
+};
+
+/* What became of a thread between two ticks. */
+struct sighting {
+    enum sighting_kind kind;
+    pid_t tid;
+    int64_t previous, now;
+    int64_t born; /* in a first sighting: from when to account for the thread */
+    struct schedule change;
+    struct look look;
+};
+
+typedef VEC(struct sighting) sighting_vec;
+
+void sightings_deinit(sighting_vec *sightings);
+DEFINE_DEINIT(sightings_deinit, sighting_vec)
+
+/* What all watchers share. Zeroed, it is ready. */
+struct watcher_commons {
+    struct remote_files files;
+    struct look_scratch scratch;
+    size_t kept_descriptors;
+};
+
+struct watched_thread {
+    pid_t tid;
+    int schedule_fd; /* -1 unless it is kept open */
+    struct schedule schedule;
+    unsigned still_looks;
+    bool is_seen, is_blocked, has_ended;
+};
+
+typedef VEC(struct watched_thread) watched_vec;
+
+struct wall_watcher {
+    sighting_vec sightings; /* for the owner to take */
+    int64_t now;            /* of the last tick */
+    int64_t due;            /* of the next */
+    uint64_t ticks;
+
+    struct watcher_commons *commons;
+    struct remote_process process;
+    int64_t period, image_started, previous, last_census, usual_work;
+    watched_vec active, idle; /* the idle ones in the order that they became so */
+    struct map known_tids;    /* of the live ones, and of a main thread that lingers as a zombie */
+    bool saw_an_end;
+
+    clockid_t cpu_clock;
+    bool has_cpu_clock;
+    int64_t explained_cpu; /* of the threads as last read, and of those that have ended */
+};
+
+void wall_watcher_init(struct wall_watcher *watcher, struct watcher_commons *commons, struct image *image,
+                       int64_t period);
+void wall_watcher_deinit(struct wall_watcher *watcher);
+
+/* Uses nothing of the recorder's, so any thread may call it. */
+void wall_watcher_tick(struct wall_watcher *watcher);

@@ -1,0 +1,56 @@
+#include "runtime/cpu/perf_event.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "runtime/cpu/signals.h"
+#include "runtime/os/sys.h"
+
+/* These signals queue while blocked, and when the queue is full the kernel sends SIGIO, which kills. So an event sends
+ * only so many, and is not used unless the queue has room for far more. */
+enum {
+    SIGNALS_PER_EVENT = 512,
+    LEAST_QUEUE_LIMIT = 8 * SIGNALS_PER_EVENT
+};
+
+void *perf_event_open_signalling(int tid, uint64_t period)
+{
+    struct rlimit limit = {0};
+    if (sys(prlimit64, 0, RLIMIT_SIGPENDING, 0, &limit) < 0 || limit.rlim_cur < LEAST_QUEUE_LIMIT)
+        return NULL;
+
+    /* A sample in the kernel could interrupt a system call that is about to sleep. */
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .size = PERF_ATTR_SIZE_VER5,
+                                         .config = PERF_COUNT_SW_TASK_CLOCK,
+                                         .sample_period = period,
+                                         .disabled = 1,
+                                         .exclude_kernel = 1,
+                                         .exclude_hv = 1};
+    long fd = sys(perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+
+    /* The mapping holds the event open. A fork does not copy it. */
+    long mapping = sys(mmap, 0, getauxval(AT_PAGESZ), PROT_READ, MAP_SHARED, fd, 0);
+    void *event = sys_failed(mapping) ? NULL : (void *)mapping;
+    struct f_owner_ex owner = {F_OWNER_TID, tid};
+    bool ready = event && sys(fcntl, fd, F_SETOWN_EX, &owner) == 0 && sys(fcntl, fd, F_SETSIG, SONDE_SIGNAL) == 0 &&
+                 sys(fcntl, fd, F_SETFL, O_ASYNC) == 0 &&
+                 sys(ioctl, fd, PERF_EVENT_IOC_REFRESH, SIGNALS_PER_EVENT) == 0;
+    sys(close, fd);
+    if (ready)
+        return event;
+    perf_event_close(event);
+    return NULL;
+}
+
+void perf_event_close(void *event)
+{
+    if (event)
+        sys(munmap, event, getauxval(AT_PAGESZ));
+}

@@ -1,0 +1,45 @@
+#include "runtime/heap/blocks.h"
+
+#include "runtime/heap/spans.h"
+#include "runtime/heap/wide_blocks.h"
+
+enum block_added blocks_add(const struct block *block, struct block *replaced)
+{
+    if (block->lifetime_weight || block->probability > 0 || !spans_accept(block->address, block->size))
+        return wide_blocks_add(block, replaced);
+    packed_block old = 0;
+    if (!spans_add(block->address, pack_block(block->address, block->size, block->chain, block->cell), &old))
+        return BLOCK_DROPPED;
+    if (!old)
+        return BLOCK_ADDED;
+    *replaced = unpack_block(block->address, old);
+    return BLOCK_REPLACED;
+}
+
+bool blocks_take(uintptr_t address, struct block *block)
+{
+    packed_block packed = spans_take(address);
+    if (packed)
+        *block = unpack_block(address, packed);
+    return packed || (wide_blocks_may_hold(address) && wide_blocks_take(address, block));
+}
+
+bool blocks_peek(uintptr_t address, struct block *block)
+{
+    packed_block packed = spans_peek(address);
+    if (packed)
+        *block = unpack_block(address, packed);
+    return packed || (wide_blocks_may_hold(address) && wide_blocks_peek(address, block));
+}
+
+void blocks_for_each(void (*visit)(void *context, const struct block *block), void *context)
+{
+    spans_for_each(visit, context);
+    wide_blocks_for_each(visit, context);
+}
+
+void blocks_clear(void)
+{
+    spans_clear();
+    wide_blocks_clear();
+}

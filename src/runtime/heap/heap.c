@@ -1,0 +1,232 @@
+#include "runtime/heap/heap.h"
+
+#include "runtime/control.h"
+#include "runtime/heap/sampling.h"
+#include "runtime/next.h"
+#include "runtime/os/sys.h"
+
+enum {
+    /* Reading the clock costs as much as all the rest, so after its first blocks a thread times one in so many. */
+    ALL_TIMED_BLOCKS = 1024,
+    TIMED_ONE_IN = 512,
+    /* A stack is memoized at every so-manyth allocation that had to walk it, which keeps rare ones out. */
+    MEMO_ADMISSION = 4,
+};
+
+void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
+{
+    struct thread_heap *heap = &self->heap;
+    /* The settings may be newer than the gate, which is then about to move again. */
+    if (mode == REGION_GATE_SAMPLED && interval <= REGION_HEAP_EXACT)
+        mode = REGION_GATE_WATCHING;
+    heap->mode = (uint8_t)mode;
+    heap->has_packed = spans.in_use;
+    heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
+    heap->last_block = 0;
+    heap->interval = interval;
+    if (mode == REGION_GATE_SAMPLED)
+        heap->bytes_until_sample = (int64_t)sampling_gap(interval, &self->random);
+}
+
+/* ---- Frees ---- */
+
+static unsigned lifetime_class(uint64_t nanoseconds)
+{
+    unsigned class = 0;
+    for (uint64_t limit = 100; nanoseconds >= limit && class < REGION_LIFETIME_CLASSES - 1; limit *= 10)
+        class ++;
+    return class;
+}
+
+static uint64_t block_bytes(const struct block *block)
+{
+    return block->probability > 0 ? sampling_bytes(block->size, block->probability) : block->size;
+}
+
+static void add_variance(const struct block *block, double *of_count, double *of_bytes)
+{
+    double variance = sampling_variance(block->probability);
+    *of_count += variance;
+    *of_bytes += variance * (double)block->size * (double)block->size;
+}
+
+void heap_count_free(struct thread *self, const struct block *block)
+{
+    bool temporary =
+        block->address == self->heap.last_block && self->heap.last_allocs == load_relaxed(&self->page->allocs);
+    struct region_cell *cell = heap_add_free(self, block->cell, block->count, block_bytes(block), temporary);
+    struct region_detail *detail = cell && block->lifetime_weight ? lane_detail(&self->lane, cell) : NULL;
+    if (!detail)
+        return;
+    detail->lifetimes[lifetime_class(clock_now() - block->birth)] += block->lifetime_weight * block->count;
+    if (block->probability > 0)
+        add_variance(block, &detail->frees_var, &detail->freed_var);
+}
+
+/* After a fork, or if the heap was switched on late, unknown blocks are to be expected. */
+static void note_unmatched(const struct thread *self)
+{
+    const struct region_header *header = region_header();
+    if (self->heap.mode == REGION_GATE_EXACT && header->origin == REGION_ORIGIN_EXEC && !header->heap_late &&
+        header->most_heap_interval == REGION_HEAP_EXACT)
+        count_loss(REGION_UNMATCHED_FREES);
+}
+
+void heap_free_unpacked(struct thread *self, uintptr_t address)
+{
+    struct block block;
+    if (wide_blocks_may_hold(address) && wide_blocks_take(address, &block))
+        heap_count_free(self, &block);
+    else
+        note_unmatched(self);
+}
+
+/* ---- Allocations ---- */
+
+static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t size, const struct caller *caller,
+                      struct site *site)
+{
+    if (unlikely(!self->heap.has_allocated)) {
+        peak_thread_joins(self);
+        thread_note_name(self); /* no hook sees prctl(), by which it may have named itself */
+    }
+    thread_trim_lane(self);
+    region_ref stack = walk_from_caller(&self->walker, &self->lane, caller);
+    region_ref ref = lane_cell(&self->lane, kind, stack, self->phase, region_size_class(size));
+    if (unlikely(!ref)) {
+        count_loss(REGION_LOST_HEAP_EVENTS);
+        return false;
+    }
+    *site = (struct site){.cell = region_at(ref), .ref = ref, .phase = self->phase};
+    site->size_class = cell_key(site->cell)->size_class;
+    site->only_size = size < SITE_MIXED_SIZES && region_size_class(size) == site->size_class ? size : SITE_MIXED_SIZES;
+    return true;
+}
+
+static bool needs_detail(const struct site *site, const struct block *block)
+{
+    return block->chain || block->probability > 0 || region_size_class(block->size) != site->size_class;
+}
+
+static void describe_block(struct region_detail *detail, const struct block *block, const struct block *previous)
+{
+    detail->sizes[region_size_class(block->size)] += block->count;
+    if (block->probability > 0)
+        add_variance(block, &detail->allocs_var, &detail->allocated_var);
+    note_regrowth(detail, previous, block->size, block->count);
+}
+
+static void add_block(struct thread *self, const struct site *site, struct block *block, const struct block *previous)
+{
+    block->cell = site->ref;
+    block->chain = chain_after(previous, block->size);
+    if (block->lifetime_weight)
+        block->birth = clock_now();
+
+    struct block replaced;
+    enum block_added result = blocks_add(block, &replaced);
+    if (unlikely(result != BLOCK_ADDED)) {
+        count_loss(result == BLOCK_DROPPED ? REGION_LOST_HEAP_EVENTS : REGION_MISSED_FREES);
+        if (result == BLOCK_DROPPED)
+            return;
+        self->heap.last_block = 0;
+        heap_count_free(self, &replaced);
+    }
+    self->heap.last_block = block->address;
+    self->heap.last_allocs = load_relaxed(&self->page->allocs);
+
+    struct region_detail *detail = site->detail;
+    if (!detail && needs_detail(site, block))
+        detail = lane_detail(&self->lane, site->cell);
+    heap_add_allocation(self, site->cell, block->count, block_bytes(block));
+    if (detail)
+        describe_block(detail, block, previous);
+}
+
+/* How many blocks this one's lifetime stands for, or 0. Large blocks are few, and all timed. */
+static uint16_t draw_lifetime_weight(struct thread *self, const struct block *block)
+{
+    struct thread_heap *heap = &self->heap;
+    if (!spans_accept(block->address, block->size))
+        return 1;
+    if (heap->until_timed > 0) {
+        heap->until_timed--;
+        return 0;
+    }
+    bool was_certain = heap->timed_count < ALL_TIMED_BLOCKS;
+    heap->timed_count += was_certain;
+    if (heap->timed_count == ALL_TIMED_BLOCKS)
+        heap->until_timed = (int32_t)(random_next(&self->random) % (2 * TIMED_ONE_IN - 1));
+    return was_certain ? 1 : TIMED_ONE_IN;
+}
+
+void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                      const struct site *known, const struct block *previous)
+{
+    struct site site;
+    if (!known) {
+        if (!find_site(self, REGION_CELL_HEAP, size, caller, &site))
+            return;
+        bool admitted = load_relaxed(&site.cell->allocs) % MEMO_ADMISSION == MEMO_ADMISSION - 1;
+        if (admitted && self->walker.last_is_current && (site.detail = lane_detail(&self->lane, site.cell)))
+            memo_add(&self->memo, &self->walker, caller, &site);
+        known = &site;
+    }
+    struct block block = {.address = address, .size = size, .count = 1};
+    block.lifetime_weight = draw_lifetime_weight(self, &block);
+    add_block(self, known, &block, previous);
+}
+
+void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                       const struct block *previous)
+{
+    self->heap.bytes_until_sample = (int64_t)sampling_gap(self->heap.interval, &self->random);
+    struct site site;
+    if (!find_site(self, REGION_CELL_SAMPLED, size, caller, &site))
+        return;
+    struct block block = {.address = address, .size = size, .lifetime_weight = 1};
+    block.probability = sampling_probability(size, self->heap.interval);
+    block.count = sampling_count(block.probability, &self->random);
+    add_block(self, &site, &block, previous);
+}
+
+/* ---- Realloc ---- */
+
+static void count_reallocated(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
+                              const struct block *previous)
+{
+    if (self->heap.mode == REGION_GATE_EXACT)
+        heap_on_exact_allocation(self, address, size, *caller, previous);
+    else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size))
+        heap_sample_block(self, address, size, caller, previous);
+}
+
+/* The old block leaves the table first: once it has moved, another thread may be given its address. */
+void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
+{
+    uintptr_t address = (uintptr_t)old;
+    thread_set_state(self, THREAD_BUSY);
+    packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
+    struct block previous = unpack_block(address, packed), replaced;
+    bool known = likely(packed) || (wide_blocks_may_hold(address) && wide_blocks_take(address, &previous));
+    thread_set_state(self, THREAD_FORWARDING);
+    void *block = next.realloc(old, size);
+    thread_set_state(self, THREAD_BUSY);
+
+    if (unlikely(!block && size != 0)) {
+        if (known && blocks_add(&previous, &replaced) == BLOCK_DROPPED)
+            count_loss(REGION_LOST_HEAP_EVENTS);
+        return NULL;
+    }
+    if (self->heap.mode == REGION_GATE_SAMPLED)
+        add_relaxed(&self->page->frees, 1);
+    if (likely(packed))
+        heap_count_packed_free(self, address, packed);
+    else if (known)
+        heap_count_free(self, &previous);
+    else
+        note_unmatched(self);
+    if (block)
+        count_reallocated(self, (uintptr_t)block, size, caller, known ? &previous : NULL);
+    return block;
+}

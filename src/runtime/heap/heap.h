@@ -1,0 +1,168 @@
+/* Counting allocations and frees.
+ *
+ * The inline functions are the whole path of a common event: a known stack, and a small block in a span. Everything
+ * else goes to heap.c. All of them take a thread that hook_enter() returned, and leave it not THREAD_IDLE. */
+#pragma once
+
+#include "runtime/heap/peak.h"
+#include "runtime/heap/spans.h"
+#include "runtime/heap/wide_blocks.h"
+#include "runtime/leaks/leak_scan.h"
+#include "runtime/modules.h"
+
+void heap_configure(struct thread *self, unsigned mode, uint64_t interval);
+
+/* The general paths, for which the thread must be THREAD_BUSY. `previous` is the block that a realloc replaced. */
+void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                      const struct site *known, const struct block *previous);
+void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                       const struct block *previous);
+void heap_count_free(struct thread *self, const struct block *block);
+void heap_free_unpacked(struct thread *self, uintptr_t address);
+
+INLINE void heap_add_allocation(struct thread *self, struct region_cell *cell, uint64_t count, uint64_t bytes)
+{
+    struct region_header *header = region_header();
+    cell_mark_dirty(header, cell);
+    peak_prepare_cell(self, header, cell);
+    cell_add(&cell->allocs, count, bytes);
+    peak_add(self, header, bytes);
+}
+
+/* Returns the cell that took the free, or NULL. */
+INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin, uint64_t count, uint64_t bytes,
+                                         bool temporary)
+{
+    region_ref ref = lane_cell_for_frees(&self->lane, origin);
+    if (unlikely(!ref)) {
+        count_loss(REGION_LOST_HEAP_EVENTS);
+        return NULL;
+    }
+    struct region_header *header = region_header();
+    struct region_cell *cell = region_at(ref);
+    peak_subtract(self, bytes);
+    cell_mark_dirty(header, cell);
+    peak_prepare_cell(self, header, cell);
+    cell_add(&cell->frees, count, bytes);
+    add_relaxed(&cell->temporary, temporary ? count : 0);
+    return cell;
+}
+
+INLINE void heap_count_packed_free(struct thread *self, uintptr_t address, packed_block packed)
+{
+    heap_add_free(self, packed_cell(packed), 1, packed_size(packed), address == self->heap.last_block);
+}
+
+/* How many times a block has been grown, once realloc has made `previous` this size. */
+INLINE uint16_t chain_after(const struct block *previous, uint64_t size)
+{
+    return previous ? previous->chain + (size > previous->size && previous->chain < REGION_LONGEST_CHAIN) : 0;
+}
+
+INLINE void note_regrowth(struct region_detail *detail, const struct block *previous, uint64_t size, uint64_t count)
+{
+    if (!previous || size <= previous->size)
+        return;
+    detail->regrowths += count;
+    detail->regrown_bytes += previous->size * count;
+    detail->chains += previous->chain == 0 ? count : 0;
+    if (chain_after(previous, size) > detail->longest_chain)
+        detail->longest_chain = chain_after(previous, size);
+}
+
+INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uint64_t size, struct caller caller,
+                                     const struct block *previous)
+{
+    thread_set_state(self, THREAD_BUSY);
+    /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
+    packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
+    packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
+    struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
+    if (unlikely(!site || occupant || self->heap.until_timed <= 0)) {
+        struct caller copy = caller;
+        heap_count_block(self, address, size, &copy, site, previous);
+        return;
+    }
+    self->heap.until_timed--;
+    self->heap.last_block = address;
+    *slot = pack_block(address, size, chain_after(previous, size), site->ref);
+    heap_add_allocation(self, site->cell, 1, size);
+
+    /* The cell's own size class needs no count, which spares most sites a cache line. A site whose sizes vary counts
+     * them all from then on, so that this branch stays predictable. */
+    if (size != site->only_size) {
+        site->only_size = SITE_MIXED_SIZES;
+        site->detail->sizes[region_size_class(size)]++;
+    }
+    note_regrowth(site->detail, previous, size, 1);
+}
+
+/* Whether the sampled mode passes an event over, and counting one that it did. */
+
+INLINE bool heap_skips_allocation(const struct thread *self, uint64_t size)
+{
+    return self->heap.mode == REGION_GATE_SAMPLED && (int64_t)size >= 0 &&
+           (int64_t)size <= self->heap.bytes_until_sample;
+}
+
+INLINE bool heap_skips_free(const struct thread *self, const void *block)
+{
+    return !self->heap.has_packed && !wide_blocks_may_hold((uintptr_t)block);
+}
+
+INLINE void heap_count_skipped(struct thread *self, uint64_t size)
+{
+    struct region_thread_page *page = self->page;
+    add_relaxed(&page->allocs, 1);
+    add_relaxed(&page->allocated, size);
+    self->heap.bytes_until_sample -= (int64_t)size;
+}
+
+INLINE void heap_count_skipped_free(struct thread *self, const void *block)
+{
+    struct region_thread_page *page = self->page;
+    add_relaxed(&page->frees, block && self->heap.mode == REGION_GATE_SAMPLED);
+}
+
+/* Returns whether the block is to be sampled. */
+INLINE bool heap_count_down(struct thread *self, uint64_t size)
+{
+    heap_count_skipped(self, size);
+    return unlikely(self->heap.bytes_until_sample < 0) && size;
+}
+
+INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)
+{
+    if (unlikely(!block))
+        return;
+    if (self->heap.mode == REGION_GATE_EXACT) {
+        if (unlikely(self->heap.scrubs))
+            leak_scrub(block, size);
+        heap_on_exact_allocation(self, (uintptr_t)block, size, caller, NULL);
+    } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
+        struct caller copy = caller;
+        thread_set_state(self, THREAD_BUSY);
+        heap_sample_block(self, (uintptr_t)block, size, &copy, NULL);
+    }
+}
+
+INLINE void heap_on_free(struct thread *self, void *block)
+{
+    uintptr_t address = (uintptr_t)block;
+    if (self->heap.mode == REGION_GATE_SAMPLED)
+        heap_count_skipped_free(self, block);
+    if (self->heap.has_packed) {
+        thread_set_state(self, THREAD_BUSY);
+        packed_block packed = spans_take(address);
+        if (likely(packed))
+            heap_count_packed_free(self, address, packed);
+        else
+            heap_free_unpacked(self, address);
+    } else if (unlikely(wide_blocks_may_hold(address))) {
+        thread_set_state(self, THREAD_BUSY);
+        heap_free_unpacked(self, address);
+    }
+}
+
+/* Calls the next realloc on a block that is not NULL. */
+void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller);

@@ -1,0 +1,283 @@
+/* The C allocator's entry points. Each forwards to the next allocator with its arguments unchanged.
+ *
+ * A hook has three paths: dormant, which is a jump; quick, for a thread that is up to date; and slow, which alone
+ * serves the mailbox, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth, for the
+ * blocks that are not sampled, which saves almost no registers. */
+#include "runtime/heap/hooks.h"
+
+#include <errno.h>
+
+#include "runtime/heap/callbacks.h"
+#include "runtime/heap/heap.h"
+#include "runtime/heap/pools.h"
+#include "runtime/image.h"
+#include "runtime/next.h"
+
+/* `self` is what hook_enter_slowly() gave. */
+static COLD void *finish_slowly(struct thread *self, void *block, size_t size, struct caller caller)
+{
+    if (self) {
+        pools_on_allocation(self, block, size);
+        heap_on_allocation(self, block, size, caller);
+        thread_leave(self);
+    }
+    callbacks_after_allocation(block, size);
+    return block;
+}
+
+static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_slowly(sp);
+    return finish_slowly(self, next.malloc(size), size, (struct caller){pc, sp, fp});
+}
+
+NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return malloc_slowly(size, pc, sp, fp);
+    void *block = next.malloc(size);
+    heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
+    thread_leave(self);
+    return block;
+}
+
+static NOINLINE void *skipping_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return counted_malloc(size, pc, sp, fp);
+    if (unlikely(!heap_skips_allocation(self, size))) {
+        thread_leave(self);
+        return counted_malloc(size, pc, sp, fp);
+    }
+    void *block = next.malloc(size);
+    if (likely(block))
+        heap_count_skipped(self, size);
+    thread_leave(self);
+    return block;
+}
+
+EXPORT void *malloc(size_t size)
+{
+    uint32_t mode = hooks_mode();
+    if (mode <= REGION_GATE_WATCHING)
+        return next.malloc(size);
+    if (mode == REGION_GATE_SAMPLED)
+        return skipping_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+}
+
+static COLD void on_loader_free(struct thread *self, const void *block)
+{
+    thread_set_state(self, THREAD_BUSY);
+    modules_notice_free(block);
+}
+
+INLINE void count_free(struct thread *self, void *block, uintptr_t pc)
+{
+    if (likely(block))
+        heap_on_free(self, block);
+    if (unlikely(range_holds(fixed_modules.loader, pc)))
+        on_loader_free(self, block);
+}
+
+static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
+{
+    image_ensure();
+    callbacks_before_free(block);
+    struct thread *self = hook_enter_slowly(sp);
+    if (self) {
+        if (!pools_on_free(self, block))
+            count_free(self, block, pc);
+        thread_leave(self);
+    }
+    next.free(block);
+}
+
+NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self)) {
+        free_slowly(block, pc, sp);
+        return;
+    }
+    count_free(self, block, pc);
+    thread_leave(self);
+    next.free(block);
+}
+
+INLINE bool skip_free(void *block, uintptr_t pc, uintptr_t sp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return false;
+    bool skips = heap_skips_free(self, block) && !range_holds(fixed_modules.loader, pc);
+    if (likely(skips))
+        heap_count_skipped_free(self, block);
+    thread_leave(self);
+    return skips;
+}
+
+EXPORT void free(void *block)
+{
+    uint32_t mode = hooks_mode();
+    if (mode == REGION_GATE_DORMANT || (mode < REGION_GATE_EXACT && likely(skip_free(block, CALLER_PC, CALLER_SP))))
+        next.free(block);
+    else
+        counted_free(block, CALLER_PC, CALLER_SP);
+}
+
+/* From C23. The size is only a hint, and the next allocator may be too old to take it. */
+EXPORT void free_sized(void *block, size_t size);
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+void free_sized(void *block, size_t size)
+{
+    (void)size;
+    free(block);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment;
+    free_sized(block, size);
+}
+
+static NOINLINE void *finish(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
+    thread_leave(self);
+    return block;
+}
+
+/* Declares `self`, makes the call, and counts the block that it returns. */
+#define RETURN_COUNTED(call, size)                                            \
+    do {                                                                      \
+        if (hooks_dormant())                                                  \
+            return call;                                                      \
+        struct thread *self = hook_enter_quickly(CALLER_SP);                  \
+        if (likely(self))                                                     \
+            return finish(self, call, size, CALLER_PC, CALLER_SP, CALLER_FP); \
+        self = hook_enter_slowly(CALLER_SP);                                  \
+        return finish_slowly(self, call, size, THIS_CALLER);                  \
+    } while (0)
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    RETURN_COUNTED(next.calloc(count, size), count * size);
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    RETURN_COUNTED(next.aligned_alloc(alignment, size), size);
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+    RETURN_COUNTED(next.memalign(alignment, size), size);
+}
+
+EXPORT void *valloc(size_t size)
+{
+    RETURN_COUNTED(next.valloc(size), size);
+}
+
+EXPORT void *pvalloc(size_t size)
+{
+    RETURN_COUNTED(next.pvalloc(size), size);
+}
+
+int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller)
+{
+    if (hooks_dormant())
+        return next.posix_memalign(block, alignment, size);
+    struct thread *quick = hook_enter_quickly(caller.sp), *self = quick ? quick : hook_enter_slowly(caller.sp);
+    int error = next.posix_memalign(block, alignment, size);
+    if (likely(quick))
+        finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
+    else
+        finish_slowly(self, error ? NULL : *block, size, caller);
+    return error;
+}
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    return counted_memalign(block, alignment, size, THIS_CALLER);
+}
+
+/* Should this fail on a block that a pool lives in, the pool's notes are lost all the same. */
+static void *count_realloc_slowly(struct thread *self, void *old, size_t size, struct caller caller)
+{
+    bool is_counted_afresh = !old || pools_on_free(self, old);
+    thread_set_state(self, THREAD_FORWARDING);
+    void *block = is_counted_afresh ? next.realloc(old, size) : heap_reallocate(self, old, size, &caller);
+    pools_on_allocation(self, block, size);
+    if (is_counted_afresh)
+        heap_on_allocation(self, block, size, caller);
+    thread_leave(self);
+    return block;
+}
+
+static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    image_ensure();
+    bool is_announced = callbacks_before_realloc(old);
+    struct thread *self = hook_enter_slowly(sp);
+    void *block = self ? count_realloc_slowly(self, old, size, (struct caller){pc, sp, fp}) : next.realloc(old, size);
+    callbacks_after_realloc(is_announced, old, block, size);
+    return block;
+}
+
+static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return realloc_slowly(old, size, pc, sp, fp);
+    struct caller caller = {pc, sp, fp};
+    void *block = old ? heap_reallocate(self, old, size, &caller) : next.realloc(NULL, size);
+    if (!old)
+        heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
+    thread_leave(self);
+    return block;
+}
+
+static NOINLINE void *skipping_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct thread *self = hook_enter_quickly(sp);
+    if (unlikely(!self))
+        return counted_realloc(old, size, pc, sp, fp);
+    if (unlikely(!size || !heap_skips_allocation(self, size) || !heap_skips_free(self, old))) {
+        thread_leave(self);
+        return counted_realloc(old, size, pc, sp, fp);
+    }
+    void *block = next.realloc(old, size);
+    if (likely(block)) {
+        heap_count_skipped_free(self, old);
+        heap_count_skipped(self, size);
+    }
+    thread_leave(self);
+    return block;
+}
+
+EXPORT void *realloc(void *old, size_t size)
+{
+    uint32_t mode = hooks_mode();
+    if (mode == REGION_GATE_DORMANT)
+        return next.realloc(old, size);
+    if (mode == REGION_GATE_SAMPLED)
+        return skipping_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+}
+
+/* If the program has a realloc of its own, libc's reallocarray would have called that. */
+EXPORT void *reallocarray(void *old, size_t count, size_t size)
+{
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total)) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    void *(*volatile first_realloc)(void *, size_t) = realloc;
+    return first_realloc(old, total);
+}

@@ -1,0 +1,257 @@
+#include "runtime/heap/spans.h"
+
+#include <string.h>
+
+#include "runtime/next.h"
+#include "runtime/os/private.h"
+
+enum {
+    DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
+    LEAST_CAPACITY_BITS = 3,
+    TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
+    ARENA_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
+    MAX_ARENAS = 1 << 14, /* 32 GiB of tables */
+    UNITS_PER_ARENA = PRIVATE_HUGE_PAGE / TABLE_UNIT,
+};
+
+struct spans spans;
+
+/* Tables are cut from arenas and never given back to the kernel; an outgrown one waits for the next span. */
+static struct {
+    struct lock lock;
+    uint32_t arena_count;
+    uint32_t used; /* bytes of the newest arena */
+    uint32_t unused_tables[SPAN_OFFSET_BITS + 1];
+    _Atomic size_t direct_bytes;
+    uint32_t first_directory, last_directory;
+} pool;
+
+static char *arenas[MAX_ARENAS];
+
+/* A table's handle is its position in the arenas, in units, counted from 1. */
+static packed_block *table_at(uint32_t handle)
+{
+    handle--;
+    return (packed_block *)(arenas[handle / UNITS_PER_ARENA] + (size_t)(handle % UNITS_PER_ARENA) * TABLE_UNIT);
+}
+
+static uint32_t cut_table(size_t size)
+{
+    if (pool.arena_count == 0 || pool.used + size > ARENA_SIZE) {
+        if (pool.arena_count == MAX_ARENAS)
+            return 0;
+        /* Most processes never fill the first, so that one is taken page by page. */
+        arenas[pool.arena_count] = pool.arena_count ? private_alloc(ARENA_SIZE) : private_alloc_sparse(ARENA_SIZE, 0);
+        if (!arenas[pool.arena_count])
+            return 0;
+        pool.arena_count++;
+        pool.used = 0;
+    }
+    if (pool.arena_count == 1)
+        private_charge(arenas[0], size);
+    uint32_t handle = (pool.arena_count - 1) * UNITS_PER_ARENA + pool.used / TABLE_UNIT + 1;
+    pool.used += size;
+    return handle;
+}
+
+static uint32_t take_table(unsigned capacity_bits)
+{
+    size_t size = sizeof(packed_block) << capacity_bits;
+    if (!lock_acquire(&pool.lock))
+        return 0;
+    uint32_t recycled = pool.unused_tables[capacity_bits], handle = recycled ? recycled : cut_table(size);
+    if (recycled)
+        pool.unused_tables[capacity_bits] = (uint32_t)table_at(recycled)[0];
+    lock_release(&pool.lock);
+    if (recycled)
+        memset(table_at(recycled), 0, size);
+    return handle;
+}
+
+static void give_table_back(uint32_t handle, unsigned capacity_bits)
+{
+    if (!lock_acquire(&pool.lock))
+        return;
+    table_at(handle)[0] = pool.unused_tables[capacity_bits];
+    pool.unused_tables[capacity_bits] = handle;
+    lock_release(&pool.lock);
+}
+
+static COLD struct span *add_directory(uint32_t index)
+{
+    if (!lock_acquire(&pool.lock))
+        return NULL;
+    struct span *directory = load_relaxed(&spans.directories[index]);
+    if (!directory) {
+        directory = private_alloc_sparse(SPANS_PER_DIRECTORY * sizeof *directory, (size_t)2 * REGION_PAGE_SIZE);
+        if (!pool.last_directory || index < pool.first_directory)
+            pool.first_directory = index;
+        if (index >= pool.last_directory)
+            pool.last_directory = index + 1;
+        store_release(&spans.directories[index], directory);
+    }
+    lock_release(&pool.lock);
+    return directory;
+}
+
+static unsigned home_slot(unsigned offset, unsigned capacity_bits)
+{
+    return offset * (uint32_t)(GOLDEN_RATIO >> 32) >> (32 - capacity_bits);
+}
+
+/* The slot with this offset, or the empty one where it belongs. */
+static packed_block *probe(packed_block *table, unsigned capacity_bits, unsigned offset)
+{
+    unsigned mask = (1U << capacity_bits) - 1, index = home_slot(offset, capacity_bits);
+    while (table[index] && packed_offset(table[index]) != offset)
+        index = (index + 1) & mask;
+    return &table[index];
+}
+
+static unsigned direct_bits(void)
+{
+    return SPAN_BITS - spans.granule_bits;
+}
+
+static unsigned direct_index(unsigned offset)
+{
+    return offset << 3 >> spans.granule_bits;
+}
+
+static unsigned first_capacity_bits(void)
+{
+    if (load_relaxed(&pool.direct_bytes) >= DIRECT_BUDGET)
+        return LEAST_CAPACITY_BITS;
+    pool.direct_bytes += sizeof(packed_block) << direct_bits();
+    return direct_bits();
+}
+
+static NOINLINE bool grow(struct span *span)
+{
+    unsigned old_bits = span->capacity_bits, bits = old_bits ? old_bits + 1 : first_capacity_bits();
+    uint32_t handle = take_table(bits);
+    if (!handle)
+        return false;
+    bool direct = bits == direct_bits();
+    packed_block *table = table_at(handle);
+    if (old_bits) {
+        const packed_block *old = table_at(span->hashed);
+        for (unsigned i = 0; i < 1U << old_bits; i++) {
+            unsigned offset = packed_offset(old[i]);
+            if (old[i])
+                *(direct ? &table[direct_index(offset)] : probe(table, bits, offset)) = old[i];
+        }
+        give_table_back(span->hashed, old_bits);
+    }
+    span->hashed = handle;
+    span->capacity_bits = (uint8_t)bits;
+    if (direct)
+        store_release(&span->direct, table);
+    return true;
+}
+
+/* The span may have turned direct while this thread waited for its lock. */
+static packed_block *locked_slot(struct span *span, uintptr_t address)
+{
+    packed_block *direct = load_relaxed(&span->direct);
+    return direct ? &direct[direct_index(span_offset(address))]
+                  : probe(table_at(span->hashed), span->capacity_bits, span_offset(address));
+}
+
+bool spans_add_hashed(uintptr_t address, packed_block packed, packed_block *replaced)
+{
+    struct span *directory = load_acquire(&spans.directories[address >> 32]);
+    if (unlikely(!directory) && !(directory = add_directory(address >> 32)))
+        return false;
+    struct span *span = &directory[(uint32_t)address >> SPAN_BITS];
+    if (!lock_acquire(&span->lock))
+        return false;
+    bool has_room = load_relaxed(&span->direct) || span->count < (3U << span->capacity_bits) / 4 || grow(span);
+    if (has_room) {
+        packed_block *slot = locked_slot(span, address);
+        *replaced = *slot;
+        span->count += !*slot;
+        *slot = packed;
+    }
+    lock_release(&span->lock);
+    return has_room;
+}
+
+/* Moves later entries back into the gap, so that no probe stops short of them. */
+static void close_gap(packed_block *table, unsigned capacity_bits, unsigned gap)
+{
+    unsigned mask = (1U << capacity_bits) - 1;
+    for (unsigned index = (gap + 1) & mask; table[index]; index = (index + 1) & mask) {
+        unsigned home = home_slot(packed_offset(table[index]), capacity_bits);
+        if (((index - home) & mask) >= ((index - gap) & mask)) {
+            table[gap] = table[index];
+            table[index] = 0;
+            gap = index;
+        }
+    }
+}
+
+packed_block spans_take_hashed(uintptr_t address)
+{
+    struct span *directory = load_acquire(&spans.directories[address >> 32]);
+    if (!directory)
+        return 0;
+    struct span *span = &directory[(uint32_t)address >> SPAN_BITS];
+    if (!lock_acquire(&span->lock))
+        return 0;
+    packed_block *slot = span->capacity_bits ? locked_slot(span, address) : NULL;
+    packed_block packed = slot ? span_take_slot(slot, address) : 0;
+    if (packed && !load_relaxed(&span->direct)) {
+        packed_block *table = table_at(span->hashed);
+        close_gap(table, span->capacity_bits, (unsigned)(slot - table));
+        span->count--;
+    }
+    lock_release(&span->lock);
+    return packed;
+}
+
+packed_block spans_peek(uintptr_t address)
+{
+    struct span *directory = spans_cover(address) ? load_acquire(&spans.directories[address >> 32]) : NULL;
+    struct span *span = directory ? &directory[(uint32_t)address >> SPAN_BITS] : NULL;
+    if (!span || !lock_acquire(&span->lock))
+        return 0;
+    packed_block packed = span->capacity_bits ? __atomic_load_n(locked_slot(span, address), __ATOMIC_RELAXED) : 0;
+    lock_release(&span->lock);
+    return packed_offset(packed) == span_offset(address) ? packed : 0;
+}
+
+static void visit_span(const struct span *span, uintptr_t start, void (*visit)(void *, const struct block *),
+                       void *context)
+{
+    const packed_block *table = table_at(span->hashed);
+    for (unsigned i = 0; i < 1U << span->capacity_bits; i++) {
+        if (table[i]) {
+            struct block block = unpack_block(start, table[i]);
+            visit(context, &block);
+        }
+    }
+}
+
+void spans_for_each(void (*visit)(void *context, const struct block *block), void *context)
+{
+    for (uintptr_t d = pool.first_directory; d < pool.last_directory; d++) {
+        const struct span *directory = load_acquire(&spans.directories[d]);
+        for (uintptr_t s = 0; directory && s < SPANS_PER_DIRECTORY; s++)
+            if (directory[s].capacity_bits)
+                visit_span(&directory[s], d << 32 | s << SPAN_BITS, visit, context);
+    }
+}
+
+void spans_clear(void)
+{
+    for (uint32_t d = pool.first_directory; d < pool.last_directory; d++)
+        if (load_relaxed(&spans.directories[d]))
+            private_free(atomic_exchange(&spans.directories[d], NULL));
+    while (pool.arena_count)
+        private_free(arenas[--pool.arena_count]);
+    memset(&pool, 0, sizeof pool);
+    spans.in_use = false;
+    /* glibc's smallest chunk is 32 bytes. */
+    spans.granule_bits = next.is_glibc ? 5 : 3;
+}

@@ -1,0 +1,153 @@
+#include "runtime/heap/wide_blocks.h"
+
+#include <string.h>
+
+#include "region/memory_records.h"
+#include "runtime/memory/memory.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/private.h"
+
+enum {
+    SHARD_BITS = 4,
+    SHARDS = 1 << SHARD_BITS,
+    FIRST_CAPACITY = 64
+};
+
+/* A shard's lock also covers its part of the filter. */
+struct shard {
+    _Alignas(64) struct lock lock;
+    size_t count, capacity;
+    struct block *blocks; /* address 0 is an empty slot */
+};
+
+_Atomic uint8_t wide_filter[1 << WIDE_FILTER_BITS];
+
+static struct shard shards[SHARDS];
+
+static struct shard *shard_of(uintptr_t address)
+{
+    return &shards[wide_filter_index(address) >> (WIDE_FILTER_BITS - SHARD_BITS)];
+}
+
+static size_t home_slot(const struct shard *shard, uintptr_t address)
+{
+    return (address * GOLDEN_RATIO << SHARD_BITS) >> (64 - __builtin_ctzl(shard->capacity));
+}
+
+/* The slot with this address, or the empty one where it belongs. */
+static struct block *probe(const struct shard *shard, uintptr_t address)
+{
+    size_t index = home_slot(shard, address);
+    while (shard->blocks[index].address && shard->blocks[index].address != address)
+        index = (index + 1) & (shard->capacity - 1);
+    return &shard->blocks[index];
+}
+
+static COLD bool grow(struct shard *shard)
+{
+    struct block *old = shard->blocks;
+    size_t old_capacity = shard->capacity, capacity = old ? old_capacity * 2 : FIRST_CAPACITY;
+    struct block *blocks = private_alloc(capacity * sizeof *blocks);
+    if (!blocks)
+        return false;
+    shard->blocks = blocks;
+    shard->capacity = capacity;
+    for (size_t i = 0; old && i < old_capacity; i++)
+        if (old[i].address)
+            *probe(shard, old[i].address) = old[i];
+    private_free(old);
+    return true;
+}
+
+static void adjust_filter(uintptr_t address, int change)
+{
+    _Atomic uint8_t *counter = &wide_filter[wide_filter_index(address)];
+    if (load_relaxed(counter) != UINT8_MAX)
+        add_relaxed(counter, change);
+}
+
+enum block_added wide_blocks_add(const struct block *block, struct block *replaced)
+{
+    struct shard *shard = shard_of(block->address);
+    if (!lock_acquire(&shard->lock))
+        return BLOCK_DROPPED;
+    enum block_added result = BLOCK_DROPPED;
+    if (shard->count < shard->capacity / 4 * 3 || grow(shard)) {
+        struct block *slot = probe(shard, block->address);
+        result = slot->address ? BLOCK_REPLACED : BLOCK_ADDED;
+        *replaced = *slot;
+        *slot = *block;
+    }
+    if (result == BLOCK_ADDED) {
+        shard->count++;
+        adjust_filter(block->address, 1);
+    }
+    lock_release(&shard->lock);
+    if (result != BLOCK_DROPPED && block->size >= REGION_LARGE_BLOCK)
+        memory_large_block_added(block->address, block->size);
+    return result;
+}
+
+/* Empties a slot, and moves later entries back so that no probe stops short of them. */
+static void remove_slot(struct shard *shard, size_t gap)
+{
+    size_t mask = shard->capacity - 1;
+    for (size_t index = (gap + 1) & mask; shard->blocks[index].address; index = (index + 1) & mask) {
+        if (((index - home_slot(shard, shard->blocks[index].address)) & mask) >= ((index - gap) & mask)) {
+            shard->blocks[gap] = shard->blocks[index];
+            gap = index;
+        }
+    }
+    shard->blocks[gap].address = 0;
+    shard->count--;
+}
+
+bool wide_blocks_take(uintptr_t address, struct block *block)
+{
+    struct shard *shard = shard_of(address);
+    if (!lock_acquire(&shard->lock))
+        return false;
+    struct block *slot = shard->count ? probe(shard, address) : NULL;
+    bool found = slot && slot->address;
+    if (found) {
+        *block = *slot;
+        remove_slot(shard, (size_t)(slot - shard->blocks));
+        adjust_filter(address, -1);
+    }
+    lock_release(&shard->lock);
+    if (found && block->size >= REGION_LARGE_BLOCK)
+        memory_large_block_removed(address);
+    return found;
+}
+
+bool wide_blocks_peek(uintptr_t address, struct block *block)
+{
+    struct shard *shard = shard_of(address);
+    if (!lock_acquire(&shard->lock))
+        return false;
+    *block = shard->count ? *probe(shard, address) : (struct block){0};
+    lock_release(&shard->lock);
+    return block->address;
+}
+
+void wide_blocks_for_each(void (*visit)(void *context, const struct block *block), void *context)
+{
+    for (const struct shard *shard = shards; shard < shards + SHARDS; shard++)
+        for (size_t i = 0; i < shard->capacity; i++)
+            if (shard->blocks[i].address)
+                visit(context, &shard->blocks[i]);
+}
+
+void wide_blocks_clear(void)
+{
+    enum {
+        FILTER_PER_SHARD = sizeof wide_filter / SHARDS
+    };
+    for (size_t i = 0; i < SHARDS; i++) {
+        struct block *blocks = shards[i].blocks;
+        memset(&shards[i], 0, sizeof shards[i]);
+        if (blocks)
+            memset((void *)&wide_filter[i * FILTER_PER_SHARD], 0, FILTER_PER_SHARD);
+        private_free(blocks);
+    }
+}

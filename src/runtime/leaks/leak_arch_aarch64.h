@@ -1,0 +1,42 @@
+/* The aarch64 side of leak_arch.h. */
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "runtime/os/arch.h"
+
+/* The kernel puts the vector registers first among the context's records. */
+static inline void leak_arch_registers(const ucontext_t *context, struct address_range ranges[LEAK_REGISTER_RANGES])
+{
+    const mcontext_t *machine = &context->uc_mcontext;
+    ranges[0] = (struct address_range){(uintptr_t)machine->regs, sizeof machine->regs + sizeof machine->sp};
+    ranges[1] = (struct address_range){(uintptr_t)machine->__reserved, sizeof(struct fpsimd_context)};
+}
+
+/* The TLS lies above the descriptor. */
+static inline struct address_range leak_arch_tls(uintptr_t descriptor, size_t descriptor_size, size_t tls_size)
+{
+    return (struct address_range){descriptor, descriptor_size + tls_size};
+}
+
+static inline bool leak_arch_interrupted(const ucontext_t *context)
+{
+    return arch_after_syscall(context) && (long)context->uc_mcontext.regs[0] == -EINTR;
+}
+
+/* The result has overwritten the call's first argument. */
+static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_call *seen)
+{
+    enum {
+        SVC_SIZE = 4
+    };
+    mcontext_t *machine = &context->uc_mcontext;
+    if (seen->pc != machine->pc || seen->sp != machine->sp || seen->number != (long)machine->regs[8] ||
+        seen->number == __NR_restart_syscall)
+        return false;
+    machine->regs[0] = seen->first_argument;
+    machine->pc -= SVC_SIZE;
+    return true;
+}

@@ -1,0 +1,215 @@
+#include "runtime/leaks/leak_threads.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <string.h>
+
+#include "runtime/cpu/signals.h"
+#include "runtime/os/lock.h"
+#include "runtime/os/private.h"
+#include "runtime/os/sys.h"
+
+/* A thread that sleeps on with the signal pending has it blocked. One that can run may only be short of a CPU. */
+#define SLEEPER_PATIENCE (NANOSECONDS / 2)
+#define RUNNER_PATIENCE (5 * NANOSECONDS)
+#define NAP (NANOSECONDS / 10000)
+
+/* At exit, a thread whose call was cut short for good is held this long: the process should be gone by then. */
+#define EXIT_HOLD (NANOSECONDS / 4)
+
+enum {
+    MOST_THREADS = 1 << 17
+};
+
+/* Odd while threads are to park. A signal carries the round that it belongs to, since it may arrive in a later one. */
+static _Atomic uint32_t round_number;
+static _Atomic uint32_t arriving; /* handlers that may be using their entry */
+static bool is_exiting;
+
+/* ---- In the handler ---- */
+
+/* If a signal of the program's is waiting, EINTR is what the program would have seen anyway. */
+static bool has_own_signal(const ucontext_t *context)
+{
+    uint64_t pending = 0;
+    sys(rt_sigpending, &pending, sizeof pending);
+    return pending & ~context->uc_sigmask.__val[0] & ~SIGNAL_BIT(SONDE_SIGNAL);
+}
+
+static void resume_call(ucontext_t *context, const struct blocked_call *call)
+{
+    bool was_interrupted = leak_arch_interrupted(context);
+    if (was_interrupted && (has_own_signal(context) || leak_arch_restart(context, call)))
+        return;
+    if (is_exiting && (was_interrupted || (call->number >= 0 && arch_after_syscall(context))))
+        sys_sleep(EXIT_HOLD);
+}
+
+void leak_threads_on_signal(const struct thread *self, const siginfo_t *info, ucontext_t *context)
+{
+    if (info->si_code != SI_QUEUE || info->si_pid != sys(getpid))
+        return;
+    uint32_t round = (uint32_t)info->si_errno;
+    struct blocked_call call = {.number = -1};
+    arriving++;
+    if (round % 2 && round == round_number) {
+        struct parked_thread *entry = info->si_value.sival_ptr;
+        call = entry->call;
+        entry->context = context;
+        entry->thread = self;
+        entry->handle = pthread_self();
+        atomic_compare_exchange_strong(&entry->parking, &(int){PARKING_ASKED}, PARKING_DONE);
+    }
+    arriving--;
+    while (round % 2 && round == round_number)
+        sys(futex, &round_number, FUTEX_WAIT_PRIVATE, round);
+    resume_call(context, &call);
+}
+
+/* ---- In the scanning thread ---- */
+
+static uintptr_t parse_number(const char **text)
+{
+    bool is_hex = (*text)[0] == '0' && (*text)[1] == 'x';
+    uintptr_t value = 0;
+    for (*text += is_hex ? 2 : 0; **text > ' '; ++*text)
+        value = value * (is_hex ? 16 : 10) + (uintptr_t)(**text <= '9' ? **text - '0' : **text - 'a' + 10);
+    *text += **text == ' ';
+    return value;
+}
+
+/* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENTS... SP PC". Returns false unless the thread sleeps. */
+static bool read_call(int tid, struct blocked_call *call)
+{
+    char text[256] = "/proc/self/task/", *end = text + strlen(text);
+    for (int rest = tid; rest; rest /= 10)
+        end++;
+    memcpy(end, "/syscall", sizeof "/syscall");
+    for (; tid; tid /= 10)
+        *--end = (char)('0' + tid % 10);
+
+    *call = (struct blocked_call){.number = -1};
+    long fd = sys(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    long length = sys(read, fd, text, sizeof text - 1);
+    sys(close, fd);
+    if (length <= 0 || text[0] == 'r')
+        return false;
+    text[length] = '\0';
+    const char *at = text;
+    long number = (long)parse_number(&at);
+    call->number = text[0] == '-' ? -1 : number;
+    call->first_argument = call->pc = parse_number(&at);
+    while (*at > ' ') {
+        call->sp = call->pc;
+        call->pc = parse_number(&at);
+    }
+    return true;
+}
+
+static void ask_to_park(struct parked_thread *entry)
+{
+    /* With no user-space code, it is a main thread that has ended, or one of io_uring's workers. */
+    if (read_call(entry->tid, &entry->call) && !entry->call.pc) {
+        entry->parking = PARKING_GONE;
+        return;
+    }
+    siginfo_t info = {.si_signo = SONDE_SIGNAL, .si_code = SI_QUEUE, .si_errno = (int)round_number};
+    info.si_pid = (pid_t)sys(getpid);
+    info.si_value.sival_ptr = entry;
+    long result = sys(rt_tgsigqueueinfo, info.si_pid, entry->tid, SONDE_SIGNAL, &info);
+    if (result < 0)
+        entry->parking = result == -ESRCH ? PARKING_GONE : PARKING_SILENT;
+}
+
+/* Threads are listed in the same order each time, so the search starts where the last one ended. */
+static bool is_listed(const struct parked_threads *threads, size_t count, size_t *position, int tid)
+{
+    for (size_t i = 0; i < count; i++, ++*position)
+        if (threads->items[*position % count].tid == tid)
+            return true;
+    return false;
+}
+
+static enum region_scan_failure ask_new_threads(struct parked_threads *threads)
+{
+    long fd = sys(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), own_tid = sys(gettid);
+    if (fd < 0)
+        return REGION_SCAN_NO_PROC;
+    _Alignas(struct dirent64) char buffer[4096] = {0};
+    size_t known = threads->count, position = 0;
+    bool has_own = false; /* a /proc of another PID namespace has other numbers */
+    for (long length; (length = sys(getdents64, fd, buffer, sizeof buffer)) > 0;) {
+        for (long at = 0; at < length; at += ((const struct dirent64 *)(buffer + at))->d_reclen) {
+            const char *name = ((const struct dirent64 *)(buffer + at))->d_name;
+            int tid = *name == '.' ? 0 : (int)parse_number(&name);
+            has_own |= tid == own_tid;
+            if (!tid || tid == own_tid || is_listed(threads, known, &position, tid) ||
+                threads->count == threads->capacity)
+                continue;
+            threads->items[threads->count].tid = tid;
+            ask_to_park(&threads->items[threads->count++]);
+        }
+    }
+    sys(close, fd);
+    if (!has_own && threads->count > 1)
+        return REGION_SCAN_NO_PROC;
+    return threads->count == threads->capacity ? REGION_SCAN_NO_MEMORY : REGION_SCAN_SUCCEEDED;
+}
+
+static void await_parking(struct parked_thread *entry, uint64_t asked_at)
+{
+    for (; entry->parking == PARKING_ASKED; sys_sleep(NAP)) {
+        uint64_t waited = sys_clock(CLOCK_MONOTONIC) - asked_at;
+        struct blocked_call call;
+        bool sleeps = read_call(entry->tid, &call);
+        bool is_gone = sleeps ? !call.pc : sys(tgkill, sys(getpid), entry->tid, 0) == -ESRCH;
+        if ((is_gone || waited > (sleeps ? SLEEPER_PATIENCE : RUNNER_PATIENCE)) &&
+            atomic_compare_exchange_strong(&entry->parking, &(int){PARKING_ASKED},
+                                           is_gone ? PARKING_GONE : PARKING_SILENT))
+            entry->call = call;
+    }
+}
+
+/* A thread that is not parked yet may start another, so the list is read until it holds no new one. */
+enum region_scan_failure leak_threads_park(struct parked_threads *threads, bool at_exit)
+{
+    enum {
+        MOST_PASSES = 100
+    };
+    *threads = (struct parked_threads){0};
+    if (__libc_single_threaded)
+        return REGION_SCAN_SUCCEEDED;
+    threads->items = private_alloc_sparse(MOST_THREADS * sizeof *threads->items, REGION_PAGE_SIZE);
+    if (!threads->items)
+        return REGION_SCAN_NO_MEMORY;
+    threads->capacity = MOST_THREADS;
+    is_exiting = at_exit;
+    signals_init();
+    round_number = (round_number + 1) | 1;
+    for (int pass = 0; pass < MOST_PASSES; pass++) {
+        size_t known = threads->count;
+        enum region_scan_failure failure = ask_new_threads(threads);
+        if (failure || threads->count == known)
+            return failure;
+        uint64_t asked_at = sys_clock(CLOCK_MONOTONIC);
+        for (size_t i = known; i < threads->count; i++)
+            await_parking(&threads->items[i], asked_at);
+    }
+    return REGION_SCAN_SUCCEEDED;
+}
+
+void leak_threads_release(struct parked_threads *threads)
+{
+    if (!threads->items)
+        return;
+    round_number++;
+    sys(futex, &round_number, FUTEX_WAKE_PRIVATE, INT_MAX);
+    for (unsigned rounds = 0; arriving && wait_a_little(&rounds);)
+        continue;
+    if (!arriving)
+        private_free(threads->items);
+}

@@ -1,0 +1,209 @@
+#include "runtime/memory/allocator_stats.h"
+
+#include <string.h>
+
+#include "runtime/next.h"
+#include "runtime/os/dynsym.h"
+#include "runtime/os/sys.h"
+
+enum {
+    RUN_TIME_PER_COST = 1000,
+    FIRST_CREDIT_NANOSECONDS = 5000000, /* for one costly reading early in a run */
+    NANOSECONDS_PER_FREE_CHUNK = 30,
+    LEAST_CHUNK = 32,
+    MOST_PAGES_SURVEYED = 64,
+};
+
+static struct {
+    struct mallinfo2 (*mallinfo2)(void);
+    int (*malloc_trim)(size_t pad);
+    int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
+    int (*get_property)(const char *name, size_t *value);
+    void (*release_free_memory)(void);
+    void (*mi_process_info)(size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *);
+    void (*mi_collect)(bool force);
+} api;
+
+static uint64_t spent, last_cost;
+static int64_t last_slack;
+
+void allocator_stats_init(void)
+{
+    const struct link_map *module = dynsym_next("malloc").module;
+#define FIND(member, name) api.member = (__typeof__(api.member))dynsym_in(module, name).address
+    if (next.allocator == REGION_ALLOCATOR_GLIBC) {
+        FIND(mallinfo2, "mallinfo2");
+        FIND(malloc_trim, "malloc_trim");
+    } else if (next.allocator == REGION_ALLOCATOR_JEMALLOC) {
+        FIND(mallctl, "mallctl");
+    } else if (next.allocator == REGION_ALLOCATOR_TCMALLOC) {
+        FIND(get_property, "MallocExtension_GetNumericProperty");
+        FIND(release_free_memory, "MallocExtension_ReleaseFreeMemory");
+    } else if (next.allocator == REGION_ALLOCATOR_MIMALLOC) {
+        FIND(mi_process_info, "mi_process_info");
+        FIND(mi_collect, "mi_collect");
+    }
+#undef FIND
+}
+
+void allocator_stats_begin(void)
+{
+    spent = last_cost = 0;
+    last_slack = 0;
+}
+
+/* ---- The budget ---- */
+
+static int64_t live_bytes(const struct thread *self)
+{
+    return load_relaxed(&region_header()->published) + self->heap.drift;
+}
+
+/* How far the heap has fallen from its peak. */
+static int64_t slack(const struct thread *self)
+{
+    return load_relaxed(&region_header()->high) - live_bytes(self);
+}
+
+static uint64_t mean_freed_size(const struct thread *self)
+{
+    uint64_t frees = 1, freed = 0;
+    uint32_t index = self->lane.newest_page;
+    for (int i = 0; index && i < MOST_PAGES_SURVEYED; i++, index = page_at(index)->next_in_lane) {
+        const struct region_cell_page *page = (const struct region_cell_page *)page_at(index);
+        for (uint32_t cell = 0; page->page.kind == REGION_PAGE_CELLS && cell < page->page.count; cell++) {
+            if (page->keys[cell].kind == REGION_CELL_HEAP || page->keys[cell].kind == REGION_CELL_SAMPLED) {
+                frees += load_relaxed(&page->cells[cell].frees);
+                freed += load_relaxed(&page->cells[cell].freed);
+            }
+        }
+    }
+    return freed / frees > LEAST_CHUNK ? freed / frees : LEAST_CHUNK;
+}
+
+/* glibc visits every free chunk, so a reading just after a program has freed millions would take far longer than the
+ * one before it. */
+static uint64_t likely_cost(const struct thread *self)
+{
+    int64_t fall = slack(self) - last_slack;
+    if (!api.mallinfo2 || fall < (int64_t)1 << 20)
+        return last_cost;
+    return last_cost + (uint64_t)fall / mean_freed_size(self) * NANOSECONDS_PER_FREE_CHUNK;
+}
+
+bool allocator_stats_are_affordable(const struct thread *self)
+{
+    struct region_header *header = region_header();
+    uint64_t total = spent + likely_cost(self), now = sys_clock(CLOCK_MONOTONIC);
+    if (total <= FIRST_CREDIT_NANOSECONDS + (now - header->started) / RUN_TIME_PER_COST)
+        return true;
+    store_relaxed(&header->memory.stats_due, now + NANOSECONDS);
+    return false;
+}
+
+/* ---- The allocators ---- */
+
+static void add_field(struct region_allocator_stats *stats, const char *name, uint64_t value)
+{
+    memcpy(stats->fields[stats->field_count].name, name, strlen(name) + 1);
+    stats->fields[stats->field_count++].value = value;
+}
+
+static void ask_glibc(struct region_allocator_stats *stats)
+{
+    struct mallinfo2 info = api.mallinfo2();
+#define ADD(name) add_field(stats, #name, info.name)
+    ADD(arena), ADD(ordblks), ADD(smblks), ADD(hblks), ADD(hblkhd);
+    ADD(usmblks), ADD(fsmblks), ADD(uordblks), ADD(fordblks), ADD(keepcost);
+#undef ADD
+}
+
+static void ask_jemalloc(struct region_allocator_stats *stats)
+{
+    static const char names[][REGION_FIELD_NAME_SIZE] = {"stats.allocated", "stats.active", "stats.metadata",
+                                                         "stats.resident",  "stats.mapped", "stats.retained"};
+    uint64_t epoch = 1;
+    api.mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t value, size = sizeof value;
+        if (api.mallctl(names[i], &value, &size, NULL, 0) == 0)
+            add_field(stats, names[i], value);
+    }
+}
+
+static void ask_tcmalloc(struct region_allocator_stats *stats)
+{
+    static const char names[][REGION_FIELD_NAME_SIZE] = {
+        "generic.current_allocated_bytes",    "generic.heap_size",
+        "generic.total_physical_bytes",       "tcmalloc.pageheap_free_bytes",
+        "tcmalloc.pageheap_unmapped_bytes",   "tcmalloc.central_cache_free_bytes",
+        "tcmalloc.transfer_cache_free_bytes", "tcmalloc.thread_cache_free_bytes",
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t value;
+        if (api.get_property(names[i], &value))
+            add_field(stats, names[i], value);
+    }
+}
+
+static void ask_mimalloc(struct region_allocator_stats *stats)
+{
+    size_t times[3], rss[2], commit, peak_commit, faults;
+    api.mi_process_info(&times[0], &times[1], &times[2], &rss[0], &rss[1], &commit, &peak_commit, &faults);
+    add_field(stats, "current_commit", commit);
+    add_field(stats, "peak_commit", peak_commit);
+    add_field(stats, "page_faults", faults);
+}
+
+/* An exiting thread can meet one that is serving the mailbox; the second gives way. */
+static void publish(struct region_memory *memory, const struct region_allocator_stats *stats)
+{
+    uint32_t version = load_relaxed(&memory->stats_version);
+    if (version % 2 || !atomic_compare_exchange_strong(&memory->stats_version, &version, version + 1))
+        return;
+    memory->stats = *stats;
+    store_release(&memory->stats_version, version + 2);
+}
+
+void allocator_stats_take(const struct thread *self, uint64_t since_cpu)
+{
+    struct region_header *header = region_header();
+    struct region_allocator_stats stats = {0};
+    int saved_errno = errno;
+    if (api.mallinfo2)
+        ask_glibc(&stats);
+    else if (api.mallctl)
+        ask_jemalloc(&stats);
+    else if (api.get_property)
+        ask_tcmalloc(&stats);
+    else if (api.mi_process_info)
+        ask_mimalloc(&stats);
+    errno = saved_errno;
+    stats.time = sys_clock(CLOCK_MONOTONIC);
+    stats.live = live_bytes(self);
+    stats.high = load_relaxed(&header->high);
+    publish(&header->memory, &stats);
+
+    last_slack = slack(self);
+    last_cost = sys_clock(CLOCK_THREAD_CPUTIME_ID) - since_cpu;
+    spent += last_cost;
+    store_relaxed(&header->memory.stats_due, stats.time + last_cost * RUN_TIME_PER_COST);
+}
+
+bool allocator_trim(void)
+{
+    int saved_errno = errno;
+    bool supported = true;
+    if (api.malloc_trim)
+        api.malloc_trim(0);
+    else if (api.mallctl) /* 4096 is MALLCTL_ARENAS_ALL */
+        supported = api.mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0;
+    else if (api.release_free_memory)
+        api.release_free_memory();
+    else if (api.mi_collect)
+        api.mi_collect(true);
+    else
+        supported = false;
+    errno = saved_errno;
+    return supported;
+}

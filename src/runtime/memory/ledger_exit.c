@@ -1,0 +1,117 @@
+#include "runtime/memory/ledger_exit.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "runtime/channel.h"
+#include "runtime/memory/allocator_stats.h"
+#include "runtime/memory/mapping_ranges.h"
+#include "runtime/memory/memory_pages.h"
+#include "runtime/memory/memory_stack.h"
+#include "runtime/os/private.h"
+#include "runtime/os/sys.h"
+#include "runtime/records.h"
+
+#define NOTABLE_LIFE (NANOSECONDS / 10)
+#define MOST_BYTES_PROBED (UINT64_C(16) << 30)
+
+enum {
+    NOTABLE_HEAP = 8 << 20,
+    MOST_TEXT = 8 << 20
+};
+
+struct workspace {
+    struct page_map pages;
+    uint64_t probed;
+    char text[REGION_MAX_RECORD - sizeof(struct region_text)];
+};
+
+static bool is_worth_reading(void)
+{
+    const struct region_header *header = region_header();
+    const struct region_invitation *invitation = channel_invitation();
+    if (!invitation && !load_relaxed(&header->epoch))
+        return false;
+    return (invitation && header->parent_pid == invitation->recorder_pid) ||
+           load_relaxed(&header->high) >= NOTABLE_HEAP || sys_clock(CLOCK_MONOTONIC) - header->started >= NOTABLE_LIFE;
+}
+
+static void measure_range(void *context, struct region_range *range)
+{
+    struct workspace *work = context;
+    uintptr_t start = range->start, end = range->end, resident = 0;
+    if (start >= end || end - start > MOST_BYTES_PROBED - work->probed)
+        return;
+    work->probed += end - start;
+    while (start < end) {
+        uintptr_t run_end = page_map_next_run(&work->pages, PAGE_IS_RESIDENT, &start, end);
+        resident += run_end - start;
+        start = run_end;
+    }
+    range->resident = resident;
+}
+
+/* Returns the file's size, or 0 if it could not be copied whole. */
+static uint64_t copy_file(struct workspace *work, const char *path, uint32_t kind)
+{
+    long fd = sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = -1;
+    uint64_t size = 0;
+    if (fd < 0)
+        return 0;
+    while (size < MOST_TEXT && (length = sys(read, fd, work->text, sizeof work->text)) > 0) {
+        record_text(REGION_PAGE_EVENTS, kind, work->text, (size_t)length);
+        size += (uint64_t)length;
+    }
+    sys(close, fd);
+    return length == 0 ? size : 0;
+}
+
+/* getrusage() would include the peak of the image before the last exec. */
+static uint64_t highest_rss(struct workspace *work)
+{
+    long fd = sys(openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    long length = sys(read, fd, work->text, sizeof work->text - 1);
+    sys(close, fd);
+    work->text[length > 0 ? length : 0] = '\0';
+    uint64_t kibibytes = 0;
+    for (const char *c = strstr(work->text, "\nVmHWM:"); c && *c && *c != 'k'; c++)
+        if (*c >= '0' && *c <= '9')
+            kibibytes = kibibytes * 10 + (uint64_t)(*c - '0');
+    return kibibytes * 1024;
+}
+
+/* The child of a raw fork may have inherited the allocator's locks held; one that has allocated since has not. */
+static void ask_allocator(struct thread *self)
+{
+    const struct region_header *header = region_header();
+    uint64_t since_cpu = sys_clock(CLOCK_THREAD_CPUTIME_ID);
+    if ((header->origin != REGION_ORIGIN_FORK || header->memory.stats.time) && allocator_stats_are_affordable(self) &&
+        memory_stack_allows_allocator(self, false))
+        allocator_stats_take(self, since_cpu);
+}
+
+void ledger_read_at_exit(struct thread *self)
+{
+    struct workspace *work = is_worth_reading() ? private_alloc(sizeof *work) : NULL;
+    if (!work)
+        return;
+    ask_allocator(self);
+    page_map_open(&work->pages);
+    if (work->pages.fd >= 0)
+        ranges_for_each(measure_range, work);
+    page_map_close(&work->pages);
+
+    uint64_t smaps_size = copy_file(work, "/proc/thread-self/smaps", REGION_RECORD_EXIT_SMAPS);
+    uint64_t rollup_size = copy_file(work, "/proc/thread-self/smaps_rollup", REGION_RECORD_EXIT_ROLLUP);
+    struct region_exit_reading *reading = record_reserve(REGION_PAGE_EVENTS, sizeof *reading, NULL);
+    if (reading) {
+        reading->time = sys_clock(CLOCK_MONOTONIC);
+        reading->smaps_size = smaps_size;
+        reading->rollup_size = rollup_size;
+        reading->highest_rss = highest_rss(work);
+        record_publish(&reading->record, REGION_RECORD_EXIT_READING);
+    }
+    private_free(work);
+}

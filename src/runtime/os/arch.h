@@ -1,0 +1,25 @@
+/* What the runtime needs of a CPU. Each arch_CPU.h defines:
+ *
+ *   arch_syscall()          a system call that returns a negative errno and leaves errno alone
+ *   arch_relax()            a pause in a spin
+ *   arch_context_pc()       where a signal interrupted
+ *   arch_after_syscall()    whether a signal arrived on the way out of a system call
+ *   arch_fiber_return()     the return address that makecontext() gave to a fiber's entry function
+ *   ARCH_FRAME_POINTER_RULE the struct unwind_rule of a function that keeps a frame pointer
+ *   ARCH_SIGNAL_RESTORER    the trampoline that a handler returns to, or NULL if the kernel has its own */
+#pragma once
+
+#include <ucontext.h>
+
+#include "runtime/runtime.h"
+
+#if defined(__x86_64__)
+#include "runtime/os/arch_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/os/arch_aarch64.h"
+#else
+#error "Sonde's runtime supports x86-64 and aarch64"
+#endif
+
+/* Calls function(argument) with the stack pointer at `top`. */
+void arch_call_on_stack(void *argument, void (*function)(void *), void *top);

@@ -1,0 +1,121 @@
+#include "runtime/os/dynsym.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+enum {
+    VERSION_HIDDEN = 0x8000
+};
+
+struct symbols {
+    const ElfW(Sym) * table;
+    const char *names;
+    const uint16_t *versions;
+    const uint32_t *gnu_hash, *sysv_hash;
+};
+
+static struct symbols read_dynamic_section(const struct link_map *module)
+{
+    struct symbols symbols = {0};
+    for (const ElfW(Dyn) *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        /* The loader relocates these in place, unless the section is read-only. */
+        uintptr_t address = entry->d_un.d_ptr;
+        const void *pointer = (const void *)(address < module->l_addr ? address + module->l_addr : address);
+        if (entry->d_tag == DT_SYMTAB)
+            symbols.table = pointer;
+        else if (entry->d_tag == DT_STRTAB)
+            symbols.names = pointer;
+        else if (entry->d_tag == DT_VERSYM)
+            symbols.versions = pointer;
+        else if (entry->d_tag == DT_GNU_HASH)
+            symbols.gnu_hash = pointer;
+        else if (entry->d_tag == DT_HASH)
+            symbols.sysv_hash = pointer;
+    }
+    return symbols;
+}
+
+static bool defines(const struct symbols *symbols, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = &symbols->table[index];
+    return symbol->st_shndx != SHN_UNDEF && !(symbols->versions && symbols->versions[index] & VERSION_HIDDEN) &&
+           strcmp(symbols->names + symbol->st_name, name) == 0;
+}
+
+/* The table is: bucket count, first symbol, Bloom words, Bloom shift, then the Bloom filter, buckets and chains. */
+static uint32_t search_gnu_hash(const struct symbols *symbols, const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *c = name; *c; c++)
+        hash = hash * 33 + (unsigned char)*c;
+    const uint32_t *table = symbols->gnu_hash;
+    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
+    const uint32_t *chains = buckets + table[0];
+    for (uint32_t index = table[0] ? buckets[hash % table[0]] : 0; index; index++) {
+        uint32_t link = chains[index - table[1]];
+        if ((link | 1) == (hash | 1) && defines(symbols, index, name))
+            return index;
+        if (link & 1)
+            break;
+    }
+    return 0;
+}
+
+/* The table is: bucket count, chain count, buckets, chains. */
+static uint32_t search_sysv_hash(const struct symbols *symbols, const char *name)
+{
+    uint32_t hash = 0;
+    for (const char *c = name; *c; c++) {
+        hash = (hash << 4) + (unsigned char)*c;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    const uint32_t *table = symbols->sysv_hash;
+    uint32_t index = table[0] ? table[2 + hash % table[0]] : 0;
+    while (index && !defines(symbols, index, name))
+        index = table[2 + table[0] + index];
+    return index;
+}
+
+struct definition dynsym_in(const struct link_map *module, const char *name)
+{
+    struct symbols symbols = read_dynamic_section(module);
+    if (!symbols.table || !symbols.names || !(symbols.gnu_hash || symbols.sysv_hash))
+        return (struct definition){0};
+    uint32_t index = symbols.gnu_hash ? search_gnu_hash(&symbols, name) : search_sysv_hash(&symbols, name);
+    if (!index)
+        return (struct definition){0};
+    void *address = (void *)(module->l_addr + symbols.table[index].st_value);
+    if (ELF64_ST_TYPE(symbols.table[index].st_info) == STT_GNU_IFUNC)
+        address = ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
+    return (struct definition){address, module};
+}
+
+static struct definition search_from(const struct link_map *module, const struct link_map *skipped, const char *name)
+{
+    struct definition found = {0};
+    for (; module && !found.address; module = module->l_next)
+        if (module != skipped)
+            found = dynsym_in(module, name);
+    return found;
+}
+
+const struct link_map *dynsym_own_module(void)
+{
+    const struct link_map *module = _r_debug.r_map;
+    while (module && module->l_ld != _DYNAMIC)
+        module = module->l_next;
+    return module;
+}
+
+struct definition dynsym_first(const char *name)
+{
+    return search_from(_r_debug.r_map, NULL, name);
+}
+
+struct definition dynsym_next(const char *name)
+{
+    const struct link_map *own = dynsym_own_module();
+    struct definition found = search_from(own, own, name);
+    /* Loaded after libc, as by dlopen, the runtime hides nothing. */
+    return found.address ? found : search_from(_r_debug.r_map, own, name);
+}
