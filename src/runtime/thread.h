@@ -24,17 +24,17 @@ enum thread_life {
 };
 
 struct thread_heap {
-    uint8_t mode;        /* the gate's */
-    bool has_packed;     /* the heap has been exact, so a freed block may be in the spans */
-    bool has_allocated;  /* or has freed much, and so adds to the error of the peak */
-    bool scrubs;         /* see leak_scrub() */
-    int32_t until_timed; /* allocations before the next one whose lifetime is measured */
-    int64_t bytes_until_sample;
-    uintptr_t last_block; /* freeing it now would make it temporary... */
-    uint64_t last_allocs; /* ...if the thread page's count of allocations is still this */
-    int64_t drift;        /* live bytes not yet published */
-    int64_t most_drift;   /* 0 while the thread still publishes every change */
-    int64_t peak_slack;   /* by how much the peak must be passed to be raised */
+    uint8_t mode;                /* the gate's */
+    bool has_packed;             /* the heap has been exact, so a freed block may be in the spans */
+    bool has_allocated;          /* or has freed much, and so adds to the error of the peak */
+    bool scrubs;                 /* see leak_scrub() */
+    int32_t until_timed;         /* allocations before the next one whose lifetime is measured */
+    uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
+    uintptr_t last_block;        /* freeing it now would make it temporary... */
+    uint64_t last_allocs;        /* ...if the thread page's count of allocations is still this */
+    int64_t drift;               /* live bytes not yet published */
+    int64_t most_drift;          /* 0 while the thread still publishes every change */
+    int64_t peak_slack;          /* by how much the peak must be passed to be raised */
     int64_t known_high;
     uint64_t interval;
     uint32_t timed_count;
@@ -96,24 +96,22 @@ INLINE void thread_leave(struct thread *self)
 }
 
 /* The gate's mode; or a larger number if the image has not started or the gate has a flag set. */
-INLINE uint32_t hooks_mode(void)
+INLINE uint32_t hooks_mode(const struct region_header *header)
 {
-    const struct region_header *header = region_header();
     return likely(header) ? load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS) : UINT32_MAX;
 }
 
 /* Whether the allocator hooks have nothing to do. */
 INLINE bool hooks_dormant(void)
 {
-    return hooks_mode() == REGION_GATE_DORMANT;
+    return hooks_mode(region_header()) == REGION_GATE_DORMANT;
 }
 
 struct thread *hook_enter_slowly(uintptr_t sp);
 
 /* The common case of hook_enter(). NULL means that the hook must take its slow path, with hook_enter_slowly(). */
-INLINE struct thread *hook_enter_quickly(uintptr_t sp)
+INLINE struct thread *hook_enter_quickly(const struct region_header *header, uintptr_t sp)
 {
-    const struct region_header *header = region_header();
     struct thread *self = current_thread;
     if (likely(header && self && load_relaxed(&self->state) == THREAD_IDLE)) {
         self->hook_sp = sp;
@@ -129,7 +127,7 @@ INLINE struct thread *hook_enter_quickly(uintptr_t sp)
  * another hook or cannot be counted. Either way, `next` can be used. */
 INLINE struct thread *hook_enter(uintptr_t sp)
 {
-    struct thread *self = hook_enter_quickly(sp);
+    struct thread *self = hook_enter_quickly(region_header(), sp);
     return likely(self) ? self : hook_enter_slowly(sp);
 }
 

@@ -13,6 +13,11 @@ enum {
     MEMO_ADMISSION = 4,
 };
 
+static void draw_gap(struct thread *self)
+{
+    self->heap.bytes_until_sample = sampling_gap(self->heap.interval, &self->random) + 1;
+}
+
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
 {
     struct thread_heap *heap = &self->heap;
@@ -24,8 +29,9 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
     heap->interval = interval;
+    heap->bytes_until_sample = 0;
     if (mode == REGION_GATE_SAMPLED)
-        heap->bytes_until_sample = (int64_t)sampling_gap(interval, &self->random);
+        draw_gap(self);
 }
 
 /* ---- Frees ---- */
@@ -180,7 +186,7 @@ void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, con
 void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
                        const struct block *previous)
 {
-    self->heap.bytes_until_sample = (int64_t)sampling_gap(self->heap.interval, &self->random);
+    draw_gap(self);
     struct site site;
     if (!find_site(self, REGION_CELL_SAMPLED, size, caller, &site))
         return;

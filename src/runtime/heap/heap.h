@@ -101,8 +101,7 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
 
 INLINE bool heap_skips_allocation(const struct thread *self, uint64_t size)
 {
-    return self->heap.mode == REGION_GATE_SAMPLED && (int64_t)size >= 0 &&
-           (int64_t)size <= self->heap.bytes_until_sample;
+    return size < self->heap.bytes_until_sample;
 }
 
 INLINE bool heap_skips_free(const struct thread *self, const void *block)
@@ -110,25 +109,34 @@ INLINE bool heap_skips_free(const struct thread *self, const void *block)
     return !self->heap.has_packed && !wide_blocks_may_hold((uintptr_t)block);
 }
 
-INLINE void heap_count_skipped(struct thread *self, uint64_t size)
+INLINE void heap_add_to_exact_totals(struct thread *self, uint64_t size)
 {
     struct region_thread_page *page = self->page;
     add_relaxed(&page->allocs, 1);
     add_relaxed(&page->allocated, size);
-    self->heap.bytes_until_sample -= (int64_t)size;
+}
+
+INLINE void heap_count_skipped(struct thread *self, uint64_t size)
+{
+    heap_add_to_exact_totals(self, size);
+    self->heap.bytes_until_sample -= size;
 }
 
 INLINE void heap_count_skipped_free(struct thread *self, const void *block)
 {
     struct region_thread_page *page = self->page;
-    add_relaxed(&page->frees, block && self->heap.mode == REGION_GATE_SAMPLED);
+    add_relaxed(&page->frees, (block != NULL) & (self->heap.mode == REGION_GATE_SAMPLED)); /* no branch */
 }
 
 /* Returns whether the block is to be sampled. */
 INLINE bool heap_count_down(struct thread *self, uint64_t size)
 {
-    heap_count_skipped(self, size);
-    return unlikely(self->heap.bytes_until_sample < 0) && size;
+    bool skips = heap_skips_allocation(self, size);
+    if (likely(skips))
+        heap_count_skipped(self, size);
+    else
+        heap_add_to_exact_totals(self, size);
+    return !skips;
 }
 
 INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)

@@ -33,7 +33,7 @@ static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr
 
 NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct thread *self = hook_enter_quickly(sp);
+    struct thread *self = hook_enter_quickly(region_header(), sp);
     if (unlikely(!self))
         return malloc_slowly(size, pc, sp, fp);
     void *block = next.malloc(size);
@@ -42,15 +42,8 @@ NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t
     return block;
 }
 
-static NOINLINE void *skipping_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+NOINLINE void *skipped_malloc(size_t size, struct thread *self)
 {
-    struct thread *self = hook_enter_quickly(sp);
-    if (unlikely(!self))
-        return counted_malloc(size, pc, sp, fp);
-    if (unlikely(!heap_skips_allocation(self, size))) {
-        thread_leave(self);
-        return counted_malloc(size, pc, sp, fp);
-    }
     void *block = next.malloc(size);
     if (likely(block))
         heap_count_skipped(self, size);
@@ -58,14 +51,20 @@ static NOINLINE void *skipping_malloc(size_t size, uintptr_t pc, uintptr_t sp, u
     return block;
 }
 
+/* A hook ends in a jump to one of these, so that they see its caller as their own, and it needs no frame. */
+static NOINLINE void *malloc_for_caller(size_t size)
+{
+    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+}
+
 EXPORT void *malloc(size_t size)
 {
-    uint32_t mode = hooks_mode();
+    const struct region_header *header = region_header();
+    uint32_t mode = hooks_mode(header);
     if (mode <= REGION_GATE_WATCHING)
         return next.malloc(size);
-    if (mode == REGION_GATE_SAMPLED)
-        return skipping_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
-    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+    struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
+    return self ? skipped_malloc(size, self) : malloc_for_caller(size);
 }
 
 static COLD void on_loader_free(struct thread *self, const void *block)
@@ -95,9 +94,9 @@ static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
     next.free(block);
 }
 
-NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
+static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
 {
-    struct thread *self = hook_enter_quickly(sp);
+    struct thread *self = hook_enter_quickly(region_header(), sp);
     if (unlikely(!self)) {
         free_slowly(block, pc, sp);
         return;
@@ -107,9 +106,9 @@ NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
     next.free(block);
 }
 
-INLINE bool skip_free(void *block, uintptr_t pc, uintptr_t sp)
+INLINE bool skip_free(const struct region_header *header, void *block, uintptr_t pc, uintptr_t sp)
 {
-    struct thread *self = hook_enter_quickly(sp);
+    struct thread *self = hook_enter_quickly(header, sp);
     if (unlikely(!self))
         return false;
     bool skips = heap_skips_free(self, block) && !range_holds(fixed_modules.loader, pc);
@@ -121,8 +120,10 @@ INLINE bool skip_free(void *block, uintptr_t pc, uintptr_t sp)
 
 EXPORT void free(void *block)
 {
-    uint32_t mode = hooks_mode();
-    if (mode == REGION_GATE_DORMANT || (mode < REGION_GATE_EXACT && likely(skip_free(block, CALLER_PC, CALLER_SP))))
+    const struct region_header *header = region_header();
+    uint32_t mode = hooks_mode(header);
+    if (mode == REGION_GATE_DORMANT ||
+        (mode < REGION_GATE_EXACT && likely(skip_free(header, block, CALLER_PC, CALLER_SP))))
         next.free(block);
     else
         counted_free(block, CALLER_PC, CALLER_SP);
@@ -156,7 +157,7 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
     do {                                                                      \
         if (hooks_dormant())                                                  \
             return call;                                                      \
-        struct thread *self = hook_enter_quickly(CALLER_SP);                  \
+        struct thread *self = hook_enter_quickly(region_header(), CALLER_SP); \
         if (likely(self))                                                     \
             return finish(self, call, size, CALLER_PC, CALLER_SP, CALLER_FP); \
         self = hook_enter_slowly(CALLER_SP);                                  \
@@ -192,7 +193,8 @@ int counted_memalign(void **block, size_t alignment, size_t size, struct caller 
 {
     if (hooks_dormant())
         return next.posix_memalign(block, alignment, size);
-    struct thread *quick = hook_enter_quickly(caller.sp), *self = quick ? quick : hook_enter_slowly(caller.sp);
+    struct thread *quick = hook_enter_quickly(region_header(), caller.sp),
+                  *self = quick ? quick : hook_enter_slowly(caller.sp);
     int error = next.posix_memalign(block, alignment, size);
     if (likely(quick))
         finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
@@ -231,7 +233,7 @@ static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t
 
 static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct thread *self = hook_enter_quickly(sp);
+    struct thread *self = hook_enter_quickly(region_header(), sp);
     if (unlikely(!self))
         return realloc_slowly(old, size, pc, sp, fp);
     struct caller caller = {pc, sp, fp};
@@ -242,15 +244,13 @@ static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uint
     return block;
 }
 
-static NOINLINE void *skipping_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+static NOINLINE void *realloc_for_caller(void *old, size_t size)
 {
-    struct thread *self = hook_enter_quickly(sp);
-    if (unlikely(!self))
-        return counted_realloc(old, size, pc, sp, fp);
-    if (unlikely(!size || !heap_skips_allocation(self, size) || !heap_skips_free(self, old))) {
-        thread_leave(self);
-        return counted_realloc(old, size, pc, sp, fp);
-    }
+    return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+}
+
+static NOINLINE void *skipped_realloc(void *old, size_t size, struct thread *self)
+{
     void *block = next.realloc(old, size);
     if (likely(block)) {
         heap_count_skipped_free(self, old);
@@ -262,12 +262,16 @@ static NOINLINE void *skipping_realloc(void *old, size_t size, uintptr_t pc, uin
 
 EXPORT void *realloc(void *old, size_t size)
 {
-    uint32_t mode = hooks_mode();
+    const struct region_header *header = region_header();
+    uint32_t mode = hooks_mode(header);
     if (mode == REGION_GATE_DORMANT)
         return next.realloc(old, size);
-    if (mode == REGION_GATE_SAMPLED)
-        return skipping_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
-    return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
+    if (self && likely(heap_skips_free(self, old)))
+        return skipped_realloc(old, size, self);
+    if (self)
+        thread_leave(self);
+    return realloc_for_caller(old, size);
 }
 
 /* If the program has a realloc of its own, libc's reallocarray would have called that. */

@@ -96,8 +96,14 @@ static void *find_operator(enum operator_index index, size_t size, size_t alignm
 
 INLINE void *allocate(size_t size, size_t alignment, struct caller caller)
 {
-    if (!alignment)
-        return hooks_dormant() ? next.malloc(size) : counted_malloc(size, caller.pc, caller.sp, caller.fp);
+    if (!alignment) {
+        const struct region_header *header = region_header();
+        uint32_t mode = hooks_mode(header);
+        if (mode <= REGION_GATE_WATCHING)
+            return next.malloc(size);
+        struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, caller.sp) : NULL;
+        return self ? skipped_malloc(size, self) : counted_malloc(size, caller.pc, caller.sp, caller.fp);
+    }
     void *block = NULL;
     counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, caller);
     return block;

@@ -13,14 +13,14 @@ enum {
     FIRST_CAPACITY = 64
 };
 
-/* A shard's lock also covers its part of the filter. */
+/* A shard's lock also covers its part of the hashed filter. */
 struct shard {
     _Alignas(64) struct lock lock;
     size_t count, capacity;
     struct block *blocks; /* address 0 is an empty slot */
 };
 
-_Atomic uint8_t wide_filter[1 << WIDE_FILTER_BITS];
+_Atomic uint8_t wide_areas[1 << WIDE_FILTER_BITS], wide_filter[1 << WIDE_FILTER_BITS];
 
 static struct shard shards[SHARDS];
 
@@ -64,6 +64,10 @@ static void adjust_filter(uintptr_t address, int change)
     _Atomic uint8_t *counter = &wide_filter[wide_filter_index(address)];
     if (load_relaxed(counter) != UINT8_MAX)
         add_relaxed(counter, change);
+    _Atomic uint8_t *area = &wide_areas[wide_area_index(address)];
+    uint8_t count = load_relaxed(area);
+    while (count != UINT8_MAX && !atomic_compare_exchange_weak(area, &count, (uint8_t)(count + change)))
+        continue;
 }
 
 enum block_added wide_blocks_add(const struct block *block, struct block *replaced)
@@ -143,11 +147,15 @@ void wide_blocks_clear(void)
     enum {
         FILTER_PER_SHARD = sizeof wide_filter / SHARDS
     };
+    bool was_used = false;
     for (size_t i = 0; i < SHARDS; i++) {
         struct block *blocks = shards[i].blocks;
+        was_used |= blocks != NULL;
         memset(&shards[i], 0, sizeof shards[i]);
         if (blocks)
             memset((void *)&wide_filter[i * FILTER_PER_SHARD], 0, FILTER_PER_SHARD);
         private_free(blocks);
     }
+    if (was_used)
+        memset((void *)wide_areas, 0, sizeof wide_areas);
 }
