@@ -235,14 +235,16 @@ static void read_region(struct image *image, enum cell_pass pass)
     }
 }
 
-void image_poll(struct image *image)
+size_t image_poll(struct image *image)
 {
     if (!image->view.header)
-        return;
+        return 0;
     pages_discover(image);
     records_read(image);
-    if (threads_any_retired(image))
+    size_t retired = threads_count_retired(image);
+    if (retired)
         read_region(image, CELLS_RETIRED);
+    return retired;
 }
 
 static const char *allocator_name(uint32_t allocator)

@@ -124,8 +124,9 @@ struct image_birth {
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth);
 /* Writes its row and shows it to the collectors, once the roster knows it. */
 void image_begin(struct image *image, const struct image_birth *birth);
-/* Between checkpoints: opens new modules, reads records, and recycles the pages of ended threads. */
-void image_poll(struct image *image);
+/* Between checkpoints: opens new modules, reads records, and recycles the pages of ended threads, whose number
+ * it returns. */
+size_t image_poll(struct image *image);
 void image_checkpoint(struct image *image);
 /* Saves the rest of it, by its `ending`. */
 void image_end(struct image *image);
@@ -180,7 +181,7 @@ void records_skip(struct image *image);
 /* ---- threads.c ---- */
 
 void threads_adopt(struct image *image, struct page *page);
-bool threads_any_retired(const struct image *image);
+size_t threads_count_retired(const struct image *image);
 void threads_save(struct image *image, bool retired_only);
 /* Counts from where the threads stand now. */
 void threads_skip(struct image *image);

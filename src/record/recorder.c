@@ -11,7 +11,10 @@
 #include "record/output_name.h"
 #include "record/provenance.h"
 
-#define POLL_INTERVAL (100 * NS_PER_MS)
+/* An ended thread holds its pages until the next poll, so polls come faster at first, and while many threads end. */
+#define SHORTEST_POLL (10 * NS_PER_MS)
+#define LONGEST_POLL (100 * NS_PER_MS)
+#define MANY_THREADS 32
 
 extern const struct collector *const all_collectors[];
 
@@ -201,7 +204,8 @@ void recorder_begin(struct recorder *recorder)
     provenance_write(recorder, &recorder->subject);
     recorder->failure = store_save(recorder->store); /* from here on, a killed recorder leaves a recording */
     recorder->end_is_due = recorder->failure != NULL;
-    recorder->poll_timer = loop_watch_timer(recorder->loop, POLL_INTERVAL, set_flag, &recorder->poll_is_due);
+    recorder->poll_period = SHORTEST_POLL;
+    recorder->poll_timer = loop_watch_timer(recorder->loop, recorder->poll_period, set_flag, &recorder->poll_is_due);
     recorder->checkpoint_timer =
         loop_watch_timer(recorder->loop, settings->interval, set_flag, &recorder->checkpoint_is_due);
     if (settings->duration)
@@ -288,6 +292,15 @@ struct error *recorder_finish(struct recorder *recorder)
     return TAKE(recorder->failure);
 }
 
+static void poll_images(struct recorder *recorder)
+{
+    size_t ended = 0;
+    for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
+        ended += image_poll(image);
+    recorder->poll_period = ended >= MANY_THREADS ? SHORTEST_POLL : MIN(2 * recorder->poll_period, LONGEST_POLL);
+    watch_set_period(recorder->poll_timer, recorder->poll_period);
+}
+
 void recorder_step(struct recorder *recorder, int timeout_ms)
 {
     bool has_work = recorder->has_endings || recorder->arrivals.count || recorder->statuses.count ||
@@ -296,14 +309,12 @@ void recorder_step(struct recorder *recorder, int timeout_ms)
     if (recorder->poll_is_due)
         roster_poll(recorder);
     roster_update(recorder);
-    if (recorder->end_is_due) {
+    if (recorder->end_is_due)
         end_recording(recorder);
-    } else if (recorder->checkpoint_is_due) {
+    else if (recorder->checkpoint_is_due)
         recorder_checkpoint(recorder);
-    } else if (recorder->poll_is_due) {
-        for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
-            image_poll(image);
-    }
+    else if (recorder->poll_is_due && recorder->store)
+        poll_images(recorder);
     recorder->poll_is_due = false;
 }
 

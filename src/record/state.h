@@ -34,6 +34,7 @@ struct recorder {
     int64_t checkpoint_time;
     int wake_fd;
     struct watch *poll_timer, *checkpoint_timer, *duration_timer;
+    uint64_t poll_period;
     bool checkpoint_is_due, poll_is_due, end_is_due;
 
     /* roster.c */

@@ -120,13 +120,12 @@ uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread)
     return (uint32_t)*id;
 }
 
-bool threads_any_retired(const struct image *image)
+size_t threads_count_retired(const struct image *image)
 {
-    VEC_FOREACH (page, &image->thread_pages) {
-        if (!(*page)->is_retired && atomic_load_explicit(&(*page)->shared->retired, memory_order_relaxed))
-            return true;
-    }
-    return false;
+    size_t count = 0;
+    VEC_FOREACH (page, &image->thread_pages)
+        count += !(*page)->is_retired && atomic_load_explicit(&(*page)->shared->retired, memory_order_relaxed);
+    return count;
 }
 
 /* Adds to `total` what a shared counter has gained on `saved`, and says whether it gained. */
