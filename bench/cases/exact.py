@@ -21,9 +21,9 @@ def share_row(name: str, bare: Result, sonde: Result, heaptrack: Result, target:
 
 
 def beside_heaptrack(bench: Bench, name: str, load: Command, target: int | None) -> Row:
-    # Sonde's share is a small difference of two times, so those two get more runs than heaptrack needs.
-    bare, sonde = bench.compare(load, bench.sonde(load), repeat=2)
-    (heaptrack,) = bench.compare(bench.heaptrack(load))
+    # Sonde's share is a small difference of two times, so those two run thrice for each run of heaptrack.
+    *pairs, heaptrack = bench.compare(*[load, bench.sonde(load)] * 3, bench.heaptrack(load))
+    bare, sonde = (Result([run for result in pairs[first::2] for run in result.runs], None) for first in (0, 1))
     return share_row(name, bare, sonde, heaptrack, target)
 
 
