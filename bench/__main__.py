@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import cases
 from bench.driver import BUILD, CASES, Bench, Failure, Row
 
-VERDICTS = {True: "met", False: "**missed**", None: ""}
+VERDICTS = {True: "met", False: "**missed**", "unclear": "within noise", None: ""}
 
 
 def machine() -> str:
@@ -46,7 +46,7 @@ def main() -> int:
         importlib.import_module(f"bench.cases.{module.name}")
     arguments = parse_arguments()
 
-    print(f"{machine()}. Medians of {arguments.runs} or more runs, ± half their range.")
+    print(f"{machine()}. {arguments.runs} or more runs of each command.")
     if arguments.scale != 1:
         print(f"A trial at scale {arguments.scale}: the figures and verdicts do not hold for the loads named.")
     print("\n| Mode | Load | Result | Target | Verdict | Measured |\n|---|---|---|---|---|---|")

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bench.estimate import Estimate, Verdict
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
 SONDE = BUILD / "bin/sonde"
@@ -50,6 +52,11 @@ class Run:
     size: int
     stdout: str
 
+    @property
+    def printed(self) -> float:
+        """The number that ends its stdout."""
+        return float(self.stdout.split()[-1])
+
 
 @dataclass(frozen=True)
 class Result:
@@ -78,8 +85,7 @@ class Result:
 
     @property
     def printed(self) -> float:
-        """The number that ends its stdout."""
-        return statistics.median(float(run.stdout.split()[-1]) for run in self.runs)
+        return statistics.median(run.printed for run in self.runs)
 
     @property
     def file(self) -> Path:
@@ -95,6 +101,19 @@ class Result:
     def cpu_text(self) -> str:
         return spread_text([run.cpu for run in self.runs])
 
+    def added(self, bare: "Result", figure: Callable[[Run], float]) -> Estimate:
+        """How much more of a figure it has than the bare command, round by round."""
+        return Estimate.mean_of(figure(ours) - figure(theirs) for ours, theirs in zip(self.runs, bare.runs))
+
+    def added_cpu(self, bare: "Result") -> Estimate:
+        return self.added(bare, lambda run: run.cpu)
+
+    def added_wall(self, bare: "Result") -> Estimate:
+        return self.added(bare, lambda run: run.wall)
+
+    def ratio(self, bare: "Result", figure: Callable[[Run], float]) -> Estimate:
+        return self.added(bare, figure) * (1 / statistics.mean(map(figure, bare.runs))) + 1
+
 
 @dataclass(frozen=True)
 class Row:
@@ -102,7 +121,7 @@ class Row:
     load: str
     result: str
     target: str = ""
-    met: bool | None = None  # None for a figure without a target
+    met: Verdict | None = None  # None for a figure without a target
     details: str = ""
 
 

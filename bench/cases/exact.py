@@ -10,21 +10,17 @@ from bench.loads import CHURN_PAIRS, INTERPRETERS, PYTHON
 MODE = "Exact heap"
 
 
-def share_row(name: str, bare: Result, sonde: Result, heaptrack: Result, target: int | None) -> Row:
-    share = (sonde.cpu - bare.cpu) / (heaptrack.cpu - bare.cpu)
-    result = f"1/{1 / share:.1f} of heaptrack's added CPU" if share > 0 else "added CPU is below the noise"
-    details = (f"CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}, heaptrack {heaptrack.cpu_text}; "
-               f"files {size_text(sonde.size)} and {size_text(heaptrack.size)}")
+def beside_heaptrack(bench: Bench, name: str, load: Command, target: int | None, sonde: Command | None = None) -> Row:
+    # Sonde's share is a small difference of two times, so those two run thrice for each run of heaptrack.
+    *pairs, heaptrack = bench.compare(*[load, sonde or bench.sonde(load)] * 3, bench.heaptrack(load))
+    bare, ours = (Result([run for result in pairs[first::2] for run in result.runs], None) for first in (0, 1))
+    share = ours.added_cpu(bare) / heaptrack.added_cpu(pairs[-2])
+    result = f"{share:.1%} of heaptrack's added CPU"
+    details = (f"CPU: bare {bare.cpu_text}, Sonde {ours.cpu_text}, heaptrack {heaptrack.cpu_text}; "
+               f"files {size_text(ours.size)} and {size_text(heaptrack.size)}")
     if target is None:
         return Row(MODE, name, result, details=details)
-    return Row(MODE, name, result, f"at most 1/{target}", share <= 1 / target, details)
-
-
-def beside_heaptrack(bench: Bench, name: str, load: Command, target: int | None) -> Row:
-    # Sonde's share is a small difference of two times, so those two run thrice for each run of heaptrack.
-    *pairs, heaptrack = bench.compare(*[load, bench.sonde(load)] * 3, bench.heaptrack(load))
-    bare, sonde = (Result([run for result in pairs[first::2] for run in result.runs], None) for first in (0, 1))
-    return share_row(name, bare, sonde, heaptrack, target)
+    return Row(MODE, name, result, f"at most {1 / target:.1%}", share.at_most(1 / target), details)
 
 
 @case
@@ -37,8 +33,7 @@ def exact(bench: Bench) -> Iterator[Row]:
 def cold(bench: Bench) -> Iterator[Row]:
     first_time = bench.sonde(PYTHON)
     first_time = replace(first_time.with_env(XDG_CACHE_HOME=f"{first_time.output}/cache"), warm_up=False)
-    bare, sonde, heaptrack = bench.compare(PYTHON, first_time, bench.heaptrack(PYTHON))
-    yield share_row("python, empty symbol cache (counted as file)", bare, sonde, heaptrack, None)
+    yield beside_heaptrack(bench, "python, empty symbol cache (counted as file)", PYTHON, None, first_time)
 
 
 @case
@@ -62,19 +57,17 @@ def churn(bench: Bench) -> Iterator[Row]:
 @case
 def stacks(bench: Bench) -> Iterator[Row]:
     load = Command([bench.build("extremes.c"), "stacks", bench.scaled(500_000)])
-    bare, sonde = bench.compare(load, bench.sonde(load))
-    heaptrack = Result([bench.run(bench.heaptrack(load))], None)  # it is too slow here to repeat
-    yield share_row("500,000 stacks, used once each", bare, sonde, heaptrack, None)
+    yield beside_heaptrack(bench, "500,000 stacks, used once each", load, None)
 
 
 def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Command) -> Row:
-    bare_one, sonde_one, bare_two, sonde_two = bench.compare(one, bench.sonde(one), two, bench.sonde(two), repeat=2)
-    alone = (sonde_one.cpu - bare_one.cpu) / pairs * 1e9
-    together = (sonde_two.cpu - bare_two.cpu) / pairs * 1e9
+    bare_one, sonde_one, bare_two, sonde_two = bench.compare(one, bench.sonde(one), two, bench.sonde(two), repeat=3)
+    alone = sonde_one.added_cpu(bare_one) * (1e9 / pairs)
+    together = sonde_two.added_cpu(bare_two) * (1e9 / pairs)
     details = (f"added per pair: {alone:.0f} ns and {together:.0f} ns; CPU: bare {bare_one.cpu_text} and "
                f"{bare_two.cpu_text}, Sonde {sonde_one.cpu_text} and {sonde_two.cpu_text}")
     ratio = together / alone
-    return Row(MODE, name, f"{ratio:.2f}x one thread's cost", "at most 1.2x", alone > 0 and ratio <= 1.2, details)
+    return Row(MODE, name, f"{ratio:.2f} times one thread's cost", "at most 1.2", ratio.at_most(1.2), details)
 
 
 @case

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.driver import SONDE, Bench, Command, Failure, Result, Row, case, size_text
+from bench.estimate import Estimate
 
 MODE = "Tracing"
 REAL_PROGRAM = Path("/usr/share/doc/zlib1g-dev/examples/enough.c")
@@ -40,25 +41,25 @@ def trace(bench: Bench) -> Iterator[Row]:
     load = Command([bench.build("calls.c", "-finstrument-functions"), rounds])
     counter, bare, peer, sonde, whole, muted = bench.compare(
         Command([bench.build("counter_reads.c")]), load, uftrace(bench, load), bench.sonde(load, "--trace"),
-        bench.sonde(load, "--trace-budget", "1GiB"), bench.sonde(load, "--trace-mute", "auto"))
+        bench.sonde(load, "--trace-budget", "1GiB"), bench.sonde(load, "--trace-mute", "auto"), repeat=2)
 
-    def added(result: Result) -> float:
-        return (result.wall - bare.wall) * 1e9 / calls
+    def added(result: Result) -> Estimate:
+        return result.added_wall(bare) * (1e9 / calls)
 
     def costs(result: Result) -> str:
-        return (f"adds {added(result):.1f} ns of wall time and {(result.cpu - bare.cpu) * 1e9 / calls:.1f} ns of CPU a "
+        return (f"adds {added(result):.0f} ns of wall time and {(result.cpu - bare.cpu) * 1e9 / calls:.0f} ns of CPU a "
                 f"call; wall {result.wall_text}, bare {bare.wall_text}")
 
     counted = [sum(sonde_counts(result)[name] for name in ("step", "mix", "rotate")) for result in (sonde, muted)]
     yield Row(MODE, name, f"{calls - min(counted)} calls lost", "none", counted == [calls, calls], "also when muted")
     share = added(sonde) / added(peer)
-    yield Row(MODE, name, f"{share:.0%} of uftrace's added wall time", "at most 40%", share <= 0.4,
+    yield Row(MODE, name, f"{share:.0%} of uftrace's added wall time", "at most 40%", share.at_most(0.4),
               f"uftrace {costs(peer)}")
     floor = 2 * counter.printed
-    yield Row(MODE, name, f"{added(sonde) / floor:.2f}x two counter reads", "at most 1.25x",
-              added(sonde) <= 1.25 * floor, f"two reads take {floor:.1f} ns; Sonde {costs(sonde)}")
-    yield Row(MODE, f"{name}, --trace-mute auto", f"{added(muted) / floor:.2f}x two counter reads", "under 1x",
-              added(muted) < floor, costs(muted))
+    yield Row(MODE, name, f"{added(sonde) * (1 / floor):.2f} times two counter reads", "at most 1.25",
+              added(sonde).at_most(1.25 * floor), f"two reads take {floor:.1f} ns; Sonde {costs(sonde)}")
+    yield Row(MODE, f"{name}, --trace-mute auto", f"{added(muted) * (1 / floor):.2f} times two counter reads",
+              "under 1", added(muted).at_most(floor), costs(muted))
     yield Row(MODE, f"{name}, all in the timeline", f"{whole.size / calls:.2f} bytes a call", "at most 4",
               whole.size <= 4 * calls,
               f"{size_text(whole.size)}, uftrace {size_text(peer.size)}, default budget {size_text(sonde.size)}; "
