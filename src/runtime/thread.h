@@ -25,10 +25,11 @@ enum thread_life {
 
 struct thread_heap {
     uint8_t mode;                /* the gate's */
+    bool has_blocks;             /* the heap has been on, so a freed block may be known */
     bool has_packed;             /* the heap has been exact, so a freed block may be in the spans */
     bool has_allocated;          /* or has freed much, and so adds to the error of the peak */
     bool scrubs;                 /* see leak_scrub() */
-    int32_t until_timed;         /* allocations before the next one whose lifetime is measured */
+    int16_t until_timed;         /* allocations before the next one whose lifetime is measured */
     uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
     uintptr_t last_block;        /* freeing it now would make it temporary... */
     uint64_t last_allocs;        /* ...if the thread page's count of allocations is still this */

@@ -25,6 +25,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     if (mode == REGION_GATE_SAMPLED && interval <= REGION_HEAP_EXACT)
         mode = REGION_GATE_WATCHING;
     heap->mode = (uint8_t)mode;
+    heap->has_blocks = region_header()->most_heap_interval != 0;
     heap->has_packed = spans.in_use;
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
@@ -162,7 +163,7 @@ static uint16_t draw_lifetime_weight(struct thread *self, const struct block *bl
     bool was_certain = heap->timed_count < ALL_TIMED_BLOCKS;
     heap->timed_count += was_certain;
     if (heap->timed_count == ALL_TIMED_BLOCKS)
-        heap->until_timed = (int32_t)(random_next(&self->random) % (2 * TIMED_ONE_IN - 1));
+        heap->until_timed = (int16_t)(random_next(&self->random) % (2 * TIMED_ONE_IN - 1));
     return was_certain ? 1 : TIMED_ONE_IN;
 }
 

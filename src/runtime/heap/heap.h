@@ -125,7 +125,7 @@ INLINE void heap_count_skipped(struct thread *self, uint64_t size)
 INLINE void heap_count_skipped_free(struct thread *self, const void *block)
 {
     struct region_thread_page *page = self->page;
-    add_relaxed(&page->frees, (block != NULL) & (self->heap.mode == REGION_GATE_SAMPLED)); /* no branch */
+    add_relaxed(&page->frees, block != NULL);
 }
 
 /* Returns whether the block is to be sampled. */

@@ -106,6 +106,14 @@ static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
     next.free(block);
 }
 
+/* While the heap has never been on, a free matters only to a thread that is behind, or if it unloads a library. */
+INLINE bool sees_nothing(const struct region_header *header, uintptr_t pc)
+{
+    const struct thread *self = current_thread;
+    return self && self->gate == load_relaxed(&header->gate) && !self->heap.has_blocks &&
+           !range_holds(fixed_modules.loader, pc);
+}
+
 INLINE bool skip_free(const struct region_header *header, void *block, uintptr_t pc, uintptr_t sp)
 {
     struct thread *self = hook_enter_quickly(header, sp);
@@ -122,8 +130,8 @@ EXPORT void free(void *block)
 {
     const struct region_header *header = region_header();
     uint32_t mode = hooks_mode(header);
-    if (mode == REGION_GATE_DORMANT ||
-        (mode < REGION_GATE_EXACT && likely(skip_free(header, block, CALLER_PC, CALLER_SP))))
+    if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))) ||
+        (mode == REGION_GATE_SAMPLED && likely(skip_free(header, block, CALLER_PC, CALLER_SP))))
         next.free(block);
     else
         counted_free(block, CALLER_PC, CALLER_SP);
@@ -264,7 +272,7 @@ EXPORT void *realloc(void *old, size_t size)
 {
     const struct region_header *header = region_header();
     uint32_t mode = hooks_mode(header);
-    if (mode == REGION_GATE_DORMANT)
+    if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))))
         return next.realloc(old, size);
     struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
     if (self && likely(heap_skips_free(self, old)))
