@@ -30,7 +30,7 @@ CTEST = ctest --output-on-failure --parallel $(JOBS) $(if $(ONLY),-R '^test_$(ON
 all: ## Build build/bin/sonde and build/lib/libsonde.so
 	$(call build,$(BUILD),,all)
 
-demo: deps-build all ## Install what is missing, build, and profile an example
+demo: deps-build deps-demo all ## Install what is missing, build, and profile an example
 	$(CC) -O2 -g -o $(BUILD)/demo examples/demo.c
 	$(BUILD)/bin/sonde run --leaks --leak-exit-code 0 --force -o demo.sonde -- $(BUILD)/demo
 
