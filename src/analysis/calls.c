@@ -433,6 +433,8 @@ struct error *calls_read(const struct recording *recording, const struct selecti
 
 void calls_destroy(struct calls *calls)
 {
+    if (!calls)
+        return;
     for (size_t i = 0; i < calls->phase_count; i++) {
         free(calls->phases[i].functions);
         free(calls->phases[i].edges);

@@ -26,11 +26,6 @@ void *xcalloc(size_t count, size_t size)
     return checked(calloc(count ? count : 1, size ? size : 1));
 }
 
-void *xrealloc(void *block, size_t size)
-{
-    return checked(realloc(block, size ? size : 1));
-}
-
 void *xreallocarray(void *block, size_t count, size_t size)
 {
     return checked(reallocarray(block, count ? count : 1, size ? size : 1));

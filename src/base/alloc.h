@@ -12,7 +12,6 @@
 /* libiberty's demanglers call the functions of these five names too, and get ours. */
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);
-NEVER_NULL void *xrealloc(void *block, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 
