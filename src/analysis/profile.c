@@ -224,25 +224,20 @@ static void add_up(struct profile *profile, const struct filter *filter)
 static void explain_range(struct profile *profile, const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
-    if (profile->since != filter->asked_since || profile->until != filter->asked_until)
-        add_note(profile, "the range is snapped to checkpoints: %s to %s", format_duration(profile->since).text,
-                 format_duration(profile->until).text);
+    CLEANUP(free) char *snapping = filter_describe_snapping(filter);
+    if (snapping)
+        add_note(profile, "%s", snapping);
     if (selection->since && metric_info(profile->metric)->is_level && profile->metric != METRIC_PEAK)
-        add_note(profile, "--since does not change %s, which is the state at the end of the range%s",
+        add_note(profile, "the start of the range does not change %s, which is the state at its end%s",
                  metric_info(profile->metric)->name, profile->metric == METRIC_LIVE ? "; see -m growth" : "");
 }
 
 static void explain_filters(struct profile *profile, const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
-    if (selection->phase && metric_info(profile->metric)->source == SOURCE_WALL)
-        add_note(profile, "%s is not divided by phase; use --since and --until", metric_info(profile->metric)->name);
-    if (filter->focus_unmatched)
-        add_note(profile, "--focus '%s' matches no function on any stack", selection->focus);
-    if (filter->ignore_unmatched)
-        add_note(profile, "--ignore '%s' matches no function on any stack", selection->ignore);
-    if (filter->wait_kind_unmatched)
-        add_note(profile, "--wait-kind '%s' matches no wait", selection->wait_kind);
+    CLEANUP(free) char *unmatched = filter_describe_unmatched(filter);
+    if (unmatched)
+        add_note(profile, "%s", unmatched);
     if (selection->charge == CHARGE_OWN && !memchr(filter->own_frames, true, filter->recording->frame_count))
         add_note(profile, "no frame is in your own source; say where that is with --own-path DIR");
     bool is_narrowed = selection->process || !filter_keeps_whole_processes(filter);
@@ -263,10 +258,9 @@ static struct error *finish(struct profile *profile, const struct filter *filter
     return NULL;
 }
 
-/* A leak scan runs when a process exits, so nothing is known of leaks before that. */
 static bool misses_leak_scan(const struct filter *filter, enum metric metric)
 {
-    return metric == METRIC_LEAKED && filter->last + 1 < filter->recording->checkpoint_count;
+    return metric == METRIC_LEAKED && filter_ends_before_scan(filter);
 }
 
 /* Reads, in one pass, the wanted metrics whose sums begin at the checkpoint `first`. */

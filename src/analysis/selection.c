@@ -269,12 +269,20 @@ bool filter_has(const struct filter *filter, enum metric metric)
     return false;
 }
 
+bool filter_applies_to(const struct filter *filter, enum metric metric)
+{
+    return metric_info(metric)->source == SOURCE_WALL ? !filter->selection.phase : !filter->selection.wait_kind;
+}
+
 struct error *filter_require(const struct filter *filter, enum metric metric)
 {
     TRY(recording_require(filter->recording, metric));
+    const struct metric_info *info = metric_info(metric);
+    if (info->source == SOURCE_WALL && filter->selection.phase)
+        return error_hint(error_new(STATUS_FAILED, "%s is not divided by phase", info->name),
+                          "Narrow it by function, or with --since and --until.");
     if (filter_has(filter, metric))
         return NULL;
-    const struct metric_info *info = metric_info(metric);
     return error_hint(error_new(STATUS_FAILED, "%s was not recorded for the selected processes", info->name),
                       "To get it, %s.", source_remedy(info->source));
 }
@@ -294,4 +302,25 @@ bool filter_keeps_whole_processes(const struct filter *filter)
     const struct selection *selection = &filter->selection;
     return filter->is_whole_time && !selection->thread && !selection->thread_id && !selection->phase &&
            !selection->focus && !selection->ignore && !selection->wait_kind;
+}
+
+char *filter_describe_snapping(const struct filter *filter)
+{
+    int64_t since = filter->recording->checkpoints[filter->first].time;
+    int64_t until = filter->recording->checkpoints[filter->last].time;
+    if (since == filter->asked_since && until == filter->asked_until)
+        return NULL;
+    return xformat("the range is snapped to checkpoints: %s to %s", format_duration(since).text,
+                   format_duration(until).text);
+}
+
+char *filter_describe_unmatched(const struct filter *filter)
+{
+    if (filter->focus_unmatched)
+        return xformat("--focus '%s' matches no function on any stack", filter->selection.focus);
+    if (filter->wait_kind_unmatched)
+        return xformat("--wait-kind '%s' matches no wait", filter->selection.wait_kind);
+    if (filter->ignore_unmatched)
+        return xformat("--ignore '%s' matches no function on any stack", filter->selection.ignore);
+    return NULL;
 }

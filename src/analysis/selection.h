@@ -58,11 +58,24 @@ DEFINE_CLEANUP(filter_destroy, struct filter *)
 bool filter_has(const struct filter *filter, enum metric metric);
 bool filter_is_estimated(const struct filter *filter, enum metric metric);
 
-/* An error that names the flag to record with, unless filter_has(). */
+/* An error that names the flag to record with, unless filter_has(); or one for waits in a phase. */
 struct error *filter_require(const struct filter *filter, enum metric metric);
 
 /* Whether everything is kept of each selected process. */
 bool filter_keeps_whole_processes(const struct filter *filter);
+
+/* What a user should hear of the filter, for the caller to free; or NULL. */
+char *filter_describe_snapping(const struct filter *filter);
+char *filter_describe_unmatched(const struct filter *filter);
+
+/* Whether the metric means anything under the filter: only waits have a kind, and they have no phase. */
+bool filter_applies_to(const struct filter *filter, enum metric metric);
+
+/* A leak scan runs when a process exits, so nothing is known of leaks before that. */
+static inline bool filter_ends_before_scan(const struct filter *filter)
+{
+    return filter->last + 1 < filter->recording->checkpoint_count;
+}
 
 /* Divides the range into `steps` runs of checkpoints, and gives the index at which run `step` ends, counting from 1. */
 static inline uint32_t filter_step_end(const struct filter *filter, uint32_t step, uint32_t steps)

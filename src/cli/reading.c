@@ -46,10 +46,15 @@ const struct option_group phase_options = {
                }};
 
 const struct option_group stack_options = {
+    "Filters", (const struct option_spec[]){
+                   {"focus", 0, OPTION_TEXT, "REGEX", "Keep the stacks that have such a function"},
+                   {"ignore", 0, OPTION_TEXT, "REGEX", "Drop the stacks that have such a function"},
+                   {0},
+               }};
+
+const struct option_group wait_options = {
     "Filters",
     (const struct option_spec[]){
-        {"focus", 0, OPTION_TEXT, "REGEX", "Keep the stacks that have such a function"},
-        {"ignore", 0, OPTION_TEXT, "REGEX", "Drop the stacks that have such a function"},
         {"wait-kind", 0, OPTION_TEXT, "KIND", "Only waits of one kind, such as lock, sleep, file or network"},
         {0},
     }};
@@ -192,6 +197,9 @@ struct error *reading_open(struct reading *reading, const struct invocation *inv
     const char *metric = option_text(invocation, "metric", reading->selection.wait_kind ? "wait" : NULL);
     if (metric)
         TRY(metric_parse(metric, &reading->metric));
+    if (reading->selection.wait_kind && metric_info(reading->metric)->source != SOURCE_WALL)
+        return error_hint(error_new(STATUS_USAGE, "--wait-kind does not apply to %s", metric),
+                          "Use it with -m wait or -m wall.");
     CLEANUP(free) char *newest = NULL;
     if (!path)
         TRY(recordings_newest(&newest));
@@ -221,6 +229,19 @@ struct error *reading_warn(const struct reading *reading, enum metric metric)
         else if (text_equal(item->kind, "in-progress"))
             print_note("%s", item->message);
     }
+    return NULL;
+}
+
+struct error *reading_explain_filters(const struct reading *reading)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(reading->recording, &reading->selection, &filter));
+    CLEANUP(free) char *snapping = filter_describe_snapping(filter);
+    CLEANUP(free) char *unmatched = filter_describe_unmatched(filter);
+    if (snapping)
+        print_note("%s", snapping);
+    if (unmatched)
+        print_note("%s", unmatched);
     return NULL;
 }
 

@@ -10,10 +10,11 @@ extern const struct option_group metric_options;  /* -m */
 extern const struct option_group range_options;   /* --since, --until */
 extern const struct option_group process_options; /* --process, --thread */
 extern const struct option_group phase_options;   /* --phase, --include-failed */
-extern const struct option_group stack_options;   /* --focus, --ignore, --wait-kind */
+extern const struct option_group stack_options;   /* --focus, --ignore */
+extern const struct option_group wait_options;    /* --wait-kind */
 extern const struct option_group own_options;     /* --own, --own-path */
 
-#define SELECTION_OPTIONS &range_options, &process_options, &phase_options, &stack_options, &own_options
+#define SELECTION_OPTIONS &range_options, &process_options, &phase_options, &stack_options, &wait_options, &own_options
 
 struct reading {
     struct recording *recording;
@@ -30,6 +31,9 @@ DEFINE_DEINIT(reading_deinit, struct reading)
 
 /* Reads the profile, and prints its notes and the warnings that bear on it to stderr. */
 struct error *reading_profile(const struct reading *reading, struct profile **out);
+
+/* For commands that read no single profile: says on stderr if the range was snapped, or a pattern matches nothing. */
+struct error *reading_explain_filters(const struct reading *reading);
 
 /* Prints to stderr the warnings about lost data that bear on a metric. */
 struct error *reading_warn(const struct reading *reading, enum metric metric);

@@ -175,6 +175,7 @@ static struct error *run(struct invocation *invocation)
     TRY(options_exclude(invocation, "edges", "repetitions"));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    TRY(reading_explain_filters(&reading));
     CLEANUP(calls_destroy) struct calls *calls = NULL;
     TRY(calls_read(reading.recording, &reading.selection, &calls));
     CLEANUP(repetitions_deinit) struct repetitions repetitions = {0};

@@ -20,6 +20,7 @@ static struct error *run(struct invocation *invocation)
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
     TRY(recording_require(reading.recording, METRIC_LIVE));
     TRY(reading_warn(&reading, METRIC_LIVE));
+    TRY(reading_explain_filters(&reading));
 
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     CLEANUP(growth_destroy) struct growth *growth = NULL;

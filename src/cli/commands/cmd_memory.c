@@ -50,6 +50,7 @@ static struct error *run(struct invocation *invocation)
 
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    TRY(reading_explain_filters(&reading));
     CLEANUP(ledger_destroy) struct ledger *ledger = NULL;
     TRY(ledger_read(reading.recording, &reading.selection, &ledger));
     if (!ledger->process)

@@ -179,6 +179,7 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(sites_destroy) struct sites *sites = NULL;
     TRY(sites_read(reading.recording, &reading.selection, &sites));
     TRY(reading_warn(&reading, METRIC_ALLOCS));
+    TRY(reading_explain_filters(&reading));
     if (option_is(invocation, "sort", "allocated"))
         VEC_SORT(&sites->items, compare_allocated);
     else if (option_is(invocation, "sort", "reallocs"))

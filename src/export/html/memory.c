@@ -60,9 +60,10 @@ static void write_gaps(struct json *json, const struct leaks *leaks)
     json_end_array(json);
 }
 
+/* A scan's blocks are not divided by phase; the metric `leaked` is. */
 struct error *page_write_leaks(struct page *page)
 {
-    if (!page->has_metric[METRIC_LIVE])
+    if (!page->has_metric[METRIC_LIVE] || page->selection.phase)
         return NULL;
     struct json *json = &page->json;
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;

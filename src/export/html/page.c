@@ -3,10 +3,8 @@
 
 static void page_deinit(struct page *page)
 {
-    if (page->filter)
-        filter_destroy(page->filter);
-    if (page->summary)
-        summary_destroy(page->summary);
+    filter_destroy(page->filter);
+    summary_destroy(page->summary);
     json_deinit(&page->json);
     numbering_deinit(&page->stacks);
     numbering_deinit(&page->lines);
@@ -50,6 +48,8 @@ struct error *export_html(const struct export_request *request, FILE *out)
     };
     TRY(recording_require(recording, request->metric));
     TRY(filter_create(recording, &page.selection, &page.filter));
+    if (!filter_applies_to(page.filter, request->metric))
+        TRY(filter_require(page.filter, request->metric));
     TRY(summary_create(recording, &page.selection, &page.summary));
 
     CLEANUP(buffer_deinit) struct buffer stacks = {0};

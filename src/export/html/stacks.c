@@ -70,18 +70,11 @@ static struct error *write_history(struct page *page, enum metric metric)
     return write_entries(page, metric, history->entries, history->starts, history->step_count);
 }
 
-static bool is_recorded(const struct page *page, enum metric metric)
-{
-    for (uint32_t id = 1; id < page->recording->process_count; id++)
-        if (page->filter->processes[id] && page->recording->processes[id].sources >> metric_info(metric)->source & 1)
-            return true;
-    return false;
-}
-
 struct error *page_write_series(struct page *page)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        page->has_metric[metric] = metric == page->request->metric || is_recorded(page, metric);
+        page->has_metric[metric] = metric == page->request->metric ||
+                                   (filter_has(page->filter, metric) && filter_applies_to(page->filter, metric));
         /* The page takes growth from the series of live. */
         if (page->has_metric[metric] && metric != METRIC_GROWTH)
             TRY(metric == METRIC_PEAK ? write_peak(page) : write_history(page, metric));
