@@ -107,9 +107,10 @@ static struct error *find_killed(const struct memory_scope *scope, struct findin
 
 /* ---- Leaks and growth ---- */
 
+/* A scan's blocks are not divided by phase. */
 static struct error *find_leak(const struct memory_scope *scope, struct findings *findings)
 {
-    if (!memory_scope_has(scope, SOURCE_LEAKS))
+    if (!memory_scope_has(scope, SOURCE_LEAKS) || scope->selection.phase || filter_ends_before_scan(scope->filter))
         return NULL;
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     TRY(leaks_read(scope->recording, &scope->selection, NULL, &leaks));

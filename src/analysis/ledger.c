@@ -165,12 +165,18 @@ static struct error *read_process(struct reader *reader, int64_t since, int64_t 
     return NULL;
 }
 
+/* A process's last reading may be later than the last checkpoint. */
+static int64_t range_end(const struct filter *filter)
+{
+    const struct recording *recording = filter->recording;
+    return filter->last == recording->checkpoint_count - 1 ? INT64_MAX : recording->checkpoints[filter->last].time;
+}
+
 static struct error *read_ledger(const struct filter *filter, struct ledger *ledger)
 {
     const struct recording *recording = filter->recording;
     int64_t since = recording->checkpoints[filter->first].time;
-    int64_t until =
-        filter->last == recording->checkpoint_count - 1 ? INT64_MAX : recording->checkpoints[filter->last].time;
+    int64_t until = range_end(filter);
     TRY(reader_each(recording->reader,
                     "SELECT process FROM ledger_reading WHERE time BETWEEN ?1 AND ?2"
                     " GROUP BY process ORDER BY max(rss) DESC, process",
@@ -204,6 +210,37 @@ struct error *ledger_read_latest(const struct recording *recording, uint32_t pro
         return NULL;
     reading->point = ledger->points.items[0];
     return read_sources(recording->reader, process, false, true, reading);
+}
+
+struct highest {
+    const struct filter *filter;
+    int64_t rss;
+};
+
+/* The kernel's mark counts from the start of a process, so it serves only if the range holds that start. */
+static struct error *offer_highest(sqlite3_stmt *row, void *context)
+{
+    struct highest *highest = context;
+    const struct recording *recording = highest->filter->recording;
+    int64_t id = row_integer(row, 0);
+    if (id < 1 || id >= recording->process_count || !highest->filter->processes[id])
+        return NULL;
+    const char *origin = recording->processes[id].origin;
+    bool has_start = !highest->filter->first && !text_equal(origin, "attach") && !text_equal(origin, "reset");
+    int64_t read = row_figure(row, 1), marked = has_start ? row_figure(row, 2) : UNKNOWN;
+    highest->rss = MAX(highest->rss, MAX(read, marked));
+    return NULL;
+}
+
+struct error *ledger_raise_to_highest_rss(const struct filter *filter, int64_t *rss)
+{
+    struct highest highest = {filter, *rss};
+    TRY(reader_each(filter->recording->reader,
+                    "SELECT process, max(rss), max(highest_rss) FROM ledger_reading WHERE time BETWEEN ?1 AND ?2"
+                    " GROUP BY process",
+                    filter->recording->checkpoints[filter->first].time, range_end(filter), offer_highest, &highest));
+    *rss = highest.rss;
+    return NULL;
 }
 
 void ledger_destroy(struct ledger *ledger)

@@ -35,6 +35,9 @@ DEFINE_CLEANUP(ledger_destroy, struct ledger *)
 /* Fills an initialized `reading` with the process's latest one, if it has any. */
 struct error *ledger_read_latest(const struct recording *recording, uint32_t process, struct ledger_reading *reading);
 
+/* Raises `*rss` to the most that any one selected process is known to have had in the range. */
+struct error *ledger_raise_to_highest_rss(const struct filter *filter, int64_t *rss);
+
 /* The share of RSS that has a name, in percent. */
 double ledger_explained(const struct ledger_point *point);
 

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "analysis/ledger.h"
 #include "analysis/own.h"
 #include "analysis/timeline.h"
 #include "base/alloc.h"
@@ -194,11 +195,12 @@ struct error *summary_create(const struct recording *recording, const struct sel
     summary->is_whole_time = filter->is_whole_time;
     summary->peak_time = UNKNOWN;
     summary->peak_rss = MAX(timeline->points[0].max_rss, timeline->points[timeline->point_count - 1].max_rss);
+    TRY(ledger_raise_to_highest_rss(filter, &summary->peak_rss));
     count_processes(summary, filter);
 
     bool wanted[METRIC_COUNT];
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        wanted[metric] = summary_covers(metric);
+        wanted[metric] = summary_covers(metric) && filter_applies_to(filter, metric);
     struct profile *profiles[METRIC_COUNT];
     TRY(profile_read_many(filter, wanted, profiles));
     add_metrics(summary, filter, profiles);

@@ -119,8 +119,11 @@ static void explain(const struct ledger_view *view)
     if (peak->swap > 0)
         print_sentence(STYLE_PLAIN, "%s more is in swap.", format_size(peak->swap).text);
     if (last->highest_rss > peak->rss + MAX(NOTABLE_BYTES, peak->rss / 20))
-        print_sentence(STYLE_PLAIN, "At some other moment RSS reached %s, by the kernel's count.",
-                       format_size(last->highest_rss).text);
+        print_sentence(STYLE_PLAIN, "At some other moment RSS reached %s, by the kernel's count.%s",
+                       format_size(last->highest_rss).text,
+                       last->live_is_counted > 0 && !view->is_snapshot
+                           ? " `sonde top -m peak` shows the heap at its highest."
+                           : "");
     if (peak->mappings == UNKNOWN && peak->unexplained >= peak->rss / 20)
         print_sentence(STYLE_PLAIN, "Large blocks, other allocators' heaps and the program's own mappings look alike "
                                     "from outside. `sonde run` tells them apart, with the heap on.");

@@ -10,7 +10,7 @@ struct report {
     const struct recording *recording;
     struct summary *summary;
     struct findings *findings;
-    struct leaks *leaks; /* NULL unless a scan ran */
+    struct leaks *leaks; /* NULL unless a scan ran, and with --phase, since its blocks are not divided by phase */
     struct wait_summary waits;
 };
 

@@ -108,7 +108,8 @@ static void append_total(struct buffer *out, const struct summary *summary, enum
 {
     const struct summary_metric *of = &summary->metrics[metric];
     bool is_estimated = of->is_estimated && of->total.variance > 0;
-    buffer_printf(out, "%s%s", is_estimated ? "~" : "", format_metric(metric, of->total.value).text);
+    bool is_unseen = of->is_estimated && !of->total.value; /* no sample is not the same as nothing */
+    buffer_printf(out, "%s%s", is_estimated || is_unseen ? "~" : "", format_metric(metric, of->total.value).text);
     if (is_estimated)
         buffer_printf(out, " %s", format_margin(of->total, metric).text);
 }
@@ -217,6 +218,10 @@ static void print_allocations(struct layout *layout)
 static void print_leaks(struct layout *layout)
 {
     const struct leaks *leaks = layout->report->leaks;
+    if (!leaks) {
+        print_metric(layout, METRIC_LEAKED, "Leaked", "", 3);
+        return;
+    }
     CLEANUP(buffer_deinit) struct buffer detail = {0};
     int64_t blocks = leaks_lost(leaks).blocks;
     if (blocks)
@@ -228,6 +233,16 @@ static void print_leaks(struct layout *layout)
     print_metric(layout, METRIC_LEAKED, "Leaked", detail.data, 3);
 }
 
+static bool is_at_end(const struct summary *summary)
+{
+    return summary->until == summary->recording->checkpoints[summary->recording->checkpoint_count - 1].time;
+}
+
+static char *level_title(const char *what, const struct summary *summary)
+{
+    return xformat("%s at %s", what, is_at_end(summary) ? "the end" : format_duration(summary->until).text);
+}
+
 /* Without a scan, what is live may or may not be lost. The few kilobytes that libc keeps get no rows. */
 static void print_live(struct layout *layout)
 {
@@ -237,17 +252,19 @@ static void print_live(struct layout *layout)
     CLEANUP(buffer_deinit) struct buffer detail = {0};
     buffer_puts(&detail, " in ");
     int64_t blocks = summary->metrics[METRIC_LIVE_BLOCKS].total.value;
-    buffer_printf(&detail, "%s%s block%s; not scanned for leaks", summary->metrics[METRIC_LIVE].is_estimated ? "~" : "",
-                  format_count(blocks).text, blocks == 1 ? "" : "s");
+    buffer_printf(&detail, "%s%s block%s%s", summary->metrics[METRIC_LIVE].is_estimated ? "~" : "",
+                  format_count(blocks).text, blocks == 1 ? "" : "s",
+                  is_at_end(summary) ? "; not scanned for leaks" : "");
     size_t rows = layout->length == REPORT_FULL ? 3 : live >= notable ? 2 : 0;
-    print_metric(layout, METRIC_LIVE, "Live at the end", live ? detail.data : "", rows);
+    CLEANUP(free) char *title = level_title("Live", summary);
+    print_metric(layout, METRIC_LIVE, title, live ? detail.data : "", rows);
 }
 
 static void print_heap(struct layout *layout)
 {
     print_peak(layout);
     print_allocations(layout);
-    if (layout->report->leaks)
+    if (layout->report->summary->metrics[METRIC_LEAKED].is_recorded)
         print_leaks(layout);
     else
         print_live(layout);
@@ -266,8 +283,9 @@ static void print_sections(struct layout *layout)
     } else {
         print_heap(layout);
     }
+    CLEANUP(free) char *mapped_title = level_title("Mapped", layout->report->summary);
     if (layout->length == REPORT_FULL && metrics[METRIC_MAPPED].total.value > metrics[METRIC_PEAK].total.value / 4)
-        print_metric(layout, METRIC_MAPPED, "Mapped at the end", " by the program itself, outside the heap", 2);
+        print_metric(layout, METRIC_MAPPED, mapped_title, " by the program itself, outside the heap", 2);
 }
 
 static void print_title(struct layout *layout)
@@ -318,18 +336,24 @@ static void print_item(struct page *page, enum style style, const char *label, c
     }
 }
 
+/* A leak has its own section above. */
 static void print_findings(struct layout *layout)
 {
-    const struct findings *findings = layout->report->findings;
+    enum {
+        MOST_IN_SHORT = 3
+    };
     bool is_full = layout->length == REPORT_FULL;
-    if (!findings->items.count)
-        return;
-    page_end_line(&layout->page);
-    page_print(&layout->page, STYLE_HEADING, "Findings");
-    page_end_line(&layout->page);
-    for (size_t i = 0; i < (is_full ? findings->items.count : MIN(findings->items.count, 3)); i++)
-        print_item(&layout->page, STYLE_WARNING, "•", findings->items.items[i].message,
-                   is_full ? findings->items.items[i].advice : NULL);
+    size_t shown = 0;
+    VEC_FOREACH (finding, &layout->report->findings->items) {
+        if (text_equal(finding->kind, "leak") || (!is_full && shown == MOST_IN_SHORT))
+            continue;
+        if (!shown++) {
+            page_end_line(&layout->page);
+            page_print(&layout->page, STYLE_HEADING, "Findings");
+            page_end_line(&layout->page);
+        }
+        print_item(&layout->page, STYLE_WARNING, "•", finding->message, is_full ? finding->advice : NULL);
+    }
 }
 
 /* The failed repetitions are named, since the figures above leave them out. */

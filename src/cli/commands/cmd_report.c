@@ -20,7 +20,7 @@ static struct error *report_init(struct report *report, const struct recording *
     *report = (struct report){.recording = recording};
     TRY(summary_create(recording, selection, &report->summary));
     TRY(findings_read(recording, selection, &report->findings));
-    if (report->summary->metrics[METRIC_LEAKED].is_recorded)
+    if (report->summary->metrics[METRIC_LEAKED].is_recorded && !(selection && selection->phase))
         TRY(leaks_read(recording, selection, NULL, &report->leaks));
     if (report->summary->metrics[METRIC_WALL].is_recorded)
         TRY(wait_summary_read(recording, selection, &report->waits));
