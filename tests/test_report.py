@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import sonde
+from harness import PYTHON, record, sonde
 from synthetic import LIBC, MS, SECOND, Frame, Recording
 
 pytestmark = pytest.mark.sanitized
@@ -78,3 +78,53 @@ def test_sampled_totals_of_a_process_are_exact(path):
     assert (metrics["allocs"]["total"], metrics["allocs"]["estimated"]) == (1234, False)
     assert metrics["peak"]["estimated"] and metrics["peak"]["low"] < 40960 < metrics["peak"]["high"]
     assert report(path, "--focus", "main")["metrics"]["allocs"]["total"] == 1000
+
+
+def test_the_highest_rss_includes_a_peak_between_checkpoints():
+    recording = record(PYTHON, "-S", "-c", "block = b'x' * (100 << 20); del block", options=["-i", "1m"])
+    assert 100 << 20 < report(recording)["highest_rss"] < 200 << 20
+
+
+@pytest.fixture
+def leaky(path):
+    with Recording(path, leaks=True) as r:
+        for id, (name, size) in enumerate([("one", 1000), ("two", 7000)], 1):
+            r.add(["main", name], phase=r.phase(name), allocs=id, allocated=size, peak=size, leaked=size)
+            r.insert("leak_group", process=1, id=id, thread=1, stack=r.stack(["main", name]), kind="direct", blocks=id,
+                     bytes=size)
+            r.checkpoint()
+    return path
+
+
+def test_a_leak_is_stated_once(leaky):
+    assert sonde("report", leaky).stdout.count("7.81 KiB in 3 blocks") == 1
+    assert [finding["kind"] for finding in report(leaky)["findings"]] == ["leak"]
+
+
+def test_the_leaks_of_the_whole_run_stay_out_of_a_part(leaky):
+    assert "Leaked  1000 B\n" in sonde("report", leaky, "--phase", "one").stdout
+    assert "Live at 1.00 s  1000 B in 1 block\n" in sonde("report", leaky, "--until", "1s").stdout
+    for part in (["--phase", "one"], ["--until", "1s"]):
+        assert (report(leaky, *part)["findings"], report(leaky, *part)["leaks"]) == ([], None)
+
+
+def test_a_filter_never_empties_a_listing_in_silence(leaky):
+    for command in ("leaks", "sites"):
+        assert "matches no function" in sonde(command, leaky, "--focus", "typo").stderr
+        sonde(command, leaky, "--wait-kind", "lock", status=2)
+    sonde("top", leaky, "-m", "allocs", "--wait-kind", "lock", status=2)
+    assert "no stack has any cpu" in sonde("export", leaky, "--format", "folded").stderr
+
+
+def test_a_sampled_heap_with_no_live_sample_is_not_called_empty(path):
+    with Recording(path, heap_interval=4096) as r:
+        r.add("main", allocs=10, allocs_var=90, allocated=4096, allocated_var=4096 ** 2, frees=10, freed=4096)
+    assert "Live at the end  ~0 B" in sonde("report", path).stdout
+    assert "estimates" in sonde("diff", path, path, "-m", "allocs").stderr
+
+
+def test_metrics_that_a_filter_cannot_divide_are_left_out(path):
+    with Recording(path, wall=True) as r:
+        r.add("main", phase=r.phase("decode"), allocs=1, allocated=8)
+    assert report(path, "--phase", "decode")["metrics"]["wait"] is None
+    assert report(path, "--wait-kind", "lock")["metrics"]["allocs"] is None

@@ -97,6 +97,8 @@ static struct error *side_read(struct side *side, const struct invocation *invoc
     if (option_is(invocation, "per", "iteration"))
         TRY(iterations_count(reading->recording, &reading->selection, &iterations));
     TRY(reading_profile(reading, &side->profile));
+    if (side->profile->is_estimated)
+        print_note("the heap of %s was sampled, so its figures are estimates", side->label);
     side->divisor = (double)iterations;
     if (option_is(invocation, "per", "second"))
         side->divisor = (double)(side->profile->until - side->profile->since) / NS_PER_SECOND;
@@ -138,12 +140,16 @@ static struct error *run(struct invocation *invocation)
 {
     enum diff_format format;
     TRY(choose_format(invocation, &format));
-    if (invocation->operand_count == 1 && !(option_given(invocation, "before") && option_given(invocation, "after")))
-        return error_hint(error_new(STATUS_USAGE, "there is nothing to compare %s with", invocation->operands[0]),
-                          "Give a second recording, or two time ranges: --before 0..10s --after 10s..20s.");
+    if (invocation->operand_count < 2 && !(option_given(invocation, "before") && option_given(invocation, "after")))
+        return error_hint(error_new(STATUS_USAGE, "a diff needs two sides"),
+                          "Give two recordings, or two time ranges of one: --before 0..10s --after 10s..20s.");
+    CLEANUP(free) char *newest = NULL;
+    if (!invocation->operand_count)
+        TRY(recordings_newest(&newest));
+    const char *first = newest ? newest : invocation->operands[0];
     CLEANUP(side_deinit) struct side before = {0}, after = {0};
-    TRY(side_open(&before, invocation, invocation->operands[0], "before"));
-    TRY(side_open(&after, invocation, invocation->operands[invocation->operand_count - 1], "after"));
+    TRY(side_open(&before, invocation, first, "before"));
+    TRY(side_open(&after, invocation, invocation->operand_count == 2 ? invocation->operands[1] : first, "after"));
     enum metric metric = choose_metric(&before, &after);
     TRY(side_read(&before, invocation, metric));
     TRY(side_read(&after, invocation, metric));
@@ -191,7 +197,7 @@ const struct command command_diff = {
     .section = SECTION_COMPARE,
     .rank = 10,
     .summary = "Compare two recordings, or two time ranges of one",
-    .operands = "BEFORE AFTER\nFILE --before A..B --after C..D",
+    .operands = "BEFORE AFTER\n[FILE] --before A..B --after C..D",
     .description =
         "Functions are matched by name, so rebuilds and moved lines do not matter. A sampled difference that "
         "is within noise is marked with ~ and listed after the real ones.",
@@ -199,7 +205,6 @@ const struct command command_diff = {
                  {"sonde diff old.sonde new.sonde -o diff.html", "A differential flame graph"},
                  {"sonde diff day.sonde --before 1h..2h --after -1h.. --per second", "What changed while it ran"}},
     .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options, &format_options},
-    .min_operands = 1,
     .max_operands = 2,
     .completes = COMPLETE_RECORDING,
     .run = run,
