@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import BUILD, PYTHON, build, record, sonde, sonde_json
+from synthetic import MS, Recording
 
 pytestmark = pytest.mark.sanitized
 
@@ -110,7 +111,8 @@ def test_a_relative_rule_shows_the_stacks_that_grew(old, new):
 
 @pytest.mark.parametrize("rule, reason", [
     ("allocs in hot_lop <= 0", "hot_lop"), ("leaked <= 0", "--leaks"), ("calls <= 5", "--trace"),
-    ("allocs during encode <= 5", "decode"),
+    ("allocs during encode <= 5", "decode"), ("allocs in malloc <= 0", "caller of malloc"),
+    ("peak in *alloc <= 0", "caller of malloc"), ("allocs in 'operator new[]' <= 0", "caller of operator new[]"),
 ])
 def test_what_cannot_be_checked_never_passes(old, rule, reason):
     assert reason in sonde("check", old, "peak <= 1GiB", rule, status=1).stderr
@@ -141,6 +143,41 @@ def test_calls_in_a_function_are_the_calls_to_it():
     recording = codec(100, flags=["-finstrument-functions"], options=["--trace"])
     rules = sonde_json("check", recording, "calls in main <= 1", "calls in parse_field per iteration <= 2")["rules"]
     assert [rule["value"] for rule in rules] == [1, 2]
+    sonde("check", recording, "calls in hot_loop during decode <= 1M")
+    for untraced in ("malloc", "__libc_start_main"):
+        assert "traced" in sonde("check", recording, f"calls in {untraced} <= 0", status=1).stderr
+
+
+def test_leaks_of_a_process_that_was_not_scanned_never_pass():
+    recording = record("bash", "-c", "sh -c 'kill -9 $$'; true", options=["--leaks", "--leak-exit-code", "0"])
+    assert "not scanned for leaks: it was killed" in sonde("check", recording, "leaked <= 1GB", status=1).stderr
+    pid = sonde_json("report", recording)["pid"]
+    sonde("check", recording, "leaked <= 1GB", "--process", pid)
+
+
+def test_waits_in_a_phase_never_pass():
+    with Recording("app.sonde", wall=True) as r:
+        r.add("main", phase=r.phase("decode"), cpu=8 * MS)
+    for rule in ("wait during decode <= 0", "wall per iteration <= 0"):
+        assert "not divided by phase" in sonde("check", "app.sonde", rule, status=1).stderr
+    for command in (["top"], ["export", "-o", "waits.html"]):
+        assert "by phase" in sonde(*command, "app.sonde", "-m", "wait", "--phase", "decode", status=1).stderr
+
+
+def test_check_takes_focus_and_ignore(old):
+    sonde("check", old, "allocs in parse_field <= 0", "--ignore", "parse_field")
+    assert sonde_json("check", old, "allocs <= 400", "--focus", "parse_field")["rules"][0]["value"] == 400
+    assert "matches no function" in sonde("check", old, "allocs <= 0", "--focus", "typo", status=1).stderr
+
+
+def test_check_warns_of_a_program_killed_behind_a_wrapper():
+    recording = record("env", "sh", "-c", "kill -9 $$", status=137)
+    assert "sh was killed by SIGKILL" in sonde("check", recording, "peak <= 1GB").stderr
+
+
+def test_without_a_file_the_newest_is_checked_or_compared(old):
+    assert sonde_json("check", "peak <= 1GB", "allocs <= 1", status=3)["rules"][1]["origin"] == "rule 2"
+    assert "Nothing changed" in sonde("diff", "--before", "0..", "--after", "0..", "-m", "allocs").stdout
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,11 +1,14 @@
 #include "analysis/budget.h"
 
+#include <fnmatch.h>
+#include <inttypes.h>
 #include <math.h>
 
 #include "analysis/abbreviate.h"
 #include "analysis/diff.h"
 #include "analysis/function_glob.h"
 #include "analysis/iterations.h"
+#include "analysis/leaks.h"
 #include "analysis/trust.h"
 #include "base/alloc.h"
 #include "base/files.h"
@@ -52,12 +55,67 @@ static struct error *require_trust(const struct profile *profile, const struct s
             "`sonde calls` says why; --include-failed counts them all the same.");
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(recording, selection, &filter));
+    if (filter->focus_unmatched)
+        return error_hint(error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", selection->focus),
+                          "A rule with `in FUNCTION` also knows the functions that did nothing.");
     CLEANUP(trust_destroy) struct trust *trust = trust_assess_losses(filter);
     const struct trust_item *objection = trust_objection(trust, profile->metric);
     if (!objection)
         return NULL;
     struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s", recording->path, objection->message);
     return error_remedy(error, objection->remedy);
+}
+
+/* A process that was not scanned adds nothing to `leaked`, whatever it lost. */
+static struct error *require_scans(const struct recording *recording, const struct selection *selection)
+{
+    CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
+    TRY(leaks_read(recording, selection, NULL, &leaks));
+    VEC_FOREACH (gap, &leaks->gaps) {
+        const struct process *process = &recording->processes[gap->process];
+        if (!gap->was_scanned)
+            return error_hint(error_new(STATUS_FAILED, "%s (pid %" PRId64 ") was not scanned for leaks: %s",
+                                        process->name, process->pid, gap->reason),
+                              "Let it exit, or name the processes that matter with --process.");
+    }
+    return NULL;
+}
+
+/* The hooks take the place of these, so no stack of a memory metric passes through them. */
+static const char *matching_allocator(const char *pattern)
+{
+    static const char *const names[] = {"malloc",           "calloc",         "realloc",        "reallocarray",
+                                        "aligned_alloc",    "posix_memalign", "memalign",       "valloc",
+                                        "pvalloc",          "free",           "mmap",           "mmap64",
+                                        "mremap",           "operator new",   "operator new[]", "operator delete",
+                                        "operator delete[]"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(pattern, names[i]) || fnmatch(pattern, names[i], 0) == 0)
+            return names[i];
+    return NULL;
+}
+
+/* A glob that also matches an allocator stands if it has matched something else, or if there was nothing to match. */
+static struct error *refuse_allocator(const struct rule *rule, const struct measure *measure)
+{
+    const char *allocator = matching_allocator(rule->function);
+    if (!allocator ||
+        (!text_equal(allocator, rule->function) && (measure->sum.value || !measure->profile->entry_count)))
+        return NULL;
+    return error_hint(error_new(STATUS_FAILED, "stacks of %s end at the caller of %s, so none passes through it",
+                                metric_info(rule->metric)->name, allocator),
+                      "Name the caller, or leave out `in` to count everything.");
+}
+
+/* For each module, whether any call into it was traced. The others were built without the hooks, for all we know. */
+static struct error *find_traced_modules(const struct recording *recording, bool **out)
+{
+    CLEANUP(profile_destroy) struct profile *calls = NULL;
+    TRY(profile_read(recording, &(struct selection){.include_failed = true}, METRIC_CALLS, &calls));
+    *out = xcalloc(recording->module_count, sizeof **out);
+    for (size_t i = 0; i < calls->entry_count; i++)
+        (*out)[stack_function(recording, calls->entries[i].stack)->module] = true;
+    return NULL;
 }
 
 static bool *stacks_cut_short(const struct recording *recording)
@@ -75,7 +133,10 @@ static struct error *narrow_to_function(struct measure *measure, const struct ru
 {
     const struct recording *recording = measure->profile->recording;
     CLEANUP(free) bool *functions = NULL;
-    TRY(function_glob_match(recording, rule->function, &functions, &measure->function_exists));
+    CLEANUP(free) bool *modules = NULL;
+    if (metric_info(rule->metric)->source == SOURCE_CALLS)
+        TRY(find_traced_modules(recording, &modules));
+    TRY(function_glob_match(recording, rule->function, modules, &functions, &measure->function_exists));
     CLEANUP(free) bool *through = stacks_through(recording, functions);
     CLEANUP(free) bool *cut_short = stacks_cut_short(recording);
     bool by_leaf = rule->metric == METRIC_CALLS;
@@ -173,14 +234,29 @@ static bool exceeds(const struct judgement *judgement, double extra, double limi
     return change_delta(over) > hypot(judgement->value - judgement->low, limit_margin);
 }
 
+/* Zero is a right answer only for a function that the metric would have seen. */
+static struct error *require_function(const struct rule *rule, const struct measure *measure)
+{
+    enum source source = metric_info(rule->metric)->source;
+    if (source == SOURCE_HEAP || source == SOURCE_LEAKS || source == SOURCE_MAPPED)
+        TRY(refuse_allocator(rule, measure));
+    if (measure->function_exists)
+        return NULL;
+    if (source == SOURCE_CALLS)
+        return error_hint(
+            error_new(STATUS_FAILED, "no function in the traced modules matches %s", rule->function),
+            "Use the name that `sonde calls` shows. Only code built with -finstrument-functions is traced.");
+    return function_glob_not_found(measure->profile->recording, rule->function);
+}
+
 static struct error *judge(struct judgement *judgement, const struct recording *recording,
                            const struct recording *base_recording, const struct selection *selection)
 {
     const struct rule *rule = judgement->rule;
     CLEANUP(measure_deinit) struct measure current = {0}, base = {0};
     TRY(take_measure(&current, rule, recording, *selection));
-    if (rule->function && !current.function_exists)
-        return function_glob_not_found(recording, rule->function);
+    if (rule->function)
+        TRY(require_function(rule, &current));
 
     struct interval interval = estimate_interval(current.sum, rule->metric);
     judgement->value = (double)current.sum.value / current.divisor;
@@ -191,12 +267,16 @@ static struct error *judge(struct judgement *judgement, const struct recording *
     double limit_margin = 0;
     if (rule->is_relative) {
         TRY(error_wrap(take_measure(&base, rule, base_recording, *selection), "the base"));
+        if (rule->metric == METRIC_LEAKED)
+            TRY(error_wrap(require_scans(base_recording, selection), "the base"));
         judgement->base = (double)base.sum.value / base.divisor;
         judgement->limit = judgement->base + fabs(judgement->base) * rule->limit / 100;
         limit_margin = change_margin((struct change){.variance = base.sum.variance}) / base.divisor;
     }
 
     judgement->outcome = exceeds(judgement, 0, limit_margin) ? OUTCOME_FAIL : OUTCOME_PASS;
+    if (judgement->outcome == OUTCOME_PASS && rule->metric == METRIC_LEAKED)
+        TRY(require_scans(recording, selection));
     if (judgement->outcome == OUTCOME_FAIL)
         find_culprits(judgement, &current, &base);
     else if (exceeds(judgement, (double)current.unattributed / current.divisor, limit_margin))

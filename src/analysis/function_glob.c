@@ -12,8 +12,17 @@
 struct search {
     const struct recording *recording;
     const char *pattern;
+    const bool *modules;
     bool has_exact, has_match;
 };
+
+static bool searches_module(const struct search *search, const char *path)
+{
+    for (uint32_t id = 1; search->modules && path && id < search->recording->module_count; id++)
+        if (search->modules[id] && text_equal(search->recording->modules[id].path, path))
+            return true;
+    return !search->modules;
+}
 
 static void consider(struct search *search, const char *name)
 {
@@ -24,6 +33,8 @@ static void consider(struct search *search, const char *name)
 static struct error *consider_list(sqlite3_stmt *row, void *context)
 {
     struct search *search = context;
+    if (!searches_module(search, row_text(row, 1)))
+        return NULL;
     const void *packed = sqlite3_column_blob(row, 0);
     size_t packed_size = (size_t)sqlite3_column_bytes(row, 0);
     unsigned long long size = ZSTD_getFrameContentSize(packed, packed_size);
@@ -35,13 +46,15 @@ static struct error *consider_list(sqlite3_stmt *row, void *context)
     return NULL;
 }
 
-struct error *function_glob_match(const struct recording *recording, const char *pattern, bool **matches, bool *exists)
+struct error *function_glob_match(const struct recording *recording, const char *pattern, const bool *modules,
+                                  bool **matches, bool *exists)
 {
-    struct search search = {recording, pattern};
+    struct search search = {recording, pattern, modules};
     for (uint32_t id = 1; id < recording->function_count; id++)
-        consider(&search, recording->functions[id].name);
+        if (!modules || modules[recording->functions[id].module])
+            consider(&search, recording->functions[id].name);
     if (!search.has_exact)
-        TRY(reader_each(recording->reader, "SELECT function_names FROM module WHERE length(function_names)", 0, 0,
+        TRY(reader_each(recording->reader, "SELECT function_names, path FROM module WHERE length(function_names)", 0, 0,
                         consider_list, &search));
 
     *exists = search.has_match;

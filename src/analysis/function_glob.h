@@ -5,8 +5,9 @@
 
 /* For each function id, whether it matches; the caller frees it. A function with exactly this name, such as
  * `operator*`, keeps the pattern from being read as a glob. `exists` tells whether any recorded module has a match,
- * even one that is in no stack. */
-struct error *function_glob_match(const struct recording *recording, const char *pattern, bool **matches, bool *exists);
+ * even one that is in no stack; if `modules` is not NULL, only those that it marks count. */
+struct error *function_glob_match(const struct recording *recording, const char *pattern, const bool *modules,
+                                  bool **matches, bool *exists);
 
 /* An error for a pattern that matches nothing, with the nearest name or the likely cause. */
 struct error *function_glob_not_found(const struct recording *recording, const char *pattern);

@@ -1,6 +1,8 @@
 /* sonde check: holds a recording to a budget. */
 #include <math.h>
+#include <unistd.h>
 
+#include "analysis/summary.h"
 #include "base/alloc.h"
 #include "base/files.h"
 #include "cli/command.h"
@@ -17,13 +19,20 @@ static void judgements_deinit(judgement_vec *judgements)
 }
 DEFINE_DEINIT(judgements_deinit, judgement_vec)
 
+/* The first operand, unless it is a rule. */
+static const char *recording_operand(const struct invocation *invocation)
+{
+    const char *first = invocation_operand(invocation, 0);
+    return first && strstr(first, "<=") && access(first, F_OK) != 0 ? NULL : first;
+}
+
 static struct error *read_rules(const struct invocation *invocation, rule_vec *rules)
 {
     const char *path;
     for (size_t at = 0; (path = option_next(invocation, "budget", &at));)
         TRY(rules_read_file(path, rules));
-    for (int i = 1; i < invocation->operand_count; i++) {
-        CLEANUP(free) char *origin = xformat("rule %d", i);
+    for (int first = recording_operand(invocation) != NULL, i = first; i < invocation->operand_count; i++) {
+        CLEANUP(free) char *origin = xformat("rule %d", i - first + 1);
         TRY(rules_parse_line(invocation->operands[i], origin, rules));
     }
     if (!rules->count)
@@ -141,10 +150,12 @@ static void print_json(const judgement_vec *judgements, const struct recording *
 /* A program that died early did little, and would meet most budgets. */
 static void warn_of_early_end(const struct recording *recording)
 {
-    const struct process *first = recording->process_count > 1 ? &recording->processes[1] : NULL;
-    if (first && first->ending && strcmp(first->ending, "signal") == 0)
-        print_warning("%s was ended by signal %d, so its figures may cover only a part of its work", first->name,
-                      (int)first->status);
+    uint32_t id = recording->process_count > 1 ? process_last_image(recording, 1) : 0;
+    const struct process *program = &recording->processes[id];
+    if (!program->ending || strcmp(program->ending, "signal") != 0)
+        return;
+    CLEANUP(free) char *ending = process_describe_ending(recording, id);
+    print_warning("%s %s, so its figures may cover only a part of its work", program->name, ending);
 }
 
 static struct error *run(struct invocation *invocation)
@@ -154,7 +165,7 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(rules_deinit) rule_vec rules = {0};
     TRY(read_rules(invocation, &rules));
     CLEANUP(reading_deinit) struct reading reading;
-    TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    TRY(reading_open(&reading, invocation, recording_operand(invocation)));
     CLEANUP(recording_close) struct recording *base = NULL;
     if (option_given(invocation, "base"))
         TRY(recording_open(option_text(invocation, "base", NULL), &base));
@@ -176,6 +187,8 @@ static struct error *run(struct invocation *invocation)
         print_csv(&judgements);
     fflush(stdout);
     warn_of_early_end(reading.recording);
+    if (!outcomes[OUTCOME_ERROR])
+        TRY(reading_explain_filters(&reading));
     VEC_FOREACH (judgement, &judgements)
         if (judgement->error) {
             judgement->error = error_wrap(judgement->error, "%s", judgement->rule->origin);
@@ -203,7 +216,7 @@ const struct command command_check = {
     .section = SECTION_COMPARE,
     .rank = 20,
     .summary = "Hold a recording to a budget, for CI",
-    .operands = "FILE [RULE...]",
+    .operands = "[FILE] [RULE...]",
     .description =
         "A rule is METRIC [in FUNCTION_GLOB] [during PHASE] [per iteration] <= LIMIT. `in` means the stacks "
         "that pass through the function, and for `calls` the calls to it. LIMIT is a value with its unit or, "
@@ -213,8 +226,7 @@ const struct command command_check = {
     .examples = {{"sonde check run.sonde 'peak <= 60MiB' 'allocs in hot_loop <= 0'", "Two limits"},
                  {"sonde check new.sonde 'allocated <= +5%' --base old.sonde", "No more than 5% worse"},
                  {"sonde check run.sonde --budget budget.txt --junit budget.xml", "As a CI step"}},
-    .groups = {&options, &range_options, &process_options, &phase_options, &output_options},
-    .min_operands = 1,
+    .groups = {&options, &range_options, &process_options, &phase_options, &stack_options, &output_options},
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_RECORDING,
     .run = run,
