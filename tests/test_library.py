@@ -184,3 +184,8 @@ def test_no_callback_runs_once_its_removal_has_returned():
 
 def test_callbacks_hear_of_an_address_in_order_through_reallocs_and_resets():
     play(CALLBACKS, "in_order", env={"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"})
+
+
+def test_sampling_goes_on_after_a_change_that_arrives_inside_malloc():
+    play("library_switches.c", "change_inside_malloc")
+    assert dumped("after").leaf("after_the_change") == pytest.approx(10_000_000, rel=0.15)

@@ -24,18 +24,18 @@ enum thread_life {
 };
 
 struct thread_heap {
-    uint8_t mode;                /* the gate's */
-    bool has_blocks;             /* the heap has been on, so a freed block may be known */
-    bool has_packed;             /* the heap has been exact, so a freed block may be in the spans */
-    bool has_allocated;          /* or has freed much, and so adds to the error of the peak */
-    bool scrubs;                 /* see leak_scrub() */
-    int16_t until_timed;         /* allocations before the next one whose lifetime is measured */
-    uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
-    uintptr_t last_block;        /* freeing it now would make it temporary... */
-    uint64_t last_allocs;        /* ...if the thread page's count of allocations is still this */
-    int64_t drift;               /* live bytes not yet published */
-    int64_t most_drift;          /* 0 while the thread still publishes every change */
-    int64_t peak_slack;          /* by how much the peak must be passed to be raised */
+    uint8_t mode;                        /* the gate's */
+    bool has_blocks;                     /* the heap has been on, so a freed block may be known */
+    bool has_packed;                     /* the heap has been exact, so a freed block may be in the spans */
+    bool has_allocated;                  /* or has freed much, and so adds to the error of the peak */
+    bool scrubs;                         /* see leak_scrub() */
+    int16_t until_timed;                 /* allocations before the next one whose lifetime is measured */
+    _Atomic uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
+    uintptr_t last_block;                /* freeing it now would make it temporary... */
+    uint64_t last_allocs;                /* ...if the thread page's count of allocations is still this */
+    int64_t drift;                       /* live bytes not yet published */
+    int64_t most_drift;                  /* 0 while the thread still publishes every change */
+    int64_t peak_slack;                  /* by how much the peak must be passed to be raised */
     int64_t known_high;
     uint64_t interval;
     uint32_t timed_count;

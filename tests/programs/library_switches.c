@@ -1,5 +1,6 @@
 /* Switches the library on and off, and dumps what it counted. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -274,6 +275,32 @@ static void orphaned(void)
     dump("after", "live");
 }
 
+static void *sample_more_often(void *unused)
+{
+    usleep(10000);
+    CHECK(sonde_heap_start(4096) == 0);
+    return unused;
+}
+
+static NOINLINE void after_the_change(void)
+{
+    for (int i = 0; i < 10000; i++)
+        free(kept(malloc(1000)));
+}
+
+/* The interval changes, and a CPU sample tells the thread so, while it is inside a malloc that it passes over. */
+static void change_inside_malloc(void)
+{
+    CHECK(sonde_cpu_start(0) == 0 && sonde_heap_start((size_t)1 << 40) == 0);
+    pthread_t thread = start_thread(sample_more_often, NULL);
+    mallopt(M_PERTURB, 1); /* malloc fills the block, which takes a while */
+    free(kept(malloc(256 << 20)));
+    join_threads(&thread, 1);
+    after_the_change();
+    dump("after", "allocated");
+}
+
 SCENARIOS(SCENARIO(queries), SCENARIO(start_and_stop), SCENARIO(reset), SCENARIO(cycles), SCENARIO(many_callers),
           SCENARIO(forks), SCENARIO(formats), SCENARIO(unseen), SCENARIO(hardened), SCENARIO(snapshot), SCENARIO(leaks),
-          SCENARIO(leaks_at_exit), SCENARIO(no_command), SCENARIO(print_switches), SCENARIO(orphaned))
+          SCENARIO(leaks_at_exit), SCENARIO(no_command), SCENARIO(print_switches), SCENARIO(orphaned),
+          SCENARIO(change_inside_malloc))

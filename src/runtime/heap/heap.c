@@ -15,7 +15,7 @@ enum {
 
 static void draw_gap(struct thread *self)
 {
-    self->heap.bytes_until_sample = sampling_gap(self->heap.interval, &self->random) + 1;
+    store_relaxed(&self->heap.bytes_until_sample, sampling_gap(self->heap.interval, &self->random) + 1);
 }
 
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
@@ -30,7 +30,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
     heap->interval = interval;
-    heap->bytes_until_sample = 0;
+    store_relaxed(&heap->bytes_until_sample, 0);
     if (mode == REGION_GATE_SAMPLED)
         draw_gap(self);
 }

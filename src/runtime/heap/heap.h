@@ -99,9 +99,15 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
 
 /* Whether the sampled mode passes an event over, and counting one that it did. */
 
-INLINE bool heap_skips_allocation(const struct thread *self, uint64_t size)
+/* Whether a block of this size is passed over, in which case the gap is shortened by it. A CPU sample may draw a new
+ * gap at any moment, so the gap is read once: taking the size from another one could wrap it round. */
+INLINE bool heap_pass_over(struct thread *self, uint64_t size)
 {
-    return size < self->heap.bytes_until_sample;
+    uint64_t gap = load_relaxed(&self->heap.bytes_until_sample);
+    if (unlikely(size >= gap))
+        return false;
+    store_relaxed(&self->heap.bytes_until_sample, gap - size);
+    return true;
 }
 
 INLINE bool heap_skips_free(const struct thread *self, const void *block)
@@ -116,12 +122,6 @@ INLINE void heap_add_to_exact_totals(struct thread *self, uint64_t size)
     add_relaxed(&page->allocated, size);
 }
 
-INLINE void heap_count_skipped(struct thread *self, uint64_t size)
-{
-    heap_add_to_exact_totals(self, size);
-    self->heap.bytes_until_sample -= size;
-}
-
 INLINE void heap_count_skipped_free(struct thread *self, const void *block)
 {
     struct region_thread_page *page = self->page;
@@ -131,12 +131,8 @@ INLINE void heap_count_skipped_free(struct thread *self, const void *block)
 /* Returns whether the block is to be sampled. */
 INLINE bool heap_count_down(struct thread *self, uint64_t size)
 {
-    bool skips = heap_skips_allocation(self, size);
-    if (likely(skips))
-        heap_count_skipped(self, size);
-    else
-        heap_add_to_exact_totals(self, size);
-    return !skips;
+    heap_add_to_exact_totals(self, size);
+    return !heap_pass_over(self, size);
 }
 
 INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)

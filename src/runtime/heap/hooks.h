@@ -10,7 +10,7 @@ void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp);
 INLINE struct thread *hook_enter_to_skip(const struct region_header *header, size_t size, uintptr_t sp)
 {
     struct thread *self = hook_enter_quickly(header, sp);
-    if (unlikely(!self) || likely(heap_skips_allocation(self, size)))
+    if (unlikely(!self) || likely(heap_pass_over(self, size)))
         return self;
     thread_leave(self);
     return NULL;

@@ -46,7 +46,7 @@ NOINLINE void *skipped_malloc(size_t size, struct thread *self)
 {
     void *block = next.malloc(size);
     if (likely(block))
-        heap_count_skipped(self, size);
+        heap_add_to_exact_totals(self, size);
     thread_leave(self);
     return block;
 }
@@ -262,7 +262,7 @@ static NOINLINE void *skipped_realloc(void *old, size_t size, struct thread *sel
     void *block = next.realloc(old, size);
     if (likely(block)) {
         heap_count_skipped_free(self, old);
-        heap_count_skipped(self, size);
+        heap_add_to_exact_totals(self, size);
     }
     thread_leave(self);
     return block;
@@ -274,8 +274,8 @@ EXPORT void *realloc(void *old, size_t size)
     uint32_t mode = hooks_mode(header);
     if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))))
         return next.realloc(old, size);
-    struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
-    if (self && likely(heap_skips_free(self, old)))
+    struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_quickly(header, CALLER_SP) : NULL;
+    if (self && likely(heap_skips_free(self, old)) && heap_pass_over(self, size))
         return skipped_realloc(old, size, self);
     if (self)
         thread_leave(self);
