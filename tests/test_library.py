@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import SONDE, folded, sonde, started
+from attaching import attached
+from harness import LIBRARY, PYTHON, SONDE, folded, record, run, sonde, started
 from library_programs import HOMES, dumped, linked, play
 
 SWITCHES, POOLS, CALLBACKS = "library_switches.c", "library_pools.c", "library_callbacks.c"
@@ -189,3 +190,25 @@ def test_callbacks_hear_of_an_address_in_order_through_reallocs_and_resets():
 def test_sampling_goes_on_after_a_change_that_arrives_inside_malloc():
     play("library_switches.c", "change_inside_malloc")
     assert dumped("after").leaf("after_the_change") == pytest.approx(10_000_000, rel=0.15)
+
+
+def test_a_child_forked_with_everything_off_is_noted_and_its_cpu_is_not_called_missed():
+    report = sonde("report", record(linked(SWITCHES), "stop_and_work", "fork", input="\n")).stdout
+    assert "samples cover" not in report and "counting of allocations was switched off" in report
+    assert "CPU sampling was never on in 1 process" in report and "allocations was never on in 1 process" in report
+
+
+def test_switching_off_during_an_attach_is_noted_and_its_cpu_is_not_called_missed():
+    with started(linked(SWITCHES), "stop_and_work") as program:
+        program.stdout.readline()
+        with attached(program.pid) as attach:
+            program.communicate("\n")
+    report = sonde("report", attach.path).stdout
+    assert "samples cover" not in report
+    assert "CPU sampling was switched off" in report and "counting of allocations was switched off" in report
+
+
+def test_an_unseen_allocator_is_named_however_late_the_heap_is_switched_on():
+    script = f"import ctypes, time; sonde = ctypes.CDLL('{LIBRARY}'); time.sleep(0.3); sonde.sonde_heap_start(1)"
+    run(PYTHON, "-c", script, env={"SONDE_OUTPUT": "late.sonde", "SONDE_CPU": "off", "SONDE_OPTIONS": "-i 50ms"})
+    assert rows("late.sonde", "SELECT count(*) FROM notice WHERE kind = 'loaded-after-allocator'") == ["1"]

@@ -243,3 +243,8 @@ def test_sonde_runs_from_a_folder_with_a_space():
     os.mkdir("my tools/bin")
     run(shutil.copy(SONDE, "my tools/bin"), "run", "-q", "-o", "out.sonde", "sh", "-c", f"{leaf()[0]} leaf 10")
     assert charged("out.sonde", "allocated", "hold") == 10
+
+
+def test_a_recording_of_nothing_says_so_when_it_is_read():
+    path = record("true", options=["--only", "no-such-program"], status=125)
+    assert "nothing was recorded: no executable matched --only" in sonde("report", path).stdout

@@ -112,9 +112,32 @@ static int64_t cpu_while_switched_off(const struct filter *filter)
         off[thread->process] -= MIN(MAX(thread->cpu_time, 0), off[thread->process]);
     }
     int64_t sum = 0;
-    for (uint32_t id = 1; id < recording->process_count; id++)
-        add_known(&sum, off[id]);
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        add_known(&sum, filter->processes[id] && process->cpu_hz <= 0 ? process->cpu_time : off[id]);
+    }
     return sum;
+}
+
+/* A child that is forked while a source is off has none of it, although the recording does. */
+static void assess_never_on(struct trust *trust, const struct filter *filter, enum source source)
+{
+    const struct recording *recording = filter->recording;
+    bool is_cpu = source == SOURCE_CPU, is_recorded = false;
+    uint32_t without = 0;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        bool was_on = (is_cpu ? process->cpu_hz : process->heap_interval) > 0;
+        is_recorded |= was_on;
+        without += filter->processes[id] && !was_on;
+    }
+    if (is_recorded && without)
+        add_item(trust, (struct trust_item){is_cpu ? "cpu-never-on" : "heap-never-on", source_name(source), false,
+                                            false, without,
+                                            xformat("%s was never on in %u process%s",
+                                                    is_cpu ? "CPU sampling" : "counting of allocations", without,
+                                                    without == 1 ? "" : "es"),
+                                            NULL});
 }
 
 static void assess_costs(struct trust *trust, const struct filter *filter)
@@ -151,6 +174,8 @@ struct trust *trust_assess_losses(const struct filter *filter)
     assess_state(trust, filter->recording);
     assess_notices(trust, filter);
     assess_costs(trust, filter);
+    assess_never_on(trust, filter, SOURCE_CPU);
+    assess_never_on(trust, filter, SOURCE_HEAP);
     trust->mostly_waiting = trust->elapsed >= WAITING_NS && trust->true_cpu != UNKNOWN &&
                             trust->true_cpu < trust->elapsed / 3 && !recording_has(filter->recording, METRIC_WALL);
     return trust;

@@ -81,7 +81,7 @@ struct image {
     bool exec_is_explained; /* a notice already names the program that it became */
     bool is_before_exec;    /* a launched child that is still a copy of sonde */
     bool is_damaged;
-    bool cpu_gap_is_noted;
+    bool cpu_gap_is_noted, heap_gap_is_noted, allocator_is_noted;
     bool is_saved; /* at some checkpoint */
 
     /* Under attach. */
@@ -151,6 +151,7 @@ static inline int wait_status_number(int wait_status)
 
 void losses_report(struct image *image);
 void losses_report_end(struct image *image);
+void losses_report_nothing(struct recorder *recorder);
 /* A child ended that never announced itself. */
 void losses_report_stranger(struct recorder *recorder, int wait_status);
 void losses_report_unfollowed(struct image *image, const char *path);

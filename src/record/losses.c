@@ -35,24 +35,35 @@ static void report_unseen_allocator(struct image *image)
 {
     bool is_late = image->view.header->follows_allocator;
     struct record_notice notice = {"built-in-allocator", "heap", unseen_allocator_remedy(image->view.header), true};
+    image->allocator_is_noted = true;
     if (is_late)
         notice.kind = "loaded-after-allocator";
     recorder_notice(image->recorder, image, &notice, "%s %s, so its allocations are not seen", image_name(image),
                     unseen_allocator_cause(image->view.header));
 }
 
-/* Switching that the recorder did itself, as it came or left, leaves no gap in the recording. */
-static void report_cpu_gap(struct image *image)
+static void report_gap(struct image *image, const struct record_notice *notice, const char *what, bool *is_noted)
 {
-    static const struct record_notice notice = {"cpu-switched-off", "cpu"};
+    if (!*is_noted)
+        recorder_notice(image->recorder, image, notice, "%s was switched off in %s for part of the time", what,
+                        image_name(image));
+    *is_noted = true;
+}
+
+/* Switching that the recorder did itself, as it came or left, leaves no gap in the recording. */
+static void report_gaps(struct image *image)
+{
+    static const struct record_notice cpu = {"cpu-switched-off", "cpu"}, heap = {"heap-switched-off", "heap"};
     const struct record_settings *settings = &image->recorder->settings;
     const struct region_header *header = image->view.header;
-    bool is_own_doing = !settings->passive && (settings->mode == RECORD_ATTACH || image->ending == ENDING_DETACHED);
-    if (!header->cpu_was_off || !header->most_cpu_hz || is_own_doing || image->cpu_gap_is_noted)
+    if (!settings->passive && image->ending == ENDING_DETACHED)
         return;
-    image->cpu_gap_is_noted = true;
-    recorder_notice(image->recorder, image, &notice, "CPU sampling was switched off in %s for part of the time",
-                    image_name(image));
+    bool is_settled = header->applied_serial == header->wanted_serial;
+    bool covers_whole_life = settings->passive || settings->mode != RECORD_ATTACH;
+    if (header->most_cpu_hz && (covers_whole_life ? header->cpu_was_off : is_settled && !header->applied.cpu_hz))
+        report_gap(image, &cpu, "CPU sampling", &image->cpu_gap_is_noted);
+    if (header->most_heap_interval && is_settled && header->applied.heap_interval == REGION_HEAP_OFF)
+        report_gap(image, &heap, "counting of allocations", &image->heap_gap_is_noted);
 }
 
 void losses_report(struct image *image)
@@ -67,9 +78,9 @@ void losses_report(struct image *image)
         image->losses[kind] = count;
         recorder_notice(image->recorder, image, &notice, "%s", loss_notices[kind].message);
     }
-    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->is_saved)
+    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->allocator_is_noted)
         report_unseen_allocator(image);
-    report_cpu_gap(image);
+    report_gaps(image);
 }
 
 void image_note_damage(struct image *image)
@@ -130,4 +141,13 @@ void losses_report_end(struct image *image)
         recorder_notice(image->recorder, image, &notice, "some of the counters of %s never reached the recorder",
                         image_name(image));
     }
+}
+
+void losses_report_nothing(struct recorder *recorder)
+{
+    static const struct record_notice notice = {"nothing-recorded", NULL, NULL, true};
+    if (recorder->settings.mode == RECORD_RUN && !recorder->total_images)
+        recorder_notice(recorder, NULL, &notice, "nothing was recorded: %s",
+                        recorder->settings.only ? "no executable matched --only"
+                                                : "the program never started Sonde's runtime");
 }

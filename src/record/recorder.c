@@ -279,6 +279,7 @@ static void end_recording(struct recorder *recorder)
     if (!recorder->store)
         return;
     roster_detach(recorder);
+    losses_report_nothing(recorder);
     recorder->checkpoint_time = recorder_time(recorder, recorder_now());
     names_resolve(recorder->names); /* while git may still be at work */
     git_probe_finish(recorder->git);

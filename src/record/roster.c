@@ -426,6 +426,8 @@ void roster_detach(struct recorder *recorder)
     roster_update(recorder);
     bool switches_off = !recorder->settings.passive;
     for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link)) {
+        if (image->view.header)
+            losses_report(image); /* while the switches are still the program's */
         image->ending = ENDING_DETACHED;
         if (image->view.header && switches_off && recorder->settings.mode == RECORD_ATTACH)
             region_loan_end(image->view.header, desk_of(recorder));

@@ -300,7 +300,19 @@ static void change_inside_malloc(void)
     dump("after", "allocated");
 }
 
+/* Goes on when its input gives a line, and works with everything off: in itself, or in a child. */
+static void stop_and_work(void)
+{
+    CHECK(write(1, "ready\n", 6) == 6 && getchar() == '\n');
+    CHECK(sonde_cpu_stop() == 0 && sonde_heap_stop() == 0);
+    pid_t child = arguments[0] ? fork() : 0;
+    if (child)
+        check_child(child);
+    while (!child && clock() < CLOCKS_PER_SEC / 3)
+        after_the_change();
+}
+
 SCENARIOS(SCENARIO(queries), SCENARIO(start_and_stop), SCENARIO(reset), SCENARIO(cycles), SCENARIO(many_callers),
           SCENARIO(forks), SCENARIO(formats), SCENARIO(unseen), SCENARIO(hardened), SCENARIO(snapshot), SCENARIO(leaks),
           SCENARIO(leaks_at_exit), SCENARIO(no_command), SCENARIO(print_switches), SCENARIO(orphaned),
-          SCENARIO(change_inside_malloc))
+          SCENARIO(change_inside_malloc), SCENARIO(stop_and_work))
