@@ -98,16 +98,19 @@ def test_ctrl_c_reaches_the_program_once():
 
 def test_job_control():
     with in_terminal("bash", "--norc", "--noediting", "-i") as (_, terminal):
-        terminal.type(f"{SONDE} run -q -o job.sonde sed -u s/i/o/\nping\n")
+        terminal.type(f"{SONDE} run -q -o job.sonde sh -c 'echo $$ >pid; exec sed -u s/i/o/'\nping\n")
         terminal.expect("pong")
+        status = Path(f"/proc/{int(Path('pid').read_text())}/status")
         for _ in range(2):
             terminal.type("\x1a")
             terminal.expect("Stopped")
+            # Right after `fg`, sonde can be the first to stop, and sed's read would take what is meant for the shell.
+            wait_until(lambda: "(stopped)" in status.read_text())
             terminal.type("fg\nping\n")
             terminal.expect("pong")
         terminal.type("\x04echo status $?\n")
         terminal.expect("status 0")
-    assert rows("job.sonde", "SELECT ending, status FROM process") == [("exit", 0)]
+    assert rows("job.sonde", "SELECT ending, status FROM process ORDER BY id") == [("exec", None), ("exit", 0)]
 
 
 def test_timeout_ends_the_whole_tree():
