@@ -42,6 +42,11 @@ def test_calls_and_allocations_per_iteration(program):
     assert [(row["caller"], row["callee"], row["calls"]) for row in table] == [("passing", "leaf", "10")]
 
 
+def test_sampled_allocations_are_marked_as_estimates(program):
+    recording = record(program, "passing", options=[*TRACE, "--heap", "sampled"])
+    assert "~Allocs/it" in sonde("calls", recording, "--phase", "steady").stdout
+
+
 def test_tracing_phases_alone_leaves_out_other_threads_and_times(program):
     calls = folded(record(program, "passing", options=["--trace=phases"]), "calls")
     assert calls == {("iteration",): 3000, ("iteration", "leaf"): 9000, ("iteration", "allocate"): 6000, ("leaf",): 10}

@@ -84,12 +84,14 @@ static void add_function_columns(struct table *table, const struct calls_view *v
 {
     const struct call_phase *phase = view->phase_count ? view->phases : &(struct call_phase){0};
     bool iterates = phase->iterations > 0, allocates = phase->allocs != UNKNOWN;
+    const char *allocs = view->calls->allocs_estimated ? "~Allocs" : "Allocs";
+    const char *allocs_each = view->calls->allocs_estimated ? "~Allocs/it" : "Allocs/it";
     const struct column columns[] = {
         {"phase", NULL, CELL_TEXT},
         {"calls", "Calls", CELL_COUNT},
         {"calls_per_iteration", iterates ? "Calls/it" : NULL, CELL_COUNT},
-        {"allocs", allocates && !iterates ? "Allocs" : NULL, CELL_COUNT},
-        {"allocs_per_iteration", allocates && iterates ? "Allocs/it" : NULL, CELL_COUNT},
+        {"allocs", allocates && !iterates ? allocs : NULL, CELL_COUNT},
+        {"allocs_per_iteration", allocates && iterates ? allocs_each : NULL, CELL_COUNT},
         {"self", view->raw ? NULL : "Self", CELL_DURATION},
         {"total", view->raw ? NULL : "Total", CELL_DURATION},
         {"raw_self", view->raw ? "Raw self" : NULL, CELL_DURATION},

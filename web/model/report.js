@@ -40,6 +40,7 @@
  * @property {string[]} files
  * @property {number} foreignStack where stacks without own code are charged; 0 if own code is not known
  * @property {number} [peakProcess] the one whose heap was largest, whatever stacks were exported
+ * @property {number | null} [highestRss] of all processes at a checkpoint, or of one at any time
  * @property {Caveat[]} [caveats]
  * @property {Finding[]} [findings]
  * @property {FactList[]} [facts]

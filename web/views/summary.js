@@ -73,8 +73,10 @@ function elapsedTile(page) {
 function residentTile(page) {
     const [since, until] = timesOf(page);
     const points = page.report.timeline?.filter(({ time }) => time >= since && time <= until) ?? [];
-    const highest = Math.max(0, ...points.map(({ rss }) => rss ?? 0));
-    const note = Object.keys(page.report.processes ?? {}).length > 1 ? "of all processes" : "at a checkpoint";
+    const between = page.selection.range ? 0 : page.report.highestRss ?? 0;
+    const highest = Math.max(between, ...points.map(({ rss }) => rss ?? 0));
+    const when = page.selection.range ? "at a checkpoint" : "that was seen";
+    const note = Object.keys(page.report.processes ?? {}).length > 1 ? "of all processes" : when;
     return highest > 0 && plainTile("Highest RSS", amount(highest, "bytes"), note);
 }
 

@@ -72,6 +72,7 @@ static void write_metrics(struct page *page)
     struct json *json = &page->json;
     json_string(json, "metric", metric_info(page->request->metric)->name);
     json_uint(json, "peakProcess", page->summary->peak_process);
+    json_known(json, "highestRss", page->summary->peak_rss);
     json_begin_array(json, "metrics");
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (!page->has_metric[metric])
