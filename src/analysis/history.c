@@ -71,16 +71,6 @@ static void accumulate_level(const struct history *history, int64_t *series)
         series[step] = wrapping_add(series[step], series[step - 1]);
 }
 
-int64_t *history_series(const struct history *history)
-{
-    int64_t *series = xcalloc(history->step_count, sizeof(int64_t));
-    for (uint32_t step = 0; step < history->step_count; step++)
-        for (size_t i = history->starts[step]; i < history->starts[step + 1]; i++)
-            series[step] = wrapping_add(series[step], history->entries[i].weight.value);
-    accumulate_level(history, series);
-    return series;
-}
-
 struct series_set {
     struct group_keys keys;
     uint32_t *rows;  /* by key: 1 + its place among the series, or 0 */

@@ -57,15 +57,6 @@ struct error *file_create(const char *path, mode_t mode, int *fd)
     return *fd < 0 ? cannot_write(path) : NULL;
 }
 
-struct error *file_replace(const char *path, const void *data, size_t size, mode_t mode)
-{
-    CLEANUP(output_file_deinit) struct output_file file = {0};
-    TRY(output_file_open(&file, path, mode, true));
-    if (size)
-        fwrite(data, 1, size, file.stream);
-    return output_file_commit(&file);
-}
-
 /* Whether the file is one that our caller opened for us, as with `-o /dev/stdout > file`. */
 static bool names_descriptor(const char *path)
 {

@@ -17,9 +17,6 @@ bool file_write_all(int fd, const void *data, size_t size);
 /* Creates an empty file, open for reading and writing. If the path is taken, the error says to use --force. */
 struct error *file_create(const char *path, mode_t mode, int *fd);
 
-/* Gives `path` this content in one step: a reader sees the old file or the whole new one. */
-struct error *file_replace(const char *path, const void *data, size_t size, mode_t mode);
-
 /*
  * A file that appears under its name only once it is whole. Devices and pipes, such as /dev/stdout, are written
  * directly, and so is stdout when the path is NULL or "-".

@@ -12,6 +12,7 @@
 #include "base/leak_suppressions.h"
 #include "record/memory/ledger_cgroup.h"
 #include "record/memory/ledger_smaps.h"
+#include "replace_file.h"
 #include "store/ledger_writer.h"
 
 static void assert_cgroup(const char *membership, const char *mounts, const char *directory, bool is_v2)
@@ -45,7 +46,7 @@ static void put(const char *folder, const char *name, const char *text)
     CLEANUP(free) char *path = xformat("%s/%s", folder, name);
     CLEANUP(free) char *directory = path_dirname(path);
     assert_null(directory_create(directory, 0700));
-    assert_null(file_replace(path, text, strlen(text), 0600));
+    assert_null(replace_file(path, text, strlen(text)));
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)

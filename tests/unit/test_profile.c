@@ -124,7 +124,8 @@ static void series_follow_levels_and_count_recursion_once(void **state)
     CLEANUP(history_destroy) struct history *history = NULL;
     assert_null(history_read(recording, &(struct selection){.since = NS_PER_SECOND}, METRIC_LIVE, 10, &history));
     assert_int_equal(history->step_count, 4);
-    CLEANUP(free) int64_t *all = history_series(history);
+    uint32_t root = recording_function(recording, MAIN);
+    CLEANUP(free) int64_t *all = history_series_of(history, GROUP_BY_FUNCTION, GROUP_ORDER_TOTAL, &root, 1);
     assert_memory_equal(all, ((int64_t[]){100, 600, 120, 127}), 4 * sizeof(int64_t));
     uint32_t walk = recording_function(recording, WALK);
     CLEANUP(free) int64_t *total = history_series_of(history, GROUP_BY_FUNCTION, GROUP_ORDER_TOTAL, &walk, 1);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "replace_file.h"
 #include "symbols/names.h"
 #include "symbols/perf_map.h"
 #include "symbols/range_map.h"
@@ -119,7 +120,7 @@ static void perf_map_is_read_only_if_it_is_the_processes_own(void **state)
     (void)state;
     CLEANUP(free) char *path = xformat("/tmp/perf-%d.map", getpid());
     CLEANUP(free) char *moved = xformat("%s.moved", path);
-    assert_null(file_replace(path, "1000 10 f\n", strlen("1000 10 f\n"), 0600));
+    assert_null(replace_file(path, "1000 10 f\n", strlen("1000 10 f\n")));
     assert_true(own_map_is_read(0));
     assert_false(own_map_is_read(clock_realtime_ns() + NS_PER_SECOND));
     if (geteuid() == 0 && chown(path, 1234, 1234) == 0) {

@@ -12,6 +12,7 @@
 #include <zstd.h>
 
 #include "base/files.h"
+#include "replace_file.h"
 #include "symbols/elf_file.h"
 #include "symbols/symbols.h"
 
@@ -23,7 +24,7 @@ struct fixture {
 
 static void write_copy(const struct fixture *fixture)
 {
-    assert_null(file_replace(fixture->copy, fixture->self->bytes.data, fixture->self->bytes.size, 0600));
+    assert_null(replace_file(fixture->copy, fixture->self->bytes.data, fixture->self->bytes.size));
 }
 
 static int set_up(void **state)
@@ -168,7 +169,7 @@ static void the_cache_prunes_only_its_own_oldest_entries(void **state)
 {
     struct fixture *fixture = *state;
     CLEANUP(free) char *old = xformat("%s/sonde-symbols-old", fixture->directory);
-    assert_null(file_replace(old, "", 0, 0600));
+    assert_null(replace_file(old, "", 0));
     assert_int_equal(truncate(old, 300 << 20), 0);
     assert_int_equal(utimensat(AT_FDCWD, old, (struct timespec[2]){0}, 0), 0);
     assert_int_equal(utimensat(AT_FDCWD, fixture->copy, (struct timespec[2]){0}, 0), 0);
