@@ -47,11 +47,12 @@ struct error *error_hint(struct error *error, const char *format, ...)
 {
     if (!error)
         return NULL;
-    CLEANUP(free) char *previous = error->hint; /* may be among the arguments */
+    char *previous = error->hint; /* may be among the arguments */
     va_list arguments;
     va_start(arguments, format);
     error->hint = xvformat(format, arguments);
     va_end(arguments);
+    free(previous);
     return error;
 }
 
