@@ -208,7 +208,8 @@ static void count_reallocated(struct thread *self, uintptr_t address, size_t siz
         heap_sample_block(self, address, size, caller, previous);
 }
 
-/* The old block leaves the table first: once it has moved, another thread may be given its address. */
+/* The old block leaves the table first: once it has moved, another thread may be given its address. This does the work
+ * of blocks_take() itself to keep the packed form, whose free is quicker to count. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
 {
     uintptr_t address = (uintptr_t)old;

@@ -97,7 +97,7 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     note_regrowth(site->detail, previous, size, 1);
 }
 
-/* Whether the sampled mode passes an event over, and counting one that it did. */
+/* ---- Events that the sampled mode passes over ---- */
 
 /* Whether a block of this size is passed over, in which case the gap is shortened by it. A CPU sample may draw a new
  * gap at any moment, so the gap is read once: taking the size from another one could wrap it round. */

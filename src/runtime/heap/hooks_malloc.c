@@ -2,7 +2,7 @@
  *
  * A hook has three paths: dormant, which is a jump; quick, for a thread that is up to date; and slow, which alone
  * serves the mailbox, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth, for the
- * blocks that are not sampled, which saves almost no registers. */
+ * blocks that are not sampled, which saves almost no registers. While the heap has never been on, those three jump. */
 #include "runtime/heap/hooks.h"
 
 #include <errno.h>
@@ -51,7 +51,7 @@ NOINLINE void *skipped_malloc(size_t size, struct thread *self)
     return block;
 }
 
-/* A hook ends in a jump to one of these, so that they see its caller as their own, and it needs no frame. */
+/* malloc ends in a jump to this, which so sees its caller as its own and spares it a frame. Likewise realloc. */
 static NOINLINE void *malloc_for_caller(size_t size)
 {
     return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
