@@ -19,9 +19,10 @@ MAY_USE = {
     "record": {"region", "unwind", "base", "symbols", "store"},
     "analysis": {"base", "store"},
     "export": VIEW,
+    "text": VIEW | {"export"},
     "tui": VIEW,
     "serve": VIEW | {"export"},
-    "cli": {"region", "base", "symbols", "store", "record", "analysis", "export", "tui", "serve"},
+    "cli": {"region", "base", "symbols", "store", "record", "analysis", "export", "text", "tui", "serve"},
 }
 
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "analysis/own.h"
+#include "analysis/names/own.h"
 #include "analysis/profile.h"
 #include "base/alloc.h"
 #include "base/buffer.h"

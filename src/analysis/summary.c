@@ -2,8 +2,8 @@
 
 #include <signal.h>
 
-#include "analysis/ledger.h"
-#include "analysis/own.h"
+#include "analysis/memory/ledger.h"
+#include "analysis/names/own.h"
 #include "analysis/timeline.h"
 #include "base/alloc.h"
 #include "base/map.h"

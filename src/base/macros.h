@@ -14,3 +14,6 @@
 
 /* -1, 0 or 1, for qsort(). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A list of strings that ends with NULL. */
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})

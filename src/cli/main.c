@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/progress.h"
-#include "cli/style.h"
+#include "text/progress.h"
+#include "text/style.h"
 
 /*
  * A closed stdin, stdout or stderr must not be taken by a recording, which stray output would then ruin. The stand-in

@@ -7,8 +7,8 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/style.h"
 #include "export/export.h"
+#include "text/style.h"
 
 static const struct option_spec specs[] = {
     {"open", 0, OPTION_FLAG, NULL, "Write the HTML report beside the recording, and open it in a browser"},

@@ -18,6 +18,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/macros.h"
 #include "base/vec.h"
 
 enum option_type {
@@ -41,8 +42,6 @@ enum completion {
     COMPLETE_PROGRAM,
     COMPLETE_COMMAND, /* of sonde */
 };
-
-#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct option_spec {
     const char *name; /* without dashes; NULL ends a list */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "analysis/trust.h"
-#include "analysis/waits.h"
+#include "analysis/wall/waits.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -3,7 +3,8 @@
 
 #include "analysis/profile.h"
 #include "base/files.h"
-#include "cli/table.h"
+#include "cli/options.h"
+#include "text/table.h"
 
 /* A command lists the groups that make sense for it. */
 extern const struct option_group metric_options;  /* -m */

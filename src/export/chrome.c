@@ -4,8 +4,8 @@
  * with exactly three decimals so that no rounding can break the nesting. */
 #include <inttypes.h>
 
-#include "analysis/phases.h"
-#include "analysis/trace_timeline.h"
+#include "analysis/trace/phases.h"
+#include "analysis/trace/trace_timeline.h"
 #include "base/escape.h"
 #include "base/files.h"
 #include "base/units.h"

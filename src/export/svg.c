@@ -1,7 +1,7 @@
 /* A flame graph as one SVG file. It is whole without its script, which adds zoom and search in a browser. */
 #include <math.h>
 
-#include "analysis/abbreviate.h"
+#include "analysis/names/abbreviate.h"
 #include "base/embedded.h"
 #include "base/escape.h"
 #include "base/utf8.h"

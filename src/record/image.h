@@ -122,7 +122,7 @@ struct image_birth {
 };
 
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth);
-/* Writes its row and shows it to the collectors, once the roster knows it. */
+/* Writes its row and shows it to the collectors, once the process table knows it. */
 void image_begin(struct image *image, const struct image_birth *birth);
 /* Between checkpoints: opens new modules, reads records, and recycles the pages of ended threads, whose number
  * it returns. */

@@ -47,7 +47,7 @@ static struct page *classify(struct image *image, uint32_t index)
 
 static void catch_up(struct image *image)
 {
-    roster_fetch_chunks(image);
+    process_table_fetch_chunks(image);
     uint32_t known = (uint32_t)image->pages.count, used = region_view_pages(&image->view);
     if (used <= known)
         return;
@@ -167,14 +167,14 @@ void pages_deinit(struct image *image)
 void *image_resolve(struct image *image, region_ref ref, size_t size)
 {
     if (image->view.header && !region_view_page(&image->view, ref_page(ref)))
-        roster_fetch_chunks(image);
+        process_table_fetch_chunks(image);
     return region_view_resolve(&image->view, ref, size);
 }
 
 void *image_chunk(struct image *image, uint32_t index, size_t *size)
 {
     if (image->view.header)
-        roster_fetch_chunks(image);
+        process_table_fetch_chunks(image);
     if (index >= image->view.chunk_count || !image->view.chunks[index].base)
         return NULL;
     *size = image->view.chunks[index].size;

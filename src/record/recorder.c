@@ -187,7 +187,7 @@ struct error *recorder_create(const struct record_settings *settings, const stru
 {
     struct recorder *recorder = xmalloc(sizeof *recorder);
     *recorder = (struct recorder){.settings = *settings, .subject = *subject, .wake_fd = -1};
-    roster_init(recorder);
+    process_table_init(recorder);
     struct error *error = set_up(recorder);
     if (error)
         recorder_destroy(recorder);
@@ -250,7 +250,7 @@ void recorder_checkpoint(struct recorder *recorder)
     recorder->checkpoint_is_due = false;
     if (!recorder->store)
         return;
-    roster_update(recorder);
+    process_table_update(recorder);
     recorder->checkpoint_time = recorder_time(recorder, recorder_now());
     for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
         image_checkpoint(image);
@@ -278,7 +278,7 @@ static void end_recording(struct recorder *recorder)
 {
     if (!recorder->store)
         return;
-    roster_detach(recorder);
+    process_table_detach(recorder);
     losses_report_nothing(recorder);
     recorder->checkpoint_time = recorder_time(recorder, recorder_now());
     names_resolve(recorder->names); /* while git may still be at work */
@@ -308,8 +308,8 @@ void recorder_step(struct recorder *recorder, int timeout_ms)
                     (recorder->end_is_due && recorder->store);
     loop_step(recorder->loop, has_work ? 0 : timeout_ms);
     if (recorder->poll_is_due)
-        roster_poll(recorder);
-    roster_update(recorder);
+        process_table_poll(recorder);
+    process_table_update(recorder);
     if (recorder->end_is_due)
         end_recording(recorder);
     else if (recorder->checkpoint_is_due)
@@ -323,7 +323,7 @@ void recorder_destroy(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    roster_deinit(recorder);
+    process_table_deinit(recorder);
     close_recording(recorder);
     loop_destroy(recorder->loop);
     if (recorder->wake_fd >= 0)

@@ -85,7 +85,7 @@ static void take_record(struct image *image, const struct page *page, region_ref
     if (kind == REGION_RECORD_MODULE) {
         stacks_module(image, ref);
     } else if (kind == REGION_RECORD_CHILD_END && !image->is_namespaced) {
-        roster_note_status(image->recorder, copy->child_end.pid, copy->child_end.wait_status);
+        process_table_note_status(image->recorder, copy->child_end.pid, copy->child_end.wait_status);
     } else if (kind == REGION_RECORD_UNFOLLOWED) {
         copy->text.text[text_length(&copy->text)] = '\0';
         losses_report_unfollowed(image, copy->text.text);

@@ -37,7 +37,7 @@ struct recorder {
     uint64_t poll_period;
     bool checkpoint_is_due, poll_is_due, end_is_due;
 
-    /* roster.c */
+    /* process_table.c */
     struct listener *listener;
     VEC(struct arrival) arrivals;      /* that wait for their image to be made */
     VEC(struct child_status) statuses; /* likewise */
@@ -52,22 +52,22 @@ struct recorder {
     bool has_endings;
 };
 
-/* ---- roster.c: which images there are, and how each ends ---- */
+/* ---- process_table.c: which images there are, and how each ends ---- */
 
-void roster_init(struct recorder *recorder);
-void roster_deinit(struct recorder *recorder);
+void process_table_init(struct recorder *recorder);
+void process_table_deinit(struct recorder *recorder);
 /* Takes in the images that have announced themselves, and ends those that are over. */
-void roster_update(struct recorder *recorder);
+void process_table_update(struct recorder *recorder);
 /* Looks for the ends and successors that no event announces. */
-void roster_poll(struct recorder *recorder);
+void process_table_poll(struct recorder *recorder);
 /* Switches off and ends every image. */
-void roster_detach(struct recorder *recorder);
+void process_table_detach(struct recorder *recorder);
 /* What a program learnt from waiting for its child. */
-void roster_note_status(struct recorder *recorder, pid_t pid, int wait_status);
+void process_table_note_status(struct recorder *recorder, pid_t pid, int wait_status);
 /* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
-void roster_fetch_chunks(struct image *image);
+void process_table_fetch_chunks(struct image *image);
 /* The image of a region that was mapped elsewhere, for tests and fuzzers that play the runtime's part. */
-struct image *roster_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first);
+struct image *process_table_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first);
 
 /* Calls `callback` of each collector that follows the image, with its own state, the image and these arguments. */
 #define TELL_COLLECTORS(image, callback, ...)                                                    \

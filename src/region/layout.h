@@ -12,15 +12,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "region/loan.h"
+#include "region/lease.h"
 #include "region/memory.h"
 #include "region/settings.h"
 
 #define REGION_MAGIC UINT64_C(0x6e676572646e6f73) /* "sondregn" */
 /* Raise the revision with every change of layout or meaning. The sizes keep apart builds where that was forgotten. */
 #define REGION_REVISION 1U
-#define REGION_SHAPE                                                            \
-    (offsetof(struct region_header, loan) + 31 * sizeof(struct region_header) + \
+#define REGION_SHAPE                                                             \
+    (offsetof(struct region_header, lease) + 31 * sizeof(struct region_header) + \
      961 * sizeof(struct region_thread_page) + 29791 * sizeof(struct region_cell))
 #define REGION_VERSION (REGION_REVISION << 24 | (uint32_t)(REGION_SHAPE % (1U << 24)))
 
@@ -138,7 +138,7 @@ struct region_header {
     uint16_t follows_allocator;  /* it is BUILT_IN only in that the runtime was loaded after it, as by dlopen */
     uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
     struct region_memory memory;
-    struct region_loan loan;
+    struct region_lease lease;
 
     /* Pages that may be used again: index | tag << 32, linked through region_page.next_free. The reader pushes and
      * the runtime pops, each by a compare-and-swap that adds one to the tag. */

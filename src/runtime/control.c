@@ -7,7 +7,7 @@
 #include "runtime/heap/pools.h"
 #include "runtime/heap/spans.h"
 #include "runtime/image.h"
-#include "runtime/loan.h"
+#include "runtime/lease.h"
 #include "runtime/memory/memory.h"
 #include "runtime/next.h"
 #include "runtime/os/lock.h"
@@ -187,7 +187,7 @@ static void serve_mailbox(struct thread *self, enum control_context context)
 void control_poll(struct thread *self, enum control_context context)
 {
     if (context != CONTROL_IN_HOOK)
-        loan_watch(region_header());
+        lease_watch(region_header());
     if (likely(!(load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION)) || !lock_try(&control_lock))
         return;
     serve_mailbox(self, context);
@@ -230,7 +230,7 @@ void control_change(control_edit *edit, uint64_t value)
 {
     struct region_header *header = region_header();
     edit(&own, value);
-    edit(&header->loan.lent, 0); /* it is the program's now, and outlasts an attach */
+    edit(&header->lease.lent, 0); /* it is the program's now, and outlasts an attach */
     edit(&header->wanted, value);
     header->wanted_serial++;
     apply_wanted(header);

@@ -8,7 +8,7 @@
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
 #include "runtime/image.h"
-#include "runtime/loan.h"
+#include "runtime/lease.h"
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
 
@@ -35,7 +35,7 @@ static bool is_last_thread(void)
 /* It enters as an allocator hook does, since it holds no lock of the allocator's. */
 static NOINLINE void serve_mailbox(void)
 {
-    loan_watch(region_header());
+    lease_watch(region_header());
     struct thread *self =
         load_relaxed(&region_header()->gate) & REGION_GATE_ATTENTION ? hook_enter_slowly(CALLER_SP) : NULL;
     if (self)

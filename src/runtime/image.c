@@ -18,8 +18,8 @@
 #include "runtime/heap/hooks.h"
 #include "runtime/heap/pools.h"
 #include "runtime/heap/totals.h"
+#include "runtime/lease.h"
 #include "runtime/linkage.h"
-#include "runtime/loan.h"
 #include "runtime/memory/memory.h"
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
@@ -100,7 +100,7 @@ static void use_header(struct region_header *header)
 static void begin_region(enum region_origin origin, struct region_settings settings)
 {
     uint64_t parent_image_id = latest ? latest->image_id : 0;
-    struct region_loan loan = origin == REGION_ORIGIN_RESET ? loan_carry(region_header()) : (struct region_loan){0};
+    struct region_lease lease = origin == REGION_ORIGIN_RESET ? lease_carry(region_header()) : (struct region_lease){0};
     for (struct thread *thread = threads_first(); thread; thread = thread->next)
         if (thread_is_alive(thread))
             thread_forget_image(thread);
@@ -120,7 +120,7 @@ static void begin_region(enum region_origin origin, struct region_settings setti
         return;
     pages_begin(header);
     fill_header(header, origin, parent_image_id);
-    header->loan = loan;
+    header->lease = lease;
     modules_begin(origin == REGION_ORIGIN_EXEC);
     publish_arguments();
     control_begin(&settings, invited);
@@ -268,7 +268,7 @@ void image_exit(int exit_code)
     image_set_state(REGION_EXITED, exit_code & 0xff);
     api_report_leaks();
     channel_say_goodbye();
-    loan_await_borrower(region_header());
+    lease_await_borrower(region_header());
     errno = saved_errno;
 }
 

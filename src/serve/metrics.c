@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "analysis/ledger.h"
+#include "analysis/memory/ledger.h"
 #include "analysis/profile.h"
 #include "analysis/running.h"
 #include "base/clock.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analysis/abbreviate.h"
+#include "analysis/names/abbreviate.h"
 #include "base/escape.h"
 #include "base/utf8.h"
 

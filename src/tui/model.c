@@ -1,6 +1,6 @@
 #include "tui/model.h"
 
-#include "analysis/own.h"
+#include "analysis/names/own.h"
 
 enum {
     MOST_STEPS = 240,

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "analysis/call_tree.h"
-#include "analysis/calls.h"
-#include "analysis/findings.h"
 #include "analysis/history.h"
-#include "analysis/ledger.h"
+#include "analysis/memory/findings.h"
+#include "analysis/memory/ledger.h"
 #include "analysis/timeline.h"
+#include "analysis/trace/calls.h"
 #include "analysis/trust.h"
-#include "analysis/waits.h"
+#include "analysis/wall/waits.h"
 #include "tui/plot.h"
 
 struct question {

@@ -1,5 +1,5 @@
 /* A source file with the cost of each line. */
-#include "analysis/source_text.h"
+#include "analysis/names/source_text.h"
 #include "tui/ui.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "tui/tui.h"
 
-#include "analysis/source_text.h"
+#include "analysis/names/source_text.h"
 #include "base/clock.h"
 #include "tui/ui.h"
 

@@ -104,8 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct recorder *recorder = create_recorder();
     char *region = mmap(NULL, REGION_SEGMENT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     fill(region);
-    struct image *image =
-        roster_add_region(recorder, subject_pid, (struct mapped_chunk){.base = region, .size = REGION_SEGMENT_SIZE});
+    struct image *image = process_table_add_region(recorder, subject_pid,
+                                                   (struct mapped_chunk){.base = region, .size = REGION_SEGMENT_SIZE});
     struct cursor input = cursor_over(data, size);
     for (int readings = 0; input.left && readings < MAX_READINGS;) {
         enum action action = cursor_u8(&input) % ACTIONS;

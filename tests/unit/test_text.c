@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/units.h"
-#include "cli/table.h"
+#include "text/table.h"
 
 #define REFUSED INT64_C(-1)
 

@@ -1,18 +1,18 @@
 /* sonde attach: records processes that are already running. */
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/ctl.h"
-#include "cli/fleet.h"
-#include "cli/live_view.h"
+#include "cli/ctl/ctl.h"
+#include "cli/fleet/fleet.h"
+#include "cli/live/live_view.h"
 #include "cli/open_report.h"
-#include "cli/phase_verdicts.h"
-#include "cli/progress.h"
 #include "cli/reading.h"
-#include "cli/record_options.h"
-#include "cli/style.h"
-#include "cli/trace_options.h"
+#include "cli/record/record_options.h"
+#include "cli/record/trace_options.h"
 #include "record/attach/attach.h"
 #include "record/attach/process_lookup.h"
+#include "text/progress.h"
+#include "text/style.h"
+#include "text/trace/phase_verdicts.h"
 
 /* What is left to say once the recorder is done. */
 struct outcome {

@@ -2,10 +2,11 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "cli/calls_tables.h"
 #include "cli/command.h"
-#include "cli/phase_verdicts.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/trace/calls_tables.h"
+#include "text/trace/phase_verdicts.h"
 
 enum {
     DEFAULT_ROWS = 20,

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/files.h"
 #include "cli/command.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
 #include "export/junit.h"
 

@@ -1,4 +1,4 @@
-#include "cli/completions.h"
+#include "cli/help/completions.h"
 
 static const char *const shells[] = {"bash", "zsh", "fish", NULL};
 static void (*const writers[])(FILE *, const struct command *const *) = {

@@ -1,10 +1,10 @@
 /* sonde ctl: switches, dumps or trims a process that has the runtime. */
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/ctl.h"
-#include "cli/dump.h"
+#include "cli/ctl/ctl.h"
+#include "cli/ctl/dump.h"
 #include "record/attach/attach.h"
-#include "record/attach/attach_loan.h"
+#include "record/attach/attach_lease.h"
 #include "record/attach/process_lookup.h"
 
 static struct error *ctl_dump(struct ctl *ctl)

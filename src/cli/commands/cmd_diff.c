@@ -1,13 +1,14 @@
 /* sonde diff: one metric in two recordings, or in two time ranges of one. */
 #include <strings.h>
 
-#include "analysis/iterations.h"
+#include "analysis/trace/iterations.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/diff_view.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/diff_view.h"
 
 enum {
     DEFAULT_ROWS = 20

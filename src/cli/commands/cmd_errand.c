@@ -6,14 +6,14 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/dump.h"
-#include "cli/memory_options.h"
-#include "cli/record_options.h"
-#include "cli/style.h"
-#include "cli/trace_options.h"
+#include "cli/ctl/dump.h"
+#include "cli/record/memory_options.h"
+#include "cli/record/record_options.h"
+#include "cli/record/trace_options.h"
 #include "record/attach/detached.h"
 #include "record/memory/ledger_cgroup.h"
 #include "region/errand.h"
+#include "text/style.h"
 
 enum {
     REGION_WORDS = 4,

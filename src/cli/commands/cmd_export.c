@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/reading.h"
-#include "cli/style.h"
 #include "export/export.h"
+#include "text/style.h"
 
 static struct error *choose_format(const struct invocation *invocation, const char *path,
                                    const struct export_format **out)

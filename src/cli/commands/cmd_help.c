@@ -1,5 +1,5 @@
-#include "cli/help.h"
-#include "cli/style.h"
+#include "cli/help/help.h"
+#include "text/style.h"
 
 static struct error *run_help(struct invocation *invocation)
 {

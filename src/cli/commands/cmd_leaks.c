@@ -1,7 +1,8 @@
 /* sonde leaks: lost, growing and reachable memory. */
 #include "cli/command.h"
-#include "cli/leaks_view.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/memory/leaks_view.h"
 
 enum {
     DEFAULT_STACKS = 10,

@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/figures.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/figures.h"
 
 static const struct column columns[] = {
     {"file", "File", CELL_TEXT, .keep_whole = true},

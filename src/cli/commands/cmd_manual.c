@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "base/files.h"
-#include "cli/help.h"
+#include "cli/help/help.h"
 
 static void roff_line(FILE *out, const char *text)
 {

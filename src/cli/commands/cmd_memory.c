@@ -3,9 +3,10 @@
 
 #include "base/files.h"
 #include "cli/command.h"
-#include "cli/ledger_view.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
 #include "record/memory/ledger_probe.h"
+#include "text/memory/ledger_view.h"
 
 static void print(const struct ledger_view *view, enum output_format format)
 {

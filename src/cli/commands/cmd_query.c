@@ -1,5 +1,6 @@
 /* sonde query: one read-only SQL statement over a recording's views. */
 #include "cli/command.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
 
 static const char list_views[] = "SELECT v.name AS view, group_concat(c.name, ', ') AS columns"

@@ -1,8 +1,9 @@
 /* sonde report: one screen about a recording. */
 #include "cli/command.h"
-#include "cli/figures.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
-#include "cli/report.h"
+#include "text/figures.h"
+#include "text/report/report.h"
 
 static void report_deinit(struct report *report)
 {

@@ -1,17 +1,17 @@
 /* sonde run: records a program from its start. */
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/fleet.h"
-#include "cli/live_view.h"
-#include "cli/memory_options.h"
+#include "cli/fleet/fleet.h"
+#include "cli/live/live_view.h"
 #include "cli/open_report.h"
-#include "cli/phase_verdicts.h"
-#include "cli/progress.h"
 #include "cli/reading.h"
-#include "cli/record_options.h"
-#include "cli/style.h"
-#include "cli/trace_options.h"
+#include "cli/record/memory_options.h"
+#include "cli/record/record_options.h"
+#include "cli/record/trace_options.h"
 #include "record/launch/supervisor.h"
+#include "text/progress.h"
+#include "text/style.h"
+#include "text/trace/phase_verdicts.h"
 
 /* What is left to say once the program and the recorder are done. */
 struct outcome {

@@ -1,8 +1,8 @@
 /* sonde serve: `run` or `attach` with a server beside the recorder, and defaults for a recording that lasts weeks. */
 #include "cli/command.h"
-#include "cli/fleet.h"
-#include "cli/memory_options.h"
-#include "cli/record_options.h"
+#include "cli/fleet/fleet.h"
+#include "cli/record/memory_options.h"
+#include "cli/record/record_options.h"
 
 #define DEFAULT_MAX_SIZE "256MiB"
 

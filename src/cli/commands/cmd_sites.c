@@ -1,11 +1,12 @@
 /* sonde sites: block sizes, lifetimes and realloc chains of the lines that allocate most. */
 #include "analysis/json_known.h"
-#include "analysis/memory_scope.h"
-#include "analysis/sites.h"
+#include "analysis/memory/memory_scope.h"
+#include "analysis/memory/sites.h"
 #include "cli/command.h"
-#include "cli/figures.h"
-#include "cli/memory_frames.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/figures.h"
+#include "text/memory/memory_frames.h"
 
 enum {
     DEFAULT_SITES = 5

@@ -3,8 +3,9 @@
 
 #include "analysis/group.h"
 #include "cli/command.h"
-#include "cli/figures.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/figures.h"
 
 enum {
     DEFAULT_ROWS = 20,

@@ -4,8 +4,9 @@
 #include "analysis/call_tree.h"
 #include "analysis/group.h"
 #include "cli/command.h"
-#include "cli/figures.h"
+#include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/figures.h"
 
 #define DEFAULT_THRESHOLD 1.0
 enum {

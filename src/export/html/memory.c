@@ -1,7 +1,7 @@
 /* The page's leaks and its memory ledger. */
 #include "analysis/json_known.h"
-#include "analysis/leaks.h"
-#include "analysis/ledger.h"
+#include "analysis/memory/leaks.h"
+#include "analysis/memory/ledger.h"
 #include "export/html/page.h"
 
 enum {

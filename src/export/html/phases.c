@@ -1,8 +1,8 @@
 /* The page's phases with their repetitions, and the traced calls in each. */
-#include "analysis/phases.h"
+#include "analysis/trace/phases.h"
 
-#include "analysis/calls.h"
 #include "analysis/json_known.h"
+#include "analysis/trace/calls.h"
 #include "export/html/page.h"
 
 enum {

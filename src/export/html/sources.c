@@ -1,5 +1,5 @@
 /* The text of the hot source files, read from where the recording says that they were. */
-#include "analysis/source_text.h"
+#include "analysis/names/source_text.h"
 #include "export/html/page.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What each thread was doing over time, where --wall recorded it. */
 #include <math.h>
 
-#include "analysis/waits.h"
+#include "analysis/wall/waits.h"
 #include "export/html/page.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* The top of the page: what ran, the metrics and their totals, findings, trust and the timeline. */
 #include <time.h>
 
-#include "analysis/findings.h"
 #include "analysis/json_known.h"
+#include "analysis/memory/findings.h"
 #include "analysis/timeline.h"
 #include "base/clock.h"
 #include "base/escape.h"

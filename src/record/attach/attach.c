@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/files.h"
-#include "record/attach/attach_loan.h"
+#include "record/attach/attach_lease.h"
 #include "record/attach/ipc_namespace.h"
 #include "record/attach/process_lookup.h"
 #include "record/attach/subject.h"
@@ -46,7 +46,7 @@ struct error *attach_link(struct runtime_link *link, pid_t pid)
         TRY(runtime_link_init(link, pid));
     }
     struct region_header *header = link->first.base;
-    if (!header || !loan_end_if_abandoned(header))
+    if (!header || !lease_end_if_abandoned(header))
         return NULL;
     for (int i = 0; i < REGION_PAUSES && header->reset_wanted && header->state == REGION_RUNNING; i++)
         usleep(REGION_PAUSE_US);
@@ -92,9 +92,9 @@ static struct error *add_from_inside(struct recorder *recorder, struct attach_ta
                                      const struct runtime_link *link)
 {
     struct region_header *header = link->first.base;
-    if (!loan_claim(header, desk_of(recorder))) {
+    if (!lease_claim(header, desk_of(recorder))) {
         pid_t holder = 0;
-        desk_is_open(header->loan.holder, &holder);
+        desk_is_open(header->lease.holder, &holder);
         return refuse_second_recorder(target, holder);
     }
     struct image *image;

@@ -1,9 +1,9 @@
-/* Holds the loan of each runtime that an attach records: from image to image, since a process may reset or exec. */
+/* Holds the lease of each runtime that an attach records: from image to image, since a process may reset or exec. */
 #include "base/clock.h"
-#include "record/attach/attach_loan.h"
+#include "record/attach/attach_lease.h"
 #include "record/baseline.h"
 #include "record/state.h"
-#include "region/loan_end.h"
+#include "region/lease_end.h"
 
 #define HEARTBEAT_PERIOD (20 * NS_PER_MS)
 
@@ -23,17 +23,17 @@ static void beat(void *own)
 {
     struct borrowed *self = own;
     struct image *image = self->image;
-    struct region_loan *loan = &image_header(image)->loan;
+    struct region_lease *lease = &image_header(image)->lease;
     enum region_state state = image_state(image);
     self->beats_in_exec = state == REGION_EXECING ? self->beats_in_exec + 1 : 0;
     if (self->beats_in_exec == BEATS_FOR_AN_EXEC)
         image_note_exec(image);
     image->recorder->poll_is_due |= state == REGION_SUPERSEDED || state == REGION_EXECING;
 
-    roster_fetch_chunks(image);
-    if (loan->holder == self->desk) {
-        loan->chunks_seen = MAX(image->view.listed_chunks, 1);
-        loan->heartbeat++;
+    process_table_fetch_chunks(image);
+    if (lease->holder == self->desk) {
+        lease->chunks_seen = MAX(image->view.listed_chunks, 1);
+        lease->heartbeat++;
     }
 }
 
@@ -48,8 +48,8 @@ static void *on_begin(void *state, struct image *image)
     *self = (struct borrowed){.image = image, .desk = desk_of(recorder)};
     self->timer = recorder_watch_timer(recorder, HEARTBEAT_PERIOD, beat, self);
 
-    bool has_loan = loan_claim(header, self->desk);
-    image->is_guest = !has_loan || header->loan.is_guest;
+    bool has_lease = lease_claim(header, self->desk);
+    image->is_guest = !has_lease || header->lease.is_guest;
     if (header->started < recorder->started && region_has_counts(header))
         image->baseline = baseline_create(image);
     if (baseline_has_heap(image->baseline) && !header->reset_wanted)
@@ -59,15 +59,15 @@ static void *on_begin(void *state, struct image *image)
             "%s counted its heap before the attach; that is left out, so live bytes are a stack's net gain, and the "
             "peak is the highest that a checkpoint saw",
             image_name(image));
-    if (has_loan)
-        loan_switch_on(header, &recorder->settings.runtime);
+    if (has_lease)
+        lease_switch_on(header, &recorder->settings.runtime);
     return self;
 }
 
 static void on_checkpoint(void *own, struct image *image, bool last)
 {
     const struct borrowed *self = own;
-    if (image_header(image)->loan.holder != self->desk && image->ending == ENDING_NONE && !last)
+    if (image_header(image)->lease.holder != self->desk && image->ending == ENDING_NONE && !last)
         recorder_notice(image->recorder, image, &(struct record_notice){"loan-ended", NULL, "attach again", true},
                         "%s stopped counting, since sonde had been silent for a minute", image_name(image));
 }
@@ -75,7 +75,7 @@ static void on_checkpoint(void *own, struct image *image, bool last)
 static void on_end(void *own, struct image *image)
 {
     struct borrowed *self = own;
-    region_loan_end(image_header(image), self->desk);
+    region_lease_end(image_header(image), self->desk);
     watch_cancel(self->timer);
     free(self);
 }

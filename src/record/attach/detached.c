@@ -93,13 +93,13 @@ static void end_first_process(struct detached *detached)
     struct recorder *recorder = detached->recorder;
     pid_t pid = detached->first.subject.pid;
     listener_drain(recorder->listener);
-    roster_update(recorder);
+    process_table_update(recorder);
     uint64_t image = 0;
     const struct region_header *header =
         map_get(&recorder->image_of_pid, (uint32_t)pid, &image) ? image_header((struct image *)(uintptr_t)image) : NULL;
     if (header)
         recorder_process_ended(recorder, pid, W_EXITCODE(header->exit_code & UINT8_MAX, 0));
-    roster_update(recorder);
+    process_table_update(recorder);
 }
 
 /* Returns whether that was the end. */

@@ -1,0 +1,345 @@
+#include "analysis/budget/budget.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/diff.h"
+#include "analysis/memory/leaks.h"
+#include "analysis/names/abbreviate.h"
+#include "analysis/names/function_glob.h"
+#include "analysis/trace/iterations.h"
+#include "analysis/trust.h"
+#include "base/alloc.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+enum {
+    SHOWN_FRAMES = 8,
+    SHOWN_NAME_WIDTH = 70,
+};
+
+/* What a rule measures in one recording. */
+struct measure {
+    struct profile *profile;
+    struct estimate *by_stack; /* 0 for the stacks that the rule leaves out */
+    struct estimate sum;
+    int64_t unattributed; /* in stacks that lack their outer frames, and so may pass through the function unseen */
+    bool function_exists;
+    double divisor;
+};
+
+static void measure_deinit(struct measure *measure)
+{
+    profile_destroy(measure->profile);
+    free(measure->by_stack);
+}
+DEFINE_DEINIT(measure_deinit, struct measure)
+
+const char *outcome_name(enum outcome outcome)
+{
+    return (const char *[]){[OUTCOME_PASS] = "pass", [OUTCOME_FAIL] = "fail", [OUTCOME_ERROR] = "error"}[outcome];
+}
+
+static struct error *require_trust(const struct profile *profile, const struct selection *selection)
+{
+    const struct recording *recording = profile->recording;
+    if (recording->state != RECORDING_COMPLETE)
+        return error_hint(error_new(STATUS_FAILED, "%s is not complete: it is %s", recording->path,
+                                    recording_state_name(recording->state)),
+                          "Check a recording that `sonde` has finished.");
+    if (profile->failed_repetitions && !profile->failed_included)
+        return error_hint(
+            error_new(STATUS_FAILED, "%u phase repetitions failed in %s", profile->failed_repetitions, recording->path),
+            "`sonde calls` says why; --include-failed counts them all the same.");
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(recording, selection, &filter));
+    if (filter->focus_unmatched)
+        return error_hint(error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", selection->focus),
+                          "A rule with `in FUNCTION` also knows the functions that did nothing.");
+    CLEANUP(trust_destroy) struct trust *trust = trust_assess_losses(filter);
+    const struct trust_item *objection = trust_objection(trust, profile->metric);
+    if (!objection)
+        return NULL;
+    struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s", recording->path, objection->message);
+    return error_remedy(error, objection->remedy);
+}
+
+/* A process that was not scanned adds nothing to `leaked`, whatever it lost. */
+static struct error *require_scans(const struct recording *recording, const struct selection *selection)
+{
+    CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
+    TRY(leaks_read(recording, selection, NULL, &leaks));
+    VEC_FOREACH (gap, &leaks->gaps) {
+        const struct process *process = &recording->processes[gap->process];
+        if (!gap->was_scanned)
+            return error_hint(error_new(STATUS_FAILED, "%s (pid %" PRId64 ") was not scanned for leaks: %s",
+                                        process->name, process->pid, gap->reason),
+                              "Let it exit, or name the processes that matter with --process.");
+    }
+    return NULL;
+}
+
+/* The hooks take the place of these, so no stack of a memory metric passes through them. */
+static const char *matching_allocator(const char *pattern)
+{
+    static const char *const names[] = {"malloc",           "calloc",         "realloc",        "reallocarray",
+                                        "aligned_alloc",    "posix_memalign", "memalign",       "valloc",
+                                        "pvalloc",          "free",           "mmap",           "mmap64",
+                                        "mremap",           "operator new",   "operator new[]", "operator delete",
+                                        "operator delete[]"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(pattern, names[i]) || fnmatch(pattern, names[i], 0) == 0)
+            return names[i];
+    return NULL;
+}
+
+/* A glob that also matches an allocator stands if it has matched something else, or if there was nothing to match. */
+static struct error *refuse_allocator(const struct rule *rule, const struct measure *measure)
+{
+    const char *allocator = matching_allocator(rule->function);
+    if (!allocator ||
+        (!text_equal(allocator, rule->function) && (measure->sum.value || !measure->profile->entry_count)))
+        return NULL;
+    return error_hint(error_new(STATUS_FAILED, "stacks of %s end at the caller of %s, so none passes through it",
+                                metric_info(rule->metric)->name, allocator),
+                      "Name the caller, or leave out `in` to count everything.");
+}
+
+/* For each module, whether any call into it was traced. The others were built without the hooks, for all we know. */
+static struct error *find_traced_modules(const struct recording *recording, bool **out)
+{
+    CLEANUP(profile_destroy) struct profile *calls = NULL;
+    TRY(profile_read(recording, &(struct selection){.include_failed = true}, METRIC_CALLS, &calls));
+    *out = xcalloc(recording->module_count, sizeof **out);
+    for (size_t i = 0; i < calls->entry_count; i++)
+        (*out)[stack_function(recording, calls->entries[i].stack)->module] = true;
+    return NULL;
+}
+
+static bool *stacks_cut_short(const struct recording *recording)
+{
+    CLEANUP(free) bool *markers = xcalloc(recording->function_count, sizeof *markers);
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        const char *name = recording->functions[id].name;
+        markers[id] = text_equal(name, "[incomplete]") || text_equal(name, "[truncated]");
+    }
+    return stacks_through(recording, markers);
+}
+
+/* Keeps the stacks that pass through the function; of `calls`, those that end in it. */
+static struct error *narrow_to_function(struct measure *measure, const struct rule *rule)
+{
+    const struct recording *recording = measure->profile->recording;
+    CLEANUP(free) bool *functions = NULL;
+    CLEANUP(free) bool *modules = NULL;
+    if (metric_info(rule->metric)->source == SOURCE_CALLS)
+        TRY(find_traced_modules(recording, &modules));
+    TRY(function_glob_match(recording, rule->function, modules, &functions, &measure->function_exists));
+    CLEANUP(free) bool *through = stacks_through(recording, functions);
+    CLEANUP(free) bool *cut_short = stacks_cut_short(recording);
+    bool by_leaf = rule->metric == METRIC_CALLS;
+    for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
+        if (by_leaf ? functions[stack_frame(recording, stack)->function] : through[stack])
+            continue;
+        if (cut_short[stack] && !by_leaf)
+            measure->unattributed = wrapping_add(measure->unattributed, MAX(measure->by_stack[stack].value, 0));
+        measure->by_stack[stack] = (struct estimate){0};
+    }
+    return NULL;
+}
+
+static struct error *take_measure(struct measure *measure, const struct rule *rule, const struct recording *recording,
+                                  struct selection selection)
+{
+    int64_t iterations = 1;
+    if (rule->phase)
+        selection.phase = rule->phase;
+    if (rule->per_iteration)
+        TRY(iterations_count(recording, &selection, &iterations));
+    measure->divisor = (double)iterations;
+    TRY(profile_read(recording, &selection, rule->metric, &measure->profile));
+    TRY(require_trust(measure->profile, &selection));
+    measure->by_stack = profile_by_stack(measure->profile);
+    if (rule->function)
+        TRY(narrow_to_function(measure, rule));
+    for (uint32_t stack = 1; stack < recording->stack_count; stack++)
+        estimate_add(&measure->sum, measure->by_stack[stack]);
+    return NULL;
+}
+
+/* For each stack, a hash of its function names: the same in every build. The caller frees it. */
+static uint64_t *hash_stacks(const struct recording *recording)
+{
+    CLEANUP(free) uint64_t *names = xcalloc(recording->function_count, sizeof *names);
+    for (uint32_t id = 1; id < recording->function_count; id++)
+        names[id] = hash_bytes(recording->functions[id].name, strlen(recording->functions[id].name));
+    uint64_t *hashes = xcalloc(recording->stack_count, sizeof *hashes);
+    for (uint32_t stack = 1; stack < recording->stack_count; stack++)
+        hashes[stack] =
+            hash_u64(hashes[recording->stacks[stack].parent] + names[stack_frame(recording, stack)->function]);
+    return hashes;
+}
+
+typedef VEC(struct culprit) culprit_vec;
+
+/* Adds the current recording's stacks to `culprits`, or takes the base's from their excess. */
+static void weigh_culprits(culprit_vec *culprits, struct map *index, const struct measure *measure, bool is_base)
+{
+    const struct recording *recording = measure->profile->recording;
+    CLEANUP(free) uint64_t *hashes = hash_stacks(recording);
+    for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
+        double value = (double)measure->by_stack[stack].value / measure->divisor;
+        uint64_t at = culprits->count;
+        if (value == 0 || (!map_get(index, hashes[stack], &at) && is_base))
+            continue;
+        if (at >= culprits->count) {
+            map_put(index, hashes[stack], at);
+            VEC_PUSH(culprits, {.stack = stack});
+        }
+        struct culprit *culprit = &culprits->items[at];
+        culprit->excess += is_base ? -value : value;
+        if (is_base)
+            continue;
+        culprit->value += value;
+        if (measure->by_stack[stack].value > measure->by_stack[culprit->stack].value)
+            culprit->stack = stack;
+    }
+}
+
+static int compare_culprits(const void *left, const void *right)
+{
+    const struct culprit *a = left, *b = right;
+    return a->excess != b->excess ? COMPARE(b->excess, a->excess) : COMPARE(a->stack, b->stack);
+}
+
+static void find_culprits(struct judgement *judgement, const struct measure *current, const struct measure *base)
+{
+    CLEANUP(vec_deinit) culprit_vec culprits = {0};
+    CLEANUP(map_deinit) struct map index = {0};
+    weigh_culprits(&culprits, &index, current, false);
+    if (base->profile)
+        weigh_culprits(&culprits, &index, base, true);
+    VEC_SORT(&culprits, compare_culprits);
+    VEC_FOREACH (culprit, &culprits)
+        if (culprit->excess > 0 && judgement->culprit_count < MOST_CULPRITS)
+            judgement->culprits[judgement->culprit_count++] = *culprit;
+}
+
+/* A sampled figure breaks its rule only if its whole interval does, beside the base's own uncertainty. */
+static bool exceeds(const struct judgement *judgement, double extra, double limit_margin)
+{
+    struct change over = {judgement->limit, judgement->value + extra};
+    return change_delta(over) > hypot(judgement->value - judgement->low, limit_margin);
+}
+
+/* Zero is a right answer only for a function that the metric would have seen. */
+static struct error *require_function(const struct rule *rule, const struct measure *measure)
+{
+    enum source source = metric_info(rule->metric)->source;
+    if (source == SOURCE_HEAP || source == SOURCE_LEAKS || source == SOURCE_MAPPED)
+        TRY(refuse_allocator(rule, measure));
+    if (measure->function_exists)
+        return NULL;
+    if (source == SOURCE_CALLS)
+        return error_hint(
+            error_new(STATUS_FAILED, "no function in the traced modules matches %s", rule->function),
+            "Use the name that `sonde calls` shows. Only code built with -finstrument-functions is traced.");
+    return function_glob_not_found(measure->profile->recording, rule->function);
+}
+
+static struct error *judge(struct judgement *judgement, const struct recording *recording,
+                           const struct recording *base_recording, const struct selection *selection)
+{
+    const struct rule *rule = judgement->rule;
+    CLEANUP(measure_deinit) struct measure current = {0}, base = {0};
+    TRY(take_measure(&current, rule, recording, *selection));
+    if (rule->function)
+        TRY(require_function(rule, &current));
+
+    struct interval interval = estimate_interval(current.sum, rule->metric);
+    judgement->value = (double)current.sum.value / current.divisor;
+    judgement->low = (double)interval.low / current.divisor;
+    judgement->high = (double)interval.high / current.divisor;
+    judgement->is_estimated = current.profile->is_estimated || interval.low != interval.high;
+    judgement->limit = rule->limit;
+    double limit_margin = 0;
+    if (rule->is_relative) {
+        TRY(error_wrap(take_measure(&base, rule, base_recording, *selection), "the base"));
+        if (rule->metric == METRIC_LEAKED)
+            TRY(error_wrap(require_scans(base_recording, selection), "the base"));
+        judgement->base = (double)base.sum.value / base.divisor;
+        judgement->limit = judgement->base + fabs(judgement->base) * rule->limit / 100;
+        limit_margin = change_margin((struct change){.variance = base.sum.variance}) / base.divisor;
+    }
+
+    judgement->outcome = exceeds(judgement, 0, limit_margin) ? OUTCOME_FAIL : OUTCOME_PASS;
+    if (judgement->outcome == OUTCOME_PASS && rule->metric == METRIC_LEAKED)
+        TRY(require_scans(recording, selection));
+    if (judgement->outcome == OUTCOME_FAIL)
+        find_culprits(judgement, &current, &base);
+    else if (exceeds(judgement, (double)current.unattributed / current.divisor, limit_margin))
+        return error_hint(error_new(STATUS_FAILED, "%s more are in stacks that are not whole, and may pass through %s",
+                                    format_metric(rule->metric, current.unattributed).text, rule->function),
+                          "`sonde tree --focus 'incomplete|truncated'` shows them.");
+    return NULL;
+}
+
+struct judgement budget_judge(const struct rule *rule, const struct recording *recording, const struct recording *base,
+                              const struct selection *selection)
+{
+    struct judgement judgement = {.rule = rule};
+    struct error *error = judge(&judgement, recording, base, selection);
+    return error ? (struct judgement){.rule = rule, .outcome = OUTCOME_ERROR, .error = error} : judgement;
+}
+
+void judgement_deinit(struct judgement *judgement)
+{
+    error_free(judgement->error);
+}
+
+char *judgement_describe(const struct judgement *judgement)
+{
+    const struct error *error = judgement->error;
+    if (error)
+        return xformat("%s%s%s", error->message, error->hint ? ". " : "", error->hint ? error->hint : "");
+    enum metric metric = judgement->rule->metric;
+    struct formatted value = format_divided(metric, judgement->value), limit = format_divided(metric, judgement->limit);
+    struct buffer text = {0};
+    buffer_printf(&text, "%s%s", judgement->is_estimated ? "~" : "", value.text);
+    if (judgement->low != judgement->high)
+        buffer_printf(&text, " (95%% interval %s to %s)", format_divided(metric, judgement->low).text,
+                      format_divided(metric, judgement->high).text);
+    if (judgement->outcome == OUTCOME_FAIL)
+        buffer_printf(&text, ", which is %s over", format_divided(metric, judgement->value - judgement->limit).text);
+    if (judgement->rule->is_relative)
+        buffer_printf(&text, "; the base has %s, so the limit is %s", format_divided(metric, judgement->base).text,
+                      limit.text);
+    return buffer_take(&text);
+}
+
+char *culprit_describe(const struct judgement *judgement, const struct culprit *culprit,
+                       const struct recording *recording)
+{
+    enum metric metric = judgement->rule->metric;
+    struct buffer text = {0};
+    buffer_puts(&text, format_divided(metric, culprit->value).text);
+    if (judgement->rule->is_relative)
+        buffer_printf(&text, " (+%s)", format_divided(metric, culprit->excess).text);
+    unsigned shown = 0;
+    for (uint32_t stack = culprit->stack; stack; stack = recording->stacks[stack].parent) {
+        if (shown++ == SHOWN_FRAMES) {
+            buffer_puts(&text, "\n  ...");
+            break;
+        }
+        const struct frame *frame = stack_frame(recording, stack);
+        CLEANUP(free) char *name = abbreviate_name(stack_function(recording, stack)->name, SHOWN_NAME_WIDTH);
+        buffer_printf(&text, "\n  %s", name);
+        if (frame->line)
+            buffer_printf(&text, "  %s:%u", path_basename(recording->files[frame->file]), frame->line);
+        if (text_equal(name, "main"))
+            break;
+    }
+    return buffer_take(&text);
+}

@@ -1,0 +1,396 @@
+#include "analysis/memory/leaks.h"
+
+#include "analysis/memory/memory_scope.h"
+#include "analysis/profile.h"
+#include "base/text.h"
+#include "store/ledger.h"
+
+/* A row of leak_group. */
+struct group {
+    uint32_t id, thread, stack, owner;
+    enum leak_kind kind;
+    struct leak_amount amount;
+};
+
+struct gathering {
+    struct memory_scope scope;
+    const struct suppressions *suppressions;
+    struct leaks *leaks;
+    struct map item_of_key;      /* kind and stack -> index in `items` */
+    struct map hits_of_pattern;  /* its id among the strings -> index in `suppressions` */
+    struct map pattern_of_frame; /* a pattern's address, or 0 */
+    bool *has_row, *has_groups;  /* by process */
+
+    /* Of the process being read, by the groups' numbers. */
+    VEC(struct group) groups;
+    VEC(const char *) patterns;
+    VEC(struct suppression_edge) edges;
+};
+
+const char *leak_kind_name(enum leak_kind kind)
+{
+    static const char *const names[LEAK_KINDS] = {"direct", "indirect", "reachable", "live"};
+    return names[kind];
+}
+
+static void amount_add(struct leak_amount *sum, struct leak_amount term)
+{
+    sum->blocks = wrapping_add(sum->blocks, term.blocks);
+    sum->bytes = wrapping_add(sum->bytes, term.bytes);
+}
+
+struct leak_amount leaks_lost(const struct leaks *leaks)
+{
+    struct leak_amount lost = leaks->totals[LEAK_DIRECT];
+    amount_add(&lost, leaks->totals[LEAK_INDIRECT]);
+    return lost;
+}
+
+/* Returns the index of the item. */
+static size_t add_to_item(struct gathering *gathering, enum leak_kind kind, uint32_t stack, struct leak_amount amount)
+{
+    struct leaks *leaks = gathering->leaks;
+    bool added;
+    uint64_t *index = map_slot(&gathering->item_of_key, map_pair(kind, stack), &added);
+    if (added) {
+        *index = leaks->items.count;
+        VEC_PUSH(&leaks->items,
+                 (struct leak){.kind = kind, .stack = stack, .site = filter_stack(gathering->scope.filter, stack)});
+    }
+    amount_add(&leaks->items.items[*index].amount, amount);
+    amount_add(&leaks->totals[kind], amount);
+    return *index;
+}
+
+/* ---- Suppressions ---- */
+
+static struct leak_hits *hits_of(struct gathering *gathering, const char *pattern)
+{
+    struct leaks *leaks = gathering->leaks;
+    uint32_t id = intern(&leaks->strings, pattern);
+    bool added;
+    uint64_t *index = map_slot(&gathering->hits_of_pattern, id, &added);
+    if (added) {
+        *index = leaks->suppressions.count;
+        VEC_PUSH(&leaks->suppressions, (struct leak_hits){.pattern = interner_text(&leaks->strings, id)});
+    }
+    return &leaks->suppressions.items[*index];
+}
+
+static struct error *add_recorded_pattern(sqlite3_stmt *row, void *context)
+{
+    if (row_text(row, 0))
+        hits_of(context, row_text(row, 0));
+    return NULL;
+}
+
+static const char *match_stack(struct gathering *gathering, uint32_t stack)
+{
+    const struct recording *recording = gathering->scope.recording;
+    for (; stack; stack = recording->stacks[stack].parent) {
+        const struct frame *frame = stack_frame(recording, stack);
+        const struct function *function = stack_function(recording, stack);
+        bool added;
+        uint64_t *known = map_slot(&gathering->pattern_of_frame, recording->stacks[stack].frame, &added);
+        if (added)
+            *known = (uintptr_t)suppressions_match_frame(
+                gathering->suppressions, function->kind == FUNCTION_NAMED ? function->name : NULL, function->linkage,
+                recording->files[frame->file], recording->modules[frame->module].path);
+        if (*known)
+            return (const char *)(uintptr_t)*known;
+    }
+    return NULL;
+}
+
+static struct error *add_edge(sqlite3_stmt *row, void *context)
+{
+    struct gathering *gathering = context;
+    uint64_t holder = (uint64_t)row_integer(row, 0), held = (uint64_t)row_integer(row, 1);
+    if (holder < gathering->groups.count && held < gathering->groups.count)
+        VEC_PUSH(&gathering->edges, (struct suppression_edge){(uint32_t)holder, (uint32_t)held});
+    return NULL;
+}
+
+static struct error *apply_suppressions(struct gathering *gathering, uint32_t process)
+{
+    if (!gathering->suppressions || !gathering->suppressions->patterns.count)
+        return NULL;
+    for (size_t id = 1; id < gathering->groups.count; id++)
+        if (!gathering->patterns.items[id] && gathering->groups.items[id].kind != LEAK_REACHABLE)
+            gathering->patterns.items[id] = match_stack(gathering, gathering->groups.items[id].stack);
+    gathering->edges.count = 0;
+    TRY(reader_each(gathering->scope.recording->reader, "SELECT holder, held FROM leak_edge WHERE process = ?1",
+                    process, 0, add_edge, gathering));
+    suppressions_spread(gathering->patterns.items, gathering->patterns.count, gathering->edges.items,
+                        gathering->edges.count);
+    return NULL;
+}
+
+/* ---- Scanned processes ---- */
+
+static struct error *add_group(sqlite3_stmt *row, void *context)
+{
+    struct gathering *gathering = context;
+    const struct recording *recording = gathering->scope.recording;
+    const char *kind_name = row_text(row, 3), *pattern = row_text(row, 7);
+    enum leak_kind kind = 0;
+    while (kind < LEAK_KINDS && !(kind_name && text_equal(kind_name, leak_kind_name(kind))))
+        kind++;
+    int64_t thread = row_integer(row, 1);
+    if (kind == LEAK_KINDS || row_integer(row, 0) != (int64_t)gathering->groups.count || thread < 0 ||
+        thread >= recording->thread_count || row_integer(row, 5) < 0 || row_integer(row, 6) < 0)
+        return reader_damaged(recording->reader, "a leak is not valid");
+    VEC_PUSH(&gathering->groups, (struct group){
+                                     .id = (uint32_t)gathering->groups.count,
+                                     .thread = (uint32_t)thread,
+                                     .stack = recording_stack(recording, row_integer(row, 2)),
+                                     .kind = kind,
+                                     .owner = (uint32_t)known_or_zero(row_integer(row, 4)),
+                                     .amount = {row_integer(row, 5), row_integer(row, 6)},
+                                 });
+    VEC_PUSH(&gathering->patterns, pattern ? intern_text(&gathering->leaks->strings, pattern) : NULL);
+    return NULL;
+}
+
+static void count_group(struct gathering *gathering, uint32_t process, const struct group *group)
+{
+    struct leaks *leaks = gathering->leaks;
+    const struct filter *filter = gathering->scope.filter;
+    const char *pattern = gathering->patterns.items[group->id];
+    if (!filter->threads[group->thread] || !filter_stack(filter, group->stack))
+        return;
+    if (pattern) {
+        amount_add(&hits_of(gathering, pattern)->amount, group->amount);
+        amount_add(&leaks->suppressed, group->amount);
+        return;
+    }
+    map_put(&leaks->item_of_group, map_pair(process, group->id),
+            add_to_item(gathering, group->kind, group->stack, group->amount));
+    /* Direct groups come before indirect ones. */
+    uint64_t owner;
+    if (group->owner && map_get(&leaks->item_of_group, map_pair(process, group->owner), &owner))
+        amount_add(&leaks->items.items[owner].holds, group->amount);
+}
+
+static struct error *read_groups(struct gathering *gathering, uint32_t process)
+{
+    VEC_RESIZE(&gathering->groups, 1);
+    VEC_RESIZE(&gathering->patterns, 1);
+    TRY(reader_each(gathering->scope.recording->reader,
+                    "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression FROM leak_group"
+                    " WHERE process = ?1 ORDER BY id",
+                    process, 0, add_group, gathering));
+    TRY(apply_suppressions(gathering, process));
+    for (size_t id = 1; id < gathering->groups.count; id++)
+        count_group(gathering, process, &gathering->groups.items[id]);
+    return NULL;
+}
+
+static void add_gap(struct leaks *leaks, uint32_t process, bool was_scanned, const char *reason)
+{
+    VEC_PUSH(&leaks->gaps, (struct leak_gap){process, was_scanned, intern_text(&leaks->strings, reason)});
+    leaks->unscanned_count += !was_scanned;
+}
+
+static struct error *add_scan(sqlite3_stmt *row, void *context)
+{
+    struct gathering *gathering = context;
+    int64_t process = row_integer(row, 0);
+    const char *outcome = row_text(row, 1), *reason = row_text(row, 2);
+    if (process < 1 || process >= gathering->scope.recording->process_count || !outcome ||
+        !gathering->scope.filter->processes[process])
+        return NULL;
+    bool is_listed = text_equal(outcome, "listed");
+    bool was_scanned = text_equal(outcome, "complete") || text_equal(outcome, "incomplete");
+    gathering->has_row[process] = true;
+    gathering->has_groups[process] = was_scanned || is_listed;
+    gathering->leaks->scanned_count += was_scanned;
+    if (!text_equal(outcome, "complete"))
+        add_gap(gathering->leaks, (uint32_t)process, was_scanned,
+                reason ? reason : "its blocks were listed without a scan");
+    return NULL;
+}
+
+/* ---- The others ---- */
+
+static bool was_replaced(const struct process *process)
+{
+    return process->ending && (text_equal(process->ending, "exec") || text_equal(process->ending, "reset"));
+}
+
+static const char *why_unscanned(const struct recording *recording, const struct process *process)
+{
+    const char *asked = recording_provenance(recording, "setting.leaks");
+    if (process->heap_interval == UNKNOWN)
+        return "its heap was not recorded";
+    if (process->heap_interval != 1)
+        return "its heap was sampled, and a scan needs every block";
+    if (!asked || text_equal(asked, "off"))
+        return "--leaks was not given";
+    if (!process->ending)
+        return recording->state == RECORDING_IN_PROGRESS ? "it is still running" : "the recorder died before it ended";
+    if (text_equal(process->ending, "signal"))
+        return "it was killed by a signal";
+    return text_equal(process->ending, "detached")
+               ? "it outlived the recording"
+               : "it exited by a raw system call, or from a signal handler inside the allocator";
+}
+
+static struct error *add_live(struct gathering *gathering, enum metric metric)
+{
+    const struct recording *recording = gathering->scope.recording;
+    struct leaks *leaks = gathering->leaks;
+    CLEANUP(profile_destroy) struct profile *profile = NULL;
+    TRY(profile_read(recording, &gathering->scope.selection, metric, &profile));
+    for (const struct profile_entry *entry = profile->entries; entry < profile->entries + profile->entry_count;
+         entry++) {
+        uint32_t process = recording->threads[entry->thread].process;
+        if (gathering->has_groups[process] || was_replaced(&recording->processes[process]))
+            continue;
+        if (metric == METRIC_LIVE_BLOCKS) {
+            add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.blocks = entry->weight.value});
+            continue;
+        }
+        size_t item =
+            add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.bytes = entry->weight.value});
+        leaks->items.items[item].variance += entry->weight.variance;
+        leaks->live_variance += entry->weight.variance;
+    }
+    return NULL;
+}
+
+/* ---- The whole ---- */
+
+static int compare_leaks(const void *left, const void *right)
+{
+    const struct leak *a = left, *b = right;
+    int64_t a_bytes = wrapping_add(a->amount.bytes, a->holds.bytes),
+            b_bytes = wrapping_add(b->amount.bytes, b->holds.bytes);
+    if (a->kind != b->kind)
+        return COMPARE(a->kind, b->kind);
+    return a_bytes != b_bytes ? COMPARE(b_bytes, a_bytes) : COMPARE(a->stack, b->stack);
+}
+
+static void sort_items(struct gathering *gathering)
+{
+    struct leaks *leaks = gathering->leaks;
+    VEC_SORT(&leaks->items, compare_leaks);
+    CLEANUP(free) size_t *moved_to = xcalloc(leaks->items.count, sizeof *moved_to);
+    for (size_t i = 0; i < leaks->items.count; i++) {
+        const struct leak *leak = &leaks->items.items[i];
+        moved_to[*map_find(&gathering->item_of_key, map_pair(leak->kind, leak->stack))] = i;
+    }
+    struct map_entry entry;
+    for (size_t at = 0; map_next(&leaks->item_of_group, &at, &entry);)
+        *map_find(&leaks->item_of_group, entry.key) = moved_to[entry.value];
+}
+
+static struct error *gather(struct gathering *gathering)
+{
+    const struct recording *recording = gathering->scope.recording;
+    TRY(reader_each(recording->reader, "SELECT pattern FROM leak_suppression ORDER BY rowid", 0, 0,
+                    add_recorded_pattern, gathering));
+    for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->patterns.count; i++)
+        hits_of(gathering, gathering->suppressions->patterns.items[i]);
+    TRY(reader_each(recording->reader, "SELECT process, outcome, reason FROM leak_scan", 0, 0, add_scan, gathering));
+
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        if (gathering->has_groups[id])
+            TRY(read_groups(gathering, id));
+        else if (gathering->scope.filter->processes[id] && !gathering->has_row[id] && !was_replaced(process))
+            add_gap(gathering->leaks, id, false, why_unscanned(recording, process));
+    }
+    if (gathering->leaks->unscanned_count && memory_scope_has(&gathering->scope, SOURCE_HEAP)) {
+        gathering->leaks->has_live = true;
+        TRY(add_live(gathering, METRIC_LIVE));
+        TRY(add_live(gathering, METRIC_LIVE_BLOCKS));
+    }
+    sort_items(gathering);
+    return NULL;
+}
+
+static void gathering_deinit(struct gathering *gathering)
+{
+    memory_scope_deinit(&gathering->scope);
+    leaks_destroy(gathering->leaks);
+    map_deinit(&gathering->item_of_key);
+    map_deinit(&gathering->hits_of_pattern);
+    map_deinit(&gathering->pattern_of_frame);
+    free(gathering->has_row);
+    free(gathering->has_groups);
+    vec_deinit(&gathering->groups);
+    vec_deinit(&gathering->patterns);
+    vec_deinit(&gathering->edges);
+}
+DEFINE_DEINIT(gathering_deinit, struct gathering)
+
+struct error *leaks_read(const struct recording *recording, const struct selection *selection,
+                         const struct suppressions *suppressions, struct leaks **out)
+{
+    CLEANUP(gathering_deinit)
+    struct gathering gathering = {
+        .suppressions = suppressions,
+        .leaks = xcalloc(1, sizeof(struct leaks)),
+        .has_row = xcalloc(recording->process_count, sizeof(bool)),
+        .has_groups = xcalloc(recording->process_count, sizeof(bool)),
+    };
+    TRY(memory_scope_init(&gathering.scope, recording, selection));
+    gathering.scope.selection.since = 0;
+    gathering.scope.selection.has_until = false;
+    gathering.scope.selection.phase = NULL;
+    TRY(reader_begin(recording->reader));
+    struct error *error = gather(&gathering);
+    reader_end(recording->reader);
+    if (!error)
+        *out = TAKE(gathering.leaks);
+    return error;
+}
+
+void leaks_destroy(struct leaks *leaks)
+{
+    if (!leaks)
+        return;
+    vec_deinit(&leaks->items);
+    vec_deinit(&leaks->suppressions);
+    vec_deinit(&leaks->gaps);
+    map_deinit(&leaks->item_of_group);
+    interner_deinit(&leaks->strings);
+    free(leaks);
+}
+
+/* ---- Blocks ---- */
+
+struct block_listing {
+    const struct leaks *leaks;
+    leak_block_vec *blocks;
+};
+
+static struct error *add_block(sqlite3_stmt *row, void *context)
+{
+    struct block_listing *listing = context;
+    uint32_t process = (uint32_t)row_integer(row, 0);
+    uint64_t item;
+    if (map_get(&listing->leaks->item_of_group, map_pair(process, (uint32_t)row_integer(row, 1)), &item))
+        VEC_PUSH(listing->blocks, (struct leak_block){(uint64_t)row_integer(row, 2), known_or_zero(row_integer(row, 3)),
+                                                      process, (uint32_t)item});
+    return NULL;
+}
+
+static int compare_blocks(const void *left, const void *right)
+{
+    const struct leak_block *a = left, *b = right;
+    if (a->leak != b->leak)
+        return COMPARE(a->leak, b->leak);
+    if (a->size != b->size)
+        return COMPARE(b->size, a->size);
+    return a->process != b->process ? COMPARE(a->process, b->process) : COMPARE(a->address, b->address);
+}
+
+struct error *leaks_read_blocks(const struct recording *recording, const struct leaks *leaks, leak_block_vec *out)
+{
+    TRY(reader_each(recording->reader, "SELECT process, leak_group, address, size FROM leak_block", 0, 0, add_block,
+                    &(struct block_listing){leaks, out}));
+    VEC_SORT(out, compare_blocks);
+    return NULL;
+}

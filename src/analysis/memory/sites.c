@@ -1,0 +1,144 @@
+#include "analysis/memory/sites.h"
+
+#include "analysis/memory/memory_scope.h"
+#include "analysis/profile.h"
+#include "analysis/tally.h"
+#include "base/map.h"
+
+struct gathering {
+    const struct memory_scope *scope;
+    struct sites *sites;
+    struct map item_of_line;
+};
+
+int64_t site_size_limit(unsigned class)
+{
+    return class < SITE_SIZE_CLASSES - 1 ? INT64_C(8) << class : UNKNOWN;
+}
+
+int64_t site_lifetime_limit(unsigned class)
+{
+    int64_t limit = 100;
+    for (unsigned i = 0; i < class; i++)
+        limit *= 10;
+    return class < SITE_LIFETIME_CLASSES - 1 ? limit : UNKNOWN;
+}
+
+int site_median_class(const int64_t *counts, unsigned class_count)
+{
+    double total = 0, below = 0;
+    for (unsigned class = 0; class < class_count; class ++)
+        total += (double)counts[class];
+    for (unsigned class = 0; total > 0 && class < class_count; class ++) {
+        below += (double)counts[class];
+        if (2 * below >= total)
+            return (int)class;
+    }
+    return -1;
+}
+
+/* NULL if the selection drops the stack. */
+static struct site *site_of(struct gathering *gathering, uint32_t stack)
+{
+    uint32_t cut = filter_stack(gathering->scope->filter, stack);
+    if (!cut)
+        return NULL;
+    bool added;
+    uint64_t *index =
+        map_slot(&gathering->item_of_line, stack_frame(gathering->scope->recording, cut)->source_line, &added);
+    if (added) {
+        *index = gathering->sites->items.count;
+        VEC_ADD(&gathering->sites->items)->stack = cut;
+    }
+    return &gathering->sites->items.items[*index];
+}
+
+static void add_profile(struct gathering *gathering, const struct profile *profile)
+{
+    enum metric metric = profile->metric;
+    gathering->sites->is_estimated |= profile->is_estimated;
+    if (metric == METRIC_ALLOCS)
+        gathering->sites->allocs = profile->total.value;
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        struct site *site = site_of(gathering, profile->entries[i].stack);
+        if (!site)
+            continue;
+        struct estimate *sum = metric == METRIC_ALLOCS      ? &site->allocs
+                               : metric == METRIC_ALLOCATED ? &site->allocated
+                                                            : &site->temporary;
+        estimate_add(sum, profile->entries[i].weight);
+    }
+}
+
+static struct error *add_profiles(struct gathering *gathering)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(gathering->scope->recording, &gathering->scope->selection, &filter));
+    TRY(filter_require(filter, METRIC_ALLOCS));
+    const bool wanted[METRIC_COUNT] = {[METRIC_ALLOCS] = true, [METRIC_ALLOCATED] = true, [METRIC_TEMPORARY] = true};
+    struct profile *profiles[METRIC_COUNT];
+    TRY(profile_read_many(filter, wanted, profiles));
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (profiles[metric])
+            add_profile(gathering, profiles[metric]);
+        profile_destroy(profiles[metric]);
+    }
+    return NULL;
+}
+
+static struct error *add_count(sqlite3_stmt *row, void *context)
+{
+    struct gathering *gathering = context;
+    const struct recording *recording = gathering->scope->recording;
+    int64_t process = row_integer(row, 0), slot = row_integer(row, 2), count = row_integer(row, 3);
+    if (process < 1 || process >= recording->process_count || !gathering->scope->filter->processes[process] ||
+        slot < 0 || slot >= SITE_SLOTS || count <= 0)
+        return NULL;
+    struct site *site = site_of(gathering, recording_stack(recording, row_integer(row, 1)));
+    if (site)
+        site->counts[slot] =
+            slot == SITE_LONGEST_CHAIN ? MAX(site->counts[slot], count) : wrapping_add(site->counts[slot], count);
+    return NULL;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct site *a = left, *b = right;
+    return a->allocs.value != b->allocs.value ? COMPARE(b->allocs.value, a->allocs.value) : COMPARE(a->stack, b->stack);
+}
+
+static struct error *gather(struct gathering *gathering)
+{
+    TRY(add_profiles(gathering));
+    return reader_each(gathering->scope->recording->reader, "SELECT process, stack, slot, count FROM site_count", 0, 0,
+                       add_count, gathering);
+}
+
+struct error *sites_read(const struct recording *recording, const struct selection *selection, struct sites **out)
+{
+    struct selection whole = {.include_failed = true};
+    if (selection) {
+        whole.process = selection->process;
+        whole.process_id = selection->process_id;
+        whole.focus = selection->focus;
+        whole.ignore = selection->ignore;
+        whole.own_path = selection->own_path;
+    }
+    CLEANUP(memory_scope_deinit) struct memory_scope scope = {0};
+    TRY(memory_scope_init(&scope, recording, &whole));
+    CLEANUP(sites_destroy) struct sites *sites = xcalloc(1, sizeof *sites);
+    struct gathering gathering = {.scope = &scope, .sites = sites};
+    struct error *error = gather(&gathering);
+    map_deinit(&gathering.item_of_line);
+    TRY(error);
+    VEC_SORT(&sites->items, compare_sites);
+    *out = TAKE(sites);
+    return NULL;
+}
+
+void sites_destroy(struct sites *sites)
+{
+    if (sites)
+        vec_deinit(&sites->items);
+    free(sites);
+}

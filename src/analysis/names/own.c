@@ -1,0 +1,179 @@
+#include "analysis/names/own.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+
+/* Where distributions and toolchains install libraries. Every list ends with NULL. */
+static const char *const system_modules[] = {
+    "/lib/*",  "/lib32/*",    "/lib64/*",          "/usr/lib*",      "/usr/local/lib*", "/nix/store/*", "/gnu/store/*",
+    "/snap/*", "*/.rustup/*", "*/site-packages/*", "*/libsonde.so*", "*vdso*",          NULL,
+};
+
+/* Source that is compiled or inlined into the user's modules without being theirs. */
+static const char *const system_sources[] = {
+    "/usr/include/*",
+    "/usr/local/include/*",
+    "/usr/lib/*",
+    "/usr/lib64/*",
+    "/usr/bin/../*",
+    "/usr/share/cargo/*",
+    "/usr/src/rustc-*",
+    "/nix/store/*",
+    "*/include/c++/*",
+    "*/lib/gcc/*",
+    "*/lib/clang/*",
+    "*/libgcc/*",
+    "*/libstdc++-v3/*",
+    "*../sysdeps/*",
+    "/rustc/*",
+    "/rust/deps/*",
+    "*/rustc-[0-9]*/library/*",
+    "*/rustc-[0-9]*/vendor/*",
+    "*/lib/rustlib/*",
+    "*/.rustup/*",
+    "*cargo/registry/*",
+    "*cargo/git/*",
+    "*/registry/src/*crates.io-*",
+    NULL,
+};
+
+static bool matches_any(const char *const *patterns, const char *path)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, path, 0) == 0)
+            return true;
+    return false;
+}
+
+/* A relative pattern may begin at any directory of the path, so that `src` finds /home/me/app/src/main.c. */
+static bool is_under(const char *pattern, const char *path)
+{
+    for (const char *rest = path; rest; rest = strchr(rest, '/')) {
+        rest += *pattern != '/' && *rest == '/';
+        if (fnmatch(pattern, rest, FNM_LEADING_DIR) == 0)
+            return true;
+        if (*pattern == '/')
+            break;
+    }
+    return false;
+}
+
+/* Relative directories are tried from here too, since `.` and `../lib` mean nothing as patterns. */
+static void mark_under(const struct recording *recording, char *directory, bool *files, bool *modules)
+{
+    size_t length = strlen(directory);
+    while (length && directory[length - 1] == '/')
+        directory[--length] = '\0';
+    const char *pattern = length ? directory : "/*";
+    CLEANUP(free) char *resolved = realpath(pattern, NULL);
+    for (uint32_t id = 1; id < recording->file_count; id++)
+        files[id] |= is_under(pattern, recording->files[id]) || (resolved && is_under(resolved, recording->files[id]));
+    for (uint32_t id = 1; id < recording->module_count; id++) {
+        const char *path = recording->modules[id].path;
+        modules[id] |= is_under(pattern, path) || (resolved && is_under(resolved, path));
+    }
+}
+
+static void mark_given(const struct recording *recording, const char *own_path, bool *files, bool *modules)
+{
+    CLEANUP(free) char *list = xstrdup(own_path);
+    char *position = NULL;
+    for (char *item = strtok_r(list, ":", &position); item; item = strtok_r(NULL, ":", &position))
+        mark_under(recording, item, files, modules);
+}
+
+static void mark_default(const struct recording *recording, bool *files, bool *modules)
+{
+    for (uint32_t id = 1; id < recording->file_count; id++)
+        files[id] = !matches_any(system_sources, recording->files[id]);
+    for (uint32_t id = 1; id < recording->module_count; id++) {
+        const struct module *module = &recording->modules[id];
+        modules[id] = module->is_executable || !matches_any(system_modules, module->path);
+    }
+}
+
+bool *own_frames_find(const struct recording *recording, const char *own_path)
+{
+    CLEANUP(free) bool *files = xcalloc(recording->file_count, sizeof(bool));
+    CLEANUP(free) bool *modules = xcalloc(recording->module_count, sizeof(bool));
+    if (own_path)
+        mark_given(recording, own_path, files, modules);
+    else
+        mark_default(recording, files, modules);
+
+    bool *own = xcalloc(recording->frame_count, sizeof(bool));
+    CLEANUP(free) bool *has_own_source = xcalloc(recording->module_count, sizeof(bool));
+    for (uint32_t id = 1; id < recording->frame_count; id++) {
+        const struct frame *frame = &recording->frames[id];
+        own[id] = files[frame->file] && (own_path || modules[frame->module]);
+        has_own_source[frame->module] |= own[id];
+    }
+    /* Beside own source, code without line information is start-up code or a static library. Alone, it is a program
+     * built without -g. */
+    for (uint32_t id = 1; id < recording->frame_count; id++) {
+        const struct frame *frame = &recording->frames[id];
+        own[id] |= !frame->file && modules[frame->module] && !has_own_source[frame->module];
+    }
+    return own;
+}
+
+/* xmalloc, PyMem_RawRealloc, g_strdup, __rust_alloc: a site there would say nothing about who wanted the memory. */
+static bool is_allocator_wrapper(const char *name)
+{
+    static const char *const patterns[] = {
+        "*alloc",  "*alloc[0-9]*", "*alloc_zeroed", "*alloczero",  "*allocarray",   "*malloc_*", "*memalign",
+        "*strdup", "*strndup",     "*memdup",       "*::allocate", "operator new*", NULL,
+    };
+    for (const char *const *pattern = patterns; *pattern; pattern++)
+        if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+/* How well each frame describes a site. A stack is charged to the innermost of its best frames. */
+enum {
+    RANK_NONE,
+    RANK_NAMED,
+    RANK_OWN_WRAPPER,
+    RANK_OWN
+};
+
+static bool is_start_up(const char *name)
+{
+    return strcmp(name, "_start") == 0 || strncmp(name, "__libc_start", strlen("__libc_start")) == 0;
+}
+
+static uint8_t *rank_sites(const struct recording *recording, const bool *own_frames)
+{
+    CLEANUP(free) uint8_t *if_own = xcalloc(recording->function_count, 1);
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        const struct function *function = &recording->functions[id];
+        if (function->kind == FUNCTION_NAMED && !is_start_up(function->name))
+            if_own[id] = is_allocator_wrapper(function->name) ? RANK_OWN_WRAPPER : RANK_OWN;
+    }
+    uint8_t *ranks = xcalloc(recording->frame_count, 1);
+    for (uint32_t id = 1; id < recording->frame_count; id++) {
+        uint8_t rank = if_own[recording->frames[id].function];
+        ranks[id] = own_frames[id] || rank == RANK_NONE ? rank : RANK_NAMED;
+    }
+    return ranks;
+}
+
+uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge)
+{
+    const struct stack *stacks = recording->stacks;
+    CLEANUP(free) uint8_t *ranks = charge == CHARGE_SITE ? rank_sites(recording, own_frames) : NULL;
+    uint32_t *charged = xcalloc(recording->stack_count, sizeof(uint32_t));
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        uint32_t outer = charged[stacks[id].parent];
+        if (ranks)
+            charged[id] = ranks[stacks[id].frame] >= ranks[stacks[outer].frame] ? id : outer;
+        else
+            charged[id] = own_frames[stacks[id].frame] ? id : outer ? outer : STACK_FOREIGN;
+    }
+    return charged;
+}

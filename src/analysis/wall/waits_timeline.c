@@ -1,0 +1,134 @@
+#include "analysis/wall/waits.h"
+
+#include "base/alloc.h"
+
+#define SLICES_IN_RANGE "SELECT thread, state, started, ended, time FROM thread_state WHERE ended > ?1 AND started < ?2"
+
+/* Slices are read twice, so that only the lanes that are shown need columns. */
+struct timeline_reader {
+    const struct filter *filter;
+    struct state_timeline *timeline;
+    struct state_times *totals;   /* by thread */
+    struct state_times **columns; /* by thread; NULL on the first reading */
+};
+
+/* A slice's time is taken to be spread evenly over it. */
+struct slice {
+    enum thread_state state;
+    double started, ended, density;
+};
+
+static void add_overlap(struct state_times *times, const struct slice *slice, double from, double to)
+{
+    double overlap = MIN(slice->ended, to) - MAX(slice->started, from);
+    if (overlap > 0)
+        times->time[slice->state] = wrapping_add(times->time[slice->state], (int64_t)(overlap * slice->density));
+}
+
+static void add_to_columns(const struct state_timeline *timeline, const struct slice *slice,
+                           struct state_times *columns)
+{
+    double since = (double)timeline->since;
+    double width = ((double)timeline->until - since) / (double)timeline->column_count;
+    for (size_t i = (size_t)(MAX(slice->started - since, 0) / width); i < timeline->column_count; i++) {
+        double from = since + (double)i * width;
+        if (from >= slice->ended)
+            break;
+        add_overlap(&columns[i], slice, from, from + width);
+    }
+}
+
+static struct error *read_slice(sqlite3_stmt *row, void *context)
+{
+    const struct timeline_reader *reader = context;
+    const struct recording *recording = reader->filter->recording;
+    int64_t thread = sqlite3_column_int64(row, 0);
+    int64_t state = sqlite3_column_int64(row, 1);
+    struct slice slice = {.started = (double)sqlite3_column_int64(row, 2),
+                          .ended = (double)sqlite3_column_int64(row, 3)};
+    double time = (double)sqlite3_column_int64(row, 4);
+    if (thread >= recording->thread_count) /* it started after the recording was last refreshed */
+        return NULL;
+    if (thread < 1 || state < 0 || state >= THREAD_STATE_COUNT || slice.ended <= slice.started || time < 0)
+        return reader_damaged(recording->reader, "a thread's state is impossible");
+    slice.state = (enum thread_state)state;
+    slice.density = MIN(time / (slice.ended - slice.started), 1);
+
+    if (!reader->columns && reader->filter->threads[thread])
+        add_overlap(&reader->totals[thread], &slice, (double)reader->timeline->since, (double)reader->timeline->until);
+    else if (reader->columns && reader->columns[thread])
+        add_to_columns(reader->timeline, &slice, reader->columns[thread]);
+    return NULL;
+}
+
+static double busy_time(const struct thread_lane *lane)
+{
+    return (double)state_times_total(&lane->total) * (100 - state_times_idle_share(&lane->total));
+}
+
+static int main_then_busiest(const void *left_lane, const void *right_lane)
+{
+    const struct thread_lane *left = left_lane;
+    const struct thread_lane *right = right_lane;
+    if (left->is_main != right->is_main)
+        return left->is_main ? -1 : 1;
+    int order = left->is_main ? 0 : COMPARE(busy_time(right), busy_time(left));
+    return order ? order : COMPARE(left->thread, right->thread);
+}
+
+static void choose_lanes(struct timeline_reader *reader, size_t max_lanes)
+{
+    const struct recording *recording = reader->filter->recording;
+    struct state_timeline *timeline = reader->timeline;
+    size_t count = 0;
+    timeline->lanes = xcalloc(recording->thread_count, sizeof *timeline->lanes);
+    for (uint32_t thread = 1; thread < recording->thread_count; thread++)
+        if (state_times_total(&reader->totals[thread]) > 0)
+            timeline->lanes[count++] = (struct thread_lane){
+                .thread = thread, .is_main = thread_is_main(recording, thread), .total = reader->totals[thread]};
+    qsort(timeline->lanes, count, sizeof *timeline->lanes, main_then_busiest);
+
+    timeline->lane_count = MIN(count, max_lanes);
+    timeline->omitted_lanes = count - timeline->lane_count;
+    for (size_t i = 0; i < timeline->lane_count; i++) {
+        struct thread_lane *lane = &timeline->lanes[i];
+        lane->columns = reader->columns[lane->thread] = xcalloc(timeline->column_count, sizeof *lane->columns);
+    }
+}
+
+static struct error *read_lanes(const struct filter *filter, size_t max_lanes, struct state_timeline *timeline)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) struct state_times *totals = xcalloc(recording->thread_count, sizeof *totals);
+    CLEANUP(free) struct state_times **columns = xcalloc(recording->thread_count, sizeof(struct state_times *));
+    struct timeline_reader reader = {.filter = filter, .timeline = timeline, .totals = totals};
+    TRY(reader_each(recording->reader, SLICES_IN_RANGE, timeline->since, timeline->until, read_slice, &reader));
+    reader.columns = columns;
+    choose_lanes(&reader, max_lanes);
+    return reader_each(recording->reader, SLICES_IN_RANGE, timeline->since, timeline->until, read_slice, &reader);
+}
+
+struct error *state_timeline_read(const struct recording *recording, const struct selection *selection,
+                                  size_t column_count, size_t max_lanes, struct state_timeline **out)
+{
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(recording, selection, &filter));
+    CLEANUP(state_timeline_destroy) struct state_timeline *timeline = xcalloc(1, sizeof *timeline);
+    timeline->since = recording->checkpoints[filter->first].time;
+    timeline->until = recording->checkpoints[filter->last].time;
+    timeline->column_count = column_count;
+    if (recording_has(recording, METRIC_WALL) && (double)timeline->until > (double)timeline->since && column_count > 0)
+        TRY(read_lanes(filter, max_lanes, timeline));
+    *out = TAKE(timeline);
+    return NULL;
+}
+
+void state_timeline_destroy(struct state_timeline *timeline)
+{
+    if (!timeline)
+        return;
+    for (size_t i = 0; i < timeline->lane_count; i++)
+        free(timeline->lanes[i].columns);
+    free(timeline->lanes);
+    free(timeline);
+}

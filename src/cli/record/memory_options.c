@@ -1,0 +1,73 @@
+#include "cli/record/memory_options.h"
+
+#include "base/units.h"
+#include "store/reader.h"
+#include "text/style.h"
+
+enum {
+    HIGHEST_EXIT_CODE = 255
+};
+
+static const struct option_spec specs[] = {
+    {"suppressions", 0, OPTION_PATH, "FILE",
+     "Do not count the leaks that this LeakSanitizer file names; may be repeated"},
+    {"leak-exit-code", 0, OPTION_COUNT, "N", "Exit with this when blocks are lost (default 23; 0 keeps the program's)"},
+    {0},
+};
+
+const struct option_group memory_options = {"Leak options", specs};
+
+struct error *memory_options_read(const struct invocation *invocation, struct record_settings *settings)
+{
+    struct memory_settings *memory = &settings->memory;
+    if (settings->runtime.leaks && settings->runtime.heap_interval != REGION_HEAP_EXACT)
+        return error_hint(error_new(STATUS_USAGE, "--leaks needs the exact heap, since a scan must know every block"),
+                          "Drop --heap; or drop --leaks, and `sonde leaks` still shows what grows.");
+    for (const struct option_spec *spec = specs; spec->name; spec++)
+        if (option_given(invocation, spec->name) && !settings->runtime.leaks)
+            return error_hint(error_new(STATUS_USAGE, "--%s has no effect without a leak scan", spec->name),
+                              "Add --leaks.");
+
+    int64_t code = option_number(invocation, "leak-exit-code", STATUS_LEAKED);
+    if (code > HIGHEST_EXIT_CODE)
+        return error_new(STATUS_USAGE, "--leak-exit-code takes a status from 0 to %d", HIGHEST_EXIT_CODE);
+    memory->leak_exit_code = (int)code;
+    const char *path;
+    for (size_t at = 0; (path = option_next(invocation, "suppressions", &at));)
+        TRY(suppressions_load(&memory->suppressions, path));
+    return NULL;
+}
+
+/* With --append, earlier runs have had their verdict. */
+#define OF_LAST_RUN "process IN (SELECT id FROM process WHERE run = (SELECT max(id) FROM run))"
+
+static struct error *count_lost(const char *path, int64_t *scans, int64_t *lost_blocks)
+{
+    CLEANUP(reader_close) struct reader *reader = NULL;
+    TRY(reader_open(path, &reader));
+    TRY(reader_integer(reader, "SELECT count(*) FROM leak_scan WHERE outcome != 'failed' AND at_exit AND " OF_LAST_RUN,
+                       scans));
+    return reader_integer(reader,
+                          "SELECT sum(blocks) FROM leak_group"
+                          " WHERE kind IN ('direct', 'indirect') AND suppression IS NULL AND " OF_LAST_RUN,
+                          lost_blocks);
+}
+
+int leak_exit_status(const char *path, const struct record_settings *settings, int program_status)
+{
+    if (!settings->runtime.leaks || program_status != 0)
+        return program_status;
+    int64_t scans = 0, lost_blocks = 0;
+    CLEANUP(error_free) struct error *error = count_lost(path, &scans, &lost_blocks);
+    if (error) {
+        print_failure(error);
+        return STATUS_RUN_FAILED;
+    }
+    if (!scans)
+        print_warning("no leak scan ran, so leaks are unknown; `sonde leaks %s` says why", path);
+    if (!lost_blocks || !settings->memory.leak_exit_code)
+        return 0;
+    print_note("%s block%s lost, so the exit status is %d; see `sonde leaks %s`", format_count(lost_blocks).text,
+               lost_blocks == 1 ? " was" : "s were", settings->memory.leak_exit_code, path);
+    return settings->memory.leak_exit_code;
+}

@@ -1,0 +1,470 @@
+/* Which images there are: how each arrives, who its parent is, and when it has ended.
+ *
+ * Events only take notes here. Images are made and ended in process_table_update(), where no collector is at work. */
+#include "record/state.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "record/attach/desk.h"
+#include "region/lease_end.h"
+
+enum {
+    SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
+    MAX_ENDED = 1 << 16,    /* pids whose last image is remembered */
+    SWITCH_OFF_PAUSE_US = 500,
+    SWITCH_OFF_PAUSES = 10,
+    MAX_MAPS_SIZE = 64 << 20,
+};
+
+static struct image *find_image(const struct map *map, uint64_t key)
+{
+    uint64_t image = 0;
+    map_get(map, key, &image);
+    return (struct image *)(uintptr_t)image;
+}
+
+static void forget(struct map *map, uint64_t key, const struct image *image)
+{
+    if (find_image(map, key) == image)
+        map_remove(map, key);
+}
+
+static void mark_ended(struct image *image, enum image_ending ending)
+{
+    if (image->ending == ENDING_NONE)
+        image->ending = ending;
+    image->recorder->has_endings = true;
+}
+
+static void on_process_exit(void *context)
+{
+    struct image *image = context;
+    image_read_cpu(image); /* at once, before its parent reaps it */
+    mark_ended(image, ENDING_GONE);
+}
+
+/* A zombie counts as alive: without a pidfd, an end is seen when the process is reaped. */
+static bool is_alive(pid_t pid)
+{
+    return kill(pid, 0) == 0 || errno != ESRCH;
+}
+
+static void watch_process(struct image *image)
+{
+    struct recorder *recorder = image->recorder;
+    if (recorder->live_images <= recorder->pidfd_budget)
+        image->pidfd = (int)syscall(SYS_pidfd_open, image->pid, 0);
+    if (image->pidfd >= 0)
+        image->watch = loop_watch_fd(recorder->loop, image->pidfd, on_process_exit, image);
+    if (!image->watch && !is_alive(image->pid))
+        mark_ended(image, ENDING_GONE);
+}
+
+static void remove_image(struct recorder *recorder, struct image *image)
+{
+    TAILQ_REMOVE(&recorder->images, image, link);
+    recorder->live_images--;
+    forget(&recorder->image_of_pid, (uint32_t)image->pid, image);
+    forget(&recorder->image_of_region, image->region_id, image);
+    watch_cancel(image->watch);
+    if (image->pidfd >= 0)
+        close(image->pidfd);
+    image_destroy(image);
+}
+
+static void end_image(struct recorder *recorder, struct image *image)
+{
+    image_end(image);
+    if (recorder->ended_of_pid.count == MAX_ENDED)
+        map_clear(&recorder->ended_of_pid);
+    map_put(&recorder->ended_of_pid, (uint32_t)image->pid, image->id);
+    remove_image(recorder, image);
+}
+
+static uint32_t find_parent(const struct recorder *recorder, const struct region_header *header, pid_t pid)
+{
+    const struct image *parent = find_image(&recorder->image_of_region, header->parent_image_id);
+    if (parent || header->pid != pid)
+        return parent ? parent->id : 0;
+    parent = find_image(&recorder->image_of_pid, (uint32_t)header->parent_pid);
+    uint64_t ended = 0;
+    map_get(&recorder->ended_of_pid, (uint32_t)header->parent_pid, &ended);
+    return parent ? parent->id : (uint32_t)ended;
+}
+
+/* Ends the image that had this pid until now. Returns its id if the same process goes on in the new one, else 0. */
+static uint32_t end_predecessor(struct recorder *recorder, pid_t pid, const struct region_header *header)
+{
+    struct image *earlier = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    if (!earlier)
+        return 0;
+    uint32_t origin = header ? header->origin : REGION_ORIGIN_EXEC;
+    bool goes_on = origin != REGION_ORIGIN_FORK && image_state(earlier) != REGION_EXITED;
+    earlier->has_successor = true;
+    earlier->ending = !goes_on ? ENDING_GONE : origin == REGION_ORIGIN_RESET ? ENDING_RESET : ENDING_EXEC;
+    if (goes_on && header && header->cpu_at_start > earlier->cpu_at_start)
+        earlier->totals.cpu_time = header->cpu_at_start - earlier->cpu_at_start;
+
+    uint32_t id = earlier->id;
+    end_image(recorder, earlier);
+    return goes_on ? id : 0;
+}
+
+static const char *origin_name(const struct recorder *recorder, const struct image_birth *birth, bool is_found)
+{
+    uint32_t origin = birth->view.header ? birth->view.header->origin : REGION_ORIGIN_EXEC;
+    if (!birth->parent && recorder->settings.mode != RECORD_RUN && is_found)
+        return "attach";
+    if (!birth->parent && birth->pid == recorder->subject.pid && origin == REGION_ORIGIN_EXEC)
+        return "launch";
+    return origin == REGION_ORIGIN_FORK ? "fork" : origin == REGION_ORIGIN_RESET ? "reset" : "exec";
+}
+
+static struct image *add_image(struct recorder *recorder, pid_t pid, struct region_view view, bool is_found)
+{
+
+    struct image_birth birth = {.pid = pid, .view = view, .parent = end_predecessor(recorder, pid, view.header)};
+    if (!birth.parent && view.header)
+        birth.parent = find_parent(recorder, view.header, pid);
+    birth.origin = origin_name(recorder, &birth, is_found);
+
+    struct image *image = image_create(recorder, &birth);
+    TAILQ_INSERT_TAIL(&recorder->images, image, link);
+    recorder->live_images++;
+    recorder->total_images++;
+    map_put(&recorder->image_of_pid, (uint32_t)pid, (uintptr_t)image);
+    if (image->region_id && !find_image(&recorder->image_of_region, image->region_id))
+        map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
+    watch_process(image);
+
+    image_begin(image, &birth);
+    return image;
+}
+
+/* ---- Arrivals ---- */
+
+/* False if the chunk's image is not known. */
+static bool add_chunk(struct recorder *recorder, const struct arrival *arrival)
+{
+    struct image *image = find_image(&recorder->image_of_region, arrival->image_id);
+    if (image && image->pid == arrival->pid)
+        region_view_add(&image->view, arrival->index, arrival->chunk);
+    return image && image->pid == arrival->pid;
+}
+
+static void on_arrival(void *context, const struct arrival *arrival)
+{
+    struct recorder *recorder = context;
+    if (arrival->index == 0 || (!arrival->failure && !add_chunk(recorder, arrival)))
+        VEC_PUSH(&recorder->arrivals, *arrival);
+}
+
+struct error *recorder_listen(struct recorder *recorder, struct region_invitation *invitation)
+{
+    *invitation = (struct region_invitation){
+        .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
+    invitation->desk = desk_of(recorder);
+    return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
+}
+
+static void note_refusal(struct recorder *recorder, int cause)
+{
+    struct record_notice notice = {"unrecorded-process", NULL,
+                                   "raise the limits on open files and memory (ulimit -n, -v)", true, 1};
+    if (cause == EPROTO)
+        notice.remedy = "use the same version of sonde and libsonde";
+    recorder_notice(recorder, NULL, &notice, "a process is not recorded: %s",
+                    cause == EPROTO ? "its runtime is of another version" : strerror(cause));
+}
+
+/* Once the recording has ended, a newcomer is told to stop counting. */
+static void turn_away(struct region_view *view)
+{
+    if (view->header->wanted.cpu_hz || view->header->wanted.heap_interval || view->header->wanted.trace.mode)
+        region_view_switch_off(view);
+    region_view_deinit(view);
+}
+
+static void admit(struct recorder *recorder, struct arrival arrival)
+{
+    struct region_view view;
+    if (arrival.failure || !region_view_init(&view, arrival.chunk))
+        note_refusal(recorder, arrival.failure ? arrival.failure : EPROTO);
+    else if (recorder->store)
+        add_image(recorder, arrival.pid, view, false);
+    else
+        turn_away(&view);
+}
+
+/* Hands out the chunks that came before their image was made. */
+static void place_early_chunks(struct recorder *recorder)
+{
+    VEC_FOREACH (arrival, &recorder->arrivals) {
+        if (arrival->index != 0 && arrival->chunk.base && add_chunk(recorder, arrival))
+            arrival->chunk.base = NULL;
+    }
+}
+
+void process_table_fetch_chunks(struct image *image)
+{
+    /* A chunk is sent before it is counted, so all of these are in the socket by now. */
+    uint32_t count = atomic_load_explicit(&image->view.header->chunk_count, memory_order_acquire);
+    if (count <= 1 || count == image->view.listed_chunks)
+        return;
+    if (image->recorder->listener)
+        listener_drain(image->recorder->listener);
+    place_early_chunks(image->recorder);
+    region_view_update(&image->view, count, image->pid);
+}
+
+static void take_arrivals(struct recorder *recorder)
+{
+    for (size_t i = 0; i < recorder->arrivals.count; i++) {
+        if (recorder->arrivals.items[i].index == 0)
+            admit(recorder, recorder->arrivals.items[i]);
+    }
+    place_early_chunks(recorder);
+    VEC_FOREACH (arrival, &recorder->arrivals) {
+        if (arrival->index != 0)
+            chunk_unmap(&arrival->chunk);
+    }
+    recorder->arrivals.count = 0;
+}
+
+/* ---- Processes that are found ---- */
+
+struct image *process_table_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first)
+{
+    struct region_view view;
+    return region_view_init(&view, first) ? add_image(recorder, pid, view, true) : NULL;
+}
+
+struct error *recorder_add_process(struct recorder *recorder, pid_t pid, int shmid, struct image **out)
+{
+    if (!is_alive(pid))
+        return error_new(STATUS_NO_PROCESS, "there is no process %d", (int)pid);
+    if (shmid < 0) {
+        *out = add_image(recorder, pid, (struct region_view){0}, true);
+        return NULL;
+    }
+    struct mapped_chunk first;
+    errno = -chunk_map_segment(shmid, pid, &first);
+    if (errno)
+        return error_errno(errno == EACCES ? STATUS_NOT_PERMITTED : STATUS_FAILED,
+                           "cannot read the counters of process %d", (int)pid);
+    *out = process_table_add_region(recorder, pid, first);
+    if (!*out)
+        return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
+                          "Use the sonde that came with its libsonde.");
+    (*out)->shmid = shmid;
+    return NULL;
+}
+
+static bool is_current_region(int shmid, pid_t pid)
+{
+    struct mapped_chunk chunk;
+    if (chunk_map_segment(shmid, pid, &chunk) != 0)
+        return false;
+    const struct region_header *header = chunk.base;
+    bool is_current = chunk.size >= REGION_SEGMENT_SIZE && header->magic == REGION_MAGIC &&
+                      (header->version != REGION_VERSION || header->state != REGION_SUPERSEDED);
+    chunk_unmap(&chunk);
+    return is_current;
+}
+
+/* In /proc/PID/maps a segment is named /SYSV and its key, and has its id in the place of the inode. */
+int recorder_find_region(pid_t pid)
+{
+    CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)pid);
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    error_free(file_read(path, MAX_MAPS_SIZE, &maps));
+    for (const char *at = buffer_text(&maps); (at = strstr(at, " /SYSV00000000")); at++) {
+        const char *inode = at;
+        while (inode > maps.data && inode[-1] == ' ')
+            inode--;
+        while (inode > maps.data && inode[-1] != ' ')
+            inode--;
+        int shmid = (int)strtol(inode, NULL, 10);
+        if (is_current_region(shmid, pid))
+            return shmid;
+    }
+    return -1;
+}
+
+void image_note_exec(struct image *image)
+{
+    mark_ended(image, ENDING_EXEC);
+}
+
+/* ---- Endings ---- */
+
+void process_table_note_status(struct recorder *recorder, pid_t pid, int wait_status)
+{
+    if (WIFEXITED(wait_status) || WIFSIGNALED(wait_status))
+        VEC_PUSH(&recorder->statuses, (struct child_status){pid, wait_status});
+}
+
+/* False if no image has had this pid. A program that called exit() may still have crashed in its destructors. */
+static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
+{
+    struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    if (image) {
+        image->has_status = true;
+        image->wait_status = wait_status;
+        return true;
+    }
+    uint64_t ended;
+    if (!map_get(&recorder->ended_of_pid, (uint32_t)pid, &ended))
+        return false;
+    STORE_EXEC(recorder->store,
+               "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' "
+               "AND ?1 = 'signal'))",
+               SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)),
+               SQL_INT(ended));
+    return true;
+}
+
+static void hear_all(struct recorder *recorder)
+{
+    if (recorder->listener)
+        listener_drain(recorder->listener);
+    take_arrivals(recorder);
+}
+
+/* A child announces itself before it ends, so those whose ends are noted are known once the socket is drained. */
+static void take_statuses(struct recorder *recorder)
+{
+    while (recorder->statuses.count) {
+        size_t count = recorder->statuses.count;
+        hear_all(recorder);
+        for (size_t i = 0; i < count; i++) {
+            struct child_status child = recorder->statuses.items[i];
+            if (!apply_status(recorder, child.pid, child.wait_status))
+                losses_report_stranger(recorder, child.wait_status);
+        }
+        recorder->statuses.count -= count;
+        memmove(recorder->statuses.items, recorder->statuses.items + count,
+                recorder->statuses.count * sizeof(struct child_status));
+    }
+}
+
+void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status)
+{
+    if (!recorder->store)
+        return;
+    hear_all(recorder);
+    apply_status(recorder, pid, wait_status);
+    struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    if (image)
+        on_process_exit(image);
+}
+
+static void conclude(struct recorder *recorder, struct image *image)
+{
+    if (image->ending == ENDING_EXEC)
+        add_image(recorder, image->pid, (struct region_view){0}, true); /* which ends this one */
+    else
+        end_image(recorder, image);
+}
+
+void process_table_update(struct recorder *recorder)
+{
+    take_arrivals(recorder);
+    while (recorder->has_endings) {
+        /* A process that has ended sent all it had to send, the image that followed its exec included. */
+        recorder->has_endings = false;
+        hear_all(recorder);
+        if (recorder->has_endings)
+            continue;
+        for (struct image *image = TAILQ_FIRST(&recorder->images), *next; image; image = next) {
+            next = TAILQ_NEXT(image, link);
+            if (image->ending != ENDING_NONE)
+                conclude(recorder, image);
+        }
+    }
+    take_statuses(recorder);
+}
+
+static void follow_found_region(struct recorder *recorder, const struct image *image)
+{
+    enum region_state state = image_state(image);
+    int shmid = state == REGION_EXECING || state == REGION_SUPERSEDED ? recorder_find_region(image->pid) : -1;
+    struct image *successor;
+    if (shmid >= 0 && shmid != image->shmid)
+        error_free(recorder_add_process(recorder, image->pid, shmid, &successor));
+}
+
+void process_table_poll(struct recorder *recorder)
+{
+    for (struct image *image = TAILQ_FIRST(&recorder->images), *next; image; image = next) {
+        next = TAILQ_NEXT(image, link);
+        if (!image->watch && !is_alive(image->pid))
+            mark_ended(image, ENDING_GONE);
+        else if (image->shmid >= 0)
+            follow_found_region(recorder, image);
+    }
+}
+
+static bool all_switched_off(const struct recorder *recorder)
+{
+    for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link)) {
+        if (image->view.header && image_state(image) == REGION_RUNNING)
+            return false;
+    }
+    return true;
+}
+
+void process_table_detach(struct recorder *recorder)
+{
+    hear_all(recorder);
+    process_table_poll(recorder);
+    process_table_update(recorder);
+    bool switches_off = !recorder->settings.passive;
+    for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link)) {
+        if (image->view.header)
+            losses_report(image); /* while the switches are still the program's */
+        image->ending = ENDING_DETACHED;
+        if (image->view.header && switches_off && recorder->settings.mode == RECORD_ATTACH)
+            region_lease_end(image->view.header, desk_of(recorder));
+        else if (image->view.header && switches_off)
+            region_view_switch_off(&image->view);
+    }
+    /* A busy program answers at its next allocation, and its counters then stand still for the last reading. */
+    for (int i = 0; switches_off && i < SWITCH_OFF_PAUSES && !all_switched_off(recorder); i++)
+        usleep(SWITCH_OFF_PAUSE_US);
+    while (!TAILQ_EMPTY(&recorder->images))
+        end_image(recorder, TAILQ_FIRST(&recorder->images));
+    VEC_FOREACH (child, &recorder->statuses)
+        apply_status(recorder, child->pid, child->wait_status);
+    recorder->statuses.count = 0;
+}
+
+void process_table_init(struct recorder *recorder)
+{
+    TAILQ_INIT(&recorder->images);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_NOFILE, &files);
+    recorder->pidfd_budget = files.rlim_cur > SPARE_DESCRIPTORS ? (files.rlim_cur - SPARE_DESCRIPTORS) / 2 : 0;
+}
+
+void process_table_deinit(struct recorder *recorder)
+{
+    while (!TAILQ_EMPTY(&recorder->images))
+        remove_image(recorder, TAILQ_FIRST(&recorder->images));
+    listener_destroy(recorder->listener);
+    VEC_FOREACH (arrival, &recorder->arrivals)
+        chunk_unmap(&arrival->chunk);
+    vec_deinit(&recorder->arrivals);
+    vec_deinit(&recorder->statuses);
+    map_deinit(&recorder->image_of_pid);
+    map_deinit(&recorder->image_of_region);
+    map_deinit(&recorder->ended_of_pid);
+}

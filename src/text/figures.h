@@ -1,0 +1,31 @@
+/* Shows the figures of a profile, marking estimates: as the cells of a table, and around a table. */
+#pragma once
+
+#include "analysis/names/abbreviate.h"
+#include "analysis/profile.h"
+#include "text/table.h"
+
+/* The width to give abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
+size_t figures_name_width(size_t other_columns);
+
+/* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */
+void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);
+void figures_add_cells(struct table *table, const struct profile *profile, struct estimate weight);
+
+/* Adds a cell that is null if the value is UNKNOWN. */
+static inline void figures_add_known(struct table *table, int64_t value)
+{
+    if (value == UNKNOWN)
+        table_null(table);
+    else
+        table_int(table, value);
+}
+
+/* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
+void figures_add_place_columns(struct table *table);
+void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);
+
+/* Prints a table of the profile to stdout, under a line with its total, or in a JSON document with the same facts.
+ * `view` names what the rows are: "function", "callers". */
+void figures_print(const struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
+                   enum output_format format);

@@ -1,0 +1,25 @@
+/* Shows the stack behind a leak or a growing site, and its one most telling line. */
+#pragma once
+
+#include "analysis/recording.h"
+#include "text/table.h"
+
+/* Prints a stack, leaf first, with the frame of `site` marked. It ends at main(), or after `depth` frames unless that
+ * is 0; the site is always shown. */
+void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth);
+
+/* Every frame, leaf first, as the array "frames". */
+void frames_write_json(struct json *json, const struct recording *recording, uint32_t stack);
+
+/* The members function, file, line and module of a stack's leaf. */
+void frame_write_json(struct json *json, const struct recording *recording, uint32_t stack);
+
+/* The same as the columns and cells of a table. */
+void frame_add_columns(struct table *table);
+void frame_add_cells(struct table *table, const struct recording *recording, uint32_t stack);
+
+/* "root;...;leaf", for the caller to free. */
+char *frames_fold(const struct recording *recording, uint32_t stack);
+
+/* An empty cell for UNKNOWN. */
+void table_figure(struct table *table, int64_t value);

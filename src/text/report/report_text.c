@@ -1,0 +1,471 @@
+/* The report for the eye: one screen at 80 columns. */
+#include <math.h>
+
+#include "base/escape.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "text/figures.h"
+#include "text/layout.h"
+#include "text/report/report.h"
+
+/* Where the parts of a site's row end or begin. */
+enum {
+    SHARE_END = 8,
+    VALUE_END = 20,
+    BAR_START = 22,
+    BAR_WIDTH = 8,
+    NAME_START = 32,
+    MAX_PLACE_WIDTH = 24
+};
+#define MIN_SITE_PERCENT 1.0
+
+struct printer {
+    struct layout layout;
+    const struct report *report;
+    enum report_length length;
+    size_t place_start;
+    bool is_measuring; /* the first pass over the rows prints nothing, and finds these two */
+    size_t name_width, place_width;
+};
+
+struct site_row {
+    enum metric metric;
+    struct estimate weight;
+    bool is_estimated;
+    double share;
+    uint32_t function, file, line;
+    const char *detail; /* a callee, or a state in parentheses; may be NULL */
+};
+
+static void print_amount(struct layout *layout, const struct site_row *row)
+{
+    layout_print_right(layout, STYLE_PLAIN, format_percent(row->share).text, SHARE_END);
+    CLEANUP(free)
+    char *value =
+        xformat("%s%s", row->is_estimated ? "~" : "", format_metric_brief(row->metric, row->weight.value).text);
+    layout_print_right(layout, STYLE_HEADING, value, VALUE_END);
+    layout_move_to(layout, BAR_START);
+    if (row->is_estimated)
+        layout_print(layout, STYLE_DIM, "%s", format_margin(row->weight, row->metric).text);
+    else
+        layout_print_bar(layout, STYLE_ACCENT, row->share, BAR_WIDTH);
+}
+
+/* The name comes first; its detail gets what room is left, but a state in parentheses is always kept. */
+static void print_name(struct layout *layout, const char *name, const char *detail, size_t room)
+{
+    enum {
+        ARROW_WIDTH = 3,
+        MIN_DETAIL_WIDTH = 8
+    };
+    size_t end = layout->column + room;
+    if (detail && *detail == '(' && room > layout_measure(detail) + ARROW_WIDTH)
+        room -= layout_measure(detail) + ARROW_WIDTH;
+    CLEANUP(free) char *short_name = abbreviate_name(name, detail && strchr(name, '<') ? room * 2 / 3 : room);
+    layout_print_cut(layout, STYLE_PLAIN, short_name, room, SHORTEN_MIDDLE);
+    if (!detail || layout->column + ARROW_WIDTH + MIN(layout_measure(detail), MIN_DETAIL_WIDTH) > end)
+        return;
+    layout_print(layout, STYLE_DIM, *detail == '(' ? " " : " → ");
+    CLEANUP(free) char *short_detail = abbreviate_name(detail, end - layout->column);
+    layout_print_cut(layout, STYLE_DIM, short_detail, end - layout->column, SHORTEN_END);
+}
+
+static void print_row(struct printer *printer, const struct site_row *row)
+{
+    const struct recording *recording = printer->report->recording;
+    const struct function *function = &recording->functions[row->function];
+    CLEANUP(free)
+    char *place = row->file ? xformat("%s:%u", path_basename(recording->files[row->file]), row->line)
+                            : xstrdup(recording->modules[function->module].name);
+    if (printer->is_measuring) {
+        size_t wanted = layout_measure(function->name) + (row->detail ? layout_measure(row->detail) + 3 : 0);
+        printer->name_width = MAX(printer->name_width, wanted);
+        printer->place_width = MAX(printer->place_width, MIN(layout_measure(place), MAX_PLACE_WIDTH));
+        return;
+    }
+    struct layout *layout = &printer->layout;
+    print_amount(layout, row);
+    layout_move_to(layout, NAME_START);
+    print_name(layout, function->name, row->detail, printer->place_start - 2 - NAME_START);
+    layout_move_to(layout, printer->place_start);
+    layout_print_cut(layout, STYLE_DIM, place, layout->width - printer->place_start, SHORTEN_MIDDLE);
+    layout_end_line(layout);
+}
+
+static void print_heading(struct printer *printer, const char *title, const char *amount, const char *detail)
+{
+    struct layout *layout = &printer->layout;
+    if (printer->is_measuring)
+        return;
+    layout_end_line(layout);
+    layout_print(layout, STYLE_HEADING, "%s  %s", title, amount);
+    layout_print_wrapped(layout, STYLE_DIM, 2, detail);
+    layout_end_line(layout);
+}
+
+static void append_total(struct buffer *out, const struct summary *summary, enum metric metric)
+{
+    const struct summary_metric *of = &summary->metrics[metric];
+    bool is_estimated = of->is_estimated && of->total.variance > 0;
+    bool is_unseen = of->is_estimated && !of->total.value; /* no sample is not the same as nothing */
+    buffer_printf(out, "%s%s", is_estimated || is_unseen ? "~" : "", format_metric(metric, of->total.value).text);
+    if (is_estimated)
+        buffer_printf(out, " %s", format_margin(of->total, metric).text);
+}
+
+static void print_metric(struct printer *printer, enum metric metric, const char *title, const char *detail,
+                         size_t rows)
+{
+    const struct summary_metric *of = &printer->report->summary->metrics[metric];
+    CLEANUP(buffer_deinit) struct buffer total = {0};
+    append_total(&total, printer->report->summary, metric);
+    print_heading(printer, title, total.data, detail);
+    for (size_t i = 0; i < MIN(of->site_count, rows) && (i == 0 || of->sites[i].share >= MIN_SITE_PERCENT); i++) {
+        const struct summary_site *site = &of->sites[i];
+        const char *via = site->via ? printer->report->recording->functions[site->via].name : NULL;
+        via = site->via_unnamed ? "unnamed code" : via;
+        print_row(printer, &(struct site_row){metric, site->weight, of->is_estimated, site->share, site->function,
+                                              site->file, site->line, via});
+    }
+}
+
+static void print_cpu(struct printer *printer)
+{
+    enum {
+        FEW_SAMPLES = 25
+    };
+    const struct summary_metric *cpu = &printer->report->summary->metrics[METRIC_CPU];
+    if (!cpu->is_recorded)
+        return;
+    if (!cpu->samples) {
+        print_heading(printer, "CPU time", "no samples", "");
+        return;
+    }
+    CLEANUP(free)
+    char *detail = xformat(" in %s sample%s%s", format_count(cpu->samples).text, cpu->samples == 1 ? "" : "s",
+                           cpu->samples < FEW_SAMPLES ? ", too few to rank by" : "");
+    print_metric(printer, METRIC_CPU, "CPU time", detail, printer->length == REPORT_FULL ? 6 : 4);
+}
+
+static void print_wait_group(struct printer *printer, const char *title, const struct wait_group *group, size_t rows)
+{
+    int64_t total = state_times_total(&group->total);
+    if (!group->thread_count || !total)
+        return;
+    CLEANUP(free) char *detail = group->thread_count > 1 ? xformat(" in %u threads", group->thread_count) : xstrdup("");
+    print_heading(printer, title, format_duration(total).text, detail);
+    for (size_t i = 0; i < MIN(group->site_count, rows); i++) {
+        const struct wait_site *site = &group->sites[i];
+        double share = percent_of(site->time, total);
+        CLEANUP(free) char *state = xformat("(%s)", thread_state_name(site->state));
+        if (share >= MIN_SITE_PERCENT)
+            print_row(printer,
+                      &(struct site_row){
+                          METRIC_WALL, {site->time, 0}, false, share, site->function, site->file, site->line, state});
+    }
+}
+
+static void print_waits(struct printer *printer)
+{
+    const struct wait_summary *waits = &printer->report->waits;
+    if (!waits->is_recorded)
+        return;
+    print_wait_group(printer, "Main thread", &waits->main, 4);
+    print_wait_group(printer, "Lock waits", &waits->locks, 3);
+    print_wait_group(printer, "Other waits", &waits->others, 2);
+    print_wait_group(printer, "Idle", &waits->idle, 0);
+}
+
+static void print_calls(struct printer *printer)
+{
+    const struct summary_metric *metrics = printer->report->summary->metrics;
+    if (!metrics[METRIC_SELF_TIME].is_recorded)
+        return;
+    CLEANUP(free) char *detail = xformat(" in %s calls", format_count(metrics[METRIC_CALLS].total.value).text);
+    print_metric(printer, METRIC_SELF_TIME, "Traced self time", detail, printer->length == REPORT_FULL ? 6 : 4);
+}
+
+static void print_peak(struct printer *printer)
+{
+    const struct summary *summary = printer->report->summary;
+    const struct process *process = &summary->recording->processes[summary->peak_process];
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    if (summary->trust->peak_error > 0 && !summary->metrics[METRIC_PEAK].is_estimated)
+        buffer_printf(&detail, " (or up to %s more)", format_size(summary->trust->peak_error).text);
+    if (summary->peak_time > 0)
+        buffer_printf(&detail, " at %s", format_duration(summary->peak_time).text);
+    if (summary->process_count > 1)
+        buffer_printf(&detail, " in %s (pid %d)", process->name, (int)process->pid);
+    print_metric(printer, METRIC_PEAK, "Peak heap", buffer_text(&detail), 3);
+}
+
+static void print_allocations(struct printer *printer)
+{
+    const struct summary *summary = printer->report->summary;
+    const struct summary_metric *temporary = &summary->metrics[METRIC_TEMPORARY];
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    buffer_puts(&detail, " for ");
+    append_total(&detail, summary, METRIC_ALLOCATED);
+    if (temporary->total.value > 0 && !temporary->is_estimated)
+        buffer_printf(
+            &detail, ", %s temporary",
+            format_percent(percent_of(temporary->total.value, summary->metrics[METRIC_ALLOCS].total.value)).text);
+    if (temporary->is_estimated)
+        buffer_puts(&detail, "; ~ is sampled, ± its 95% interval");
+    print_metric(printer, METRIC_ALLOCS, "Allocations", detail.data, 3);
+}
+
+static void print_leaks(struct printer *printer)
+{
+    const struct leaks *leaks = printer->report->leaks;
+    if (!leaks) {
+        print_metric(printer, METRIC_LEAKED, "Leaked", "", 3);
+        return;
+    }
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    int64_t blocks = leaks_lost(leaks).blocks;
+    if (blocks)
+        buffer_printf(&detail, " in %s block%s", format_count(blocks).text, blocks == 1 ? "" : "s");
+    buffer_printf(&detail, "; %s still reachable", format_size(leaks->totals[LEAK_REACHABLE].bytes).text);
+    if (leaks->unscanned_count)
+        buffer_printf(&detail, "; %u process%s not scanned", leaks->unscanned_count,
+                      leaks->unscanned_count == 1 ? "" : "es");
+    print_metric(printer, METRIC_LEAKED, "Leaked", detail.data, 3);
+}
+
+static bool is_at_end(const struct summary *summary)
+{
+    return summary->until == summary->recording->checkpoints[summary->recording->checkpoint_count - 1].time;
+}
+
+static char *level_title(const char *what, const struct summary *summary)
+{
+    return xformat("%s at %s", what, is_at_end(summary) ? "the end" : format_duration(summary->until).text);
+}
+
+/* Without a scan, what is live may or may not be lost. The few kilobytes that libc keeps get no rows. */
+static void print_live(struct printer *printer)
+{
+    const int64_t notable = 64 << 10;
+    const struct summary *summary = printer->report->summary;
+    int64_t live = summary->metrics[METRIC_LIVE].total.value;
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    buffer_puts(&detail, " in ");
+    int64_t blocks = summary->metrics[METRIC_LIVE_BLOCKS].total.value;
+    buffer_printf(&detail, "%s%s block%s%s", summary->metrics[METRIC_LIVE].is_estimated ? "~" : "",
+                  format_count(blocks).text, blocks == 1 ? "" : "s",
+                  is_at_end(summary) ? "; not scanned for leaks" : "");
+    size_t rows = printer->length == REPORT_FULL ? 3 : live >= notable ? 2 : 0;
+    CLEANUP(free) char *title = level_title("Live", summary);
+    print_metric(printer, METRIC_LIVE, title, live ? detail.data : "", rows);
+}
+
+static void print_heap(struct printer *printer)
+{
+    print_peak(printer);
+    print_allocations(printer);
+    if (printer->report->summary->metrics[METRIC_LEAKED].is_recorded)
+        print_leaks(printer);
+    else
+        print_live(printer);
+}
+
+static void print_sections(struct printer *printer)
+{
+    const struct summary_metric *metrics = printer->report->summary->metrics;
+    print_calls(printer);
+    print_cpu(printer);
+    print_waits(printer);
+    if (!metrics[METRIC_ALLOCS].is_recorded)
+        return;
+    if (!metrics[METRIC_ALLOCS].total.value && !metrics[METRIC_PEAK].total.value) {
+        print_heading(printer, "Heap", metrics[METRIC_ALLOCS].is_estimated ? "no samples" : "no allocations", "");
+    } else {
+        print_heap(printer);
+    }
+    CLEANUP(free) char *mapped_title = level_title("Mapped", printer->report->summary);
+    if (printer->length == REPORT_FULL && metrics[METRIC_MAPPED].total.value > metrics[METRIC_PEAK].total.value / 4)
+        print_metric(printer, METRIC_MAPPED, mapped_title, " by the program itself, outside the heap", 2);
+}
+
+static void print_title(struct printer *printer)
+{
+    struct layout *layout = &printer->layout;
+    const struct summary *summary = printer->report->summary;
+    const struct recording *recording = summary->recording;
+    const struct process *main = &recording->processes[summary->main_process];
+    bool failed = main->status > 0 && main->ending && !text_equal(main->ending, "exec");
+    CLEANUP(free) char *ending = process_describe_ending(recording, summary->main_process);
+    /* A launched program's time counts from zero, like that of its peak, and so includes its exec and loading. */
+    const struct process *first = &recording->processes[summary->first_image];
+    int64_t lifetime = main->ended != UNKNOWN && main->started != UNKNOWN && recording->run_count == 2
+                           ? main->ended - (text_equal(first->origin, "launch") ? 0 : first->started)
+                           : recording->duration;
+    CLEANUP(free) char *outcome = xformat(" %s after %s", ending, format_duration(lifetime).text);
+    const char *command = summary->main_process ? recording->processes[summary->first_image].command : "The program";
+    layout_print_cut(layout, STYLE_HEADING, command, layout->width - layout_measure(outcome), SHORTEN_END);
+    layout_print(layout, failed ? STYLE_BAD : STYLE_PLAIN, "%s", outcome);
+    layout_end_line(layout);
+
+    CLEANUP(buffer_deinit) struct buffer facts = {0};
+    if (recording->run_count > 2)
+        buffer_printf(&facts, "%u runs · ", recording->run_count - 1);
+    if (summary->process_count > 1)
+        buffer_printf(&facts, "%s processes · ", format_count(summary->process_count).text);
+    buffer_printf(&facts, "%s thread%s", format_count(summary->thread_count).text,
+                  summary->thread_count == 1 ? "" : "s");
+    if (summary->trust->true_cpu != UNKNOWN && summary->is_whole_time)
+        buffer_printf(&facts, " · %s of CPU", format_duration(summary->trust->true_cpu).text);
+    if (summary->peak_rss > 0)
+        buffer_printf(&facts, " · highest RSS seen %s", format_size(summary->peak_rss).text);
+    if (!summary->is_whole_time)
+        buffer_printf(&facts, " · from %s to %s", format_duration(summary->since).text,
+                      format_duration(summary->until).text);
+    layout_print_wrapped(layout, STYLE_DIM, 0, facts.data);
+    layout_end_line(layout);
+}
+
+static void print_item(struct layout *layout, enum style style, const char *label, const char *message,
+                       const char *advice)
+{
+    layout_print(layout, style, "%s ", label);
+    layout_print_wrapped(layout, STYLE_PLAIN, 2, message);
+    layout_end_line(layout);
+    if (advice) {
+        layout_print_wrapped(layout, STYLE_DIM, 2, advice);
+        layout_end_line(layout);
+    }
+}
+
+/* A leak has its own section above. */
+static void print_findings(struct printer *printer)
+{
+    enum {
+        MOST_IN_SHORT = 3
+    };
+    bool is_full = printer->length == REPORT_FULL;
+    size_t shown = 0;
+    VEC_FOREACH (finding, &printer->report->findings->items) {
+        if (text_equal(finding->kind, "leak") || (!is_full && shown == MOST_IN_SHORT))
+            continue;
+        if (!shown++) {
+            layout_end_line(&printer->layout);
+            layout_print(&printer->layout, STYLE_HEADING, "Findings");
+            layout_end_line(&printer->layout);
+        }
+        print_item(&printer->layout, STYLE_WARNING, "•", finding->message, is_full ? finding->advice : NULL);
+    }
+}
+
+/* The failed repetitions are named, since the figures above leave them out. */
+static void print_phases(struct printer *printer)
+{
+    enum {
+        MAX_NAMED = 3
+    };
+    const struct recording *recording = printer->report->recording;
+    uint32_t failed = 0;
+    for (uint32_t id = 1; id < recording->phase_count; id++)
+        failed += recording->phases[id].failure != NULL;
+    if (recording->phase_count == 1 || printer->length == REPORT_SHORT)
+        return;
+    CLEANUP(free)
+    char *amount = xformat("%u repetition%s", recording->phase_count - 1, recording->phase_count == 2 ? "" : "s");
+    CLEANUP(free) char *detail = xformat(", %u failed", failed);
+    print_heading(printer, "Phases", amount, detail);
+    for (uint32_t id = 1, named = 0; id < recording->phase_count && named < MAX_NAMED; id++) {
+        const struct phase *phase = &recording->phases[id];
+        if (!phase->failure)
+            continue;
+        CLEANUP(free) char *text = xformat("%s #%lld: %s", phase->name, (long long)phase->repetition, phase->failure);
+        print_item(&printer->layout, STYLE_BAD, "  FAIL", text, NULL);
+        named++;
+    }
+}
+
+/* Rounded down, so that 100% means all. */
+static void append_whole_stacks(struct buffer *out, const struct trust *trust)
+{
+    const struct stack_quality *cpu = &trust->cpu_stacks;
+    const struct stack_quality *heap = &trust->heap_stacks;
+    if (cpu->is_known || heap->is_known)
+        buffer_printf(
+            out, ", stacks %g%% whole",
+            fmax(0, floor(1000 - 10 * fmax(cpu->incomplete + cpu->truncated, heap->incomplete + heap->truncated))) /
+                10);
+}
+
+static void print_trust_line(struct layout *layout, const struct trust *trust)
+{
+    const int64_t enough_samples = 25;
+    CLEANUP(buffer_deinit) struct buffer line = {0};
+    buffer_printf(&line, "%s drops", trust->dropped_events ? format_compact(trust->dropped_events).text : "no");
+    append_whole_stacks(&line, trust);
+    if (trust->cpu_samples >= enough_samples && !isnan(trust_cpu_coverage(trust)))
+        buffer_printf(&line, ", CPU %.0f%% seen", trust_cpu_coverage(trust));
+    int64_t cpu = MAX(trust->runtime_cpu, 0) + MAX(trust->recorder_cpu, 0);
+    int64_t memory = MAX(trust->runtime_memory, 0) + MAX(trust->recorder_memory, 0);
+    if (trust->recorder_cpu != UNKNOWN)
+        buffer_printf(&line, "; overhead %s, %s", format_duration(cpu).text, format_size(memory).text);
+    layout_print(layout, trust->warning_count ? STYLE_WARNING : STYLE_GOOD, "Trust:");
+    layout_print_wrapped(layout, STYLE_PLAIN, 7, line.data);
+    layout_end_line(layout);
+}
+
+static void print_trust(struct printer *printer)
+{
+    struct layout *layout = &printer->layout;
+    const struct summary *summary = printer->report->summary;
+    const struct trust *trust = summary->trust;
+    layout_end_line(layout);
+    print_trust_line(layout, trust);
+    for (size_t i = 0; i < trust->item_count; i++) {
+        const struct trust_item *item = &trust->items[i];
+        print_item(layout, item->is_warning ? STYLE_WARNING : STYLE_DIM,
+                   item->is_warning ? "Warning:" : "Note:", item->message, item->remedy);
+    }
+    for (size_t i = 0; i < summary->note_count; i++)
+        print_item(layout, STYLE_DIM, "Note:", summary->notes[i], NULL);
+    if (trust->mostly_waiting)
+        print_item(layout, STYLE_WARNING,
+                   "Hint:", "mostly off the CPU; record with --wall 100 to see what it waited for", NULL);
+}
+
+static void print_next(struct printer *printer)
+{
+    const struct report *report = printer->report;
+    const char *command = report_next_command(report);
+    CLEANUP(buffer_deinit) struct buffer path = {0};
+    buffer_puts(&path, *report->recording->path == '-' ? "./" : "");
+    escape_shell(&path, report->recording->path);
+    layout_print(&printer->layout, STYLE_HEADING, "Next:");
+    layout_move_to(&printer->layout, 7);
+    layout_print(&printer->layout, STYLE_ACCENT, "sonde %s %s", command, path.data);
+    layout_end_line(&printer->layout);
+}
+
+const char *report_next_command(const struct report *report)
+{
+    if (report->leaks && leaks_lost(report->leaks).blocks)
+        return "leaks";
+    return report->summary->metrics[METRIC_CALLS].is_recorded ? "calls" : "view";
+}
+
+void report_write_text(const struct report *report, enum report_length length, FILE *out)
+{
+    struct printer printer = {.report = report, .length = length, .is_measuring = true};
+    layout_init(&printer.layout, out);
+    print_sections(&printer);
+    printer.is_measuring = false;
+    size_t width = printer.layout.width;
+    printer.place_start =
+        MIN(NAME_START + printer.name_width + 2, width - MIN(printer.place_width, (width - NAME_START) * 2 / 5));
+
+    print_title(&printer);
+    print_sections(&printer);
+    print_phases(&printer);
+    print_findings(&printer);
+    print_trust(&printer);
+    print_next(&printer);
+}
