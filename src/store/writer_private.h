@@ -58,6 +58,11 @@ static inline int64_t store_run(struct store_writer *writer, const char *sql)
     return store_exec(writer, sql, NULL, 0);
 }
 
+/* Prepares to add rows to a file that already holds a recording. */
+void writer_resume(struct store_writer *writer);
+/* Frees the prepared statements, and all else that was kept for writing rows. */
+void writer_deinit_rows(struct store_writer *writer);
+
 /* history.c */
 void history_resume(struct store_writer *writer);
 /* Renews the keyframe and thins, as far as either is due. */
