@@ -85,7 +85,7 @@ struct image {
     bool is_saved; /* at some checkpoint */
 
     /* Under attach. */
-    bool is_guest;             /* the program has counts of its own in the region, so no page may be freed */
+    bool profiles_itself;      /* the program has counts of its own in the region, so no page may be freed */
     struct baseline *baseline; /* NULL unless the region had counts before the recording */
 
     /* pages.c */

@@ -77,8 +77,8 @@ struct page *pages_find(struct image *image, uint32_t index, enum region_page_ki
 
 bool pages_may_recycle(const struct image *image)
 {
-    return !image->recorder->settings.passive && !image->is_guest && !image->baseline && !image->view.lost_chunks &&
-           image->ending == ENDING_NONE;
+    return !image->recorder->settings.passive && !image->profiles_itself && !image->baseline &&
+           !image->view.lost_chunks && image->ending == ENDING_NONE;
 }
 
 void pages_release(struct image *image, struct page *page)

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "record/attach/desk.h"
+#include "record/attach/control_socket.h"
 #include "region/lease_end.h"
 
 enum {
@@ -168,7 +168,7 @@ struct error *recorder_listen(struct recorder *recorder, struct region_invitatio
 {
     *invitation = (struct region_invitation){
         .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
-    invitation->desk = desk_of(recorder);
+    invitation->control_socket = control_socket_id(recorder);
     return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
 }
 
@@ -430,7 +430,7 @@ void process_table_detach(struct recorder *recorder)
             losses_report(image); /* while the switches are still the program's */
         image->ending = ENDING_DETACHED;
         if (image->view.header && switches_off && recorder->settings.mode == RECORD_ATTACH)
-            region_lease_end(image->view.header, desk_of(recorder));
+            region_lease_end(image->view.header, control_socket_id(recorder));
         else if (image->view.header && switches_off)
             region_view_switch_off(&image->view);
     }

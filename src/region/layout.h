@@ -130,8 +130,8 @@ struct region_header {
     struct region_settings wanted, applied;
     _Atomic uint32_t wanted_serial, applied_serial;
     _Atomic uint32_t reset_wanted; /* likewise: drop this region and all tables, and go on with `wanted` in a new one */
-    _Atomic uint64_t desk;         /* reader: that of the recorder which frees this region's pages; 0 if none has */
-    uint32_t most_cpu_hz;          /* the highest that was ever applied; 0 if none */
+    _Atomic uint64_t control_socket; /* reader: that of the recorder which frees this region's pages; 0 if none has */
+    uint32_t most_cpu_hz;            /* the highest that was ever applied; 0 if none */
     uint32_t used_perf;
     uint32_t heap_late;          /* allocations were missed before the heap was switched on, or while it was off */
     uint16_t cpu_was_off;        /* CPU sampling has been off at some time */

@@ -10,10 +10,10 @@
 #include "region/settings.h"
 
 struct region_lease {
-    _Atomic uint64_t holder;      /* the borrower's desk, put here by a compare-and-swap; 0 if there is none */
-    _Atomic uint32_t heartbeat;   /* the borrower keeps changing it */
+    _Atomic uint64_t holder;    /* the borrower's control socket, put here by a compare-and-swap; 0 if there is none */
+    _Atomic uint32_t heartbeat; /* the borrower keeps changing it */
     _Atomic uint32_t chunks_seen; /* how many of this region's chunks it has mapped */
-    uint32_t is_guest;            /* the program has counts of its own here, which must stay whole */
+    uint32_t profiles_itself;     /* the program has counts of its own here, which must stay whole */
     uint32_t reserved;
     struct region_settings lent; /* what the borrower switched on; zero for what was on already */
 };

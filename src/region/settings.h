@@ -47,13 +47,14 @@ struct region_invitation {
      * with REGION_GOODBYE_SUFFIX, and waits for the connection to close: the recording can then be read. */
     int32_t first_pid;
     uint32_t reserved;
-    uint64_t desk; /* where the recorder answers questions; it is in the name of each memfd, for `sonde ctl` to find */
+    uint64_t control_socket; /* where the recorder answers questions; it is in the name of each memfd, for `sonde ctl`
+                                to find */
     struct region_settings settings;
 };
 
 #define REGION_GOODBYE_SUFFIX "-end"
 
-/* A memfd's name is this, and the desk in hex. */
+/* A memfd's name is this, and the control socket in hex. */
 #define REGION_MEMFD_PREFIX "sonde "
 
 /* For each chunk the runtime connects, sends this with the memfd, and closes; it waits for no answer. The first chunk

@@ -5,7 +5,7 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "runtime/api/errand.h"
+#include "runtime/api/internal_command.h"
 #include "runtime/environment.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/sys.h"

@@ -36,7 +36,7 @@ static bool map_memfd(struct chunk *chunk, void *address)
     char name[sizeof REGION_MEMFD_PREFIX + 2 * sizeof(uint64_t)];
     struct text text = text_in(name, sizeof name);
     text_add(&text, REGION_MEMFD_PREFIX);
-    text_add_hex(&text, channel_invitation()->desk);
+    text_add_hex(&text, channel_invitation()->control_socket);
     int fd = (int)sys(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return false;

@@ -84,7 +84,7 @@ static void fill_header(struct region_header *header, enum region_origin origin,
     header->cpu_at_start = origin == REGION_ORIGIN_FORK ? 0 : sys_clock(CLOCK_PROCESS_CPUTIME_ID);
     header->allocator = next.allocator;
     header->tick_hz = tick_hz;
-    header->desk = channel_invitation() ? channel_invitation()->desk : 0;
+    header->control_socket = channel_invitation() ? channel_invitation()->control_socket : 0;
     entropy += header->started ^ (uint64_t)header->pid << 40;
     header->image_id = random_next(&entropy) | 1;
 }

@@ -28,7 +28,8 @@ void lease_watch(struct region_header *header)
 struct region_lease lease_carry(const struct region_header *header)
 {
     const struct region_lease *lease = &header->lease;
-    return (struct region_lease){.holder = lease->holder, .is_guest = lease->is_guest, .lent = lease->lent};
+    return (struct region_lease){
+        .holder = lease->holder, .profiles_itself = lease->profiles_itself, .lent = lease->lent};
 }
 
 void lease_await_borrower(const struct region_header *header)

@@ -1,8 +1,8 @@
 /* What every file of the runtime shares.
  *
- * The runtime is a guest. It never calls the program's allocator, never changes errno, never writes output, exits or
- * aborts, and never waits without a bound. Unless a comment says otherwise, its functions may run in a signal handler.
- * Those that can fail return a negative errno, false or NULL. */
+ * The runtime leaves the program as it found it. It never calls the program's allocator, never changes errno, never
+ * writes output, exits or aborts, and never waits without a bound. Unless a comment says otherwise, its functions may
+ * run in a signal handler. Those that can fail return a negative errno, false or NULL. */
 #pragma once
 
 #include <stdatomic.h>

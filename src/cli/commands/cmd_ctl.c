@@ -12,7 +12,7 @@ static struct error *ctl_dump(struct ctl *ctl)
     const struct invocation *invocation = ctl->invocation;
     if (ctl->words[0] && option_given(invocation, "output"))
         return error_new(STATUS_USAGE, "give the file either after dump or with -o, not both");
-    bool is_recorded = desk_is_open(ctl->link.desk, &(pid_t){0});
+    bool is_recorded = control_socket_is_open(ctl->link.control_socket, &(pid_t){0});
     if (!is_recorded && (!region_has_counts(&ctl->header) || ctl->header.reset_wanted))
         return error_hint(error_new(STATUS_FAILED, "%s (%d) has counted nothing yet", ctl->name, (int)ctl->link.pid),
                           region_settings_any(&ctl->header.wanted)
@@ -78,7 +78,7 @@ static struct error *choose_action(const struct invocation *invocation, const st
 static struct error *reach(struct ctl *ctl, pid_t pid)
 {
     TRY(attach_link(&ctl->link, pid));
-    if (ctl->link.first.base || desk_is_open(ctl->link.desk, &(pid_t){0}))
+    if (ctl->link.first.base || control_socket_is_open(ctl->link.control_socket, &(pid_t){0}))
         return runtime_link_look(&ctl->link, &ctl->header);
     struct attach_blindness blindness = attach_explain_absence(&ctl->link);
     struct error *error =

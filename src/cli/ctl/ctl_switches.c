@@ -67,7 +67,8 @@ static const char *heap_mode(uint64_t interval)
 /* False if no sonde is recording the process. */
 static bool find_recorder(const struct ctl *ctl, pid_t *pid)
 {
-    return desk_is_open(ctl->header.lease.holder, pid) || desk_is_open(ctl->link.desk, pid);
+    return control_socket_is_open(ctl->header.lease.holder, pid) ||
+           control_socket_is_open(ctl->link.control_socket, pid);
 }
 
 static void print_json(const struct ctl *ctl)
@@ -205,7 +206,7 @@ struct error *ctl_start(struct ctl *ctl)
         settings.heap_interval = REGION_HEAP_EXACT;
     settings.leaks = (settings.leaks || sources & SOURCE_LEAKS) && settings.heap_interval == REGION_HEAP_EXACT;
     if (sources & SOURCE_TRACE && !settings.trace.mode) {
-        if (!desk_is_open(ctl->link.desk, &(pid_t){0}))
+        if (!control_socket_is_open(ctl->link.control_socket, &(pid_t){0}))
             return error_hint(error_new(STATUS_FAILED, "calls are traced only into a recording"),
                               "Use `sonde attach %d --trace`.", (int)ctl->link.pid);
         settings.trace.mode = REGION_TRACE_ALL;

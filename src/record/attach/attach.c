@@ -92,9 +92,9 @@ static struct error *add_from_inside(struct recorder *recorder, struct attach_ta
                                      const struct runtime_link *link)
 {
     struct region_header *header = link->first.base;
-    if (!lease_claim(header, desk_of(recorder))) {
+    if (!lease_claim(header, control_socket_id(recorder))) {
         pid_t holder = 0;
-        desk_is_open(header->lease.holder, &holder);
+        control_socket_is_open(header->lease.holder, &holder);
         return refuse_second_recorder(target, holder);
     }
     struct image *image;
@@ -127,7 +127,7 @@ static struct error *add_target(struct recorder *recorder, struct attach_target 
                                                           "they need its runtime, and an attach without --outside"});
     TRY(attach_link(&link, target->pid));
     pid_t other;
-    if (desk_is_open(link.desk, &other))
+    if (control_socket_is_open(link.control_socket, &other))
         return refuse_second_recorder(target, other);
     if (link.first.base)
         return add_from_inside(recorder, target, &link);

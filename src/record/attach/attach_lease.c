@@ -4,24 +4,24 @@
 #include "record/local_socket.h"
 #include "region/lease_end.h"
 
-bool desk_is_open(uint64_t desk, pid_t *pid)
+bool control_socket_is_open(uint64_t control_socket, pid_t *pid)
 {
-    if (!desk)
+    if (!control_socket)
         return false;
-    CLEANUP(free) char *name = desk_socket_name(desk);
+    CLEANUP(free) char *name = control_socket_name(control_socket);
     CLEANUP(close) int fd = local_socket_connect(name, 1);
     *pid = local_socket_peer(fd).pid;
     return fd >= 0;
 }
 
-/* A borrower in another network namespace has no desk in this one, but its heart beats. */
+/* A borrower in another network namespace has no control socket in this one, but its heart beats. */
 static bool is_abandoned(const struct region_lease *lease, uint64_t holder)
 {
     enum {
         SEVERAL_HEARTBEATS_US = 100000
     };
     uint32_t heartbeat = lease->heartbeat;
-    if (desk_is_open(holder, &(pid_t){0}))
+    if (control_socket_is_open(holder, &(pid_t){0}))
         return false;
     usleep(SEVERAL_HEARTBEATS_US);
     return heartbeat == lease->heartbeat;
@@ -42,18 +42,18 @@ bool region_has_counts(const struct region_header *header)
 }
 
 /* Counts in a region that a recorder has taken, or that is about to be dropped, are not the program's to keep. */
-bool lease_claim(struct region_header *header, uint64_t desk)
+bool lease_claim(struct region_header *header, uint64_t control_socket)
 {
     uint64_t holder = 0;
-    if (!atomic_compare_exchange_strong(&header->lease.holder, &holder, desk))
-        return holder == desk;
-    bool is_spent = header->desk || header->reset_wanted;
+    if (!atomic_compare_exchange_strong(&header->lease.holder, &holder, control_socket))
+        return holder == control_socket;
+    bool is_spent = header->control_socket || header->reset_wanted;
     header->lease.lent = (struct region_settings){0};
-    header->lease.is_guest = region_settings_any(&header->wanted) || (region_has_counts(header) && !is_spent);
+    header->lease.profiles_itself = region_settings_any(&header->wanted) || (region_has_counts(header) && !is_spent);
     /* A process that slept through the previous attach has nothing to drop, and can stay one image. */
     if (is_spent && !region_has_counts(header) && header->applied_serial != header->wanted_serial) {
         header->reset_wanted = 0;
-        header->desk = 0;
+        header->control_socket = 0;
     }
     return true;
 }
@@ -72,5 +72,5 @@ void lease_switch_on(struct region_header *header, const struct region_settings 
     if (!wanted.trace.mode)
         wanted.trace = lent.trace = asked->trace;
     header->lease.lent = lent;
-    desk_post(header, &(struct desk_question){.errand = DESK_SWITCH, .settings = wanted});
+    control_socket_post(header, &(struct control_question){.action = CONTROL_SWITCH, .settings = wanted});
 }

@@ -13,7 +13,7 @@ enum {
 
 struct borrowed {
     struct image *image;
-    uint64_t desk;
+    uint64_t control_socket;
     struct watch *timer;
     unsigned beats_in_exec;
 };
@@ -31,13 +31,13 @@ static void beat(void *own)
     image->recorder->poll_is_due |= state == REGION_SUPERSEDED || state == REGION_EXECING;
 
     process_table_fetch_chunks(image);
-    if (lease->holder == self->desk) {
+    if (lease->holder == self->control_socket) {
         lease->chunks_seen = MAX(image->view.listed_chunks, 1);
         lease->heartbeat++;
     }
 }
 
-/* By its name this comes before the desk's, which must know whether the image is a guest. */
+/* Runs before the control socket's collector, which needs to know whether the program was already profiling itself. */
 static void *on_begin(void *state, struct image *image)
 {
     struct recorder *recorder = state;
@@ -45,11 +45,11 @@ static void *on_begin(void *state, struct image *image)
     if (!header)
         return NULL;
     struct borrowed *self = xmalloc(sizeof *self);
-    *self = (struct borrowed){.image = image, .desk = desk_of(recorder)};
+    *self = (struct borrowed){.image = image, .control_socket = control_socket_id(recorder)};
     self->timer = recorder_watch_timer(recorder, HEARTBEAT_PERIOD, beat, self);
 
-    bool has_lease = lease_claim(header, self->desk);
-    image->is_guest = !has_lease || header->lease.is_guest;
+    bool has_lease = lease_claim(header, self->control_socket);
+    image->profiles_itself = !has_lease || header->lease.profiles_itself;
     if (header->started < recorder->started && region_has_counts(header))
         image->baseline = baseline_create(image);
     if (baseline_has_heap(image->baseline) && !header->reset_wanted)
@@ -67,7 +67,7 @@ static void *on_begin(void *state, struct image *image)
 static void on_checkpoint(void *own, struct image *image, bool last)
 {
     const struct borrowed *self = own;
-    if (image_header(image)->lease.holder != self->desk && image->ending == ENDING_NONE && !last)
+    if (image_header(image)->lease.holder != self->control_socket && image->ending == ENDING_NONE && !last)
         recorder_notice(image->recorder, image, &(struct record_notice){"loan-ended", NULL, "attach again", true},
                         "%s stopped counting, since sonde had been silent for a minute", image_name(image));
 }
@@ -75,7 +75,7 @@ static void on_checkpoint(void *own, struct image *image, bool last)
 static void on_end(void *own, struct image *image)
 {
     struct borrowed *self = own;
-    region_lease_end(image_header(image), self->desk);
+    region_lease_end(image_header(image), self->control_socket);
     watch_cancel(self->timer);
     free(self);
 }

@@ -34,9 +34,10 @@ struct error *runtime_link_init(struct runtime_link *link, pid_t pid)
     return runtime_link_init_at(link, pid, shmid, memfd ? strtoull(memfd + strlen(MEMFD_NAME), NULL, 16) : 0, 0);
 }
 
-struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t desk, uint64_t image_id)
+struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t control_socket,
+                                   uint64_t image_id)
 {
-    *link = (struct runtime_link){.pid = pid, .shmid = shmid, .desk = desk, .image_id = image_id};
+    *link = (struct runtime_link){.pid = pid, .shmid = shmid, .control_socket = control_socket, .image_id = image_id};
     if (shmid < 0)
         return NULL;
     errno = -chunk_map_segment(shmid, pid, &link->first);
@@ -47,7 +48,7 @@ struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shm
     if (link->first.size < REGION_SEGMENT_SIZE || header->magic != REGION_MAGIC || header->version != REGION_VERSION)
         return error_hint(error_new(STATUS_FAILED, "process %d has another version of Sonde's runtime", (int)pid),
                           "Use the sonde that came with its libsonde.");
-    link->desk = header->desk;
+    link->control_socket = header->control_socket;
     link->image_id = header->image_id;
     return NULL;
 }
@@ -57,22 +58,23 @@ void runtime_link_deinit(struct runtime_link *link)
     chunk_unmap(&link->first);
 }
 
-struct error *runtime_link_ask(const struct runtime_link *link, struct desk_question question,
-                               struct desk_answer *answer)
+struct error *runtime_link_ask(const struct runtime_link *link, struct control_question question,
+                               struct control_answer *answer)
 {
     question.pid = link->pid;
     question.image_id = link->image_id;
-    return error_wrap(desk_ask(link->desk, question, answer), "process %d", (int)link->pid);
+    return error_wrap(control_socket_ask(link->control_socket, question, answer), "process %d", (int)link->pid);
 }
 
-static struct error *post(const struct runtime_link *link, struct desk_question question, struct region_header *before)
+static struct error *post(const struct runtime_link *link, struct control_question question,
+                          struct region_header *before)
 {
     if (link->first.base) {
         memcpy(before, link->first.base, sizeof *before);
-        desk_post(link->first.base, &question);
+        control_socket_post(link->first.base, &question);
         return NULL;
     }
-    struct desk_answer answer;
+    struct control_answer answer;
     TRY(runtime_link_ask(link, question, &answer));
     memcpy(before, &answer.header, sizeof *before);
     return NULL;
@@ -80,23 +82,23 @@ static struct error *post(const struct runtime_link *link, struct desk_question 
 
 struct error *runtime_link_look(const struct runtime_link *link, struct region_header *before)
 {
-    return post(link, (struct desk_question){.errand = DESK_LOOK}, before);
+    return post(link, (struct control_question){.action = CONTROL_LOOK}, before);
 }
 
 struct error *runtime_link_switch(const struct runtime_link *link, const struct region_settings *settings,
                                   struct region_header *before)
 {
-    return post(link, (struct desk_question){.errand = DESK_SWITCH, .settings = *settings}, before);
+    return post(link, (struct control_question){.action = CONTROL_SWITCH, .settings = *settings}, before);
 }
 
 struct error *runtime_link_request(const struct runtime_link *link, enum region_memory_request request,
                                    struct region_header *before)
 {
-    return post(link, (struct desk_question){.errand = DESK_REQUEST, .request = request}, before);
+    return post(link, (struct control_question){.action = CONTROL_REQUEST, .request = request}, before);
 }
 
 struct error *runtime_link_withdraw(const struct runtime_link *link, enum region_memory_request request,
                                     struct region_header *before)
 {
-    return post(link, (struct desk_question){.errand = DESK_WITHDRAW, .request = request}, before);
+    return post(link, (struct control_question){.action = CONTROL_WITHDRAW, .request = request}, before);
 }

@@ -1,18 +1,18 @@
-/* The way to the runtime in a running process: its region itself, or the desk of the recorder that holds it.
+/* The way to the runtime in a running process: its region itself, or the control socket of the recorder that holds it.
  *
  * None of it traces or signals the process. A link is to one region: after a reset or an exec, make a new one. */
 #pragma once
 
-#include "record/attach/desk.h"
+#include "record/attach/control_socket.h"
 #include "record/region_view.h"
 
 struct runtime_link {
     pid_t pid;
     int shmid;                 /* for recorder_add_process(); -1 if the region is not SysV memory */
     struct mapped_chunk first; /* that segment */
-    /* Not 0 once a recorder has taken the region. No second one may then add it: if the desk does not answer, the
-     * first has gone, and what is left is of no use until the runtime has reset it. */
-    uint64_t desk;
+    /* Not 0 once a recorder has taken the region. No second one may then add it: if the control socket does not answer,
+     * the first has gone, and what is left is of no use until the runtime has reset it. */
+    uint64_t control_socket;
     uint64_t image_id; /* 0 if not known */
 };
 
@@ -20,14 +20,15 @@ struct runtime_link {
 struct error *runtime_link_init(struct runtime_link *link, pid_t pid);
 
 /* For a caller that knows where the region is, as the process itself does. */
-struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t desk, uint64_t image_id);
+struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t control_socket,
+                                   uint64_t image_id);
 
 void runtime_link_deinit(struct runtime_link *link);
 DEFINE_DEINIT(runtime_link_deinit, struct runtime_link)
 
 static inline bool runtime_link_exists(const struct runtime_link *link)
 {
-    return link->shmid >= 0 || link->desk;
+    return link->shmid >= 0 || link->control_socket;
 }
 
 /* These four need a link that exists. Each gives a copy of the header as it was just before; it is untrusted. */
@@ -44,6 +45,6 @@ struct error *runtime_link_request(const struct runtime_link *link, enum region_
 struct error *runtime_link_withdraw(const struct runtime_link *link, enum region_memory_request request,
                                     struct region_header *before);
 
-/* Asks the link's desk about its image. */
-struct error *runtime_link_ask(const struct runtime_link *link, struct desk_question question,
-                               struct desk_answer *answer);
+/* Asks the link's control socket about its image. */
+struct error *runtime_link_ask(const struct runtime_link *link, struct control_question question,
+                               struct control_answer *answer);

@@ -85,7 +85,7 @@ static struct error *record_passively(struct snapshot *snapshot, const struct ru
     TRY(recorder_finish(visit.recorder));
 
     const struct region_header *header = link->first.base;
-    if (!header->desk && header->state != REGION_SUPERSEDED)
+    if (!header->control_socket && header->state != REGION_SUPERSEDED)
         return NULL;
     errno = EAGAIN;
     return error_errno(STATUS_FAILED, "process %d was reset or attached to while it was being read", (int)link->pid);
@@ -94,10 +94,10 @@ static struct error *record_passively(struct snapshot *snapshot, const struct ru
 struct error *snapshot_init(struct snapshot *snapshot, const struct runtime_link *link)
 {
     *snapshot = (struct snapshot){0};
-    if (!link->desk)
+    if (!link->control_socket)
         return record_passively(snapshot, link);
-    struct desk_answer answer;
-    TRY(runtime_link_ask(link, (struct desk_question){.errand = DESK_CHECKPOINT}, &answer));
+    struct control_answer answer;
+    TRY(runtime_link_ask(link, (struct control_question){.action = CONTROL_CHECKPOINT}, &answer));
     snapshot->path = xstrdup(answer.path);
     snapshot->process = answer.process;
     return NULL;
@@ -105,9 +105,9 @@ struct error *snapshot_init(struct snapshot *snapshot, const struct runtime_link
 
 struct error *snapshot_ledger(const struct runtime_link *link, int64_t live, struct ledger_point *ledger)
 {
-    if (link->desk) {
-        struct desk_answer answer;
-        TRY(runtime_link_ask(link, (struct desk_question){.errand = DESK_LEDGER, .live = live}, &answer));
+    if (link->control_socket) {
+        struct control_answer answer;
+        TRY(runtime_link_ask(link, (struct control_question){.action = CONTROL_LEDGER, .live = live}, &answer));
         *ledger = answer.ledger;
         return NULL;
     }
@@ -115,7 +115,7 @@ struct error *snapshot_ledger(const struct runtime_link *link, int64_t live, str
     TRY(make_temporary(&unused));
     CLEANUP(visit_deinit) struct visit visit = {0};
     TRY(visit_init(&visit, link, unused.path));
-    return desk_read_ledger(visit.image, live, ledger);
+    return control_socket_read_ledger(visit.image, live, ledger);
 }
 
 /* ---- Copies ---- */

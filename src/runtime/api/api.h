@@ -1,7 +1,7 @@
 /* What the files of the public interface share, and what the image's life cycle tells them. */
 #pragma once
 
-#include "region/errand.h"
+#include "region/internal_command.h"
 #include "runtime/thread.h"
 
 /* Keeps the region and its latest leak scan as they are until api_release(), by making other threads' dumps and resets
@@ -9,9 +9,9 @@
 int api_hold(void);
 void api_release(void);
 
-/* Runs an errand about the held region, with up to three more words. */
-int64_t api_errand(const char *name, const char *first, const char *second, const char *third,
-                   struct region_answer *answer);
+/* Runs an internal command about the held region, with up to three more words. */
+int64_t api_run_internal(const char *name, const char *first, const char *second, const char *third,
+                         struct region_answer *answer);
 
 /* False if the program's malloc is not the runtime's, and it has noted no block either. */
 bool api_sees_heap(void);

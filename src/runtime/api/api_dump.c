@@ -3,7 +3,7 @@
 #include <linux/futex.h>
 
 #include "runtime/api/api.h"
-#include "runtime/api/errand.h"
+#include "runtime/api/internal_command.h"
 #include "runtime/api/public.h"
 #include "runtime/control.h"
 #include "runtime/heap/pools.h"
@@ -45,11 +45,11 @@ void api_release(void)
     sys(futex, &holder, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-NOINLINE int64_t api_errand(const char *name, const char *first, const char *second, const char *third,
-                            struct region_answer *answer)
+NOINLINE int64_t api_run_internal(const char *name, const char *first, const char *second, const char *third,
+                                  struct region_answer *answer)
 {
     const struct region_header *header = region_header();
-    const uint64_t region[] = {(uint64_t)header->pid, (uint64_t)header->chunks[0].shmid + 1, header->desk,
+    const uint64_t region[] = {(uint64_t)header->pid, (uint64_t)header->chunks[0].shmid + 1, header->control_socket,
                                header->image_id};
     char numbers[sizeof region / sizeof *region][sizeof "18446744073709551615"];
     for (size_t i = 0; i < sizeof region / sizeof *region; i++) {
@@ -57,7 +57,7 @@ NOINLINE int64_t api_errand(const char *name, const char *first, const char *sec
         text_add_number(&text, region[i]);
     }
     const char *words[] = {name, numbers[0], numbers[1], numbers[2], numbers[3], first, second, third, NULL};
-    return errand_run(words, answer);
+    return internal_command_run(words, answer);
 }
 
 /* So that a profile can be held against the threads' clocks. */
@@ -79,7 +79,8 @@ int sonde_dump(const char *path, const char *format, const char *metric)
     if (result)
         return result;
     note_clocks();
-    result = (int)api_errand("dump", path, format ? format : "", metric ? metric : "", &(struct region_answer){0});
+    result =
+        (int)api_run_internal("dump", path, format ? format : "", metric ? metric : "", &(struct region_answer){0});
     api_release();
     return result;
 }
@@ -122,14 +123,14 @@ int64_t sonde_dump_leaks(const char *path, unsigned flags)
     if (result)
         return result;
     if (!(result = scan(flags & SONDE_DUMP_LIVE)))
-        result = api_errand("leaks", path ? path : "", flags & SONDE_DUMP_JSON ? "json" : "text", NULL,
-                            &(struct region_answer){0});
+        result = api_run_internal("leaks", path ? path : "", flags & SONDE_DUMP_JSON ? "json" : "text", NULL,
+                                  &(struct region_answer){0});
     api_release();
     return result;
 }
 
 void api_report_leaks(void)
 {
-    if (control_own_settings()->leaks && control_settings()->leaks && !region_header()->desk)
-        api_errand("leaks", "", "lost", NULL, &(struct region_answer){0});
+    if (control_own_settings()->leaks && control_settings()->leaks && !region_header()->control_socket)
+        api_run_internal("leaks", "", "lost", NULL, &(struct region_answer){0});
 }

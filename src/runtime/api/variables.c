@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/api/errand.h"
+#include "runtime/api/internal_command.h"
 #include "runtime/channel.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
@@ -227,7 +227,7 @@ static int64_t start_recorder(char **environment, const struct region_settings *
         *word++ = settings->trace.mode == REGION_TRACE_PHASES ? "--trace=phases" : "--trace";
 
     struct region_answer answer;
-    int64_t result = errand_detach(words, &answer);
+    int64_t result = internal_command_detach(words, &answer);
     if (result == 0)
         channel_accept(&answer.invitation, environment_entry(environment, variables[OUTPUT].name));
     return result;

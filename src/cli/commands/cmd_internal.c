@@ -1,4 +1,5 @@
-/* sonde errand: what libsonde runs for its dumps and its detached recorder; region/errand.h has the protocol. */
+/* sonde errand: what libsonde runs for its dumps and its detached recorder; region/internal_command.h has the protocol.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -12,7 +13,7 @@
 #include "cli/record/trace_options.h"
 #include "record/attach/detached.h"
 #include "record/memory/ledger_cgroup.h"
-#include "region/errand.h"
+#include "region/internal_command.h"
 #include "text/style.h"
 
 enum {
@@ -36,7 +37,7 @@ static void send_answer(const struct region_answer *answer)
     close(REGION_ANSWER_FD);
 }
 
-/* ---- Errands about a region ---- */
+/* ---- Internal commands about a region ---- */
 
 static struct error *dump(const struct runtime_link *link, char **words, struct region_answer *answer)
 {
@@ -72,11 +73,11 @@ static struct error *ledger(const struct runtime_link *link, char **words, struc
     return NULL;
 }
 
-static const struct region_errand {
+static const struct region_command {
     const char *name;
     int word_count;
     struct error *(*run)(const struct runtime_link *link, char **words, struct region_answer *answer);
-} region_errands[] = {{"dump", 3, dump}, {"leaks", 2, leaks}, {"ledger", 1, ledger}};
+} region_commands[] = {{"dump", 3, dump}, {"leaks", 2, leaks}, {"ledger", 1, ledger}};
 
 static int errno_of(const struct error *error)
 {
@@ -85,7 +86,7 @@ static int errno_of(const struct error *error)
     return error->errno_value ? error->errno_value : error->status == STATUS_USAGE ? EINVAL : EIO;
 }
 
-/* The program waits, so the errand must end. Other signals stay blocked: a Ctrl-C is for the program to act on. */
+/* The program waits, so the command must end. Other signals stay blocked: a Ctrl-C is for the program to act on. */
 static void limit_time(void)
 {
     sigset_t only;
@@ -96,7 +97,7 @@ static void limit_time(void)
     alarm(TIME_LIMIT_SECONDS);
 }
 
-static void run_on_region(const struct region_errand *errand, char **words)
+static void run_on_region(const struct region_command *command, char **words)
 {
     limit_time();
     struct region_answer answer = {0};
@@ -107,7 +108,7 @@ static void run_on_region(const struct region_errand *errand, char **words)
     if (!error && !runtime_link_exists(&link))
         error = error_new(STATUS_FAILED, "the process could not make any shared memory");
     if (!error)
-        error = errand->run(&link, words + REGION_WORDS, &answer);
+        error = command->run(&link, words + REGION_WORDS, &answer);
     if (error)
         answer.result = -errno_of(error);
     send_answer(&answer);
@@ -174,11 +175,11 @@ static struct error *run(struct invocation *invocation)
         run_recorder(words + 1);
         return NULL;
     }
-    for (const struct region_errand *errand = region_errands; errand < region_errands + COUNT_OF(region_errands);
-         errand++) {
-        if (is_called_for && invocation->operand_count == 1 + REGION_WORDS + errand->word_count &&
-            text_equal(words[0], errand->name)) {
-            run_on_region(errand, words + 1);
+    for (const struct region_command *command = region_commands; command < region_commands + COUNT_OF(region_commands);
+         command++) {
+        if (is_called_for && invocation->operand_count == 1 + REGION_WORDS + command->word_count &&
+            text_equal(words[0], command->name)) {
+            run_on_region(command, words + 1);
             return NULL;
         }
     }
@@ -186,7 +187,7 @@ static struct error *run(struct invocation *invocation)
                       "To dump a running process, see `sonde help ctl`.");
 }
 
-const struct command command_errand = {
+const struct command command_internal = {
     .name = "errand",
     .section = SECTION_HIDDEN,
     .summary = "Do a job for libsonde",

@@ -1,5 +1,5 @@
-/* The asking side of the desk, and the errands that need no recorder. collect_desk.c answers. */
-#include "record/attach/desk.h"
+/* The asking side of the control socket, and the actions that need no recorder. collect_control_socket.c answers. */
+#include "record/attach/control_socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,9 +12,9 @@ enum {
     ANSWER_TIMEOUT_SECONDS = 60 /* a checkpoint may have to read the symbols of a large program */
 };
 
-char *desk_socket_name(uint64_t desk)
+char *control_socket_name(uint64_t control_socket)
 {
-    return xformat("sonde-desk-%016" PRIx64, desk);
+    return xformat("sonde-desk-%016" PRIx64, control_socket);
 }
 
 static struct error *refuse(int cause, pid_t recorder)
@@ -29,9 +29,10 @@ static struct error *refuse(int cause, pid_t recorder)
     return error_errno(cause == ESRCH ? STATUS_NO_PROCESS : STATUS_FAILED, "its recorder cannot find the process");
 }
 
-struct error *desk_ask(uint64_t desk, struct desk_question question, struct desk_answer *answer)
+struct error *control_socket_ask(uint64_t control_socket, struct control_question question,
+                                 struct control_answer *answer)
 {
-    CLEANUP(free) char *name = desk_socket_name(desk);
+    CLEANUP(free) char *name = control_socket_name(control_socket);
     CLEANUP(close) int fd = local_socket_connect(name, ANSWER_TIMEOUT_SECONDS);
     struct ucred recorder = local_socket_peer(fd);
     if (fd >= 0 && geteuid() != 0 && recorder.uid != geteuid())
@@ -52,14 +53,14 @@ struct error *desk_ask(uint64_t desk, struct desk_question question, struct desk
     return answer->failure ? refuse(answer->failure, recorder.pid) : NULL;
 }
 
-void desk_post(struct region_header *header, const struct desk_question *question)
+void control_socket_post(struct region_header *header, const struct control_question *question)
 {
-    if (question->errand == DESK_SWITCH) {
+    if (question->action == CONTROL_SWITCH) {
         header->wanted = question->settings;
         atomic_fetch_add(&header->wanted_serial, 1);
-    } else if (question->errand == DESK_REQUEST && question->request < REGION_REQUEST_KINDS) {
+    } else if (question->action == CONTROL_REQUEST && question->request < REGION_REQUEST_KINDS) {
         atomic_fetch_or(&header->memory.requests, 1U << question->request);
-    } else if (question->errand == DESK_WITHDRAW && question->request < REGION_REQUEST_KINDS) {
+    } else if (question->action == CONTROL_WITHDRAW && question->request < REGION_REQUEST_KINDS) {
         atomic_fetch_and(&header->memory.requests, ~(1U << question->request));
     } else {
         return;
@@ -67,7 +68,7 @@ void desk_post(struct region_header *header, const struct desk_question *questio
     atomic_fetch_or(&header->gate, REGION_GATE_ATTENTION);
 }
 
-struct error *desk_read_ledger(struct image *image, int64_t live, struct ledger_point *ledger)
+struct error *control_socket_read_ledger(struct image *image, int64_t live, struct ledger_point *ledger)
 {
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
     ledger_reading_init(&reading);

@@ -1,12 +1,12 @@
-/* Errands: the work that the runtime leaves to the `sonde` command, which it runs as
+/* Internal commands: the work that the runtime leaves to the `sonde` command, which it runs as
  *
  *     sonde errand -- dump   REGION PATH FORMAT METRIC
  *     sonde errand -- leaks  REGION PATH STYLE             STYLE is text, json, or lost: text, if anything is lost
  *     sonde errand -- ledger REGION LIVE
  *     sonde errand -- record PID [RECORD OPTION...]        which becomes a detached recorder
  *
- * REGION is four numbers: the pid, the first chunk's SysV id plus one, the desk and the image's id. An empty word
- * stands for a default. The command starts with all signals blocked, and writes one answer. */
+ * REGION is four numbers: the pid, the first chunk's SysV id plus one, the control socket and the image's id. An empty
+ * word stands for a default. The command starts with all signals blocked, and writes one answer. */
 #pragma once
 
 #include "region/settings.h"

@@ -1,4 +1,4 @@
-#include "runtime/api/errand.h"
+#include "runtime/api/internal_command.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -24,7 +24,7 @@ enum {
 };
 
 /* The two children run on these stacks, with the caller's TLS: they make raw system calls and nothing else. */
-struct errand {
+struct internal_command {
     _Alignas(16) char go_between_stack[STACK_SIZE], command_stack[STACK_SIZE];
     bool awaits_command;
     int answer_fd;
@@ -35,31 +35,31 @@ struct errand {
 
 /* ---- In the command's process, before its exec ---- */
 
-static void try_in_folder(struct errand *errand, const char *folder, size_t length, const char *name)
+static void try_in_folder(struct internal_command *command, const char *folder, size_t length, const char *name)
 {
-    struct text path = text_in(errand->path, sizeof errand->path);
+    struct text path = text_in(command->path, sizeof command->path);
     text_add_part(&path, folder, length);
     text_add(&path, name);
     if (folder[0] == '/' && text_is_whole(&path))
-        sys(execve, errand->path, errand->arguments, errand->environment);
+        sys(execve, command->path, command->arguments, command->environment);
 }
 
-static void search_and_exec(struct errand *errand)
+static void search_and_exec(struct internal_command *command)
 {
-    char *const *environment = (char *const *)errand->environment;
+    char *const *environment = (char *const *)command->environment;
     const char *chosen = environment_get(environment, "SONDE_COMMAND");
     if (chosen && *chosen) {
-        sys(execve, chosen, errand->arguments, errand->environment);
+        sys(execve, chosen, command->arguments, command->environment);
         return;
     }
-    const char *slash = strrchr(errand->own_path, '/');
+    const char *slash = strrchr(command->own_path, '/');
     if (slash) {
-        try_in_folder(errand, errand->own_path, (size_t)(slash - errand->own_path), "/../bin/sonde");
-        try_in_folder(errand, errand->own_path, (size_t)(slash - errand->own_path), "/sonde");
+        try_in_folder(command, command->own_path, (size_t)(slash - command->own_path), "/../bin/sonde");
+        try_in_folder(command, command->own_path, (size_t)(slash - command->own_path), "/sonde");
     }
     for (const char *folder = environment_get(environment, "PATH"); folder && *folder;) {
         const char *end = strchrnul(folder, ':');
-        try_in_folder(errand, folder, (size_t)(end - folder), "/sonde");
+        try_in_folder(command, folder, (size_t)(end - folder), "/sonde");
         folder = *end ? end + 1 : end;
     }
 }
@@ -71,9 +71,9 @@ static int answer_with(int error)
     return 1;
 }
 
-static int become_command(void *errand)
+static int become_command(void *command)
 {
-    search_and_exec(errand);
+    search_and_exec(command);
     return answer_with(-ENOEXEC);
 }
 
@@ -91,18 +91,18 @@ static void close_from(unsigned first)
 
 static int go_between(void *argument)
 {
-    struct errand *errand = argument;
+    struct internal_command *command = argument;
     struct kernel_action by_default = {0};
     sys(rt_sigaction, SIGCHLD, &by_default, 0, sizeof by_default.mask);
-    sys(dup3, errand->answer_fd, REGION_ANSWER_FD, 0);
+    sys(dup3, command->answer_fd, REGION_ANSWER_FD, 0);
     sys(fcntl, REGION_ANSWER_FD, F_SETFD, 0);
     close_from(REGION_ANSWER_FD + 1);
 
-    int pid = clone(become_command, errand->command_stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, errand);
+    int pid = clone(become_command, command->command_stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
     if (pid < 0)
         return answer_with(-EAGAIN);
     close_from(0);
-    while (errand->awaits_command && sys(wait4, pid, 0, 0, 0) == -EINTR)
+    while (command->awaits_command && sys(wait4, pid, 0, 0, 0) == -EINTR)
         continue;
     return 0;
 }
@@ -126,36 +126,36 @@ static bool is_for_the_loader(const char *entry)
            strncmp(entry, "LD_AUDIT=", strlen("LD_AUDIT=")) == 0;
 }
 
-static struct errand *prepare(const char *const *words)
+static struct internal_command *prepare(const char *const *words)
 {
     char **environment = environment_of_process();
     size_t count = 0, kept = 0;
     while (environment && environment[count])
         count++;
-    struct errand *errand = private_alloc(sizeof *errand + (count + 1) * sizeof(char *));
-    if (!errand)
+    struct internal_command *command = private_alloc(sizeof *command + (count + 1) * sizeof(char *));
+    if (!command)
         return NULL;
     for (size_t i = 0; i < count && environment[i]; i++)
         if (!is_for_the_loader(environment[i]))
-            errand->environment[kept++] = environment[i];
+            command->environment[kept++] = environment[i];
 
-    const char **argument = errand->arguments;
+    const char **argument = command->arguments;
     *argument++ = "sonde";
     *argument++ = "errand";
     *argument++ = "--";
-    while (*words && argument < errand->arguments + MAX_WORDS - 1)
+    while (*words && argument < command->arguments + MAX_WORDS - 1)
         *argument++ = *words++;
-    proc_find_mapping((uintptr_t)prepare, &(struct proc_mapping){0}, errand->own_path, sizeof errand->own_path);
-    return errand;
+    proc_find_mapping((uintptr_t)prepare, &(struct proc_mapping){0}, command->own_path, sizeof command->own_path);
+    return command;
 }
 
 /* Returns the go-between's pid, or a negative errno. A handler of the program's must never run in it. */
-static int start_go_between(struct errand *errand)
+static int start_go_between(struct internal_command *command)
 {
     int saved_errno = errno;
     uint64_t all = ~UINT64_C(0), mask = 0;
     sys(rt_sigprocmask, SIG_BLOCK, &all, &mask, sizeof all);
-    int pid = clone(go_between, errand->go_between_stack + STACK_SIZE, CLONE_VM, errand);
+    int pid = clone(go_between, command->go_between_stack + STACK_SIZE, CLONE_VM, command);
     if (pid < 0)
         pid = -errno;
     errno = saved_errno;
@@ -171,17 +171,18 @@ static bool adopts_orphans(void)
     return is_subreaper || sys(getpid) == 1;
 }
 
-static int64_t converse(struct errand *errand, const int pipe[2], bool detaches, struct region_answer *answer)
+static int64_t converse(struct internal_command *command, const int pipe[2], bool detaches,
+                        struct region_answer *answer)
 {
     bool stays = detaches && adopts_orphans();
-    errand->awaits_command = !detaches || stays;
-    errand->answer_fd = pipe[1];
-    int pid = start_go_between(errand);
+    command->awaits_command = !detaches || stays;
+    command->answer_fd = pipe[1];
+    int pid = start_go_between(command);
     sys(close, pipe[1]);
     while (pid > 0 && !stays && sys(wait4, pid, 0, __WCLONE, 0) == -EINTR)
         continue;
     if (pid < 0 || !stays)
-        private_free(errand);
+        private_free(command);
     if (pid < 0)
         return pid;
     /* Another thread's fork may hold the pipe open, so its end is nothing to wait for. */
@@ -198,20 +199,20 @@ static int64_t run(const char *const *words, bool detaches, struct region_answer
     long error = sys(pipe2, pipe, O_CLOEXEC);
     if (error)
         return error;
-    struct errand *errand = prepare(words);
-    if (!errand)
+    struct internal_command *command = prepare(words);
+    if (!command)
         sys(close, pipe[1]);
-    int64_t result = errand ? converse(errand, pipe, detaches, answer) : -ENOMEM;
+    int64_t result = command ? converse(command, pipe, detaches, answer) : -ENOMEM;
     sys(close, pipe[0]);
     return result;
 }
 
-int64_t errand_run(const char *const *words, struct region_answer *answer)
+int64_t internal_command_run(const char *const *words, struct region_answer *answer)
 {
     return run(words, false, answer);
 }
 
-int64_t errand_detach(const char *const *words, struct region_answer *answer)
+int64_t internal_command_detach(const char *const *words, struct region_answer *answer)
 {
     return run(words, true, answer);
 }
