@@ -111,6 +111,38 @@ def test_entries_that_dwz_shares_are_followed():
     assert frames(record("./app"))[:3] == EXPECTED
 
 
+def overwrite_section(program, name, offset, content):
+    start = int(re.search(rf"\] {re.escape(name)} +\w+ +\w+ (\w+)", run("readelf", "-SW", program).stdout)[1], 16)
+    with open(program, "r+b") as file:
+        file.seek(start + offset)
+        file.write(content)
+
+
+@pytest.mark.parametrize("section, offset, flags", [
+    (".debug_info", 4, []),  # the version of the unit
+    (".debug_info", 40, ["-gz=zlib"]),  # the compressed data
+    (".debug_abbrev", 0, []),
+    (".debug_line", 4, []),  # the version of the table
+])
+@pytest.mark.sanitized
+def test_debug_information_that_cannot_be_read_is_a_warning(section, offset, flags):
+    shutil.copy(build(SOURCE, *flags), "app")
+    overwrite_section("app", section, offset, b"\x63\x00\x63\x00")
+    for _ in "cold", "cached":
+        assert "the debug information of app cannot be read" in sonde("run", "-o", "a.sonde", "--", "./app").stderr
+        assert state("a.sonde") == "unreadable"
+        assert {"outer", "main"} <= set(names("a.sonde"))
+        Path("a.sonde").unlink()
+
+
+def test_a_name_that_cannot_be_demangled_comes_from_dwarf():
+    program = build("symbols_scopes.cc", compiler="clang++").read_bytes()
+    symbol = re.search(rb"_ZN\w*4shop\w*4Till\w+", program)[0]
+    Path("app").write_bytes(program.replace(symbol, b"_ZN?" + symbol[4:]))
+    Path("app").chmod(0o755)
+    assert names(record("./app"))[2] == "shop::Till::operator()"
+
+
 @pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)])
 def test_a_debuglink_is_followed_only_to_its_own_file(flags):
     app = split_off(*flags)

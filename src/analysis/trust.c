@@ -165,6 +165,19 @@ static void assess_costs(struct trust *trust, const struct filter *filter)
                                             NULL});
 }
 
+static void assess_debug_information(struct trust *trust, const struct recording *recording)
+{
+    for (uint32_t id = 1; id < recording->module_count; id++) {
+        const struct module *module = &recording->modules[id];
+        if (module->symbols && text_equal(module->symbols, "unreadable"))
+            add_item(trust, (struct trust_item){"unreadable-debug-info", NULL, true, false, UNKNOWN,
+                                                xformat("the debug information of %s cannot be read, so files, lines "
+                                                        "and inlined functions are missing",
+                                                        module->name),
+                                                module->hint ? xstrdup(module->hint) : NULL});
+    }
+}
+
 struct trust *trust_assess_losses(const struct filter *filter)
 {
     struct trust *trust = xcalloc(1, sizeof *trust);
@@ -173,6 +186,7 @@ struct trust *trust_assess_losses(const struct filter *filter)
     trust->runtime_cpu = trust->runtime_memory = trust->recorder_cpu = trust->recorder_memory = UNKNOWN;
     assess_state(trust, filter->recording);
     assess_notices(trust, filter);
+    assess_debug_information(trust, filter->recording);
     assess_costs(trust, filter);
     assess_never_on(trust, filter, SOURCE_CPU);
     assess_never_on(trust, filter, SOURCE_HEAP);

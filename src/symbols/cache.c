@@ -17,7 +17,7 @@
 
 enum {
     FOLDER_LIMIT = 256 << 20,
-    ENTRY_LIMIT = FOLDER_LIMIT / 4,
+    ENTRY_LIMIT = FOLDER_LIMIT / 2,
     SMALLEST_CHARGE = FOLDER_LIMIT / 1024, /* bounds the number of entries, and so the time to prune */
     SECONDS_BETWEEN_TOUCHES = 3600,
 };

@@ -2,25 +2,41 @@
 
 #include <stddef.h>
 
-/* Returns where the parent's next sibling would begin, or NULL if that was not learnt. LLVM writes no sibling links, so
- * asking libdw would scan each subtree again, once for every level above it. */
-static char *walk_children(Dwarf_Die *parent, unsigned depth, die_visitor *visit, void *context)
+struct walk {
+    Dwarf *dwarf;
+    die_visitor *visit;
+    void *context;
+    bool has_failed;
+};
+
+/* Returns the address after the zero byte that ends the parent's children, or NULL if the walk did not get there.
+ * LLVM writes no links to siblings, so without this address libdw would scan each subtree again to find the parent's
+ * next sibling, once for every level above it. */
+static char *walk_children(struct walk *walk, Dwarf_Die *parent, unsigned depth)
 {
-    Dwarf_Die die;
-    if (depth > DEEPEST_ENTRY || dwarf_child(parent, &die) != 0)
-        return NULL;
-    while (dwarf_tag(&die) != 0) { /* a list ends with one zero byte */
-        Dwarf_Die next = {.cu = die.cu};
-        if (visit(&die, depth, context))
-            next.addr = walk_children(&die, depth + 1, visit, context);
-        if (!next.addr && (dwarf_siblingof(&die, &next) < 0 || !next.addr))
-            return NULL;
-        die = (Dwarf_Die){.addr = next.addr, .cu = die.cu};
+    Dwarf_Die die, next;
+    int status = depth > DEEPEST_ENTRY ? 1 : dwarf_child(parent, &die);
+    while (status == 0) {
+        char *after = walk->visit(&die, depth, walk->context) ? walk_children(walk, &die, depth + 1) : NULL;
+        if (after) {
+            if (!dwarf_die_addr_die(walk->dwarf, after, &next) || next.cu != die.cu)
+                return NULL;
+            if (*after == 0)
+                return after + 1;
+        } else {
+            status = dwarf_siblingof(&die, &next);
+            if (status > 0)
+                return next.addr ? (char *)next.addr + 1 : NULL;
+        }
+        die = next;
     }
-    return (char *)die.addr + 1;
+    walk->has_failed |= status < 0;
+    return NULL;
 }
 
-void die_walk(Dwarf_Die *root, die_visitor *visit, void *context)
+bool die_walk(Dwarf_Die *root, die_visitor *visit, void *context)
 {
-    walk_children(root, 1, visit, context);
+    struct walk walk = {.dwarf = dwarf_cu_getdwarf(root->cu), .visit = visit, .context = context};
+    walk_children(&walk, root, 1);
+    return !walk.has_failed;
 }

@@ -12,8 +12,8 @@ enum {
 /* `depth` runs from 1, for the root's children, to DEEPEST_ENTRY. Returns whether to visit the entry's children. */
 typedef bool die_visitor(Dwarf_Die *die, unsigned depth, void *context);
 
-/* Visits the entries below `root` in the order of the file. */
-void die_walk(Dwarf_Die *root, die_visitor *visit, void *context);
+/* Visits the entries below `root` in the order of the file. Returns false if some could not be read. */
+bool die_walk(Dwarf_Die *root, die_visitor *visit, void *context);
 
 /* NULL if the entry itself lacks it. */
 static inline const char *die_string(Dwarf_Die *die, unsigned name)

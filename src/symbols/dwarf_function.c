@@ -97,11 +97,18 @@ static const char *unnamed_scope(Dwarf_Die *die, const char *member)
     return member && text_starts_with(member, "operator()") ? "{lambda}" : "{unnamed type}";
 }
 
-/* For what has no linkage name: gcc gives none to static functions, lambdas and members of local classes. */
+/* The demangler may be older than the compiler. It then leaves the name as it is. */
+static bool can_demangle(struct resolver *resolver, const char *linkage)
+{
+    return name_is_mangled(linkage) && !name_is_mangled(function_from_symbol(resolver, linkage).name);
+}
+
+/* Builds a name from the scopes around a declaration. This serves where the linkage name cannot be demangled, and where
+ * there is none: gcc gives none to static functions, lambdas and members of local classes. */
 static void append_qualified(struct resolver *resolver, struct buffer *out, struct description *description,
                              const char *member, int depth)
 {
-    if (name_is_mangled(description->linkage) && dwarf_tag(&description->declaration) == DW_TAG_subprogram) {
+    if (dwarf_tag(&description->declaration) == DW_TAG_subprogram && can_demangle(resolver, description->linkage)) {
         buffer_puts(out, function_from_symbol(resolver, description->linkage).name);
         return;
     }
@@ -116,14 +123,17 @@ static void append_qualified(struct resolver *resolver, struct buffer *out, stru
 
 static struct symbols_function name_function(struct resolver *resolver, struct description *description)
 {
-    if (name_is_mangled(description->linkage))
+    bool is_mangled = name_is_mangled(description->linkage);
+    if (is_mangled && (!description->name || can_demangle(resolver, description->linkage)))
         return function_from_symbol(resolver, description->linkage);
     if (!description->name)
         return (struct symbols_function){0};
     CLEANUP(buffer_deinit) struct buffer name = {0};
     append_qualified(resolver, &name, description, NULL, 0);
-    if (strpbrk(buffer_text(&name), ":<"))
-        return (struct symbols_function){.name = intern_text(resolver->strings, buffer_text(&name))};
+    if (is_mangled || strpbrk(buffer_text(&name), ":<"))
+        return (struct symbols_function){.name = intern_text(resolver->strings, buffer_text(&name)),
+                                         .linkage =
+                                             is_mangled ? intern_text(resolver->strings, description->linkage) : NULL};
     return function_from_symbol(resolver, buffer_text(&name));
 }
 

@@ -1,11 +1,13 @@
 #include "symbols/dwarf_split.h"
 
+#include "base/buffer.h"
 #include "symbols/dwarf_die.h"
 #include "symbols/source_path.h"
 
+/* What a split unit needs from its skeleton. */
 struct skeleton {
     uint64_t id;
-    struct bytes addresses, ranges; /* from where the unit's own begin */
+    struct bytes addresses, ranges; /* the unit's own parts of the module's .debug_addr and .debug_ranges */
 };
 
 static uint8_t unit_type(Dwarf_CU *unit, uint64_t *id)
@@ -31,7 +33,7 @@ static bool open_unit(const struct skeleton *skeleton, struct view_sections sect
 {
     sections.of[VIEW_ADDR] = skeleton->addresses;
     sections.of[VIEW_RANGES] = skeleton->ranges;
-    dwarf_view_init(view, &sections);
+    dwarf_view_init_copy(view, &sections);
     Dwarf_CU *unit = NULL;
     while (view->dwarf && dwarf_get_units(view->dwarf, unit, &unit, NULL, NULL, root, NULL) == 0) {
         uint64_t id = 0;
@@ -97,6 +99,26 @@ static struct bytes *column_section(struct view_sections *sections, uint64_t col
     }
 }
 
+/* The units of a package share one table of strings, which is too large to copy for each of them. This collects the
+ * strings that one unit's offsets name, and writes the offsets anew. In DWARF 5 the offsets follow a header. */
+static void extract_strings(const struct view_sections *sections, uint32_t version, struct buffer *strings,
+                            struct buffer *offsets)
+{
+    struct bytes table = sections->of[VIEW_STR_OFFSETS];
+    size_t offset_size = version >= 5 && table_item(table, 0, 4) == UINT32_MAX ? 8 : 4;
+    struct cursor cursor = cursor_of(table);
+    struct bytes header = cursor_take(&cursor, version >= 5 ? 2 * offset_size : 0);
+    if (header.size)
+        buffer_append(offsets, header.data, header.size);
+    while (cursor.left >= offset_size) {
+        const char *text = bytes_string(sections->of[VIEW_STR], cursor_uint(&cursor, offset_size));
+        uint64_t offset = text ? strings->length : UINT64_MAX;
+        buffer_append(offsets, &offset, offset_size);
+        if (text)
+            buffer_append(strings, text, strlen(text) + 1);
+    }
+}
+
 static bool open_in_package(struct elf_file *package, const struct skeleton *skeleton, struct dwarf_view *view,
                             Dwarf_Die *root)
 {
@@ -106,7 +128,7 @@ static bool open_in_package(struct elf_file *package, const struct skeleton *ske
     uint64_t row = find_row(&index, skeleton->id);
     if (!row)
         return false;
-    struct view_sections sections = view_sections_of(package, ".dwo");
+    struct view_sections sections = view_sections_of_split(package);
     sections.of[VIEW_TYPES] = (struct bytes){0};
     for (uint64_t column = 0; column < index.column_count; column++) {
         struct bytes *section = column_section(&sections, table_item(index.columns, column, 4), index.version);
@@ -114,12 +136,16 @@ static bool open_in_package(struct elf_file *package, const struct skeleton *ske
         if (section)
             *section = bytes_slice(*section, table_item(index.offsets, cell, 4), table_item(index.sizes, cell, 4));
     }
+    CLEANUP(buffer_deinit) struct buffer strings = {0};
+    CLEANUP(buffer_deinit) struct buffer offsets = {0};
+    extract_strings(&sections, index.version, &strings, &offsets);
+    sections.of[VIEW_STR] = (struct bytes){(const uint8_t *)strings.data, strings.length};
+    sections.of[VIEW_STR_OFFSETS] = (struct bytes){(const uint8_t *)offsets.data, offsets.length};
     return open_unit(skeleton, sections, view, root);
 }
 
 static void seek_packages(struct split_finder *finder)
 {
-    finder->has_sought_packages = true;
     CLEANUP(free) char *name = xformat("%s.dwp", finder->module_path);
     CLEANUP(path_vec_deinit) path_vec paths = debug_search_split_paths(finder->search, finder->module_path, name);
     VEC_FOREACH (path, &paths) {
@@ -135,25 +161,70 @@ static bool open_in_object(struct split_finder *finder, const char *written_as, 
     CLEANUP(path_vec_deinit) path_vec paths = debug_search_split_paths(finder->search, finder->module_path, written_as);
     VEC_FOREACH (path, &paths) {
         struct elf_file *object = elf_file_open(*path);
-        if (object && open_unit(skeleton, view_sections_of(object, ".dwo"), view, root)) {
-            VEC_PUSH(&finder->objects, object);
-            return true;
-        }
+        bool is_open = object && open_unit(skeleton, view_sections_of_split(object), view, root);
+        bool is_intact = elf_file_is_intact(object);
         elf_file_close(object);
+        if (is_open && is_intact)
+            return true;
+        dwarf_view_deinit(view);
     }
     return false;
 }
 
+static uint64_t address_base(Dwarf_Die *skeleton)
+{
+    return die_number(skeleton, DW_AT_addr_base, die_number(skeleton, DW_AT_GNU_addr_base, 0));
+}
+
+static uint64_t range_base(Dwarf_Die *skeleton)
+{
+    return die_number(skeleton, DW_AT_GNU_ranges_base, UINT64_MAX);
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void collect_bases(struct split_finder *finder)
+{
+    Dwarf_Die root;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(finder->linked->dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0;) {
+        VEC_PUSH(&finder->address_bases, address_base(&root));
+        VEC_PUSH(&finder->range_bases, range_base(&root));
+    }
+    VEC_SORT(&finder->address_bases, compare_offsets);
+    VEC_SORT(&finder->range_bases, compare_offsets);
+}
+
+/* DWARF 4 does not say how long a unit's part of a section is. It ends at the latest where the next one begins. */
+static struct bytes part_from(struct bytes section, const offset_vec *bases, uint64_t base)
+{
+    size_t low = 0, high = bases->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (bases->items[middle] <= base)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    uint64_t end = low < bases->count ? MIN(bases->items[low], section.size) : section.size;
+    return bytes_slice(section, base, end - base);
+}
+
 bool split_finder_open(struct split_finder *finder, Dwarf_Die *skeleton, struct dwarf_view *view, Dwarf_Die *root)
 {
-    uint64_t address_base = die_number(skeleton, DW_AT_addr_base, die_number(skeleton, DW_AT_GNU_addr_base, 0));
+    if (!finder->is_prepared) {
+        finder->is_prepared = true;
+        seek_packages(finder);
+        collect_bases(finder);
+    }
+    const struct view_sections *linked = &finder->linked->sections;
     struct skeleton wanted = {
-        .addresses = bytes_from(finder->linked->of[VIEW_ADDR], address_base),
-        .ranges = bytes_from(finder->linked->of[VIEW_RANGES], die_number(skeleton, DW_AT_GNU_ranges_base, 0)),
+        .addresses = part_from(linked->of[VIEW_ADDR], &finder->address_bases, address_base(skeleton)),
+        .ranges = part_from(linked->of[VIEW_RANGES], &finder->range_bases, range_base(skeleton)),
     };
     unit_type(skeleton->cu, &wanted.id);
-    if (!finder->has_sought_packages)
-        seek_packages(finder);
     VEC_FOREACH (package, &finder->packages)
         if (open_in_package(*package, &wanted, view, root))
             return true;
@@ -166,8 +237,6 @@ bool split_finder_is_intact(const struct split_finder *finder)
     bool intact = true;
     VEC_FOREACH (file, &finder->packages)
         intact = intact && elf_file_is_intact(*file);
-    VEC_FOREACH (file, &finder->objects)
-        intact = intact && elf_file_is_intact(*file);
     return intact;
 }
 
@@ -175,8 +244,7 @@ void split_finder_deinit(struct split_finder *finder)
 {
     VEC_FOREACH (file, &finder->packages)
         elf_file_close(*file);
-    VEC_FOREACH (file, &finder->objects)
-        elf_file_close(*file);
     vec_deinit(&finder->packages);
-    vec_deinit(&finder->objects);
+    vec_deinit(&finder->address_bases);
+    vec_deinit(&finder->range_bases);
 }

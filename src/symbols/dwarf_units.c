@@ -2,21 +2,52 @@
 
 #include "symbols/dwarf_die.h"
 
-void dwarf_units_init(struct dwarf_units *units, struct elf_file *file, struct elf_file *shared_file,
-                      const struct debug_search *search, const char *module_path)
+static void note_problem(struct dwarf_units *units, const char *format, ...) PRINTF_LIKE(2);
+static void note_problem(struct dwarf_units *units, const char *format, ...)
 {
-    *units = (struct dwarf_units){.file = file, .shared_file = shared_file};
-    units->split_finder =
-        (struct split_finder){.search = search, .module_path = module_path, .linked = &units->view.sections};
-    struct view_sections sections = view_sections_of(file, "");
-    dwarf_view_init(&units->view, &sections);
-    if (!shared_file || !units->view.dwarf)
+    if (units->problem)
         return;
-    sections = view_sections_of(shared_file, "");
-    if (!sections.of[VIEW_INFO].size) /* it holds only strings, which libdw does not take for DWARF */
-        sections.of[VIEW_INFO] = (struct bytes){(const uint8_t *)"", 1};
-    dwarf_view_init(&units->shared_view, &sections);
-    dwarf_setalt(units->view.dwarf, units->shared_view.dwarf);
+    va_list arguments;
+    va_start(arguments, format);
+    units->problem = xvformat(format, arguments);
+    va_end(arguments);
+}
+
+static void note_libdw_error(struct dwarf_units *units)
+{
+    note_problem(units, "libdw says \"%s\"", dwarf_errmsg(-1));
+}
+
+static void open_view(struct dwarf_units *units, struct dwarf_view *view, struct elf_file *file, struct cache *cache)
+{
+    dwarf_view_init(view, file, cache);
+    if (view->damaged_section)
+        note_problem(units, "%s cannot be decompressed", view->damaged_section);
+    if (!view->dwarf)
+        note_libdw_error(units);
+}
+
+void dwarf_units_init(struct dwarf_units *units, struct elf_file *file, struct elf_file *shared_file,
+                      const struct debug_search *search, struct cache *cache, const char *module_path)
+{
+    *units = (struct dwarf_units){.file = file};
+    units->split_finder = (struct split_finder){.search = search, .module_path = module_path, .linked = &units->view};
+    open_view(units, &units->view, file, cache);
+    if (!units->view.dwarf)
+        return;
+    if (shared_file) {
+        open_view(units, &units->shared_view, shared_file, cache);
+        dwarf_setalt(units->view.dwarf, units->shared_view.dwarf);
+    }
+    Dwarf_CU *first;
+    if (dwarf_get_units(units->view.dwarf, NULL, &first, NULL, NULL, NULL, NULL) != 0)
+        note_problem(units, "libdw finds no unit in .debug_info");
+}
+
+bool dwarf_units_are_intact(const struct dwarf_units *units)
+{
+    return dwarf_view_is_intact(&units->view) && dwarf_view_is_intact(&units->shared_view) &&
+           split_finder_is_intact(&units->split_finder);
 }
 
 static void unit_destroy(struct dwarf_unit *unit)
@@ -39,6 +70,7 @@ void dwarf_units_deinit(struct dwarf_units *units)
     dwarf_view_deinit(&units->view);
     dwarf_view_deinit(&units->shared_view);
     split_finder_deinit(&units->split_finder);
+    free(units->problem);
 }
 
 static uint32_t unit_index(struct dwarf_units *units, Dwarf_CU *handle)
@@ -86,9 +118,15 @@ void dwarf_units_add_all(struct dwarf_units *units)
     Dwarf_CU *handle = NULL;
     Dwarf_Die root;
     uint8_t type;
-    while (dwarf_get_units(units->view.dwarf, handle, &handle, NULL, &type, &root, NULL) == 0)
-        if (type == DW_UT_compile || type == DW_UT_skeleton)
+    int status;
+    while ((status = dwarf_get_units(units->view.dwarf, handle, &handle, NULL, &type, &root, NULL)) == 0) {
+        if (!type || dwarf_tag(&root) == DW_TAG_invalid)
+            note_problem(units, "a unit is damaged, or is of a kind that libdw does not know");
+        else if (type == DW_UT_compile || type == DW_UT_skeleton)
             add_ranges(units, &root, 0, &units->ranges, unit_index(units, handle));
+    }
+    if (status < 0)
+        note_libdw_error(units);
 }
 
 /* .debug_aranges saves a look at every unit, but clang omits it, and discarded code leaves false entries in it. */
@@ -133,20 +171,6 @@ Dwarf_Die *dwarf_unit_root(struct dwarf_units *units, struct dwarf_unit *unit)
     return &unit->root;
 }
 
-/* DW_AT_stmt_list, read by hand: libdw checks it against .debug_line, which it was not given. */
-static uint64_t line_table_offset(Dwarf_Die *root)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Die same_root;
-    uint8_t size;
-    if (!dwarf_attr(root, DW_AT_stmt_list, &attribute) || !dwarf_diecu(root, &same_root, NULL, &size))
-        return UINT64_MAX;
-    attribute.code = DW_AT_const_value;
-    attribute.form = size == 8 ? DW_FORM_data8 : DW_FORM_data4;
-    Dwarf_Word offset;
-    return dwarf_formudata(&attribute, &offset) == 0 ? offset : UINT64_MAX;
-}
-
 struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit *unit)
 {
     if (unit->has_lines)
@@ -154,16 +178,13 @@ struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit
     unit->has_lines = true;
     Dwarf *owner = dwarf_cu_getdwarf(unit->linked_root.cu);
     bool is_shared = owner == units->shared_view.dwarf;
-    if (!is_shared && owner != units->view.dwarf)
+    if ((!is_shared && owner != units->view.dwarf) || !dwarf_hasattr(&unit->linked_root, DW_AT_stmt_list))
         return &unit->lines;
     const struct view_sections *view = is_shared ? &units->shared_view.sections : &units->view.sections;
-    struct line_sections sections = {
-        .line = elf_file_section(is_shared ? units->shared_file : units->file, ".debug_line"),
-        .line_str = view->of[VIEW_LINE_STR],
-        .str = view->of[VIEW_STR],
-    };
-    line_table_init(&unit->lines, &sections, line_table_offset(&unit->linked_root),
-                    die_string(&unit->linked_root, DW_AT_comp_dir), is_shared ? NULL : units->file);
+    struct line_sections sections = {view->of[VIEW_LINE], view->of[VIEW_LINE_STR], view->of[VIEW_STR]};
+    if (!line_table_init(&unit->lines, &sections, die_number(&unit->linked_root, DW_AT_stmt_list, UINT64_MAX),
+                         die_string(&unit->linked_root, DW_AT_comp_dir), is_shared ? NULL : units->file))
+        note_problem(units, "a line table is damaged or missing");
     return &unit->lines;
 }
 
@@ -221,5 +242,13 @@ void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit)
     struct walk walk = {.units = units, .unit = unit, .at_depth = {{NO_SCOPE, NO_SCOPE}}};
     if (unit->split.dwarf)
         dwarf_lowpc(&unit->linked_root, &walk.default_base);
-    die_walk(root, visit_scope, &walk);
+    if (!die_walk(root, visit_scope, &walk))
+        note_libdw_error(units);
+}
+
+Dwarf_Die dwarf_unit_entry(const struct dwarf_unit *unit, const struct scope *scope)
+{
+    Dwarf_Die die = {0};
+    dwarf_die_addr_die(dwarf_cu_getdwarf(unit->root.cu), scope->entry, &die);
+    return die;
 }

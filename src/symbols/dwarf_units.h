@@ -27,10 +27,12 @@ struct dwarf_unit {
 };
 
 struct dwarf_units {
-    struct elf_file *file, *shared_file; /* the second holds what dwz moved out, or is NULL */
-    struct dwarf_view view, shared_view;
+    struct elf_file *file;
+    struct dwarf_view view;
+    struct dwarf_view shared_view; /* of the file that holds what dwz moved out, if there is one */
     struct split_finder split_finder;
     bool lacks_split_units;
+    char *problem; /* the first reason why some of the DWARF could not be read, or NULL */
     VEC(struct dwarf_unit *) units;
     struct map by_handle;    /* from Dwarf_CU * to `units` */
     struct range_map ranges; /* to `units` */
@@ -39,8 +41,11 @@ struct dwarf_units {
 
 /* The files and the search must outlast `units`, which must not move. */
 void dwarf_units_init(struct dwarf_units *units, struct elf_file *file, struct elf_file *shared_file,
-                      const struct debug_search *search, const char *module_path);
+                      const struct debug_search *search, struct cache *cache, const char *module_path);
 void dwarf_units_deinit(struct dwarf_units *units);
+
+/* False once the cache's copy of the DWARF, or a .dwp file, has changed. */
+bool dwarf_units_are_intact(const struct dwarf_units *units);
 
 /* NULL if no unit covers the address. */
 struct dwarf_unit *dwarf_units_find(struct dwarf_units *units, uint64_t address);
@@ -56,7 +61,4 @@ Dwarf_Die *dwarf_unit_root(struct dwarf_units *units, struct dwarf_unit *unit);
 struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit *unit);
 void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit);
 
-static inline Dwarf_Die dwarf_unit_entry(const struct dwarf_unit *unit, const struct scope *scope)
-{
-    return (Dwarf_Die){.addr = scope->entry, .cu = unit->root.cu};
-}
+Dwarf_Die dwarf_unit_entry(const struct dwarf_unit *unit, const struct scope *scope);

@@ -1,7 +1,8 @@
-/* Presents a chosen set of sections to libdw as if they were a file, without copying them.
+/* Opens DWARF sections with libdw.
  *
- * Left to itself, libdw inflates every debug section with zlib, location lists too, and before elfutils 0.191 it reads
- * neither zstd sections nor .dwp packages. */
+ * libdw is not given the file itself. It would inflate every debug section with zlib, including the large ones that
+ * Sonde never reads, and its older versions know neither zstd sections nor .dwp packages. It gets an ELF image in
+ * memory instead, with a header of our own that lists only the sections below, none of them compressed. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -12,6 +13,7 @@ enum view_section {
     VIEW_INFO,
     VIEW_ABBREV,
     VIEW_STR,
+    VIEW_LINE,
     VIEW_LINE_STR,
     VIEW_STR_OFFSETS,
     VIEW_ADDR,
@@ -28,15 +30,25 @@ struct view_sections {
 
 /* All zeros is a closed view. */
 struct dwarf_view {
-    Dwarf *dwarf; /* NULL if the sections are not DWARF */
+    Dwarf *dwarf; /* NULL if libdw refused the sections */
     Elf *elf;
-    void *headers;
-    struct view_sections sections;
+    struct view_sections sections; /* where each section lies in the image */
+    const char *damaged_section;   /* the name of a section that could not be decompressed, or NULL */
+    uint8_t *buffer;               /* the image, if it was put together in memory */
+    struct mapping *cached;        /* the image, if it came from the cache */
 };
 
-/* The sections of `file` whose names end in `suffix`, which is "" or ".dwo". */
-struct view_sections view_sections_of(struct elf_file *file, const char *suffix);
+/* Opens the DWARF of a module or of its debug file, which must outlast the view. Sections that are not compressed are
+ * read in place. Otherwise the inflated image is kept in `cache`, which may be NULL. A file has one view at a time. */
+void dwarf_view_init(struct dwarf_view *view, struct elf_file *file, struct cache *cache);
 
-/* The sections' bytes must outlast the view. */
-void dwarf_view_init(struct dwarf_view *view, const struct view_sections *sections);
+/* Opens a copy of sections that were gathered from several places. */
+void dwarf_view_init_copy(struct dwarf_view *view, const struct view_sections *sections);
+
 void dwarf_view_deinit(struct dwarf_view *view);
+
+/* False once the cache's file has been truncated under the view. */
+bool dwarf_view_is_intact(const struct dwarf_view *view);
+
+/* The sections of a .dwo or .dwp file, without its line tables. */
+struct view_sections view_sections_of_split(struct elf_file *file);

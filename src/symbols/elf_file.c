@@ -1,17 +1,11 @@
 #include "symbols/elf_file.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "symbols/inflate.h"
-
-enum {
-    SMALLEST_CACHED_SECTION = 64 << 10
-};
 
 void build_id_init(struct build_id *id, struct bytes bytes)
 {
@@ -140,10 +134,8 @@ void elf_file_close(struct elf_file *file)
 {
     if (!file)
         return;
-    for (size_t i = 0; i < file->section_count; i++) {
-        free(file->sections[i].buffer);
-        mapping_close(file->sections[i].cached);
-    }
+    for (size_t i = 0; i < file->section_count; i++)
+        free((void *)file->sections[i].inflated.data);
     mapping_close(file->mapping);
     free(file->sections);
     free(file->section_names);
@@ -169,9 +161,6 @@ bool elf_file_is_intact(const struct elf_file *file)
         return true;
     if (file->build_id.size && memcmp(file->build_id_note.data, file->build_id.bytes, file->build_id.size) != 0)
         return false;
-    for (size_t i = 0; i < file->section_count; i++)
-        if (file->sections[i].cached && mapping_is_lost(file->sections[i].cached))
-            return false;
     return !mapping_is_lost(file->mapping) && !was_rewritten(file);
 }
 
@@ -195,48 +184,63 @@ struct elf_section *elf_file_find(const struct elf_file *file, const char *name)
     return NULL;
 }
 
-static void inflate_section(const struct elf_file *file, struct elf_section *section)
+bool elf_section_is_compressed(const struct elf_section *section)
 {
-    struct cursor cursor = cursor_of(stored_bytes(file, &section->header));
-    uint64_t format = INFLATE_ZLIB;
-    uint64_t size;
-    if (section->is_zdebug) {
-        cursor_take(&cursor, strlen("ZLIB"));
-        size = __builtin_bswap64(cursor_u64(&cursor));
-    } else {
-        format = (uint32_t)cursor_uint(&cursor, offsetof(Elf64_Chdr, ch_size));
-        size = cursor_u64(&cursor);
-        cursor_take(&cursor, sizeof(Elf64_Chdr) - offsetof(Elf64_Chdr, ch_addralign));
-    }
-    section->buffer = inflate_exactly(format, cursor_take(&cursor, cursor.left), size);
-    section->inflated = (struct bytes){section->buffer, section->buffer ? size : 0};
+    return (section->header.sh_flags & SHF_COMPRESSED) || section->is_zdebug;
 }
 
-static void inflate_through_cache(struct elf_file *file, struct elf_section *section)
+/* What the header of a compressed section says, and the data after it. */
+struct compressed {
+    uint64_t format, size;
+    struct bytes data;
+};
+
+static struct compressed parse_compressed(const struct elf_file *file, const struct elf_section *section)
 {
-    char name[CACHE_NAME_SIZE];
-    snprintf(name, sizeof name, "%s-%016" PRIx64 ".section%td", file->build_id.hex, elf_file_fingerprint(file),
-             section - file->sections);
-    section->cached = cache_read(file->cache, name, &section->inflated);
-    if (section->cached)
-        return;
-    inflate_section(file, section);
-    if (section->buffer && elf_file_is_intact(file))
-        cache_write(file->cache, name, section->inflated);
+    struct cursor cursor = cursor_of(stored_bytes(file, &section->header));
+    struct compressed found = {.format = INFLATE_ZLIB};
+    if (section->is_zdebug) {
+        cursor_take(&cursor, strlen("ZLIB"));
+        found.size = __builtin_bswap64(cursor_u64(&cursor));
+    } else {
+        found.format = (uint32_t)cursor_uint(&cursor, offsetof(Elf64_Chdr, ch_size));
+        found.size = cursor_u64(&cursor);
+        cursor_take(&cursor, sizeof(Elf64_Chdr) - offsetof(Elf64_Chdr, ch_addralign));
+    }
+    found.data = cursor_take(&cursor, cursor.left);
+    return found;
+}
+
+size_t elf_file_inflated_size(const struct elf_file *file, const struct elf_section *section)
+{
+    if (!elf_section_is_compressed(section))
+        return stored_bytes(file, &section->header).size;
+    uint64_t size = parse_compressed(file, section).size;
+    return size <= INFLATE_LARGEST_OUTPUT ? size : 0;
+}
+
+bool elf_file_read_into(const struct elf_file *file, const struct elf_section *section, uint8_t *output, size_t size)
+{
+    if (!elf_section_is_compressed(section))
+        return bytes_copy(stored_bytes(file, &section->header), 0, output, size);
+    struct compressed compressed = parse_compressed(file, section);
+    return inflate_into(compressed.format, compressed.data, output, size);
 }
 
 struct bytes elf_file_read(struct elf_file *file, struct elf_section *section)
 {
     if (!section)
         return (struct bytes){0};
-    if (!(section->header.sh_flags & SHF_COMPRESSED) && !section->is_zdebug)
+    if (!elf_section_is_compressed(section))
         return stored_bytes(file, &section->header);
     if (section->inflated.data)
         return section->inflated;
-    if (file->cache && file->build_id.size && section->header.sh_size >= SMALLEST_CACHED_SECTION)
-        inflate_through_cache(file, section);
+    size_t size = elf_file_inflated_size(file, section);
+    uint8_t *output = size ? malloc(size) : NULL;
+    if (output && elf_file_read_into(file, section, output, size))
+        section->inflated = (struct bytes){output, size};
     else
-        inflate_section(file, section);
+        free(output);
     return section->inflated;
 }
 

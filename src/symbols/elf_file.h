@@ -22,10 +22,8 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b);
 struct elf_section {
     Elf64_Shdr header; /* a copy, as is the name: the file may change under us */
     const char *name;
-    bool is_zdebug; /* compressed in GNU's older way */
-    struct bytes inflated;
-    uint8_t *buffer;        /* holds `inflated`, */
-    struct mapping *cached; /* or this does */
+    bool is_zdebug;        /* compressed in GNU's older way */
+    struct bytes inflated; /* from malloc, once elf_file_read() has decompressed it */
 };
 
 struct elf_file {
@@ -40,7 +38,6 @@ struct elf_file {
     char *section_names;
     struct build_id build_id;
     struct bytes build_id_note; /* where the id was read */
-    struct cache *cache;        /* if set, holds inflated sections between runs */
 };
 
 /* Both give NULL for what is not such a file. The second takes over `image`, which is from malloc. */
@@ -60,6 +57,13 @@ struct elf_section *elf_file_find(const struct elf_file *file, const char *name)
 /* A section's contents, decompressed; empty for NULL and for a damaged one. */
 struct bytes elf_file_read(struct elf_file *file, struct elf_section *section);
 struct bytes elf_file_section(struct elf_file *file, const char *name);
+
+bool elf_section_is_compressed(const struct elf_section *section);
+
+/* For a caller with a buffer of its own. The size is 0 if the section claims one that is out of bounds. Reading fails
+ * if the section is damaged, is compressed in an unknown way, or has another size. */
+size_t elf_file_inflated_size(const struct elf_file *file, const struct elf_section *section);
+bool elf_file_read_into(const struct elf_file *file, const struct elf_section *section, uint8_t *output, size_t size);
 
 /* Whether a function can begin here. Linkers leave debug entries of discarded code at addresses such as 0, 1 and -1. */
 bool elf_file_is_code(const struct elf_file *file, uint64_t address);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-#define LARGEST_OUTPUT ((uint64_t)4 << 30)
-
 /* libdeflate is about three times as fast as zlib, and the C library's debug file is on most profiles' path. */
 static bool inflate_zlib(struct bytes input, uint8_t *output, size_t size)
 {
@@ -17,24 +15,22 @@ static bool inflate_zlib(struct bytes input, uint8_t *output, size_t size)
     return done;
 }
 
-uint8_t *inflate_exactly(uint64_t format, struct bytes input, uint64_t size)
+bool inflate_into(uint64_t format, struct bytes input, uint8_t *output, size_t size)
 {
-    uint8_t *output = input.size && size && size <= LARGEST_OUTPUT ? malloc(size) : NULL;
-    if (output && format == INFLATE_ZLIB && inflate_zlib(input, output, size))
-        return output;
-    if (output && format == INFLATE_ZSTD && ZSTD_decompress(output, size, input.data, input.size) == size)
-        return output;
-    free(output);
-    return NULL;
+    if (!input.size || !size)
+        return false;
+    if (format == INFLATE_ZLIB)
+        return inflate_zlib(input, output, size);
+    return format == INFLATE_ZSTD && ZSTD_decompress(output, size, input.data, input.size) == size;
 }
 
 uint8_t *inflate_xz(struct bytes input, size_t *size)
 {
-    for (uint64_t room = 16 * input.size; room && room <= LARGEST_OUTPUT; room *= 4) {
+    for (uint64_t room = 16 * input.size; room && room <= INFLATE_LARGEST_OUTPUT; room *= 4) {
         uint8_t *output = malloc(room);
         if (!output)
             break;
-        uint64_t memory_limit = LARGEST_OUTPUT;
+        uint64_t memory_limit = INFLATE_LARGEST_OUTPUT;
         size_t used = 0;
         *size = 0;
         lzma_ret result =

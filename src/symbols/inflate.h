@@ -1,4 +1,4 @@
-/* Decompresses what ELF files carry. Results are from malloc, and NULL if the input is damaged or over 4 GiB. */
+/* Decompresses what ELF files carry. */
 #pragma once
 
 #include "symbols/mapping.h"
@@ -8,5 +8,10 @@ enum {
     INFLATE_ZSTD = 2
 }; /* as in a compressed section's header */
 
-uint8_t *inflate_exactly(uint64_t format, struct bytes input, uint64_t size);
+#define INFLATE_LARGEST_OUTPUT ((uint64_t)4 << 30)
+
+/* False unless the input is sound and gives exactly `size` bytes. */
+bool inflate_into(uint64_t format, struct bytes input, uint8_t *output, size_t size);
+
+/* The result is from malloc, and NULL if the input is damaged or gives more than INFLATE_LARGEST_OUTPUT. */
 uint8_t *inflate_xz(struct bytes input, size_t *size);

@@ -205,13 +205,13 @@ static void run_program(struct line_table *table, struct line_header *header, co
     }
 }
 
-void line_table_init(struct line_table *table, const struct line_sections *sections, uint64_t offset,
+bool line_table_init(struct line_table *table, const struct line_sections *sections, uint64_t offset,
                      const char *unit_directory, const struct elf_file *file)
 {
     *table = (struct line_table){0};
     struct line_header header;
     if (!read_header(sections, offset, &header))
-        return;
+        return false;
     if (header.version >= 5) {
         read_name_list(table, &header, false);
         read_name_list(table, &header, true);
@@ -222,6 +222,7 @@ void line_table_init(struct line_table *table, const struct line_sections *secti
         table->directories.items[0].name = unit_directory;
     if (file)
         run_program(table, &header, file);
+    return !header.names.failed && !header.program.failed;
 }
 
 void line_table_deinit(struct line_table *table)

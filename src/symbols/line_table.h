@@ -36,8 +36,9 @@ struct line_table {
     struct range_map ranges; /* to sequences */
 };
 
-/* Reads as much as is sound. Sequences outside the code of `file` are dropped; with a NULL file, none are read. */
-void line_table_init(struct line_table *table, const struct line_sections *sections, uint64_t offset,
+/* Reads as much as is sound, and returns whether that was all of it. Sequences outside the code of `file` are dropped;
+ * with a NULL file, none are read. */
+bool line_table_init(struct line_table *table, const struct line_sections *sections, uint64_t offset,
                      const char *unit_directory, const struct elf_file *file);
 void line_table_deinit(struct line_table *table);
 

@@ -75,6 +75,20 @@ static struct mapping *register_mapping(void *start, size_t size)
     return mapping;
 }
 
+/* Maps the file behind one anonymous page, whose end is the preface. */
+static void *map_after_preface(int fd, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    char *room = mmap(NULL, page + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return MAP_FAILED;
+    void *start = mmap(room + page, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0);
+    if (start != MAP_FAILED && mprotect(room, page, PROT_READ | PROT_WRITE) == 0)
+        return start;
+    munmap(room, page + size);
+    return MAP_FAILED;
+}
+
 struct mapping *mapping_open(const char *path, struct stat *status)
 {
     /* Paths come from the profiled program, and opening a device or a FIFO has effects. */
@@ -85,7 +99,7 @@ struct mapping *mapping_open(const char *path, struct stat *status)
         return NULL;
     void *start = MAP_FAILED;
     if (fstat(fd, status) == 0 && S_ISREG(status->st_mode))
-        start = mmap(NULL, (size_t)status->st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        start = map_after_preface(fd, (size_t)status->st_size);
     close(fd);
     return start == MAP_FAILED ? NULL : register_mapping(start, (size_t)status->st_size);
 }
@@ -94,7 +108,8 @@ void mapping_close(struct mapping *mapping)
 {
     if (!mapping)
         return;
-    munmap(atomic_exchange(&mapping->start, NULL), mapping->size);
+    size_t page = (size_t)getpagesize();
+    munmap((char *)atomic_exchange(&mapping->start, NULL) - page, page + mapping->size);
     pthread_mutex_lock(&registry_lock);
     mapping->next_free = free_mappings;
     free_mappings = mapping;
@@ -104,6 +119,11 @@ void mapping_close(struct mapping *mapping)
 struct bytes mapping_bytes(const struct mapping *mapping)
 {
     return (struct bytes){mapping->start, mapping->size};
+}
+
+void *mapping_preface(struct mapping *mapping)
+{
+    return (char *)mapping->start - MAPPING_PREFACE_SIZE;
 }
 
 bool mapping_is_lost(const struct mapping *mapping)

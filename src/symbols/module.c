@@ -14,7 +14,7 @@ static bool files_are_intact(const struct symbols_module *module)
     const struct resolver *resolver = module->resolver;
     return elf_file_is_intact(module->files.loaded) && elf_file_is_intact(module->files.debug) &&
            elf_file_is_intact(module->files.shared) &&
-           (!resolver || !resolver->units || split_finder_is_intact(&resolver->units->split_finder));
+           (!resolver || !resolver->units || dwarf_units_are_intact(resolver->units));
 }
 
 /* Asked before the files are read, and again before what was read is believed. */
@@ -28,6 +28,12 @@ static bool can_read(struct symbols_module *module)
 static bool lacks_split_units(const struct symbols_module *module)
 {
     return module->resolver && module->resolver->units && module->resolver->units->lacks_split_units;
+}
+
+/* Why some of the module's DWARF could not be read, or NULL. */
+static const char *dwarf_problem(const struct symbols_module *module)
+{
+    return module->resolver && module->resolver->units ? module->resolver->units->problem : NULL;
 }
 
 static bool lacks_shared_file(const struct symbols_module *module)
@@ -78,9 +84,11 @@ static struct mapping *load(const struct symbols_module *module, const char *kin
     return module->build_id.size ? cache_read(module->symbolizer->cache, entry_name(module, kind).text, content) : NULL;
 }
 
+/* Poor results are not saved, so that the next run finds the same fault and reports it again. */
 static void save(const struct symbols_module *module, const char *kind, const struct buffer *content)
 {
-    if (module->build_id.size && content->length && !module->is_spoiled && !lacks_split_units(module))
+    if (module->build_id.size && content->length && !module->is_spoiled && !lacks_split_units(module) &&
+        !dwarf_problem(module))
         cache_write(module->symbolizer->cache, entry_name(module, kind).text,
                     (struct bytes){(const uint8_t *)content->data, content->length});
 }
@@ -91,10 +99,6 @@ static void prepare(struct symbols_module *module)
         return;
     module->is_prepared = true;
     find_files(module);
-    /* CPU samples bring new addresses in every run, so the DWARF is worth keeping inflated. */
-    struct elf_file *dwarf = module_files_dwarf(&module->files);
-    if (dwarf)
-        dwarf->cache = module->symbolizer->cache;
     struct bytes encoded;
     struct mapping *entry = load(module, "addresses", &encoded);
     if (!entry)
@@ -108,7 +112,8 @@ static struct resolver *get_resolver(struct symbols_module *module)
 {
     struct symbolizer *symbolizer = module->symbolizer;
     if (!module->resolver)
-        module->resolver = resolver_create(&module->files, &symbolizer->search, module->path, &symbolizer->strings);
+        module->resolver =
+            resolver_create(&module->files, &symbolizer->search, symbolizer->cache, module->path, &symbolizer->strings);
     return module->resolver;
 }
 
@@ -194,6 +199,8 @@ enum symbols_status symbols_status(struct symbols_module *module)
     const struct module_files *files = &module->files;
     if (module->is_spoiled)
         return SYMBOLS_MISMATCH;
+    if (dwarf_problem(module))
+        return SYMBOLS_UNREADABLE;
     if (module_files_dwarf(files) && !lacks_split_units(module) && !lacks_shared_file(module))
         return SYMBOLS_FULL;
     if (files->debug || files->mini || elf_file_find(files->loaded, ".symtab"))
@@ -205,11 +212,9 @@ enum symbols_status symbols_status(struct symbols_module *module)
 
 const char *symbols_status_name(enum symbols_status status)
 {
-    static const char *const names[] = {[SYMBOLS_FULL] = "full",
-                                        [SYMBOLS_NAMES] = "symbols",
-                                        [SYMBOLS_STRIPPED] = "stripped",
-                                        [SYMBOLS_MISSING] = "missing",
-                                        [SYMBOLS_MISMATCH] = "mismatch"};
+    static const char *const names[] = {
+        [SYMBOLS_FULL] = "full",         [SYMBOLS_NAMES] = "symbols",   [SYMBOLS_UNREADABLE] = "unreadable",
+        [SYMBOLS_STRIPPED] = "stripped", [SYMBOLS_MISSING] = "missing", [SYMBOLS_MISMATCH] = "mismatch"};
     return names[status];
 }
 
@@ -224,6 +229,12 @@ const char *symbols_hint(struct symbols_module *module)
     enum symbols_status status = symbols_status(module);
     if (status == SYMBOLS_FULL || module->is_vdso)
         return NULL;
+    if (status == SYMBOLS_UNREADABLE) {
+        free(module->hint);
+        module->hint = xformat("%s; rebuild or reinstall %s, with -gdwarf-4 if its compiler is newer than libdw",
+                               dwarf_problem(module), module_files_dwarf(&module->files)->path ?: module->path);
+        return module->hint;
+    }
     if (status == SYMBOLS_MISSING || status == SYMBOLS_MISMATCH)
         return module->build_id.size
                    ? "put the build that ran in a folder, then run `sonde symbolize FILE --debug-dir DIR`"
@@ -253,6 +264,7 @@ void module_destroy(struct symbols_module *module)
     elf_file_close(module->files.debug);
     elf_file_close(module->files.shared);
     elf_file_close(module->files.mini);
+    free(module->hint);
     free(module->path);
     free(module->root);
     free(module);

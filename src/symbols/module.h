@@ -26,6 +26,7 @@ struct symbols_module {
     struct memo memo;
     size_t cached_count; /* how much of the memo the cache holds */
     struct resolver *resolver;
+    char *hint; /* the last one that had to be composed */
     bool has_function_names;
     struct buffer function_names;
 };

@@ -13,10 +13,11 @@ struct elf_file *module_files_dwarf(const struct module_files *files)
 }
 
 struct resolver *resolver_create(const struct module_files *files, const struct debug_search *search,
-                                 const char *module_path, struct interner *strings)
+                                 struct cache *cache, const char *module_path, struct interner *strings)
 {
     struct resolver *resolver = xmalloc(sizeof *resolver);
-    *resolver = (struct resolver){.files = files, .strings = strings, .search = search, .module_path = module_path};
+    *resolver = (struct resolver){
+        .files = files, .strings = strings, .search = search, .cache = cache, .module_path = module_path};
     symtab_add(&resolver->symtab, elf_file_find(files->debug, ".symtab") ? files->debug : files->loaded);
     symtab_add(&resolver->symtab, files->mini);
     symtab_index(&resolver->symtab);
@@ -42,7 +43,8 @@ static bool open_dwarf(struct resolver *resolver)
     struct elf_file *file = resolver->units ? NULL : module_files_dwarf(resolver->files);
     if (file) {
         resolver->units = xmalloc(sizeof *resolver->units);
-        dwarf_units_init(resolver->units, file, resolver->files->shared, resolver->search, resolver->module_path);
+        dwarf_units_init(resolver->units, file, resolver->files->shared, resolver->search, resolver->cache,
+                         resolver->module_path);
     }
     return resolver->units != NULL;
 }
@@ -59,7 +61,8 @@ static void prefer_symbol(struct resolver *resolver, const struct symbol *symbol
         die_number(&unit->root, DW_AT_language, 0) != DW_LANG_Mips_Assembler)
         return;
     struct symbols_function named = function_from_symbol(resolver, symbol->name);
-    function->name = named.name;
+    if (!function->name || !name_is_mangled(named.name))
+        function->name = named.name;
     function->linkage = named.linkage;
 }
 

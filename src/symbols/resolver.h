@@ -23,6 +23,7 @@ struct resolver {
     struct interner *strings; /* holds every string of a result */
     struct symtab symtab;
     const struct debug_search *search;
+    struct cache *cache;
     const char *module_path;
     struct dwarf_units *units; /* NULL until needed */
     struct map bare_names;     /* from an interned symbol to its interned bare name */
@@ -32,7 +33,7 @@ struct resolver {
 
 /* All that is passed must outlast the resolver. */
 struct resolver *resolver_create(const struct module_files *files, const struct debug_search *search,
-                                 const char *module_path, struct interner *strings);
+                                 struct cache *cache, const char *module_path, struct interner *strings);
 void resolver_destroy(struct resolver *resolver); /* accepts NULL */
 
 /* Appends the frames at `address`, innermost first. */

@@ -32,11 +32,12 @@ struct symbols_source {
 };
 
 enum symbols_status {
-    SYMBOLS_FULL,     /* functions, files, lines and inlined frames */
-    SYMBOLS_NAMES,    /* a symbol table: functions only */
-    SYMBOLS_STRIPPED, /* exported functions only */
-    SYMBOLS_MISSING,  /* the file cannot be read */
-    SYMBOLS_MISMATCH, /* the file is not the one that was loaded */
+    SYMBOLS_FULL,       /* functions, files, lines and inlined frames */
+    SYMBOLS_NAMES,      /* a symbol table: functions only */
+    SYMBOLS_UNREADABLE, /* there is debug information, but some or all of it could not be read */
+    SYMBOLS_STRIPPED,   /* exported functions only */
+    SYMBOLS_MISSING,    /* the file cannot be read */
+    SYMBOLS_MISMATCH,   /* the file is not the one that was loaded */
 };
 
 struct symbols_function {
@@ -85,7 +86,7 @@ uint64_t symbols_function_start(struct symbols_module *module, uint64_t address)
 enum symbols_status symbols_status(struct symbols_module *module);
 const char *symbols_hint(struct symbols_module *module); /* how to get better names; NULL if there is no need */
 
-/* The word that a recording stores: full, symbols, stripped, missing or mismatch. */
+/* The word that a recording stores: full, symbols, unreadable, stripped, missing or mismatch. */
 const char *symbols_status_name(enum symbols_status status);
 
 /* The name of every function in the module, inlined ones too, each ended by NUL, as one zstd frame. NULL if none. */
