@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/recording_index.h"
+#include "store/read_code.h"
 
 static uint32_t number_place(struct recording_index *index, uint32_t first, uint32_t second)
 {
@@ -14,7 +15,7 @@ static uint32_t number_place(struct recording_index *index, uint32_t first, uint
 static uint32_t add_function(struct recording *recording, struct function function)
 {
     struct recording_index *index = recording->index;
-    uint32_t name = intern(&index->strings, function.name);
+    uint32_t name = intern(&index->outline.strings, function.name);
     uint64_t key = map_pair(name, number_place(index, function.module, function.file));
     uint64_t *id = map_slot(&index->function_ids, key, NULL);
     if (*id) {
@@ -26,7 +27,7 @@ static uint32_t add_function(struct recording *recording, struct function functi
         VEC_RESIZE(&index->first_function_named, name + 1);
     uint32_t *first = &index->first_function_named.items[name];
     *first = *first ? *first : recording->function_count;
-    function.name = interner_text(&index->strings, name);
+    function.name = interner_text(&index->outline.strings, name);
     function.name_id = *first;
     *id = RECORDING_APPEND(recording, functions, function_count, function);
     return (uint32_t)*id;
@@ -95,26 +96,11 @@ void dictionary_init(struct recording *recording)
     VEC_PUSH(&index->stored_stacks, 0);
 }
 
-static struct error *translate(const struct recording *recording, sqlite3_stmt *row, int column, uint32_t low,
-                               const id_table *table, uint32_t *out)
-{
-    TRY(recording_read_id(recording, row, column, low, table->count, out));
-    *out = table->items[*out];
-    return NULL;
-}
-
-static uint32_t read_line_number(sqlite3_stmt *row, int column)
-{
-    int64_t line = sqlite3_column_int64(row, column);
-    return line > 0 && line <= INT32_MAX ? (uint32_t)line : 0;
-}
-
-static struct error *load_file(sqlite3_stmt *row, void *context)
+static struct error *load_file(const char *stored_path, void *context)
 {
     struct recording *recording = context;
     struct recording_index *index = recording->index;
-    TRY(recording_expect_id(recording, row, index->stored_files.count));
-    const char *path = recording_text(recording, row, 1, "");
+    const char *path = intern_text(&index->outline.strings, stored_path);
     uint64_t *id = map_slot(&index->file_ids, (uintptr_t)path, NULL);
     if (!*id)
         *id = RECORDING_APPEND(recording, files, file_count, path);
@@ -122,18 +108,18 @@ static struct error *load_file(sqlite3_stmt *row, void *context)
     return NULL;
 }
 
-static struct error *load_function(sqlite3_stmt *row, void *context)
+static struct error *load_function(const struct stored_function *stored, void *context)
 {
     struct recording *recording = context;
     struct recording_index *index = recording->index;
-    struct function function = {.line = read_line_number(row, 5)};
-    TRY(recording_expect_id(recording, row, index->stored_functions.count));
-    TRY(recording_read_id(recording, row, 3, 0, recording->module_count, &function.module));
-    TRY(translate(recording, row, 4, 0, &index->stored_files, &function.file));
-    const char *name = row_text(row, 1);
-    function.name = name && *name ? name : "[unknown]";
-    function.linkage = recording_text(recording, row, 2, NULL);
-    function.kind = function.module ? FUNCTION_NAMED : FUNCTION_MARKER;
+    struct function function = {
+        .name = *stored->name ? stored->name : "[unknown]",
+        .linkage = stored->linkage ? intern_text(&index->outline.strings, stored->linkage) : NULL,
+        .module = stored->module,
+        .file = index->stored_files.items[stored->file],
+        .line = stored->line,
+        .kind = stored->module ? FUNCTION_NAMED : FUNCTION_MARKER,
+    };
     VEC_PUSH(&index->stored_functions, add_function(recording, function));
     return NULL;
 }
@@ -145,29 +131,29 @@ static uint32_t add_unnamed_function(struct recording *recording, const struct f
     return add_function(recording, (struct function){.name = name, .module = frame->module, .kind = FUNCTION_UNNAMED});
 }
 
-/* A row for each frame of a location, innermost first, or one row with no function. */
-static struct error *load_frame(sqlite3_stmt *row, void *context)
+static struct error *load_frame(const struct stored_frame *stored, void *context)
 {
     struct recording *recording = context;
     struct recording_index *index = recording->index;
-    struct frame frame = {.address = (uint64_t)sqlite3_column_int64(row, 2), .line = read_line_number(row, 5)};
-    TRY(recording_read_id(recording, row, 1, 0, recording->module_count, &frame.module));
-    TRY(translate(recording, row, 3, 0, &index->stored_functions, &frame.function));
-    TRY(translate(recording, row, 4, 0, &index->stored_files, &frame.file));
+    struct frame frame = {
+        .function = index->stored_functions.items[stored->function],
+        .file = index->stored_files.items[stored->file],
+        .line = stored->line,
+        .module = stored->module,
+        .address = stored->address,
+    };
     if (!frame.function)
-        frame.function = add_unnamed_function(recording, &frame, (uint64_t)sqlite3_column_int64(row, 6));
-
-    if (sqlite3_column_int64(row, 0) == (int64_t)index->stored_locations.count - 1) {
-        recording->frames[recording->frame_count - 1].is_inlined = true;
-    } else {
-        TRY(recording_expect_id(recording, row, index->stored_locations.count));
+        frame.function = add_unnamed_function(recording, &frame, stored->into_function);
+    if (stored->begins_location)
         VEC_PUSH(&index->stored_locations, recording->frame_count);
-    }
+    else
+        recording->frames[recording->frame_count - 1].is_inlined = true;
     add_frame(recording, frame);
     return NULL;
 }
 
-static struct error *load_stack(sqlite3_stmt *row, void *context)
+/* A stored stack adds one code address to its parent. In memory it adds one frame for each function at that address. */
+static struct error *load_stack(uint32_t parent, uint32_t location, void *context)
 {
     enum {
         MAX_INLINE_DEPTH = 1024,
@@ -175,12 +161,8 @@ static struct error *load_stack(sqlite3_stmt *row, void *context)
     };
     struct recording *recording = context;
     struct recording_index *index = recording->index;
-    uint32_t stack;
-    uint32_t innermost;
-    TRY(recording_expect_id(recording, row, index->stored_stacks.count));
-    TRY(translate(recording, row, 1, 0, &index->stored_stacks, &stack));
-    TRY(translate(recording, row, 2, 1, &index->stored_locations, &innermost));
-    uint32_t outermost = innermost;
+    uint32_t stack = index->stored_stacks.items[parent];
+    uint32_t innermost = index->stored_locations.items[location], outermost = innermost;
     while (recording->frames[outermost].is_inlined)
         outermost++;
     if (outermost - innermost > MAX_INLINE_DEPTH || recording->stack_count > MAX_STACKS)
@@ -193,24 +175,16 @@ static struct error *load_stack(sqlite3_stmt *row, void *context)
 
 struct error *dictionary_load(struct recording *recording)
 {
-    struct recording_index *index = recording->index;
-    const struct {
-        const char *sql;
-        const id_table *known;
-        reader_row_fn *load;
-    } tables[] = {
-        {"SELECT id, path FROM file WHERE id >= ?1 ORDER BY id", &index->stored_files, load_file},
-        {"SELECT id, name, linkage, module, file, line FROM function WHERE id >= ?1 ORDER BY id",
-         &index->stored_functions, load_function},
-        {"SELECT l.id, l.module, l.address, f.function, f.file, f.line, l.into_function"
-         " FROM location l LEFT JOIN frame f ON f.location = l.id WHERE l.id >= ?1 ORDER BY l.id, f.depth",
-         &index->stored_locations, load_frame},
-        {"SELECT id, parent, location FROM stack WHERE id >= ?1 ORDER BY id", &index->stored_stacks, load_stack},
+    static const struct code_visitor visitor = {load_file, load_function, load_frame, load_stack};
+    const struct recording_index *index = recording->index;
+    struct code_counts known = {
+        .modules = recording->module_count,
+        .files = index->stored_files.count,
+        .functions = index->stored_functions.count,
+        .locations = index->stored_locations.count,
+        .stacks = index->stored_stacks.count,
     };
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        TRY(reader_each(recording->reader, tables[i].sql, (int64_t)tables[i].known->count, 0, tables[i].load,
-                        recording));
-    return NULL;
+    return read_code(recording->reader, known, &visitor, recording);
 }
 
 void dictionary_deinit(struct recording *recording)

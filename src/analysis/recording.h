@@ -10,59 +10,7 @@
 #include <stddef.h>
 
 #include "analysis/metric.h"
-#include "store/reader.h"
-
-struct run {
-    int64_t started, unix_time, ended, own_cpu, own_memory;
-};
-
-struct provenance {
-    uint32_t run;
-    const char *key, *value;
-};
-
-/* A process image; the members are those of the table in store/schema/core.sql. */
-struct process {
-    uint32_t run, parent;
-    int64_t pid;
-    const char *name, *origin;
-    const char *command;                         /* argv as a shell line */
-    const char *executable, *ending, *allocator; /* may be NULL */
-    int64_t started, ended, status, cpu_time, own_cpu, own_memory, cpu_hz, heap_interval;
-    int64_t allocs, allocated, frees, peak, peak_time, peak_error;
-    bool heap_late;
-    unsigned sources; /* bit N: enum source N was recorded */
-};
-
-struct thread {
-    uint32_t process;
-    int64_t tid;
-    const char *name; /* the process's, if it has none of its own */
-    int64_t started, ended, cpu_time, own_cpu;
-};
-
-/* One repetition. */
-struct phase {
-    uint32_t thread;
-    const char *name;
-    int64_t repetition, iterations, started, ended;
-    const char *failure; /* NULL unless it failed */
-};
-
-struct notice {
-    uint32_t process; /* 0 for the whole recording */
-    const char *kind, *message;
-    const char *affects, *remedy; /* may be NULL */
-    bool is_warning;
-    int64_t count;
-};
-
-struct module {
-    const char *path, *name;               /* "" for module 0 */
-    const char *build_id, *symbols, *hint; /* may be NULL */
-    bool is_executable;
-    uint64_t bias, size;
-};
+#include "store/read_outline.h"
 
 enum function_kind {
     FUNCTION_NAMED,
@@ -104,11 +52,6 @@ enum {
     STACK_FOREIGN = 2, /* the marker [no own code], which --own charges when a stack has none */
 };
 
-/* Element 0 is the start of the recording: id 0, time 0. Times never fall. */
-struct checkpoint {
-    int64_t id, time;
-};
-
 enum recording_state {
     RECORDING_COMPLETE,
     RECORDING_IN_PROGRESS,
@@ -117,7 +60,7 @@ enum recording_state {
 
 struct recording {
     const char *path;
-    struct reader *reader; /* for the tables that are not modelled here */
+    struct reader *reader; /* for the store's read_*() functions, which give what is not loaded here */
     enum recording_state state;
     int64_t duration; /* the time of the last checkpoint */
 

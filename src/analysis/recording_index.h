@@ -12,11 +12,10 @@ struct stack_links {
 };
 
 struct recording_index {
-    struct interner strings;
+    struct outline outline; /* its interner holds the names of code too */
     bool is_outline;
     struct {
-        size_t runs, provenance, processes, threads, phases, notices, modules;
-        size_t files, functions, source_lines, frames, stacks, checkpoints;
+        size_t files, functions, source_lines, frames, stacks;
     } capacity;
 
     id_table stored_files, stored_functions, stored_locations, stored_stacks;
@@ -38,22 +37,6 @@ struct recording_index {
         (recording)->array[(recording)->count] = appended_;                                              \
         (recording)->count++;                                                                            \
     })
-
-/* The recording's own copy of a column, or `fallback` for NULL. */
-static inline const char *recording_text(struct recording *recording, sqlite3_stmt *row, int column,
-                                         const char *fallback)
-{
-    const char *text = row_text(row, column);
-    text = text ? text : fallback;
-    return text ? intern_text(&recording->index->strings, text) : NULL;
-}
-
-/* Column 0 must be `next`, since ids count without gaps. */
-struct error *recording_expect_id(const struct recording *recording, sqlite3_stmt *row, size_t next);
-
-/* Reads an id that must be at least `low` and below `count`. NULL is 0. */
-struct error *recording_read_id(const struct recording *recording, sqlite3_stmt *row, int column, uint32_t low,
-                                size_t count, uint32_t *out);
 
 /* The blank elements and the built-in markers. */
 void dictionary_init(struct recording *recording);

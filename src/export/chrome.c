@@ -4,6 +4,7 @@
  * with exactly three decimals so that no rounding can break the nesting. */
 #include <inttypes.h>
 
+#include "analysis/memory/ledger.h"
 #include "analysis/trace/phases.h"
 #include "analysis/trace/trace_timeline.h"
 #include "base/escape.h"
@@ -249,19 +250,12 @@ static void write_counter(struct chrome *chrome, int64_t pid, int64_t time, cons
     buffer_printf(text, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRId64 "}}", name, bytes);
 }
 
-#define LEVELS_SQL                                                                     \
-    "SELECT process, time, live, rss FROM reading JOIN checkpoint ON id = checkpoint " \
-    "WHERE checkpoint BETWEEN ?1 AND ?2 ORDER BY checkpoint"
-
-static struct error *write_levels(sqlite3_stmt *row, void *context)
+static struct error *write_levels(const struct memory_level *level, void *context)
 {
     struct chrome *chrome = context;
-    uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
-    if (id >= chrome->recording->process_count || !chrome->filter->processes[id])
-        return NULL;
-    int64_t pid = chrome->recording->processes[id].pid, time = sqlite3_column_int64(row, 1);
-    write_counter(chrome, pid, time, "live heap", row_integer(row, 2));
-    write_counter(chrome, pid, time, "resident", row_integer(row, 3));
+    int64_t pid = chrome->recording->processes[level->process].pid;
+    write_counter(chrome, pid, level->time, "live heap", level->live);
+    write_counter(chrome, pid, level->time, "resident", level->rss);
     return NULL;
 }
 
@@ -277,8 +271,7 @@ static struct error *write_processes(struct chrome *chrome)
         if (process->peak_time >= chrome->range.start && process->peak_time <= chrome->range.end)
             write_counter(chrome, process->pid, process->peak_time, "live heap", process->peak);
     }
-    return reader_each(recording->reader, LEVELS_SQL, recording->checkpoints[chrome->filter->first].id,
-                       recording->checkpoints[chrome->filter->last].id, write_levels, chrome);
+    return memory_levels_read(chrome->filter, write_levels, chrome);
 }
 
 static int compare_repetitions(const void *a, const void *b, void *phases)

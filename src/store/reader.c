@@ -4,8 +4,6 @@
 
 #include "store/counters.h"
 
-DEFINE_CLEANUP(sqlite3_finalize, sqlite3_stmt *)
-
 static struct error *each_row(struct reader *reader, sqlite3_stmt *statement, reader_row_fn *on_row, void *context)
 {
     int result;
@@ -113,83 +111,4 @@ struct error *reader_check_format(struct reader *reader)
         if (!reader_has_table(reader, tables[i]))
             return reader_damaged(reader, "a table is missing");
     return NULL;
-}
-
-static bool is_reading_pragma(const char *name, const char *argument)
-{
-    static const char *const about_tables[] = {"table_info", "table_xinfo",     "table_list", "index_list",
-                                               "index_info", "integrity_check", "quick_check"};
-    static const char *const about_file[] = {"user_version", "application_id", "page_count", "page_size"};
-    for (size_t i = 0; i < COUNT_OF(about_tables); i++)
-        if (sqlite3_stricmp(name, about_tables[i]) == 0)
-            return true;
-    for (size_t i = 0; i < COUNT_OF(about_file); i++)
-        if (sqlite3_stricmp(name, about_file[i]) == 0)
-            return !argument;
-    return false;
-}
-
-static int authorize(void *context, int action, const char *first, const char *second, const char *database,
-                     const char *view)
-{
-    (void)database;
-    (void)view;
-    struct reader *reader = context;
-    bool allowed = action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_RECURSIVE ||
-                   (action == SQLITE_FUNCTION && sqlite3_stricmp(second, "load_extension") != 0) ||
-                   (action == SQLITE_PRAGMA && is_reading_pragma(first, second)) ||
-                   /* asked, though nothing is written, on the first use of a function such as json_each() */
-                   (action == SQLITE_UPDATE && strcmp(first, "sqlite_master") == 0);
-    reader->refused |= !allowed;
-    return allowed ? SQLITE_OK : SQLITE_DENY;
-}
-
-static struct error *read_only(void)
-{
-    return error_hint(error_new(STATUS_FAILED, "a query is read-only, and this statement is not"), "Use SELECT.");
-}
-
-static struct error *query_error(const struct reader *reader)
-{
-    const char *message = sqlite3_errmsg(reader->db);
-    if (reader->refused || strncmp(message, "cannot modify", strlen("cannot modify")) == 0)
-        return read_only();
-    if (sqlite3_errcode(reader->db) != SQLITE_ERROR && sqlite3_errcode(reader->db) != SQLITE_TOOBIG)
-        return reader_database_error(reader);
-    return error_hint(error_new(STATUS_FAILED, "the query failed: %s", message),
-                      "List the views and their columns with: sonde query --views");
-}
-
-static struct error *run_query(struct reader *reader, const char *sql, reader_row_fn *on_start, reader_row_fn *on_row,
-                               void *context)
-{
-    CLEANUP(sqlite3_finalize) sqlite3_stmt *statement = NULL;
-    CLEANUP(sqlite3_finalize) sqlite3_stmt *second = NULL;
-    const char *rest = NULL;
-    if (sqlite3_prepare_v2(reader->db, sql, -1, &statement, &rest) != SQLITE_OK)
-        return query_error(reader);
-    if (!statement)
-        return error_new(STATUS_USAGE, "the query is empty");
-    if (!sqlite3_stmt_readonly(statement))
-        return read_only();
-    if (sqlite3_prepare_v2(reader->db, rest, -1, &second, NULL) != SQLITE_OK || second)
-        return reader->refused ? read_only() : error_new(STATUS_USAGE, "give one SQL statement at a time");
-
-    TRY(on_start(statement, context));
-    int result;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW)
-        TRY(on_row(statement, context));
-    return result == SQLITE_DONE ? NULL : query_error(reader);
-}
-
-struct error *reader_query(struct reader *reader, const char *sql, reader_row_fn *on_start, reader_row_fn *on_row,
-                           void *context)
-{
-    TRY(reader_begin(reader));
-    reader->refused = false;
-    sqlite3_set_authorizer(reader->db, authorize, reader);
-    struct error *error = run_query(reader, sql, on_start, on_row, context);
-    sqlite3_set_authorizer(reader->db, NULL, NULL);
-    reader_end(reader);
-    return error;
 }

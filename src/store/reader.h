@@ -45,11 +45,6 @@ struct error *reader_integer(struct reader *reader, const char *sql, int64_t *ou
 /* The error for contents that no recorder writes. `what` completes "FILE is damaged: ". */
 struct error *reader_damaged(const struct reader *reader, const char *what);
 
-/* Runs one statement that a user typed. Anything but reading this recording is refused. `on_start` sees the columns
- * before the first row. */
-struct error *reader_query(struct reader *reader, const char *sql, reader_row_fn *on_start, reader_row_fn *on_row,
-                           void *context);
-
 /* Stands for SQL's NULL in integers: not known, which is never the same as zero. */
 #define UNKNOWN INT64_MIN
 

@@ -3,9 +3,8 @@
 #include "analysis/memory/memory_scope.h"
 #include "analysis/profile.h"
 #include "base/text.h"
-#include "store/ledger.h"
 
-/* A row of leak_group. */
+/* The blocks of one process that share a thread, a stack and a kind. */
 struct group {
     uint32_t id, thread, stack, owner;
     enum leak_kind kind;
@@ -26,12 +25,6 @@ struct gathering {
     VEC(const char *) patterns;
     VEC(struct suppression_edge) edges;
 };
-
-const char *leak_kind_name(enum leak_kind kind)
-{
-    static const char *const names[LEAK_KINDS] = {"direct", "indirect", "reachable", "live"};
-    return names[kind];
-}
 
 static void amount_add(struct leak_amount *sum, struct leak_amount term)
 {
@@ -77,10 +70,9 @@ static struct leak_hits *hits_of(struct gathering *gathering, const char *patter
     return &leaks->suppressions.items[*index];
 }
 
-static struct error *add_recorded_pattern(sqlite3_stmt *row, void *context)
+static struct error *add_recorded_pattern(const char *pattern, void *context)
 {
-    if (row_text(row, 0))
-        hits_of(context, row_text(row, 0));
+    hits_of(context, pattern);
     return NULL;
 }
 
@@ -102,10 +94,9 @@ static const char *match_stack(struct gathering *gathering, uint32_t stack)
     return NULL;
 }
 
-static struct error *add_edge(sqlite3_stmt *row, void *context)
+static struct error *add_edge(uint64_t holder, uint64_t held, void *context)
 {
     struct gathering *gathering = context;
-    uint64_t holder = (uint64_t)row_integer(row, 0), held = (uint64_t)row_integer(row, 1);
     if (holder < gathering->groups.count && held < gathering->groups.count)
         VEC_PUSH(&gathering->edges, (struct suppression_edge){(uint32_t)holder, (uint32_t)held});
     return NULL;
@@ -119,8 +110,7 @@ static struct error *apply_suppressions(struct gathering *gathering, uint32_t pr
         if (!gathering->patterns.items[id] && gathering->groups.items[id].kind != LEAK_REACHABLE)
             gathering->patterns.items[id] = match_stack(gathering, gathering->groups.items[id].stack);
     gathering->edges.count = 0;
-    TRY(reader_each(gathering->scope.recording->reader, "SELECT holder, held FROM leak_edge WHERE process = ?1",
-                    process, 0, add_edge, gathering));
+    TRY(read_leak_edges(gathering->scope.recording->reader, process, add_edge, gathering));
     suppressions_spread(gathering->patterns.items, gathering->patterns.count, gathering->edges.items,
                         gathering->edges.count);
     return NULL;
@@ -128,27 +118,22 @@ static struct error *apply_suppressions(struct gathering *gathering, uint32_t pr
 
 /* ---- Scanned processes ---- */
 
-static struct error *add_group(sqlite3_stmt *row, void *context)
+static struct error *add_group(const struct stored_leak_group *stored, void *context)
 {
     struct gathering *gathering = context;
     const struct recording *recording = gathering->scope.recording;
-    const char *kind_name = row_text(row, 3), *pattern = row_text(row, 7);
-    enum leak_kind kind = 0;
-    while (kind < LEAK_KINDS && !(kind_name && text_equal(kind_name, leak_kind_name(kind))))
-        kind++;
-    int64_t thread = row_integer(row, 1);
-    if (kind == LEAK_KINDS || row_integer(row, 0) != (int64_t)gathering->groups.count || thread < 0 ||
-        thread >= recording->thread_count || row_integer(row, 5) < 0 || row_integer(row, 6) < 0)
+    if (stored->thread >= recording->thread_count)
         return reader_damaged(recording->reader, "a leak is not valid");
     VEC_PUSH(&gathering->groups, (struct group){
                                      .id = (uint32_t)gathering->groups.count,
-                                     .thread = (uint32_t)thread,
-                                     .stack = recording_stack(recording, row_integer(row, 2)),
-                                     .kind = kind,
-                                     .owner = (uint32_t)known_or_zero(row_integer(row, 4)),
-                                     .amount = {row_integer(row, 5), row_integer(row, 6)},
+                                     .thread = (uint32_t)stored->thread,
+                                     .stack = recording_stack(recording, stored->stack),
+                                     .kind = stored->kind,
+                                     .owner = stored->owner,
+                                     .amount = {stored->blocks, stored->bytes},
                                  });
-    VEC_PUSH(&gathering->patterns, pattern ? intern_text(&gathering->leaks->strings, pattern) : NULL);
+    VEC_PUSH(&gathering->patterns,
+             stored->suppression ? intern_text(&gathering->leaks->strings, stored->suppression) : NULL);
     return NULL;
 }
 
@@ -176,10 +161,7 @@ static struct error *read_groups(struct gathering *gathering, uint32_t process)
 {
     VEC_RESIZE(&gathering->groups, 1);
     VEC_RESIZE(&gathering->patterns, 1);
-    TRY(reader_each(gathering->scope.recording->reader,
-                    "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression FROM leak_group"
-                    " WHERE process = ?1 ORDER BY id",
-                    process, 0, add_group, gathering));
+    TRY(read_leak_groups(gathering->scope.recording->reader, process, add_group, gathering));
     TRY(apply_suppressions(gathering, process));
     for (size_t id = 1; id < gathering->groups.count; id++)
         count_group(gathering, process, &gathering->groups.items[id]);
@@ -192,22 +174,19 @@ static void add_gap(struct leaks *leaks, uint32_t process, bool was_scanned, con
     leaks->unscanned_count += !was_scanned;
 }
 
-static struct error *add_scan(sqlite3_stmt *row, void *context)
+static struct error *add_scan(const struct stored_leak_scan *scan, void *context)
 {
     struct gathering *gathering = context;
-    int64_t process = row_integer(row, 0);
-    const char *outcome = row_text(row, 1), *reason = row_text(row, 2);
-    if (process < 1 || process >= gathering->scope.recording->process_count || !outcome ||
-        !gathering->scope.filter->processes[process])
+    uint64_t process = scan->process;
+    if (process >= gathering->scope.recording->process_count || !gathering->scope.filter->processes[process])
         return NULL;
-    bool is_listed = text_equal(outcome, "listed");
-    bool was_scanned = text_equal(outcome, "complete") || text_equal(outcome, "incomplete");
+    bool was_scanned = scan->outcome == SCAN_COMPLETE || scan->outcome == SCAN_INCOMPLETE;
     gathering->has_row[process] = true;
-    gathering->has_groups[process] = was_scanned || is_listed;
+    gathering->has_groups[process] = scan->outcome != SCAN_FAILED;
     gathering->leaks->scanned_count += was_scanned;
-    if (!text_equal(outcome, "complete"))
+    if (scan->outcome != SCAN_COMPLETE)
         add_gap(gathering->leaks, (uint32_t)process, was_scanned,
-                reason ? reason : "its blocks were listed without a scan");
+                scan->reason ? scan->reason : "its blocks were listed without a scan");
     return NULL;
 }
 
@@ -288,11 +267,10 @@ static void sort_items(struct gathering *gathering)
 static struct error *gather(struct gathering *gathering)
 {
     const struct recording *recording = gathering->scope.recording;
-    TRY(reader_each(recording->reader, "SELECT pattern FROM leak_suppression ORDER BY rowid", 0, 0,
-                    add_recorded_pattern, gathering));
+    TRY(read_leak_suppressions(recording->reader, add_recorded_pattern, gathering));
     for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->patterns.count; i++)
         hits_of(gathering, gathering->suppressions->patterns.items[i]);
-    TRY(reader_each(recording->reader, "SELECT process, outcome, reason FROM leak_scan", 0, 0, add_scan, gathering));
+    TRY(read_leak_scans(recording->reader, add_scan, gathering));
 
     for (uint32_t id = 1; id < recording->process_count; id++) {
         const struct process *process = &recording->processes[id];
@@ -366,14 +344,12 @@ struct block_listing {
     leak_block_vec *blocks;
 };
 
-static struct error *add_block(sqlite3_stmt *row, void *context)
+static struct error *add_block(const struct stored_leak_block *block, void *context)
 {
     struct block_listing *listing = context;
-    uint32_t process = (uint32_t)row_integer(row, 0);
     uint64_t item;
-    if (map_get(&listing->leaks->item_of_group, map_pair(process, (uint32_t)row_integer(row, 1)), &item))
-        VEC_PUSH(listing->blocks, (struct leak_block){(uint64_t)row_integer(row, 2), known_or_zero(row_integer(row, 3)),
-                                                      process, (uint32_t)item});
+    if (map_get(&listing->leaks->item_of_group, map_pair(block->process, block->group), &item))
+        VEC_PUSH(listing->blocks, (struct leak_block){block->address, block->size, block->process, (uint32_t)item});
     return NULL;
 }
 
@@ -389,8 +365,7 @@ static int compare_blocks(const void *left, const void *right)
 
 struct error *leaks_read_blocks(const struct recording *recording, const struct leaks *leaks, leak_block_vec *out)
 {
-    TRY(reader_each(recording->reader, "SELECT process, leak_group, address, size FROM leak_block", 0, 0, add_block,
-                    &(struct block_listing){leaks, out}));
+    TRY(read_leak_blocks(recording->reader, add_block, &(struct block_listing){leaks, out}));
     VEC_SORT(out, compare_blocks);
     return NULL;
 }

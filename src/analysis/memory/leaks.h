@@ -4,14 +4,7 @@
 #include "analysis/selection.h"
 #include "base/intern.h"
 #include "base/leak_suppressions.h"
-
-enum leak_kind {
-    LEAK_DIRECT,
-    LEAK_INDIRECT,
-    LEAK_REACHABLE,
-    LEAK_LIVE, /* no scan ran, so it is not known whether these are lost */
-    LEAK_KINDS,
-};
+#include "store/read_leaks.h"
 
 struct leak_amount {
     int64_t blocks, bytes;
@@ -72,9 +65,6 @@ DEFINE_CLEANUP(leaks_destroy, struct leaks *)
 
 /* The blocks that the scans listed, in the order of `items` and then largest first. */
 struct error *leaks_read_blocks(const struct recording *recording, const struct leaks *leaks, leak_block_vec *out);
-
-/* "direct", "indirect", "reachable" or "live". */
-const char *leak_kind_name(enum leak_kind kind);
 
 /* Direct and indirect together. */
 struct leak_amount leaks_lost(const struct leaks *leaks);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "store/read_memory.h"
 
 static const struct ledger_row_info rows[LEDGER_ROWS] = {
     {"live_heap", "live heap", "blocks not yet freed"},
@@ -65,53 +66,14 @@ struct choice {
     struct ledger *ledger;
 };
 
-/* Processes come highest first. */
-static struct error *offer_process(sqlite3_stmt *row, void *context)
+/* Processes are offered in the order of falling RSS, so the first that is selected is the largest. */
+static struct error *offer_process(const struct ledger_height *height, void *context)
 {
     struct choice *choice = context;
-    int64_t process = row_integer(row, 0);
-    if (process < 1 || process >= choice->filter->recording->process_count || !choice->filter->processes[process])
+    if (height->process >= choice->filter->recording->process_count || !choice->filter->processes[height->process])
         return NULL;
     if (choice->ledger->process_count++ == 0)
-        choice->ledger->process = (uint32_t)process;
-    return NULL;
-}
-
-/* Keeps the figures of a damaged file small enough to be added up. */
-static int64_t row_figure(sqlite3_stmt *row, int column)
-{
-    int64_t value = row_integer(row, column);
-    return value == UNKNOWN ? UNKNOWN : MIN(MAX(value, 0), INT64_MAX / 64);
-}
-
-static struct error *add_point(sqlite3_stmt *row, void *context)
-{
-    struct ledger *ledger = context;
-    struct ledger_point *point = VEC_ADD(&ledger->points);
-    int column = 1;
-#define READ(name) point->name = row_figure(row, column++);
-    LEDGER_COLUMNS(READ)
-#undef READ
-    point->time = known_or_zero(point->time);
-    point->rss = known_or_zero(point->rss);
-    return NULL;
-}
-
-static struct error *add_field(sqlite3_stmt *row, void *context)
-{
-    struct ledger_reading *reading = context;
-    const char *key = row_text(row, 0), *name = row_text(row, 1), *reason = row_text(row, 2), *field = row_text(row, 3);
-    for (enum ledger_source_kind kind = 0; key && kind < LEDGER_SOURCES; kind++) {
-        struct ledger_source *source = &reading->sources[kind];
-        if (!text_equal(key, ledger_source_key(kind)))
-            continue;
-        if (name && !source->name)
-            source->name = xstrdup(name);
-        if (reason && !source->reason)
-            source->reason = xstrdup(reason);
-        if (field)
-            ledger_source_add(source, field, row_integer(row, 4));
-    }
+        choice->ledger->process = (uint32_t)height->process;
     return NULL;
 }
 
@@ -119,11 +81,7 @@ static struct error *read_sources(struct reader *reader, uint32_t process, bool 
                                   struct ledger_reading *reading)
 {
     if (is_peak || is_last)
-        TRY(reader_each(reader,
-                        "SELECT s.source, s.name, s.reason, f.name, f.value"
-                        " FROM ledger_source s LEFT JOIN ledger_field f USING (process, moment, source)"
-                        " WHERE s.process = ?1 AND s.moment = iif(?2, 'last', 'peak')",
-                        process, is_last, add_field, reading));
+        TRY(read_ledger_sources(reader, process, is_last ? LEDGER_AT_LAST : LEDGER_AT_PEAK, reading));
     for (struct ledger_source *source = reading->sources; source < reading->sources + LEDGER_SOURCES; source++)
         if (!source->fields.count && !source->reason)
             source->reason = xstrdup("raw figures are kept only for the highest and the last reading of the run");
@@ -142,10 +100,7 @@ static size_t highest_of(const struct ledger_point *points, size_t first, size_t
 
 static struct error *read_process(struct reader *reader, int64_t since, int64_t until, struct ledger *ledger)
 {
-    TRY(reader_each(reader,
-                    "SELECT process" LEDGER_COLUMNS(LEDGER_COLUMN_NAME) " FROM ledger_reading"
-                                                                        " WHERE process = ?1 ORDER BY time",
-                    ledger->process, 0, add_point, ledger));
+    TRY(read_ledger_points(reader, ledger->process, &ledger->points));
     struct ledger_point *points = ledger->points.items;
     size_t count = ledger->points.count, first = 0, end = count;
     while (first < end && points[first].time < since)
@@ -177,10 +132,7 @@ static struct error *read_ledger(const struct filter *filter, struct ledger *led
     const struct recording *recording = filter->recording;
     int64_t since = recording->checkpoints[filter->first].time;
     int64_t until = range_end(filter);
-    TRY(reader_each(recording->reader,
-                    "SELECT process FROM ledger_reading WHERE time BETWEEN ?1 AND ?2"
-                    " GROUP BY process ORDER BY max(rss) DESC, process",
-                    since, until, offer_process, &(struct choice){filter, ledger}));
+    TRY(read_ledger_heights(recording->reader, since, until, offer_process, &(struct choice){filter, ledger}));
     return ledger->process ? read_process(recording->reader, since, until, ledger) : NULL;
 }
 
@@ -201,15 +153,8 @@ struct error *ledger_read(const struct recording *recording, const struct select
 
 struct error *ledger_read_latest(const struct recording *recording, uint32_t process, struct ledger_reading *reading)
 {
-    static const char latest[] =
-        "SELECT process" LEDGER_COLUMNS(LEDGER_COLUMN_NAME) " FROM ledger_reading"
-                                                            " WHERE process = ?1 ORDER BY time DESC LIMIT 1";
-    CLEANUP(ledger_destroy) struct ledger *ledger = xcalloc(1, sizeof *ledger);
-    TRY(reader_each(recording->reader, latest, process, 0, add_point, ledger));
-    if (!ledger->points.count)
-        return NULL;
-    reading->point = ledger->points.items[0];
-    return read_sources(recording->reader, process, false, true, reading);
+    TRY(read_latest_ledger_point(recording->reader, process, &reading->point));
+    return reading->point.time == UNKNOWN ? NULL : read_sources(recording->reader, process, false, true, reading);
 }
 
 struct highest {
@@ -218,29 +163,47 @@ struct highest {
 };
 
 /* The kernel's mark counts from the start of a process, so it serves only if the range holds that start. */
-static struct error *offer_highest(sqlite3_stmt *row, void *context)
+static struct error *offer_highest(const struct ledger_height *height, void *context)
 {
     struct highest *highest = context;
     const struct recording *recording = highest->filter->recording;
-    int64_t id = row_integer(row, 0);
-    if (id < 1 || id >= recording->process_count || !highest->filter->processes[id])
+    uint64_t id = height->process;
+    if (id >= recording->process_count || !highest->filter->processes[id])
         return NULL;
     const char *origin = recording->processes[id].origin;
     bool has_start = !highest->filter->first && !text_equal(origin, "attach") && !text_equal(origin, "reset");
-    int64_t read = row_figure(row, 1), marked = has_start ? row_figure(row, 2) : UNKNOWN;
-    highest->rss = MAX(highest->rss, MAX(read, marked));
+    highest->rss = MAX(highest->rss, MAX(height->rss, has_start ? height->kernel_mark : UNKNOWN));
     return NULL;
 }
 
 struct error *ledger_raise_to_highest_rss(const struct filter *filter, int64_t *rss)
 {
     struct highest highest = {filter, *rss};
-    TRY(reader_each(filter->recording->reader,
-                    "SELECT process, max(rss), max(highest_rss) FROM ledger_reading WHERE time BETWEEN ?1 AND ?2"
-                    " GROUP BY process",
-                    filter->recording->checkpoints[filter->first].time, range_end(filter), offer_highest, &highest));
+    TRY(read_ledger_heights(filter->recording->reader, filter->recording->checkpoints[filter->first].time,
+                            range_end(filter), offer_highest, &highest));
     *rss = highest.rss;
     return NULL;
+}
+
+struct level_listing {
+    const struct filter *filter;
+    memory_level_fn *visit;
+    void *context;
+};
+
+static struct error *offer_level(const struct memory_level *level, void *context)
+{
+    const struct level_listing *listing = context;
+    const struct filter *filter = listing->filter;
+    bool is_selected = level->process < filter->recording->process_count && filter->processes[level->process];
+    return is_selected ? listing->visit(level, listing->context) : NULL;
+}
+
+struct error *memory_levels_read(const struct filter *filter, memory_level_fn *visit, void *context)
+{
+    const struct checkpoint *checkpoints = filter->recording->checkpoints;
+    return read_memory_levels(filter->recording->reader, checkpoints[filter->first].id, checkpoints[filter->last].id,
+                              offer_level, &(struct level_listing){filter, visit, context});
 }
 
 void ledger_destroy(struct ledger *ledger)

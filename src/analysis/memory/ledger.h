@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/selection.h"
-#include "store/ledger.h"
+#include "store/read_memory.h"
 
 enum {
     LEDGER_ROWS = 11
@@ -19,9 +19,9 @@ const struct ledger_row_info *ledger_row_info(unsigned row);
 int64_t ledger_row_value(const struct ledger_point *point, unsigned row);
 
 struct ledger {
-    uint32_t process;                /* 0 if no selected process has a reading in the range: then the rest is empty */
-    uint32_t process_count;          /* of the selected processes that have readings */
-    VEC(struct ledger_point) points; /* in order of time; about a thousand at most */
+    uint32_t process;       /* 0 if no selected process has a reading in the range: then the rest is empty */
+    uint32_t process_count; /* of the selected processes that have readings */
+    ledger_points points;   /* in order of time; about a thousand at most */
     /* Of the range. Raw sources are kept only for the highest and the last reading of the whole run. */
     struct ledger_reading peak, last;
 };
@@ -37,6 +37,9 @@ struct error *ledger_read_latest(const struct recording *recording, uint32_t pro
 
 /* Raises `*rss` to the most that any one selected process is known to have had in the range. */
 struct error *ledger_raise_to_highest_rss(const struct filter *filter, int64_t *rss);
+
+/* Visits the live heap and the RSS of each selected process, at each checkpoint of the range in turn. */
+struct error *memory_levels_read(const struct filter *filter, memory_level_fn *visit, void *context);
 
 /* The share of RSS that has a name, in percent. */
 double ledger_explained(const struct ledger_point *point);

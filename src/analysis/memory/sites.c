@@ -4,6 +4,7 @@
 #include "analysis/profile.h"
 #include "analysis/tally.h"
 #include "base/map.h"
+#include "store/read_memory.h"
 
 struct gathering {
     const struct memory_scope *scope;
@@ -86,15 +87,15 @@ static struct error *add_profiles(struct gathering *gathering)
     return NULL;
 }
 
-static struct error *add_count(sqlite3_stmt *row, void *context)
+static struct error *add_count(const struct stored_site_count *stored, void *context)
 {
     struct gathering *gathering = context;
     const struct recording *recording = gathering->scope->recording;
-    int64_t process = row_integer(row, 0), slot = row_integer(row, 2), count = row_integer(row, 3);
-    if (process < 1 || process >= recording->process_count || !gathering->scope->filter->processes[process] ||
-        slot < 0 || slot >= SITE_SLOTS || count <= 0)
+    if (stored->process >= recording->process_count || !gathering->scope->filter->processes[stored->process])
         return NULL;
-    struct site *site = site_of(gathering, recording_stack(recording, row_integer(row, 1)));
+    struct site *site = site_of(gathering, recording_stack(recording, stored->stack));
+    enum site_slot slot = stored->slot;
+    int64_t count = stored->count;
     if (site)
         site->counts[slot] =
             slot == SITE_LONGEST_CHAIN ? MAX(site->counts[slot], count) : wrapping_add(site->counts[slot], count);
@@ -110,8 +111,7 @@ static int compare_sites(const void *left, const void *right)
 static struct error *gather(struct gathering *gathering)
 {
     TRY(add_profiles(gathering));
-    return reader_each(gathering->scope->recording->reader, "SELECT process, stack, slot, count FROM site_count", 0, 0,
-                       add_count, gathering);
+    return read_site_counts(gathering->scope->recording->reader, add_count, gathering);
 }
 
 struct error *sites_read(const struct recording *recording, const struct selection *selection, struct sites **out)

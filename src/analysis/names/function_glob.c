@@ -1,28 +1,15 @@
 #include "analysis/names/function_glob.h"
 
 #include <fnmatch.h>
-#include <zstd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-
-/* Of one module's list of names. A recording is untrusted, and may claim any size. */
-#define MOST_LIST_BYTES ((size_t)1 << 30)
+#include "store/read_code.h"
 
 struct search {
-    const struct recording *recording;
     const char *pattern;
-    const bool *modules;
     bool has_exact, has_match;
 };
-
-static bool searches_module(const struct search *search, const char *path)
-{
-    for (uint32_t id = 1; search->modules && path && id < search->recording->module_count; id++)
-        if (search->modules[id] && text_equal(search->recording->modules[id].path, path))
-            return true;
-    return !search->modules;
-}
 
 static void consider(struct search *search, const char *name)
 {
@@ -30,32 +17,34 @@ static void consider(struct search *search, const char *name)
     search->has_match = search->has_match || search->has_exact || fnmatch(search->pattern, name, 0) == 0;
 }
 
-static struct error *consider_list(sqlite3_stmt *row, void *context)
+static struct error *consider_module(const struct recording *recording, uint32_t module, struct search *search)
 {
-    struct search *search = context;
-    if (!searches_module(search, row_text(row, 1)))
-        return NULL;
-    const void *packed = sqlite3_column_blob(row, 0);
-    size_t packed_size = (size_t)sqlite3_column_bytes(row, 0);
-    unsigned long long size = ZSTD_getFrameContentSize(packed, packed_size);
-    CLEANUP(free) char *names = size < MOST_LIST_BYTES ? xcalloc(size + 1, 1) : NULL;
-    if (!names || ZSTD_decompress(names, size, packed, packed_size) != size)
-        return reader_damaged(search->recording->reader, "a list of functions cannot be read");
-    for (const char *name = names; name < names + size && !search->has_exact; name += strlen(name) + 1)
-        consider(search, name);
+    CLEANUP(free) char *names = NULL;
+    size_t size = 0;
+    TRY(read_function_names(recording->reader, module, &names, &size));
+    for (size_t at = 0; at < size && !search->has_exact; at += strlen(names + at) + 1)
+        consider(search, names + at);
     return NULL;
+}
+
+static bool searches_module(const struct recording *recording, const bool *modules, uint32_t module)
+{
+    for (uint32_t id = 1; modules && id < recording->module_count; id++)
+        if (modules[id] && recording->modules[id].path == recording->modules[module].path)
+            return true;
+    return !modules;
 }
 
 struct error *function_glob_match(const struct recording *recording, const char *pattern, const bool *modules,
                                   bool **matches, bool *exists)
 {
-    struct search search = {recording, pattern, modules};
+    struct search search = {pattern};
     for (uint32_t id = 1; id < recording->function_count; id++)
         if (!modules || modules[recording->functions[id].module])
             consider(&search, recording->functions[id].name);
-    if (!search.has_exact)
-        TRY(reader_each(recording->reader, "SELECT function_names, path FROM module WHERE length(function_names)", 0, 0,
-                        consider_list, &search));
+    for (uint32_t id = 1; id < recording->module_count && !search.has_exact; id++)
+        if (searches_module(recording, modules, id))
+            TRY(consider_module(recording, id, &search));
 
     *exists = search.has_match;
     *matches = xcalloc(recording->function_count, sizeof **matches);

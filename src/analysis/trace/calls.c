@@ -7,7 +7,7 @@
 #include "analysis/trace/trace_sites.h"
 #include "base/hash.h"
 #include "base/intern.h"
-#include "store/trace_block.h"
+#include "store/read_trace.h"
 
 #define NOT_COUNTED UINT32_MAX
 
@@ -143,10 +143,9 @@ static struct error *group_repetitions(struct gathering *gathering, const struct
     return NULL;
 }
 
-/* The group of a row that begins with a thread and a repetition. */
-static uint32_t group_of_row(const struct gathering *gathering, sqlite3_stmt *row)
+/* Gives NOT_COUNTED if the selection leaves out the thread or the repetition. */
+static uint32_t group_of_work(const struct gathering *gathering, uint64_t thread, uint64_t phase)
 {
-    uint64_t thread = (uint64_t)sqlite3_column_int64(row, 0), phase = (uint64_t)sqlite3_column_int64(row, 1);
     if (thread >= gathering->recording->thread_count || phase >= gathering->recording->phase_count ||
         !gathering->filter->threads[thread])
         return NOT_COUNTED;
@@ -199,35 +198,32 @@ static struct function_sums *function_in(struct gathering *gathering, uint32_t g
     return &gathering->functions.items[*index - 1];
 }
 
-#define FUNCTIONS_SQL                                                                                         \
-    "SELECT thread, phase, function, calls, untimed, abandoned, self, total, raw_self, raw_total, min, max, " \
-    "durations FROM trace_function WHERE checkpoint > ?1 AND checkpoint <= ?2"
-
-static struct error *read_function(sqlite3_stmt *row, void *context)
+static struct error *add_function(const struct stored_traced_function *stored, void *context)
 {
     struct gathering *gathering = context;
-    uint32_t group = group_of_row(gathering, row), repetition = (uint32_t)sqlite3_column_int64(row, 1);
+    uint32_t group = group_of_work(gathering, stored->thread, stored->phase);
     if (group == NOT_COUNTED)
         return NULL;
     struct function_sums *function =
-        function_in(gathering, group, function_at_location(gathering->recording, sqlite3_column_int64(row, 2)));
+        function_in(gathering, group, function_at_location(gathering->recording, stored->function));
     struct call_function *figures = &function->figures;
-    int64_t *const sums[] = {&figures->calls, &figures->untimed,  &figures->abandoned, &figures->self,
-                             &figures->total, &figures->raw_self, &figures->raw_total};
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        add_to(sums[i], sqlite3_column_int64(row, 3 + (int)i));
-    if (repetition) {
-        uint64_t key = map_pair(repetition, (uint32_t)(function - gathering->functions.items));
-        *map_slot(&gathering->repetition_totals, key, NULL) += (uint64_t)sqlite3_column_int64(row, 7);
+    add_to(&figures->calls, stored->calls);
+    add_to(&figures->untimed, stored->untimed);
+    add_to(&figures->abandoned, stored->abandoned);
+    add_to(&figures->self, stored->self);
+    add_to(&figures->total, stored->total);
+    add_to(&figures->raw_self, stored->raw_self);
+    add_to(&figures->raw_total, stored->raw_total);
+    if (stored->phase) {
+        uint64_t key = map_pair((uint32_t)stored->phase, (uint32_t)(function - gathering->functions.items));
+        *map_slot(&gathering->repetition_totals, key, NULL) += (uint64_t)stored->total;
     }
 
-    int64_t min = row_integer(row, 10), max = row_integer(row, 11);
-    if (min != UNKNOWN && (figures->min == UNKNOWN || min < figures->min))
-        figures->min = min;
-    figures->max = MAX(figures->max, max);
-    const void *histogram = sqlite3_column_blob(row, 12);
-    if (!trace_histogram_read(histogram, (size_t)sqlite3_column_bytes(row, 12), &function->durations))
-        return reader_damaged(gathering->recording->reader, "a histogram of durations cannot be read");
+    if (stored->min != UNKNOWN && (figures->min == UNKNOWN || stored->min < figures->min))
+        figures->min = stored->min;
+    figures->max = MAX(figures->max, stored->max);
+    VEC_FOREACH (bucket, &stored->durations)
+        VEC_PUSH(&function->durations, *bucket);
     if (function->durations.count > 2 * function->merged_durations + 4096)
         merge_durations(function);
     return NULL;
@@ -235,28 +231,25 @@ static struct error *read_function(sqlite3_stmt *row, void *context)
 
 /* ---- Edges ---- */
 
-#define EDGES_SQL \
-    "SELECT thread, phase, caller, site, calls, total FROM trace_edge WHERE checkpoint > ?1 AND checkpoint <= ?2"
-
-static struct error *read_edge(sqlite3_stmt *row, void *context)
+static struct error *add_edge(const struct stored_call_edge *stored, void *context)
 {
     struct gathering *gathering = context;
-    uint32_t group_index = group_of_row(gathering, row);
-    uint64_t site_id = (uint64_t)sqlite3_column_int64(row, 3);
+    uint32_t group_index = group_of_work(gathering, stored->thread, stored->phase);
+    uint64_t site_id = stored->site;
     if (group_index == NOT_COUNTED || site_id >= gathering->sites.count)
         return NULL;
     struct group *group = &gathering->groups.items[group_index];
     const struct call_site *site = &gathering->sites.items[site_id];
-    struct call_edge edge = {function_at_location(gathering->recording, sqlite3_column_int64(row, 2)), site->function,
-                             site->file, site->line};
+    struct call_edge edge = {function_at_location(gathering->recording, stored->caller), site->function, site->file,
+                             site->line};
     uint64_t *index =
         map_slot(&gathering->edge_indexes, hash_combine(hash_bytes(&edge, sizeof edge), group_index), NULL);
     if (!*index || *index > group->edges.count) {
         VEC_PUSH(&group->edges, edge);
         *index = group->edges.count;
     }
-    add_to(&group->edges.items[*index - 1].calls, sqlite3_column_int64(row, 4));
-    add_to(&group->edges.items[*index - 1].total, sqlite3_column_int64(row, 5));
+    add_to(&group->edges.items[*index - 1].calls, stored->calls);
+    add_to(&group->edges.items[*index - 1].total, stored->total);
     return NULL;
 }
 
@@ -304,20 +297,16 @@ static bool has_heap(const struct filter *filter)
 
 /* ---- The result ---- */
 
-static struct error *read_process(sqlite3_stmt *row, void *context)
+static struct error *add_process(const struct stored_traced_process *stored, void *context)
 {
-    static const char *const clocks[] = {"counter", "fenced", "monotonic"};
     const struct gathering *gathering = context;
     struct calls *calls = gathering->calls;
-    uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
-    if (id >= gathering->recording->process_count || !gathering->filter->processes[id])
+    if (stored->process >= gathering->recording->process_count || !gathering->filter->processes[stored->process])
         return NULL;
     calls->is_traced = true;
-    add_to(&calls->dropped, sqlite3_column_int64(row, 1));
-    calls->hook_ns = sqlite3_column_double(row, 2);
-    for (size_t i = 0; i < COUNT_OF(clocks); i++)
-        if (row_text(row, 3) && strcmp(row_text(row, 3), clocks[i]) == 0)
-            calls->clock = clocks[i];
+    add_to(&calls->dropped, stored->dropped);
+    calls->hook_ns = stored->hook_ns;
+    calls->clock = stored->clock ? stored->clock : calls->clock;
     return NULL;
 }
 
@@ -399,13 +388,12 @@ static struct error *gather(struct gathering *gathering, const struct selection 
     struct reader *reader = recording->reader;
     TRY(filter_create(recording, selection, &gathering->filter));
     TRY(group_repetitions(gathering, selection));
-    TRY(reader_each(reader, "SELECT process, dropped, hook_ns, clock FROM trace_process", 0, 0, read_process,
-                    gathering));
+    TRY(read_traced_processes(reader, add_process, gathering));
     TRY(call_sites_read(recording, &gathering->sites));
     int64_t first = recording->checkpoints[gathering->filter->first].id;
     int64_t last = recording->checkpoints[gathering->filter->last].id;
-    TRY(reader_each(reader, FUNCTIONS_SQL, first, last, read_function, gathering));
-    TRY(reader_each(reader, EDGES_SQL, first, last, read_edge, gathering));
+    TRY(read_traced_functions(reader, first, last, add_function, gathering));
+    TRY(read_call_edges(reader, first, last, add_edge, gathering));
     bool with_heap = has_heap(gathering->filter);
     if (with_heap) {
         TRY(read_allocations(gathering, selection, METRIC_ALLOCS));

@@ -1,6 +1,7 @@
 #include "analysis/trace/phases.h"
 
 #include "base/alloc.h"
+#include "store/read_trace.h"
 
 enum verdict phase_verdict(const struct phase *phase)
 {
@@ -29,18 +30,18 @@ static int compare_ids(const void *a, const void *b)
     return COMPARE(((const struct repetition *)a)->id, ((const struct repetition *)b)->id);
 }
 
-static struct error *read_result(sqlite3_stmt *row, void *context)
+static struct error *read_result(const struct stored_phase_result *result, void *context)
 {
     const struct repetitions *repetitions = context;
-    struct repetition key = {.id = (uint32_t)sqlite3_column_int64(row, 0)};
+    struct repetition key = {.id = result->phase};
     struct repetition *found = bsearch(&key, repetitions->items, repetitions->count, sizeof key, compare_ids);
     if (found) {
-        found->events = row_integer(row, 1);
-        found->dropped = row_integer(row, 2);
-        found->voluntary_switches = row_integer(row, 3);
-        found->involuntary_switches = row_integer(row, 4);
+        found->events = result->events;
+        found->dropped = result->dropped;
+        found->voluntary_switches = result->voluntary_switches;
+        found->involuntary_switches = result->involuntary_switches;
         if (found->elapsed != UNKNOWN)
-            found->elapsed -= MIN(MAX(sqlite3_column_int64(row, 5), 0), found->elapsed);
+            found->elapsed -= MIN(result->stalled, found->elapsed);
     }
     return NULL;
 }
@@ -70,10 +71,7 @@ struct error *repetitions_read(const struct recording *recording, const struct s
             UNKNOWN};
         out->failed += phase->failure != NULL;
     }
-    TRY(reader_each(
-        recording->reader,
-        "SELECT phase, events, dropped, voluntary_switches, involuntary_switches, stalled FROM phase_result", 0, 0,
-        read_result, out));
+    TRY(read_phase_results(recording->reader, read_result, out));
     qsort_r(out->items, out->count, sizeof *out->items, compare_starts, recording->phases);
     return NULL;
 }

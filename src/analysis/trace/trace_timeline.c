@@ -2,21 +2,21 @@
 
 #include <math.h>
 
-#include "store/trace_block.h"
+#include "store/read_trace.h"
 
 struct listing {
     struct trace_blocks *blocks;
     const struct filter *filter;
 };
 
-static struct error *list_block(sqlite3_stmt *row, void *context)
+static struct error *list_block(const struct stored_trace_block *block, void *context)
 {
     const struct listing *listing = context;
-    uint64_t thread = (uint64_t)sqlite3_column_int64(row, 0);
+    uint64_t thread = block->thread;
     if (thread >= listing->filter->recording->thread_count || !listing->filter->threads[thread])
         return NULL;
-    VEC_PUSH(&listing->blocks->entries, (struct trace_block_entry){(uint32_t)thread, sqlite3_column_int64(row, 1)});
-    listing->blocks->call_count += (uint32_t)sqlite3_column_int64(row, 2);
+    VEC_PUSH(&listing->blocks->entries, (struct trace_block_entry){(uint32_t)thread, block->id});
+    listing->blocks->call_count += block->calls;
     return NULL;
 }
 
@@ -24,8 +24,7 @@ struct error *trace_blocks_init(struct trace_blocks *out, const struct filter *f
 {
     *out = (struct trace_blocks){.recording = filter->recording};
     TRY(call_sites_read(filter->recording, &out->sites));
-    return reader_each(filter->recording->reader, "SELECT thread, id, calls FROM trace_block ORDER BY thread, id", 0, 0,
-                       list_block, &(struct listing){out, filter});
+    return read_trace_block_list(filter->recording->reader, list_block, &(struct listing){out, filter});
 }
 
 void trace_blocks_deinit(struct trace_blocks *blocks)
@@ -34,36 +33,23 @@ void trace_blocks_deinit(struct trace_blocks *blocks)
     vec_deinit(&blocks->entries);
 }
 
-struct block_reading {
-    const struct trace_blocks *blocks;
-    trace_slices slices;
-    timed_calls *calls;
-};
-
-#define BLOCK_SQL \
-    "SELECT data, tick_ns, origin_ticks, origin_time FROM trace_block, trace_process WHERE id = ?1 AND process = ?2"
-
-/* It never falls as the ticks rise, so calls that nest still do. */
-static int64_t time_of(uint64_t ticks, uint64_t origin_ticks, double origin_time, double tick_ns)
+/* The result never falls as the ticks rise, so calls that nest in ticks still nest in time. */
+static int64_t time_of(uint64_t ticks, const struct trace_clock *clock)
 {
-    return (int64_t)fmin(fmax(origin_time + (double)(int64_t)(ticks - origin_ticks) * tick_ns, 0), 0x1p62);
+    double since_origin = (double)(int64_t)(ticks - clock->origin_ticks) * clock->tick_ns;
+    return (int64_t)fmin(fmax(clock->origin_time + since_origin, 0), 0x1p62);
 }
 
-static struct error *read_block(sqlite3_stmt *row, void *context)
+static struct error *add_block(const struct trace_blocks *blocks, const struct trace_block_entry *entry,
+                               trace_slices *slices, timed_calls *calls)
 {
-    struct block_reading *reading = context;
-    const void *data = sqlite3_column_blob(row, 0);
-    double tick_ns = sqlite3_column_double(row, 1), origin_time = sqlite3_column_double(row, 3);
-    uint64_t origin = (uint64_t)sqlite3_column_int64(row, 2);
-    reading->slices.count = 0;
-    if (!trace_block_read(data, (size_t)sqlite3_column_bytes(row, 0), &reading->slices))
-        return reader_damaged(reading->blocks->recording->reader, "a block of its timeline cannot be read");
-    VEC_FOREACH (slice, &reading->slices) {
-        int64_t start = time_of(slice->start, origin, origin_time, tick_ns);
-        int64_t end = time_of(slice->end, origin, origin_time, tick_ns);
-        VEC_PUSH(reading->calls, (struct timed_call){start, MAX(start, end),
-                                                     slice->site < reading->blocks->sites.count ? slice->site : 0,
-                                                     reading->calls->count & INT32_MAX, slice->is_cut});
+    const struct recording *recording = blocks->recording;
+    struct trace_clock clock = {0};
+    TRY(read_trace_block(recording->reader, entry->id, recording->threads[entry->thread].process, slices, &clock));
+    VEC_FOREACH (slice, slices) {
+        int64_t start = time_of(slice->start, &clock), end = time_of(slice->end, &clock);
+        VEC_PUSH(calls, (struct timed_call){start, MAX(start, end), slice->site < blocks->sites.count ? slice->site : 0,
+                                            calls->count & INT32_MAX, slice->is_cut});
     }
     return NULL;
 }
@@ -115,15 +101,12 @@ static size_t first_entry_of(const struct trace_blocks *blocks, uint32_t thread)
 
 struct error *trace_blocks_read_thread(const struct trace_blocks *blocks, uint32_t thread, timed_calls *out)
 {
-    const struct recording *recording = blocks->recording;
-    struct block_reading reading = {.blocks = blocks, .calls = out};
+    CLEANUP(vec_deinit) trace_slices slices = {0};
     struct error *error = NULL;
     out->count = 0;
     for (size_t at = first_entry_of(blocks, thread);
          !error && at < blocks->entries.count && blocks->entries.items[at].thread == thread; at++)
-        error = reader_each(recording->reader, BLOCK_SQL, blocks->entries.items[at].id,
-                            recording->threads[thread].process, read_block, &reading);
-    vec_deinit(&reading.slices);
+        error = add_block(blocks, &blocks->entries.items[at], &slices, out);
     VEC_SORT(out, compare_calls);
     separate_times(out);
     return error;

@@ -1,8 +1,7 @@
 #include "analysis/wall/waits.h"
 
 #include "base/alloc.h"
-
-#define SLICES_IN_RANGE "SELECT thread, state, started, ended, time FROM thread_state WHERE ended > ?1 AND started < ?2"
+#include "store/read_waits.h"
 
 /* Slices are read twice, so that only the lanes that are shown need columns. */
 struct timeline_reader {
@@ -38,21 +37,14 @@ static void add_to_columns(const struct state_timeline *timeline, const struct s
     }
 }
 
-static struct error *read_slice(sqlite3_stmt *row, void *context)
+static struct error *read_slice(const struct stored_state_slice *stored, void *context)
 {
     const struct timeline_reader *reader = context;
-    const struct recording *recording = reader->filter->recording;
-    int64_t thread = sqlite3_column_int64(row, 0);
-    int64_t state = sqlite3_column_int64(row, 1);
-    struct slice slice = {.started = (double)sqlite3_column_int64(row, 2),
-                          .ended = (double)sqlite3_column_int64(row, 3)};
-    double time = (double)sqlite3_column_int64(row, 4);
-    if (thread >= recording->thread_count) /* it started after the recording was last refreshed */
+    uint64_t thread = stored->thread;
+    if (thread >= reader->filter->recording->thread_count) /* it started after the recording was last refreshed */
         return NULL;
-    if (thread < 1 || state < 0 || state >= THREAD_STATE_COUNT || slice.ended <= slice.started || time < 0)
-        return reader_damaged(recording->reader, "a thread's state is impossible");
-    slice.state = (enum thread_state)state;
-    slice.density = MIN(time / (slice.ended - slice.started), 1);
+    struct slice slice = {stored->state, (double)stored->started, (double)stored->ended};
+    slice.density = MIN((double)stored->time / (slice.ended - slice.started), 1);
 
     if (!reader->columns && reader->filter->threads[thread])
         add_overlap(&reader->totals[thread], &slice, (double)reader->timeline->since, (double)reader->timeline->until);
@@ -102,10 +94,10 @@ static struct error *read_lanes(const struct filter *filter, size_t max_lanes, s
     CLEANUP(free) struct state_times *totals = xcalloc(recording->thread_count, sizeof *totals);
     CLEANUP(free) struct state_times **columns = xcalloc(recording->thread_count, sizeof(struct state_times *));
     struct timeline_reader reader = {.filter = filter, .timeline = timeline, .totals = totals};
-    TRY(reader_each(recording->reader, SLICES_IN_RANGE, timeline->since, timeline->until, read_slice, &reader));
+    TRY(read_state_slices(recording->reader, timeline->since, timeline->until, read_slice, &reader));
     reader.columns = columns;
     choose_lanes(&reader, max_lanes);
-    return reader_each(recording->reader, SLICES_IN_RANGE, timeline->since, timeline->until, read_slice, &reader);
+    return read_state_slices(recording->reader, timeline->since, timeline->until, read_slice, &reader);
 }
 
 struct error *state_timeline_read(const struct recording *recording, const struct selection *selection,

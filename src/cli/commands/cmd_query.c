@@ -2,21 +2,18 @@
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
-
-static const char list_views[] = "SELECT v.name AS view, group_concat(c.name, ', ') AS columns"
-                                 " FROM sqlite_schema v, pragma_table_info(v.name) c WHERE v.type = 'view' GROUP BY 1";
+#include "store/read_sql.h"
 
 /* Names are made unique, since they become the keys of JSON objects. */
-static struct error *add_columns(sqlite3_stmt *statement, void *context)
+static struct error *add_columns(const char *const *names, size_t count, void *context)
 {
     struct table *table = context;
     CLEANUP(interner_deinit) struct interner taken = {0};
-    for (int i = 0; i < sqlite3_column_count(statement); i++) {
-        const char *given = sqlite3_column_name(statement, i);
-        CLEANUP(free) char *name = xstrdup(given ? given : "");
+    for (size_t i = 0; i < count; i++) {
+        CLEANUP(free) char *name = xstrdup(names[i]);
         for (unsigned copy = 2, id; interner_find(&taken, name, &id); copy++) {
             free(name);
-            name = xformat("%s:%u", given ? given : "", copy);
+            name = xformat("%s:%u", names[i], copy);
         }
         intern(&taken, name);
         const char *kept = intern_text(&table->strings, name);
@@ -25,16 +22,15 @@ static struct error *add_columns(sqlite3_stmt *statement, void *context)
     return NULL;
 }
 
-static void add_blob(struct table *table, sqlite3_stmt *row, int column)
+static void add_blob(struct table *table, const unsigned char *bytes, size_t size)
 {
-    const unsigned char *bytes = sqlite3_column_blob(row, column);
     CLEANUP(buffer_deinit) struct buffer hex = {0};
-    for (int i = 0; i < sqlite3_column_bytes(row, column); i++)
+    for (size_t i = 0; i < size; i++)
         buffer_printf(&hex, "%02x", bytes[i]);
     table_text(table, buffer_text(&hex));
 }
 
-static struct error *add_row(sqlite3_stmt *row, void *context)
+static struct error *add_row(const struct sql_value *values, size_t count, void *context)
 {
     enum {
         MAX_CELLS = 50 * 1000 * 1000
@@ -42,18 +38,18 @@ static struct error *add_row(sqlite3_stmt *row, void *context)
     struct table *table = context;
     if (table->cells.count > MAX_CELLS)
         return error_hint(error_new(STATUS_FAILED, "the result has more than 50 million values"), "Add a LIMIT.");
-    for (int i = 0; i < sqlite3_column_count(row); i++) {
-        int type = sqlite3_column_type(row, i);
-        if (type == SQLITE_INTEGER || type == SQLITE_FLOAT)
+    for (size_t i = 0; i < count; i++) {
+        const struct sql_value *value = &values[i];
+        if (value->type == SQL_INTEGER || value->type == SQL_REAL)
             table->columns.items[i].type = CELL_NUMBER;
-        if (type == SQLITE_INTEGER)
-            table_int(table, sqlite3_column_int64(row, i));
-        else if (type == SQLITE_FLOAT)
-            table_real(table, sqlite3_column_double(row, i));
-        else if (type == SQLITE_BLOB)
-            add_blob(table, row, i);
+        if (value->type == SQL_INTEGER)
+            table_int(table, value->integer);
+        else if (value->type == SQL_REAL)
+            table_real(table, value->real);
+        else if (value->type == SQL_BLOB)
+            add_blob(table, value->bytes, value->size);
         else
-            table_text(table, row_text(row, i));
+            table_text(table, value->text);
     }
     return NULL;
 }
@@ -63,7 +59,8 @@ static struct error *run(struct invocation *invocation)
     enum output_format format;
     TRY(output_format_of(invocation, &format));
     int files = invocation->operand_count - !option_given(invocation, "views");
-    const char *sql = option_given(invocation, "views") ? list_views : invocation_operand(invocation, MAX(files, 0));
+    const char *sql =
+        option_given(invocation, "views") ? sql_list_views : invocation_operand(invocation, MAX(files, 0));
     if (files > 1 || !sql || (!files && access(sql, F_OK) == 0))
         return error_hint(error_new(STATUS_USAGE, "give either an SQL statement or --views"),
                           "For example: sonde query FILE 'SELECT * FROM processes'");
@@ -74,7 +71,7 @@ static struct error *run(struct invocation *invocation)
         TRY(recordings_newest(&path));
     TRY(recording_open_outline(path, &recording));
     CLEANUP(table_deinit) struct table table = {0};
-    TRY(reader_query(recording->reader, sql, add_columns, add_row, &table));
+    TRY(read_sql(recording->reader, sql, &(struct sql_visitor){add_columns, add_row}, &table));
     if (recording->state == RECORDING_INTERRUPTED)
         print_warning("the recording is incomplete: the recorder stopped early");
     table_print(&table, format, stdout);

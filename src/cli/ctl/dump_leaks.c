@@ -3,11 +3,12 @@
 #include "base/files.h"
 #include "text/memory/leaks_view.h"
 
-static struct error *refuse_failed(sqlite3_stmt *row, void *unused)
+static struct error *refuse_failed(const struct stored_leak_scan *scan, void *context)
 {
-    (void)unused;
-    return error_new(STATUS_FAILED, "the leak scan failed: %s",
-                     row_text(row, 0) ? row_text(row, 0) : "no reason given");
+    const uint32_t *process = context;
+    if (scan->process != *process || scan->outcome != SCAN_FAILED)
+        return NULL;
+    return error_new(STATUS_FAILED, "the leak scan failed: %s", scan->reason ? scan->reason : "no reason given");
 }
 
 static struct error *write_view(const struct leaks_view *view, bool as_json, struct output_file *file)
@@ -32,8 +33,7 @@ struct error *dump_leaks(const struct runtime_link *link, const struct leaks_req
     TRY(dump_check_path(&snapshot, request->path));
     CLEANUP(recording_close) struct recording *recording = NULL;
     TRY(recording_open(snapshot.path, &recording));
-    TRY(reader_each(recording->reader, "SELECT reason FROM leak_scan WHERE process = ?1 AND outcome = 'failed'",
-                    snapshot.process, 0, refuse_failed, NULL));
+    TRY(read_leak_scans(recording->reader, refuse_failed, &(uint32_t){snapshot.process}));
 
     struct selection selection = {.process_id = snapshot.process};
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;

@@ -1,7 +1,7 @@
 #include "cli/record/memory_options.h"
 
 #include "base/units.h"
-#include "store/reader.h"
+#include "store/read_leaks.h"
 #include "text/style.h"
 
 enum {
@@ -38,19 +38,11 @@ struct error *memory_options_read(const struct invocation *invocation, struct re
     return NULL;
 }
 
-/* With --append, earlier runs have had their verdict. */
-#define OF_LAST_RUN "process IN (SELECT id FROM process WHERE run = (SELECT max(id) FROM run))"
-
 static struct error *count_lost(const char *path, int64_t *scans, int64_t *lost_blocks)
 {
     CLEANUP(reader_close) struct reader *reader = NULL;
     TRY(reader_open(path, &reader));
-    TRY(reader_integer(reader, "SELECT count(*) FROM leak_scan WHERE outcome != 'failed' AND at_exit AND " OF_LAST_RUN,
-                       scans));
-    return reader_integer(reader,
-                          "SELECT sum(blocks) FROM leak_group"
-                          " WHERE kind IN ('direct', 'indirect') AND suppression IS NULL AND " OF_LAST_RUN,
-                          lost_blocks);
+    return read_leaks_of_last_run(reader, scans, lost_blocks);
 }
 
 int leak_exit_status(const char *path, const struct record_settings *settings, int program_status)

@@ -1,0 +1,53 @@
+#include "store/query.h"
+
+#include "store/reader_private.h"
+
+struct query query_begin(struct reader *reader, const char *sql, int64_t first, int64_t second)
+{
+    struct query query = {.error = reader_begin(reader)};
+    if (query.error)
+        return query;
+    query.reader = reader;
+    if (sqlite3_prepare_v2(reader->db, sql, -1, &query.statement, NULL) != SQLITE_OK) {
+        query.error = reader_database_error(reader);
+        return query;
+    }
+    const int64_t parameters[] = {first, second};
+    for (int i = 0; i < MIN(sqlite3_bind_parameter_count(query.statement), 2); i++)
+        sqlite3_bind_int64(query.statement, i + 1, parameters[i]);
+    return query;
+}
+
+void query_end(struct query *query)
+{
+    sqlite3_finalize(TAKE(query->statement));
+    if (query->reader)
+        reader_end(TAKE(query->reader));
+    error_free(TAKE(query->error));
+}
+
+bool query_next(struct query *query)
+{
+    if (query->error)
+        return false;
+    int result = sqlite3_step(query->statement);
+    if (result != SQLITE_ROW && result != SQLITE_DONE)
+        query->error = reader_database_error(query->reader);
+    return result == SQLITE_ROW;
+}
+
+struct error *query_expect_id(const struct query *query, size_t expected)
+{
+    if (query_integer(query, 0) != (int64_t)expected)
+        return reader_damaged(query->reader, "rows of a table are missing");
+    return NULL;
+}
+
+struct error *query_reference(const struct query *query, int column, uint32_t low, size_t count, uint32_t *out)
+{
+    int64_t id = query_integer(query, column);
+    if (id < low || (uint64_t)id >= count)
+        return reader_damaged(query->reader, "a row refers to one that does not exist");
+    *out = (uint32_t)id;
+    return NULL;
+}
