@@ -5,11 +5,12 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR IN_LIST 
     message(FATAL_ERROR "Sonde needs Linux on x86_64 or aarch64, not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 
-include(CheckSymbolExists)
-set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
-check_symbol_exists(_dl_find_object dlfcn.h SONDE_HAVE_DL_FIND_OBJECT)
-if(NOT SONDE_HAVE_DL_FIND_OBJECT)
-    message(FATAL_ERROR "Sonde needs glibc 2.35 or newer (Debian 12, Ubuntu 22.04): this C library has no _dl_find_object.")
+include(CheckCSourceCompiles)
+check_c_source_compiles("#include <features.h>
+    _Static_assert(__GLIBC__ > 2 || __GLIBC_MINOR__ >= 31, \"\");
+    int main(void) {}" SONDE_HAVE_GLIBC)
+if(NOT SONDE_HAVE_GLIBC)
+    message(FATAL_ERROR "Sonde needs glibc 2.31 or newer, as in Debian 11 and Ubuntu 20.04.")
 endif()
 
 # sonde_sources(OUT PATTERN...): the files that match, less those whose name ends in another CPU's.

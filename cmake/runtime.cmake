@@ -30,6 +30,8 @@ set_target_properties(runtime PROPERTIES
     OUTPUT_NAME sonde SOVERSION 1 VERSION ${PROJECT_VERSION} LINK_DEPENDS "${version_script}")
 target_link_options(runtime PRIVATE
     LINKER:-z,now,-z,nodelete,-z,noexecstack,-z,defs,--as-needed "LINKER:--version-script=${version_script}")
+# Before glibc 2.34 these are libraries apart. The runtime forwards calls to them, so they must be loaded with it.
+target_link_libraries(runtime PRIVATE -Wl,--no-as-needed pthread dl -Wl,--as-needed)
 
 set(archive "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsonde.a")
 set(archive_options "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsonde.wrap")

@@ -7,6 +7,7 @@
 
 #include "runtime/api/internal_command.h"
 #include "runtime/environment.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/sys.h"
 #include "runtime/os/text.h"
@@ -159,7 +160,7 @@ int channel_send(struct region_message *message, int fd)
     message->version = REGION_VERSION;
     memcpy(message->token, invitation.token, sizeof message->token);
 
-    int socket = (int)sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int socket = (int)sys_descriptor(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (socket < 0)
         return socket;
     int result = connect_to_recorder(socket, "");
@@ -169,14 +170,19 @@ int channel_send(struct region_message *message, int fd)
     return result;
 }
 
-void channel_say_goodbye(void)
+static void await_recorder(void *unused)
 {
-    if (!invited || invitation.first_pid != sys(getpid))
-        return;
-    int socket = (int)sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    (void)unused;
+    int socket = (int)sys_descriptor(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (socket < 0)
         return;
     if (connect_to_recorder(socket, REGION_GOODBYE_SUFFIX) == 0)
         wait_until_readable(socket, GOODBYE_TIMEOUT_SECONDS);
     sys(close, socket);
+}
+
+void channel_say_goodbye(void)
+{
+    if (invited && invitation.first_pid == sys(getpid))
+        descriptors_run(await_recorder, NULL);
 }

@@ -19,7 +19,7 @@ const struct region_invitation *channel_invitation(void);
 /* From now on this process has no recorder. */
 void channel_close(void);
 
-/* Sends one chunk: a memfd, or with `fd` -1 the segment that the message names. Keeps no descriptor. */
+/* Sends one chunk: a memfd, or with `fd` -1 the segment that the message names. Call it inside descriptors_run(). */
 int channel_send(struct region_message *message, int fd);
 
 /* Whether a program that starts with this environment will announce itself to the recorder. */

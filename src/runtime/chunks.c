@@ -7,6 +7,7 @@
 #include <sys/shm.h>
 
 #include "runtime/channel.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/sys.h"
 #include "runtime/os/text.h"
@@ -37,7 +38,7 @@ static bool map_memfd(struct chunk *chunk, void *address)
     struct text text = text_in(name, sizeof name);
     text_add(&text, REGION_MEMFD_PREFIX);
     text_add_hex(&text, channel_invitation()->control_socket);
-    int fd = (int)sys(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = (int)sys_descriptor(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return false;
     long result = sys(ftruncate, fd, chunk->size);
@@ -156,21 +157,30 @@ static void check_recorder_lives(void)
     }
 }
 
-/* A memfd that could not be sent is of no use, but the recorder can find a segment by the header's list. */
+/* Gives memory to a chunk that has only its size, or leaves that NULL. A memfd that could not be sent is of no use, but
+ * the recorder can find a segment in the header's list. */
+static void make_and_send(void *next_chunk)
+{
+    struct chunk *chunk = next_chunk;
+    if (map_memfd(chunk, NULL)) {
+        if (send_chunk(chunk_count))
+            return;
+        sys(munmap, chunk->memory, chunk->size);
+        chunk->memory = NULL;
+    }
+    if (map_segment(chunk, NULL) && !send_chunk(chunk_count))
+        check_recorder_lives();
+}
+
 static bool make_chunk(size_t size)
 {
     struct chunk *chunk = &chunks[chunk_count];
     *chunk = (struct chunk){.size = size, .fd = -1, .shmid = -1};
-    if (sending && map_memfd(chunk, NULL)) {
-        if (send_chunk(chunk_count))
-            return true;
-        sys(munmap, chunk->memory, size);
-    }
-    if (!map_segment(chunk, NULL))
-        return false;
-    if (sending && !send_chunk(chunk_count))
-        check_recorder_lives();
-    return true;
+    if (sending)
+        descriptors_run(make_and_send, chunk);
+    else
+        map_segment(chunk, NULL);
+    return chunk->memory;
 }
 
 void *chunks_add(uint32_t first_page, size_t size, uint32_t *index)

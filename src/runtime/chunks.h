@@ -5,7 +5,7 @@
 
 /* Drops the previous region, if any, and maps an empty first chunk where its first chunk was, since other threads may
  * be reading the gate. With `for_recorder` it is made to be sent; otherwise it waits for `sonde attach`. Those threads
- * never see it without the flags in `gate`. */
+ * never see it without the flags in `gate`. Call this and chunks_announce() inside one descriptors_run(). */
 struct region_header *chunks_begin(bool for_recorder, uint32_t gate);
 
 /* Tells the recorder of the region, once its header is complete. Returns false if it cannot be reached. */

@@ -123,7 +123,7 @@ static void barrier_on_all_threads(void)
     enum {
         LONGER_THAN_ANY_STORE_NANOSECONDS = 1000000
     };
-    if (__libc_single_threaded)
+    if (libc_has_one_thread())
         return;
     if (sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0 ||
         sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0)

@@ -101,12 +101,14 @@ EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
     return after_failed_exec(noted);
 }
 
+#if __GLIBC_PREREQ(2, 34)
 EXPORT int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
 {
     bool noted = before_exec(path, environment);
     next.execveat(folder, path, arguments, environment, flags);
     return after_failed_exec(noted);
 }
+#endif
 
 static int exec_list(__typeof__(exec_path) *exec, const char *path, const char *first, va_list rest,
                      bool has_environment)
@@ -153,6 +155,7 @@ DEFINE_EXEC_LIST(execlp, exec_searching, false)
 DEFINE_SPAWN(posix_spawn)
 DEFINE_SPAWN(posix_spawnp)
 
+#if __GLIBC_PREREQ(2, 34)
 /* This runs no atfork handlers. */
 EXPORT pid_t _Fork(void)
 {
@@ -162,6 +165,7 @@ EXPORT pid_t _Fork(void)
         image_after_fork();
     return pid;
 }
+#endif
 
 /* ---- Endings ---- */
 

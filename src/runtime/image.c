@@ -22,6 +22,7 @@
 #include "runtime/linkage.h"
 #include "runtime/memory/memory.h"
 #include "runtime/next.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/sys.h"
 #include "runtime/records.h"
 #include "runtime/threads.h"
@@ -60,7 +61,7 @@ uint64_t image_seed(uint32_t thread_serial)
 static void publish_arguments(void)
 {
     static char buffer[REGION_MAX_RECORD - sizeof(struct region_text)];
-    long fd = sys(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    long fd = sys_descriptor(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         record_text(REGION_PAGE_KEPT, REGION_RECORD_ARGUMENTS, modules_executable(), strlen(modules_executable()) + 1);
         return;
@@ -96,9 +97,16 @@ static void use_header(struct region_header *header)
     control_update_observed();
 }
 
+struct region_plan {
+    enum region_origin origin;
+    struct region_settings settings;
+};
+
 /* No other thread is in a hook: there is none, or all are paused. */
-static void begin_region(enum region_origin origin, struct region_settings settings)
+static void build_region(void *argument)
 {
+    struct region_plan *plan = argument;
+    enum region_origin origin = plan->origin;
     uint64_t parent_image_id = latest ? latest->image_id : 0;
     struct region_lease lease = origin == REGION_ORIGIN_RESET ? lease_carry(region_header()) : (struct region_lease){0};
     for (struct thread *thread = threads_first(); thread; thread = thread->next)
@@ -123,13 +131,19 @@ static void begin_region(enum region_origin origin, struct region_settings setti
     header->lease = lease;
     modules_begin(origin == REGION_ORIGIN_EXEC);
     publish_arguments();
-    control_begin(&settings, invited);
+    control_begin(&plan->settings, invited);
     __atomic_store_n(&header->magic, REGION_MAGIC, __ATOMIC_RELEASE);
 
     if (invited && !chunks_announce()) {
         channel_close();
-        begin_region(origin, *control_own_settings());
+        plan->settings = *control_own_settings();
+        build_region(plan);
     }
+}
+
+static void begin_region(enum region_origin origin, struct region_settings settings)
+{
+    descriptors_run(build_region, &(struct region_plan){origin, settings});
 }
 
 static uint64_t parse_seed(const char *text)

@@ -1,13 +1,12 @@
 #include "runtime/modules.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <limits.h>
-#include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "runtime/os/loaded_object.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/proc.h"
 #include "runtime/os/sys.h"
@@ -34,15 +33,15 @@ static union {
 
 struct address_range module_range(uintptr_t address)
 {
-    struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) != 0)
+    struct loaded_object object;
+    if (!loaded_object_find(address, &object))
         return (struct address_range){0};
-    return (struct address_range){(uintptr_t)object.dlfo_map_start,
-                                  (uintptr_t)object.dlfo_map_end - (uintptr_t)object.dlfo_map_start};
+    return (struct address_range){object.start, object.end - object.start};
 }
 
 void modules_init(void)
 {
+    loaded_objects_init();
     clock_init();
     vdso = getauxval(AT_SYSINFO_EHDR);
     fixed_modules.loader = module_range(_r_debug.r_brk);
@@ -62,27 +61,6 @@ const char *modules_executable(void)
     return executable;
 }
 
-static bool is_executable(const struct link_map *map)
-{
-    return !map->l_prev && !map->l_name[0]; /* in a static program, _r_debug may not be set up yet */
-}
-
-static const ElfW(Phdr) * find_segments(const struct dl_find_object *object, size_t *count)
-{
-    if (is_executable(object->dlfo_link_map)) {
-        *count = getauxval(AT_PHNUM);
-        return (const ElfW(Phdr) *)getauxval(AT_PHDR);
-    }
-    const ElfW(Ehdr) *elf = object->dlfo_map_start;
-    *count = 0;
-    if (!sys_readable((uintptr_t)elf) || memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0)
-        return NULL;
-    const ElfW(Phdr) *segments = (const ElfW(Phdr) *)((const char *)elf + elf->e_phoff);
-    if (sys_readable((uintptr_t)segments) && sys_readable((uintptr_t)(segments + elf->e_phnum) - 8))
-        *count = elf->e_phnum;
-    return segments;
-}
-
 static void read_build_id(const char *notes, size_t size, size_t alignment, struct region_module *module)
 {
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
@@ -99,7 +77,7 @@ static void read_build_id(const char *notes, size_t size, size_t alignment, stru
 
 static void find_path(const struct link_map *map, struct region_module *module)
 {
-    const char *name = is_executable(map) ? executable : map->l_name;
+    const char *name = loaded_object_is_executable(map) ? executable : map->l_name;
     /* A relative name may be of a folder that the program has since left, and /proc/self would be the recorder. */
     struct proc_mapping mapping;
     bool usable = module->flags & REGION_MODULE_VDSO || (name[0] == '/' && strncmp(name, "/proc/", 6) != 0);
@@ -111,23 +89,22 @@ static void find_path(const struct link_map *map, struct region_module *module)
 }
 
 /* Fills the draft, and returns the segment that holds the module's CFI. */
-static struct address_range describe(const struct dl_find_object *object)
+static struct address_range describe(const struct loaded_object *object)
 {
-    const struct link_map *map = object->dlfo_link_map;
+    const struct link_map *map = object->map;
     struct region_module *module = &draft.module;
-    *module = (struct region_module){
-        .bias = map->l_addr, .start = (uintptr_t)object->dlfo_map_start, .end = (uintptr_t)object->dlfo_map_end};
+    *module = (struct region_module){.bias = map->l_addr, .start = object->start, .end = object->end};
 
     struct address_range cfi = {0};
     size_t count;
-    const ElfW(Phdr) *segments = find_segments(object, &count);
+    const ElfW(Phdr) *segments = loaded_object_segments(object, &count);
     for (size_t i = 0; i < count; i++) {
         struct address_range range = {map->l_addr + segments[i].p_vaddr, segments[i].p_memsz};
         if (segments[i].p_type == PT_NOTE && sys_readable(range.start))
             read_build_id((const char *)range.start, range.size, segments[i].p_align == 8 ? 8 : 4, module);
         if (segments[i].p_type != PT_LOAD)
             continue;
-        if (range_holds(range, (uintptr_t)object->dlfo_eh_frame))
+        if (range_holds(range, object->eh_frame_hdr))
             cfi = range;
         /* For a module with gaps, the loader may have given the bounds of one segment. */
         if (range.start < module->start)
@@ -136,7 +113,7 @@ static struct address_range describe(const struct dl_find_object *object)
             module->end = range.start + range.size;
     }
 
-    if (is_executable(map))
+    if (loaded_object_is_executable(map))
         module->flags |= REGION_MODULE_EXECUTABLE;
     else if (range_holds(fixed_modules.sonde, (uintptr_t)map->l_ld))
         module->flags |= REGION_MODULE_SONDE;
@@ -169,14 +146,14 @@ static region_ref publish_draft(void)
 }
 
 /* The CFI segment is kept as its distances, down and up, from the .eh_frame_hdr inside it. */
-static struct table_entry load(const struct dl_find_object *object)
+static struct table_entry load(const struct loaded_object *object)
 {
-    struct table_entry entry = {.key = (uintptr_t)object->dlfo_link_map};
+    struct table_entry entry = {.key = (uintptr_t)object->map};
     const struct table_entry *known = table_find(&loaded, entry.key, 0);
     if (known && known->tag)
         return *known;
     struct address_range cfi = describe(object);
-    uintptr_t below = (uintptr_t)object->dlfo_eh_frame - cfi.start, above = cfi.size - below;
+    uintptr_t below = object->eh_frame_hdr - cfi.start, above = cfi.size - below;
     if (cfi.size)
         entry.value = (below < UINT32_MAX ? below : UINT32_MAX) << 32 | (above < UINT32_MAX ? above : UINT32_MAX);
     entry.tag = publish_draft();
@@ -186,13 +163,17 @@ static struct table_entry load(const struct dl_find_object *object)
 
 bool module_find(uintptr_t address, struct module *module)
 {
-    struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) != 0 || !lock_acquire(&modules_lock))
+    if (!lock_acquire(&modules_lock))
         return false;
-    struct table_entry entry = load(&object);
+    /* The loader's free() waits for this lock, so no entry of its list goes away during the search. */
+    struct loaded_object object;
+    bool is_found = loaded_object_find(address, &object);
+    struct table_entry entry = is_found ? load(&object) : (struct table_entry){0};
     lock_release(&modules_lock);
+    if (!is_found)
+        return false;
 
-    uintptr_t index = entry.value ? (uintptr_t)object.dlfo_eh_frame : 0;
+    uintptr_t index = entry.value ? object.eh_frame_hdr : 0;
     module->ref = entry.tag;
     module->cfi = (struct unwind_module){
         .eh_frame_hdr = index, .low = index - (entry.value >> 32), .high = index + (uint32_t)entry.value};

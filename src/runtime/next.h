@@ -15,12 +15,19 @@
 
 #include "runtime/runtime.h"
 
+/* The runtime must not offer a function that libc lacks, since a program may test for it. */
+#if __GLIBC_PREREQ(2, 34)
+#define NEWER_FUNCTIONS(X) X(_Fork) X(execveat)
+#else
+#define NEWER_FUNCTIONS(X)
+#endif
+
 /* clang-format off */
 #define NEXT_FUNCTIONS(X)                                                                                          \
     X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)     \
-    X(pthread_create) X(thrd_create) X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose) X(_Fork)      \
-    X(execve) X(execvpe) X(fexecve) X(execveat) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap) \
-    X(munmap) X(mremap) X(malloc_usable_size)
+    X(pthread_create) X(thrd_create) X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose)               \
+    X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap)             \
+    X(munmap) X(mremap) X(malloc_usable_size) NEWER_FUNCTIONS(X)
 /* clang-format on */
 
 struct next_functions {

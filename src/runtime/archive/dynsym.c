@@ -2,8 +2,9 @@
  * references to the names that the runtime looks for. Which module has a name is not known, and does not matter. */
 #include "runtime/os/dynsym.h"
 
-#include <dlfcn.h>
 #include <string.h>
+
+#include "runtime/os/loaded_object.h"
 
 /* clang-format off */
 #define PUBLIC_NAMES(X)                                                                                        \
@@ -30,8 +31,8 @@ static const struct {
 
 const struct link_map *dynsym_own_module(void)
 {
-    struct dl_find_object object;
-    return _dl_find_object((void *)dynsym_own_module, &object) == 0 ? object.dlfo_link_map : NULL;
+    struct loaded_object object;
+    return loaded_object_find((uintptr_t)dynsym_own_module, &object) ? object.map : NULL;
 }
 
 struct definition dynsym_first(const char *name)

@@ -5,6 +5,8 @@
  * overflow it, so from then on those handlers block Sonde's signal, and sigaction() does not tell of that either. */
 #include "runtime/cpu/signals.h"
 
+#include <sys/auxv.h>
+
 #include "runtime/image.h"
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
@@ -34,7 +36,7 @@ static stack_t own_stack(struct thread *self)
 /* The room that a sample needs. */
 static size_t sample_size(void)
 {
-    return (size_t)sysconf(_SC_MINSIGSTKSZ) + HANDLER_ROOM;
+    return (getauxval(51) ? getauxval(51) : 3600) + HANDLER_ROOM;
 }
 
 static void hold_in_existing_handlers(void)

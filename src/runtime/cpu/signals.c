@@ -8,9 +8,6 @@ enum {
     KERNEL_SA_RESTORER = 0x04000000
 };
 
-/* These are raised by the thread itself, and would kill it if they were blocked. */
-#define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP))
-
 struct delivery {
     struct thread *self;
     siginfo_t *info;
@@ -18,18 +15,6 @@ struct delivery {
 };
 
 static void (*_Atomic cancel_handler)(int, siginfo_t *, void *);
-
-uint64_t signals_block_all(void)
-{
-    uint64_t all = ~FAULT_SIGNALS, old = 0;
-    sys(rt_sigprocmask, SIG_BLOCK, &all, &old, sizeof all);
-    return old;
-}
-
-void signals_set_mask(uint64_t mask)
-{
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
-}
 
 static void deliver(void *argument)
 {

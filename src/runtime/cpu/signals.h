@@ -6,13 +6,12 @@
  * what is not Sonde's to glibc's own. */
 #pragma once
 
+#include "runtime/os/signal_mask.h"
 #include "runtime/thread.h"
 
 enum {
     SONDE_SIGNAL = 32
 };
-
-#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 
 /* The kernel's struct sigaction. */
 struct kernel_action {
@@ -24,10 +23,6 @@ struct kernel_action {
 
 /* Installs the handler, unless it is in place. glibc puts its own there when a thread is first cancelled. */
 void signals_init(void);
-
-/* Return and take the calling thread's mask. */
-uint64_t signals_block_all(void);
-void signals_set_mask(uint64_t mask);
 
 /* The rest are in signal_stack.c. */
 

@@ -1,7 +1,6 @@
 #include "runtime/heap/peak.h"
 
-#include <sys/single_threaded.h>
-
+#include "runtime/os/lock.h"
 #include "runtime/os/sys.h"
 
 enum {
@@ -29,7 +28,7 @@ void peak_raise(struct thread *self)
 {
     struct region_header *header = region_header();
     int64_t high = load_relaxed(&header->high), live = load_relaxed(&header->published) + self->heap.drift;
-    if (__libc_single_threaded) {
+    if (libc_has_one_thread()) {
         store_release(&header->high, live);
     } else {
         while (live > high && !atomic_compare_exchange_weak(&header->high, &high, live))

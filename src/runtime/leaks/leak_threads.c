@@ -181,7 +181,7 @@ enum region_scan_failure leak_threads_park(struct parked_threads *threads, bool 
         MOST_PASSES = 100
     };
     *threads = (struct parked_threads){0};
-    if (__libc_single_threaded)
+    if (libc_has_one_thread())
         return REGION_SCAN_SUCCEEDED;
     threads->items = private_alloc_sparse(MOST_THREADS * sizeof *threads->items, REGION_PAGE_SIZE);
     if (!threads->items)

@@ -23,3 +23,8 @@
 
 /* Calls function(argument) with the stack pointer at `top`. */
 void arch_call_on_stack(void *argument, void (*function)(void *), void *top);
+
+/* Makes a thread with clone(), which calls function(argument) on the stack that ends at `top` and then exits. It has
+ * the caller's thread pointer. `tid` is passed for both the parent and the child. Returns its id or a negative errno.
+ */
+long arch_start_thread(unsigned long flags, void *top, _Atomic int *tid, void (*function)(void *), void *argument);

@@ -23,4 +23,27 @@ arch_call_on_stack:
         .cfi_endproc
         .size   arch_call_on_stack, . - arch_call_on_stack
 
+        .globl  arch_start_thread
+        .hidden arch_start_thread
+        .type   arch_start_thread, %function
+arch_start_thread:
+        .cfi_startproc
+        mov     x10, x3
+        mov     x11, x4
+        mrs     x3, tpidr_el0
+        mov     x4, x2
+        mov     x8, 220 /* clone */
+        svc     0
+        cbz     x0, 1f
+        ret
+1:      .cfi_undefined x30
+        mov     x29, 0
+        mov     x0, x11
+        blr     x10
+        mov     x0, 0
+        mov     x8, 93 /* exit */
+        svc     0
+        .cfi_endproc
+        .size   arch_start_thread, . - arch_start_thread
+
         .section .note.GNU-stack, "", %progbits

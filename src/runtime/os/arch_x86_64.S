@@ -1,4 +1,6 @@
 /* The parts of arch.h that C cannot express, for x86-64. */
+#include <cet.h>
+
         .text
 
         .globl  arch_call_on_stack
@@ -6,6 +8,7 @@
         .type   arch_call_on_stack, @function
 arch_call_on_stack:
         .cfi_startproc
+        _CET_ENDBR
         push    %rbp
         .cfi_def_cfa_offset 16
         .cfi_offset %rbp, -16
@@ -18,6 +21,33 @@ arch_call_on_stack:
         ret
         .cfi_endproc
         .size   arch_call_on_stack, . - arch_call_on_stack
+
+        .globl  arch_start_thread
+        .hidden arch_start_thread
+        .type   arch_start_thread, @function
+arch_start_thread:
+        .cfi_startproc
+        _CET_ENDBR
+        sub     $16, %rsi /* the new thread finds the function and its argument on its stack */
+        mov     %rcx, (%rsi)
+        mov     %r8, 8(%rsi)
+        mov     %rdx, %r10
+        mov     %fs:0, %r8
+        mov     $56, %eax /* clone */
+        syscall
+        test    %rax, %rax
+        jz      1f
+        ret
+1:      .cfi_undefined %rip
+        xor     %ebp, %ebp
+        pop     %rax
+        pop     %rdi
+        call    *%rax
+        xor     %edi, %edi
+        mov     $60, %eax /* exit */
+        syscall
+        .cfi_endproc
+        .size   arch_start_thread, . - arch_start_thread
 
 /* Unwinders know a signal frame by exactly these instructions, if no CFI covers them or the byte before. */
         nop

@@ -4,9 +4,21 @@
  * seconds a waiter marks the lock abandoned, and until it is released everyone fails at once and counts a loss. */
 #pragma once
 
+#if __has_include(<sys/single_threaded.h>)
 #include <sys/single_threaded.h>
+#endif
 
 #include "runtime/runtime.h"
+
+/* Whether the process is known never to have had a second thread. Before glibc 2.32 that is never known. */
+INLINE bool libc_has_one_thread(void)
+{
+#if __has_include(<sys/single_threaded.h>)
+    return __libc_single_threaded;
+#else
+    return false;
+#endif
+}
 
 struct lock {
     _Atomic uint8_t state;
@@ -30,7 +42,7 @@ bool lock_wait(struct lock *lock);
 /* The thread must be THREAD_BUSY, so that neither a sample nor a nested hook can ask for the lock again. */
 INLINE bool lock_acquire(struct lock *lock)
 {
-    return __libc_single_threaded || likely(lock_try(lock)) || lock_wait(lock);
+    return libc_has_one_thread() || likely(lock_try(lock)) || lock_wait(lock);
 }
 
 INLINE void lock_release(struct lock *lock)

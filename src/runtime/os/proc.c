@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "runtime/os/sys.h"
+#include "runtime/os/descriptors.h"
 
 enum {
     END = -1
@@ -71,14 +71,28 @@ bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping, char *
     return c != END;
 }
 
-bool proc_find_mapping(uintptr_t address, struct proc_mapping *mapping, char *path, size_t path_size)
+struct mapping_search {
+    uintptr_t address;
+    struct proc_mapping *mapping;
+    char *path;
+    size_t path_size;
+    bool is_reached;
+};
+
+static void search_maps(void *argument)
 {
+    struct mapping_search *search = argument;
     struct proc_maps maps;
     if (!proc_maps_open(&maps))
-        return false;
-    bool reached = false;
-    while (!reached && proc_maps_next(&maps, mapping, path, path_size))
-        reached = address < mapping->end;
+        return;
+    while (!search->is_reached && proc_maps_next(&maps, search->mapping, search->path, search->path_size))
+        search->is_reached = search->address < search->mapping->end;
     proc_maps_close(&maps);
-    return reached && address >= mapping->start;
+}
+
+bool proc_find_mapping(uintptr_t address, struct proc_mapping *mapping, char *path, size_t path_size)
+{
+    struct mapping_search search = {address, mapping, path, path_size, false};
+    descriptors_run(search_maps, &search);
+    return search.is_reached && address >= mapping->start;
 }

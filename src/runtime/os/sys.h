@@ -7,6 +7,14 @@
 
 #include "runtime/os/arch.h"
 
+/* Older kernel headers lack these. The numbers are the same on every CPU. */
+#ifndef __NR_pidfd_open
+#define __NR_pidfd_open 434
+#endif
+#ifndef __NR_close_range
+#define __NR_close_range 436
+#endif
+
 /* sys(close, fd) returns the result or a negative errno. */
 #define sys(...) SYS_CALL(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYS_CALL(name, a, b, c, d, e, f, ...) \

@@ -6,6 +6,7 @@
 #include "runtime/channel.h"
 #include "runtime/chunks.h"
 #include "runtime/control.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
 #include "runtime/os/sys.h"
@@ -132,16 +133,30 @@ bool trace_ring_has_room(struct tracer *tracer)
     return true;
 }
 
-/* False too if it cannot be told, as from another PID namespace. */
+struct liveness {
+    int pid;
+    bool is_alive; /* false too if it cannot be told, as from another PID namespace */
+};
+
+/* A pidfd can tell a process that has ended from a live one, even before its parent has waited for it. */
+static void probe_process(void *argument)
+{
+    struct liveness *process = argument;
+    struct pollfd exited = {.fd = (int)sys_descriptor(pidfd_open, process->pid, 0), .events = POLLIN};
+    if (exited.fd < 0) {
+        process->is_alive = exited.fd != -ESRCH && sys(kill, process->pid, 0) != -ESRCH;
+        return;
+    }
+    struct timespec at_once = {0};
+    process->is_alive = sys(ppoll, &exited, 1, &at_once) == 0;
+    sys(close, exited.fd);
+}
+
 static bool process_is_alive(int pid)
 {
-    struct pollfd exited = {.fd = (int)sys(pidfd_open, pid, 0), .events = POLLIN};
-    if (exited.fd < 0)
-        return exited.fd != -ESRCH && sys(kill, pid, 0) != -ESRCH;
-    struct timespec at_once = {0};
-    bool alive = sys(ppoll, &exited, 1, &at_once) == 0;
-    sys(close, exited.fd);
-    return alive;
+    struct liveness process = {.pid = pid};
+    descriptors_run(probe_process, &process);
+    return process.is_alive;
 }
 
 static bool reader_may_come(const struct region_ring *ring, uint64_t silence)

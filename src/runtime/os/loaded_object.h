@@ -1,0 +1,27 @@
+/* Finds the executable or library that holds an address, without taking any of the loader's locks.
+ *
+ * glibc 2.35 and later answer this with _dl_find_object(). With an older one, the loader's list of objects is read
+ * instead. That list leaves out libraries opened with dlmopen(). */
+#pragma once
+
+#include <link.h>
+
+#include "runtime/runtime.h"
+
+struct loaded_object {
+    uintptr_t start, end;
+    const struct link_map *map;
+    uintptr_t eh_frame_hdr; /* 0 if the object has none */
+};
+
+/* Notes which objects were loaded with the program, and so are never unloaded. */
+void loaded_objects_init(void);
+
+/* Another thread may be unloading a library meanwhile, provided that `address` is not in it. With an older glibc, the
+ * caller should also keep the loader from freeing that library's entry in the list, as module_find() does. */
+bool loaded_object_find(uintptr_t address, struct loaded_object *object);
+
+bool loaded_object_is_executable(const struct link_map *map);
+
+/* The object's program headers. `count` is 0 if they cannot be read. */
+const ElfW(Phdr) * loaded_object_segments(const struct loaded_object *object, size_t *count);
