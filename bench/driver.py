@@ -13,20 +13,21 @@ import shutil
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from bench import limits
 from bench.estimate import Estimate, Verdict
+from bench.limits import Failure as Failure
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
 SONDE = BUILD / "bin/sonde"
+LOG = BUILD / "bench.log"
 WORKLOADS = ROOT / "bench/workloads"
 COMPILERS = {".c": ["gcc", "-O2", "-g", "-pthread"], ".rs": ["rustc", "-O", "-g", "--edition=2021"]}
-
-
-class Failure(Exception):
-    """A command could not be measured."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ class Bench:
         self.scale = scale
         self.folders_made = 0
         self.env = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache"), "DEBUGINFOD_URLS": ""}
+        LOG.write_text("")
         self.launcher = self.build(ROOT / "bench/measure.c")
 
     def scaled(self, count: int) -> int:
@@ -164,7 +166,7 @@ class Bench:
         """Compiles a file of workloads/."""
         path = WORKLOADS / source
         program = self.new_folder() / path.stem
-        subprocess.run([*COMPILERS[path.suffix], str(path), *map(str, flags), "-o", str(program)], check=True)
+        self.output(Command([*COMPILERS[path.suffix], path, *flags, "-o", program]))
         return program
 
     def sonde(self, load: Command, *options: str) -> Command:
@@ -177,19 +179,30 @@ class Bench:
         output = self.new_folder()
         return load.under("heaptrack", "-o", output / "run", output=output)
 
+    def start(self, command: Command, **streams: Any) -> AbstractContextManager["subprocess.Popen[Any]"]:
+        """Every command of a benchmark starts here, so that it is logged and runs within limits."""
+        return limits.started([str(word) for word in command.words], LOG, env={**self.env, **command.env},
+                              cwd=self.folder, **streams)
+
+    def output(self, command: Command) -> str:
+        """Runs a command without measuring it, and gives its stdout."""
+        with self.start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                        text=True, errors="replace") as process:
+            stdout, stderr = process.communicate()
+        if process.returncode:
+            raise Failure(f"{' '.join(map(str, command.words))} exited with {process.returncode} (each process may "
+                          f"use {size_text(limits.MEMORY)}): {stderr.strip()[-400:]}")
+        return str(stdout)
+
     def run(self, command: Command) -> Run:
         if command.output:
             shutil.rmtree(command.output)
             command.output.mkdir()
         figures = self.folder / "figures"
-        words = [str(word) for word in (self.launcher, figures, *command.words)]
-        done = subprocess.run(words, env={**self.env, **command.env}, cwd=self.folder, stdin=subprocess.DEVNULL,
-                              capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise Failure(f"{' '.join(words[2:])} exited with {done.returncode}: {done.stderr.strip()[-400:]}")
+        stdout = self.output(command.under(self.launcher, figures))
         wall, cpu, memory = figures.read_text().split()
         size = sum(path.stat().st_size for path in command.output.rglob("*")) if command.output else 0
-        return Run(float(wall), float(cpu), int(memory), size, done.stdout[-1000:])
+        return Run(float(wall), float(cpu), int(memory), size, stdout[-1000:])
 
     def compare(self, *commands: Command, repeat: int = 1) -> list[Result]:
         """Runs the commands in turn, again and again, so that a drift of the machine touches all alike.

@@ -1,10 +1,10 @@
 """The exact heap: what it adds to a program, beside what heaptrack adds."""
 
-import subprocess
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bench.driver import WORKLOADS, Bench, Command, Result, Row, case, size_text
+from bench.driver import SONDE, WORKLOADS, Bench, Command, Result, Row, case, size_text, time_text
 from bench.loads import CHURN_PAIRS, INTERPRETERS, PYTHON
 
 MODE = "Exact heap"
@@ -40,11 +40,31 @@ def cold(bench: Bench) -> Iterator[Row]:
 def compiled(bench: Bench) -> Iterator[Row]:
     # heaptrack does not follow children, so both tools get the compiler proper, on a preprocessed file.
     source = bench.new_folder() / "templates.ii"
-    subprocess.run(["g++", "-E", WORKLOADS / "templates.cc", "-o", source], check=True)
-    compiler = subprocess.check_output(["g++", "-print-prog-name=cc1plus"], text=True).strip()
+    bench.output(Command(["g++", "-E", WORKLOADS / "templates.cc", "-o", source]))
+    compiler = bench.output(Command(["g++", "-print-prog-name=cc1plus"])).strip()
     compile_it = Command([compiler, "-quiet", "-fpreprocessed", source, "-o", "/dev/null"])
     yield beside_heaptrack(bench, "g++ compile", compile_it, 10)
+
+
+@case
+def rust(bench: Bench) -> Iterator[Row]:
     yield beside_heaptrack(bench, "Rust program", Command([bench.build("words.rs"), bench.scaled(40_000)]), 10)
+
+
+@case
+def clang(bench: Bench) -> Iterator[Row]:
+    # clang++ compiles in its own process, so heaptrack sees all of it.
+    name, load = "clang++ compile", Command(["clang++", "-O1", "-c", WORKLOADS / "regex.cc", "-o", "regex.o"])
+    bare, ours, heaptrack = bench.compare(load, bench.sonde(load, "--cpu", "off"), bench.heaptrack(load))
+    yield Row(MODE, name, f"{ours.added_cpu(bare) / heaptrack.added_cpu(bare):.1%} of heaptrack's added CPU",
+              details=f"CPU: bare {bare.cpu_text}, Sonde {ours.cpu_text}, heaptrack {heaptrack.cpu_text}")
+    larger = ours.size / heaptrack.size
+    yield Row(MODE, name, f"a file {larger:.2f} times heaptrack's", "at most 1.5", larger <= 1.5,
+              f"Sonde {size_text(ours.size)}, heaptrack {size_text(heaptrack.size)}")
+    answer = bench.output(Command([SONDE, "query", ours.file, "SELECT recorder_cpu FROM runs", "--json"]))
+    recorder = json.loads(answer)["rows"][0]["recorder_cpu"] / 1e9
+    yield Row(MODE, name, f"the recorder uses {recorder / bare.cpu:.1%} of the bare CPU time",
+              details=f"the recorder's CPU: {time_text(recorder)} (last run)")
 
 
 @case

@@ -1,7 +1,6 @@
 """What tracing costs on tiny calls, beside uftrace and beside the counter itself; and whether its counts are right."""
 
 import json
-import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +10,6 @@ from bench.estimate import Estimate
 
 MODE = "Tracing"
 REAL_PROGRAM = Path("/usr/share/doc/zlib1g-dev/examples/enough.c")
-
-
-def output_of(*words: str | Path) -> str:
-    return subprocess.run([str(word) for word in words], check=True, capture_output=True, text=True).stdout
 
 
 def uftrace(bench: Bench, load: Command) -> Command:
@@ -27,9 +22,9 @@ def uftrace_report(result: Result) -> list[str | Path]:
     return ["uftrace", "report", "--no-pager", "-d", result.output / "data"]
 
 
-def sonde_counts(result: Result) -> Counter[str]:
+def sonde_counts(bench: Bench, result: Result) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for row in json.loads(output_of(SONDE, "calls", result.file, "--json"))["rows"]:
+    for row in json.loads(bench.output(Command([SONDE, "calls", result.file, "--json"])))["rows"]:
         counts[row["name"]] += row["calls"]
     return counts
 
@@ -50,7 +45,8 @@ def trace(bench: Bench) -> Iterator[Row]:
         return (f"adds {added(result):.0f} ns of wall time and {(result.cpu - bare.cpu) * 1e9 / calls:.0f} ns of CPU a "
                 f"call; wall {result.wall_text}, bare {bare.wall_text}")
 
-    counted = [sum(sonde_counts(result)[name] for name in ("step", "mix", "rotate")) for result in (sonde, muted)]
+    counted = [sum(sonde_counts(bench, result)[name] for name in ("step", "mix", "rotate"))
+               for result in (sonde, muted)]
     yield Row(MODE, name, f"{calls - min(counted)} calls lost", "none", counted == [calls, calls], "also when muted")
     share = added(sonde) / added(peer)
     yield Row(MODE, name, f"{share:.0%} of uftrace's added wall time", "at most 40%", share.at_most(0.4),
@@ -77,9 +73,9 @@ def trace_counts(bench: Bench) -> Iterator[Row]:
     load = Command([bench.build(REAL_PROGRAM, "-finstrument-functions"), 60, 6, 15])
     peer, sonde = (Result([bench.run(command)], command.output)
                    for command in (uftrace(bench, load), bench.sonde(load, "--trace")))
-    rows = (line.split() for line in output_of(*uftrace_report(peer), "-f", "call").splitlines())
+    rows = (line.split() for line in bench.output(Command([*uftrace_report(peer), "-f", "call"])).splitlines())
     theirs = Counter({row[1]: int(row[0]) for row in rows if row and row[0].isdigit()})
-    ours = sonde_counts(sonde)
+    ours = sonde_counts(bench, sonde)
     # An inlined library function is reported by its address in libc, which uftrace does not name.
     equal = theirs.total() == ours.total() and sorted(theirs.values()) == sorted(ours.values()) and all(
         theirs[name] == ours[name] for name in theirs.keys() & ours.keys())

@@ -4,46 +4,25 @@ import os
 import pty
 import select
 import statistics
-import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench.driver import ROOT, SONDE, Bench, Command, Failure, Row, case, size_text, spread_text, time_text
-from tests.chromium import chromium
-
-# Gives the seconds from the start of navigation until the page is drawn and takes input, and its heap in bytes.
-WHEN_INTERACTIVE = """
-    const done = arguments[0];
-    const check = () => document.body.getAttribute("aria-busy") === "false"
-        ? requestAnimationFrame(() => done([performance.now() / 1000, performance.memory.usedJSHeapSize]))
-        : setTimeout(check, 5);
-    check();
-"""
 
 
-def open_page(page: Path, runs: int) -> tuple[float, float]:
-    figures = []
-    with chromium() as driver:
-        driver.get(page.as_uri())  # The browser is still starting while it loads its first page.
-        for _ in range(runs):
-            driver.get("about:blank")
-            driver.get(page.as_uri())
-            figures.append(driver.execute_async_script(WHEN_INTERACTIVE))
-    return statistics.median(seconds for seconds, _ in figures), min(memory for _, memory in figures)
-
-
-def open_view(recording: Path) -> tuple[float, float, int]:
+def open_view(bench: Bench, recording: Path) -> tuple[float, float, int]:
     """The seconds until `sonde view` shows its rows and until it has read all that it charts, and its peak memory."""
     ours, theirs = pty.openpty()
-    started = time.monotonic()
-    with subprocess.Popen([SONDE, "view", recording, "-m", "allocs"], stdin=theirs, stdout=theirs,
-                          env={**os.environ, "TERM": "xterm-256color"}) as view:
+    command = Command([SONDE, "view", recording, "-m", "allocs"], {"TERM": "xterm-256color"})
+    with bench.start(command, stdin=theirs, stdout=theirs) as view:
+        started = time.monotonic()
+
         def seconds_until(text: bytes) -> float:
             shown = b""
             while text not in shown:
                 if not select.select([ours], [], [], 60)[0]:
-                    view.kill()
                     raise Failure(f"`sonde view` never showed {text.decode()}")
                 shown += os.read(ours, 1 << 16)
             return time.monotonic() - started
@@ -53,6 +32,7 @@ def open_view(recording: Path) -> tuple[float, float, int]:
         complete = seconds_until(b"Everywhere")
         memory = int(Path(f"/proc/{view.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
         os.write(ours, b"qq")
+        view.wait()
     os.close(ours)
     os.close(theirs)
     return first, complete, memory
@@ -67,12 +47,13 @@ def measure(bench: Bench, name: str, load: Command) -> Iterator[Row]:
         Command([SONDE, "export", recording, "-m", "allocs", "-o", output / "report.html"], output=output))
     sizes = f"{size_text(top.memory)} of memory for a recording of {size_text(recording.stat().st_size)}"
     yield Row("`top`", name, top.wall_text, "at most 1 s", top.wall <= 1, sizes)
-    firsts, completes, memories = zip(*(open_view(recording) for _ in range(bench.runs)))
+    firsts, completes, memories = zip(*(open_view(bench, recording) for _ in range(bench.runs)))
     yield Row("`view`, first screen", name, spread_text(firsts), "at most 1 s", statistics.median(firsts) <= 1,
               f"with its charts {spread_text(completes)}; {size_text(max(memories))} of memory")
     yield Row("HTML export", name, export.wall_text,
               details=f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
-    seconds, memory = open_page(export.file, bench.runs)
+    browse = Command([sys.executable, "-m", "bench.open_page", export.file, bench.runs], {"PYTHONPATH": str(ROOT)})
+    seconds, memory = map(float, bench.output(browse).split())
     yield Row("HTML interactive", name, time_text(seconds), "at most 2 s", seconds <= 2,
               f"{size_text(memory)} of JavaScript heap")
 
