@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 WERROR ?= 0
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+SYSTEMS = 11 13 unstable
 
 export SONDE_BUILD = $(abspath $(BUILD))
 
@@ -21,10 +22,11 @@ endef
 
 SANITIZE = -DSONDE_SANITIZE=address,undefined
 PYTEST = $(PYTHON) -m pytest -q -n $(JOBS)
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROOTS,MIRROR)
 CTEST = ctest --output-on-failure --parallel $(JOBS) $(if $(ONLY),-R '^test_$(ONLY)$$') --test-dir
 
 .PHONY: all demo install uninstall package test unit integration asan sanitized aarch64 lint tidy format fuzz soak \
-        bench reference clean help
+        distros bench reference clean help
 .NOTPARALLEL:
 
 all: ## Build build/bin/sonde and build/lib/libsonde.so
@@ -44,14 +46,14 @@ uninstall: ## Remove what the last `make install` put in place
 package: deps-package all ## Make a .deb and a tarball in build/packages
 	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 
-test: deps-build deps-test unit aarch64 integration sanitized ## Install what is missing, build, and run every test
+test: deps-build deps-core-test deps-test unit aarch64 integration sanitized ## Install what is missing, build, and run every test
 
 unit: ## Run the unit tests, or only tests/unit/test_ONLY.c
 	$(call build,$(BUILD),,$(if $(ONLY),test_$(ONLY),unit-tests))
 	@$(CTEST) $(BUILD)
 
-integration: all web/node_modules ## Run the tests in tests/*.py, or only tests/test_ONLY.py
-	$(PYTEST) $(if $(ONLY),tests/test_$(ONLY).py)
+integration: all web/node_modules ## Run the tests in tests/*.py, or only tests/test_ONLY.py, or what TESTS tells pytest
+	$(PYTEST) $(if $(ONLY),tests/test_$(ONLY).py) $(TESTS)
 
 asan:
 	$(call build,$(BUILD)/asan,$(SANITIZE),all unit-tests)
@@ -63,6 +65,15 @@ sanitized: all asan ## Run the unit tests and the tests marked `sanitized` under
 aarch64: ## Cross-build the runtime into build/aarch64
 	$(call build,$(BUILD)/aarch64,--toolchain cmake/aarch64.cmake -DSONDE_RUNTIME_ONLY=ON,all)
 
+# Every system is tried, even after one has failed.
+distros: web/node_modules ## Run `make demo test` on other Debian releases; ONLY=13,unstable and TESTS narrow it
+	@for system in $$(echo '$(or $(ONLY),$(SYSTEMS))' | tr , ' '); do \
+	    echo "==== Debian $$system"; \
+	    $(AS_ROOT) scripts/bare-root $$system make WERROR=1 JOBS=$(JOBS) TESTS="$$TESTS" \
+	        $(if $(TESTS),deps-build deps-core-test deps-test integration,demo test) || failed="$$failed $$system"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Failed on Debian:$$failed" >&2; exit 1; }
+
 lint: deps-lint web/node_modules all ## Check format, lints and types
 	@scripts/lint
 
@@ -72,11 +83,11 @@ tidy: ## Run clang-tidy on FILES, or on every source
 format: ## Format the C sources in place
 	@scripts/lint reformat
 
-fuzz: deps-build deps-test ## Run each fuzzer, or only tests/fuzz/fuzz_ONLY.c, for SECONDS (default 30)
+fuzz: deps-build deps-core-test deps-test ## Run each fuzzer, or only tests/fuzz/fuzz_ONLY.c, for SECONDS (default 30)
 	$(call build,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DSONDE_FUZZ=ON $(SANITIZE),$(if $(ONLY),fuzz_$(ONLY),fuzzers))
 	@scripts/fuzz $(or $(SECONDS),30) $(ONLY)
 
-soak: deps-build deps-test deps-soak all ## Run the long tests in tests/soak
+soak: deps-build deps-core-test deps-test deps-soak all ## Run the long tests in tests/soak
 	$(PYTHON) -m pytest -v tests/soak
 
 bench: deps-build deps-bench all ## Measure Sonde beside its peers; ONLY=CASE,... and RUNS=N narrow it

@@ -32,6 +32,11 @@ def test_a_library_loaded_by_dlopen_is_told_from_a_built_in_malloc():
     assert rows("late.sonde", "SELECT kind FROM notice WHERE affects = 'heap'") == [("loaded-after-allocator",)]
 
 
+def test_the_demo_names_the_lines_that_leak_and_churn():
+    summary = sonde("run", "--leaks", "--leak-exit-code", "0", "--", build(ROOT / "examples/demo.c")).stderr
+    assert "demo.c:49" in summary and "demo.c:40" in summary
+
+
 def test_a_leak_that_also_grows_is_one_finding():
     path = record(build(ROOT / "examples/demo.c"), options=["--leaks", "--leak-exit-code", "0", "--interval", "50ms"])
     kinds = [finding["kind"] for finding in sonde_json("report", path)["findings"]]
