@@ -148,6 +148,16 @@ def build_library(source, *flags, name=None, **options):
     return build(source, "-shared", "-fPIC", *flags, name=name or f"lib{Path(source).stem}.so", **options)
 
 
+def with_bare_libc(program):
+    """A prefix for commands that makes `program` load a copy of the C library whose debug information is not found."""
+    Path("bare-libc").mkdir()
+    for path in map(Path, run("ldd", program).stdout.split()):
+        if path.is_absolute() and path.name in ("libc.so.6", "libpthread.so.0"):
+            run("objcopy", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", "--strip-all", path,
+                f"bare-libc/{path.name}")
+    return ["env", f"LD_LIBRARY_PATH={Path.cwd()}/bare-libc"]
+
+
 def wait_until(condition, timeout=WATCHDOG_SECONDS):
     """Polls until `condition()` gives something true, and gives that."""
     deadline = time.monotonic() + timeout

@@ -4,7 +4,7 @@ import resource
 
 import pytest
 
-from harness import build, folded, new_recording_path, record, record_unharmed, sonde
+from harness import build, folded, new_recording_path, record, record_unharmed, sonde, with_bare_libc
 from runtime_checks import MS, near_ms, notices, rows
 
 RATES = [250, 4000]
@@ -38,6 +38,14 @@ def test_time_in_the_kernel_goes_to_the_system_call(hz):
     printed = sonde("run", "-q", "-o", recording, "--cpu", hz, "--", build("signals.c"), "half_in_kernel").stderr
     cpu = folded(recording, "cpu")
     assert cpu.total("in_kernel") / cpu.total() == pytest.approx(float(printed.split()[-1]), abs=0.25)
+
+
+@pytest.mark.parametrize("libc", ["with debug information", "bare"])
+def test_each_system_call_keeps_its_own_time_in_the_kernel(libc):
+    program = build("kernel_time.c")
+    cpu = folded(record(*(with_bare_libc(program) if libc == "bare" else []), program), "cpu")
+    assert cpu.leaf("read") > 0.8 * cpu.total("load") > 0
+    assert cpu.leaf("write") > 0.8 * cpu.total("store") > 0
 
 
 def test_threads_without_a_timer_are_reported():

@@ -1,6 +1,7 @@
 /* Loads a recording's names and stacks. Inlined calls become stacks of their own, and what is equal is merged. */
 #include <inttypes.h>
 
+#include "analysis/names/system_call.h"
 #include "analysis/recording_index.h"
 #include "store/read_code.h"
 
@@ -30,6 +31,9 @@ static uint32_t add_function(struct recording *recording, struct function functi
     function.name = interner_text(&index->outline.strings, name);
     function.name_id = *first;
     *id = RECORDING_APPEND(recording, functions, function_count, function);
+    VEC_RESIZE(&index->system_call_roles, recording->function_count);
+    if (function.module)
+        index->system_call_roles.items[*id] = system_call_role(&function, &recording->modules[function.module]);
     return (uint32_t)*id;
 }
 
@@ -152,6 +156,16 @@ static struct error *load_frame(const struct stored_frame *stored, void *context
     return NULL;
 }
 
+static bool is_hidden(const struct recording *recording, uint32_t parent, uint32_t frame)
+{
+    const uint8_t *roles = recording->index->system_call_roles.items;
+    const struct frame *callee = &recording->frames[frame];
+    if (roles[callee->function] == SYSTEM_CALL_NONE)
+        return false;
+    const struct frame *caller = &recording->frames[recording->stacks[parent].frame];
+    return caller->module == callee->module && system_call_hides(roles[caller->function], roles[callee->function]);
+}
+
 /* A stored stack adds one code address to its parent. In memory it adds one frame for each function at that address. */
 static struct error *load_stack(uint32_t parent, uint32_t location, void *context)
 {
@@ -167,7 +181,7 @@ static struct error *load_stack(uint32_t parent, uint32_t location, void *contex
         outermost++;
     if (outermost - innermost > MAX_INLINE_DEPTH || recording->stack_count > MAX_STACKS)
         return reader_damaged(recording->reader, "its stacks have more frames than any program's");
-    for (uint32_t frame = outermost; frame >= innermost; frame--)
+    for (uint32_t frame = outermost; frame >= innermost && !is_hidden(recording, stack, frame); frame--)
         stack = add_stack(recording, stack, frame);
     VEC_PUSH(&index->stored_stacks, stack);
     return NULL;
@@ -201,6 +215,7 @@ void dictionary_deinit(struct recording *recording)
     vec_deinit(&index->stored_stacks);
     vec_deinit(&index->first_function_named);
     vec_deinit(&index->links);
+    vec_deinit(&index->system_call_roles);
     map_deinit(&index->file_ids);
     map_deinit(&index->places);
     map_deinit(&index->function_ids);

@@ -26,6 +26,8 @@ struct recording_index {
     struct map source_line_ids;    /* by function and place */
     struct map stack_ids;          /* by parent and frame, for the children that `links` does not list */
     VEC(struct stack_links) links; /* by stack */
+
+    VEC(uint8_t) system_call_roles; /* an enum system_call_role for each function */
 };
 
 /* Appends to one of the recording's arrays, and gives the new id. */
