@@ -11,12 +11,13 @@ import pytest
 from pytest import approx
 
 from harness import (LIBRARY, PYTHON, SONDE, Folded, build, build_library, folded, new_recording_path, record, run,
-                     sonde, started, wait_until)
+                     sonde, started, wait_until, with_bare_libc)
 
 Times = namedtuple("Times", "blocked cpu delay")
 SECOND = 10**9
 KINDS = {"sleeps": "sleep", "naps": "sleep", "sleeps_in_poll": "sleep", "contends": "lock", "waits_to_read": "lock",
-         "awaits": "condition", "reads_pipe": "file", "reads_socket": "network", "polls": "network", "reaps": "child"}
+         "awaits": "condition", "reads_pipe": "file", "reads_socket": "network", "polls": "network", "reaps": "child",
+         "joins": "condition", "contends_robustly": "lock", "contends_shared": "lock"}
 FRAME_POINTERS = pytest.mark.parametrize("frames", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 
 
@@ -84,9 +85,7 @@ def test_each_wait_has_its_time_stack_and_kind(frames):
 
 
 def test_kinds_need_no_debug_information_for_libc():
-    [libc] = [word for word in run("ldd", build("waits.c")).stdout.split() if word.endswith("/libc.so.6")]
-    run("objcopy", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", libc, "libc.so.6")
-    recording, times = record_scene("kinds", under=["env", f"LD_LIBRARY_PATH={Path.cwd()}"])
+    recording, times = record_scene("kinds", under=with_bare_libc(build("waits.c")))
     wall = folded(recording, "wall")
     assert_every_kind_is_right(wall, times)
     assert wall.total("contends", "__lll_lock_wait") == 0
@@ -227,5 +226,5 @@ def test_report_leads_with_the_main_thread_and_locks_and_kinds_filter():
     assert report.index("release_all (sleep)") < report.index("contends (lock)") < report.index("Idle")
     locks = folded(recording, "wait", "--wait-kind", "Mutex")
     assert {stack[-1] for stack in locks} == {"[wait: lock]"}
-    assert locks.total() == approx(times["contends"].blocked + times["waits_to_read"].blocked, rel=0.1)
+    assert locks.total() == approx(sum(times[name].blocked for name in KINDS if KINDS[name] == "lock"), rel=0.1)
     assert "lock, condition" in sonde("top", recording, "--wait-kind", "nap", status=2).stderr

@@ -21,6 +21,7 @@
 #define WAIT_MS 1000
 
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER, guard = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t robust, shared;
 static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static sem_t work;
@@ -64,12 +65,22 @@ TIMED(naps, for (int i = 0; i < WAIT_MS / 2; i++) usleep(2000))
 TIMED(sleeps_in_poll, poll(NULL, 0, WAIT_MS))
 TIMED(contends, pthread_mutex_lock(&held))
 TIMED(waits_to_read, pthread_rwlock_rdlock(&table))
+TIMED(contends_robustly, pthread_mutex_lock(&robust))
+TIMED(contends_shared, pthread_mutex_lock(&shared))
 TIMED(awaits, pthread_mutex_lock(&guard); while (!is_done) pthread_cond_wait(&changed, &guard))
 TIMED(reads_pipe, CHECK(read(pipe_ends[0], &(char){0}, 1) == 1))
 TIMED(reads_socket, CHECK(read(socket_ends[0], &(char){0}, 1) == 1))
 TIMED(polls, poll(&(struct pollfd){.fd = pipe_ends[1]}, 1, WAIT_MS))
 TIMED(reaps, CHECK(system("sleep 1") == 0))
 TIMED(computes, spin_ms(WAIT_MS / 2))
+
+static void *dozes(void *argument)
+{
+    usleep(WAIT_MS * 1000);
+    return argument;
+}
+
+TIMED(joins, pthread_t other; CHECK(pthread_create(&other, NULL, dozes, NULL) == 0); pthread_join(other, NULL))
 
 typedef void *routine(void *);
 
@@ -88,6 +99,8 @@ static void release_all(void)
 {
     usleep(WAIT_MS * 1000);
     pthread_mutex_unlock(&held);
+    pthread_mutex_unlock(&robust);
+    pthread_mutex_unlock(&shared);
     pthread_rwlock_unlock(&table);
     CHECK(write(pipe_ends[1], "", 1) == 1 && write(socket_ends[1], "", 1) == 1);
     pthread_mutex_lock(&guard);
@@ -96,13 +109,25 @@ static void release_all(void)
     pthread_cond_signal(&changed);
 }
 
+static void hold_unusual_mutexes(void)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    CHECK(pthread_mutex_init(&shared, &attributes) == 0 && pthread_mutex_lock(&shared) == 0);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    CHECK(pthread_mutex_init(&robust, &attributes) == 0 && pthread_mutex_lock(&robust) == 0);
+}
+
 static void every_kind(void)
 {
+    hold_unusual_mutexes();
     CHECK(pipe(pipe_ends) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, socket_ends) == 0);
     pthread_mutex_lock(&held);
     pthread_rwlock_wrlock(&table);
-    routine *const routines[] = {sleeps,     naps,         sleeps_in_poll, contends, waits_to_read, awaits,
-                                 reads_pipe, reads_socket, polls,          reaps,    computes};
+    routine *const routines[] = {
+        sleeps,       naps,  sleeps_in_poll, contends, waits_to_read,     awaits,          reads_pipe,
+        reads_socket, polls, reaps,          joins,    contends_robustly, contends_shared, computes};
     run_threads(routines, sizeof routines / sizeof *routines, release_all);
 }
 

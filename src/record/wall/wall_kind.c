@@ -1,35 +1,47 @@
 #include "record/wall/wall_kind.h"
 
+#include <fnmatch.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
 #include "base/text.h"
 #include "symbols/symbols.h"
 
+/* The headers of an older system lack these, though the kernel that runs may have them. Calls this new have the same
+ * number on every CPU. */
 enum {
-    NAMED_FRAMES = 5,    /* how far out from the system call names are looked at */
+    CALL_EPOLL_PWAIT2 = 441,
+    CALL_FUTEX_WAITV = 449,
+    CALL_FUTEX_WAIT = 455,
+    OPERATION_LOCK_PI2 = 13,
+};
+
+enum {
+    NAMED_FRAMES = 6,    /* how far out from the system call names are looked at */
     CONTENDED_VALUE = 2, /* what glibc and Rust keep in the futex word of a mutex that has waiters */
 };
 
-/* Parts of the names in glibc, libstdc++, Rust's std, parking_lot and abseil, in any letter case. A lock on the way
- * into or out of a condition is a lock, so the innermost frame that matches decides; within a name, the first row. */
+/* Patterns for the names of waiting functions in glibc, libstdc++, Rust's std, parking_lot and abseil, in any letter
+ * case. A lock that is taken on the way into or out of a condition is a lock, so the innermost frame that matches
+ * decides. If a name matches several rows, the first decides. Where no name matches, the call's arguments do. */
 static const struct {
-    const char *part;
+    const char *pattern;
     enum thread_state kind;
 } telling_names[] = {
-    {"lll_lock", THREAD_LOCK},       {"cond_lock", THREAD_LOCK},
-    {"cond_", THREAD_CONDITION},     {"condvar", THREAD_CONDITION},
-    {"condition", THREAD_CONDITION}, {"mutex", THREAD_LOCK},
-    {"rwlock", THREAD_LOCK},         {"sem_", THREAD_CONDITION},
-    {"barrier", THREAD_CONDITION},   {"pthread_join", THREAD_CONDITION},
-    {"clockjoin", THREAD_CONDITION}, {"atomic_wait", THREAD_CONDITION},
-    {"nanosleep", THREAD_SLEEP},     {"__poll", THREAD_NETWORK},
+    {"*lll_lock*", THREAD_LOCK},       {"*cond_lock*", THREAD_LOCK},
+    {"*cond_*", THREAD_CONDITION},     {"*condvar*", THREAD_CONDITION},
+    {"*condition*", THREAD_CONDITION}, {"*mutex*", THREAD_LOCK},
+    {"*rwlock*", THREAD_LOCK},         {"*sem_*", THREAD_CONDITION},
+    {"*barrier*", THREAD_CONDITION},   {"*pthread_*join*", THREAD_CONDITION},
+    {"thrd_join", THREAD_CONDITION},   {"*atomic_wait*", THREAD_CONDITION},
+    {"*nanosleep*", THREAD_SLEEP},     {"__poll", THREAD_NETWORK},
+    {"poll", THREAD_NETWORK},
 };
 
 static enum thread_state kind_of_name(const char *name)
 {
     for (size_t i = 0; name && i < COUNT_OF(telling_names); i++)
-        if (strcasestr(name, telling_names[i].part))
+        if (fnmatch(telling_names[i].pattern, name, FNM_CASEFOLD) == 0)
             return telling_names[i].kind;
     return THREAD_OTHER;
 }
@@ -60,12 +72,21 @@ static uint32_t futex_operation(const struct blocked_call *call)
     return (uint32_t)call->arguments[1] & FUTEX_CMD_MASK;
 }
 
+/* Judges by the operation, and by the value that the thread expects the futex word to keep. */
 static enum thread_state kind_of_futex(const struct blocked_call *call)
 {
-    uint32_t operation = futex_operation(call);
-    if (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2)
+    uint32_t operation = futex_operation(call), value = (uint32_t)call->arguments[2];
+    if (operation == FUTEX_LOCK_PI || operation == OPERATION_LOCK_PI2)
         return THREAD_LOCK;
-    return (uint32_t)call->arguments[2] == CONTENDED_VALUE ? THREAD_LOCK : THREAD_CONDITION;
+    if (call->arguments[1] & FUTEX_PRIVATE_FLAG)
+        return value == CONTENDED_VALUE ? THREAD_LOCK : THREAD_CONDITION;
+
+    /* The kernel itself wakes those who join a thread, and those who wait for a robust mutex whose owner has died, so
+     * their futexes are never private. It defines the word of a robust mutex: the owner's id, and a bit for waiters.
+     * The word of a join can hold any small number, which says nothing. Only a mutex that is shared between processes
+     * uses the plain operation. */
+    bool is_robust = value & FUTEX_WAITERS && value & FUTEX_TID_MASK && !(value & FUTEX_OWNER_DIED);
+    return is_robust || (operation == FUTEX_WAIT && value == CONTENDED_VALUE) ? THREAD_LOCK : THREAD_CONDITION;
 }
 
 enum thread_state wait_kind_refine(struct image *image, enum thread_state kind, const struct blocked_call *call,
@@ -76,7 +97,7 @@ enum thread_state wait_kind_refine(struct image *image, enum thread_state kind, 
     if (call->number != SYS_futex || stack->depth == 0)
         return kind;
     if (kind == THREAD_LOCK && futex_operation(call) == FUTEX_WAIT && names_of(image, &stack->frames[0]).count == 0)
-        return kind; /* the lock beneath a stripped libc's mutexes, streams and arenas */
+        return kind; /* This is the nameless lock beneath the mutexes, streams and arenas of a stripped libc. */
     enum thread_state named = kind_by_names(image, stack);
     return named == THREAD_LOCK || named == THREAD_CONDITION ? named : kind;
 }
@@ -114,7 +135,7 @@ static const struct {
     int kind;
 } known_calls[] = {
     /* clang-format off */
-    CALL(futex, BY_FUTEX)
+    CALL(futex, BY_FUTEX) {CALL_FUTEX_WAITV, THREAD_CONDITION}, {CALL_FUTEX_WAIT, THREAD_CONDITION},
     CALL(flock, THREAD_LOCK) CALL(fcntl, THREAD_LOCK) CALL(semop, THREAD_LOCK) CALL(semtimedop, THREAD_LOCK)
     CALL(msgrcv, THREAD_CONDITION) CALL(msgsnd, THREAD_CONDITION)
     CALL(mq_timedreceive, THREAD_CONDITION) CALL(mq_timedsend, THREAD_CONDITION)
@@ -124,7 +145,7 @@ static const struct {
     CALL(clone, THREAD_CHILD) CALL(clone3, THREAD_CHILD) OLD_CALL(vfork, THREAD_CHILD)
     CALL(ppoll, BY_POLL_COUNT) OLD_CALL(poll, BY_POLL_COUNT)
     CALL(pselect6, BY_SELECT_COUNT) OLD_CALL(select, BY_SELECT_COUNT)
-    CALL(epoll_pwait, THREAD_NETWORK) CALL(epoll_pwait2, THREAD_NETWORK) OLD_CALL(epoll_wait, THREAD_NETWORK)
+    CALL(epoll_pwait, THREAD_NETWORK) {CALL_EPOLL_PWAIT2, THREAD_NETWORK}, OLD_CALL(epoll_wait, THREAD_NETWORK)
     CALL(io_uring_enter, THREAD_NETWORK)
     CALL(accept, THREAD_NETWORK) CALL(accept4, THREAD_NETWORK) CALL(connect, THREAD_NETWORK)
     CALL(recvfrom, THREAD_NETWORK) CALL(recvmsg, THREAD_NETWORK) CALL(recvmmsg, THREAD_NETWORK)
