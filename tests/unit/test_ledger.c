@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 
 #include <cmocka.h>
 
@@ -115,6 +116,30 @@ static void a_merged_area_is_shared_out_among_its_ranges(void **state)
     vec_deinit(&hints.ranges);
 }
 
+static int64_t stack_bytes(const char *flags, const char *name, int pagemap)
+{
+    CLEANUP(free)
+    char *smaps = xformat("0-802000 rw-p 00000000 00:00 0 %s\nRss: 64 kB\nAnonymous: 64 kB\n"
+                          "VmFlags: rd wr mr mw me ac %s\n",
+                          name, flags);
+    return residency_from_smaps(smaps, &(struct address_hints){.pagemap = pagemap}, NULL).stacks;
+}
+
+static void thread_stacks_are_known_by_a_guard_inside_their_mapping(void **state)
+{
+    (void)state;
+    assert_int_equal(stack_bytes("gu nh", "", -1), 64 << 10);
+    assert_int_equal(stack_bytes("nh", "[anon: glibc: pthread stack: 17]", -1), 64 << 10);
+    assert_int_equal(stack_bytes("", "", -1), 0);
+
+    /* Where smaps has no flag for guards, the entry of the area's first page decides. */
+    CLEANUP(close) int pagemap = memfd_create("pagemap", 0);
+    for (int bit = 0; bit < 64; bit++) {
+        assert_int_equal(pwrite(pagemap, &(uint64_t){UINT64_C(1) << bit}, 8, 0), 8);
+        assert_int_equal(stack_bytes("nh", "", pagemap), bit == 58 || bit == 62 ? 64 << 10 : 0);
+    }
+}
+
 static void a_long_ledger_stays_small_and_keeps_its_peak(void **state)
 {
     enum {
@@ -168,6 +193,7 @@ int main(void)
         cmocka_unit_test(a_cgroup_is_found_in_each_layout),
         cmocka_unit_test(version_2_takes_the_lowest_limit_of_the_ancestors),
         cmocka_unit_test(a_merged_area_is_shared_out_among_its_ranges),
+        cmocka_unit_test(thread_stacks_are_known_by_a_guard_inside_their_mapping),
         cmocka_unit_test(a_long_ledger_stays_small_and_keeps_its_peak),
         cmocka_unit_test(suppression_patterns_match_as_leak_sanitizers_do),
     };

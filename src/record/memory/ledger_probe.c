@@ -199,11 +199,19 @@ static struct error *finish_reading(pid_t pid, struct ledger_reading *reading)
     return NULL;
 }
 
+/* Returns -1 if the page map may not be read, and the reading then makes do without it. */
+static int open_pagemap(pid_t pid)
+{
+    CLEANUP(free) char *path = xformat("/proc/%d/pagemap", pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 static struct error *probe_outside(pid_t pid, struct ledger_reading *reading)
 {
     CLEANUP(buffer_deinit) struct buffer smaps = {0};
     TRY(read_smaps(pid, &smaps));
-    struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = -1}, NULL);
+    CLEANUP(close) int pagemap = open_pagemap(pid);
+    struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = pagemap}, NULL);
     read_rollup(pid, &reading->sources[LEDGER_SMAPS_ROLLUP]);
     ledger_split(&pages, NULL, reading);
     return finish_reading(pid, reading);
@@ -234,8 +242,7 @@ struct error *ledger_probe_image(struct image *image, int64_t live, struct ledge
 {
     if (!image_header(image))
         return probe_outside(image_pid(image), reading);
-    CLEANUP(free) char *path = xformat("/proc/%d/pagemap", image_pid(image));
-    CLEANUP(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    CLEANUP(close) int pagemap = open_pagemap(image_pid(image));
     bool is_torn = true;
     for (int attempt = 0; is_torn && attempt < READING_ATTEMPTS; attempt++) {
         ledger_reading_deinit(reading);

@@ -8,6 +8,8 @@
 /* glibc aligns the heaps of its secondary arenas to their greatest size. */
 #define ARENA_ALIGNMENT (UINT64_C(64) << 20)
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
+/* The page map has a bit for guard pages from Linux 6.15 on. Before that, it shows them as swapped out. */
+#define PAGE_IS_GUARD (UINT64_C(1) << 58 | UINT64_C(1) << 62)
 
 /* Reading the page map of more than this at one reading would take too long; the rest is estimated. */
 #define MOST_BYTES_PROBED (UINT64_C(64) << 30)
@@ -26,7 +28,7 @@ struct area {
     uint64_t start, end, inode;
     const char *path;
     bool accessible, writable, shared;
-    bool unreserved, undumped;
+    bool unreserved, undumped, without_huge_pages, has_guard;
     int64_t rss, anonymous;
 };
 
@@ -110,6 +112,8 @@ static void parse_detail(const char *line, struct area *area, struct residency *
     } else if (text_starts_with(line, "VmFlags:")) {
         area->unreserved = strstr(line, " nr");
         area->undumped = strstr(line, " dd");
+        area->without_huge_pages = strstr(line, " nh");
+        area->has_guard = strstr(line, " gu");
     }
 }
 
@@ -215,6 +219,28 @@ static bool follows_guard(const struct sorter *sorter, const struct area *area)
            !is_file(previous) && previous->end - previous->start <= LARGEST_GUARD;
 }
 
+/* Since Linux 6.13 a guard page can lie inside a writable mapping, and glibc 2.42 makes its thread stacks so. Many of
+ * them then merge into one area. smaps tells of such guards from Linux 6.19 on. Before that, the only mark is the
+ * lack of huge pages that MAP_STACK implies, and the page map must confirm that the area begins with a guard. The
+ * reading at exit has no page map, but there the runtime has already told which mappings are the program's own. */
+static bool holds_guard(const struct sorter *sorter, const struct area *area)
+{
+    if (area->unreserved || is_file(area) || !(area->has_guard || area->without_huge_pages))
+        return false;
+    if (area->has_guard || sorter->hints->pagemap < 0)
+        return area->has_guard || sorter->has_runtime;
+    uint64_t entry;
+    off_t offset = (off_t)(area->start / (uint64_t)getpagesize() * sizeof entry);
+    return pread(sorter->hints->pagemap, &entry, sizeof entry, offset) == sizeof entry && entry & PAGE_IS_GUARD;
+}
+
+/* glibc names its mappings when the tunable glibc.mem.decorate_maps is set, which splits them from their guards. */
+static bool is_stack(const struct sorter *sorter, const struct area *area)
+{
+    return text_equal(area->path, "[stack]") || follows_guard(sorter, area) || holds_guard(sorter, area) ||
+           (text_starts_with(area->path, "[anon: glibc: ") && strstr(area->path, " stack"));
+}
+
 /* The runtime marks its tables with MAP_NORESERVE and MADV_DONTDUMP. */
 static bool is_sonde(const struct sorter *sorter, const struct area *area)
 {
@@ -240,10 +266,10 @@ static bool is_shared_memory(const struct area *area)
 static int64_t *row_of_anonymous(struct sorter *sorter, const struct area *area)
 {
     struct residency *result = &sorter->result;
-    if (text_equal(area->path, "[heap]") ||
+    if (text_equal(area->path, "[heap]") || text_equal(area->path, "[anon: glibc: malloc arena]") ||
         (area->unreserved && area->start % ARENA_ALIGNMENT == 0 && area->end - area->start <= ARENA_ALIGNMENT))
         return &result->arenas;
-    if (text_equal(area->path, "[stack]") || follows_guard(sorter, area))
+    if (is_stack(sorter, area))
         return &result->stacks;
     if (is_file(area) || follows_data(sorter, area))
         return &result->static_data;
