@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.18)
 project(sonde VERSION 1.0.0 LANGUAGES C ASM
     DESCRIPTION "CPU, memory and call profiler for native Linux programs")
 

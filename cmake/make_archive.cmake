@@ -4,15 +4,19 @@
 # renamed __wrap_NAME, and gets a line --wrap=NAME in the options.
 
 function(run)
-    execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+        message(FATAL_ERROR "${ARGV0} failed: ${status}")
+    endif()
     set(output "${output}" PARENT_SCOPE)
 endfunction()
 
 run(${LINKER} -r -T ${SCRIPT} -o ${OBJECT} ${OBJECTS})
 run(${OBJCOPY} --localize-hidden --localize-symbol=__asan_default_options ${OBJECT})
 
-run(${NM} --extern-only --defined-only --format=just-symbols ${OBJECT})
+run(${NM} --extern-only --defined-only --portability ${OBJECT})
 string(REGEX MATCHALL "[^\n]+" hooks "${output}")
+list(TRANSFORM hooks REPLACE " .*" "")
 list(FILTER hooks EXCLUDE REGEX "^(sonde_|__cyg_profile_)")
 list(TRANSFORM hooks REPLACE "^(.+)$" "--redefine-sym=\\1=__wrap_\\1" OUTPUT_VARIABLE renamings)
 run(${OBJCOPY} ${renamings} ${OBJECT})

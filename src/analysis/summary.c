@@ -7,6 +7,7 @@
 #include "analysis/timeline.h"
 #include "base/alloc.h"
 #include "base/map.h"
+#include "base/signal_name.h"
 #include "base/text.h"
 
 #define ANY_UNNAMED UINT32_MAX
@@ -243,7 +244,7 @@ char *process_describe_ending(const struct recording *recording, uint32_t proces
     if (text_equal(ending, "exit") && status != UNKNOWN)
         return xformat("exited with status %d", (int)status);
     if (text_equal(ending, "signal") && status != UNKNOWN) {
-        const char *name = status < NSIG ? sigabbrev_np((int)status) : NULL;
+        const char *name = signal_name(status);
         return name ? xformat("was killed by SIG%s", name) : xformat("was killed by signal %d", (int)status);
     }
     if (text_equal(ending, "exec"))

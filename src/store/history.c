@@ -52,7 +52,7 @@ static void renew_keyframe(struct store_writer *writer)
                "INSERT INTO keyframe SELECT max(id), " KEY STORE_COUNTER_SUMS " FROM (SELECT * FROM keyframe UNION ALL "
                "SELECT * FROM change WHERE id >= (? + 1) << 32) GROUP BY " KEY,
                SQL_INT(writer->keyframe_checkpoint));
-    writer->keyframe_rows = sqlite3_changes64(writer->database);
+    writer->keyframe_rows = sqlite3_changes(writer->database);
     STORE_EXEC(writer, "DELETE FROM keyframe WHERE rowid <= ?", SQL_INT(last_old));
     STORE_EXEC(writer, "UPDATE keyframe_state SET checkpoint = ?", SQL_INT(writer->checkpoint));
     writer->keyframe_checkpoint = writer->checkpoint;

@@ -5,6 +5,9 @@
 
 #include "base/cursor.h"
 
+/* This value has had two names, ZSTD_lcm_huffman and ZSTD_ps_enable. A zstd that refuses it only compresses less. */
+#define ALWAYS_COMPRESS_LITERALS 1
+
 enum {
     MAX_COLUMN_SIZE = TRACE_BLOCK_MAX_CALLS * TRACE_VARINT_MAX,
     SITES_LEVEL = 1,
@@ -41,7 +44,7 @@ void trace_block_seal(struct trace_block_writer *writer, ZSTD_CCtx *compressor, 
     buffer_clear(out);
     for (size_t column = 0; column < TRACE_BLOCK_COLUMNS; column++)
         buffer_put_varint(out, (uint64_t)(writer->at[column] - column_start(writer, column)));
-    ZSTD_CCtx_setParameter(compressor, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_literalCompressionMode, ALWAYS_COMPRESS_LITERALS);
     for (size_t column = 0; column < TRACE_BLOCK_COLUMNS; column++) {
         const uint8_t *start = column_start(writer, column);
         size_t size = (size_t)(writer->at[column] - start), before = out->length, bound = ZSTD_compressBound(size);

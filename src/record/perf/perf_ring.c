@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,6 +14,20 @@
 enum {
     MIN_RING_SIZE = 128 * 1024
 };
+
+/* Parts of the kernel's interface that the headers of an older system lack. The kernel that runs may still have them.
+ */
+enum {
+    READ_FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, from Linux 6.0 */
+    FLAG_INHERIT_THREAD = 35,  /* the position of the bit field inherit_thread, from Linux 5.13 */
+};
+
+/* The bit fields fill the word that follows `read_format`. */
+static void set_flag(struct perf_event_attr *attr, unsigned position)
+{
+    unsigned char *flags = (unsigned char *)attr + offsetof(struct perf_event_attr, read_format) + sizeof(uint64_t);
+    flags[position / 8] |= 1U << position % 8;
+}
 
 static struct perf_event_attr software_event(uint64_t config)
 {
@@ -62,13 +77,14 @@ static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
     attr.sample_type = PERF_SAMPLE_FIELDS;
     attr.sample_regs_user = arch_perf_register_mask;
     attr.sample_stack_user = request->stack_size;
-    attr.read_format = request->counts_lost ? PERF_FORMAT_LOST : 0;
+    attr.read_format = request->counts_lost ? READ_FORMAT_LOST : 0;
     attr.sample_id_all = 1;
     attr.exclude_kernel = !request->with_kernel;
     attr.inherit = 1;
-    attr.inherit_thread = request->threads_only;
     attr.disabled = attr.enable_on_exec = request->from_exec;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    if (request->threads_only)
+        set_flag(&attr, FLAG_INHERIT_THREAD);
     return open_event(&attr, tid, cpu);
 }
 
