@@ -127,7 +127,7 @@ def test_a_thread_that_frees_little_leaves_the_peak_exact():
 
 def test_a_thread_that_frees_much_adds_to_the_peaks_error():
     [(peak, error)] = rows(counts("freed_elsewhere", 1000), "SELECT peak, peak_error FROM process")
-    assert error >= 2 * 65536 and peak + error >= 40000
+    assert error > 0 and peak + error >= 40000
 
 
 def test_large_blocks_of_racing_threads_stay_within_the_peaks_error():
@@ -141,6 +141,12 @@ def test_threads_that_allocate_little_do_not_swell_the_peaks_error():
     recording = counts("quiet_threads")
     assert folded(recording, "peak").total("bulk") == 50 * 1000
     assert rows(recording, "SELECT peak_error < 3 * 65536 FROM process") == [(1,)]
+
+
+@pytest.mark.parametrize("threads, churn, size", [(500, 150, 40000), (500, 600, 4000), (100, 600, 30000)])
+def test_the_peak_of_many_threads_is_within_a_mebibyte_and_its_bound_is_true(threads, churn, size):
+    [(peak, error)] = rows(counts("crowd", threads, churn, size), "SELECT peak, peak_error FROM process")
+    assert peak + error >= threads * size and error <= 2**20
 
 
 def test_a_jump_out_of_the_allocator_is_reported_and_counting_goes_on():

@@ -261,10 +261,10 @@ static uint64_t own_memory(const struct image *image)
 /* Threads that race can leave the cells' shares short of the high that they were saved for. */
 static uint64_t peak_error(const struct image *image)
 {
-    uint64_t threads = image->view.header->most_allocating_threads;
+    int64_t margin = image->view.header->peak_margin;
     uint64_t high = (uint64_t)MAX(image->high, 0), shares = image->totals.peak;
     uint64_t shortfall = high > shares && !baseline_has_heap(image->baseline) ? high - shares : 0;
-    return threads > 1 ? threads * REGION_PEAK_ERROR + shortfall : 0;
+    return margin > 0 ? (uint64_t)margin + shortfall : 0;
 }
 
 static void update_region_row(struct image *image)

@@ -117,7 +117,7 @@ struct region_header {
     _Atomic int64_t high;                   /* the most that was live; it only grows, and so names each new peak */
     _Atomic uint64_t high_time;
     _Atomic uint32_t peak_contended;
-    _Atomic uint32_t most_allocating_threads; /* alive at once. If above 1, each adds REGION_PEAK_ERROR to the error. */
+    _Atomic int64_t peak_margin; /* the true peak is at most this much above `high`; 0 while one thread allocates */
 
     _Alignas(64) _Atomic uint32_t state; /* enum region_state */
     int32_t exit_code;
@@ -150,7 +150,7 @@ struct region_header {
 _Static_assert(sizeof(struct region_header) <= REGION_PAGE_SIZE, "the header is one page");
 
 enum {
-    REGION_PEAK_ERROR = 64 * 1024
+    REGION_MOST_DRIFT = 48 * 1024 /* the most live bytes that one thread keeps out of `published` */
 };
 
 /* ---- Pages ---- */
@@ -237,6 +237,10 @@ enum region_cell_kind {
     REGION_CELL_MAPPING, /* allocated and freed count the bytes of anonymous mappings */
 };
 
+enum {
+    REGION_ALLOCATOR_BITS = 3
+};
+
 /* Never changes once published, but for `detail`. A cell whose `thread` or stack is not of its page's lane holds
  * frees alone, of blocks that another lane allocated: they belong to this key all the same. Such a cell can outlive
  * the stack and the phase that it names, so resolve it when it first changes, not when it first appears. */
@@ -248,7 +252,9 @@ struct region_cell_key {
     uint8_t kind;       /* enum region_cell_kind */
     uint8_t size_class; /* of the allocations that the detail's histogram does not count */
     uint8_t foreign;    /* holds the frees of another lane's blocks */
-    uint8_t reserved;
+    /* Where a heap cell's blocks come from. Only the runtime reads these, and it sets them after publishing the key. */
+    uint8_t entry : 8 - REGION_ALLOCATOR_BITS; /* enum region_entry */
+    uint8_t allocator : REGION_ALLOCATOR_BITS; /* an index into the runtime's list of allocators */
 };
 
 /* Counters only grow. To see no more freed than allocated, read foreign cells first, and frees before allocations.

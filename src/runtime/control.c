@@ -94,7 +94,7 @@ void control_begin(const struct region_settings *settings, bool watched)
     image_count++;
     header->wanted = *settings;
     header->heap_late =
-        (header->origin == REGION_ORIGIN_RESET || next.misses_calls) && settings->heap_interval != REGION_HEAP_OFF;
+        (header->origin == REGION_ORIGIN_RESET || binding.misses_calls) && settings->heap_interval != REGION_HEAP_OFF;
     if (header->origin != REGION_ORIGIN_RESET) {
         lock_release(&control_lock);
         store_release(&paused, false);

@@ -244,12 +244,13 @@ EXPORT int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
 
 /* ---- Libraries ---- */
 
-/* Unlike dlopen, this does not depend on its caller. The free hook sees every unload, unless it is hidden. */
+/* Unlike dlopen, this does not depend on its caller. The free hook sees an unload sooner, but only if the
+ * loader's frees reach it, so this looks again. */
 EXPORT int dlclose(void *library)
 {
     ensure_next();
     int result = next.dlclose(library);
-    struct thread *self = next.allocator == REGION_ALLOCATOR_BUILT_IN || next.misses_calls ? thread_borrow() : NULL;
+    struct thread *self = thread_borrow();
     if (self) {
         modules_notice_unloads();
         thread_leave(self);

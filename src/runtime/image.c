@@ -76,14 +76,14 @@ static void publish_arguments(void)
 static void fill_header(struct region_header *header, enum region_origin origin, uint64_t parent_image_id)
 {
     header->version = REGION_VERSION;
-    header->follows_allocator = next.follows_allocator;
+    header->follows_allocator = binding.follows_allocator;
     header->origin = origin;
     header->parent_image_id = parent_image_id;
     header->pid = (int32_t)sys(getpid);
     header->parent_pid = (int32_t)sys(getppid);
     header->started = sys_clock(CLOCK_MONOTONIC);
     header->cpu_at_start = origin == REGION_ORIGIN_FORK ? 0 : sys_clock(CLOCK_PROCESS_CPUTIME_ID);
-    header->allocator = next.allocator;
+    header->allocator = binding.is_bypassed ? REGION_ALLOCATOR_BUILT_IN : malloc_allocator.family;
     header->tick_hz = tick_hz;
     header->control_socket = channel_invitation() ? channel_invitation()->control_socket : 0;
     entropy += header->started ^ (uint64_t)header->pid << 40;

@@ -4,6 +4,8 @@
 #include "runtime/os/dynsym.h"
 
 struct next_functions next;
+struct allocators allocators;
+struct binding binding;
 
 static enum region_allocator identify_allocator(const struct link_map *module)
 {
@@ -29,12 +31,14 @@ void next_resolve(void)
     NEXT_FUNCTIONS(RESOLVE)
 #undef RESOLVE
 
-    next.allocator = identify_allocator(dynsym_next("malloc").module);
-    next.allocator_code = module_range((uintptr_t)next.malloc);
-    next.is_glibc = next.allocator == REGION_ALLOCATOR_GLIBC;
+    struct definition hidden = dynsym_next("malloc");
+    struct allocator *allocator =
+        allocators_add(identify_allocator(hidden.module), hidden.module, module_range((uintptr_t)hidden.address));
+#define RESOLVE(name) allocator->entries.name = (__typeof__(name) *)dynsym_next(#name).address;
+    ALLOCATOR_ENTRIES(RESOLVE)
+#undef RESOLVE
+
     const struct link_map *in_use = dynsym_first("malloc").module;
-    if (in_use != dynsym_own_module()) {
-        next.allocator = REGION_ALLOCATOR_BUILT_IN;
-        next.follows_allocator = in_use && in_use->l_prev;
-    }
+    binding.is_bypassed = in_use != dynsym_own_module();
+    binding.follows_allocator = binding.is_bypassed && in_use && in_use->l_prev;
 }

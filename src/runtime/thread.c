@@ -33,7 +33,7 @@ void thread_note_name(struct thread *self)
 
 static void begin_lane(struct thread *self)
 {
-    memo_clear(&self->memo);
+    stack_cache_clear(&self->stack_cache);
     walker_forget(&self->walker, false);
     lane_begin(&self->lane, self->serial, self->tid);
     self->lane_epoch = load_relaxed(&region_header()->epoch);
@@ -79,7 +79,7 @@ bool thread_catch_up(struct thread *self)
     const struct region_settings *settings = control_settings();
     if ((gate & REGION_GATE_MODE) != REGION_GATE_DORMANT && !self->serial)
         join_image(self);
-    memo_clear(&self->memo);
+    stack_cache_clear(&self->stack_cache);
     self->walker.frame_pointers = settings->frame_pointers;
     walker_forget(&self->walker, self->rules_era != control_era(gate));
     self->rules_era = control_era(gate);

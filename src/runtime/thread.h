@@ -8,7 +8,7 @@
 #include <signal.h>
 
 #include "runtime/cpu/sampler.h"
-#include "runtime/heap/memo.h"
+#include "runtime/heap/stack_cache.h"
 
 enum thread_state {
     THREAD_IDLE,       /* in the program */
@@ -27,19 +27,19 @@ struct thread_heap {
     uint8_t mode;                        /* the gate's */
     bool has_blocks;                     /* the heap has been on, so a freed block may be known */
     bool has_packed;                     /* the heap has been exact, so a freed block may be in the spans */
-    bool has_allocated;                  /* or has freed much, and so adds to the error of the peak */
+    bool has_joined;                     /* see peak_thread_joins() */
+    uint8_t entry;                       /* the enum region_entry of the allocation that is being counted */
     bool scrubs;                         /* see leak_scrub() */
     int16_t until_timed;                 /* allocations before the next one whose lifetime is measured */
     _Atomic uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
     uintptr_t last_block;                /* freeing it now would make it temporary... */
     uint64_t last_allocs;                /* ...if the thread page's count of allocations is still this */
     int64_t drift;                       /* live bytes not yet published */
-    int64_t most_drift;                  /* 0 while the thread still publishes every change */
+    int64_t least_drift, most_drift;     /* the allowance, within which the drift may stay unpublished */
     int64_t peak_slack;                  /* by how much the peak must be passed to be raised */
     int64_t known_high;
     uint64_t interval;
     uint32_t timed_count;
-    uint16_t timed_weight;
     uint16_t publish_count;
 };
 
@@ -52,7 +52,7 @@ struct thread {
     struct tracer *tracer;
     struct region_thread_page *page; /* `unlisted` if the thread has none in the region */
     struct thread_heap heap;
-    struct memo memo;
+    struct stack_cache stack_cache;
     struct lane lane;
     uint32_t lane_epoch; /* the header's, when the lane began */
     uint64_t rules_era;  /* see control_era(): the walker's rules can serve the next thread too */

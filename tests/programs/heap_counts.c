@@ -220,6 +220,28 @@ static void quiet_threads(void)
     join_threads(threads, 50);
 }
 
+/* Churning earns a thread the right to keep bytes out of the shared total. Then all threads hold a block at once. */
+static void *churn_then_hold(void *unused)
+{
+    for (int i = 0; i < atoi(arguments[1]); i++)
+        free(kept(malloc(1000 + i % 50 * 1000)));
+    pthread_barrier_wait(&turn);
+    void *block = kept(malloc((size_t)atoi(arguments[2])));
+    pthread_barrier_wait(&turn);
+    free(block);
+    return unused;
+}
+
+static void crowd(void)
+{
+    int count = atoi(arguments[0]);
+    pthread_t threads[count];
+    pthread_barrier_init(&turn, NULL, (unsigned)count);
+    for (int i = 0; i < count; i++)
+        threads[i] = start_thread(churn_then_hold, NULL);
+    join_threads(threads, count);
+}
+
 static void *name_and_stay(void *name)
 {
     prctl(PR_SET_NAME, name);
@@ -341,4 +363,4 @@ static void deepbind(void)
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
           SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
           SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads),
-          SCENARIO(trading_threads))
+          SCENARIO(trading_threads), SCENARIO(crowd))

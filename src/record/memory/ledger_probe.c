@@ -102,8 +102,7 @@ static int64_t plausible(int64_t bytes)
 /* The exact count is that of the last checkpoint. The threads' published total is current, but coarse. */
 static int64_t live_now(const struct region_header *header, int64_t counted)
 {
-    uint32_t threads = header->most_allocating_threads;
-    int64_t published = plausible(header->published), error = (int64_t)MAX(threads, 1) * REGION_PEAK_ERROR;
+    int64_t published = plausible(header->published), error = MAX(plausible(header->peak_margin), REGION_MOST_DRIFT);
     return llabs(published - plausible(counted)) <= error ? plausible(counted) : published;
 }
 

@@ -10,7 +10,7 @@
 #define PUBLIC_NAMES(X)                                                                                        \
     X(clock_gettime) X(exit) X(gnu_get_libc_version) X(mallinfo2) X(malloc_trim) X(mallctl) X(tc_malloc)       \
     X(MallocExtension_GetNumericProperty) X(MallocExtension_ReleaseFreeMemory) X(mi_malloc) X(mi_process_info) \
-    X(mi_collect)
+    X(mi_collect) X(mallinfo)
 /* clang-format on */
 
 /* A hidden reference binds only in a static program. Another would come to depend on one build of libc.so. */

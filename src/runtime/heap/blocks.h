@@ -1,11 +1,17 @@
-/* The block table: what is known of each live block, by its address. It is private to the process.
+/* The block table holds what is known of each live block, by its address and kind. It is private to the process.
  *
- * Most blocks are packed into eight bytes (spans.h); the rest get a whole entry (wide_blocks.h). A block is added after
- * the allocator has handed it out, and taken before the allocator gets it back, so no two threads ever deal with one
- * address at once. All of it needs the thread THREAD_BUSY. */
+ * Most blocks are packed into eight bytes (spans.h), and the rest get a whole entry (wide_blocks.h). A block is added
+ * after the allocator has handed it out, and taken before the allocator gets it back, so no two threads ever deal with
+ * one address at once. The thread must be THREAD_BUSY. */
 #pragma once
 
 #include "runtime/runtime.h"
+
+/* A block of each kind can start at one address, since a pool may lie in a block from an allocator. */
+enum block_kind {
+    BLOCK_OF_ALLOCATOR, /* The key of its cell says which allocator. */
+    BLOCK_OF_POOL,      /* The program has reported it with sonde_note_alloc(). */
+};
 
 struct block {
     uintptr_t address;
@@ -14,7 +20,8 @@ struct block {
     uint16_t chain;           /* how many times realloc has grown it */
     uint16_t lifetime_weight; /* how many blocks its lifetime stands for; 0 if it is not timed */
     uint64_t birth;           /* if it is timed */
-    uint64_t count;           /* how many blocks it stands for: 1, unless it was sampled */
+    uint64_t count : 56;      /* how many blocks it stands for: 1, unless it was sampled */
+    uint64_t kind : 8;        /* enum block_kind */
     double probability;       /* with which it was sampled; 0 in the exact mode */
 };
 
@@ -26,6 +33,7 @@ enum block_added {
 
 enum block_added blocks_add(const struct block *block, struct block *replaced);
 
+/* This and blocks_peek() find blocks of the kind BLOCK_OF_ALLOCATOR. */
 bool blocks_take(uintptr_t address, struct block *block);
 
 /* Copies the block that starts at this address, which may be any thread's, and leaves it in the table. */

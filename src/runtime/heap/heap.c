@@ -2,15 +2,14 @@
 
 #include "runtime/control.h"
 #include "runtime/heap/sampling.h"
-#include "runtime/next.h"
 #include "runtime/os/sys.h"
 
 enum {
-    /* Reading the clock costs as much as all the rest, so after its first blocks a thread times one in so many. */
+    /* Reading the clock costs as much as all the rest, so after its first blocks a thread times only a few. */
     ALL_TIMED_BLOCKS = 1024,
     TIMED_ONE_IN = 512,
-    /* A stack is memoized at every so-manyth allocation that had to walk it, which keeps rare ones out. */
-    MEMO_ADMISSION = 4,
+    /* A stack enters the cache only at every fourth allocation that had to unwind it, which keeps rare ones out. */
+    CACHE_ADMISSION = 4,
 };
 
 static void draw_gap(struct thread *self)
@@ -82,7 +81,7 @@ static void note_unmatched(const struct thread *self)
 void heap_free_unpacked(struct thread *self, uintptr_t address)
 {
     struct block block;
-    if (wide_blocks_may_hold(address) && wide_blocks_take(address, &block))
+    if (wide_blocks_may_hold(address) && wide_blocks_take(address, BLOCK_OF_ALLOCATOR, &block))
         heap_count_free(self, &block);
     else
         note_unmatched(self);
@@ -90,10 +89,10 @@ void heap_free_unpacked(struct thread *self, uintptr_t address)
 
 /* ---- Allocations ---- */
 
-static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t size, const struct caller *caller,
-                      struct site *site)
+static bool find_cell(struct thread *self, enum region_cell_kind kind, uint64_t size, const struct caller *caller,
+                      struct cell_handle *handle)
 {
-    if (unlikely(!self->heap.has_allocated)) {
+    if (unlikely(!self->heap.has_joined)) {
         peak_thread_joins(self);
         thread_note_name(self); /* no hook sees prctl(), by which it may have named itself */
     }
@@ -104,15 +103,21 @@ static bool find_site(struct thread *self, enum region_cell_kind kind, uint64_t 
         count_loss(REGION_LOST_HEAP_EVENTS);
         return false;
     }
-    *site = (struct site){.cell = region_at(ref), .ref = ref, .phase = self->phase};
-    site->size_class = cell_key(site->cell)->size_class;
-    site->only_size = size < SITE_MIXED_SIZES && region_size_class(size) == site->size_class ? size : SITE_MIXED_SIZES;
+    *handle = (struct cell_handle){.cell = region_at(ref), .ref = ref, .phase = self->phase};
+    cell_key(handle->cell)->entry = self->heap.entry;
+    handle->size_class = cell_key(handle->cell)->size_class;
+    handle->only_size = size < MIXED_SIZES && region_size_class(size) == handle->size_class ? size : MIXED_SIZES;
     return true;
 }
 
-static bool needs_detail(const struct site *site, const struct block *block)
+static enum block_kind kind_of_block(const struct thread *self)
 {
-    return block->chain || block->probability > 0 || region_size_class(block->size) != site->size_class;
+    return self->heap.entry == REGION_ENTRY_sonde_note_alloc ? BLOCK_OF_POOL : BLOCK_OF_ALLOCATOR;
+}
+
+static bool needs_detail(const struct cell_handle *handle, const struct block *block)
+{
+    return block->chain || block->probability > 0 || region_size_class(block->size) != handle->size_class;
 }
 
 static void describe_block(struct region_detail *detail, const struct block *block, const struct block *previous)
@@ -123,9 +128,10 @@ static void describe_block(struct region_detail *detail, const struct block *blo
     note_regrowth(detail, previous, block->size, block->count);
 }
 
-static void add_block(struct thread *self, const struct site *site, struct block *block, const struct block *previous)
+static void add_block(struct thread *self, const struct cell_handle *handle, struct block *block,
+                      const struct block *previous)
 {
-    block->cell = site->ref;
+    block->cell = handle->ref;
     block->chain = chain_after(previous, block->size);
     if (block->lifetime_weight)
         block->birth = clock_now();
@@ -142,10 +148,10 @@ static void add_block(struct thread *self, const struct site *site, struct block
     self->heap.last_block = block->address;
     self->heap.last_allocs = load_relaxed(&self->page->allocs);
 
-    struct region_detail *detail = site->detail;
-    if (!detail && needs_detail(site, block))
-        detail = lane_detail(&self->lane, site->cell);
-    heap_add_allocation(self, site->cell, block->count, block_bytes(block));
+    struct region_detail *detail = handle->detail;
+    if (!detail && needs_detail(handle, block))
+        detail = lane_detail(&self->lane, handle->cell);
+    heap_add_allocation(self, handle->cell, block->count, block_bytes(block));
     if (detail)
         describe_block(detail, block, previous);
 }
@@ -154,12 +160,13 @@ static void add_block(struct thread *self, const struct site *site, struct block
 static uint16_t draw_lifetime_weight(struct thread *self, const struct block *block)
 {
     struct thread_heap *heap = &self->heap;
-    if (!spans_accept(block->address, block->size))
+    if (block->kind != BLOCK_OF_ALLOCATOR || !spans_accept(block->address, block->size))
         return 1;
     if (heap->until_timed > 0) {
         heap->until_timed--;
         return 0;
     }
+    peak_review_allowance(self);
     bool was_certain = heap->timed_count < ALL_TIMED_BLOCKS;
     heap->timed_count += was_certain;
     if (heap->timed_count == ALL_TIMED_BLOCKS)
@@ -168,18 +175,18 @@ static uint16_t draw_lifetime_weight(struct thread *self, const struct block *bl
 }
 
 void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
-                      const struct site *known, const struct block *previous)
+                      const struct cell_handle *known, const struct block *previous)
 {
-    struct site site;
+    struct cell_handle handle;
     if (!known) {
-        if (!find_site(self, REGION_CELL_HEAP, size, caller, &site))
+        if (!find_cell(self, REGION_CELL_HEAP, size, caller, &handle))
             return;
-        bool admitted = load_relaxed(&site.cell->allocs) % MEMO_ADMISSION == MEMO_ADMISSION - 1;
-        if (admitted && self->walker.last_is_current && (site.detail = lane_detail(&self->lane, site.cell)))
-            memo_add(&self->memo, &self->walker, caller, &site);
-        known = &site;
+        bool admitted = load_relaxed(&handle.cell->allocs) % CACHE_ADMISSION == CACHE_ADMISSION - 1;
+        if (admitted && self->walker.last_is_current && (handle.detail = lane_detail(&self->lane, handle.cell)))
+            stack_cache_add(&self->stack_cache, &self->walker, caller, &handle);
+        known = &handle;
     }
-    struct block block = {.address = address, .size = size, .count = 1};
+    struct block block = {.address = address, .size = size, .count = 1, .kind = kind_of_block(self)};
     block.lifetime_weight = draw_lifetime_weight(self, &block);
     add_block(self, known, &block, previous);
 }
@@ -188,19 +195,29 @@ void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, co
                        const struct block *previous)
 {
     draw_gap(self);
-    struct site site;
-    if (!find_site(self, REGION_CELL_SAMPLED, size, caller, &site))
+    struct cell_handle handle;
+    if (!find_cell(self, REGION_CELL_SAMPLED, size, caller, &handle))
         return;
-    struct block block = {.address = address, .size = size, .lifetime_weight = 1};
+    struct block block = {.address = address, .size = size, .lifetime_weight = 1, .kind = kind_of_block(self)};
     block.probability = sampling_probability(size, self->heap.interval);
     block.count = sampling_count(block.probability, &self->random);
-    add_block(self, &site, &block, previous);
+    add_block(self, &handle, &block, previous);
+}
+
+void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller)
+{
+    self->heap.entry = REGION_ENTRY_sonde_note_alloc;
+    if (self->heap.mode == REGION_GATE_EXACT)
+        heap_count_block(self, address, size, caller,
+                         stack_cache_find(&self->stack_cache, self->walker.stack.start, *caller, self->phase), NULL);
+    else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size))
+        heap_sample_block(self, address, size, caller, NULL);
 }
 
 /* ---- Realloc ---- */
 
-static void count_reallocated(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
-                              const struct block *previous)
+INLINE void count_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
+                               const struct block *previous)
 {
     if (self->heap.mode == REGION_GATE_EXACT)
         heap_on_exact_allocation(self, address, size, *caller, previous);
@@ -208,17 +225,24 @@ static void count_reallocated(struct thread *self, uintptr_t address, size_t siz
         heap_sample_block(self, address, size, caller, previous);
 }
 
-/* The old block leaves the table first: once it has moved, another thread may be given its address. This does the work
- * of blocks_take() itself to keep the packed form, whose free is quicker to count. */
+void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller)
+{
+    thread_set_state(self, THREAD_BUSY);
+    count_filled_block(self, address, size, caller, NULL);
+}
+
+/* The old block leaves the table first, since once it has moved another thread may be given its address. This does the
+ * work of blocks_take() itself to keep the packed form, whose free is quicker to count. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
 {
     uintptr_t address = (uintptr_t)old;
     thread_set_state(self, THREAD_BUSY);
     packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
     struct block previous = unpack_block(address, packed), replaced;
-    bool known = likely(packed) || (wide_blocks_may_hold(address) && wide_blocks_take(address, &previous));
+    bool known =
+        likely(packed) || (wide_blocks_may_hold(address) && wide_blocks_take(address, BLOCK_OF_ALLOCATOR, &previous));
     thread_set_state(self, THREAD_FORWARDING);
-    void *block = next.realloc(old, size);
+    void *block = malloc_allocator.entries.realloc(old, size);
     thread_set_state(self, THREAD_BUSY);
 
     if (unlikely(!block && size != 0)) {
@@ -235,6 +259,6 @@ void *heap_reallocate(struct thread *self, void *old, size_t size, const struct 
     else
         note_unmatched(self);
     if (block)
-        count_reallocated(self, (uintptr_t)block, size, caller, known ? &previous : NULL);
+        count_filled_block(self, (uintptr_t)block, size, caller, known ? &previous : NULL);
     return block;
 }

@@ -1,9 +1,13 @@
-/* Counting allocations and frees.
+/* Counts allocations and frees in the calling thread's cells.
  *
- * The inline functions are the whole path of a common event: a known stack, and a small block in a span. Everything
- * else goes to heap.c. All of them take a thread that hook_enter() returned, and leave it not THREAD_IDLE. */
+ * The inline functions handle the common event from start to end: a small block, from a stack that is in the thread's
+ * stack cache. Everything else goes to heap.c. All of them take a thread that hook_enter() returned, and the caller
+ * must call thread_leave() afterwards. Before an allocation is counted, `self->heap.entry` must say which function made
+ * it. */
 #pragma once
 
+#include "region/entries.h"
+#include "runtime/heap/allocator.h"
 #include "runtime/heap/peak.h"
 #include "runtime/heap/spans.h"
 #include "runtime/heap/wide_blocks.h"
@@ -14,7 +18,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval);
 
 /* The general paths, for which the thread must be THREAD_BUSY. `previous` is the block that a realloc replaced. */
 void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
-                      const struct site *known, const struct block *previous);
+                      const struct cell_handle *known, const struct block *previous);
 void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
                        const struct block *previous);
 void heap_count_free(struct thread *self, const struct block *block);
@@ -77,30 +81,30 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
     packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
-    struct site *site = memo_find(&self->memo, self->walker.stack.start, caller, self->phase);
-    if (unlikely(!site || occupant || self->heap.until_timed <= 0)) {
+    struct cell_handle *handle = stack_cache_find(&self->stack_cache, self->walker.stack.start, caller, self->phase);
+    if (unlikely(!handle || occupant || self->heap.until_timed <= 0)) {
         struct caller copy = caller;
-        heap_count_block(self, address, size, &copy, site, previous);
+        heap_count_block(self, address, size, &copy, handle, previous);
         return;
     }
     self->heap.until_timed--;
     self->heap.last_block = address;
-    *slot = pack_block(address, size, chain_after(previous, size), site->ref);
-    heap_add_allocation(self, site->cell, 1, size);
+    *slot = pack_block(address, size, chain_after(previous, size), handle->ref);
+    heap_add_allocation(self, handle->cell, 1, size);
 
-    /* The cell's own size class needs no count, which spares most sites a cache line. A site whose sizes vary counts
+    /* The cell's own size class needs no count, which spares most stacks a cache line. A stack whose sizes vary counts
      * them all from then on, so that this branch stays predictable. */
-    if (size != site->only_size) {
-        site->only_size = SITE_MIXED_SIZES;
-        site->detail->sizes[region_size_class(size)]++;
+    if (size != handle->only_size) {
+        handle->only_size = MIXED_SIZES;
+        handle->detail->sizes[region_size_class(size)]++;
     }
-    note_regrowth(site->detail, previous, size, 1);
+    note_regrowth(handle->detail, previous, size, 1);
 }
 
 /* ---- Events that the sampled mode passes over ---- */
 
-/* Whether a block of this size is passed over, in which case the gap is shortened by it. A CPU sample may draw a new
- * gap at any moment, so the gap is read once: taking the size from another one could wrap it round. */
+/* Returns true if a block of this size is not to be sampled, and then takes its size from the bytes until the next
+ * sample. A CPU sample may redraw that number at any moment, so it is read only once; otherwise it could wrap round. */
 INLINE bool heap_pass_over(struct thread *self, uint64_t size)
 {
     uint64_t gap = load_relaxed(&self->heap.bytes_until_sample);
@@ -135,6 +139,7 @@ INLINE bool heap_count_down(struct thread *self, uint64_t size)
     return !heap_pass_over(self, size);
 }
 
+/* For a block that an allocator has just handed out, and whose contents the program cannot rely on yet. */
 INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)
 {
     if (unlikely(!block))
@@ -168,5 +173,11 @@ INLINE void heap_on_free(struct thread *self, void *block)
     }
 }
 
-/* Calls the next realloc on a block that is not NULL. */
+/* Like heap_on_allocation(), for a block that may hold the program's data already. */
+void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
+
+/* Counts a block of a pool. Its memory is never touched. */
+void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
+
+/* Calls the allocator's realloc on a block that is not NULL, and counts the result. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller);

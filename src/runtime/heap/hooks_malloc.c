@@ -1,8 +1,9 @@
-/* The C allocator's entry points. Each forwards to the next allocator with its arguments unchanged.
+/* The hooks on the C allocator's functions. Each forwards to the allocator with its arguments unchanged.
  *
- * A hook has three paths: dormant, which is a jump; quick, for a thread that is up to date; and slow, which alone
- * serves the mailbox, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth, for the
- * blocks that are not sampled, which saves almost no registers. While the heap has never been on, those three jump. */
+ * A hook takes one of three paths. While nothing is on, it just jumps to the allocator. A thread that is up to date
+ * with the settings takes the quick path. The slow path brings the thread up to date, and is the only one that serves
+ * requests from outside, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth path, for
+ * blocks that are not sampled, which saves almost no registers. */
 #include "runtime/heap/hooks.h"
 
 #include <errno.h>
@@ -11,12 +12,13 @@
 #include "runtime/heap/heap.h"
 #include "runtime/heap/pools.h"
 #include "runtime/image.h"
-#include "runtime/next.h"
 
 /* `self` is what hook_enter_slowly() gave. */
-static COLD void *finish_slowly(struct thread *self, void *block, size_t size, struct caller caller)
+static COLD void *finish_slowly(struct thread *self, void *block, size_t size, struct caller caller,
+                                enum region_entry entry)
 {
     if (self) {
+        self->heap.entry = entry;
         pools_on_allocation(self, block, size);
         heap_on_allocation(self, block, size, caller);
         thread_leave(self);
@@ -25,18 +27,19 @@ static COLD void *finish_slowly(struct thread *self, void *block, size_t size, s
     return block;
 }
 
-static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
 {
     struct thread *self = hook_enter_slowly(sp);
-    return finish_slowly(self, next.malloc(size), size, (struct caller){pc, sp, fp});
+    return finish_slowly(self, malloc_allocator.entries.malloc(size), size, (struct caller){pc, sp, fp}, entry);
 }
 
-NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
 {
     struct thread *self = hook_enter_quickly(region_header(), sp);
     if (unlikely(!self))
-        return malloc_slowly(size, pc, sp, fp);
-    void *block = next.malloc(size);
+        return malloc_slowly(size, pc, sp, fp, entry);
+    self->heap.entry = entry;
+    void *block = malloc_allocator.entries.malloc(size);
     heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
     thread_leave(self);
     return block;
@@ -44,17 +47,18 @@ NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t
 
 NOINLINE void *skipped_malloc(size_t size, struct thread *self)
 {
-    void *block = next.malloc(size);
+    void *block = malloc_allocator.entries.malloc(size);
     if (likely(block))
         heap_add_to_exact_totals(self, size);
     thread_leave(self);
     return block;
 }
 
-/* malloc ends in a jump to this, which so sees its caller as its own and spares it a frame. Likewise realloc. */
+/* malloc() ends in a jump to this function, which therefore sees malloc's caller as its own. That spares malloc() a
+ * stack frame on its other paths. realloc() does the same. */
 static NOINLINE void *malloc_for_caller(size_t size)
 {
-    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP);
+    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP, REGION_ENTRY_malloc);
 }
 
 EXPORT void *malloc(size_t size)
@@ -62,7 +66,7 @@ EXPORT void *malloc(size_t size)
     const struct region_header *header = region_header();
     uint32_t mode = hooks_mode(header);
     if (mode <= REGION_GATE_WATCHING)
-        return next.malloc(size);
+        return malloc_allocator.entries.malloc(size);
     struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
     return self ? skipped_malloc(size, self) : malloc_for_caller(size);
 }
@@ -91,7 +95,7 @@ static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
             count_free(self, block, pc);
         thread_leave(self);
     }
-    next.free(block);
+    malloc_allocator.entries.free(block);
 }
 
 static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
@@ -103,10 +107,11 @@ static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
     }
     count_free(self, block, pc);
     thread_leave(self);
-    next.free(block);
+    malloc_allocator.entries.free(block);
 }
 
-/* While the heap has never been on, a free matters only to a thread that is behind, or if it unloads a library. */
+/* While the heap has never been on, a free matters only if the thread has new settings to take up, or if the loader
+ * makes it, which may mean that a library is being unloaded. */
 INLINE bool sees_nothing(const struct region_header *header, uintptr_t pc)
 {
     const struct thread *self = current_thread;
@@ -132,7 +137,7 @@ EXPORT void free(void *block)
     uint32_t mode = hooks_mode(header);
     if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))) ||
         (mode == REGION_GATE_SAMPLED && likely(skip_free(header, block, CALLER_PC, CALLER_SP))))
-        next.free(block);
+        malloc_allocator.entries.free(block);
     else
         counted_free(block, CALLER_PC, CALLER_SP);
 }
@@ -160,71 +165,79 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
     return block;
 }
 
-/* Declares `self`, makes the call, and counts the block that it returns. */
-#define RETURN_COUNTED(call, size)                                            \
-    do {                                                                      \
-        if (hooks_dormant())                                                  \
-            return call;                                                      \
-        struct thread *self = hook_enter_quickly(region_header(), CALLER_SP); \
-        if (likely(self))                                                     \
-            return finish(self, call, size, CALLER_PC, CALLER_SP, CALLER_FP); \
-        self = hook_enter_slowly(CALLER_SP);                                  \
-        return finish_slowly(self, call, size, THIS_CALLER);                  \
+/* The whole body of a hook. It calls the allocator's function of this name, and counts a block of `size` bytes. */
+#define RETURN_COUNTED(name, arguments, size)                                                                        \
+    do {                                                                                                             \
+        if (hooks_dormant())                                                                                         \
+            return malloc_allocator.entries.name arguments;                                                          \
+        struct thread *self = hook_enter_quickly(region_header(), CALLER_SP);                                        \
+        if (likely(self)) {                                                                                          \
+            self->heap.entry = REGION_ENTRY_##name;                                                                  \
+            return finish(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
+        }                                                                                                            \
+        self = hook_enter_slowly(CALLER_SP);                                                                         \
+        return finish_slowly(self, malloc_allocator.entries.name arguments, size, THIS_CALLER, REGION_ENTRY_##name); \
     } while (0)
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-    RETURN_COUNTED(next.calloc(count, size), count * size);
+    RETURN_COUNTED(calloc, (count, size), count * size);
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-    RETURN_COUNTED(next.aligned_alloc(alignment, size), size);
+    RETURN_COUNTED(aligned_alloc, (alignment, size), size);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-    RETURN_COUNTED(next.memalign(alignment, size), size);
+    RETURN_COUNTED(memalign, (alignment, size), size);
 }
 
 EXPORT void *valloc(size_t size)
 {
-    RETURN_COUNTED(next.valloc(size), size);
+    RETURN_COUNTED(valloc, (size), size);
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-    RETURN_COUNTED(next.pvalloc(size), size);
+    RETURN_COUNTED(pvalloc, (size), size);
 }
 
-int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller)
+int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller, enum region_entry entry)
 {
     if (hooks_dormant())
-        return next.posix_memalign(block, alignment, size);
+        return malloc_allocator.entries.posix_memalign(block, alignment, size);
     struct thread *quick = hook_enter_quickly(region_header(), caller.sp),
                   *self = quick ? quick : hook_enter_slowly(caller.sp);
-    int error = next.posix_memalign(block, alignment, size);
-    if (likely(quick))
+    int error = malloc_allocator.entries.posix_memalign(block, alignment, size);
+    if (likely(quick)) {
+        self->heap.entry = entry;
         finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
-    else
-        finish_slowly(self, error ? NULL : *block, size, caller);
+    } else {
+        finish_slowly(self, error ? NULL : *block, size, caller, entry);
+    }
     return error;
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    return counted_memalign(block, alignment, size, THIS_CALLER);
+    return counted_memalign(block, alignment, size, THIS_CALLER, REGION_ENTRY_posix_memalign);
 }
 
-/* Should this fail on a block that a pool lives in, the pool's notes are lost all the same. */
+/* If a pool lives in the old block, its blocks count as freed even when the realloc fails. */
 static void *count_realloc_slowly(struct thread *self, void *old, size_t size, struct caller caller)
 {
+    self->heap.entry = REGION_ENTRY_realloc;
     bool is_counted_afresh = !old || pools_on_free(self, old);
     thread_set_state(self, THREAD_FORWARDING);
-    void *block = is_counted_afresh ? next.realloc(old, size) : heap_reallocate(self, old, size, &caller);
+    void *block =
+        is_counted_afresh ? malloc_allocator.entries.realloc(old, size) : heap_reallocate(self, old, size, &caller);
     pools_on_allocation(self, block, size);
-    if (is_counted_afresh)
+    if (!old)
         heap_on_allocation(self, block, size, caller);
+    else if (is_counted_afresh && block)
+        heap_on_filled_block(self, (uintptr_t)block, size, &caller);
     thread_leave(self);
     return block;
 }
@@ -234,7 +247,8 @@ static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t
     image_ensure();
     bool is_announced = callbacks_before_realloc(old);
     struct thread *self = hook_enter_slowly(sp);
-    void *block = self ? count_realloc_slowly(self, old, size, (struct caller){pc, sp, fp}) : next.realloc(old, size);
+    void *block = self ? count_realloc_slowly(self, old, size, (struct caller){pc, sp, fp})
+                       : malloc_allocator.entries.realloc(old, size);
     callbacks_after_realloc(is_announced, old, block, size);
     return block;
 }
@@ -245,7 +259,8 @@ static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uint
     if (unlikely(!self))
         return realloc_slowly(old, size, pc, sp, fp);
     struct caller caller = {pc, sp, fp};
-    void *block = old ? heap_reallocate(self, old, size, &caller) : next.realloc(NULL, size);
+    self->heap.entry = REGION_ENTRY_realloc;
+    void *block = old ? heap_reallocate(self, old, size, &caller) : malloc_allocator.entries.realloc(NULL, size);
     if (!old)
         heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
     thread_leave(self);
@@ -259,7 +274,7 @@ static NOINLINE void *realloc_for_caller(void *old, size_t size)
 
 static NOINLINE void *skipped_realloc(void *old, size_t size, struct thread *self)
 {
-    void *block = next.realloc(old, size);
+    void *block = malloc_allocator.entries.realloc(old, size);
     if (likely(block)) {
         heap_count_skipped_free(self, old);
         heap_add_to_exact_totals(self, size);
@@ -273,7 +288,7 @@ EXPORT void *realloc(void *old, size_t size)
     const struct region_header *header = region_header();
     uint32_t mode = hooks_mode(header);
     if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))))
-        return next.realloc(old, size);
+        return malloc_allocator.entries.realloc(old, size);
     struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_quickly(header, CALLER_SP) : NULL;
     if (self && likely(heap_skips_free(self, old)) && heap_pass_over(self, size))
         return skipped_realloc(old, size, self);

@@ -1,9 +1,9 @@
 /* C++'s operators new and delete.
  *
  * The standard libraries' operators, and those of the allocators that the runtime knows, are malloc and free under
- * other names. So these hooks call the next malloc themselves, and go to the real operator only when that fails: it
- * runs the new-handler and throws, with no state of the runtime's set. If the program replaces any operator, the others
- * may be built on it, so then all are forwarded. */
+ * other names. So these hooks call the allocator's malloc themselves, and go to the real operator only when that fails:
+ * it runs the new-handler and throws, with no state of the runtime's set. If the program replaces any operator, the
+ * others may be built on it, so then all are forwarded. */
 #include "runtime/heap/hooks.h"
 
 #include <dlfcn.h>
@@ -59,14 +59,14 @@ static bool is_standard_library(const struct link_map *module)
 void operators_resolve(void)
 {
     const struct link_map *own = dynsym_own_module();
-    bool replaced = next.allocator == REGION_ALLOCATOR_BUILT_IN, of_unknown_allocator = false;
+    bool replaced = binding.is_bypassed, of_unknown_allocator = false;
     for (size_t i = 0; i < OPERATOR_COUNT; i++) {
         struct definition definition = dynsym_next(names[i]);
         next_operators[i] = definition.address;
         if (!definition.address)
             continue;
-        bool of_allocator = range_holds(next.allocator_code, (uintptr_t)definition.address);
-        of_unknown_allocator |= of_allocator && next.allocator == REGION_ALLOCATOR_OTHER;
+        bool of_allocator = range_holds(malloc_allocator.code, (uintptr_t)definition.address);
+        of_unknown_allocator |= of_allocator && malloc_allocator.family == REGION_ALLOCATOR_OTHER;
         replaced |= dynsym_first(names[i]).module != own || (!of_allocator && !is_standard_library(definition.module));
     }
     route = of_unknown_allocator ? FORWARDED_COUNTED : replaced ? FORWARDED : AS_MALLOC;
@@ -94,24 +94,25 @@ static void *find_operator(enum operator_index index, size_t size, size_t alignm
     return next_operators[index];
 }
 
-INLINE void *allocate(size_t size, size_t alignment, struct caller caller)
+INLINE void *allocate(size_t size, size_t alignment, struct caller caller, enum region_entry entry)
 {
     if (!alignment) {
         const struct region_header *header = region_header();
         uint32_t mode = hooks_mode(header);
         if (mode <= REGION_GATE_WATCHING)
-            return next.malloc(size);
+            return malloc_allocator.entries.malloc(size);
         struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, caller.sp) : NULL;
-        return self ? skipped_malloc(size, self) : counted_malloc(size, caller.pc, caller.sp, caller.fp);
+        return self ? skipped_malloc(size, self) : counted_malloc(size, caller.pc, caller.sp, caller.fp, entry);
     }
     void *block = NULL;
-    counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, caller);
+    counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, caller, entry);
     return block;
 }
 
 /* An allocator's own operator new may or may not go through the malloc hook. The thread cannot be marked while it runs,
- * since it may throw; so this notes where the thread's books stand, and count_if_unseen() looks whether they moved. */
-static uint64_t mark_books(void)
+ * since it may throw; so this notes where the thread's counters stand, and count_if_unseen() looks whether they moved.
+ */
+static uint64_t mark_counters(void)
 {
     struct thread *self = image_is_live() ? current_thread : NULL;
     if (!self)
@@ -120,13 +121,15 @@ static uint64_t mark_books(void)
     return load_relaxed(&self->page->allocs);
 }
 
-static void *count_if_unseen(void *block, size_t size, uint64_t mark, const void *forwarded_to, struct caller caller)
+static void *count_if_unseen(void *block, size_t size, uint64_t mark, const void *forwarded_to, struct caller caller,
+                             enum region_entry entry)
 {
-    if (next.allocator == REGION_ALLOCATOR_BUILT_IN || !range_holds(next.allocator_code, (uintptr_t)forwarded_to))
+    if (binding.is_bypassed || !range_holds(malloc_allocator.code, (uintptr_t)forwarded_to))
         return block;
     struct thread *self = hooks_dormant() ? NULL : hook_enter(caller.sp);
     if (!self)
         return block;
+    self->heap.entry = entry;
     if (self->heap.last_block != (uintptr_t)block && load_relaxed(&self->page->allocs) == mark)
         heap_on_allocation(self, block, size, caller);
     thread_leave(self);
@@ -136,7 +139,7 @@ static void *count_if_unseen(void *block, size_t size, uint64_t mark, const void
 /* Returns the thread, to be left after the real operator delete, if the free was counted here. */
 static struct thread *count_delete(void *block, uintptr_t sp)
 {
-    if (route != FORWARDED_COUNTED || next.allocator == REGION_ALLOCATOR_BUILT_IN || !block || hooks_dormant())
+    if (route != FORWARDED_COUNTED || binding.is_bypassed || !block || hooks_dormant())
         return NULL;
     struct thread *self = hook_enter(sp);
     if (self) {
@@ -153,18 +156,18 @@ INLINE bool routed_as_malloc(void)
     return likely(route == AS_MALLOC);
 }
 
-#define DEFINE_NEW(name, parameters, alignment, arguments)                                                   \
-    EXPORT void *name parameters;                                                                            \
-    void *name parameters                                                                                    \
-    {                                                                                                        \
-        void *block = routed_as_malloc() ? allocate(size, alignment, THIS_CALLER) : NULL;                    \
-        if (likely(block))                                                                                   \
-            return block;                                                                                    \
-        __typeof__(name) *real = (__typeof__(name) *)find_operator(OPERATOR##name, size, alignment, &block); \
-        if (!real)                                                                                           \
-            return block;                                                                                    \
-        uint64_t mark = mark_books();                                                                        \
-        return count_if_unseen(real arguments, size, mark, (const void *)real, THIS_CALLER);                 \
+#define DEFINE_NEW(name, parameters, alignment, arguments)                                                        \
+    EXPORT void *name parameters;                                                                                 \
+    void *name parameters                                                                                         \
+    {                                                                                                             \
+        void *block = routed_as_malloc() ? allocate(size, alignment, THIS_CALLER, REGION_ENTRY_##name) : NULL;    \
+        if (likely(block))                                                                                        \
+            return block;                                                                                         \
+        __typeof__(name) *real = (__typeof__(name) *)find_operator(OPERATOR##name, size, alignment, &block);      \
+        if (!real)                                                                                                \
+            return block;                                                                                         \
+        uint64_t mark = mark_counters();                                                                          \
+        return count_if_unseen(real arguments, size, mark, (const void *)real, THIS_CALLER, REGION_ENTRY_##name); \
     }
 
 #define DEFINE_DELETE(name, parameters, arguments)                                   \

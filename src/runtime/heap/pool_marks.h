@@ -1,8 +1,8 @@
-/* What the block table cannot answer about pools, since it knows blocks only by their exact address.
+/* Answers questions about pools by ranges of addresses, which the block table cannot do.
  *
- * A mark says that a noted block has begun in these eight bytes since the allocator last handed them out. So the marks
- * in a range lead to every noted block in it, and no counted block from malloc lies under a mark. A backing is a block
- * from malloc that has left the block table because a pool lives in it. The thread must be THREAD_BUSY. */
+ * A mark on eight bytes says that a block of a pool has started there since the allocator last handed them out. So the
+ * marks in a range lead to every pool block in it, and no counted block from malloc lies under a mark. A backing is a
+ * block from malloc that has left the block table because a pool lives in it. The thread must be THREAD_BUSY. */
 #pragma once
 
 #include "runtime/runtime.h"

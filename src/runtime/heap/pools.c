@@ -34,11 +34,11 @@ bool pools_exist(void)
 static void end_note(void *self, uintptr_t address)
 {
     struct block block;
-    if (wide_blocks_may_hold(address | POOL_TAG) && wide_blocks_take(address | POOL_TAG, &block))
+    if (wide_blocks_may_hold(address) && wide_blocks_take(address, BLOCK_OF_POOL, &block))
         heap_count_free(self, &block);
 }
 
-/* ---- The memory beneath ---- */
+/* ---- Blocks from malloc in which pools live ---- */
 
 void pools_on_allocation(struct thread *self, void *block, size_t size)
 {
@@ -106,8 +106,9 @@ static void make_backing(struct thread *self, uintptr_t start)
     lock_release(&backing_lock);
 }
 
-/* Returns false if the note is not to be counted: it is of a whole block from malloc, or there is no memory. */
-static bool clear_ground(struct thread *self, uintptr_t address, size_t size)
+/* Marks the address, and turns a block from malloc that holds it into a backing. Returns false if the note is not to be
+ * counted, because it covers a whole block from malloc, which is counted already, or because there is no memory. */
+static bool prepare_for_note(struct thread *self, uintptr_t address, size_t size)
 {
     if (latest.inverted == ~address && latest.size == size && size)
         return false;
@@ -138,8 +139,8 @@ static void count_note(struct thread *self, uintptr_t address, size_t size, cons
         in_use = true;
         control_update_observed();
     }
-    if (clear_ground(self, address, size))
-        heap_on_allocation(self, (void *)(address | POOL_TAG), size, *caller);
+    if (prepare_for_note(self, address, size))
+        heap_on_pool_block(self, address, size, caller);
 }
 
 static int failure_to_enter(void)
@@ -154,7 +155,7 @@ static int failure_to_enter(void)
 
 static NOINLINE int note_alloc(uintptr_t address, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (address & POOL_TAG || size >= POOL_TAG - address)
+    if (address > INTPTR_MAX || size > INTPTR_MAX - address)
         return -EINVAL;
     struct thread *self = thread_enter();
     if (!self)

@@ -1,13 +1,11 @@
-/* Blocks that the program notes for its pools and arenas.
+/* Counts the blocks that a program reports, with sonde_note_alloc(), for its own pools and arenas.
  *
- * They are counted like any other, and lie in the block table under their address with POOL_TAG, since the block from
- * malloc beneath them may have the same one. That block is counted as freed at the first note inside it. From the
- * image's first note on, REGION_GATE_OBSERVED sends the hooks down their slow paths, which call these. */
+ * They are counted like any other, and lie in the block table with the kind BLOCK_OF_POOL. If the pool lives in a block
+ * from malloc, that block is counted as freed when the first block inside it is reported, so that no byte counts twice.
+ * From the first report on, REGION_GATE_OBSERVED sends the hooks down their slow paths, which call these functions. */
 #pragma once
 
 #include "runtime/thread.h"
-
-#define POOL_TAG ((uintptr_t)1 << 63)
 
 /* For a new region. */
 void pools_begin(void);

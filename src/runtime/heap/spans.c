@@ -2,67 +2,68 @@
 
 #include <string.h>
 
-#include "runtime/next.h"
+#include "runtime/heap/allocator.h"
 #include "runtime/os/private.h"
 
 enum {
     DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
-    ARENA_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
-    MAX_ARENAS = 1 << 14, /* 32 GiB of tables */
-    UNITS_PER_ARENA = PRIVATE_HUGE_PAGE / TABLE_UNIT,
+    SLAB_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
+    MAX_SLABS = 1 << 14, /* 32 GiB of tables */
+    UNITS_PER_SLAB = PRIVATE_HUGE_PAGE / TABLE_UNIT,
 };
 
 struct spans spans;
 
-/* Tables are cut from arenas and never given back to the kernel; an outgrown one waits for the next span. */
+/* The spans' tables are cut from large slabs, which are never given back to the kernel. A table that its span has
+ * outgrown is kept for another span. */
 static struct {
     struct lock lock;
-    uint32_t arena_count;
-    uint32_t used; /* bytes of the newest arena */
+    uint32_t slab_count;
+    uint32_t used; /* bytes of the newest slab */
     uint32_t unused_tables[SPAN_OFFSET_BITS + 1];
     _Atomic size_t direct_bytes;
     uint32_t first_directory, last_directory;
-} pool;
+} supply;
 
-static char *arenas[MAX_ARENAS];
+static char *slabs[MAX_SLABS];
 
-/* A table's handle is its position in the arenas, in units, counted from 1. */
+/* A table's handle is its position in the slabs, in units, counted from 1. */
 static packed_block *table_at(uint32_t handle)
 {
     handle--;
-    return (packed_block *)(arenas[handle / UNITS_PER_ARENA] + (size_t)(handle % UNITS_PER_ARENA) * TABLE_UNIT);
+    return (packed_block *)(slabs[handle / UNITS_PER_SLAB] + (size_t)(handle % UNITS_PER_SLAB) * TABLE_UNIT);
 }
 
 static uint32_t cut_table(size_t size)
 {
-    if (pool.arena_count == 0 || pool.used + size > ARENA_SIZE) {
-        if (pool.arena_count == MAX_ARENAS)
+    if (supply.slab_count == 0 || supply.used + size > SLAB_SIZE) {
+        if (supply.slab_count == MAX_SLABS)
             return 0;
         /* Most processes never fill the first, so that one is taken page by page. */
-        arenas[pool.arena_count] = pool.arena_count ? private_alloc(ARENA_SIZE) : private_alloc_sparse(ARENA_SIZE, 0);
-        if (!arenas[pool.arena_count])
+        slabs[supply.slab_count] = supply.slab_count ? private_alloc(SLAB_SIZE) : private_alloc_sparse(SLAB_SIZE, 0);
+        if (!slabs[supply.slab_count])
             return 0;
-        pool.arena_count++;
-        pool.used = 0;
+        supply.slab_count++;
+        supply.used = 0;
     }
-    if (pool.arena_count == 1)
-        private_charge(arenas[0], size);
-    uint32_t handle = (pool.arena_count - 1) * UNITS_PER_ARENA + pool.used / TABLE_UNIT + 1;
-    pool.used += size;
+    if (supply.slab_count == 1)
+        private_charge(slabs[0], size);
+    uint32_t handle = (supply.slab_count - 1) * UNITS_PER_SLAB + supply.used / TABLE_UNIT + 1;
+    supply.used += size;
     return handle;
 }
 
 static uint32_t take_table(unsigned capacity_bits)
 {
     size_t size = sizeof(packed_block) << capacity_bits;
-    if (!lock_acquire(&pool.lock))
+    if (!lock_acquire(&supply.lock))
         return 0;
-    uint32_t recycled = pool.unused_tables[capacity_bits], handle = recycled ? recycled : cut_table(size);
+    uint32_t recycled = supply.unused_tables[capacity_bits], handle = recycled ? recycled : cut_table(size);
     if (recycled)
-        pool.unused_tables[capacity_bits] = (uint32_t)table_at(recycled)[0];
-    lock_release(&pool.lock);
+        supply.unused_tables[capacity_bits] = (uint32_t)table_at(recycled)[0];
+    lock_release(&supply.lock);
     if (recycled)
         memset(table_at(recycled), 0, size);
     return handle;
@@ -70,27 +71,27 @@ static uint32_t take_table(unsigned capacity_bits)
 
 static void give_table_back(uint32_t handle, unsigned capacity_bits)
 {
-    if (!lock_acquire(&pool.lock))
+    if (!lock_acquire(&supply.lock))
         return;
-    table_at(handle)[0] = pool.unused_tables[capacity_bits];
-    pool.unused_tables[capacity_bits] = handle;
-    lock_release(&pool.lock);
+    table_at(handle)[0] = supply.unused_tables[capacity_bits];
+    supply.unused_tables[capacity_bits] = handle;
+    lock_release(&supply.lock);
 }
 
 static COLD struct span *add_directory(uint32_t index)
 {
-    if (!lock_acquire(&pool.lock))
+    if (!lock_acquire(&supply.lock))
         return NULL;
     struct span *directory = load_relaxed(&spans.directories[index]);
     if (!directory) {
         directory = private_alloc_sparse(SPANS_PER_DIRECTORY * sizeof *directory, (size_t)2 * REGION_PAGE_SIZE);
-        if (!pool.last_directory || index < pool.first_directory)
-            pool.first_directory = index;
-        if (index >= pool.last_directory)
-            pool.last_directory = index + 1;
+        if (!supply.last_directory || index < supply.first_directory)
+            supply.first_directory = index;
+        if (index >= supply.last_directory)
+            supply.last_directory = index + 1;
         store_release(&spans.directories[index], directory);
     }
-    lock_release(&pool.lock);
+    lock_release(&supply.lock);
     return directory;
 }
 
@@ -120,9 +121,9 @@ static unsigned direct_index(unsigned offset)
 
 static unsigned first_capacity_bits(void)
 {
-    if (load_relaxed(&pool.direct_bytes) >= DIRECT_BUDGET)
+    if (load_relaxed(&supply.direct_bytes) >= DIRECT_BUDGET)
         return LEAST_CAPACITY_BITS;
-    pool.direct_bytes += sizeof(packed_block) << direct_bits();
+    supply.direct_bytes += sizeof(packed_block) << direct_bits();
     return direct_bits();
 }
 
@@ -235,7 +236,7 @@ static void visit_span(const struct span *span, uintptr_t start, void (*visit)(v
 
 void spans_for_each(void (*visit)(void *context, const struct block *block), void *context)
 {
-    for (uintptr_t d = pool.first_directory; d < pool.last_directory; d++) {
+    for (uintptr_t d = supply.first_directory; d < supply.last_directory; d++) {
         const struct span *directory = load_acquire(&spans.directories[d]);
         for (uintptr_t s = 0; directory && s < SPANS_PER_DIRECTORY; s++)
             if (directory[s].capacity_bits)
@@ -245,13 +246,12 @@ void spans_for_each(void (*visit)(void *context, const struct block *block), voi
 
 void spans_clear(void)
 {
-    for (uint32_t d = pool.first_directory; d < pool.last_directory; d++)
+    for (uint32_t d = supply.first_directory; d < supply.last_directory; d++)
         if (load_relaxed(&spans.directories[d]))
             private_free(atomic_exchange(&spans.directories[d], NULL));
-    while (pool.arena_count)
-        private_free(arenas[--pool.arena_count]);
-    memset(&pool, 0, sizeof pool);
+    while (supply.slab_count)
+        private_free(slabs[--supply.slab_count]);
+    memset(&supply, 0, sizeof supply);
     spans.in_use = false;
-    /* glibc's smallest chunk is 32 bytes. */
-    spans.granule_bits = next.is_glibc ? 5 : 3;
+    spans.granule_bits = allocators_spacing_bits();
 }

@@ -1,4 +1,5 @@
-/* The packed part of the block table: eight bytes a block, in a table for each 64 KiB span of addresses.
+/* Stores the ordinary blocks of the block table, in eight bytes each. The address space is divided into spans of 64
+ * KiB, and each span that holds blocks has a table of its own.
  *
  * A direct table has a slot for every address at which a block can start, so it needs no probing and no lock, and
  * neighbours in the heap are neighbours in the table. But its size follows the span, not the blocks, so only the first
@@ -9,7 +10,8 @@
 #include "runtime/heap/blocks.h"
 #include "runtime/os/lock.h"
 
-/* From the lowest bit: the offset in the span in eights, the size, the chain, the cell. 0 is no block. */
+/* From the lowest bit up, it holds the block's offset in its span divided by eight, its size, how often it has been
+ * regrown, and its cell. 0 means that there is no block. */
 typedef uint64_t packed_block;
 
 enum {

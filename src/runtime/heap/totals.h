@@ -1,5 +1,7 @@
-/* The image's totals, for the program's own eyes. The hooks keep none: they are summed from the threads' books when
- * asked for, and from books that retire, since a recorder may free those. The thread must be THREAD_BUSY. */
+/* Sums the counters of the process for the program's own use, as in sonde_snapshot_take().
+ *
+ * The hooks keep no totals. The threads' cells are added up when they are asked for. Cells that retire are added up at
+ * once, since a recorder may then free their pages. The thread must be THREAD_BUSY. */
 #pragma once
 
 #include "runtime/thread.h"

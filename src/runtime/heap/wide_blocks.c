@@ -34,11 +34,12 @@ static size_t home_slot(const struct shard *shard, uintptr_t address)
     return (address * GOLDEN_RATIO << SHARD_BITS) >> (64 - __builtin_ctzl(shard->capacity));
 }
 
-/* The slot with this address, or the empty one where it belongs. */
-static struct block *probe(const struct shard *shard, uintptr_t address)
+/* The slot with this address and kind, or the empty one where it belongs. */
+static struct block *probe(const struct shard *shard, uintptr_t address, enum block_kind kind)
 {
     size_t index = home_slot(shard, address);
-    while (shard->blocks[index].address && shard->blocks[index].address != address)
+    while (shard->blocks[index].address &&
+           (shard->blocks[index].address != address || shard->blocks[index].kind != kind))
         index = (index + 1) & (shard->capacity - 1);
     return &shard->blocks[index];
 }
@@ -54,7 +55,7 @@ static COLD bool grow(struct shard *shard)
     shard->capacity = capacity;
     for (size_t i = 0; old && i < old_capacity; i++)
         if (old[i].address)
-            *probe(shard, old[i].address) = old[i];
+            *probe(shard, old[i].address, old[i].kind) = old[i];
     private_free(old);
     return true;
 }
@@ -70,6 +71,11 @@ static void adjust_filter(uintptr_t address, int change)
         continue;
 }
 
+static bool is_large_allocation(const struct block *block)
+{
+    return block->kind == BLOCK_OF_ALLOCATOR && block->size >= REGION_LARGE_BLOCK;
+}
+
 enum block_added wide_blocks_add(const struct block *block, struct block *replaced)
 {
     struct shard *shard = shard_of(block->address);
@@ -77,7 +83,7 @@ enum block_added wide_blocks_add(const struct block *block, struct block *replac
         return BLOCK_DROPPED;
     enum block_added result = BLOCK_DROPPED;
     if (shard->count < shard->capacity / 4 * 3 || grow(shard)) {
-        struct block *slot = probe(shard, block->address);
+        struct block *slot = probe(shard, block->address, block->kind);
         result = slot->address ? BLOCK_REPLACED : BLOCK_ADDED;
         *replaced = *slot;
         *slot = *block;
@@ -87,7 +93,7 @@ enum block_added wide_blocks_add(const struct block *block, struct block *replac
         adjust_filter(block->address, 1);
     }
     lock_release(&shard->lock);
-    if (result != BLOCK_DROPPED && block->size >= REGION_LARGE_BLOCK)
+    if (result != BLOCK_DROPPED && is_large_allocation(block))
         memory_large_block_added(block->address, block->size);
     return result;
 }
@@ -106,12 +112,12 @@ static void remove_slot(struct shard *shard, size_t gap)
     shard->count--;
 }
 
-bool wide_blocks_take(uintptr_t address, struct block *block)
+bool wide_blocks_take(uintptr_t address, enum block_kind kind, struct block *block)
 {
     struct shard *shard = shard_of(address);
     if (!lock_acquire(&shard->lock))
         return false;
-    struct block *slot = shard->count ? probe(shard, address) : NULL;
+    struct block *slot = shard->count ? probe(shard, address, kind) : NULL;
     bool found = slot && slot->address;
     if (found) {
         *block = *slot;
@@ -119,17 +125,17 @@ bool wide_blocks_take(uintptr_t address, struct block *block)
         adjust_filter(address, -1);
     }
     lock_release(&shard->lock);
-    if (found && block->size >= REGION_LARGE_BLOCK)
+    if (found && is_large_allocation(block))
         memory_large_block_removed(address);
     return found;
 }
 
-bool wide_blocks_peek(uintptr_t address, struct block *block)
+bool wide_blocks_peek(uintptr_t address, enum block_kind kind, struct block *block)
 {
     struct shard *shard = shard_of(address);
     if (!lock_acquire(&shard->lock))
         return false;
-    *block = shard->count ? *probe(shard, address) : (struct block){0};
+    *block = shard->count ? *probe(shard, address, kind) : (struct block){0};
     lock_release(&shard->lock);
     return block->address;
 }

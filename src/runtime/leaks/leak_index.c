@@ -79,7 +79,7 @@ static void copy_block(void *context, const struct block *block)
 {
     struct leak_index *index = context;
     index->blocks[index->count++] =
-        (struct leak_block){.address = block->address & ~POOL_TAG, .size = block->size, .cell = block->cell};
+        (struct leak_block){.address = block->address, .size = block->size, .cell = block->cell};
 }
 
 static struct leak_cluster cluster_from(const struct leak_index *index, size_t first)

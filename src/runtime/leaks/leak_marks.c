@@ -32,11 +32,11 @@ static _Atomic bool uses_slack;
 
 EXPORT size_t malloc_usable_size(void *block)
 {
-    if (unlikely(!load_relaxed(&uses_slack) || !next.malloc_usable_size)) {
+    if (unlikely(!load_relaxed(&uses_slack) || !malloc_allocator.entries.malloc_usable_size)) {
         image_ensure();
         store_relaxed(&uses_slack, true);
     }
-    return likely(next.malloc_usable_size) ? next.malloc_usable_size(block) : 0;
+    return likely(malloc_allocator.entries.malloc_usable_size) ? malloc_allocator.entries.malloc_usable_size(block) : 0;
 }
 
 /* The allocator takes no lock to answer, but glibc reads the headers on both sides of the block. */
@@ -46,12 +46,14 @@ static uintptr_t end_of_contents(const struct leak_marker *marker, const struct 
         HEADER_REACH = 4 * GLIBC_CHUNK_ALIGNMENT
     };
     uintptr_t end = block->address + block->size;
-    if (likely(!load_relaxed(&uses_slack)) || next.allocator == REGION_ALLOCATOR_OTHER)
+    if (likely(!load_relaxed(&uses_slack)) || malloc_allocator.family == REGION_ALLOCATOR_OTHER)
         return end;
-    const struct leak_area *area = leak_space_area(&marker->space, block->address - next.is_glibc);
-    if (!area || !area->readable || (next.is_glibc && end + HEADER_REACH > area->end))
+    const struct leak_area *area =
+        leak_space_area(&marker->space, block->address - (malloc_allocator.family == REGION_ALLOCATOR_GLIBC));
+    if (!area || !area->readable ||
+        ((malloc_allocator.family == REGION_ALLOCATOR_GLIBC) && end + HEADER_REACH > area->end))
         return end;
-    uintptr_t usable_end = block->address + next.malloc_usable_size((void *)block->address);
+    uintptr_t usable_end = block->address + malloc_allocator.entries.malloc_usable_size((void *)block->address);
     return usable_end > end ? usable_end : end;
 }
 

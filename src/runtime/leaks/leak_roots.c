@@ -36,7 +36,7 @@ static void mark_range(struct leak_marker *marker, uintptr_t start, uintptr_t en
 /* Unlike glibc, or an allocator that Sonde does not know, these are libraries that hold nothing else. */
 static bool is_in_allocator(uintptr_t address)
 {
-    return !next.is_glibc && next.allocator != REGION_ALLOCATOR_OTHER && range_holds(next.allocator_code, address);
+    return allocators_own_data(address);
 }
 
 /* An allocator's own variables point to blocks that the program has lost. */
@@ -53,7 +53,7 @@ static void mark_variables(struct leak_marker *marker, const struct leak_area *a
     if (!area->writable || area->shared || !module.size || is_foreign_module(area->start))
         return;
     uintptr_t end = module.start + module.size < area->end ? module.start + module.size : area->end;
-    bool has_arena = next.is_glibc && range_holds(fixed_modules.libc, area->start);
+    bool has_arena = range_holds(malloc_allocator.shared_data, area->start);
     leak_space_read(&marker->space, area->start, end, has_arena ? leak_mark_glibc_words : leak_mark_words, marker);
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "runtime/next.h"
-#include "runtime/os/dynsym.h"
 #include "runtime/os/sys.h"
 
 enum {
@@ -14,36 +13,14 @@ enum {
     MOST_PAGES_SURVEYED = 64,
 };
 
-static struct {
-    struct mallinfo2 (*mallinfo2)(void);
-    int (*malloc_trim)(size_t pad);
-    int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
-    int (*get_property)(const char *name, size_t *value);
-    void (*release_free_memory)(void);
-    void (*mi_process_info)(size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *);
-    void (*mi_collect)(bool force);
-} api;
-
-static uint64_t spent, last_cost;
+static uint64_t spent, last_cost; /* in nanoseconds of CPU time */
 static int64_t last_slack;
 
-void allocator_stats_init(void)
+/* The region has room for the statistics of one allocator, the one behind malloc(). */
+static const struct allocator_controls *controls(void)
 {
-    const struct link_map *module = dynsym_next("malloc").module;
-#define FIND(member, name) api.member = (__typeof__(api.member))dynsym_in(module, name).address
-    if (next.allocator == REGION_ALLOCATOR_GLIBC) {
-        FIND(mallinfo2, "mallinfo2");
-        FIND(malloc_trim, "malloc_trim");
-    } else if (next.allocator == REGION_ALLOCATOR_JEMALLOC) {
-        FIND(mallctl, "mallctl");
-    } else if (next.allocator == REGION_ALLOCATOR_TCMALLOC) {
-        FIND(get_property, "MallocExtension_GetNumericProperty");
-        FIND(release_free_memory, "MallocExtension_ReleaseFreeMemory");
-    } else if (next.allocator == REGION_ALLOCATOR_MIMALLOC) {
-        FIND(mi_process_info, "mi_process_info");
-        FIND(mi_collect, "mi_collect");
-    }
-#undef FIND
+    static const struct allocator_controls none;
+    return binding.is_bypassed ? &none : &malloc_allocator.controls;
 }
 
 void allocator_stats_begin(void)
@@ -86,7 +63,7 @@ static uint64_t mean_freed_size(const struct thread *self)
 static uint64_t likely_cost(const struct thread *self)
 {
     int64_t fall = slack(self) - last_slack;
-    if (!api.mallinfo2 || fall < (int64_t)1 << 20)
+    if (!controls()->mallinfo || fall < (int64_t)1 << 20)
         return last_cost;
     return last_cost + (uint64_t)fall / mean_freed_size(self) * NANOSECONDS_PER_FREE_CHUNK;
 }
@@ -109,13 +86,34 @@ static void add_field(struct region_allocator_stats *stats, const char *name, ui
     stats->fields[stats->field_count++].value = value;
 }
 
+/* Before glibc 2.33 the fields have 32 bits, and wrap round without a sign of it. They are used only while the process
+ * has never come near that size. */
+static bool ask_old_glibc(struct glibc_statistics *answer)
+{
+    enum {
+        SAFE_SIZE = 1 << 30
+    };
+    struct rusage usage = {0};
+    sys(getrusage, RUSAGE_SELF, &usage);
+    if (usage.ru_maxrss > SAFE_SIZE / 1024 || load_relaxed(&region_header()->high) > SAFE_SIZE)
+        return false;
+    struct glibc_narrow_statistics narrow = controls()->mallinfo();
+    for (size_t i = 0; i < GLIBC_STATISTICS; i++)
+        answer->fields[i] = narrow.fields[i];
+    return true;
+}
+
 static void ask_glibc(struct region_allocator_stats *stats)
 {
-    struct mallinfo2 info = api.mallinfo2();
-#define ADD(name) add_field(stats, #name, info.name)
-    ADD(arena), ADD(ordblks), ADD(smblks), ADD(hblks), ADD(hblkhd);
-    ADD(usmblks), ADD(fsmblks), ADD(uordblks), ADD(fordblks), ADD(keepcost);
-#undef ADD
+    static const char names[GLIBC_STATISTICS][sizeof "uordblks"] = {
+        "arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"};
+    struct glibc_statistics answer;
+    if (controls()->mallinfo2)
+        answer = controls()->mallinfo2();
+    else if (!ask_old_glibc(&answer))
+        return;
+    for (size_t i = 0; i < GLIBC_STATISTICS; i++)
+        add_field(stats, names[i], answer.fields[i]);
 }
 
 static void ask_jemalloc(struct region_allocator_stats *stats)
@@ -123,10 +121,10 @@ static void ask_jemalloc(struct region_allocator_stats *stats)
     static const char names[][REGION_FIELD_NAME_SIZE] = {"stats.allocated", "stats.active", "stats.metadata",
                                                          "stats.resident",  "stats.mapped", "stats.retained"};
     uint64_t epoch = 1;
-    api.mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+    controls()->mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         size_t value, size = sizeof value;
-        if (api.mallctl(names[i], &value, &size, NULL, 0) == 0)
+        if (controls()->mallctl(names[i], &value, &size, NULL, 0) == 0)
             add_field(stats, names[i], value);
     }
 }
@@ -141,7 +139,7 @@ static void ask_tcmalloc(struct region_allocator_stats *stats)
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         size_t value;
-        if (api.get_property(names[i], &value))
+        if (controls()->get_property(names[i], &value))
             add_field(stats, names[i], value);
     }
 }
@@ -149,7 +147,7 @@ static void ask_tcmalloc(struct region_allocator_stats *stats)
 static void ask_mimalloc(struct region_allocator_stats *stats)
 {
     size_t times[3], rss[2], commit, peak_commit, faults;
-    api.mi_process_info(&times[0], &times[1], &times[2], &rss[0], &rss[1], &commit, &peak_commit, &faults);
+    controls()->mi_process_info(&times[0], &times[1], &times[2], &rss[0], &rss[1], &commit, &peak_commit, &faults);
     add_field(stats, "current_commit", commit);
     add_field(stats, "peak_commit", peak_commit);
     add_field(stats, "page_faults", faults);
@@ -170,13 +168,13 @@ void allocator_stats_take(const struct thread *self, uint64_t since_cpu)
     struct region_header *header = region_header();
     struct region_allocator_stats stats = {0};
     int saved_errno = errno;
-    if (api.mallinfo2)
+    if (controls()->mallinfo)
         ask_glibc(&stats);
-    else if (api.mallctl)
+    else if (controls()->mallctl)
         ask_jemalloc(&stats);
-    else if (api.get_property)
+    else if (controls()->get_property)
         ask_tcmalloc(&stats);
-    else if (api.mi_process_info)
+    else if (controls()->mi_process_info)
         ask_mimalloc(&stats);
     errno = saved_errno;
     stats.time = sys_clock(CLOCK_MONOTONIC);
@@ -190,20 +188,27 @@ void allocator_stats_take(const struct thread *self, uint64_t since_cpu)
     store_relaxed(&header->memory.stats_due, stats.time + last_cost * RUN_TIME_PER_COST);
 }
 
-bool allocator_trim(void)
+static bool trim(const struct allocator_controls *api)
+{
+    if (api->malloc_trim)
+        api->malloc_trim(0);
+    else if (api->mallctl) /* 4096 is MALLCTL_ARENAS_ALL. */
+        return api->mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0;
+    else if (api->release_free_memory)
+        api->release_free_memory();
+    else if (api->mi_collect)
+        api->mi_collect(true);
+    else
+        return false;
+    return true;
+}
+
+bool allocators_trim(void)
 {
     int saved_errno = errno;
-    bool supported = true;
-    if (api.malloc_trim)
-        api.malloc_trim(0);
-    else if (api.mallctl) /* 4096 is MALLCTL_ARENAS_ALL */
-        supported = api.mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0;
-    else if (api.release_free_memory)
-        api.release_free_memory();
-    else if (api.mi_collect)
-        api.mi_collect(true);
-    else
-        supported = false;
+    bool is_supported = false;
+    FOR_EACH_ALLOCATOR (allocator)
+        is_supported |= !binding.is_bypassed && trim(&allocator->controls);
     errno = saved_errno;
-    return supported;
+    return is_supported;
 }

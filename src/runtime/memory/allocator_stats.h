@@ -1,13 +1,10 @@
-/* Asking the program's allocator for its statistics, and to give free memory back.
+/* Asks the program's allocator for its statistics, or to give free memory back.
  *
  * These call into the allocator, so the thread must be THREAD_BUSY at the outermost entry of a hook, or otherwise
  * outside any signal handler and any call to the allocator. */
 #pragma once
 
 #include "runtime/thread.h"
-
-/* Finds the allocator's functions, at start-up. */
-void allocator_stats_init(void);
 
 /* For a new region. */
 void allocator_stats_begin(void);
@@ -20,5 +17,5 @@ bool allocator_stats_are_affordable(const struct thread *self);
  * began. */
 void allocator_stats_take(const struct thread *self, uint64_t since_cpu);
 
-/* Returns false if this allocator has no way to be asked. */
-bool allocator_trim(void);
+/* Asks every allocator to give free memory back to the kernel. Returns false if none has a way to be asked. */
+bool allocators_trim(void);

@@ -1,6 +1,6 @@
 /* The hooks on mmap, munmap and mremap: they count the program's own anonymous mappings, by stack.
  *
- * As with blocks, addresses leave the books before the kernel gets them back, and enter them after it gave them out. */
+ * As with blocks, a range is forgotten before the kernel gets it back, and remembered after the kernel gave it out. */
 #include <stdarg.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -30,7 +30,7 @@ static size_t whole_pages(size_t size)
  * program's; and it may be holding its locks. */
 static struct thread *enter(const struct caller *caller)
 {
-    if (!image_ensure() || hooks_dormant() || (!next.is_glibc && range_holds(next.allocator_code, caller->pc)))
+    if (!image_ensure() || hooks_dormant() || allocator_with_code(caller->pc))
         return NULL;
     return thread_enter();
 }
@@ -118,7 +118,7 @@ EXPORT int munmap(void *address, size_t size)
 }
 
 /* Like a realloc, it moves the mapping to the caller's stack. The thread stays in the hook throughout, so that no leak
- * scan runs while the pointers in the mapping are off the books. */
+ * scan runs while the pointers in the mapping are in no known range. */
 EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 {
     va_list arguments;

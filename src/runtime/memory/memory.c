@@ -18,7 +18,6 @@ void memory_begin_image(void)
     if (!has_begun) {
         has_begun = true;
         first_seccomp_mode = sys(prctl, PR_GET_SECCOMP);
-        allocator_stats_init();
         memory_stack_init();
         leak_roots_init();
     }
@@ -41,7 +40,7 @@ static bool serve(struct thread *self, enum region_memory_request request)
     if (!memory_stack_allows_allocator(self, true))
         return request == REGION_REQUEST_STATISTICS;
     if (request == REGION_REQUEST_TRIM) {
-        store_relaxed(&region_header()->memory.trim_supported, allocator_trim());
+        store_relaxed(&region_header()->memory.trim_supported, allocators_trim());
         since_cpu = sys_clock(CLOCK_THREAD_CPUTIME_ID);
     }
     allocator_stats_take(self, since_cpu);

@@ -1,7 +1,7 @@
 #include "runtime/memory/memory_stack.h"
 
+#include "runtime/heap/allocator.h"
 #include "runtime/modules.h"
-#include "runtime/next.h"
 #include "runtime/os/dynsym.h"
 
 enum {
@@ -58,7 +58,7 @@ bool memory_stack_allows_allocator(struct thread *self, bool when_unsure)
         enum unwind_result result = step(self, &regs);
         if (result != UNWIND_STEPPED)
             return result == UNWIND_WHOLE || when_unsure;
-        if (regs.exact_pc || (!next.is_glibc && range_holds(next.allocator_code, regs.pc)))
+        if (regs.exact_pc || allocator_with_code(regs.pc))
             return false;
     }
     return when_unsure;

@@ -1,0 +1,76 @@
+#include "runtime/heap/allocator.h"
+
+#include "runtime/os/dynsym.h"
+
+enum {
+    WORD_SPACING_BITS = 3,
+    GLIBC_SPACING_BITS = 5, /* Its smallest chunk has 32 bytes. blocks_add() copes if that ever changes. */
+};
+
+static void find_controls(struct allocator_controls *controls, enum region_allocator family,
+                          const struct link_map *module)
+{
+#define FIND(member, name) controls->member = (__typeof__(controls->member))dynsym_in(module, name).address
+    if (family == REGION_ALLOCATOR_GLIBC) {
+        FIND(mallinfo2, "mallinfo2");
+        FIND(mallinfo, "mallinfo");
+        FIND(malloc_trim, "malloc_trim");
+    } else if (family == REGION_ALLOCATOR_JEMALLOC) {
+        FIND(mallctl, "mallctl");
+    } else if (family == REGION_ALLOCATOR_TCMALLOC) {
+        FIND(get_property, "MallocExtension_GetNumericProperty");
+        FIND(release_free_memory, "MallocExtension_ReleaseFreeMemory");
+    } else if (family == REGION_ALLOCATOR_MIMALLOC) {
+        FIND(mi_process_info, "mi_process_info");
+        FIND(mi_collect, "mi_collect");
+    }
+#undef FIND
+}
+
+struct allocator *allocators_add(enum region_allocator family, const struct link_map *module,
+                                 struct address_range range)
+{
+    if (allocators.count == MOST_ALLOCATORS)
+        return NULL;
+    struct allocator *allocator = &allocators.items[allocators.count++];
+    allocator->family = family;
+    allocator->spacing_bits = WORD_SPACING_BITS;
+    find_controls(&allocator->controls, family, module);
+    if (family == REGION_ALLOCATOR_GLIBC) {
+        allocator->spacing_bits = GLIBC_SPACING_BITS;
+        allocator->usable_size = USABLE_SIZE_FROM_HEADER;
+        allocator->shared_data = range;
+    } else if (family == REGION_ALLOCATOR_OTHER) {
+        /* An unknown library may do more than allocate, so its variables stay roots. */
+        allocator->code = range;
+    } else {
+        allocator->usable_size = USABLE_SIZE_FROM_ENTRY;
+        allocator->code = allocator->data = range;
+    }
+    return allocator;
+}
+
+const struct allocator *allocator_with_code(uintptr_t address)
+{
+    FOR_EACH_ALLOCATOR (allocator)
+        if (range_holds(allocator->code, address))
+            return allocator;
+    return NULL;
+}
+
+bool allocators_own_data(uintptr_t address)
+{
+    FOR_EACH_ALLOCATOR (allocator)
+        if (range_holds(allocator->data, address))
+            return true;
+    return false;
+}
+
+unsigned allocators_spacing_bits(void)
+{
+    unsigned bits = GLIBC_SPACING_BITS;
+    FOR_EACH_ALLOCATOR (allocator)
+        if (allocator->spacing_bits < bits)
+            bits = allocator->spacing_bits;
+    return bits;
+}

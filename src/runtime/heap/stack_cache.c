@@ -1,0 +1,172 @@
+#include "runtime/heap/stack_cache.h"
+
+#include <string.h>
+
+#include "runtime/os/private.h"
+
+/* A full cache is emptied and, up to a limit, enlarged. Busy stacks come back within a few allocations. A stack takes
+ * over 100 bytes and adds at most two edges, so the edges are never two thirds used. */
+enum {
+    FIRST_CAPACITY = 8 << 10,
+    MOST_CAPACITY = 2 << 20,
+    GROWTH = 4,
+    BYTES_PER_EDGE = 32,
+    LEAST_SHARED_GROUPS = 8, /* fewer are not worth a second loop */
+};
+
+static size_t edge_bytes(uint32_t capacity)
+{
+    return capacity / BYTES_PER_EDGE * sizeof(struct cache_edge);
+}
+
+static void resize(struct stack_cache *cache, uint32_t capacity)
+{
+    void *old = cache->memory;
+    void *memory = capacity ? private_alloc(edge_bytes(capacity) + capacity) : NULL;
+    *cache = (struct stack_cache){.memory = memory, .capacity = memory ? capacity : 0};
+    private_free(old);
+}
+
+static void empty(struct stack_cache *cache)
+{
+    if (cache->edges)
+        memset(cache->edges, 0, edge_bytes(cache->capacity));
+    cache->edges = NULL;
+    cache->used = cache->model = 0;
+}
+
+void stack_cache_clear(struct stack_cache *cache)
+{
+    if (cache->capacity > FIRST_CAPACITY)
+        resize(cache, 0);
+    else
+        empty(cache);
+}
+
+static struct cached_stack *reserve(struct stack_cache *cache, size_t size)
+{
+    while (cache->used + size > cache->capacity) {
+        if (cache->capacity == MOST_CAPACITY)
+            empty(cache);
+        else
+            resize(cache, cache->capacity ? cache->capacity * GROWTH : FIRST_CAPACITY);
+        if (!cache->memory)
+            return NULL;
+    }
+    cache->edges = cache->memory;
+    cache->edge_mask = cache->capacity / BYTES_PER_EDGE - 1;
+    cache->stacks = (char *)cache->memory + edge_bytes(cache->capacity);
+    cache->used += size;
+    return (struct cached_stack *)(cache->stacks + cache->used - size);
+}
+
+static struct cached_stack *stack_at(const struct stack_cache *cache, uint32_t offset)
+{
+    return (struct cached_stack *)(cache->stacks + offset);
+}
+
+static size_t check_count(const struct cached_stack *stack)
+{
+    return ((size_t)stack->groups + stack->outer_groups) * CHECKS_PER_GROUP;
+}
+
+/* The slot of a stack's check, counted from the leaf, with its word. */
+static uint32_t check_at(const struct stack_cache *cache, const struct cached_stack *stack, size_t index,
+                         uintptr_t *word)
+{
+    size_t group = index / CHECKS_PER_GROUP;
+    const struct stack_checks *checks =
+        group < stack->groups ? &stack->checks[group] : &stack_cache_outer(cache, stack)[group - stack->groups];
+    *word = checks->word[index % CHECKS_PER_GROUP];
+    return checks->slot[index % CHECKS_PER_GROUP];
+}
+
+/* The lowest slot below `limit` that both stacks depend on and disagree about, with the word of `known`; or 0. */
+static uint32_t first_difference(const struct stack_cache *cache, const struct cached_stack *known,
+                                 const struct cached_stack *added, uint32_t limit, uintptr_t *word)
+{
+    for (size_t k = 0, a = 0; k < check_count(known) && a < check_count(added);) {
+        uintptr_t other_word;
+        uint32_t slot = check_at(cache, known, k, word), other = check_at(cache, added, a, &other_word);
+        if (slot >= limit)
+            break;
+        if (slot == other && *word != other_word)
+            return slot;
+        k += slot <= other;
+        a += other <= slot;
+    }
+    return 0;
+}
+
+/* If the stack that was just added ends much as the model does, it gives back its own copy of that end. */
+static void share_outer_checks(struct stack_cache *cache, struct cached_stack *added)
+{
+    const struct cached_stack *model = stack_at(cache, cache->model);
+    const struct stack_checks *theirs = model->checks + model->groups, *own = added->checks + added->groups;
+    unsigned most = model == added ? 0 : model->groups < added->groups ? model->groups : added->groups - 1U;
+    unsigned shared = 0;
+    while (shared < most && memcmp(theirs - shared - 1, own - shared - 1, sizeof *own) == 0)
+        shared++;
+    if (shared < LEAST_SHARED_GROUPS || shared < added->groups / 2U) {
+        if (added->groups > LEAST_SHARED_GROUPS)
+            cache->model = (uint32_t)((char *)added - cache->stacks);
+        return;
+    }
+    _Static_assert(2 * REGION_MAX_DEPTH / CHECKS_PER_GROUP - 1 <= UINT8_MAX, "all groups but one fit a byte");
+    added->groups -= shared;
+    added->outer_groups = (uint8_t)shared;
+    added->outer = (uint32_t)((const char *)(theirs - shared) - cache->stacks);
+    cache->used -= shared * sizeof *own;
+}
+
+static void link_stack(struct stack_cache *cache, uintptr_t stack_start, const struct cached_stack *added)
+{
+    uint64_t key = stack_cache_key(added->pc, added->sp);
+    struct cache_edge *edge = stack_cache_probe(cache, key);
+    for (uint32_t passed = 0; edge->key; edge = stack_cache_probe(cache, key)) {
+        const struct cached_stack *known = stack_at(cache, edge->stack);
+        uintptr_t word;
+        uint32_t slot = first_difference(cache, known, added, edge->slot ? edge->slot : UINT32_MAX, &word);
+        if (slot > passed) {
+            /* They part before this edge's own fork, if it has one: put a new fork above it. */
+            struct cache_edge below = *edge;
+            edge->slot = slot;
+            below.key = stack_cache_key(word, edge->identity);
+            if (below.key)
+                *stack_cache_probe(cache, below.key) = below;
+        }
+        if (edge->slot <= passed)
+            break; /* no further slot tells them apart, as in another phase: the new one takes its place */
+        passed = edge->slot;
+        key = stack_cache_key(stack_word(stack_start, passed), edge->identity);
+    }
+    if (key)
+        *edge = (struct cache_edge){.key = key, .stack = (uint32_t)((const char *)added - cache->stacks)};
+}
+
+void stack_cache_add(struct stack_cache *cache, const struct walker *walker, const struct caller *caller,
+                     const struct cell_handle *handle)
+{
+    const struct walk_frame *leaf = &walker->last[walker->last_count - 1];
+    size_t count = leaf->check_count, groups = (count + CHECKS_PER_GROUP - 1) / CHECKS_PER_GROUP;
+    if (count == 0 || walker->stack.size > UINT32_MAX)
+        return;
+    struct cached_stack *added = reserve(cache, sizeof *added + groups * sizeof *added->checks);
+    if (!added)
+        return;
+    *added = (struct cached_stack){.pc = caller->pc,
+                                   .sp = caller->sp,
+                                   .fp = caller->fp,
+                                   .fp_mask = leaf->needs_fp ? -1 : 0,
+                                   .handle = *handle,
+                                   .groups = (uint16_t)groups};
+    for (size_t i = 0; i < groups * CHECKS_PER_GROUP; i++) {
+        size_t from_root = groups * CHECKS_PER_GROUP - 1 - i;
+        const struct walk_check *check = &walker->checks[from_root < count ? from_root : count - 1];
+        added->checks[i / CHECKS_PER_GROUP].slot[i % CHECKS_PER_GROUP] =
+            (uint32_t)((uintptr_t)check->slot - walker->stack.start);
+        added->checks[i / CHECKS_PER_GROUP].word[i % CHECKS_PER_GROUP] = check->word;
+    }
+    share_outer_checks(cache, added);
+    link_stack(cache, walker->stack.start, added);
+}
