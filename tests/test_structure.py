@@ -45,6 +45,11 @@ def test_a_folder_includes_only_those_below_it(folder):
     assert strays == []
 
 
+def test_the_recorder_knows_no_sql():
+    sql = re.compile(r'sqlite|STORE_EXEC|store/(statement|reader|writer_private)\.h|"(SELECT|INSERT|UPDATE|DELETE) ')
+    assert [path.name for path in SOURCES if folder_of(path) == "record" and sql.search(path.read_text())] == []
+
+
 def test_no_file_is_too_long_to_read():
     assert [path.name for path in SOURCES if path.read_text().count("\n") > 600] == []
 

@@ -447,16 +447,32 @@ void cells_mark(struct image *image, const struct page *page, struct map *seen)
     }
 }
 
-bool image_cell_key(struct image *image, region_ref ref, struct store_key *key)
+/* The page of the published cell at `ref`, or NULL if none is there. */
+static struct page *find_cell(struct image *image, region_ref ref, size_t *index)
 {
     struct page *page = pages_find(image, ref_page(ref), REGION_PAGE_CELLS);
-    size_t offset = ref_offset(ref) - offsetof(struct region_cell_page, cells),
-           index = offset / sizeof(struct region_cell);
-    if (!page || offset % sizeof(struct region_cell) || index >= published_cells(page))
+    size_t offset = ref_offset(ref) - offsetof(struct region_cell_page, cells);
+    *index = offset / sizeof(struct region_cell);
+    return page && offset % sizeof(struct region_cell) == 0 && *index < published_cells(page) ? page : NULL;
+}
+
+bool image_cell_key(struct image *image, region_ref ref, struct store_key *key)
+{
+    size_t index;
+    struct page *page = find_cell(image, ref, &index);
+    if (!page)
         return false;
     struct saved_cell *cell = &books_of(page)->cells[index];
     if (!cell->identity)
         resolve_key(image, &shared_cells(page)->keys[index], cell);
     *key = cell->key;
     return true;
+}
+
+void image_cell_frames(struct image *image, region_ref ref, frame_callback *callback, void *context)
+{
+    size_t index;
+    struct page *page = find_cell(image, ref, &index);
+    if (page)
+        stacks_visit(image, stacks_skip_allocator(image, shared_cells(page)->keys[index].stack), callback, context);
 }

@@ -12,7 +12,7 @@
 
 #include "record/settings.h"
 #include "region/records.h"
-#include "store/writer.h"
+#include "store/write_run.h"
 #include "symbols/symbols.h"
 
 struct error;
@@ -51,6 +51,8 @@ struct collector {
     void (*cell)(void *own, struct image *image, const struct collected_cell *cell);
     /* CPU time that was charged to a stack: one sample or several. All that is due comes before image_checkpoint. */
     void (*cpu)(void *own, struct image *image, struct store_key key, uint64_t time);
+    /* A thread has ended at this time of the recording. */
+    void (*thread_end)(void *own, struct image *image, uint32_t thread, int64_t time);
     /* At each checkpoint, after records and cells; and with `last` as the image ends, when its process may be gone. */
     void (*image_checkpoint)(void *own, struct image *image, bool last);
     /* Free `own`. The region is still mapped. */
@@ -65,7 +67,6 @@ struct collector {
 
 const struct record_settings *recorder_settings(const struct recorder *recorder);
 struct store_writer *recorder_store(struct recorder *recorder);
-int64_t recorder_run_id(const struct recorder *recorder);
 uint64_t recorder_now(void);
 int64_t recorder_time(const struct recorder *recorder, uint64_t monotonic);
 
@@ -83,15 +84,9 @@ struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, w
 void watch_set_period(struct watch *timer, uint64_t period); /* the next tick comes `period` from now */
 void watch_cancel(struct watch *watch);                      /* accepts NULL */
 
-struct record_notice {
-    const char *kind, *affects, *remedy; /* as in the table `notice` */
-    bool warning;
-    uint64_t count; /* 0 if there is nothing to count */
-};
-
 /* `image` is NULL for the whole recording. A repeat of the same image, kind and message adds to the first's count. */
 __attribute__((format(printf, 4, 5))) void recorder_notice(struct recorder *recorder, const struct image *image,
-                                                           const struct record_notice *notice, const char *format, ...);
+                                                           const struct store_notice *notice, const char *format, ...);
 
 /* ---- Images ---- */
 
@@ -157,10 +152,11 @@ uint32_t recorder_location(struct recorder *recorder, struct record_module *modu
 /* A frame that is no code, such as "[incomplete]" or "[wait: lock]". */
 uint32_t recorder_marker(struct recorder *recorder, const char *name);
 
-/* Rows of `stack` and `frame` wait for the checkpoint. This writes them now, for a collector that selects them. */
-void recorder_flush_stacks(struct recorder *recorder);
-
 /* The stack that ends at a node of the region, or that is an enum region_root alone. Never 0. */
 uint32_t image_stack(struct image *image, region_ref node);
 /* The key under which the cell at `ref` is saved; false if no cell is there. */
 bool image_cell_key(struct image *image, region_ref ref, struct store_key *key);
+/* Calls back for each frame of that cell's stack, from the leaf, until the callback returns false. `frame` is NULL for
+ * an address without a name. */
+typedef bool frame_callback(void *context, const char *module_path, const struct symbols_frame *frame);
+void image_cell_frames(struct image *image, region_ref ref, frame_callback *callback, void *context);

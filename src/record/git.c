@@ -91,10 +91,10 @@ static void save_answer(struct git_probe *probe)
     CLEANUP(free) char *commit = xstrndup(hex, strspn(hex, "0123456789abcdef"));
     if (!*commit)
         return;
-    provenance_put(probe->recorder, "git_commit", SQL_TEXT(commit));
+    store_provenance_text(recorder_store(probe->recorder), "git_commit", commit);
     /* Changed, renamed and unmerged files have lines that begin with 1, 2 and u. */
     bool is_dirty = strstr(output, "\n1 ") || strstr(output, "\n2 ") || strstr(output, "\nu ");
-    provenance_put(probe->recorder, "git_dirty", SQL_INT_IF(is_status, is_dirty));
+    store_provenance_number(recorder_store(probe->recorder), "git_dirty", KNOWN_IF(is_status, is_dirty));
 }
 
 static void on_output(void *context)

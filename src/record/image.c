@@ -153,14 +153,15 @@ static void insert_row(struct image *image, const struct image_birth *birth)
     if (image->arguments.length)
         buffer_put_json_words(&argv, &image->arguments);
     buffer_deinit(&image->arguments);
-    STORE_EXEC(image->store,
-               "INSERT INTO process (id, run, pid, parent_pid, parent, origin, name, executable, argv, started) "
-               "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               SQL_INT(image->id), SQL_INT(image->recorder->run), SQL_INT(image->pid),
-               SQL_INT_IF(header && !image->is_namespaced, header->parent_pid),
-               SQL_INT_IF(birth->parent, birth->parent), SQL_TEXT(birth->origin), SQL_TEXT(image_name(image)),
-               SQL_TEXT(image->executable), SQL_TEXT(argv.data),
-               SQL_INT(recorder_time(image->recorder, image->started)));
+    struct store_process process = {.pid = image->pid,
+                                    .parent_pid = KNOWN_IF(header && !image->is_namespaced, header->parent_pid),
+                                    .parent = birth->parent,
+                                    .origin = birth->origin,
+                                    .name = image_name(image),
+                                    .executable = image->executable,
+                                    .arguments = argv.data,
+                                    .started = recorder_time(image->recorder, image->started)};
+    store_add_process(image->store, image->id, &process);
 }
 
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth)
@@ -168,7 +169,7 @@ struct image *image_create(struct recorder *recorder, const struct image_birth *
     struct image *image = xmalloc(sizeof *image);
     *image = (struct image){.recorder = recorder,
                             .store = recorder->store,
-                            .id = ++recorder->last_process,
+                            .id = store_reserve_process(recorder->store),
                             .pid = birth->pid,
                             .view = birth->view,
                             .shmid = -1,
@@ -267,45 +268,41 @@ static uint64_t peak_error(const struct image *image)
     return margin > 0 ? (uint64_t)margin + shortfall : 0;
 }
 
-static void update_region_row(struct image *image)
+static void add_region_totals(const struct image *image, struct store_process_totals *out)
 {
     const struct region_header *header = image->view.header;
-    const struct image_totals *totals = &image->totals;
-    uint32_t hz = header->most_cpu_hz;
-    uint64_t interval = header->most_heap_interval;
     bool is_rebased = baseline_has_heap(image->baseline);
-    uint64_t peak_time = is_rebased ? baseline_peak_time(image->baseline) : header->high_time;
-    STORE_EXEC(
-        image->store,
-        "UPDATE process SET cpu_time = ?, own_cpu = ?, own_memory = ?, cpu_hz = ?, cpu_source = ?, heap_interval = ?, "
-        "heap_late = ?, allocator = ?, allocs = ?, allocated = ?, frees = ?, peak = ?, peak_time = ?, peak_error = ? "
-        "WHERE id = ?",
-        SQL_INT(totals->cpu_time), SQL_INT_IF(hz, totals->own_cpu), SQL_INT(own_memory(image)), SQL_INT_IF(hz, hz),
-        SQL_TEXT(!hz                 ? NULL
-                 : header->used_perf ? "perf"
-                                     : "timer"),
-        SQL_INT_IF(interval, interval), SQL_INT_IF(interval, header->heap_late || is_rebased),
-        SQL_TEXT(allocator_name(header->allocator)), SQL_INT_IF(interval, totals->allocs),
-        SQL_INT_IF(interval, totals->allocated), SQL_INT_IF(interval, totals->frees),
-        SQL_INT_IF(interval, totals->peak), SQL_INT_IF(interval, image_time(image, peak_time)),
-        SQL_INT_IF(interval, peak_error(image)), SQL_INT(image->id));
+    out->cpu_hz = header->most_cpu_hz;
+    out->cpu_source = !out->cpu_hz ? NULL : header->used_perf ? "perf" : "timer";
+    out->own_cpu = KNOWN_IF(out->cpu_hz, image->totals.own_cpu);
+    out->own_memory = (int64_t)own_memory(image);
+    out->allocator = allocator_name(header->allocator);
+    out->heap_interval = header->most_heap_interval;
+    out->heap_late = header->heap_late || is_rebased;
+    out->peak_time = image_time(image, is_rebased ? baseline_peak_time(image->baseline) : header->high_time);
+    out->peak_error = (int64_t)peak_error(image);
 }
 
 static void save_totals(struct image *image)
 {
     const struct image_totals *totals = &image->totals;
+    struct store_process_totals row = {
+        .cpu_time = (int64_t)totals->cpu_time,
+        .own_cpu = UNKNOWN,
+        .own_memory = UNKNOWN,
+        .rss = KNOWN_IF(totals->rss, totals->rss),
+        .cpu_hz = image->outside_hz,
+        .cpu_source = image->outside_source,
+        .allocs = (int64_t)totals->allocs,
+        .allocated = (int64_t)totals->allocated,
+        .frees = (int64_t)totals->frees,
+        .live = (int64_t)totals->live,
+        .live_blocks = (int64_t)totals->live_blocks,
+        .peak = (int64_t)totals->peak,
+    };
     if (image->view.header)
-        update_region_row(image);
-    else
-        STORE_EXEC(image->store, "UPDATE process SET cpu_time = ?, cpu_hz = ?, cpu_source = ? WHERE id = ?",
-                   SQL_INT(totals->cpu_time), SQL_INT_IF(image->outside_hz, image->outside_hz),
-                   SQL_TEXT(image->outside_source), SQL_INT(image->id));
-    bool has_heap = image->view.header && image->view.header->most_heap_interval;
-    STORE_EXEC(image->store, "INSERT OR REPLACE INTO reading VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-               SQL_INT(store_checkpoint_id(image->store)), SQL_INT(image->id), SQL_INT(totals->cpu_time),
-               SQL_INT_IF(has_heap, totals->allocs), SQL_INT_IF(has_heap, totals->allocated),
-               SQL_INT_IF(has_heap, totals->live), SQL_INT_IF(has_heap, totals->live_blocks),
-               SQL_INT_IF(totals->rss, totals->rss));
+        add_region_totals(image, &row);
+    store_update_process(image->store, image->id, &row);
     image->saved = *totals;
     image->is_saved = true;
 }
@@ -358,7 +355,6 @@ void image_end(struct image *image)
     int status = 0;
     if (has_status)
         status = image->has_status ? wait_status_number(image->wait_status) : image->view.header->exit_code & UINT8_MAX;
-    STORE_EXEC(image->store, "UPDATE process SET ended = ?, ending = ?, status = ? WHERE id = ?",
-               SQL_INT(image_time(image, image_ended(image))), SQL_TEXT(ending), SQL_INT_IF(has_status, status),
-               SQL_INT(image->id));
+    store_end_process(image->store, image->id, image_time(image, image_ended(image)), ending,
+                      KNOWN_IF(has_status, status));
 }

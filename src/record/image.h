@@ -9,6 +9,7 @@
 #include "base/vec.h"
 #include "record/names.h"
 #include "record/region_view.h"
+#include "store/write_process.h"
 
 /* What the recorder knows of a page of the region. */
 struct page {
@@ -193,6 +194,7 @@ void threads_skip(struct image *image);
 const struct loaded_module *stacks_module(struct image *image, region_ref ref);
 /* Steps from a heap stack's leaf past the frames of operator new. */
 region_ref stacks_skip_allocator(struct image *image, region_ref node);
+void stacks_visit(struct image *image, region_ref node, frame_callback *callback, void *context);
 /* Marks the pages of this node and its callers as needed. `seen` holds the nodes that are marked already. */
 void stacks_mark(struct image *image, region_ref node, struct map *seen);
 

@@ -7,7 +7,7 @@
 #define MORE_MEMORY "raise the program's limits on memory and file size (ulimit -v, -f), or use --heap sampled"
 
 static const struct {
-    struct record_notice notice;
+    struct store_notice notice;
     const char *message;
 } loss_notices[REGION_LOSS_KINDS] = {
     [REGION_LOST_HEAP_EVENTS] = {{"lost-heap-events", "heap", MORE_MEMORY, true},
@@ -34,7 +34,7 @@ static const struct {
 static void report_unseen_allocator(struct image *image)
 {
     bool is_late = image->view.header->follows_allocator;
-    struct record_notice notice = {"built-in-allocator", "heap", unseen_allocator_remedy(image->view.header), true};
+    struct store_notice notice = {"built-in-allocator", "heap", unseen_allocator_remedy(image->view.header), true};
     image->allocator_is_noted = true;
     if (is_late)
         notice.kind = "loaded-after-allocator";
@@ -42,7 +42,7 @@ static void report_unseen_allocator(struct image *image)
                     unseen_allocator_cause(image->view.header));
 }
 
-static void report_gap(struct image *image, const struct record_notice *notice, const char *what, bool *is_noted)
+static void report_gap(struct image *image, const struct store_notice *notice, const char *what, bool *is_noted)
 {
     if (!*is_noted)
         recorder_notice(image->recorder, image, notice, "%s was switched off in %s for part of the time", what,
@@ -53,7 +53,7 @@ static void report_gap(struct image *image, const struct record_notice *notice, 
 /* Switching that the recorder did itself, as it came or left, leaves no gap in the recording. */
 static void report_gaps(struct image *image)
 {
-    static const struct record_notice cpu = {"cpu-switched-off", "cpu"}, heap = {"heap-switched-off", "heap"};
+    static const struct store_notice cpu = {"cpu-switched-off", "cpu"}, heap = {"heap-switched-off", "heap"};
     const struct record_settings *settings = &image->recorder->settings;
     const struct region_header *header = image->view.header;
     if (!settings->passive && image->ending == ENDING_DETACHED)
@@ -73,7 +73,7 @@ void losses_report(struct image *image)
         uint64_t count = atomic_load_explicit(&header->losses[kind], memory_order_relaxed);
         if (!loss_notices[kind].message || count <= image->losses[kind] || count > INT64_MAX)
             continue;
-        struct record_notice notice = loss_notices[kind].notice;
+        struct store_notice notice = loss_notices[kind].notice;
         notice.count = count - image->losses[kind];
         image->losses[kind] = count;
         recorder_notice(image->recorder, image, &notice, "%s", loss_notices[kind].message);
@@ -85,7 +85,7 @@ void losses_report(struct image *image)
 
 void image_note_damage(struct image *image)
 {
-    static const struct record_notice notice = {
+    static const struct store_notice notice = {
         "damaged-region", NULL, "look for a stray write in the program, with valgrind or AddressSanitizer", true};
     if (!image->is_damaged)
         recorder_notice(image->recorder, image, &notice, "Sonde's counters in %s were overwritten", image_name(image));
@@ -98,7 +98,7 @@ static bool expects_every_program(const struct recorder *recorder)
     return recorder->settings.mode == RECORD_RUN && recorder->settings.follow && !recorder->settings.only;
 }
 
-static const struct record_notice unrecorded = {
+static const struct store_notice unrecorded = {
     "unrecorded-process", NULL,
     "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
     " left in their environment, and Sonde's network namespace",
@@ -136,8 +136,8 @@ void losses_report_end(struct image *image)
                         "%s executed a program that did not load Sonde's runtime, and is not recorded",
                         image_name(image));
     if (image->view.lost_chunks) {
-        struct record_notice notice = {"lost-chunks", NULL, "raise the limits on open files and memory (ulimit -n, -v)",
-                                       true, image->view.lost_chunks};
+        struct store_notice notice = {"lost-chunks", NULL, "raise the limits on open files and memory (ulimit -n, -v)",
+                                      true, image->view.lost_chunks};
         recorder_notice(image->recorder, image, &notice, "some of the counters of %s never reached the recorder",
                         image_name(image));
     }
@@ -145,7 +145,7 @@ void losses_report_end(struct image *image)
 
 void losses_report_nothing(struct recorder *recorder)
 {
-    static const struct record_notice notice = {"nothing-recorded", NULL, NULL, true};
+    static const struct store_notice notice = {"nothing-recorded", NULL, NULL, true};
     if (recorder->settings.mode == RECORD_RUN && !recorder->total_images)
         recorder_notice(recorder, NULL, &notice, "nothing was recorded: %s",
                         recorder->settings.only ? "no executable matched --only"

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "record/encode.h"
 #include "store/frames.h"
+#include "store/write_names.h"
 #include "symbols/perf_map.h"
 #include "symbols/symbols.h"
 
@@ -15,18 +16,13 @@
 
 struct record_module {
     uint32_t id;
+    char *path;
     struct symbols_module *symbols; /* NULL for JIT code, and for an earlier run's module until it is loaded again */
     struct map locations;           /* by address */
     VEC(uint64_t) unnamed;          /* addresses that wait for their frames */
     bool is_listed;                 /* its function names are stored */
     bool is_queued;
     int status; /* as stored: an enum symbols_status, or -1 */
-};
-
-struct new_location {
-    uint32_t module; /* 0 for a marker */
-    uint32_t into_function;
-    uint64_t address;
 };
 
 struct names {
@@ -40,7 +36,7 @@ struct names {
     struct interner markers;
     struct map location_of_marker;
     uint32_t last_location;
-    VEC(struct new_location) unwritten; /* the last ones */
+    VEC(struct store_location) unwritten; /* the last ones */
     struct buffer key;
     void (*show_progress)(const char *label, uint64_t done, uint64_t total);
 };
@@ -70,16 +66,22 @@ void names_show_progress(struct names *names, void (*show)(const char *label, ui
     names->show_progress = show;
 }
 
+const char *record_module_path(const struct record_module *module)
+{
+    return module->path;
+}
+
 struct symbols_module *record_module_symbols(struct record_module *module)
 {
     return module->symbols;
 }
 
-static struct record_module *add_module(struct names *names)
+static struct record_module *add_module(struct names *names, const char *path)
 {
     struct record_module *module = xcalloc(1, sizeof *module);
     VEC_PUSH(&names->modules, module);
     module->id = (uint32_t)names->modules.count;
+    module->path = xstrdup(path);
     module->status = -1;
     return module;
 }
@@ -102,22 +104,20 @@ static uint64_t *build_slot(struct names *names, const char *path, const char *b
 
 /* ---- What earlier runs wrote ---- Ids have no gaps, so rows are taken in order. */
 
-static void resume_module(sqlite3_stmt *row, void *context)
+static void resume_module(void *context, const struct store_module *stored)
 {
     struct names *names = context;
-    struct record_module *module = add_module(names);
-    if (*store_column_text(row, 1))
-        *build_slot(names, store_column_text(row, 0), store_column_text(row, 1)) = module->id;
+    struct record_module *module = add_module(names, stored->path);
+    if (stored->build_id)
+        *build_slot(names, stored->path, stored->build_id) = module->id;
 }
 
-static void resume_location(sqlite3_stmt *row, void *context)
+static void resume_location(void *context, const struct store_location *stored)
 {
     struct names *names = context;
-    uint64_t module = (uint64_t)sqlite3_column_int64(row, 0);
-    names->last_location++;
-    if (module - 1 < names->modules.count)
-        map_put(&names->modules.items[module - 1]->locations, (uint64_t)sqlite3_column_int64(row, 1),
-                names->last_location);
+    names->last_location = stored->id;
+    if (stored->module && stored->module <= names->modules.count)
+        map_put(&names->modules.items[stored->module - 1]->locations, stored->address, stored->id);
 }
 
 struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume)
@@ -129,8 +129,8 @@ struct names *names_create(struct store_writer *store, const struct record_setti
                                                                     .debug_dir_count = settings->debug_dir_count,
                                                                     .debuginfod = settings->debuginfod});
     if (resume) {
-        store_each(store, "SELECT path, build_id FROM module ORDER BY id", resume_module, names);
-        store_each(store, "SELECT module, address FROM location ORDER BY id", resume_location, names);
+        store_each_module(store, resume_module, names);
+        store_each_location(store, resume_location, names);
     }
     return names;
 }
@@ -142,6 +142,7 @@ void names_destroy(struct names *names)
     VEC_FOREACH (module, &names->modules) {
         map_deinit(&(*module)->locations);
         vec_deinit(&(*module)->unnamed);
+        free((*module)->path);
         free(*module);
     }
     vec_deinit(&names->modules);
@@ -194,13 +195,14 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
     uint64_t *id = symbols ? map_slot(&names->module_of_symbols, (uintptr_t)symbols, NULL)
                            : build_slot(names, load->path, build_id.data);
     if (!*id) {
-        *id = add_module(names)->id;
-        STORE_EXEC(names->store,
-                   "INSERT INTO module (id, path, build_id, is_executable, bias, size) VALUES (?, ?, ?, ?, ?, ?)",
-                   SQL_INT(*id), SQL_TEXT(load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path),
-                   SQL_TEXT(build_id.length ? build_id.data : NULL),
-                   SQL_INT((load->flags & REGION_MODULE_EXECUTABLE) != 0), SQL_INT(load->bias),
-                   SQL_INT(load->end - load->bias));
+        const char *path = load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path;
+        *id = add_module(names, path)->id;
+        store_add_module(names->store, &(struct store_module){.id = (uint32_t)*id,
+                                                              .path = path,
+                                                              .build_id = build_id.length ? build_id.data : NULL,
+                                                              .is_executable = load->flags & REGION_MODULE_EXECUTABLE,
+                                                              .bias = load->bias,
+                                                              .size = load->end - load->bias});
     }
     struct record_module *module = names->modules.items[*id - 1];
     if (!module->symbols) {
@@ -214,16 +216,14 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
 
 struct record_module *names_jit_module(struct names *names)
 {
-    struct record_module *module = add_module(names);
-    STORE_EXEC(names->store,
-               "INSERT INTO module (id, path, is_executable, bias, size, symbols) VALUES (?, '[jit]', 0, 0, 0, 'jit')",
-               SQL_INT(module->id));
+    struct record_module *module = add_module(names, "[jit]");
+    store_add_module(names->store, &(struct store_module){.id = module->id, .path = module->path, .symbols = "jit"});
     return module;
 }
 
 static uint32_t add_location(struct names *names, uint32_t module, uint64_t address)
 {
-    VEC_PUSH(&names->unwritten, (struct new_location){.module = module, .address = address});
+    VEC_PUSH(&names->unwritten, (struct store_location){.module = module, .address = address});
     return ++names->last_location;
 }
 
@@ -269,16 +269,14 @@ static uint32_t location_of(const struct record_module *module, uint64_t address
     return (uint32_t)*map_find(&module->locations, address);
 }
 
-static struct new_location *unwritten_location(struct names *names, uint32_t id)
+static struct store_location *unwritten_location(struct names *names, uint32_t id)
 {
     return &VEC_LAST(&names->unwritten) - (names->last_location - id);
 }
 
 static void write_locations(struct names *names)
 {
-    VEC_FOREACH (row, &names->unwritten)
-        STORE_EXEC(names->store, "INSERT INTO location VALUES (NULL, ?, ?, ?)", SQL_INT_IF(row->module, row->module),
-                   SQL_INT_IF(row->module, row->address), SQL_INT(row->into_function));
+    store_add_locations(names->store, names->unwritten.items, names->unwritten.count);
     names->unwritten.count = 0;
 }
 
@@ -298,8 +296,7 @@ static void resolve_module(struct names *names, struct record_module *module)
 
     enum symbols_status status = symbols_status(module->symbols);
     if (module->status != (int)status)
-        STORE_EXEC(names->store, "UPDATE module SET symbols = ?, hint = ? WHERE id = ?",
-                   SQL_TEXT(symbols_status_name(status)), SQL_TEXT(symbols_hint(module->symbols)), SQL_INT(module->id));
+        store_module_status(names->store, module->id, symbols_status_name(status), symbols_hint(module->symbols));
     module->status = (int)status;
 }
 
@@ -307,9 +304,7 @@ static void list_functions(struct names *names, struct record_module *module)
 {
     size_t size = 0;
     const void *list = symbols_function_names(module->symbols, &size);
-    if (list)
-        STORE_EXEC(names->store, "UPDATE module SET function_names = ? WHERE id = ?", SQL_BLOB(list, size),
-                   SQL_INT(module->id));
+    store_module_functions(names->store, module->id, list, size);
     module->is_listed = true;
 }
 
@@ -345,10 +340,9 @@ void names_resolve_jit(struct names *names, struct record_module *module, struct
     if (!last)
         return;
     if (left)
-        STORE_EXEC(names->store, "UPDATE module SET hint = ? WHERE id = ?",
-                   SQL_TEXT("have the JIT write /tmp/perf-PID.map: node --perf-basic-prof, or java "
-                            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
-                   SQL_INT(module->id));
+        store_module_status(names->store, module->id, "jit",
+                            "have the JIT write /tmp/perf-PID.map: node --perf-basic-prof, or java "
+                            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit");
     vec_deinit(&module->unnamed);
     map_deinit(&module->locations);
 }

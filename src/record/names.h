@@ -16,6 +16,8 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
 uint32_t names_location(struct names *names, struct record_module *module, uint64_t address);
 uint32_t names_marker(struct names *names, const char *name);
 
+const char *record_module_path(const struct record_module *module);
+
 /* Whether the address lies in a C++ operator new: part of the allocator, and not of a heap stack. */
 bool module_is_operator_new(struct record_module *module, uint64_t address);
 

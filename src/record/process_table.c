@@ -174,8 +174,8 @@ struct error *recorder_listen(struct recorder *recorder, struct region_invitatio
 
 static void note_refusal(struct recorder *recorder, int cause)
 {
-    struct record_notice notice = {"unrecorded-process", NULL,
-                                   "raise the limits on open files and memory (ulimit -n, -v)", true, 1};
+    struct store_notice notice = {"unrecorded-process", NULL,
+                                  "raise the limits on open files and memory (ulimit -n, -v)", true, 1};
     if (cause == EPROTO)
         notice.remedy = "use the same version of sonde and libsonde";
     recorder_notice(recorder, NULL, &notice, "a process is not recorded: %s",
@@ -309,7 +309,7 @@ void process_table_note_status(struct recorder *recorder, pid_t pid, int wait_st
         VEC_PUSH(&recorder->statuses, (struct child_status){pid, wait_status});
 }
 
-/* False if no image has had this pid. A program that called exit() may still have crashed in its destructors. */
+/* False if no image has had this pid. */
 static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
 {
     struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
@@ -321,11 +321,7 @@ static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
     uint64_t ended;
     if (!map_get(&recorder->ended_of_pid, (uint32_t)pid, &ended))
         return false;
-    STORE_EXEC(recorder->store,
-               "UPDATE process SET ending = ?1, status = ?2 WHERE id = ?3 AND (ending = 'unknown' OR (ending = 'exit' "
-               "AND ?1 = 'signal'))",
-               SQL_TEXT(WIFSIGNALED(wait_status) ? "signal" : "exit"), SQL_INT(wait_status_number(wait_status)),
-               SQL_INT(ended));
+    store_correct_ending(recorder->store, (uint32_t)ended, WIFSIGNALED(wait_status), wait_status_number(wait_status));
     return true;
 }
 

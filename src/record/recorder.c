@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/units.h"
 #include "record/git.h"
 #include "record/output_name.h"
@@ -33,11 +32,6 @@ const char *recorder_path(const struct recorder *recorder)
     return recorder->path;
 }
 
-int64_t recorder_run_id(const struct recorder *recorder)
-{
-    return recorder->run;
-}
-
 size_t recorder_live_images(const struct recorder *recorder)
 {
     size_t count = 0;
@@ -58,7 +52,7 @@ size_t recorder_total_images(const struct recorder *recorder)
 
 bool recorder_has_phases(const struct recorder *recorder)
 {
-    return recorder->last_phase != 0;
+    return recorder->store ? store_has_phases(recorder->store) : recorder->has_phases;
 }
 
 bool recorder_is_recording(const struct recorder *recorder)
@@ -92,7 +86,7 @@ void recorder_request_checkpoint(struct recorder *recorder)
     eventfd_write(recorder->wake_fd, 1);
 }
 
-void recorder_notice(struct recorder *recorder, const struct image *image, const struct record_notice *notice,
+void recorder_notice(struct recorder *recorder, const struct image *image, const struct store_notice *notice,
                      const char *format, ...)
 {
     if (!recorder->store)
@@ -101,49 +95,17 @@ void recorder_notice(struct recorder *recorder, const struct image *image, const
     va_start(arguments, format);
     CLEANUP(free) char *message = xvformat(format, arguments);
     va_end(arguments);
-    uint32_t process = image ? image->id : 0;
-    uint64_t key = hash_combine(hash_bytes(notice->kind, strlen(notice->kind)), hash_bytes(message, strlen(message)));
-    uint64_t *id = map_slot(&recorder->notices, hash_combine(key, process), NULL);
-    if (*id) {
-        STORE_EXEC(recorder->store, "UPDATE notice SET count = count + ? WHERE id = ?", SQL_INT(notice->count),
-                   SQL_INT(*id));
-        return;
-    }
-    STORE_EXEC(recorder->store, "INSERT INTO notice VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", SQL_INT_IF(process, process),
-               SQL_TEXT(notice->kind), SQL_TEXT(notice->affects), SQL_TEXT(notice->warning ? "warning" : "note"),
-               SQL_INT_IF(notice->count, notice->count), SQL_TEXT(message), SQL_TEXT(notice->remedy));
-    *id = (uint64_t)sqlite3_last_insert_rowid(store_database(recorder->store));
+    store_add_notice(recorder->store, image ? image->id : 0, notice, message);
 }
 
 /* ---- Beginning ---- */
-
-static int64_t query(struct recorder *recorder, const char *sql)
-{
-    return store_exec(recorder->store, sql, NULL, 0);
-}
-
-/* A later run takes its place on the first one's time axis, and never before the last checkpoint. */
-static void resume_run(struct recorder *recorder)
-{
-    int64_t origin = query(recorder, "SELECT unix_time - started FROM run ORDER BY id LIMIT 1");
-    int64_t latest = query(recorder, "SELECT max(time) + 1 FROM checkpoint");
-    int64_t by_clock = (int64_t)((uint64_t)recorder->unix_at_start - (uint64_t)origin);
-    recorder->time_at_start = MAX(by_clock, latest);
-    recorder->last_process = (uint32_t)query(recorder, "SELECT max(id) FROM process");
-    recorder->last_thread = (uint32_t)query(recorder, "SELECT max(id) FROM thread");
-    recorder->last_phase = (uint32_t)query(recorder, "SELECT max(id) FROM phase");
-}
 
 static void open_run(struct recorder *recorder)
 {
     recorder->started = recorder_now();
     recorder->unix_at_start = clock_realtime_ns();
-    recorder->run = query(recorder, "SELECT max(id) FROM run") + 1;
-    if (recorder->run > 1)
-        resume_run(recorder);
-    STORE_EXEC(recorder->store, "INSERT INTO run (id, started, unix_time) VALUES (?, ?, ?)", SQL_INT(recorder->run),
-               SQL_INT(recorder->time_at_start), SQL_INT(recorder->unix_at_start));
-    recorder->names = names_create(recorder->store, &recorder->settings, recorder->run > 1);
+    recorder->time_at_start = store_begin_run(recorder->store, recorder->unix_at_start);
+    recorder->names = names_create(recorder->store, &recorder->settings, store_is_appending(recorder->store));
 }
 
 static struct error *start_collectors(struct recorder *recorder)
@@ -219,14 +181,13 @@ static void save_own_cost(struct recorder *recorder, bool last)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
-    STORE_EXEC(recorder->store, "UPDATE run SET ended = ?, own_cpu = ?, own_memory = ? WHERE id = ?",
-               SQL_INT_IF(last, recorder->checkpoint_time), SQL_INT(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)),
-               SQL_INT(usage.ru_maxrss * 1024), SQL_INT(recorder->run));
+    store_update_run(recorder->store, KNOWN_IF(last, recorder->checkpoint_time),
+                     clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), usage.ru_maxrss * 1024);
 }
 
 static void commit(struct recorder *recorder, bool last)
 {
-    static const struct record_notice oversized = {"over-max-size", NULL, "raise --max-size", false};
+    static const struct store_notice oversized = {"over-max-size", NULL, "raise --max-size", false};
     VEC_FOREACH (active, &recorder->collectors) {
         if (active->collector->checkpoint)
             active->collector->checkpoint(active->state, last);
@@ -271,6 +232,7 @@ static void close_recording(struct recorder *recorder)
     watch_cancel(TAKE(recorder->checkpoint_timer));
     watch_cancel(TAKE(recorder->duration_timer));
     names_destroy(TAKE(recorder->names));
+    recorder->has_phases |= recorder->store && store_has_phases(recorder->store);
     store_writer_destroy(TAKE(recorder->store));
 }
 
@@ -328,7 +290,6 @@ void recorder_destroy(struct recorder *recorder)
     loop_destroy(recorder->loop);
     if (recorder->wake_fd >= 0)
         close(recorder->wake_fd);
-    map_deinit(&recorder->notices);
     error_free(recorder->failure);
     free(recorder->path);
     free(recorder);

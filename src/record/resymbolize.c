@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "record/names.h"
-#include "store/reader.h"
+#include "store/write_names.h"
 #include "store/writer.h"
 
 enum {
@@ -19,7 +19,6 @@ struct locations {
 };
 
 struct job {
-    struct reader *reader;
     struct store_writer *store;
     struct names *names;
     resymbolized_vec *modules;
@@ -37,44 +36,29 @@ void resymbolized_deinit(resymbolized_vec *modules)
     vec_deinit(modules);
 }
 
-static char *copy_column(sqlite3_stmt *row, int column)
-{
-    const char *text = row_text(row, column);
-    return text ? xstrdup(text) : NULL;
-}
-
-static struct error *take_module(sqlite3_stmt *row, void *context)
+static void take_module(void *context, const struct store_module *stored)
 {
     struct job *job = context;
-    struct resymbolized_module module = {.id = (uint32_t)row_integer(row, 0),
-                                         .path = copy_column(row, 1),
-                                         .build_id = copy_column(row, 2),
-                                         .before = copy_column(row, 3)};
+    if (!stored->symbols || text_equal(stored->symbols, "full") || text_equal(stored->symbols, "jit") ||
+        text_equal(stored->path, "[vdso]"))
+        return;
+    struct resymbolized_module module = {.id = stored->id,
+                                         .path = xstrdup(stored->path),
+                                         .build_id = stored->build_id ? xstrdup(stored->build_id) : NULL,
+                                         .before = xstrdup(stored->symbols)};
     map_put(&job->index_of_module, module.id, job->modules->count);
     VEC_PUSH(job->modules, module);
-    return NULL;
 }
 
-static struct error *take_location(sqlite3_stmt *row, void *context)
+static void take_location(void *context, const struct store_location *stored)
 {
     struct job *job = context;
     uint64_t index;
-    if (map_get(&job->index_of_module, (uint64_t)row_integer(row, 1), &index)) {
-        VEC_PUSH(&job->locations[index].ids, (uint32_t)row_integer(row, 0));
-        VEC_PUSH(&job->locations[index].addresses, (uint64_t)row_integer(row, 2));
+    if (map_get(&job->index_of_module, stored->module, &index)) {
+        VEC_PUSH(&job->locations[index].ids, stored->id);
+        VEC_PUSH(&job->locations[index].addresses, stored->address);
         job->modules->items[index].addresses++;
     }
-    return NULL;
-}
-
-static struct error *read_work(struct job *job)
-{
-    TRY(reader_each(job->reader,
-                    "SELECT id, coalesce(path, ''), build_id, symbols FROM module"
-                    " WHERE symbols NOT IN ('full', 'jit') AND path != '[vdso]' ORDER BY id",
-                    0, 0, take_module, job));
-    job->locations = xcalloc(job->modules->count, sizeof *job->locations);
-    return reader_each(job->reader, "SELECT id, module, address FROM location ORDER BY id", 0, 0, take_location, job);
 }
 
 static size_t parse_build_id(const char *hex, uint8_t bytes[LONGEST_BUILD_ID])
@@ -97,11 +81,9 @@ static bool is_improvement(enum symbols_status status, const char *before)
 /* A file that was overwritten while it was recorded may have left full frames in a module of poor status. */
 static bool replace_frames(struct job *job, uint32_t module, uint32_t location, const struct symbols_location *found)
 {
-    if (!found->count ||
-        (!found->frames[0].file &&
-         STORE_EXEC(job->store, "SELECT count(file) FROM frame WHERE location = ?", SQL_INT(location))))
+    if (!found->count || (!found->frames[0].file && store_location_has_source(job->store, location)))
         return false;
-    STORE_EXEC(job->store, "DELETE FROM frame WHERE location = ?", SQL_INT(location));
+    store_drop_frames(job->store, location);
     names_write_frames(job->names, location, module, found);
     return true;
 }
@@ -124,21 +106,17 @@ static void rename_module(struct job *job, struct resymbolized_module *module, c
         module->renamed += replace_frames(job, module->id, locations->ids.items[i], &found[i]);
     size_t size;
     const void *functions = symbols_function_names(symbols, &size);
-    STORE_EXEC(job->store,
-               "UPDATE module SET symbols = ?, hint = ?, function_names = coalesce(?, function_names) WHERE id = ?",
-               SQL_TEXT(module->after), SQL_TEXT(symbols_hint(symbols)), SQL_BLOB(functions, size),
-               SQL_INT(module->id));
+    store_module_status(job->store, module->id, module->after, symbols_hint(symbols));
+    store_module_functions(job->store, module->id, functions, size);
 }
 
 static struct error *run(struct job *job, const char *path, const struct symbols_options *options)
 {
-    TRY(reader_open(path, &job->reader));
-    if (reader_has_writer(job->reader))
-        return error_hint(error_new(STATUS_FAILED, "%s is still being recorded", path), "Wait for the run to end.");
-    TRY(read_work(job));
-    reader_close(TAKE(job->reader));
-
+    TRY(store_check_finished(path));
     TRY(store_writer_create(path, STORE_APPEND, STORE_FEW_ROWS, &job->store));
+    store_each_module(job->store, take_module, job);
+    job->locations = xcalloc(job->modules->count, sizeof *job->locations);
+    store_each_location(job->store, take_location, job);
     struct record_settings settings = {.debug_dirs = options->debug_dirs,
                                        .debug_dir_count = options->debug_dir_count,
                                        .debuginfod = options->debuginfod};
@@ -160,7 +138,5 @@ struct error *resymbolize(const char *path, const struct symbols_options *option
     map_deinit(&job.index_of_module);
     names_destroy(job.names);
     store_writer_destroy(job.store);
-    if (job.reader)
-        reader_close(job.reader);
     return error;
 }

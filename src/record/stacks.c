@@ -36,12 +36,6 @@ uint32_t recorder_marker(struct recorder *recorder, const char *name)
     return names_marker(recorder->names, name);
 }
 
-void recorder_flush_stacks(struct recorder *recorder)
-{
-    store_flush(recorder->store);
-    names_resolve(recorder->names);
-}
-
 static const struct loaded_module *open_module(struct image *image, region_ref ref)
 {
     union {
@@ -173,6 +167,35 @@ region_ref stacks_skip_allocator(struct image *image, region_ref node)
         node = found.node.parent;
     }
     return node;
+}
+
+/* Returns false once the callback has. */
+static bool visit_node(struct image *image, const struct region_node *node, frame_callback *callback, void *context)
+{
+    const struct loaded_module *load = stacks_module(image, node->module);
+    if (!load) {
+        struct symbols_frame jit = {.function.name =
+                                        image->perf_map ? perf_map_find(image->perf_map, node->address) : NULL};
+        return callback(context, "[jit]", jit.function.name ? &jit : NULL);
+    }
+    if (load->is_sonde)
+        return true;
+    const char *path = record_module_path(load->module);
+    struct symbols_location location = image_symbols(image, node->module, node->address);
+    for (size_t i = 0; i < location.count; i++) {
+        if (!callback(context, path, &location.frames[i]))
+            return false;
+    }
+    return location.count || callback(context, path, NULL);
+}
+
+void stacks_visit(struct image *image, region_ref node, frame_callback *callback, void *context)
+{
+    struct found_node found;
+    for (int i = 0; i < MAX_WALK && find_node(image, node, &found); i++, node = found.node.parent) {
+        if (!visit_node(image, &found.node, callback, context))
+            return;
+    }
 }
 
 void stacks_mark(struct image *image, region_ref node, struct map *seen)

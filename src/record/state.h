@@ -25,9 +25,7 @@ struct recorder {
     struct git_probe *git;
     struct error *failure;
     VEC(struct active_collector) collectors;
-    struct map notices; /* ids, by a hash of process, kind and message */
 
-    int64_t run;
     uint64_t started;      /* on the monotonic clock */
     int64_t time_at_start; /* the same instant on the recording's axis */
     int64_t unix_at_start;
@@ -48,8 +46,7 @@ struct recorder {
     size_t live_images, total_images;
     size_t pidfd_budget;
     size_t explained_strangers; /* unrecorded children that a notice has named, and whose end is still to come */
-    uint32_t last_process, last_thread, last_phase;
-    bool has_endings;
+    bool has_endings, has_phases;
 };
 
 /* ---- process_table.c: which images there are, and how each ends ---- */

@@ -36,10 +36,7 @@ static void read_name(const struct image *image, pid_t tid, char name[NAME_SIZE]
 
 static uint32_t add_thread(struct image *image, pid_t tid, const char *name)
 {
-    uint32_t id = ++image->recorder->last_thread;
-    STORE_EXEC(image->store, "INSERT INTO thread (id, process, tid, name) VALUES (?, ?, ?, ?)", SQL_INT(id),
-               SQL_INT(image->id), SQL_INT(tid), SQL_TEXT(name && *name ? name : NULL));
-    return id;
+    return store_add_thread(image->store, image->id, tid, name);
 }
 
 /* In thread_of_tid, marks a thread that has a page: a second page with its tid is a new thread. */
@@ -102,8 +99,8 @@ void image_thread_ended(struct image *image, pid_t tid, uint64_t time)
     uint64_t id;
     if (!map_get(&image->thread_of_tid, (uint32_t)tid, &id))
         return;
-    STORE_EXEC(image->store, "UPDATE thread SET ended = ? WHERE id = ?", SQL_INT(image_time(image, time)),
-               SQL_INT((uint32_t)id));
+    store_end_thread(image->store, (uint32_t)id, image_time(image, time));
+    TELL_COLLECTORS(image, thread_end, (uint32_t)id, image_time(image, time))
     map_remove(&image->thread_of_tid, (uint32_t)tid);
 }
 
@@ -112,11 +109,8 @@ uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread)
     if (serial == 0)
         return 0;
     uint64_t *id = map_slot(&image->phase_of_serial, serial, NULL);
-    if (!*id) {
-        *id = ++image->recorder->last_phase;
-        STORE_EXEC(image->store, "INSERT INTO phase (id, thread, name, repetition) VALUES (?, ?, '', 0)", SQL_INT(*id),
-                   SQL_INT(thread));
-    }
+    if (!*id)
+        *id = store_add_phase(image->store, thread);
     return (uint32_t)*id;
 }
 
@@ -173,12 +167,15 @@ static void save_thread(struct image *image, const struct page *page)
         return;
     books->is_saved = true;
     uint64_t ended = page->is_retired && shared->ended ? shared->ended : image_ended(image);
-    STORE_EXEC(image->store,
-               "UPDATE thread SET tid = ?, name = ?, started = ?, ended = ?, cpu_time = ?, own_cpu = ? WHERE id = ?",
-               SQL_INT(books->tid), SQL_TEXT(*books->name ? books->name : NULL),
-               SQL_INT(image_time(image, shared->started)), SQL_INT_IF(has_ended, image_time(image, ended)),
-               SQL_INT_IF(is_sampled, books->cpu_time - books->earlier_cpu_time),
-               SQL_INT_IF(is_sampled, books->own_cpu - books->earlier_own_cpu), SQL_INT(books->id));
+    struct store_thread thread = {.tid = books->tid,
+                                  .name = books->name,
+                                  .started = image_time(image, shared->started),
+                                  .ended = KNOWN_IF(has_ended, image_time(image, ended)),
+                                  .cpu_time = KNOWN_IF(is_sampled, books->cpu_time - books->earlier_cpu_time),
+                                  .own_cpu = KNOWN_IF(is_sampled, books->own_cpu - books->earlier_own_cpu)};
+    store_update_thread(image->store, books->id, &thread);
+    if (has_ended)
+        TELL_COLLECTORS(image, thread_end, books->id, thread.ended)
 }
 
 static void rename_outside_threads(struct image *image)
@@ -188,8 +185,7 @@ static void rename_outside_threads(struct image *image)
         char name[NAME_SIZE] = "";
         read_name(image, (pid_t)entry.key, name);
         if (*name)
-            STORE_EXEC(image->store, "UPDATE thread SET name = ?1 WHERE id = ?2 AND name IS NOT ?1", SQL_TEXT(name),
-                       SQL_INT(entry.value));
+            store_rename_thread(image->store, (uint32_t)entry.value, name);
     }
 }
 

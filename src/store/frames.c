@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/intern.h"
+#include "store/statement.h"
 
 struct frame_writer {
     struct store_writer *store;

@@ -1,8 +1,10 @@
 /* One reading of the memory ledger, as the recorder writes it and as views show it. Figures are bytes, or UNKNOWN. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/vec.h"
-#include "store/reader.h"
+#include "store/unknown.h"
 
 /* The rows that add up to RSS. One that is UNKNOWN is counted in another: the first three in heap_unsplit, overhead
  * alone in allocator_free, and the program's mappings in unexplained. */

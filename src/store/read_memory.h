@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/ledger.h"
+#include "store/reader.h"
 #include "store/sites.h"
 
 /* The most resident memory that one process had in a range of time. */

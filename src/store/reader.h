@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "store/unknown.h"
 
 struct reader;
 
@@ -44,9 +45,6 @@ struct error *reader_integer(struct reader *reader, const char *sql, int64_t *ou
 
 /* The error for contents that no recorder writes. `what` completes "FILE is damaged: ". */
 struct error *reader_damaged(const struct reader *reader, const char *what);
-
-/* Stands for SQL's NULL in integers: not known, which is never the same as zero. */
-#define UNKNOWN INT64_MIN
 
 static inline int64_t row_integer(sqlite3_stmt *row, int column)
 {

@@ -89,6 +89,7 @@ void writer_deinit_rows(struct store_writer *writer)
     map_deinit(&writer->statements);
     vec_deinit(&writer->first_children);
     map_deinit(&writer->other_children);
+    map_deinit(&writer->notices);
 }
 
 int64_t store_checkpoint_id(const struct store_writer *writer)

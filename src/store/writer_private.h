@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "store/claim.h"
-#include "store/writer.h"
+#include "store/statement.h"
 
 enum {
     STORE_BATCH_ROWS = 32, /* rows to one INSERT */
@@ -26,12 +26,21 @@ struct first_children {
     uint32_t locations[STORE_FIRST_CHILDREN], ids[STORE_FIRST_CHILDREN];
 };
 
+/* The latest id of each kind of row that the store numbers. */
+struct store_ids {
+    int64_t run, trace_block;
+    uint32_t process, thread, phase, notice, trace_site;
+};
+
 struct store_writer {
     struct store_claim claim;
     sqlite3 *database;
     struct map statements; /* by the address of their SQL */
     bool has_failed;
     struct error *failure; /* until store_commit() hands it over */
+
+    struct store_ids last;
+    struct map notices; /* their ids, by a hash of process, kind and message */
 
     int64_t checkpoint;
     uint32_t sequence;

@@ -14,7 +14,8 @@
 #include "record/memory/ledger_cgroup.h"
 #include "record/memory/ledger_smaps.h"
 #include "replace_file.h"
-#include "store/ledger_writer.h"
+#include "store/statement.h"
+#include "store/write_ledger.h"
 
 static void assert_cgroup(const char *membership, const char *mounts, const char *directory, bool is_v2)
 {

@@ -9,6 +9,7 @@
 #include "analysis/timeline.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "store/statement.h"
 #include "store/writer.h"
 
 enum {

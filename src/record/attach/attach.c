@@ -113,7 +113,7 @@ static struct error *add_from_outside(struct recorder *recorder, struct attach_t
     target->settings.cpu_hz = recorder_settings(recorder)->runtime.cpu_hz;
     if (target->settings.cpu_hz && !image_is_sampled_outside(image))
         return perf_explain_refusal(target->pid);
-    recorder_notice(recorder, image, &(struct record_notice){"no-runtime", "heap", blindness.remedy},
+    recorder_notice(recorder, image, &(struct store_notice){"no-runtime", "heap", blindness.remedy},
                     "allocations, leaks and calls were not recorded: %s %s", target->name, blindness.cause);
     return NULL;
 }

@@ -55,7 +55,7 @@ static void *on_begin(void *state, struct image *image)
     if (baseline_has_heap(image->baseline) && !header->reset_wanted)
         recorder_notice(
             recorder, image,
-            &(struct record_notice){"earlier-heap", "heap", "`sonde ctl PID dump` has all that the process counted"},
+            &(struct store_notice){"earlier-heap", "heap", "`sonde ctl PID dump` has all that the process counted"},
             "%s counted its heap before the attach; that is left out, so live bytes are a stack's net gain, and the "
             "peak is the highest that a checkpoint saw",
             image_name(image));
@@ -68,7 +68,7 @@ static void on_checkpoint(void *own, struct image *image, bool last)
 {
     const struct borrowed *self = own;
     if (image_header(image)->lease.holder != self->control_socket && image->ending == ENDING_NONE && !last)
-        recorder_notice(image->recorder, image, &(struct record_notice){"loan-ended", NULL, "attach again", true},
+        recorder_notice(image->recorder, image, &(struct store_notice){"loan-ended", NULL, "attach again", true},
                         "%s stopped counting, since sonde had been silent for a minute", image_name(image));
 }
 

@@ -6,9 +6,9 @@
 #include "base/files.h"
 #include "record/attach/subject.h"
 #include "record/state.h"
+#include "store/copy.h"
 
 enum {
-    BUSY_TIMEOUT_MS = 5000,
     COPY_SIZE = 1 << 16,
 };
 
@@ -58,7 +58,7 @@ static void backdate(struct recorder *recorder, uint64_t started)
         return;
     recorder->unix_at_start -= (int64_t)(recorder->started - started);
     recorder->started = started;
-    STORE_EXEC(recorder->store, "UPDATE run SET unix_time = ?", SQL_INT(recorder->unix_at_start));
+    store_backdate_run(recorder->store, recorder->unix_at_start);
 }
 
 static struct error *visit_init(struct visit *visit, const struct runtime_link *link, const char *path)
@@ -120,27 +120,6 @@ struct error *snapshot_ledger(const struct runtime_link *link, int64_t live, str
 
 /* ---- Copies ---- */
 
-DEFINE_CLEANUP(sqlite3_close, sqlite3 *)
-
-/* Makes a file of its own from one that a recorder is still writing. */
-static struct error *freeze(const char *from, const char *to)
-{
-    static const char mark_finished[] = "PRAGMA journal_mode = MEMORY; PRAGMA trusted_schema = OFF; UPDATE run SET "
-                                        "ended = (SELECT max(time) FROM checkpoint) WHERE ended IS NULL";
-    CLEANUP(sqlite3_close) sqlite3 *source = NULL;
-    CLEANUP(sqlite3_close) sqlite3 *copy = NULL;
-    if (sqlite3_open_v2(from, &source, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK)
-        return error_new(STATUS_FAILED, "cannot read %s: %s", from, sqlite3_errmsg(source));
-    sqlite3_busy_timeout(source, BUSY_TIMEOUT_MS);
-    sqlite3_backup *backup =
-        sqlite3_open(to, &copy) == SQLITE_OK ? sqlite3_backup_init(copy, "main", source, "main") : NULL;
-    int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
-    sqlite3_backup_finish(backup);
-    if (result == SQLITE_DONE && sqlite3_db_config(copy, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) == SQLITE_OK)
-        result = sqlite3_exec(copy, mark_finished, NULL, NULL, NULL);
-    return result == SQLITE_OK ? NULL : error_new(STATUS_FAILED, "cannot copy %s: %s", from, sqlite3_errstr(result));
-}
-
 static struct error *copy_file(const char *path, FILE *out)
 {
     CLEANUP(fclose) FILE *in = fopen(path, "re");
@@ -156,6 +135,6 @@ struct error *snapshot_copy(const struct snapshot *snapshot, FILE *out)
         return copy_file(snapshot->path, out);
     CLEANUP(snapshot_deinit) struct snapshot frozen = {0};
     TRY(make_temporary(&frozen));
-    TRY(freeze(snapshot->path, frozen.path));
+    TRY(store_copy(snapshot->path, frozen.path));
     return copy_file(frozen.path, out);
 }

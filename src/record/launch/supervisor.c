@@ -37,8 +37,8 @@ struct supervisor {
 
 static void stop_waiting(struct supervisor *supervisor, size_t left)
 {
-    struct record_notice notice = {"children-left-running", NULL,
-                                   "record them to their end with --wait-children forever", false, left};
+    struct store_notice notice = {"children-left-running", NULL,
+                                  "record them to their end with --wait-children forever", false, left};
     if (left && !supervisor->is_done)
         recorder_notice(supervisor->recorder, NULL, &notice,
                         "descendants of the program were still running when the recording ended");

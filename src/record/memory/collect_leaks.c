@@ -1,18 +1,16 @@
 /* Gathers the records of a leak scan, applies the suppressions, and saves it in place of the process's previous one. */
+#include "base/hash.h"
 #include "base/leak_suppressions.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "record/collector.h"
 #include "region/memory_records.h"
-
-struct leak_collector {
-    const struct suppressions *suppressions;
-    struct map pattern_of_location; /* a pattern's address, or 0 */
-};
+#include "store/write_leaks.h"
 
 struct group {
     struct region_leak_group found;
     struct store_key key;
+    const char *pattern; /* the suppression that matches its own stack, or NULL */
 };
 
 struct charge {
@@ -21,7 +19,8 @@ struct charge {
 };
 
 struct scan {
-    struct leak_collector *collector;
+    const struct suppressions *suppressions;
+    struct map pattern_of_frame;
     VEC(struct group) groups; /* group N is at N - 1 */
     VEC(struct suppression_edge) edges;
     VEC(struct region_leak_block) blocks;
@@ -30,42 +29,34 @@ struct scan {
 
 /* ---- Suppressions ---- */
 
-static const char *column_text(sqlite3_stmt *row, int column)
+/* A search for the first frame of a stack that a pattern matches. */
+struct search {
+    const struct suppressions *suppressions;
+    struct map *pattern_of_frame; /* what each symbolized frame matched, since stacks share most of theirs */
+    const char *pattern;
+};
+
+static bool search_frame(void *context, const char *module_path, const struct symbols_frame *frame)
 {
-    return (const char *)sqlite3_column_text(row, column);
+    struct search *search = context;
+    struct symbols_frame named = frame ? *frame : (struct symbols_frame){0};
+    uint64_t key = hash_combine(hash_combine(hash_u64((uintptr_t)module_path), (uintptr_t)named.file),
+                                (uintptr_t)(named.function.linkage ? named.function.linkage : named.function.name));
+    bool is_new;
+    uint64_t *known = map_slot(search->pattern_of_frame, key, &is_new);
+    if (is_new)
+        *known = (uintptr_t)suppressions_match_frame(search->suppressions, named.function.name, named.function.linkage,
+                                                     named.file, module_path);
+    search->pattern = (const char *)(uintptr_t)*known;
+    return !search->pattern;
 }
 
-static const char *match_location(struct leak_collector *collector, struct store_writer *store, int64_t location)
+static const char *match_stack(struct scan *scan, struct image *image, region_ref cell)
 {
-    bool added;
-    uint64_t *known = map_slot(&collector->pattern_of_location, (uint64_t)location, &added);
-    sqlite3_stmt *frames = NULL;
-    if (added && store_check(store, sqlite3_prepare_v2(store_database(store),
-                                                       "SELECT f.name, f.linkage, s.path, m.path FROM location l"
-                                                       " JOIN module m ON m.id = l.module"
-                                                       " LEFT JOIN frame r ON r.location = l.id"
-                                                       " LEFT JOIN function f ON f.id = r.function"
-                                                       " LEFT JOIN file s ON s.id = r.file WHERE l.id = ?",
-                                                       -1, &frames, NULL))) {
-        sqlite3_bind_int64(frames, 1, location);
-        while (!*known && sqlite3_step(frames) == SQLITE_ROW)
-            *known = (uintptr_t)suppressions_match_frame(collector->suppressions, column_text(frames, 0),
-                                                         column_text(frames, 1), column_text(frames, 2),
-                                                         column_text(frames, 3));
-    }
-    sqlite3_finalize(frames);
-    return (const char *)(uintptr_t)*known;
-}
-
-static const char *match_stack(struct leak_collector *collector, struct store_writer *store, int64_t stack)
-{
-    const char *pattern = NULL;
-    while (stack && !pattern) {
-        int64_t location = STORE_EXEC(store, "SELECT location FROM stack WHERE id = ?", SQL_INT(stack));
-        pattern = match_location(collector, store, location);
-        stack = STORE_EXEC(store, "SELECT parent FROM stack WHERE id = ?", SQL_INT(stack));
-    }
-    return pattern;
+    struct search search = {scan->suppressions, &scan->pattern_of_frame};
+    if (scan->suppressions->patterns.count)
+        image_cell_frames(image, cell, search_frame, &search);
+    return search.pattern;
 }
 
 static bool is_lost(const struct group *group)
@@ -74,52 +65,46 @@ static bool is_lost(const struct group *group)
 }
 
 /* The pattern that suppresses each group, by its number. The caller frees the array. */
-static const char **find_suppressed(struct scan *scan, struct store_writer *store)
+static const char **find_suppressed(const struct scan *scan)
 {
     const char **patterns = xcalloc(scan->groups.count + 1, sizeof *patterns);
-    if (!scan->collector->suppressions->patterns.count)
+    if (!scan->suppressions->patterns.count)
         return patterns;
     for (size_t i = 0; i < scan->groups.count; i++)
-        if (is_lost(&scan->groups.items[i]))
-            patterns[i + 1] = match_stack(scan->collector, store, scan->groups.items[i].key.stack);
+        patterns[i + 1] = scan->groups.items[i].pattern;
     suppressions_spread(patterns, scan->groups.count + 1, scan->edges.items, scan->edges.count);
     return patterns;
 }
 
 /* ---- Saving ---- */
 
-static void drop_saved_scan(struct scan *scan, struct store_writer *store, uint32_t process)
+static void take_back_charges(struct scan *scan, struct store_writer *store)
 {
     VEC_FOREACH (charge, &scan->charges)
         store_add(store, charge->key, &(struct store_counters){.leaked = -charge->bytes});
     scan->charges.count = 0;
-    STORE_EXEC(store, "DELETE FROM leak_group WHERE process = ?", SQL_INT(process));
-    STORE_EXEC(store, "DELETE FROM leak_edge WHERE process = ?", SQL_INT(process));
-    STORE_EXEC(store, "DELETE FROM leak_block WHERE process = ?", SQL_INT(process));
 }
 
 static void save_findings(struct scan *scan, struct store_writer *store, uint32_t process)
 {
     static const char *const kinds[REGION_LEAK_KINDS] = {"direct", "indirect", "reachable", "live"};
-    CLEANUP(free) const char **patterns = find_suppressed(scan, store);
+    CLEANUP(free) const char **patterns = find_suppressed(scan);
     for (size_t id = 1; id <= scan->groups.count; id++) {
         const struct group *group = &scan->groups.items[id - 1];
         const struct region_leak_group *found = &group->found;
-        STORE_EXEC(store, "INSERT INTO leak_group VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(process), SQL_INT(id),
-                   SQL_INT(group->key.thread), SQL_INT(group->key.stack), SQL_TEXT(kinds[found->kind]),
-                   SQL_INT_IF(found->owner, found->owner), SQL_INT(found->blocks), SQL_INT(found->bytes),
-                   SQL_TEXT(patterns[id]));
+        store_add_leak_group(store, process,
+                             &(struct store_leak_group){(uint32_t)id, group->key.thread, group->key.stack,
+                                                        kinds[found->kind], found->owner, found->blocks, found->bytes,
+                                                        patterns[id]});
         if (is_lost(group) && !patterns[id]) {
             VEC_PUSH(&scan->charges, (struct charge){group->key, (int64_t)found->bytes});
             store_add(store, group->key, &(struct store_counters){.leaked = (int64_t)found->bytes});
         }
     }
     VEC_FOREACH (edge, &scan->edges)
-        STORE_EXEC(store, "INSERT OR IGNORE INTO leak_edge VALUES (?, ?, ?)", SQL_INT(process), SQL_INT(edge->holder),
-                   SQL_INT(edge->held));
+        store_add_leak_edge(store, process, edge->holder, edge->held);
     VEC_FOREACH (block, &scan->blocks)
-        STORE_EXEC(store, "INSERT OR IGNORE INTO leak_block VALUES (?, ?, ?, ?)", SQL_INT(process),
-                   SQL_INT(block->address), SQL_INT(block->size), SQL_INT(block->group));
+        store_add_leak_block(store, process, block->group, block->address, block->size);
 }
 
 /* NULL if the scan has a result. */
@@ -161,11 +146,11 @@ static void note_limits(struct image *image, const struct region_scan *end)
 {
     struct recorder *recorder = image_recorder(image);
     if (end->protected_bytes > end->unread_bytes)
-        recorder_notice(recorder, image, &(struct record_notice){.kind = "protected-blocks", .affects = "leaks"},
+        recorder_notice(recorder, image, &(struct store_notice){.kind = "protected-blocks", .affects = "leaks"},
                         "%s of heap blocks were unreadable to the program; the scan read them through the kernel",
                         format_size((int64_t)(end->protected_bytes - end->unread_bytes)).text);
     if (end->is_cautious)
-        recorder_notice(recorder, image, &(struct record_notice){.kind = "cautious-scan", .affects = "leaks"},
+        recorder_notice(recorder, image, &(struct store_notice){.kind = "cautious-scan", .affects = "leaks"},
                         "blocks from before a fork, or from before the recording, were not checked for leaks, and "
                         "may hide later ones");
 }
@@ -178,17 +163,17 @@ static void save_scan(struct scan *scan, struct image *image, const struct regio
     CLEANUP(free) char *reason = failure ? xstrdup(failure) : doubt_about(image, end);
     const char *outcome = failure ? "failed" : end->is_listing ? "listed" : reason ? "incomplete" : "complete";
 
-    drop_saved_scan(scan, store, image_id(image));
-    STORE_EXEC(store, "INSERT OR REPLACE INTO leak_scan VALUES (?, ?, ?, ?, ?, ?, ?)", SQL_INT(image_id(image)),
-               SQL_INT(recorder_time(recorder, end->started)), SQL_INT(end->ended - end->started), SQL_TEXT(outcome),
-               SQL_TEXT(reason), SQL_INT(end->at_exit != 0), SQL_INT(end->threads));
+    take_back_charges(scan, store);
+    store_replace_leak_scan(store, image_id(image),
+                            &(struct store_leak_scan){recorder_time(recorder, end->started),
+                                                      (int64_t)(end->ended - end->started), outcome, reason,
+                                                      end->at_exit != 0, end->threads});
     if (reason)
         recorder_notice(recorder, image,
-                        &(struct record_notice){
+                        &(struct store_notice){
                             .kind = failure ? "failed-scan" : "incomplete-scan", .affects = "leaks", .warning = true},
                         "the leak scan of %s %s: %s", image_name(image), failure ? "failed" : "is incomplete", reason);
     if (!failure) {
-        recorder_flush_stacks(recorder);
         save_findings(scan, store, image_id(image));
         note_limits(image, end);
     }
@@ -217,9 +202,11 @@ static void add_groups(struct scan *scan, struct image *image, const struct coll
     const struct region_leak_group *found = list_items(record);
     for (size_t i = 0; i < list_length(record, sizeof *found); i++) {
         struct group group = {.found = found[i]};
-        if (found[i].kind < REGION_LEAK_KINDS && found[i].bytes <= INT64_MAX &&
-            image_cell_key(image, found[i].cell, &group.key))
-            VEC_PUSH(&scan->groups, group);
+        if (found[i].kind >= REGION_LEAK_KINDS || found[i].bytes > INT64_MAX ||
+            !image_cell_key(image, found[i].cell, &group.key))
+            continue;
+        group.pattern = is_lost(&group) ? match_stack(scan, image, found[i].cell) : NULL;
+        VEC_PUSH(&scan->groups, group);
     }
 }
 
@@ -241,6 +228,7 @@ static void add_blocks(struct scan *scan, const struct collected_record *record)
 
 static void forget_records(struct scan *scan)
 {
+    map_deinit(&scan->pattern_of_frame);
     vec_deinit(&scan->groups);
     vec_deinit(&scan->edges);
     vec_deinit(&scan->blocks);
@@ -262,20 +250,11 @@ static void on_record(void *own, struct image *image, const struct collected_rec
 
 /* ---- The collector ---- */
 
-static void finish(void *state)
-{
-    struct leak_collector *collector = state;
-    map_deinit(&collector->pattern_of_location);
-    free(collector);
-}
-
 static struct error *start(struct recorder *recorder, void **state)
 {
-    struct leak_collector *collector = xcalloc(1, sizeof *collector);
-    collector->suppressions = &recorder_settings(recorder)->memory.suppressions;
-    VEC_FOREACH (pattern, &collector->suppressions->patterns)
-        STORE_EXEC(recorder_store(recorder), "INSERT OR IGNORE INTO leak_suppression VALUES (?)", SQL_TEXT(*pattern));
-    *state = collector;
+    VEC_FOREACH (pattern, &recorder_settings(recorder)->memory.suppressions.patterns)
+        store_add_leak_suppression(recorder_store(recorder), *pattern);
+    *state = recorder;
     return NULL;
 }
 
@@ -284,7 +263,7 @@ static void *image_begin(void *state, struct image *image)
     if (!image_header(image))
         return NULL;
     struct scan *scan = xcalloc(1, sizeof *scan);
-    scan->collector = state;
+    scan->suppressions = &recorder_settings(state)->memory.suppressions;
     return scan;
 }
 
@@ -302,5 +281,4 @@ const struct collector collector_leaks = {
     .image_begin = image_begin,
     .record = on_record,
     .image_end = image_end,
-    .finish = finish,
 };

@@ -8,7 +8,7 @@
 #include "record/memory/ledger_cgroup.h"
 #include "record/memory/ledger_probe.h"
 #include "region/memory_records.h"
-#include "store/ledger_writer.h"
+#include "store/write_ledger.h"
 
 #define SHORTEST_TICK (10 * NS_PER_MS)
 #define LONGEST_TICK (100 * NS_PER_MS)
@@ -110,7 +110,7 @@ static void take_reading(struct watched_image *watched, struct glance glance)
         save(watched, recorder_now(), &reading);
     else if (error && error->status == STATUS_NOT_PERMITTED)
         recorder_notice(watched->collector->recorder, watched->image,
-                        &(struct record_notice){.kind = "unreadable-memory-map", .affects = "ledger"},
+                        &(struct store_notice){.kind = "unreadable-memory-map", .affects = "ledger"},
                         "the memory map of %s may not be read, so its ledger has gaps", image_name(watched->image));
     watched->cost = (uint64_t)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
 }
@@ -143,7 +143,7 @@ static void look_for_oom_kill(struct watched_image *watched)
     if (reading.point.cgroup_oom_kills <= watched->oom_kills)
         return;
     ledger_amend_oom_kills(recorder_store(collector->recorder), &watched->writer, reading.point.cgroup_oom_kills);
-    recorder_notice(collector->recorder, watched->image, &(struct record_notice){.kind = "oom-kill"},
+    recorder_notice(collector->recorder, watched->image, &(struct store_notice){.kind = "oom-kill"},
                     "the kernel killed a process of its cgroup for want of memory as %s ended",
                     image_name(watched->image));
 }

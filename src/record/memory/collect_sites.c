@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "record/collector.h"
 #include "store/sites.h"
+#include "store/write_sites.h"
 
 _Static_assert((int)SITE_SIZE_CLASSES == REGION_SIZE_CLASSES && (int)SITE_LIFETIME_CLASSES == REGION_LIFETIME_CLASSES &&
                    (int)SITE_LONGEST_CHAIN_CAP == REGION_LONGEST_CHAIN,
@@ -78,34 +79,6 @@ static void merge_counts(struct unsaved *unsaved)
     unsaved->merged_count = unsaved->counts.count = count;
 }
 
-#define ROW "(?1, ?, ?, ?)"
-#define FOUR(text) text ", " text ", " text ", " text
-#define INSERT(rows) "INSERT OR FAIL INTO site_count VALUES " rows
-#define ADD_ON_CONFLICT \
-    " ON CONFLICT DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + excluded.count)"
-#define UPSERT(rows) INSERT(rows) ADD_ON_CONFLICT
-_Static_assert(SITE_LONGEST_CHAIN == 43, "the SQL names the slot that is a maximum");
-
-/* Starting a statement costs more than a row, so they go in batches. Returns how many it saved. */
-static size_t save_rows(struct image *image, const struct map_entry *rows, size_t count, bool are_new)
-{
-    enum {
-        BATCH = 16,
-        ROW_VALUES = 3
-    };
-    struct store_value values[1 + BATCH * ROW_VALUES] = {SQL_INT(image_id(image))}, *value = values + 1;
-    count = count >= BATCH ? BATCH : 1;
-    for (size_t i = 0; i < count; i++) {
-        *value++ = SQL_INT(rows[i].key >> 32);
-        *value++ = SQL_INT((uint32_t)rows[i].key);
-        *value++ = SQL_INT(rows[i].value);
-    }
-    const char *batch = are_new ? INSERT(FOUR(FOUR(ROW))) : UPSERT(FOUR(FOUR(ROW)));
-    store_exec(recorder_store(image_recorder(image)), count == BATCH ? batch : UPSERT(ROW), values,
-               (size_t)(value - values));
-    return count;
-}
-
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     struct unsaved *unsaved = own;
@@ -114,9 +87,8 @@ static void image_checkpoint(void *own, struct image *image, bool last)
         merge_counts(unsaved);
     if (!is_due || !unsaved->counts.count)
         return;
-    const struct map_entry *rows = unsaved->counts.items;
-    for (size_t saved = 0, count = unsaved->counts.count; saved < count;)
-        saved += save_rows(image, rows + saved, count - saved, rows[saved].key > unsaved->highest_saved);
+    store_add_site_counts(recorder_store(image_recorder(image)), image_id(image), unsaved->counts.items,
+                          unsaved->counts.count, unsaved->highest_saved);
     unsaved->highest_saved = MAX(unsaved->highest_saved, VEC_LAST(&unsaved->counts).key);
     vec_deinit(&unsaved->counts);
     unsaved->merged_count = 0;

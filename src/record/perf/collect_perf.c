@@ -246,7 +246,7 @@ static void *image_begin(void *state, struct image *image)
     if (!open_rings(self) || !follow_threads(self)) {
         int failure = errno;
         recorder_notice(recorder, image,
-                        &(struct record_notice){"perf-refused", "cpu", perf_remedy(failure), .warning = true},
+                        &(struct store_notice){"perf-refused", "cpu", perf_remedy(failure), .warning = true},
                         "no CPU stacks: a process without the runtime is sampled through perf events, which the kernel "
                         "refused (%s)",
                         strerror(failure));
@@ -261,8 +261,8 @@ static void *image_begin(void *state, struct image *image)
     image_set_cpu_source(image, "perf", settings->runtime.cpu_hz);
     if (!self->request.with_kernel)
         recorder_notice(recorder, image,
-                        &(struct record_notice){"perf-user-only", "cpu",
-                                                .remedy = "set kernel.perf_event_paranoid to 1, or load the runtime"},
+                        &(struct store_notice){"perf-user-only", "cpu",
+                                               .remedy = "set kernel.perf_event_paranoid to 1, or load the runtime"},
                         "time in the kernel has no stacks: kernel.perf_event_paranoid allows sampling user code only");
     return self;
 }
@@ -285,14 +285,14 @@ static void image_checkpoint(void *own, struct image *image, bool last)
         self->lost = MAX(self->lost, count_lost(self));
     if (self->lost > self->reported_lost)
         recorder_notice(recorder, image,
-                        &(struct record_notice){"lost-cpu-samples", "cpu", "lower --cpu, or raise `ulimit -l`",
-                                                .warning = true, .count = self->lost - self->reported_lost},
+                        &(struct store_notice){"lost-cpu-samples", "cpu", "lower --cpu, or raise `ulimit -l`",
+                                               .warning = true, .count = self->lost - self->reported_lost},
                         "CPU samples were lost because the kernel's buffer was full");
     if (self->throttled)
         recorder_notice(recorder, image,
-                        &(struct record_notice){"perf-throttled", "cpu",
-                                                "lower --cpu, or raise kernel.perf_event_max_sample_rate",
-                                                .warning = true, .count = self->throttled},
+                        &(struct store_notice){"perf-throttled", "cpu",
+                                               "lower --cpu, or raise kernel.perf_event_max_sample_rate",
+                                               .warning = true, .count = self->throttled},
                         "the kernel paused sampling because the rate was too high");
     self->reported_lost = self->lost;
     self->throttled = 0;

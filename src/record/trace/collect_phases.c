@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "record/collector.h"
 #include "region/phase.h"
+#include "store/write_process.h"
 
 static struct error *start(struct recorder *recorder, void **state)
 {
@@ -18,9 +19,9 @@ static void *image_begin(void *state, struct image *image)
     return image_header(image) ? xcalloc(1, sizeof(struct map)) : NULL;
 }
 
-static struct store_value known_count(uint64_t count)
+static int64_t known_count(uint64_t count)
 {
-    return SQL_INT_IF(count && count <= INT64_MAX, count);
+    return KNOWN_IF(count && count <= INT64_MAX, count);
 }
 
 static void save_begin(struct map *open, struct image *image, const struct region_phase_begin *begin)
@@ -28,10 +29,8 @@ static void save_begin(struct map *open, struct image *image, const struct regio
     struct recorder *recorder = image_recorder(image);
     uint32_t id = image_phase(image, begin->phase, image_thread(image, begin->thread));
     map_put(open, id, 0);
-    STORE_EXEC(recorder_store(recorder),
-               "UPDATE phase SET name = ?, repetition = ?, iterations = ?, started = ? WHERE id = ?",
-               SQL_TEXT(begin->name), SQL_INT(begin->repetition & INT64_MAX), known_count(begin->iterations),
-               SQL_INT(recorder_time(recorder, begin->time)), SQL_INT(id));
+    store_begin_phase(recorder_store(recorder), id, begin->name, (int64_t)(begin->repetition & INT64_MAX),
+                      known_count(begin->iterations), recorder_time(recorder, begin->time));
 }
 
 /* NULL if it passed; else for the caller to free. */
@@ -64,12 +63,17 @@ static void save_end(struct map *open, struct image *image, const struct region_
     uint32_t id = image_phase(image, end->phase, image_thread(image, end->thread));
     CLEANUP(free)
     char *failure = map_remove(open, id) ? describe_failure(end) : xstrdup("its beginning was not recorded");
-    STORE_EXEC(store, "UPDATE phase SET iterations = ?, ended = ?, failure = ? WHERE id = ?",
-               known_count(end->iterations), SQL_INT(recorder_time(recorder, end->time)), SQL_TEXT(failure),
-               SQL_INT(id));
-    STORE_EXEC(store, "INSERT OR REPLACE INTO phase_result VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(id),
-               SQL_INT_IF(end->traced, end->events), SQL_INT_IF(end->traced, end->dropped),
-               SQL_INT(end->voluntary_switches), SQL_INT(end->involuntary_switches), SQL_INT(end->stalled & INT64_MAX));
+    struct store_phase_end result = {
+        .iterations = known_count(end->iterations),
+        .time = recorder_time(recorder, end->time),
+        .failure = failure,
+        .events = KNOWN_IF(end->traced, end->events),
+        .dropped = KNOWN_IF(end->traced, end->dropped),
+        .voluntary_switches = (int64_t)end->voluntary_switches,
+        .involuntary_switches = (int64_t)end->involuntary_switches,
+        .stalled = (int64_t)(end->stalled & INT64_MAX),
+    };
+    store_end_phase(store, id, &result);
 }
 
 static void record(void *own, struct image *image, const struct collected_record *collected)
@@ -85,8 +89,7 @@ static void image_checkpoint(void *own, struct image *image, bool last)
 {
     struct map_entry open;
     for (size_t at = 0; last && map_next(own, &at, &open);)
-        STORE_EXEC(recorder_store(image_recorder(image)), "UPDATE phase SET failure = 'it never ended' WHERE id = ?",
-                   SQL_INT(open.key));
+        store_fail_phase(recorder_store(image_recorder(image)), (uint32_t)open.key, "it never ended");
 }
 
 static void image_end(void *own, struct image *image)

@@ -229,7 +229,7 @@ static void checkpoint(void *state, bool last)
     trace_timeline_report(&collector->timeline, collector->recorder);
     if (!mode || collector->saw_calls || !collector->saw_image)
         return;
-    struct record_notice notice = {.kind = "no-instrumented-code", .affects = "calls", .warning = true};
+    struct store_notice notice = {.kind = "no-instrumented-code", .affects = "calls", .warning = true};
     notice.remedy = mode == REGION_TRACE_PHASES
                         ? "build the program with -finstrument-functions, and call sonde_phase_begin() in it"
                         : "build the program with -finstrument-functions";

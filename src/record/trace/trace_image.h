@@ -5,6 +5,7 @@
 
 #include "record/collector.h"
 #include "record/trace/trace_decoder.h"
+#include "store/write_trace.h"
 
 enum {
     TRACE_MOST_NODES = 250000, /* distinct call stacks of one image */

@@ -92,9 +92,7 @@ static void name_site(struct trace_decoder *decoder, struct trace_site *site)
     uint32_t caller = location_of(owner->image, site->described.caller_module, site->described.caller - 1);
     uint64_t *id = map_slot(&collector->site_ids, hash_combine(map_pair(hook, caller), function->location), NULL);
     if (!*id)
-        *id = (uint64_t)STORE_EXEC(recorder_store(collector->recorder),
-                                   "INSERT INTO trace_site VALUES (NULL, ?, ?, ?) RETURNING id",
-                                   SQL_INT(function->location), SQL_INT(hook), SQL_INT(caller));
+        *id = store_add_trace_site(recorder_store(collector->recorder), function->location, hook, caller);
     site->stored = (uint32_t)*id;
 }
 
@@ -237,15 +235,24 @@ static void save_function(const struct saving *saving, struct trace_function *fu
     CLEANUP(buffer_deinit) struct buffer durations = {0};
     if (any_ended)
         take_durations(owner, function, &durations);
+    struct store_trace_function row = {
+        .thread = saving->thread,
+        .phase = saving->phase,
+        .function = function->location,
+        .calls = counts->calls,
+        .untimed = counts->untimed,
+        .abandoned = counts->abandoned,
+        .self = (int64_t)function->net_self,
+        .total = nanoseconds(owner, trace_time_net(counts->total)),
+        .raw_self = nanoseconds(owner, counts->self.ticks),
+        .raw_total = nanoseconds(owner, counts->total.ticks),
+        .min = KNOWN_IF(any_ended, nanoseconds(owner, function->min)),
+        .max = KNOWN_IF(any_ended, nanoseconds(owner, function->max)),
+        .durations = durations.data,
+        .durations_size = durations.length,
+    };
     if (any_ended || counts->calls || counts->abandoned || counts->self.ticks || counts->total.ticks)
-        STORE_EXEC(
-            saving->store, "INSERT INTO trace_function VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            SQL_INT(store_checkpoint_id(saving->store)), SQL_INT(saving->thread), SQL_INT(saving->phase),
-            SQL_INT(function->location), SQL_INT(counts->calls), SQL_INT(counts->untimed), SQL_INT(counts->abandoned),
-            SQL_INT(function->net_self), SQL_INT(nanoseconds(owner, trace_time_net(counts->total))),
-            SQL_INT(nanoseconds(owner, counts->self.ticks)), SQL_INT(nanoseconds(owner, counts->total.ticks)),
-            SQL_INT_IF(any_ended, nanoseconds(owner, function->min)),
-            SQL_INT_IF(any_ended, nanoseconds(owner, function->max)), SQL_BLOB(durations.data, durations.length));
+        store_add_trace_function(saving->store, &row);
     function->min = UINT64_MAX;
     function->max = 0;
     function->is_listed = false;
@@ -263,10 +270,9 @@ static void save(struct trace_decoder *decoder)
         save_function(&saving, *function);
     VEC_FOREACH (row, &saving.edges)
         if (row->calls || row->total.ticks)
-            STORE_EXEC(saving.store, "INSERT INTO trace_edge VALUES (?, ?, ?, ?, ?, ?, ?)",
-                       SQL_INT(store_checkpoint_id(saving.store)), SQL_INT(saving.thread), SQL_INT(saving.phase),
-                       SQL_INT(row->caller), SQL_INT(row->site), SQL_INT(row->calls),
-                       SQL_INT(nanoseconds(owner, trace_time_net(row->total))));
+            store_add_trace_edge(
+                saving.store, &(struct store_trace_edge){saving.thread, saving.phase, row->caller, row->site,
+                                                         row->calls, nanoseconds(owner, trace_time_net(row->total))});
     vec_deinit(&saving.functions);
     vec_deinit(&saving.edges);
     map_deinit(&saving.edge_rows);
@@ -291,20 +297,19 @@ static void give_notices(const struct trace_image *owner, uint64_t dropped)
     }
     const char *remedy = recorder_settings(recorder)->trace.runtime.drop ? "use --trace-overflow wait" : NULL;
     if (dropped)
-        recorder_notice(recorder, owner->image,
-                        &(struct record_notice){"dropped-calls", "calls", remedy, true, dropped},
+        recorder_notice(recorder, owner->image, &(struct store_notice){"dropped-calls", "calls", remedy, true, dropped},
                         "calls were dropped because a trace ring was full or could not be made");
     if (damaged)
-        recorder_notice(recorder, owner->image, &(struct record_notice){"damaged-trace", "calls", NULL, true},
+        recorder_notice(recorder, owner->image, &(struct store_notice){"damaged-trace", "calls", NULL, true},
                         "the program wrote over a trace ring; its later calls are missing");
     if (truncated)
-        recorder_notice(recorder, owner->image, &(struct record_notice){"too-many-call-stacks", "calls"},
+        recorder_notice(recorder, owner->image, &(struct store_notice){"too-many-call-stacks", "calls"},
                         "past %s distinct call stacks, new ones were put under [truncated]; each function's totals "
                         "are whole",
                         format_count(TRACE_MOST_NODES).text);
     if (owner->untimed)
         recorder_notice(recorder, owner->image,
-                        &(struct record_notice){"muted-calls", "calls", NULL, false, owner->untimed},
+                        &(struct store_notice){"muted-calls", "calls", NULL, false, owner->untimed},
                         "calls of hot, tiny functions were counted but not timed; their time is in their callers'");
 }
 
@@ -324,9 +329,14 @@ void trace_save_process(struct trace_image *owner, bool last)
     uint64_t origin = image_started(owner->image);
     double hook_ticks = owner->readers.count ? (double)owner->readers.items[0]->decoder.hook_cost[0] : 0;
     owner->collector->saw_calls = true;
-    STORE_EXEC(recorder_store(recorder), "INSERT OR REPLACE INTO trace_process VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-               SQL_INT(image_id(owner->image)), SQL_TEXT(clocks[owner->clock]), SQL_REAL(trace_tick_ns(owner)),
-               SQL_INT(trace_clock_at(owner, origin)), SQL_INT(recorder_time(recorder, origin)),
-               SQL_REAL(hook_ticks / REGION_COST_SCALE * trace_tick_ns(owner)), SQL_INT(owner->calls),
-               SQL_INT(dropped));
+    struct store_trace_process row = {
+        .clock = clocks[owner->clock],
+        .tick_ns = trace_tick_ns(owner),
+        .origin_ticks = trace_clock_at(owner, origin),
+        .origin_time = recorder_time(recorder, origin),
+        .hook_ns = hook_ticks / REGION_COST_SCALE * trace_tick_ns(owner),
+        .calls = owner->calls,
+        .dropped = dropped,
+    };
+    store_update_trace_process(recorder_store(recorder), image_id(owner->image), &row);
 }

@@ -69,7 +69,7 @@ bool trace_timeline_shows(const struct trace_timeline *timeline, struct image *i
 static void drop_oldest(struct trace_timeline *timeline)
 {
     const struct trace_kept_block *oldest = &timeline->kept.items[timeline->oldest_kept++];
-    STORE_EXEC(timeline->store, "DELETE FROM trace_block WHERE id = ?", SQL_INT(oldest->id));
+    store_drop_trace_block(timeline->store, oldest->id);
     timeline->used -= oldest->size;
     timeline->dropped_calls += oldest->calls;
     if (timeline->oldest_kept * 2 < timeline->kept.count)
@@ -95,8 +95,7 @@ static void store_block(struct trace_timeline *timeline, uint32_t thread, uint32
         timeline->least_duration = UINT64_MAX;
         return;
     }
-    int64_t id = STORE_EXEC(timeline->store, "INSERT INTO trace_block VALUES (NULL, ?, ?, ?) RETURNING id",
-                            SQL_INT(thread), SQL_INT(calls), SQL_BLOB(timeline->block.data, timeline->block.length));
+    int64_t id = store_add_trace_block(timeline->store, thread, calls, timeline->block.data, timeline->block.length);
     timeline->used += size;
     if (timeline->settings->keep_last)
         VEC_PUSH(&timeline->kept, (struct trace_kept_block){id, size, calls});
@@ -138,13 +137,13 @@ void trace_timeline_seal(struct trace_reader *reader)
 void trace_timeline_report(const struct trace_timeline *timeline, struct recorder *recorder)
 {
     struct formatted budget = format_size((int64_t)timeline->budget);
-    struct record_notice notice = {
+    struct store_notice notice = {
         .kind = "timeline-budget",
         .affects = "calls",
         .remedy = "raise --trace-budget, or filter with --trace-min-duration, --trace-depth or --trace-skip",
     };
     if (timeline->dropped_calls) {
-        notice = (struct record_notice){.kind = "timeline-last", .affects = "calls", .count = timeline->dropped_calls};
+        notice = (struct store_notice){.kind = "timeline-last", .affects = "calls", .count = timeline->dropped_calls};
         recorder_notice(recorder, NULL, &notice, "the timeline holds the last %s of calls; the totals are whole",
                         budget.text);
     } else if (timeline->least_duration == UINT64_MAX && !timeline->settings->no_timeline) {

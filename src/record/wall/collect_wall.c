@@ -25,6 +25,7 @@ struct wall_thread {
     struct activity activity;
     bool has_ended;            /* it is kept until the next checkpoint has its last CPU samples */
     int64_t last_seen, missed; /* the ticks around its end */
+    int64_t said_end;          /* its end in the recording by its own word, or 0 */
     struct wall_account account;
 };
 
@@ -37,6 +38,7 @@ struct wall_image {
     struct quotas quotas;
     VEC(struct wall_thread) threads;
     struct map by_tid, by_id; /* to indexes in `threads` */
+    struct map said_ends;     /* by thread id, since the last checkpoint */
     int64_t watched_until;
     uint64_t ticks;
     bool was_forbidden;
@@ -69,7 +71,7 @@ static void report_forbidden(struct wall_image *self)
             : "a process that is another user's, or is not dumpable, needs CAP_SYS_PTRACE";
     if (!self->was_forbidden)
         recorder_notice(self->books.recorder, self->image,
-                        &(struct record_notice){"wall-forbidden", "wall", remedy, .warning = true},
+                        &(struct store_notice){"wall-forbidden", "wall", remedy, .warning = true},
                         "waits have their length but no stack or kind: the kernel forbids reading the process");
     self->was_forbidden = true;
 }
@@ -148,7 +150,7 @@ static void on_timer(void *context)
 
 static void report_unavailable(struct recorder *recorder, const char *cause, const char *remedy)
 {
-    recorder_notice(recorder, NULL, &(struct record_notice){"wall-unavailable", "wall", remedy, .warning = true},
+    recorder_notice(recorder, NULL, &(struct store_notice){"wall-unavailable", "wall", remedy, .warning = true},
                     "waits were not recorded: %s", cause);
 }
 
@@ -202,7 +204,7 @@ static void report_low_rate(const struct wall_image *self)
         return;
     recorder_notice(
         self->books.recorder, self->image,
-        &(struct record_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
+        &(struct store_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
         "threads were looked at %.0f times a second, not %u: their totals hold, but short waits are coarser",
         (double)self->ticks * NS_PER_SECOND / (double)elapsed, recorder_settings(self->books.recorder)->wall_hz);
 }
@@ -223,15 +225,19 @@ static void drop_ended_threads(struct wall_image *self)
     self->threads.count = kept;
 }
 
+static void thread_end(void *own, struct image *image, uint32_t thread, int64_t time)
+{
+    (void)image;
+    map_put(&((struct wall_image *)own)->said_ends, thread, (uint64_t)time);
+}
+
 /* By its own word, if the runtime has passed that on. */
 static int64_t end_of(const struct wall_image *self, const struct wall_thread *thread)
 {
     struct recorder *recorder = self->books.recorder;
-    int64_t said =
-        STORE_EXEC(recorder_store(recorder), "SELECT ended FROM thread WHERE id = ?", SQL_INT(thread->account.thread));
-    if (said == 0)
+    if (thread->said_end == 0)
         return thread->missed - (thread->missed - thread->last_seen) / 2;
-    return thread->missed - MAX(recorder_time(recorder, (uint64_t)thread->missed) - said, 0);
+    return thread->missed - MAX(recorder_time(recorder, (uint64_t)thread->missed) - thread->said_end, 0);
 }
 
 static void image_checkpoint(void *own, struct image *image, bool last)
@@ -243,11 +249,13 @@ static void image_checkpoint(void *own, struct image *image, bool last)
         report_low_rate(self);
     self->books.throttled = quotas_read_throttled(&self->quotas);
     VEC_FOREACH (thread, &self->threads) {
+        map_get(&self->said_ends, thread->account.thread, (uint64_t *)&thread->said_end);
         if (thread->activity.state != THREAD_RUNNING)
             wall_account_pass(&thread->account, thread->activity,
                               thread->has_ended ? end_of(self, thread) : self->watched_until);
         wall_account_settle(&thread->account, last || thread->has_ended);
     }
+    map_clear(&self->said_ends);
     drop_ended_threads(self);
 }
 
@@ -271,6 +279,7 @@ static void image_end(void *own, struct image *image)
     vec_deinit(&self->threads);
     map_deinit(&self->by_tid);
     map_deinit(&self->by_id);
+    map_deinit(&self->said_ends);
     quotas_deinit(&self->quotas);
     free(self);
 }
@@ -310,6 +319,7 @@ const struct collector collector_wall = {
     .start = start,
     .image_begin = image_begin,
     .cpu = cpu,
+    .thread_end = thread_end,
     .image_checkpoint = image_checkpoint,
     .image_end = image_end,
     .finish = finish,

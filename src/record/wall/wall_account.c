@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "store/write_process.h"
 
 /* Mixed slices of the timeline are at least this long, and at least this fraction of the time so far. */
 #define SHORTEST_SLICE (10 * NS_PER_MS)
@@ -47,14 +48,8 @@ static void write_slice(const struct wall_account *account)
     slice.time[account->books->throttled > 0 ? THREAD_THROTTLED : THREAD_RUNNABLE] += held_back;
 
     int64_t started = recorder_time(recorder, (uint64_t)slice.started);
-    if (slice.time[THREAD_RUNNING] + held_back > 0)
-        STORE_EXEC(recorder_store(recorder), "DELETE FROM thread_state WHERE thread = ? AND started = ?",
-                   SQL_INT(account->thread), SQL_INT(started));
-    for (int state = 0; state < THREAD_STATE_COUNT; state++)
-        if (slice.time[state] > 0)
-            STORE_EXEC(recorder_store(recorder), "REPLACE INTO thread_state VALUES (?, ?, ?, ?, ?)",
-                       SQL_INT(account->thread), SQL_INT(started), SQL_INT(state),
-                       SQL_INT(started + slice.ended - slice.started), SQL_INT(slice.time[state]));
+    store_thread_states(recorder_store(recorder), account->thread, started, started + slice.ended - slice.started,
+                        slice.time);
 }
 
 static void extend_timeline(struct wall_account *account, enum thread_state state, int64_t until)

@@ -1,4 +1,6 @@
-#include "store/ledger_writer.h"
+#include "store/write_ledger.h"
+
+#include "store/statement.h"
 
 /* Thinning keeps the newest readings as they are, and of the others the highest in each of these spans of time. */
 enum {
