@@ -1,55 +1,138 @@
 #include "analysis/metric.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/buffer.h"
 
-#define NS METRIC_UNIT_NANOSECONDS
-#define BYTES METRIC_UNIT_BYTES
-#define COUNT METRIC_UNIT_COUNT
+/* What recordings have defined. An entry is complete before its count is raised, so only adding needs the lock. */
+static struct {
+    pthread_mutex_t lock;
+    struct metric_info metrics[METRIC_LIMIT - METRICS_BUILT_IN];
+    struct source_info sources[SOURCE_LIMIT - SOURCES_BUILT_IN];
+    _Atomic unsigned metric_count, source_count;
+} defined = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static const struct metric_info metrics[METRIC_COUNT] = {
-    [METRIC_CPU] = {"cpu", "CPU time", "CPU time, user and system", NS, SOURCE_CPU, false, false},
-    [METRIC_WALL] = {"wall", "Wall time", "thread time in any state", NS, SOURCE_WALL, false, false},
-    [METRIC_WAIT] = {"wait", "Waiting time", "thread time spent off the CPU", NS, SOURCE_WALL, false, false},
-    [METRIC_ALLOCS] = {"allocs", "Allocations", "successful allocations", COUNT, SOURCE_HEAP, false, false},
-    [METRIC_ALLOCATED] = {"allocated", "Bytes allocated", "bytes requested", BYTES, SOURCE_HEAP, false, false},
-    [METRIC_FREES] = {"frees", "Frees", "blocks freed, by the stack that allocated them", COUNT, SOURCE_HEAP, false,
-                      false},
-    [METRIC_FREED] = {"freed", "Bytes freed", "bytes freed, by the stack that allocated them", BYTES, SOURCE_HEAP,
-                      false, false},
-    [METRIC_LIVE] = {"live", "Live heap", "bytes not yet freed at the end, or at --until", BYTES, SOURCE_HEAP, true,
-                     false},
-    [METRIC_LIVE_BLOCKS] = {"live-blocks", "Live blocks", "blocks not yet freed at the end, or at --until", COUNT,
-                            SOURCE_HEAP, true, false},
-    [METRIC_GROWTH] = {"growth", "Heap growth", "live at --until less live at --since", BYTES, SOURCE_HEAP, false,
-                       true},
-    [METRIC_PEAK] = {"peak", "Peak heap", "bytes live when the heap was highest", BYTES, SOURCE_HEAP, true, false},
-    [METRIC_TEMPORARY] = {"temporary", "Temporary allocations", "blocks freed before the thread allocated again", COUNT,
-                          SOURCE_HEAP, false, false},
-    [METRIC_LEAKED] = {"leaked", "Leaked", "unreachable bytes, directly or indirectly", BYTES, SOURCE_LEAKS, true,
-                       false},
-    [METRIC_MAPPED] = {"mapped", "Mapped", "live anonymous mappings that the program made itself", BYTES, SOURCE_MAPPED,
-                       true, false},
-    [METRIC_CALLS] = {"calls", "Calls", "traced calls", COUNT, SOURCE_CALLS, false, false},
-    [METRIC_SELF_TIME] = {"self-time", "Self time", "self time of traced calls", NS, SOURCE_CALLS, false, false},
-};
+enum metric metric_count(void)
+{
+    return METRICS_BUILT_IN + defined.metric_count;
+}
 
-static const struct {
-    const char *name, *remedy;
-} sources[SOURCE_COUNT] = {
-    [SOURCE_CPU] = {"cpu", "record with --cpu 250"},
-    [SOURCE_WALL] = {"wall", "record with --wall 100"},
-    [SOURCE_HEAP] = {"heap", "record with --heap exact or --heap sampled"},
-    [SOURCE_LEAKS] = {"leaks", "record with --leaks and let the program exit; -m live shows what was not freed"},
-    [SOURCE_MAPPED] = {"mapped", "record with --heap exact or --heap sampled"},
-    [SOURCE_CALLS] = {"calls", "build with -finstrument-functions and record with --trace"},
-};
+enum source source_count(void)
+{
+    return SOURCES_BUILT_IN + defined.source_count;
+}
 
 const struct metric_info *metric_info(enum metric metric)
 {
-    return &metrics[metric];
+    return metric < METRICS_BUILT_IN ? &built_in_metrics[metric] : &defined.metrics[metric - METRICS_BUILT_IN];
+}
+
+const struct source_info *source_info(enum source source)
+{
+    return source < SOURCES_BUILT_IN ? &built_in_sources[source] : &defined.sources[source - SOURCES_BUILT_IN];
+}
+
+enum metric metric_named(const char *name)
+{
+    for (enum metric metric = 0; name && metric < metric_count(); metric++)
+        if (strcmp(name, metric_info(metric)->name) == 0)
+            return metric;
+    return METRIC_NONE;
+}
+
+enum source source_named(const char *name)
+{
+    for (enum source source = 0; name && source < source_count(); source++)
+        if (strcmp(name, source_info(source)->name) == 0)
+            return source;
+    return SOURCE_LIMIT;
+}
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
+#define PROSE_CHARACTERS NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ ,.;:()/_=+"
+
+static bool is_plain(const char *text, const char *allowed, size_t max_length)
+{
+    return text && isalpha((unsigned char)*text) && !text[strspn(text, allowed)] && strlen(text) <= max_length;
+}
+
+static bool can_be_shown(const struct metric_info *metric, const struct source_info *source)
+{
+    enum {
+        MAX_NAME = 40,
+        MAX_SENTENCE = 200
+    };
+    return is_plain(metric->name, NAME_CHARACTERS, MAX_NAME) && is_plain(source->name, NAME_CHARACTERS, MAX_NAME) &&
+           is_plain(metric->title, PROSE_CHARACTERS, MAX_NAME) &&
+           is_plain(metric->meaning, PROSE_CHARACTERS, MAX_SENTENCE) &&
+           is_plain(source->remedy, PROSE_CHARACTERS, MAX_SENTENCE) && metric->unit <= METRIC_UNIT_COUNT &&
+           metric->formula.value && (metric->formula.spread || !metric->formula.basis);
+}
+
+static enum source define_source(const struct source_info *source)
+{
+    enum source id = source_named(source->name);
+    if (id != SOURCE_LIMIT || source_count() == SOURCE_LIMIT)
+        return id;
+    enum topic topic = source->topic > TOPIC_NONE && source->topic <= TOPIC_WAITS ? source->topic : TOPIC_CPU;
+    defined.sources[defined.source_count] = (struct source_info){xstrdup(source->name), xstrdup(source->remedy), topic};
+    return SOURCES_BUILT_IN + defined.source_count++;
+}
+
+static char *copy_if_given(const char *text)
+{
+    return text ? xstrdup(text) : NULL;
+}
+
+static void define_metric(const struct metric_info *metric, enum source source)
+{
+    if (source == SOURCE_LIMIT)
+        return;
+    const struct metric_formula *formula = &metric->formula;
+    defined.metrics[defined.metric_count] = (struct metric_info){
+        .name = xstrdup(metric->name),
+        .title = xstrdup(metric->title),
+        .meaning = xstrdup(metric->meaning),
+        .formula = {xstrdup(formula->value), copy_if_given(formula->spread), copy_if_given(formula->basis)},
+        .unit = metric->unit,
+        .source = source,
+        .is_level = metric->is_level,
+        .is_signed = metric->is_signed,
+        .is_sampled = metric->is_sampled,
+        .headline = metric->headline,
+    };
+    defined.metric_count++;
+}
+
+void metric_define(const struct metric_info *metric, const struct source_info *source)
+{
+    pthread_mutex_lock(&defined.lock);
+    if (metric_named(metric->name) == METRIC_NONE && metric_count() < METRIC_LIMIT && can_be_shown(metric, source))
+        define_metric(metric, define_source(source));
+    pthread_mutex_unlock(&defined.lock);
+}
+
+static unsigned rank_of(enum metric metric)
+{
+    return metric_info(metric)->rank ? metric_info(metric)->rank : UINT_MAX;
+}
+
+size_t topic_metrics(enum topic topic, enum metric *out)
+{
+    size_t count = 0;
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
+        if (source_info(metric_info(metric)->source)->topic != topic)
+            continue;
+        size_t at = count++;
+        for (; at && rank_of(out[at - 1]) > rank_of(metric); at--)
+            out[at] = out[at - 1];
+        out[at] = metric;
+    }
+    return count;
 }
 
 static bool spells(const char *typed, const char *name)
@@ -62,32 +145,33 @@ static bool spells(const char *typed, const char *name)
 
 struct error *metric_parse(const char *name, enum metric *out)
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (spells(name, metrics[metric].name)) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
+        if (spells(name, metric_info(metric)->name)) {
             *out = metric;
             return NULL;
         }
     }
     CLEANUP(buffer_deinit) struct buffer known = {0};
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        buffer_printf(&known, "%s%s", metric ? ", " : "", metrics[metric].name);
+    for (enum metric metric = 0; metric < metric_count(); metric++)
+        buffer_printf(&known, "%s%s", metric ? ", " : "", metric_info(metric)->name);
     return error_hint(error_new(STATUS_USAGE, "unknown metric '%s'", name), "Choose one of %s.", known.data);
 }
 
 const char *metric_unit_name(enum metric metric)
 {
-    static const char *const names[] = {[NS] = "ns", [BYTES] = "bytes", [COUNT] = "count"};
-    return names[metrics[metric].unit];
+    static const char *const names[] = {
+        [METRIC_UNIT_NANOSECONDS] = "ns", [METRIC_UNIT_BYTES] = "bytes", [METRIC_UNIT_COUNT] = "count"};
+    return names[metric_info(metric)->unit];
 }
 
 const char *source_name(enum source source)
 {
-    return sources[source].name;
+    return source_info(source)->name;
 }
 
 const char *source_remedy(enum source source)
 {
-    return sources[source].remedy;
+    return source_info(source)->remedy;
 }
 
 static int64_t round_saturating(double value)
@@ -105,10 +189,10 @@ struct interval estimate_interval(struct estimate estimate, enum metric metric)
     if (!(estimate.variance > 0))
         return (struct interval){estimate.value, estimate.value};
     double value = (double)estimate.value;
-    double shift = metrics[metric].is_signed || value <= 0 ? 0 : z * z * estimate.variance / value / 2;
+    double shift = metric_info(metric)->is_signed || value <= 0 ? 0 : z * z * estimate.variance / value / 2;
     double reach = sqrt(z * z * estimate.variance + shift * shift);
     double low = value + shift - reach;
-    return (struct interval){round_saturating(metrics[metric].is_signed ? low : fmax(low, 0)),
+    return (struct interval){round_saturating(metric_info(metric)->is_signed ? low : fmax(low, 0)),
                              round_saturating(value + shift + reach)};
 }
 

@@ -1,57 +1,12 @@
-/* The quantities that a profile can weigh stacks by. */
+/* The quantities that a profile can weigh stacks by. Those of store/sources.h are always known, and opening a recording
+ * adds any others that it defines. A metric keeps its number until the process ends. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/units.h"
-
-enum metric {
-    METRIC_CPU,
-    METRIC_WALL,
-    METRIC_WAIT,
-    METRIC_ALLOCS,
-    METRIC_ALLOCATED,
-    METRIC_FREES,
-    METRIC_FREED,
-    METRIC_LIVE,
-    METRIC_LIVE_BLOCKS,
-    METRIC_GROWTH,
-    METRIC_PEAK,
-    METRIC_TEMPORARY,
-    METRIC_LEAKED,
-    METRIC_MAPPED,
-    METRIC_CALLS,
-    METRIC_SELF_TIME,
-    METRIC_COUNT,
-};
-
-enum metric_unit {
-    METRIC_UNIT_NANOSECONDS,
-    METRIC_UNIT_BYTES,
-    METRIC_UNIT_COUNT,
-};
-
-/* What has to be switched on for a metric to exist. */
-enum source {
-    SOURCE_CPU,
-    SOURCE_WALL,
-    SOURCE_HEAP,
-    SOURCE_LEAKS,
-    SOURCE_MAPPED,
-    SOURCE_CALLS,
-    SOURCE_COUNT,
-};
-
-struct metric_info {
-    const char *name;    /* as given to -m */
-    const char *title;   /* "CPU time" */
-    const char *meaning; /* one line */
-    enum metric_unit unit;
-    enum source source;
-    bool is_level;  /* a state at one instant, like live; the others add up over a range */
-    bool is_signed; /* growth */
-};
+#include "store/sources.h"
 
 /* A value with its uncertainty. Independent estimates add, both members alike. */
 struct estimate {
@@ -63,7 +18,24 @@ struct interval {
     int64_t low, high;
 };
 
+/* The known metrics and sources are numbered from 0 up to these counts, which can grow. */
+enum metric metric_count(void);
+enum source source_count(void);
+
 const struct metric_info *metric_info(enum metric metric);
+const struct source_info *source_info(enum source source);
+
+/* Makes a recording's metric and its source known, by copying them. One whose name is known already is left as it is.
+ * So is one past the limits, and one with text that is not plain enough for every view to show without escaping. */
+void metric_define(const struct metric_info *metric, const struct source_info *source);
+
+/* These take an exact name, and give METRIC_NONE or SOURCE_LIMIT if it is not known. */
+enum metric metric_named(const char *name);
+enum source source_named(const char *name);
+
+/* Fills `out`, which has room for METRIC_LIMIT, with a topic's metrics in the order of their ranks. Gives their number.
+ */
+size_t topic_metrics(enum topic topic, enum metric *out);
 
 /* Any letter case, and _ for -. An unknown name is a usage error that lists the known ones. */
 struct error *metric_parse(const char *name, enum metric *out);

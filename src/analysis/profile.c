@@ -266,9 +266,9 @@ static bool misses_leak_scan(const struct filter *filter, enum metric metric)
 /* Reads, in one pass, the wanted metrics whose sums begin at the checkpoint `first`. */
 static struct error *read_from(const struct filter *filter, uint32_t first, const bool *wanted, struct profile **out)
 {
-    enum metric metrics[METRIC_COUNT];
+    enum metric metrics[METRIC_LIMIT];
     size_t count = 0;
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         uint32_t start = metric_info(metric)->is_level ? 0 : filter->first;
         if (wanted[metric] && !out[metric] && start == first && filter_has(filter, metric) &&
             !misses_leak_scan(filter, metric))
@@ -290,7 +290,7 @@ static struct error *read_all(const struct filter *filter, const bool *wanted, s
         TRY(read_peak_in_range(filter, &out[METRIC_PEAK]));
     TRY(read_from(filter, 0, wanted, out));
     TRY(read_from(filter, filter->first, wanted, out));
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; metric < metric_count(); metric++)
         if (out[metric])
             TRY(finish(out[metric], filter));
     return NULL;
@@ -298,12 +298,12 @@ static struct error *read_all(const struct filter *filter, const bool *wanted, s
 
 struct error *profile_read_many(const struct filter *filter, const bool *wanted, struct profile **out)
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; metric < METRIC_LIMIT; metric++)
         out[metric] = NULL;
     TRY(reader_begin(filter->recording->reader));
     struct error *error = read_all(filter, wanted, out);
     reader_end(filter->recording->reader);
-    for (enum metric metric = 0; error && metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; error && metric < metric_count(); metric++)
         profile_destroy(TAKE(out[metric]));
     return error;
 }
@@ -317,8 +317,8 @@ struct error *profile_read(const struct recording *recording, const struct selec
     if (misses_leak_scan(filter, metric))
         return error_hint(error_new(STATUS_FAILED, "leaks are found when the program exits, which is after --until"),
                           "-m live shows what was not yet freed at that time.");
-    bool wanted[METRIC_COUNT] = {false};
-    struct profile *profiles[METRIC_COUNT];
+    bool wanted[METRIC_LIMIT] = {false};
+    struct profile *profiles[METRIC_LIMIT];
     wanted[metric] = true;
     TRY(profile_read_many(filter, wanted, profiles));
     *out = profiles[metric];

@@ -157,6 +157,9 @@ enum metric recording_default_metric(const struct recording *recording)
     for (size_t i = 0; i < COUNT_OF(preferred); i++)
         if (recording_has(recording, preferred[i]))
             return preferred[i];
+    for (enum metric metric = 0; metric < metric_count(); metric++)
+        if (recording_has(recording, metric))
+            return metric;
     return METRIC_CPU;
 }
 

@@ -131,7 +131,7 @@ static void add_metrics(struct summary *summary, const struct filter *filter, st
     CLEANUP(free) bool *own = own_frames_find(recording, filter->selection.own_path);
     CLEANUP(free) uint32_t *charged = own_charge_stacks(recording, own, CHARGE_SITE);
     CLEANUP(free) uint32_t *callees = find_callees(recording, charged);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct profile *profile = profiles[metric];
         if (!profile)
             continue;
@@ -199,14 +199,14 @@ struct error *summary_create(const struct recording *recording, const struct sel
     TRY(ledger_raise_to_highest_rss(filter, &summary->peak_rss));
     count_processes(summary, filter);
 
-    bool wanted[METRIC_COUNT];
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    bool wanted[METRIC_LIMIT] = {false};
+    for (enum metric metric = 0; metric < metric_count(); metric++)
         wanted[metric] = summary_covers(metric) && filter_applies_to(filter, metric);
-    struct profile *profiles[METRIC_COUNT];
+    struct profile *profiles[METRIC_LIMIT];
     TRY(profile_read_many(filter, wanted, profiles));
     add_metrics(summary, filter, profiles);
     struct error *error = assess(summary, filter, profiles);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; metric < metric_count(); metric++)
         profile_destroy(profiles[metric]);
     if (!error)
         *out = TAKE(summary);

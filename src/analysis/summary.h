@@ -37,7 +37,7 @@ struct summary {
     uint32_t peak_process;
     int64_t peak_time;
     int64_t peak_rss;                            /* of all at a checkpoint, or of one at any time; or UNKNOWN */
-    struct summary_metric metrics[METRIC_COUNT]; /* those that summary_covers() */
+    struct summary_metric metrics[METRIC_LIMIT]; /* those that summary_covers() */
     struct trust *trust;
     char *notes[PROFILE_MAX_NOTES];
     size_t note_count;

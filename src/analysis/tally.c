@@ -4,41 +4,13 @@
 
 #include "base/buffer.h"
 
-/* A metric in terms of the columns of `change`. Without a basis, the spread is the variance. With one, the variance is
- * value * spread / basis: a sum of samples of weight w has a variance of w times itself, and the ratio estimates w. */
-static const struct formula {
-    const char *value, *spread, *basis;
-} formulas[METRIC_COUNT] = {
-    [METRIC_CPU] = {"cpu", "cpu", "cpu_samples"},
-    [METRIC_WALL] = {"wall", "wall", "wall_samples"},
-    [METRIC_WAIT] = {"wait", "wall", "wall_samples"},
-    [METRIC_ALLOCS] = {"allocs", "allocs_var", NULL},
-    [METRIC_ALLOCATED] = {"allocated", "allocated_var", NULL},
-    [METRIC_FREES] = {"frees", "frees_var", NULL},
-    [METRIC_FREED] = {"freed", "freed_var", NULL},
-    [METRIC_LIVE] = {"allocated - freed", "allocated_var - freed_var", NULL},
-    [METRIC_LIVE_BLOCKS] = {"allocs - frees", "allocs_var - frees_var", NULL},
-    [METRIC_GROWTH] = {"allocated - freed", "allocated_var + freed_var", NULL},
-    [METRIC_PEAK] = {"peak", "allocated_var", "allocated"},
-    [METRIC_TEMPORARY] = {"temporary", "allocs_var", "allocs"},
-    [METRIC_LEAKED] = {"leaked", NULL, NULL},
-    [METRIC_MAPPED] = {"mapped", NULL, NULL},
-    [METRIC_CALLS] = {"calls", NULL, NULL},
-    [METRIC_SELF_TIME] = {"self_time", NULL, NULL},
-};
-
-static bool is_sampled_time(enum metric metric)
-{
-    return metric_info(metric)->source == SOURCE_CPU || metric_info(metric)->source == SOURCE_WALL;
-}
-
 void tally_init(struct tally *tally, const struct filter *filter, const enum metric *metrics, size_t count)
 {
     *tally = (struct tally){.filter = filter, .width = count};
     tally->first_keys = xcalloc(filter->recording->stack_count, sizeof(uint32_t));
     for (size_t i = 0; i < count; i++) {
         tally->metrics[i] = metrics[i];
-        tally->is_sampled[i] = is_sampled_time(metrics[i]) || filter_is_estimated(filter, metrics[i]);
+        tally->is_sampled[i] = metric_info(metrics[i])->is_sampled || filter_is_estimated(filter, metrics[i]);
     }
 }
 
@@ -121,7 +93,7 @@ static struct error *add_row(sqlite3_stmt *row, void *context)
         cells[i].value = wrapping_add(cells[i].value, (int64_t)(pass->subtracts ? -value : value));
         if (tally->is_sampled[i])
             cells[i].spread += sign * read_real(row, column++);
-        if (tally->is_sampled[i] && formulas[tally->metrics[i]].basis)
+        if (tally->is_sampled[i] && metric_info(tally->metrics[i])->formula.basis)
             cells[i].basis += sign * read_real(row, column++);
     }
     return NULL;
@@ -133,7 +105,7 @@ static char *build_query(const struct tally *tally, const char *source)
     CLEANUP(buffer_deinit) struct buffer columns = {0};
     CLEANUP(buffer_deinit) struct buffer any = {0};
     for (size_t i = 0; i < tally->width; i++) {
-        const struct formula *formula = &formulas[tally->metrics[i]];
+        const struct metric_formula *formula = &metric_info(tally->metrics[i])->formula;
         const char *parts[] = {formula->value, formula->spread, formula->basis};
         for (size_t part = 0; part < (tally->is_sampled[i] ? COUNT_OF(parts) : 1) && parts[part]; part++) {
             buffer_printf(&columns, ", %s", parts[part]);
@@ -195,10 +167,10 @@ struct profile_entry tally_entry(const struct tally *tally, size_t key, size_t c
     const struct tally_cell *cell = &tally->cells.items[key * tally->width + column];
     enum metric metric = tally->metrics[column];
     struct profile_entry entry = {ids->thread, ids->phase, ids->stack, {cell->value, cell->spread}, 0};
-    if (formulas[metric].basis) {
+    if (metric_info(metric)->formula.basis) {
         double weight = cell->basis > 0 && cell->spread > 0 ? cell->spread / cell->basis : 0;
         entry.weight.variance = (double)magnitude(cell->value) * weight;
-        if (is_sampled_time(metric) && weight >= 1)
+        if (metric_info(metric)->is_sampled && weight >= 1)
             entry.samples = llround((double)cell->value / weight);
     }
     return entry;

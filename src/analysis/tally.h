@@ -17,9 +17,9 @@ struct tally_cell {
 
 struct tally {
     const struct filter *filter;
-    enum metric metrics[METRIC_COUNT];
+    enum metric metrics[METRIC_LIMIT];
     size_t width; /* the number of metrics */
-    bool is_sampled[METRIC_COUNT];
+    bool is_sampled[METRIC_LIMIT];
     VEC(struct tally_key) keys;
     VEC(struct tally_cell) cells; /* `width` for each key */
     uint32_t *first_keys;         /* by stack, 1 + the index of the first key that has it */

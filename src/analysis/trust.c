@@ -344,8 +344,8 @@ struct error *trust_assess(const struct recording *recording, const struct selec
     }
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(recording, &processes, &filter));
-    struct profile *profiles[METRIC_COUNT];
-    TRY(profile_read_many(filter, (bool[METRIC_COUNT]){[METRIC_CPU] = true, [METRIC_ALLOCS] = true}, profiles));
+    struct profile *profiles[METRIC_LIMIT];
+    TRY(profile_read_many(filter, (bool[METRIC_LIMIT]){[METRIC_CPU] = true, [METRIC_ALLOCS] = true}, profiles));
     *out = trust_assess_losses(filter);
     trust_measure(*out, filter, profiles[METRIC_CPU], profiles[METRIC_ALLOCS]);
     profile_destroy(profiles[METRIC_CPU]);

@@ -10,19 +10,19 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define METRIC_NAMES                                                                                                 \
-    CHOICES("cpu", "wall", "wait", "allocs", "allocated", "frees", "freed", "live", "live-blocks", "growth", "peak", \
-            "temporary", "leaked", "mapped", "calls", "self-time")
+#define METRIC_NAME(id, source, unit, name, ...) name,
+#define METRIC_IN_HELP(id, source, unit, name, ...) " " name ","
+
+static const char *const metric_names[] = {STORE_SOURCES(SKIP_ROW, SKIP_ROW, METRIC_NAME) NULL};
+static const char metric_help[] =
+    "What to measure:" STORE_SOURCES(SKIP_ROW, SKIP_ROW, METRIC_IN_HELP) " or another that the recording defines "
+                                                                         "(default cpu if recorded, else peak)";
 
 const struct option_group metric_options = {
-    "Options",
-    (const struct option_spec[]){
-        {"metric", 'm', OPTION_TEXT, "METRIC",
-         "What to measure: cpu, wall, wait, allocs, allocated, frees, freed, live, live-blocks, growth, peak, "
-         "temporary, leaked, mapped, calls or self-time (default cpu if recorded, else peak)",
-         .choices = METRIC_NAMES},
-        {0},
-    }};
+    "Options", (const struct option_spec[]){
+                   {"metric", 'm', OPTION_TEXT, "METRIC", metric_help, .choices = metric_names},
+                   {0},
+               }};
 
 const struct option_group range_options = {
     "Filters", (const struct option_spec[]){
@@ -190,11 +190,23 @@ static struct error *read_selection(struct reading *reading, const struct invoca
     return NULL;
 }
 
+/* Makes known the metrics that a recording defines. A file that cannot be read is reported later, when it is opened. */
+static void learn_metrics(const char *path)
+{
+    CLEANUP(free) char *newest = NULL;
+    CLEANUP(recording_close) struct recording *recording = NULL;
+    CLEANUP(error_free) struct error *error = path ? NULL : recordings_newest(&newest);
+    if (!error)
+        error_free(recording_open_outline(path ? path : newest, &recording));
+}
+
 struct error *reading_open(struct reading *reading, const struct invocation *invocation, const char *path)
 {
     *reading = (struct reading){0};
     TRY(read_selection(reading, invocation));
     const char *metric = option_text(invocation, "metric", reading->selection.wait_kind ? "wait" : NULL);
+    if (metric && metric_named(metric) == METRIC_NONE)
+        learn_metrics(path);
     if (metric)
         TRY(metric_parse(metric, &reading->metric));
     if (reading->selection.wait_kind && metric_info(reading->metric)->source != SOURCE_WALL)

@@ -16,16 +16,13 @@ struct reading {
 
 static struct pprof_type type_of(enum metric metric)
 {
-    /* Pyroscope refuses a dash in a type's name. */
-    static const char *const names[METRIC_COUNT] = {
-        [METRIC_ALLOCS] = "alloc_objects", [METRIC_ALLOCATED] = "alloc_space", [METRIC_LIVE_BLOCKS] = "inuse_objects",
-        [METRIC_LIVE] = "inuse_space",     [METRIC_SELF_TIME] = "self_time",
-    };
     const struct metric_info *info = metric_info(metric);
-    return (struct pprof_type){
-        .name = names[metric] ? names[metric] : info->name,
-        .unit = info->unit == METRIC_UNIT_NANOSECONDS ? "nanoseconds" : metric_unit_name(metric),
-    };
+    struct pprof_type type = {.unit = info->unit == METRIC_UNIT_NANOSECONDS ? "nanoseconds" : metric_unit_name(metric)};
+    snprintf(type.name, sizeof type.name, "%s", info->pprof_name ? info->pprof_name : info->name);
+    /* Pyroscope refuses a dash in a type's name. */
+    for (char *dash = type.name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return type;
 }
 
 static struct pprof_sample *sample_for(struct reading *reading, const struct profile_entry *entry)
@@ -121,7 +118,7 @@ static struct error *add_types(struct reading *reading)
     reading->samples->default_type = PPROF_MAX_TYPES;
     if (metric_info(metric)->source == SOURCE_HEAP)
         TRY(add_heap_types(reading));
-    if (metric == METRIC_CPU || metric == METRIC_WALL)
+    if (metric_info(metric)->is_sampled && metric != METRIC_WAIT)
         add_sample_counts(reading);
     if (reading->samples->default_type < PPROF_MAX_TYPES)
         return NULL;

@@ -9,7 +9,8 @@ enum {
 };
 
 struct pprof_type {
-    const char *name, *unit;
+    char name[48];
+    const char *unit;
 };
 
 struct pprof_sample {

@@ -16,8 +16,16 @@
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)
 
+/* A copy of a cell's counters. They overlap as in struct region_cell, so one subtraction serves every kind of cell. */
 struct cell_values {
-    uint64_t allocs, allocated, frees, freed, temporary;
+    union {
+        struct {
+            uint64_t allocs, allocated, frees, freed, temporary;
+        };
+        struct {
+            uint64_t samples, time;
+        } cpu;
+    };
 };
 
 struct cell_reading {
@@ -231,8 +239,11 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
     struct saved_cell *cell = &books_of(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     struct cell_values now = reading->values, before = cell->values;
-    struct cell_values gain = {now.allocs - before.allocs, now.allocated - before.allocated, now.frees - before.frees,
-                               now.freed - before.freed, now.temporary - before.temporary};
+    struct cell_values gain = {.allocs = now.allocs - before.allocs,
+                               .allocated = now.allocated - before.allocated,
+                               .frees = now.frees - before.frees,
+                               .freed = now.freed - before.freed,
+                               .temporary = now.temporary - before.temporary};
     uint64_t any_gain = gain.allocs | gain.allocated | gain.frees | gain.freed | gain.temporary;
     if (any_gain >= MAX_GAIN || key->kind > REGION_CELL_MAPPING) {
         image_note_damage(image);
@@ -249,7 +260,7 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
     if (is_heap(cell)) {
         save_heap_cell(image, page, index, &gain, any_gain != 0);
     } else if (any_gain && cell->kind == REGION_CELL_CPU) {
-        image_add_samples(image, cell->key, gain.allocated, gain.allocs);
+        image_add_samples(image, cell->key, gain.cpu.time, gain.cpu.samples);
     } else if (any_gain) {
         save_change(image, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
     }

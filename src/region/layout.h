@@ -233,7 +233,7 @@ struct region_node_page {
 enum region_cell_kind {
     REGION_CELL_HEAP,    /* exact counts */
     REGION_CELL_SAMPLED, /* weighted counts; the detail holds their variances */
-    REGION_CELL_CPU,     /* allocs counts samples, and allocated their nanoseconds */
+    REGION_CELL_CPU,     /* samples and their nanoseconds, in the member `cpu` */
     REGION_CELL_MAPPING, /* allocated and freed count the bytes of anonymous mappings */
 };
 
@@ -262,7 +262,14 @@ struct region_cell_key {
  * The cell's live bytes at the peak are peak_live if peak_stamp equals the header's `high`, and otherwise its live
  * bytes now: it saves them when it first changes after a new peak. They are negative in a foreign cell. */
 struct region_cell {
-    _Atomic uint64_t allocs, allocated, frees, freed, temporary;
+    union {
+        struct {
+            _Atomic uint64_t allocs, allocated, frees, freed, temporary;
+        };
+        struct {
+            _Atomic uint64_t samples, time;
+        } cpu; /* in a cell of kind REGION_CELL_CPU */
+    };
     _Atomic int64_t peak_stamp, peak_live;
     uint32_t epoch; /* the runtime's own */
     uint32_t reserved;

@@ -152,9 +152,9 @@ static int64_t *sum_by_process(const struct recording *recording, struct profile
 static struct error *read_subjects(const struct recording *recording, subject_vec *subjects, int64_t *running)
 {
     CLEANUP(filter_destroy) struct filter *filter = NULL;
-    struct profile *profiles[METRIC_COUNT];
+    struct profile *profiles[METRIC_LIMIT];
     TRY(filter_create(recording, NULL, &filter));
-    TRY(profile_read_many(filter, (bool[METRIC_COUNT]){[METRIC_LIVE] = true, [METRIC_LIVE_BLOCKS] = true}, profiles));
+    TRY(profile_read_many(filter, (bool[METRIC_LIMIT]){[METRIC_LIVE] = true, [METRIC_LIVE_BLOCKS] = true}, profiles));
     CLEANUP(free) int64_t *live = sum_by_process(recording, profiles[METRIC_LIVE]);
     CLEANUP(free) int64_t *live_blocks = sum_by_process(recording, profiles[METRIC_LIVE_BLOCKS]);
     for (uint32_t id = 1; id < recording->process_count; id++) {

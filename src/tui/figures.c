@@ -71,7 +71,7 @@ void pen_filters(struct pen *pen, const struct ui *ui)
     pen_filter(pen, "thread ",
                selection->thread_id ? recording->threads[selection->thread_id].name : selection->thread);
     pen_filter(pen, "/", ui->search.length ? ui->search.data : NULL);
-    if (!tabs[ui->tab].metrics)
+    if (!tabs[ui->tab].topic)
         return;
     pen_filter(pen, "phase ", selection->phase);
     pen_filter(pen, "kind ", selection->wait_kind);
@@ -141,7 +141,7 @@ static void toggle_flame(struct ui *ui, int unused)
 
 static bool has_phases(const struct ui *ui)
 {
-    return ui->recording->phase_count > 1 && tabs[ui->tab].metrics;
+    return ui->recording->phase_count > 1 && tabs[ui->tab].topic;
 }
 
 static bool shows_waits(const struct ui *ui)

@@ -35,7 +35,7 @@ static void draw_title(const struct ui *ui, struct rect line)
 
 static bool tab_has_data(const struct ui *ui, enum tab tab)
 {
-    return !tabs[tab].metrics || recording_has(ui->recording, tabs[tab].metrics[0]);
+    return !tabs[tab].topic || recording_has(ui->recording, ui_first_metric(ui, tab));
 }
 
 static void draw_tabs(struct ui *ui, struct rect line)
@@ -58,7 +58,7 @@ static void draw_tabs(struct ui *ui, struct rect line)
 
 static void draw_warning(struct ui *ui, struct rect *area)
 {
-    const struct trust *losses = tabs[ui->tab].metrics && !ui->overlay ? model_losses(&ui->model) : NULL;
+    const struct trust *losses = tabs[ui->tab].topic && !ui->overlay ? model_losses(&ui->model) : NULL;
     const char *message = ui->refresh_error ? ui->refresh_error->message : NULL;
     for (size_t i = 0; losses && !message && i < losses->item_count; i++)
         if (losses->items[i].is_warning && trust_item_affects(&losses->items[i], ui_metric(ui)))

@@ -169,22 +169,13 @@ static struct error *add_last_interval(struct model *model)
 
 enum metric model_companion(enum metric metric)
 {
-    switch (metric) {
-    case METRIC_SELF_TIME:
-        return METRIC_CALLS;
-    case METRIC_ALLOCATED:
-        return METRIC_ALLOCS;
-    case METRIC_LIVE:
-        return METRIC_LIVE_BLOCKS;
-    default:
-        return METRIC_COUNT;
-    }
+    return metric_named(metric_info(metric)->companion);
 }
 
 static struct error *add_companion(struct model *model)
 {
     enum metric metric = model_companion(model->question.metric);
-    if (metric == METRIC_COUNT)
+    if (metric == METRIC_NONE)
         return NULL;
     struct selection selection = selection_of_figures(model);
     CLEANUP(profile_destroy) struct profile *profile = NULL;

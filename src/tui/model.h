@@ -78,7 +78,7 @@ const struct line_costs *model_line_costs(struct model *model, uint32_t file, si
 const struct rows *model_rows(struct model *model);
 void model_add_details(struct model *model);
 
-/* The metric that is worth seeing beside this one, or METRIC_COUNT. */
+/* The metric that is worth seeing beside this one, or METRIC_NONE. */
 enum metric model_companion(enum metric metric);
 
 /* "median 1.2 us, p99 8 us · " for a traced function that ran in one of the selected phases, else "". Quantiles of

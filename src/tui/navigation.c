@@ -2,36 +2,37 @@
 #include "base/utf8.h"
 #include "tui/ui.h"
 
-#define METRICS(...) ((const enum metric[]){__VA_ARGS__, METRIC_COUNT})
-
 const struct tab_info tabs[TAB_COUNT] = {
-    [TAB_CPU] = {"CPU", &table_screen, METRICS(METRIC_CPU)},
-    [TAB_MEMORY] = {"Memory", &table_screen,
-                    METRICS(METRIC_PEAK, METRIC_LIVE, METRIC_GROWTH, METRIC_ALLOCATED, METRIC_ALLOCS, METRIC_TEMPORARY,
-                            METRIC_LEAKED, METRIC_MAPPED, METRIC_LIVE_BLOCKS, METRIC_FREED, METRIC_FREES)},
-    [TAB_CALLS] = {"Calls", &table_screen, METRICS(METRIC_SELF_TIME, METRIC_CALLS)},
-    [TAB_LEDGER] = {"Ledger", &ledger_screen},
-    [TAB_WAITS] = {"Waits", &table_screen, METRICS(METRIC_WAIT, METRIC_WALL)},
-    [TAB_THREADS] = {"Threads", &threads_screen},
-    [TAB_FINDINGS] = {"Findings", &findings_screen},
-    [TAB_OUTPUT] = {"Output", &output_screen},
+    [TAB_CPU] = {"CPU", &table_screen, TOPIC_CPU},       [TAB_MEMORY] = {"Memory", &table_screen, TOPIC_MEMORY},
+    [TAB_CALLS] = {"Calls", &table_screen, TOPIC_CALLS}, [TAB_LEDGER] = {"Ledger", &ledger_screen},
+    [TAB_WAITS] = {"Waits", &table_screen, TOPIC_WAITS}, [TAB_THREADS] = {"Threads", &threads_screen},
+    [TAB_FINDINGS] = {"Findings", &findings_screen},     [TAB_OUTPUT] = {"Output", &output_screen},
 };
 
 const struct screen *ui_screen(const struct ui *ui)
 {
-    return ui->overlay ? ui->overlay : tabs[ui->tab].metrics ? ui->view : tabs[ui->tab].screen;
+    return ui->overlay ? ui->overlay : tabs[ui->tab].topic ? ui->view : tabs[ui->tab].screen;
+}
+
+enum metric ui_first_metric(const struct ui *ui, enum tab tab)
+{
+    enum metric metrics[METRIC_LIMIT] = {METRIC_CPU};
+    for (size_t i = 0, count = topic_metrics(tabs[tab].topic, metrics); i < count; i++)
+        if (recording_has(ui->recording, metrics[i]))
+            return metrics[i];
+    return metrics[0];
 }
 
 enum metric ui_metric(const struct ui *ui)
 {
     if (ui->tab == TAB_THREADS)
         return METRIC_CPU;
-    if (!tabs[ui->tab].metrics)
+    if (!tabs[ui->tab].topic)
         return ui->model.question.metric; /* so that coming back costs nothing */
-    if (ui->metrics[ui->tab] != METRIC_COUNT)
+    if (ui->metrics[ui->tab] != METRIC_NONE)
         return ui->metrics[ui->tab];
     bool is_running = ui->recording->state == RECORDING_IN_PROGRESS;
-    return ui->tab == TAB_MEMORY && is_running ? METRIC_LIVE : tabs[ui->tab].metrics[0];
+    return ui->tab == TAB_MEMORY && is_running ? METRIC_LIVE : ui_first_metric(ui, ui->tab);
 }
 
 bool ui_has_tab(const struct ui *ui, enum tab tab)
@@ -53,11 +54,9 @@ void ui_show_tab(struct ui *ui, int tab)
 void ui_show_metric(struct ui *ui, enum metric metric)
 {
     for (enum tab tab = 0; tab < TAB_COUNT; tab++) {
-        for (const enum metric *offered = tabs[tab].metrics; offered && *offered != METRIC_COUNT; offered++) {
-            if (*offered == metric) {
-                ui->tab = tab;
-                ui->metrics[tab] = metric;
-            }
+        if (tabs[tab].topic == source_info(metric_info(metric)->source)->topic) {
+            ui->tab = tab;
+            ui->metrics[tab] = metric;
         }
     }
 }

@@ -32,11 +32,14 @@ static void offer(struct choices *choices, uint32_t key, const char *name, char 
 
 static void offer_metrics(struct choices *choices, const struct ui *ui)
 {
-    for (enum tab tab = 0; tab < TAB_COUNT; tab++)
-        for (const enum metric *metric = tabs[tab].metrics; metric && *metric != METRIC_COUNT; metric++)
-            if (recording_has(ui->recording, *metric))
-                offer(choices, *metric, metric_info(*metric)->name, xstrdup(metric_info(*metric)->meaning),
-                      *metric == ui_metric(ui));
+    for (enum tab tab = 0; tab < TAB_COUNT; tab++) {
+        enum metric metrics[METRIC_LIMIT];
+        for (size_t i = 0, count = topic_metrics(tabs[tab].topic, metrics); i < count; i++) {
+            const struct metric_info *info = metric_info(metrics[i]);
+            if (recording_has(ui->recording, metrics[i]))
+                offer(choices, metrics[i], info->name, xstrdup(info->meaning), metrics[i] == ui_metric(ui));
+        }
+    }
 }
 
 static void offer_groupings(struct choices *choices, const struct ui *ui)
@@ -122,7 +125,7 @@ void ui_choose(struct ui *ui, enum picker picker, uint32_t key)
     case PICK_GROUPING:
         ui->table.by = key;
         for (enum tab tab = 0; tab < TAB_COUNT; tab++)
-            if (tabs[tab].metrics)
+            if (tabs[tab].topic)
                 ui->places[tab] = (struct place){0};
         break;
     case PICK_PROCESS:

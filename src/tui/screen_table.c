@@ -92,7 +92,7 @@ static void lay_out(struct table *table, int width)
     struct table_state *state = &table->ui->table;
     enum metric metric = table->profile->metric;
     bool has_totals = group_by_frames(state->by);
-    bool has_companion = model_companion(metric) != METRIC_COUNT;
+    bool has_companion = model_companion(metric) != METRIC_NONE;
     bool has_place = state->by != GROUP_BY_FILE && state->by != GROUP_BY_MODULE;
     const struct {
         enum table_column column;
@@ -195,8 +195,10 @@ static char *title_of(const struct table *table, enum table_column column)
     };
     enum metric metric = table->profile->metric;
     const struct table_state *state = &table->ui->table;
-    if (column == COLUMN_COMPANION)
-        return xstrdup(metric == METRIC_SELF_TIME ? "Calls" : metric == METRIC_LIVE ? "Blocks" : "Allocs");
+    if (column == COLUMN_COMPANION) {
+        const struct metric_info *companion = metric_info(model_companion(metric));
+        return xstrdup(companion->brief_title ? companion->brief_title : companion->title);
+    }
     if (column == COLUMN_TREND)
         return xstrdup(state->is_by_total && group_by_frames(state->by) ? "Total trend" : "Trend");
     if (column == COLUMN_LAST)

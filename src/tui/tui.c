@@ -110,7 +110,7 @@ struct error *tui_run(const struct tui_request *request, int *ending_signal)
                     .selection = request->selection,
                     .view = &table_screen};
     for (enum tab tab = 0; tab < TAB_COUNT; tab++)
-        ui.metrics[tab] = METRIC_COUNT;
+        ui.metrics[tab] = METRIC_NONE;
     ui_show_metric(&ui, request->metric);
     TRY(terminal_start(request->terminal));
     run_loop(&ui);

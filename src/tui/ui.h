@@ -50,7 +50,7 @@ enum tab {
 struct tab_info {
     const char *title;
     const struct screen *screen;
-    const enum metric *metrics; /* ended by METRIC_COUNT; NULL unless it shows a profile */
+    enum topic topic; /* of the metrics that it offers; TOPIC_NONE unless it shows a profile */
 };
 extern const struct tab_info tabs[TAB_COUNT];
 
@@ -150,7 +150,7 @@ struct ui {
 
     struct selection selection;
     enum tab tab;
-    enum metric metrics[TAB_COUNT]; /* METRIC_COUNT until the user chooses */
+    enum metric metrics[TAB_COUNT]; /* METRIC_NONE until the user chooses */
     struct place places[TAB_COUNT];
     const struct screen *view;    /* what the tabs with a profile show */
     const struct screen *overlay; /* the help, a picker, or NULL */
@@ -185,6 +185,9 @@ struct ui {
 
 const struct screen *ui_screen(const struct ui *ui);
 enum metric ui_metric(const struct ui *ui);
+
+/* The first metric of a tab that the recording has, or else its first of all. */
+enum metric ui_first_metric(const struct ui *ui, enum tab tab);
 bool ui_has_tab(const struct ui *ui, enum tab tab);
 void ui_show_tab(struct ui *ui, int tab);
 void ui_show_metric(struct ui *ui, enum metric metric);

@@ -93,7 +93,7 @@ static void toggle_windowed(struct ui *ui, int unused)
 
 static bool has_range(const struct ui *ui)
 {
-    return tabs[ui->tab].metrics && ui_has_history(ui);
+    return tabs[ui->tab].topic && ui_has_history(ui);
 }
 
 static void resize_chart(struct ui *ui, int unused)

@@ -10,6 +10,8 @@
  * @property {string} meaning
  * @property {Unit} unit
  * @property {boolean} level a state at one instant; the others add up over a range
+ * @property {boolean} signed it can be negative
+ * @property {number} headline its place among the figures at the top of the page, or 0
  * @property {boolean} estimated from the sampled heap
  * @property {Total} [total] of the whole report; exact for some metrics whose stacks are estimates
  */

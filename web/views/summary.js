@@ -10,7 +10,6 @@ import { amount, change, counted, exact, margin, relativeChange } from "#widgets
 /** @import { Finding, Metric, Report } from "#model/report.js" */
 /** @import { State } from "#model/state.js" */
 
-const HEADLINE_METRICS = ["cpu", "wait", "calls", "peak", "allocs", "live", "leaked"];
 const CAVEATS_SHOWN = 3;
 
 /** @param {Report} report */
@@ -97,7 +96,7 @@ export async function renderTiles(page, element) {
     const key = JSON.stringify(page.selection) + page.state.view;
     if (element.dataset.shown === key) return;
     element.dataset.shown = key;
-    const metrics = HEADLINE_METRICS.flatMap((name) => page.report.metrics.filter((metric) => metric.name === name));
+    const metrics = page.report.metrics.filter((metric) => metric.headline).sort((a, b) => a.headline - b.headline);
     const tiles = await Promise.all(metrics.map((metric) => metricTile(page, metric)));
     if (element.dataset.shown === key) show(element, elapsedTile(page), tiles, residentTile(page));
 }

@@ -12,7 +12,7 @@ import { meter } from "#widgets/table.js";
 
 /** @type {(profile: Profile, value: number) => string} */
 export function figure({ metric, variance }, value) {
-    return (variance && value ? "≈ " : "") + (metric.name === "growth" ? change : amount)(value, metric.unit);
+    return (variance && value ? "≈ " : "") + (metric.signed ? change : amount)(value, metric.unit);
 }
 
 /** @type {(metric: Profile["metric"]) => string} in terms of the page's range, not of the command's options */

@@ -76,10 +76,10 @@ static struct error *add_profiles(struct gathering *gathering)
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(gathering->scope->recording, &gathering->scope->selection, &filter));
     TRY(filter_require(filter, METRIC_ALLOCS));
-    const bool wanted[METRIC_COUNT] = {[METRIC_ALLOCS] = true, [METRIC_ALLOCATED] = true, [METRIC_TEMPORARY] = true};
-    struct profile *profiles[METRIC_COUNT];
+    const bool wanted[METRIC_LIMIT] = {[METRIC_ALLOCS] = true, [METRIC_ALLOCATED] = true, [METRIC_TEMPORARY] = true};
+    struct profile *profiles[METRIC_LIMIT];
     TRY(profile_read_many(filter, wanted, profiles));
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         if (profiles[metric])
             add_profile(gathering, profiles[metric]);
         profile_destroy(profiles[metric]);

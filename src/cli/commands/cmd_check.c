@@ -163,10 +163,12 @@ static struct error *run(struct invocation *invocation)
 {
     enum output_format format;
     TRY(output_format_of(invocation, &format));
+    /* The recording is opened first, since a rule may name a metric that it defines. A wrong rule is reported first. */
+    CLEANUP(reading_deinit) struct reading reading;
+    CLEANUP(error_free) struct error *unopened = reading_open(&reading, invocation, recording_operand(invocation));
     CLEANUP(rules_deinit) rule_vec rules = {0};
     TRY(read_rules(invocation, &rules));
-    CLEANUP(reading_deinit) struct reading reading;
-    TRY(reading_open(&reading, invocation, recording_operand(invocation)));
+    TRY(TAKE(unopened));
     CLEANUP(recording_close) struct recording *base = NULL;
     if (option_given(invocation, "base"))
         TRY(recording_open(option_text(invocation, "base", NULL), &base));

@@ -64,7 +64,7 @@ static void write_csv(const struct summary *summary)
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(&table, (struct column){keys[i]});
     figures_add_place_columns(&table);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct summary_metric *of = &summary->metrics[metric];
         if (of->is_recorded)
             add_csv_row(&table, summary->recording, metric, of->total, NULL);

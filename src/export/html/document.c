@@ -94,6 +94,8 @@ void json_metric_members(struct json *json, enum metric metric, const char *titl
     json_string(json, "meaning", info->meaning);
     json_string(json, "unit", metric_unit_name(metric));
     json_bool(json, "level", info->is_level);
+    json_bool(json, "signed", info->is_signed);
+    json_uint(json, "headline", info->headline);
     json_bool(json, "estimated", is_estimated);
 }
 

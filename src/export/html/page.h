@@ -21,8 +21,8 @@ struct page {
     float *heat;              /* by stack: the largest share of any metric that passes through it */
 
     VEC(int64_t) times; /* the edges of the steps */
-    bool has_metric[METRIC_COUNT];
-    bool is_estimated[METRIC_COUNT];
+    bool has_metric[METRIC_LIMIT];
+    bool is_estimated[METRIC_LIMIT];
 };
 
 /* The page's number for a stack. Its callers are numbered before it. */

@@ -72,7 +72,7 @@ static struct error *write_history(struct page *page, enum metric metric)
 
 struct error *page_write_series(struct page *page)
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         page->has_metric[metric] = metric == page->request->metric ||
                                    (filter_has(page->filter, metric) && filter_applies_to(page->filter, metric));
         /* The page takes growth from the series of live. */

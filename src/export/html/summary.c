@@ -74,7 +74,7 @@ static void write_metrics(struct page *page)
     json_uint(json, "peakProcess", page->summary->peak_process);
     json_known(json, "highestRss", page->summary->peak_rss);
     json_begin_array(json, "metrics");
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
         if (!page->has_metric[metric])
             continue;
         json_begin_object(json, NULL);

@@ -162,7 +162,7 @@ static void count_sample(struct thread *self, region_ref stack, uint64_t weight)
     }
     struct region_cell *cell = region_at(ref);
     cell_mark_dirty(region_header(), cell);
-    cell_add(&cell->allocs, 1, weight);
+    cell_add(&cell->cpu.samples, 1, weight);
 }
 
 static void take_sample(struct thread *self, const siginfo_t *info, const ucontext_t *context, bool in_own_work)

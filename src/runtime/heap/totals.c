@@ -15,12 +15,14 @@ void totals_begin(void)
 
 static void add_cell(struct totals *totals, enum region_cell_kind kind, const struct region_cell *cell)
 {
+    if (kind == REGION_CELL_CPU) {
+        totals->cpu_samples += load_relaxed(&cell->cpu.samples);
+        totals->cpu_time += load_relaxed(&cell->cpu.time);
+        return;
+    }
     uint64_t frees = load_relaxed(&cell->frees), freed = load_acquire(&cell->freed);
     uint64_t allocs = load_relaxed(&cell->allocs), allocated = load_relaxed(&cell->allocated);
-    if (kind == REGION_CELL_CPU) {
-        totals->cpu_samples += allocs;
-        totals->cpu_time += allocated;
-    } else if (kind == REGION_CELL_MAPPING) {
+    if (kind == REGION_CELL_MAPPING) {
         totals->mapped += (int64_t)(allocated - freed);
     } else {
         totals->live += (int64_t)(allocated - freed);

@@ -36,7 +36,7 @@ static void write_metric(struct json *json, const struct summary *summary, enum 
     json_begin_object(json, metric_info(metric)->name);
     json_string(json, "unit", metric_unit_name(metric));
     write_estimate(json, "total", of->total, metric, of->is_estimated && (of->total.variance > 0 || !of->total.value));
-    if (metric_info(metric)->source == SOURCE_CPU || metric_info(metric)->source == SOURCE_WALL)
+    if (metric_info(metric)->is_sampled)
         json_int(json, "samples", of->samples);
     if (metric == METRIC_PEAK) {
         json_known(json, "time", summary->peak_time);
@@ -224,7 +224,7 @@ void report_write_json(const struct report *report, FILE *out)
     output_json_begin(&json, out);
     write_program(&json, summary);
     json_begin_object(&json, "metrics");
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; metric < metric_count(); metric++)
         if (summary_covers(metric))
             write_metric(&json, summary, metric);
     json_end_object(&json);

@@ -271,12 +271,23 @@ static void print_heap(struct printer *printer)
         print_live(printer);
 }
 
+/* The sources after SOURCE_CALLS have no section of their own, and get this plain one for each headline metric. */
+static void print_other_sources(struct printer *printer)
+{
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
+        const struct metric_info *info = metric_info(metric);
+        if (info->source > SOURCE_CALLS && info->headline && printer->report->summary->metrics[metric].is_recorded)
+            print_metric(printer, metric, info->title, "", 3);
+    }
+}
+
 static void print_sections(struct printer *printer)
 {
     const struct summary_metric *metrics = printer->report->summary->metrics;
     print_calls(printer);
     print_cpu(printer);
     print_waits(printer);
+    print_other_sources(printer);
     if (!metrics[METRIC_ALLOCS].is_recorded)
         return;
     if (!metrics[METRIC_ALLOCS].total.value && !metrics[METRIC_PEAK].total.value) {
