@@ -73,9 +73,9 @@ def record(*command, options=(), **run_options):
     return path
 
 
-def record_unharmed(*command, options=(), **run_options):
+def record_unharmed(*command, options=(), bare_status=None, **run_options):
     """Like record(), asserting that the command prints and exits just as it does without Sonde."""
-    bare = run(*command, status=None, **run_options)
+    bare = run(*command, status=bare_status, **run_options)
     path = new_recording_path()
     status = bare.returncode if bare.returncode >= 0 else 128 - bare.returncode
     profiled = sonde("run", "-q", "-o", path, *options, "--", *command, status=status, **run_options)

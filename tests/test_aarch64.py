@@ -48,3 +48,8 @@ def test_samples_and_allocations_on_odd_stacks(scenario, frames):
     for metric in ("cpu", "allocs"):
         profile = folded(recording, metric, "--focus", "^work$")
         assert profile.total(*frames) >= 0.9 * profile.total() > 0
+
+
+@pytest.mark.parametrize("scenario", ["jumps_from_a_tight_stack", "preempted_fibers", "large_handler", "idle_stack"])
+def test_handlers_run_on_the_programs_own_stacks(scenario):
+    assert emulated("handler_stacks.c", scenario, flags=["-Wl,-z,now"])[1] == "done\n"

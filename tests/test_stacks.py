@@ -63,7 +63,7 @@ def test_a_walk_crosses_a_signal_frame(stack_size):
 def test_a_signal_stack_with_room_for_one_handler_does_not_overflow():
     cpu = folded(odd("tight_signal_stack"), "cpu")
     assert near_ms(cpu.total("work"), 100)
-    assert near_ms(cpu.total("[incomplete]") + cpu.total("spin_only"), 100)
+    assert near_ms(cpu.total("raise_on_stack", "spin_only"), 100) and cpu.whole_share() == 1
 
 
 @pytest.mark.parametrize("room, function", [(2048, "spin_only"), (4096, "work")])

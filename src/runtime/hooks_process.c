@@ -1,5 +1,5 @@
-/* Hooks on exec, spawn, exit, wait and dlclose. They change no argument and no environment: they only note what
- * happens, and in a vfork child not even that. */
+/* Hooks on exec, spawn, exit, wait, syscall and dlclose. They change no argument and no environment: they only note
+ * what happens, and in a vfork child not even that. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
@@ -10,6 +10,8 @@
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
 #include "runtime/records.h"
+#include "runtime/signals/alternate_stack.h"
+#include "runtime/signals/hooks_signal.h"
 #include "runtime/thread.h"
 
 /* A fork's child that only execs or exits needs no region, so these hooks start none but the first. */
@@ -240,6 +242,49 @@ EXPORT int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     else if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
         note_child_end(info->si_pid, W_EXITCODE(0, info->si_status));
     return result;
+}
+
+/* ---- System calls by number ---- */
+
+static long exec_by_number(long number, const char *path, char *const *environment, const long arguments[5])
+{
+    bool noted = sys_readable((uintptr_t)path) && before_exec(path, environment);
+    sys_result(arch_syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], 0));
+    return after_failed_exec(noted);
+}
+
+static NOINLINE long call_with_hook(long number, long a, long b, long c, long d, long e)
+{
+    switch (number) {
+    case SYS_execve:
+        return exec_by_number(number, (const char *)a, (char *const *)c, (const long[]){a, b, c, d, e});
+    case SYS_execveat:
+        return exec_by_number(number, (const char *)b, (char *const *)d, (const long[]){a, b, c, d, e});
+    case SYS_sigaltstack:
+        return sys_result(alternate_stack_change((const stack_t *)a, (stack_t *)b));
+    case SYS_rt_sigaction:
+        return sys_result(
+            hook_kernel_sigaction((int)a, (const struct kernel_action *)b, (struct kernel_action *)c, (size_t)d));
+    default:
+        image_exit((int)a);
+        return sys_result(sys(exit_group, a));
+    }
+}
+
+/* The calls that the runtime must know of are treated as their usual functions are. Every other one ends in a jump to
+ * libc's syscall(). An allocator may call this while it starts, so it never starts an image.
+ *
+ * It is defined under another name, since taking all six arguments as fixed ones is what lets it end in a jump. */
+EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
+
+long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (unlikely(!next.syscall))
+        return sys_result(arch_syscall(number, a, b, c, d, e, f));
+    if (unlikely(number == SYS_execve || number == SYS_execveat || number == SYS_exit_group ||
+                 number == SYS_sigaltstack || number == SYS_rt_sigaction))
+        return call_with_hook(number, a, b, c, d, e);
+    return next.syscall(number, a, b, c, d, e, f);
 }
 
 /* ---- Libraries ---- */

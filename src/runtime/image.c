@@ -52,6 +52,11 @@ bool image_is_own(void)
     return image_is_live() && region_header()->pid == sys(getpid);
 }
 
+bool image_is_borrowed(void)
+{
+    return image_is_live() && !image_is_own();
+}
+
 uint64_t image_seed(uint32_t thread_serial)
 {
     uint64_t state = (fixed_seed ? fixed_seed : region_header()->image_id) ^ (uint64_t)thread_serial << 32;
@@ -251,7 +256,7 @@ static void enter_once(void)
 void image_after_fork(void)
 {
     /* Where the page was not wiped, as under an emulator. */
-    if (image_is_live() && !image_is_own()) {
+    if (image_is_borrowed()) {
         store_relaxed(&image_page.starter, 0);
         store_relaxed(&image_page.header, NULL);
     }

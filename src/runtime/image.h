@@ -13,6 +13,9 @@ bool image_is_live(void);
 /* The same, but false in a vfork child, which shares its parent's memory and must change nothing in it. */
 bool image_is_own(void);
 
+/* Whether the image is another process's, as in a vfork child, which must then change nothing of the runtime's. */
+bool image_is_borrowed(void);
+
 /* Goes on in a new, empty region, with these settings. The other threads must be paused. */
 void image_reset(struct region_settings settings);
 

@@ -29,7 +29,7 @@
 #define NEXT_FUNCTIONS(X)                                                                                          \
     X(pthread_create) X(thrd_create) X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose)               \
     X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap)             \
-    X(munmap) X(mremap) NEWER_FUNCTIONS(X)
+    X(munmap) X(mremap) X(signal) X(__sysv_signal) X(syscall) NEWER_FUNCTIONS(X)
 /* clang-format on */
 
 struct next_functions {

@@ -68,7 +68,7 @@ struct thread {
         void *routine, *argument;
         struct address_range stack;
     } start;
-    stack_t pretended_stack; /* what sigaltstack() reports while the runtime's own is installed */
+    stack_t program_stack; /* the program's alternate signal stack: see signals/alternate_stack.h */
     struct region_thread_page unlisted;
     struct walker walker;
 };

@@ -4,13 +4,13 @@
 #include <sys/mman.h>
 
 #include "runtime/control.h"
-#include "runtime/cpu/signals.h"
 #include "runtime/heap/peak.h"
 #include "runtime/heap/totals.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
 #include "runtime/os/stack_bounds.h"
 #include "runtime/os/sys.h"
+#include "runtime/signals/alternate_stack.h"
 #include "runtime/trace/trace.h"
 
 enum {
@@ -158,7 +158,7 @@ void threads_attach(struct thread *self)
     thread_set_state(self, THREAD_FORWARDING);
     current_thread = self;
     atomic_store(&self->life, THREAD_RUNNING);
-    signals_attach_stack(self);
+    alternate_stack_attach(self);
     int saved_errno = errno;
     if (has_end_key)
         pthread_setspecific(end_key, (void *)1);

@@ -11,7 +11,7 @@
 enum {
     POLL_PERIOD = 100000000, /* nanoseconds of CPU time, while sampling is off */
     SIGNALS_BETWEEN_NOTES = 32,
-    LATE_TICKS = 3, /* a sample that stands for more than this has been held up */
+    LATE_TICKS = 3, /* how much time in the kernel may build up before any sample takes it */
 };
 
 static const char cookie;
@@ -113,6 +113,7 @@ void sampler_pause(struct thread *self)
     if (!self->sampler.perf)
         return;
     close_perf(&self->sampler);
+    signals_discard_pending();
     self->sampler.hz = SAMPLER_STALE;
     self->gate = STALE_GATE;
 }
@@ -176,9 +177,6 @@ static void take_sample(struct thread *self, const siginfo_t *info, const uconte
     }
     if (in_own_work || range_holds(fixed_modules.sonde, arch_context_pc(context))) {
         add_relaxed(&self->page->own_cpu, weight);
-    } else if (signals_may_be_held() && weight > LATE_TICKS * sampler->timer_period) {
-        /* The time was spent in a handler that has returned, not in what it interrupted. */
-        count_sample(self, REGION_ROOT_INCOMPLETE, weight);
     } else if (weight) {
         thread_trim_lane(self);
         count_sample(self, walk_from_signal(&self->walker, &self->lane, context), weight);

@@ -3,6 +3,7 @@
 #include "runtime/image.h"
 #include "runtime/memory/memory.h"
 #include "runtime/os/sys.h"
+#include "runtime/signals/alternate_stack.h"
 
 enum {
     KERNEL_SA_RESTORER = 0x04000000
@@ -14,7 +15,9 @@ struct delivery {
     ucontext_t *context;
 };
 
-static void (*_Atomic cancel_handler)(int, siginfo_t *, void *);
+/* What the signal's action would be without Sonde: usually glibc's handler for cancellation, or none. */
+static struct kernel_action hidden_action;
+static bool is_used;
 
 static void deliver(void *argument)
 {
@@ -25,19 +28,20 @@ static void deliver(void *argument)
         memory_on_signal(delivery->self, delivery->info, delivery->context);
 }
 
-/* glibc's handler may unwind the thread from here, so it gets the mask that it would have had. */
+/* glibc's handler may unwind the thread and never return. The signal is unblocked for it, so that the thread's
+ * destructors are still sampled. */
 static void pass_on(int signal, siginfo_t *info, ucontext_t *context)
 {
-    void (*handler)(int, siginfo_t *, void *) = cancel_handler;
-    if (!handler)
+    void (*handler)(int, siginfo_t *, void *) = hidden_action.handler;
+    if ((void *)handler == (void *)SIG_DFL || (void *)handler == (void *)SIG_IGN)
         return;
-    signals_set_mask(context->uc_sigmask.__val[0] | SIGNAL_BIT(SONDE_SIGNAL));
+    signals_set_mask(context->uc_sigmask.__val[0]);
     handler(signal, info, context);
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
-    if (info->si_code == SI_TKILL) {
+    if (info->si_code == SI_TKILL || info->si_code == SI_USER) {
         pass_on(signal, info, context);
         return;
     }
@@ -49,8 +53,8 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         memory_on_signal(NULL, info, context);
         return;
     }
-    /* The program's own signal stack may have room for little more than the kernel's frame. */
-    if ((uintptr_t)delivery.self - (uintptr_t)&delivery < SIGNAL_STACK_SIZE)
+    /* An alternate stack that was installed by a system call may have room for little more than the kernel's frame. */
+    if (alternate_stack_is_own(delivery.self, (uintptr_t)&delivery))
         deliver(&delivery);
     else
         arch_call_on_stack(&delivery, deliver, delivery.self);
@@ -62,8 +66,8 @@ void signals_init(void)
     sys(rt_sigaction, SONDE_SIGNAL, 0, &old, sizeof old.mask);
     if (old.handler == on_signal)
         return;
-    if (old.flags & SA_SIGINFO)
-        cancel_handler = old.handler;
+    hidden_action = old;
+    is_used = true;
     struct kernel_action action = {.handler = on_signal,
                                    .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
                                    .restorer = ARCH_SIGNAL_RESTORER,
@@ -71,4 +75,29 @@ void signals_init(void)
     if (action.restorer)
         action.flags |= KERNEL_SA_RESTORER;
     sys(rt_sigaction, SONDE_SIGNAL, &action, 0, sizeof action.mask);
+}
+
+bool signals_are_used(void)
+{
+    return is_used;
+}
+
+void signals_exchange_action(const struct kernel_action *action, struct kernel_action *old)
+{
+    if (old)
+        *old = hidden_action;
+    if (action)
+        hidden_action = *action;
+}
+
+void signals_discard_pending(void)
+{
+    uint64_t set = SIGNAL_BIT(SONDE_SIGNAL);
+    struct timespec at_once = {0};
+    siginfo_t info = {0};
+    bool is_cancelled = false;
+    while (sys(rt_sigtimedwait, &set, &info, &at_once, sizeof set) == SONDE_SIGNAL)
+        is_cancelled |= info.si_code == SI_TKILL;
+    if (is_cancelled)
+        sys(tgkill, sys(getpid), sys(gettid), SONDE_SIGNAL);
 }

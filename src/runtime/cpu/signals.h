@@ -1,9 +1,11 @@
 /* Sonde's signal and its handler.
  *
  * It is signal 32, which glibc keeps for cancelling threads. glibc leaves it out of every mask and set that a program
- * builds and refuses to change its action, so a program that blocks everything, resets every handler, waits for any
- * signal or uses SIGPROF itself neither disturbs it nor sees it, with no wrapper in between. The handler passes on
- * what is not Sonde's to glibc's own. */
+ * builds, and refuses to change its action. So a program may block every signal, reset every handler, wait for any
+ * signal or use SIGPROF itself, and it neither disturbs this one nor sees it.
+ *
+ * Since a cancellation arrives by the same signal, the runtime never leaves it blocked while code of the program's
+ * runs. The handler passes on to glibc's own handler whatever is not Sonde's. */
 #pragma once
 
 #include "runtime/os/signal_mask.h"
@@ -24,10 +26,13 @@ struct kernel_action {
 /* Installs the handler, unless it is in place. glibc puts its own there when a thread is first cancelled. */
 void signals_init(void);
 
-/* The rest are in signal_stack.c. */
+/* Whether signals_init() has run. It does not in a program that is left out of the recording. */
+bool signals_are_used(void);
 
-/* Gives the calling thread the runtime's signal stack, unless it has one, so that a sample needs no room on its own. */
-void signals_attach_stack(struct thread *self);
+/* For a program that changes the signal's action by a system call. Sonde's handler stays, and passes on to that one.
+ * Either argument may be NULL. */
+void signals_exchange_action(const struct kernel_action *action, struct kernel_action *old);
 
-/* Whether some handler of the program's that may run for long keeps Sonde's signal blocked. */
-bool signals_may_be_held(void);
+/* Discards Sonde's signals that wait because the program has blocked them by a system call. After an exec they would
+ * have no handler. */
+void signals_discard_pending(void);

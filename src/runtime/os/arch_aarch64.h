@@ -1,6 +1,7 @@
 /* The aarch64 side of arch.h. */
 #pragma once
 
+#include <signal.h>
 #include <ucontext.h>
 
 #include "runtime/runtime.h"
@@ -21,6 +22,33 @@ INLINE void arch_relax(void)
 static inline uintptr_t arch_context_pc(const ucontext_t *context)
 {
     return context->uc_mcontext.pc;
+}
+
+static inline uintptr_t arch_context_sp(const ucontext_t *context)
+{
+    return context->uc_mcontext.sp;
+}
+
+enum {
+    ARCH_RED_ZONE = 0,
+    ARCH_FRAME_ALIGNMENT = 16,
+    ARCH_FRAME_CONTEXT_OFFSET = sizeof(siginfo_t),
+};
+
+static inline uintptr_t arch_frame_end(const ucontext_t *context, uintptr_t top)
+{
+    (void)context;
+    return top;
+}
+
+/* The context ends in a list of records. One kind points to the records that did not fit. */
+static inline void arch_frame_moved(ucontext_t *context, intptr_t shift)
+{
+    struct _aarch64_ctx *record = (struct _aarch64_ctx *)context->uc_mcontext.__reserved;
+    while (record->magic && record->magic != EXTRA_MAGIC)
+        record = (struct _aarch64_ctx *)((char *)record + record->size);
+    if (record->magic)
+        ((struct extra_context *)record)->datap += (uint64_t)shift;
 }
 
 /* Looks for `svc 0` before the PC, but never on the previous page, which may not be mapped. */

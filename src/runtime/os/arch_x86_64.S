@@ -49,6 +49,47 @@ arch_start_thread:
         .cfi_endproc
         .size   arch_start_thread, . - arch_start_thread
 
+/* The offsets are those of struct relay_call. */
+        .globl  arch_signal_relay
+        .hidden arch_signal_relay
+        .type   arch_signal_relay, @function
+arch_signal_relay:
+        .cfi_startproc
+        _CET_ENDBR
+        mov     %rsp, %rax
+        sub     $72, %rsp
+        .cfi_def_cfa_offset 80
+        movslq  %edi, %rdi
+        mov     %rdi, (%rsp)
+        mov     %rsi, 8(%rsp)
+        mov     %rdx, 16(%rsp)
+        mov     %rax, 24(%rsp)
+        mov     %rsp, %rdi
+        call    relay_prepare
+        /* All is read before a signal can overwrite it. The system call keeps these three registers. */
+        mov     (%rsp), %r8
+        mov     32(%rsp), %r9
+        movdqu  8(%rsp), %xmm0 /* info and context */
+        mov     56(%rsp), %rcx
+        lea     48(%rsp), %rsi
+        mov     40(%rsp), %rax
+        lea     72(%rsp, %rax), %rsp
+        .cfi_def_cfa_offset 8
+        jrcxz   1f
+        mov     $2, %edi /* SIG_SETMASK */
+        xor     %edx, %edx
+        mov     $8, %r10d
+        mov     $14, %eax /* rt_sigprocmask */
+        syscall
+1:      mov     %r8d, %edi
+        movq    %xmm0, %rsi
+        psrldq  $8, %xmm0
+        movq    %xmm0, %rdx
+        xor     %eax, %eax
+        jmp     *%r9
+        .cfi_endproc
+        .size   arch_signal_relay, . - arch_signal_relay
+
 /* Unwinders know a signal frame by exactly these instructions, if no CFI covers them or the byte before. */
         nop
         .globl  arch_signal_restorer

@@ -25,6 +25,36 @@ static inline uintptr_t arch_context_pc(const ucontext_t *context)
     return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
 }
 
+static inline uintptr_t arch_context_sp(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+enum {
+    ARCH_RED_ZONE = 128,
+    ARCH_FRAME_ALIGNMENT = 64,
+    ARCH_FRAME_CONTEXT_OFFSET = 8,
+};
+
+/* The vector registers come last. Their first 512 bytes end with a note of the whole size, if there are more. */
+static inline uintptr_t arch_frame_end(const ucontext_t *context, uintptr_t top)
+{
+    enum {
+        LEGACY_SIZE = 512,
+        NOTE_OFFSET = 464,
+        NOTE_MARK = 0x46505853
+    };
+    uintptr_t vectors = (uintptr_t)context->uc_mcontext.fpregs;
+    const uint32_t *note = (const uint32_t *)(vectors + NOTE_OFFSET);
+    return vectors ? vectors + (note[0] == NOTE_MARK ? note[1] : LEGACY_SIZE) : top;
+}
+
+static inline void arch_frame_moved(ucontext_t *context, intptr_t shift)
+{
+    if (context->uc_mcontext.fpregs)
+        context->uc_mcontext.fpregs = (fpregset_t)((char *)context->uc_mcontext.fpregs + shift);
+}
+
 /* The syscall instruction leaves its return address in rcx. */
 static inline bool arch_after_syscall(const ucontext_t *context)
 {

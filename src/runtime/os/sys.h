@@ -27,6 +27,15 @@ static inline bool sys_failed(long result)
     return (unsigned long)result > -4096UL;
 }
 
+/* For a hook that stands in for libc: turns a negative errno into -1 and errno. */
+static inline long sys_result(long result)
+{
+    if (!sys_failed(result))
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
 static inline struct timespec to_timespec(uint64_t nanoseconds)
 {
     return (struct timespec){(time_t)(nanoseconds / NANOSECONDS), (long)(nanoseconds % NANOSECONDS)};
