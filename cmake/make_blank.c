@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/checksum.h"
 #include "store/counters.h"
 
 /* The header's bytes that give the journal's kind, for writers and readers. */
@@ -59,8 +60,12 @@ static void write_blank(FILE *out, const char *name, int page_size, char *const 
     sqlite3 *database;
     if (sqlite3_open(":memory:", &database) != SQLITE_OK)
         errx(EXIT_FAILURE, "cannot open a database");
-    char *header = sqlite3_mprintf("PRAGMA page_size = %d; PRAGMA application_id = %d; PRAGMA user_version = %d",
-                                   page_size, STORE_APPLICATION_ID, STORE_FORMAT);
+    char *sizes = sqlite3_mprintf("PRAGMA page_size = %d", page_size);
+    run(database, "header", sizes);
+    if (sqlite3_file_control(database, "main", SQLITE_FCNTL_RESERVE_BYTES, &(int){sizeof(struct page_trailer)}))
+        errx(EXIT_FAILURE, "cannot reserve room for checksums");
+    char *header =
+        sqlite3_mprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", STORE_APPLICATION_ID, STORE_FORMAT);
     run(database, "header", header);
     for (; *schema; schema++)
         run_file(database, *schema);
@@ -75,6 +80,7 @@ static void write_blank(FILE *out, const char *name, int page_size, char *const 
         fprintf(out, "%s%d,", i % 32 ? "" : "\n", bytes[i]);
     fprintf(out, "\n}, %lld};\n", size);
     sqlite3_free(bytes);
+    sqlite3_free(sizes);
     sqlite3_free(header);
     sqlite3_close(database);
 }

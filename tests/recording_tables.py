@@ -45,3 +45,10 @@ def assert_consistent(path):
     assert not rows(path, """SELECT p.id FROM process p JOIN thread t ON t.process = p.id
         JOIN change c ON c.thread = t.id
         WHERE heap_interval = 1 GROUP BY p.id HAVING sum(c.allocs) != p.allocs OR sum(c.peak) != p.peak""")
+
+
+def edit(path, sql, *values):
+    """Changes a recording on purpose. VACUUM removes its checksums, without which Sonde would refuse it."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute(sql, values)
+        database.execute("VACUUM")

@@ -2,13 +2,13 @@
 
 import csv
 import io
-import sqlite3
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from harness import BUILD, PYTHON, build, record, sonde, sonde_json
+from recording_tables import edit
 from synthetic import MS, Recording
 
 pytestmark = pytest.mark.sanitized
@@ -81,8 +81,7 @@ def test_diff_formats(old, new):
 
 
 def test_names_stay_text_in_markdown_and_junit(old, new):
-    with sqlite3.connect(new) as database:
-        database.execute("UPDATE function SET name = ? WHERE name = 'parse_field'", ["a|b`<i>\n\x1b[31m"])
+    edit(new, "UPDATE function SET name = ? WHERE name = 'parse_field'", "a|b`<i>\n\x1b[31m")
     assert "| `a\\|b'<i>\\n\\x1b[31m` |" in sonde("diff", old, new, "-m", "allocs", "--markdown").stdout
     assert "\x1b" not in sonde("check", new, "allocs <= 1", "--junit", "out.xml", status=3).stdout
     assert "a|b`<i>" in ElementTree.parse("out.xml").find(".//failure").text
@@ -120,9 +119,8 @@ def test_what_cannot_be_checked_never_passes(old, rule, reason):
 
 def test_untrusted_data_never_passes(old):
     assert "failed" in sonde("check", codec(10, "noisy"), "allocs during decode <= 1000", status=1).stderr
-    with sqlite3.connect(old) as database:
-        database.execute("INSERT INTO notice (kind, affects, severity, count, message) "
-                         "VALUES ('lost-heap-events', 'heap', 'warning', 5, 'five events were lost')")
+    edit(old, "INSERT INTO notice (kind, affects, severity, count, message) "
+              "VALUES ('lost-heap-events', 'heap', 'warning', 5, 'five events were lost')")
     assert "five events" in sonde("check", old, "allocs <= 1M", status=1).stderr
 
 

@@ -152,6 +152,7 @@ def test_damaged_values_never_crash_an_export(recording):
                 columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if not row[5]]
                 column = generator.choice(columns)
                 db.execute(f"UPDATE OR IGNORE {table} SET {column} = ?", [generator.choice(extremes)])
+            db.executescript("VACUUM")  # removes the checksums
         for name in ("folded", "pprof", "speedscope", "callgrind", "svg", "html"):
             result = sonde("export", "damaged.sonde", "--format", name, "-m", "live", text=False, status=None)
             assert result.returncode in (0, 1, 6) and b"runtime error" not in result.stderr

@@ -42,12 +42,6 @@ static bool is_finished(const struct recording *recording)
     return recording->run_count > 1 && recording->runs[recording->run_count - 1].ended != UNKNOWN;
 }
 
-static bool has_recorder(const struct recording *recording)
-{
-    const char *pid = find_provenance(recording, recording->run_count - 1, "recorder_pid");
-    return (pid && strtol(pid, NULL, 10) == getpid()) || reader_has_writer(recording->reader);
-}
-
 static struct error *load_snapshot(struct recording *recording)
 {
     TRY(reader_begin(recording->reader));
@@ -62,7 +56,7 @@ struct error *recording_refresh(struct recording *recording, bool *changed)
     if (*changed)
         TRY(load_snapshot(recording));
     enum recording_state state = RECORDING_COMPLETE;
-    if (!is_finished(recording) && has_recorder(recording)) {
+    if (!is_finished(recording) && reader_has_writer(recording->reader)) {
         state = RECORDING_IN_PROGRESS;
     } else if (!is_finished(recording)) {
         /* The recorder may have finished since the snapshot. */

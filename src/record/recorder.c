@@ -274,7 +274,7 @@ void recorder_step(struct recorder *recorder, int timeout_ms)
     process_table_update(recorder);
     if (recorder->end_is_due)
         end_recording(recorder);
-    else if (recorder->checkpoint_is_due)
+    else if (recorder->checkpoint_is_due && (!recorder->store || store_can_commit(recorder->store)))
         recorder_checkpoint(recorder);
     else if (recorder->poll_is_due && recorder->store)
         poll_images(recorder);

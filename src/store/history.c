@@ -10,8 +10,8 @@
 enum {
     KEYFRAME_MIN_ROWS = 200000,    /* fewer than this are read in a moment */
     KEYFRAME_MIN_CHECKPOINTS = 16, /* in fewer, a key cannot have stood often enough to matter */
-    THIN_AT_PERCENT = 80,          /* of the limit; the rest is room for merging, and for the next checkpoint */
-    THIN_TO_PERCENT = 60,
+    THIN_AT_PERCENT = 80,          /* of the tables' room; the rest is room for merging, and for the next checkpoint */
+    THIN_TO_PERCENT = 60, /* of the limit */
 };
 
 #define KEY "thread, phase, stack"
@@ -137,13 +137,17 @@ static bool thin_once(const struct thinning *thinning)
 
 static void thin(struct store_writer *writer)
 {
-    int64_t percent = (int64_t)(writer->max_size / 100), size = used_bytes(writer);
+    int64_t percent = (int64_t)(writer_room_for_tables(writer) / 100), size = used_bytes(writer);
     if (size <= MAX(percent * THIN_AT_PERCENT, writer->thin_above))
         return;
     struct thinning thinning = {.writer = writer};
     store_each(writer, list_carries, take_carries, &thinning);
-    while (size > percent * THIN_TO_PERCENT && thin_once(&thinning))
+    /* One round halves the old checkpoints. More are worth their loss only if the limit itself is near. */
+    while (thin_once(&thinning)) {
         size = used_bytes(writer);
+        if ((uint64_t)size <= writer->max_size / 100 * THIN_TO_PERCENT)
+            break;
+    }
     VEC_FOREACH (carry, &thinning.carries)
         sqlite3_finalize(*carry);
     vec_deinit(&thinning.carries);

@@ -23,8 +23,8 @@ void reader_end(struct reader *reader);
 /* Whether the file may have been written to since the last call. True on the first. */
 bool reader_changed(struct reader *reader);
 
-/* Whether a recorder has the file open now. It closes a descriptor of the file, which drops this process's locks on
- * it: call it outside snapshots, and never in the recorder. */
+/* Whether a recorder, in this process or another, is writing the file now. Outside the recorder's process, call it
+ * between snapshots: it closes a descriptor of the file, which drops SQLite's locks on it. */
 bool reader_has_writer(const struct reader *reader);
 
 bool reader_has_table(struct reader *reader, const char *name);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "store/reader.h"
+#include "store/verify.h"
 
 /* What stat() shows of a write, to the file or to its log. */
 struct stamp {
@@ -15,6 +16,10 @@ struct reader {
     ino_t inode;
     sqlite3 *db; /* NULL between snapshots of a file with a log: a recorder needs it to itself in order to finish */
     bool has_log;
+    bool is_frozen; /* SQLite takes no locks and ignores any log, since nobody was writing when the file was opened */
+    struct checksums checksums;
+    enum verdict verdict;
+    struct stamp verified; /* of the files that `verdict` is about */
     unsigned depth;
     struct stamp seen;
     bool refused; /* the authorizer stopped a user's query */

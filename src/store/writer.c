@@ -81,12 +81,16 @@ void writer_resume(struct store_writer *writer)
     history_resume(writer);
 }
 
-void writer_deinit_rows(struct store_writer *writer)
+void writer_forget_statements(struct store_writer *writer)
 {
     struct map_entry entry;
     for (size_t at = 0; map_next(&writer->statements, &at, &entry);)
         sqlite3_finalize((sqlite3_stmt *)(uintptr_t)entry.value);
     map_deinit(&writer->statements);
+}
+
+void writer_deinit_rows(struct store_writer *writer)
+{
     vec_deinit(&writer->first_children);
     map_deinit(&writer->other_children);
     map_deinit(&writer->notices);

@@ -16,7 +16,7 @@ struct store_writer;
 
 enum store_disposition {
     STORE_CREATE,  /* fail if the file exists */
-    STORE_REPLACE, /* the old file is kept aside until store_writer_confirm() */
+    STORE_REPLACE, /* the old file stays at the path until the first commit */
     STORE_APPEND,  /* continue the recording, or create it */
 };
 
@@ -56,6 +56,10 @@ void store_flush(struct store_writer *writer);
 int64_t store_checkpoint_id(const struct store_writer *writer);
 
 struct error *store_commit(struct store_writer *writer, int64_t time);
+
+/* False while readers keep the log from being emptied, and it has used up its share of the size limit. Put off every
+ * checkpoint that can wait, and ask again soon. */
+bool store_can_commit(struct store_writer *writer);
 
 /* Commits without making a checkpoint: only while no counters have been added since the last. */
 struct error *store_save(struct store_writer *writer);

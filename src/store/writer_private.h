@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "store/checksum.h"
 #include "store/claim.h"
 #include "store/statement.h"
 
@@ -32,8 +33,18 @@ struct store_ids {
     uint32_t process, thread, phase, notice, trace_site;
 };
 
+/* What is known while readers keep a log that has outgrown its share of the size limit from being emptied. */
+struct pinned_log {
+    bool is_pinned;
+    int changes;    /* sqlite3_total_changes() at the latest commit */
+    sqlite3 *probe; /* a second connection, which can try to copy the log while the first has a transaction open */
+};
+
 struct store_writer {
     struct store_claim claim;
+    struct checksums checksums;
+    struct pinned_log log;
+    uint64_t blank_size; /* of a recording with no rows */
     sqlite3 *database;
     struct map statements; /* by the address of their SQL */
     bool has_failed;
@@ -69,8 +80,17 @@ static inline int64_t store_run(struct store_writer *writer, const char *sql)
 
 /* Prepares to add rows to a file that already holds a recording. */
 void writer_resume(struct store_writer *writer);
-/* Frees the prepared statements, and all else that was kept for writing rows. */
+/* Finalizes the prepared statements. They are prepared again when they are next used. */
+void writer_forget_statements(struct store_writer *writer);
+/* Frees what was kept for writing rows. */
 void writer_deinit_rows(struct store_writer *writer);
+
+/* The size that thinning keeps the tables well below. It is little more than half of the limit, because one transaction
+ * that thins may rewrite nearly every page, and each of those is then in both the file and the log. */
+static inline uint64_t writer_room_for_tables(const struct store_writer *writer)
+{
+    return MIN(writer->max_size, (writer->max_size + writer->blank_size) / 2);
+}
 
 /* history.c */
 void history_resume(struct store_writer *writer);
