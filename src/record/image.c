@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "record/attach/process_lookup.h"
-#include "record/baseline.h"
 #include "record/encode.h"
-#include "record/typed_name.h"
+#include "record/pages/baseline.h"
+#include "record/provenance/typed_name.h"
 #include "symbols/perf_map.h"
 
 struct recorder *image_recorder(const struct image *image)

@@ -7,8 +7,8 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "record/names.h"
-#include "record/region_view.h"
+#include "record/names/names.h"
+#include "record/pages/region_view.h"
 #include "store/write_process.h"
 
 /* What the recorder knows of a page of the region. */

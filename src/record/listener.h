@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/loop.h"
-#include "record/region_view.h"
+#include "record/pages/region_view.h"
 
 struct listener;
 

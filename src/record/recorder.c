@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "record/git.h"
 #include "record/output_name.h"
-#include "record/provenance.h"
+#include "record/provenance/git.h"
+#include "record/provenance/provenance.h"
 
 /* An ended thread holds its pages until the next poll, so polls come faster at first, and while many threads end. */
 #define SHORTEST_POLL (10 * NS_PER_MS)

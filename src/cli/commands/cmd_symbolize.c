@@ -1,7 +1,7 @@
 /* sonde symbolize: names a recording's addresses afterwards. */
 #include "cli/command.h"
 #include "cli/output_options.h"
-#include "record/resymbolize.h"
+#include "record/names/resymbolize.h"
 #include "text/table.h"
 
 static const char *outcome(const struct resymbolized_module *module)

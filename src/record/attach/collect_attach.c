@@ -1,7 +1,7 @@
 /* Holds the lease of each runtime that an attach records: from image to image, since a process may reset or exec. */
 #include "base/clock.h"
 #include "record/attach/attach_lease.h"
-#include "record/baseline.h"
+#include "record/pages/baseline.h"
 #include "record/state.h"
 #include "region/lease_end.h"
 

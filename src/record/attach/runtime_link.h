@@ -4,7 +4,7 @@
 #pragma once
 
 #include "record/attach/control_socket.h"
-#include "record/region_view.h"
+#include "record/pages/region_view.h"
 
 struct runtime_link {
     pid_t pid;

@@ -1,4 +1,4 @@
-#include "record/typed_name.h"
+#include "record/provenance/typed_name.h"
 
 #include <stdlib.h>
 #include <string.h>

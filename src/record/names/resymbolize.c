@@ -1,10 +1,10 @@
-#include "record/resymbolize.h"
+#include "record/names/resymbolize.h"
 
 #include <ctype.h>
 
 #include "base/map.h"
 #include "base/text.h"
-#include "record/names.h"
+#include "record/names/names.h"
 #include "store/write_names.h"
 #include "store/writer.h"
 

@@ -1,4 +1,4 @@
-#include "record/provenance.h"
+#include "record/provenance/provenance.h"
 
 #include <inttypes.h>
 #include <sys/utsname.h>

@@ -1,4 +1,4 @@
-#include "record/region_view.h"
+#include "record/pages/region_view.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -11,7 +11,7 @@
 #include <math.h>
 
 #include "base/hash.h"
-#include "record/baseline.h"
+#include "record/pages/baseline.h"
 
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)

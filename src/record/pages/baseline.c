@@ -1,4 +1,4 @@
-#include "record/baseline.h"
+#include "record/pages/baseline.h"
 
 #include "base/hash.h"
 #include "record/state.h"

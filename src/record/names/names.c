@@ -1,4 +1,4 @@
-#include "record/names.h"
+#include "record/names/names.h"
 
 #include "base/buffer.h"
 #include "base/files.h"

@@ -1,4 +1,4 @@
-#include "record/git.h"
+#include "record/provenance/git.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "record/provenance.h"
+#include "record/provenance/provenance.h"
 
 enum {
     PATIENCE_MS = 150,
