@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SONDE, WATCHDOG_SECONDS, build, record, record_unharmed, sonde, started, wait_until
+from harness import PYTHON, SONDE, WATCHDOG_SECONDS, build, record, record_unharmed, run, sonde, started, wait_until
 from recording_tables import assert_consistent, charged, checkpoints, rows, value
 
 pytestmark = pytest.mark.sanitized
@@ -104,13 +104,44 @@ def test_job_control():
         for _ in range(2):
             terminal.type("\x1a")
             terminal.expect("Stopped")
-            # Right after `fg`, sonde can be the first to stop, and sed's read would take what is meant for the shell.
-            wait_until(lambda: "(stopped)" in status.read_text())
+            assert "(stopped)" in status.read_text()
             terminal.type("fg\nping\n")
             terminal.expect("pong")
         terminal.type("\x04echo status $?\n")
         terminal.expect("status 0")
     assert rows("job.sonde", "SELECT ending, status FROM process ORDER BY id") == [("exec", None), ("exit", 0)]
+
+
+def is_stopped(pid):
+    return "(stopped)" in Path(f"/proc/{pid}/status").read_text()
+
+
+def test_a_stop_right_after_a_continue_stops_the_program_before_sonde():
+    # The program takes a while to stop. The job stays in this session, since an orphaned process group ignores TSTP.
+    program = ("import os, signal, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])\n"
+               "print(os.getpid(), flush=True)\n"
+               "while signal.sigwait([signal.SIGTSTP]): time.sleep(0.05); os.kill(os.getpid(), signal.SIGSTOP)")
+    with started(SONDE, "run", "-q", PYTHON, "-S", "-c", program, start_new_session=False, preexec_fn=os.setpgrp) as job:
+        child = int(job.stdout.readline())
+        # On the sender's own CPU, and unable to preempt it, sonde does not run between the two signals.
+        cpu = min(os.sched_getaffinity(0))
+        os.sched_setaffinity(job.pid, [cpu])
+        os.sched_setscheduler(job.pid, os.SCHED_BATCH, os.sched_param(0))
+        for signals in ["TSTP", *["CONT TSTP"] * 5]:
+            run("taskset", "-c", cpu, "bash", "-c", f"for name in {signals}; do kill -$name -- -{job.pid}; done")
+            wait_until(lambda: is_stopped(job.pid))
+            assert is_stopped(child)
+
+
+def test_timeout_spares_an_orphan_that_is_not_the_programs():
+    # Sonde takes over a shell that has a child, and adopts that child's orphan along with two of the program's.
+    other = "(until [ -e begun ]; do sleep 0.02; done; sleep 1000 & echo $! >other) >/dev/null 2>&1 &"
+    program = "touch begun; (sleep 1000 & echo $! >own); (env -i sleep 1000 & echo $! >>own; sleep 0.7); sleep 1000"
+    with started("sh", "-c", f'{other} exec "$@"', "sh", SONDE, "run", "-q", "--timeout", "2s", "sh", "-c",
+                 program) as job:
+        assert job.wait() == 124
+        assert [Path(f"/proc/{pid}").exists() for pid in Path("own").read_text().split()] == [False, False]
+        assert "(sleeping)" in Path(f"/proc/{int(Path('other').read_text())}/status").read_text()
 
 
 def test_timeout_ends_the_whole_tree():

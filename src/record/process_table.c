@@ -10,8 +10,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "record/attach/control_socket.h"
 #include "region/lease_end.h"
+#include "unwind/maps.h"
 
 enum {
     SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
@@ -26,6 +28,11 @@ static struct image *find_image(const struct map *map, uint64_t key)
     uint64_t image = 0;
     map_get(map, key, &image);
     return (struct image *)(uintptr_t)image;
+}
+
+bool recorder_follows(const struct recorder *recorder, pid_t pid)
+{
+    return find_image(&recorder->image_of_pid, (uint32_t)pid);
 }
 
 static void forget(struct map *map, uint64_t key, const struct image *image)
@@ -283,15 +290,10 @@ int recorder_find_region(pid_t pid)
     CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)pid);
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     error_free(file_read(path, MAX_MAPS_SIZE, &maps));
-    for (const char *at = buffer_text(&maps); (at = strstr(at, " /SYSV00000000")); at++) {
-        const char *inode = at;
-        while (inode > maps.data && inode[-1] == ' ')
-            inode--;
-        while (inode > maps.data && inode[-1] != ' ')
-            inode--;
-        int shmid = (int)strtol(inode, NULL, 10);
-        if (is_current_region(shmid, pid))
-            return shmid;
+    struct maps_entry entry;
+    for (char *rest = maps.data; maps_next(&rest, &entry);) {
+        if (text_starts_with(entry.path, "/SYSV00000000") && is_current_region((int)entry.inode, pid))
+            return (int)entry.inode;
     }
     return -1;
 }

@@ -49,6 +49,9 @@ void recorder_checkpoint(struct recorder *recorder);
 /* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. */
 void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
 
+/* Whether an image of this process is being recorded. */
+bool recorder_follows(const struct recorder *recorder, pid_t pid);
+
 /* Images whose process is not known to have ended. */
 size_t recorder_live_images(const struct recorder *recorder);
 size_t recorder_total_images(const struct recorder *recorder);

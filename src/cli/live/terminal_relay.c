@@ -11,6 +11,7 @@
 #include <termios.h>
 
 #include "base/files.h"
+#include "base/pidfd.h"
 #include "text/style.h"
 #include "tui/tui.h"
 
@@ -116,8 +117,8 @@ static void take_terminal_back(struct relay *relay)
 static void close_ui(struct relay *relay)
 {
     if (relay->ui) {
-        kill(relay->ui, SIGTERM);
-        kill(relay->ui, SIGCONT);
+        pidfd_signal_child(relay->ui, SIGTERM);
+        pidfd_signal_child(relay->ui, SIGCONT);
     }
     if (holds_output(relay))
         take_terminal_back(relay);

@@ -1,9 +1,9 @@
 #include "record/launch/descendants.h"
 
 #include <dirent.h>
+#include <sys/wait.h>
 
 #include "base/files.h"
-#include "base/vec.h"
 
 enum {
     MAX_LIST_SIZE = 64 << 20
@@ -34,20 +34,71 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }
 
-void descendants_add_all(const struct map *excluded, struct map *pids)
+void descendants_init(struct descendants *descendants)
 {
-    CLEANUP(vec_deinit) VEC(pid_t) parents = {0};
-    if (proc_is_ours())
-        VEC_PUSH(&parents, getpid());
-    while (parents.count) {
-        CLEANUP(map_deinit) struct map children = {0};
-        descendants_add_children(VEC_POP(&parents), &children);
-        struct map_entry child;
-        for (size_t at = 0; map_next(&children, &at, &child);) {
-            if (!map_find(excluded, child.key) && !map_find(pids, child.key)) {
-                map_put(pids, child.key, 1);
-                VEC_PUSH(&parents, (pid_t)child.key);
-            }
-        }
+    *descendants = (struct descendants){0};
+    siginfo_t unused;
+    bool has_children = waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+    descendants->adopts_others = has_children || getpid() == 1;
+    if (has_children && proc_is_ours())
+        descendants_add_children(getpid(), &descendants->others);
+}
+
+void descendants_deinit(struct descendants *descendants)
+{
+    map_deinit(&descendants->others);
+    map_deinit(&descendants->seen);
+}
+
+static bool was_seen(const struct descendants *descendants, pid_t pid)
+{
+    uint64_t start_ticks;
+    struct process_stat now;
+    return map_get(&descendants->seen, (uint64_t)pid, &start_ticks) && process_stat_read(pid, &now) &&
+           now.start_ticks == start_ticks;
+}
+
+static bool has_invitation(const struct descendants *descendants, pid_t pid)
+{
+    CLEANUP(free) char *path = xformat("/proc/%d/environ", (int)pid);
+    CLEANUP(buffer_deinit) struct buffer environment = {0};
+    error_free(file_read(path, MAX_LIST_SIZE, &environment));
+    return environment.length &&
+           memmem(environment.data, environment.length, descendants->invitation, strlen(descendants->invitation));
+}
+
+bool descendants_include_child(const struct descendants *descendants, pid_t child)
+{
+    if (map_find(&descendants->others, (uint64_t)child))
+        return false;
+    return !descendants->adopts_others || child == descendants->program ||
+           recorder_follows(descendants->recorder, child) || was_seen(descendants, child) ||
+           has_invitation(descendants, child);
+}
+
+static void list_children(struct descendants *descendants, pid_t parent, descendant_vec *list)
+{
+    CLEANUP(map_deinit) struct map children = {0};
+    descendants_add_children(parent, &children);
+    struct map_entry entry;
+    for (size_t at = 0; map_next(&children, &at, &entry);) {
+        /* Since it was listed, the child may have been orphaned, or have ended and left its pid to another. */
+        struct process_stat child;
+        if (process_stat_read((pid_t)entry.key, &child) &&
+            (child.parent == getpid() ? descendants_include_child(descendants, child.pid) : child.parent == parent))
+            VEC_PUSH(list, child);
     }
+}
+
+descendant_vec descendants_list(struct descendants *descendants)
+{
+    descendant_vec list = {0};
+    if (proc_is_ours())
+        list_children(descendants, getpid(), &list);
+    for (size_t i = 0; i < list.count; i++)
+        list_children(descendants, list.items[i].pid, &list);
+    map_clear(&descendants->seen);
+    VEC_FOREACH (process, &list)
+        map_put(&descendants->seen, (uint64_t)process->pid, process->start_ticks);
+    return list;
 }

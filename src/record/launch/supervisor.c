@@ -2,17 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "record/encode.h"
 #include "record/launch/descendants.h"
 #include "record/launch/launch.h"
 #include "record/perf/perf_ring.h"
 
 #define KILL_AFTER (2 * NS_PER_SECOND) /* from TERM to KILL, after a timeout */
 #define LINGER_POLL (20 * NS_PER_MS)
+#define FAMILY_POLL (100 * NS_PER_MS)
 
 enum {
     SIGNALLED_STATUS = 128
@@ -26,7 +29,8 @@ struct supervisor {
 
     sigset_t original_mask;
     int signals;
-    struct map strangers; /* children that the process had before it became sonde */
+    struct buffer token; /* the secret part of the invitation, as it reads in the program's environment */
+    struct descendants descendants;
     struct watch *timeout;
     uint64_t ended; /* when the program did; 0 until then */
     int wait_status;
@@ -45,15 +49,14 @@ static void stop_waiting(struct supervisor *supervisor, size_t left)
     supervisor->is_done = true;
 }
 
-static size_t count_descendants(const struct supervisor *supervisor)
+static size_t count_descendants(struct supervisor *supervisor)
 {
     siginfo_t child;
     if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
         return 0; /* orphans come to this process, so without a child there is no descendant */
-    CLEANUP(map_deinit) struct map pids = {0};
-    descendants_add_all(&supervisor->strangers, &pids);
+    CLEANUP(vec_deinit) descendant_vec list = descendants_list(&supervisor->descendants);
     /* Without /proc, only those that are recorded can be counted. */
-    return pids.count ? pids.count : recorder_live_images(supervisor->recorder);
+    return list.count ? list.count : recorder_live_images(supervisor->recorder);
 }
 
 static void check_done(void *context)
@@ -79,17 +82,24 @@ static void on_timeout(void *context)
     }
     supervisor->timed_out = true;
     watch_set_period(supervisor->timeout, KILL_AFTER);
-    CLEANUP(map_deinit) struct map pids = {0};
-    descendants_add_all(&supervisor->strangers, &pids);
-    /* The program goes first, so that it does not see its children die and carry on with the next. */
-    map_remove(&pids, (uint64_t)supervisor->launch.pid);
-    if (!supervisor->ended) {
-        kill(supervisor->launch.pid, signal);
-        kill(supervisor->launch.pid, SIGCONT);
+    CLEANUP(vec_deinit) descendant_vec list = descendants_list(&supervisor->descendants);
+    /* A parent goes first, so that it does not see its children die and carry on with the next. A stopped process acts
+     * on SIGTERM only once it is continued. */
+    if (!supervisor->ended && pidfd_signal_child(supervisor->launch.pid, signal))
+        pidfd_signal_child(supervisor->launch.pid, SIGCONT);
+    VEC_FOREACH (process, &list) {
+        if ((supervisor->ended || process->pid != supervisor->launch.pid) && pidfd_signal(process, signal) &&
+            process->state == 'T')
+            pidfd_signal(process, SIGCONT);
     }
-    struct map_entry entry;
-    for (size_t at = 0; map_next(&pids, &at, &entry);)
-        kill((pid_t)entry.key, signal);
+}
+
+/* Notes who is below the program now, so that each is still known for the program's once it has become an orphan. */
+static void remember_descendants(void *context)
+{
+    struct supervisor *supervisor = context;
+    descendant_vec list = descendants_list(&supervisor->descendants);
+    vec_deinit(&list);
 }
 
 /* ---- Signals and children ---- */
@@ -105,6 +115,31 @@ static bool is_in_foreground(void)
     return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* Stops this process with a signal that it keeps blocked, and returns once it is continued.
+ *
+ * The signal has to be unblocked to take effect. If it were still unblocked when the process goes on, a second Ctrl-Z
+ * could stop sonde before the program has stopped, and the program would then read what is typed for the shell. So a
+ * real-time signal is made to wait behind it. The kernel delivers that one as soon as the process is continued, ahead
+ * of any signal from outside, and its handler blocks everything again. */
+static void stop_self(int signal)
+{
+    struct sigaction block_all = {.sa_handler = do_nothing}, earlier;
+    sigfillset(&block_all.sa_mask);
+    sigset_t all_but_these = block_all.sa_mask;
+    sigdelset(&all_but_these, signal);
+    sigdelset(&all_but_these, SIGRTMIN);
+    sigaction(SIGRTMIN, &block_all, &earlier);
+    bool has_backstop = raise(SIGRTMIN) == 0; /* it counts against `ulimit -i` */
+    raise(signal);
+    pselect(0, NULL, NULL, NULL, has_backstop ? NULL : &(struct timespec){0}, &all_but_these);
+    sigaction(SIGRTMIN, &earlier, NULL);
+}
+
 /* The shell watches this process, so it must stop when the job does. A program that is stopped on its own, as by a
  * debugger, will also be continued on its own: stopping with it would be for ever. */
 static void stop_with_program(struct supervisor *supervisor, int signal)
@@ -112,12 +147,7 @@ static void stop_with_program(struct supervisor *supervisor, int signal)
     if (!supervisor->was_told_to_stop && !(is_stop_signal(signal) && is_in_foreground()))
         return;
     supervisor->was_told_to_stop = false;
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, signal);
-    raise(signal);
-    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    stop_self(signal);
 }
 
 static void reap(struct supervisor *supervisor)
@@ -127,7 +157,7 @@ static void reap(struct supervisor *supervisor)
         int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : W_EXITCODE(0, child.si_status);
         recorder_process_ended(supervisor->recorder, child.si_pid, status);
         waitpid(child.si_pid, NULL, 0);
-        map_remove(&supervisor->strangers, (uint64_t)child.si_pid);
+        map_remove(&supervisor->descendants.others, (uint64_t)child.si_pid);
         if (child.si_pid == supervisor->launch.pid && !supervisor->ended) {
             supervisor->ended = recorder_now();
             supervisor->wait_status = status;
@@ -141,11 +171,10 @@ static void reap(struct supervisor *supervisor)
     check_done(supervisor);
 }
 
-static bool is_descendant(const struct supervisor *supervisor, pid_t pid)
+static bool is_descendant(struct supervisor *supervisor, pid_t pid)
 {
-    CLEANUP(map_deinit) struct map pids = {0};
-    descendants_add_all(&supervisor->strangers, &pids);
-    return pid == supervisor->launch.pid || map_find(&pids, (uint64_t)pid);
+    remember_descendants(supervisor);
+    return pid == supervisor->launch.pid || map_find(&supervisor->descendants.seen, (uint64_t)pid);
 }
 
 /* Whether the program has been continued, and perhaps stopped again, since its last stop was seen. */
@@ -158,7 +187,7 @@ static bool has_moved_on(const struct supervisor *supervisor)
 
 /* The terminal signals the whole process group, as does a program that signals its own: the program has those already.
  * A hangup is the exception, since it goes to the session's leader alone. */
-static bool needs_forwarding(const struct supervisor *supervisor, const struct signalfd_siginfo *signal)
+static bool needs_forwarding(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
 {
     pid_t sender = (pid_t)signal->ssi_pid;
     if (signal->ssi_signo == SIGCONT && has_moved_on(supervisor))
@@ -178,7 +207,7 @@ static void take_signal(struct supervisor *supervisor, const struct signalfd_sig
     if (is_stop_signal(number) || number == SIGCONT)
         supervisor->was_told_to_stop = number != SIGCONT;
     if (!supervisor->ended && needs_forwarding(supervisor, signal))
-        kill(supervisor->launch.pid, number);
+        pidfd_signal_child(supervisor->launch.pid, number);
     else if (supervisor->ended && is_stop_signal(number))
         stop_with_program(supervisor, number);
     else if (supervisor->ended && asks_to_end)
@@ -232,9 +261,7 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     const struct record_settings *settings = supervisor->settings;
     TRY(program_init(&supervisor->program, command[0]));
     TRY(check_program(supervisor));
-    siginfo_t child;
-    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0)
-        descendants_add_children(getpid(), &supervisor->strangers);
+    descendants_init(&supervisor->descendants);
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
 
     sigset_t caught;
@@ -246,6 +273,10 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     TRY(watch_signals(supervisor, &caught));
     struct region_invitation invitation;
     TRY(recorder_listen(supervisor->recorder, &invitation));
+    buffer_put_hex(&supervisor->token, invitation.token, sizeof invitation.token);
+    supervisor->descendants.program = subject.pid;
+    supervisor->descendants.recorder = supervisor->recorder;
+    supervisor->descendants.invitation = supervisor->token.data;
     struct image *image = NULL;
     if (supervisor->is_outside)
         TRY(recorder_add_process(supervisor->recorder, subject.pid, -1, &image));
@@ -257,9 +288,11 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
 
     recorder_begin(supervisor->recorder);
     if (recorder_helper(supervisor->recorder))
-        map_put(&supervisor->strangers, (uint64_t)recorder_helper(supervisor->recorder), 1);
+        map_put(&supervisor->descendants.others, (uint64_t)recorder_helper(supervisor->recorder), 1);
     if (settings->timeout)
         supervisor->timeout = recorder_watch_timer(supervisor->recorder, settings->timeout, on_timeout, supervisor);
+    if (settings->timeout && supervisor->descendants.adopts_others)
+        recorder_watch_timer(supervisor->recorder, FAMILY_POLL, remember_descendants, supervisor);
     return NULL;
 }
 
@@ -282,7 +315,8 @@ void supervisor_destroy(struct supervisor *supervisor)
     recorder_destroy(supervisor->recorder);
     if (supervisor->signals >= 0)
         close(supervisor->signals);
-    map_deinit(&supervisor->strangers);
+    descendants_deinit(&supervisor->descendants);
+    buffer_deinit(&supervisor->token);
     program_deinit(&supervisor->program);
     free(supervisor);
 }

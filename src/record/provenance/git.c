@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/buffer.h"
+#include "base/pidfd.h"
 #include "base/text.h"
 #include "record/provenance/provenance.h"
 
@@ -77,10 +78,8 @@ static void stop(struct git_probe *probe)
         return;
     close(TAKE_FD(probe->fd));
     /* A launcher that reaps every child may have been first, and then the pid is no longer ours to kill. */
-    if (waitpid(probe->pid, NULL, WNOHANG) == 0) {
-        kill(probe->pid, SIGKILL);
+    if (pidfd_signal_child(probe->pid, SIGKILL))
         waitpid(probe->pid, NULL, 0);
-    }
 }
 
 static void save_answer(struct git_probe *probe)
