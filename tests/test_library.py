@@ -98,6 +98,27 @@ def test_a_dump_needs_no_descriptors_environment_or_ptrace(home):
     assert dumped("live").leaf("hardened", "hold") == 10000
 
 
+@pytest.mark.parametrize("number, path", [
+    (3, "/proc/self/fd/3"), (4, "/dev/fd/4"), (77, "/proc/thread-self//fd/./77"), (5, "/proc/%d/fd/5"),
+    (1, "/dev/stdout"), (2, "/dev/stderr"), (1, "./link"),
+])
+def test_a_dump_to_a_descriptor_goes_between_the_programs_own_writes(number, path):
+    os.symlink("/dev/stdout", "absolute")
+    os.symlink("absolute", "link")
+    play("library_descriptors.c", "to_file", number, path)
+    first, stack, *listing, last = Path("out").read_text().splitlines()
+    assert (first, last) == ("before", "after") and stack.endswith(";hold 1234") and "1,234 bytes" in "".join(listing)
+
+
+def test_a_dump_reaches_pipes_and_sockets_and_refuses_a_descriptor_that_is_not_open_for_writing():
+    play("library_descriptors.c", "to_pipes_and_sockets")
+
+
+def test_a_dump_is_safe_from_a_thread_that_replaces_descriptors():
+    play("library_descriptors.c", "beside_dup2")
+    assert dumped("raced").leaf("hold") == 1234
+
+
 def test_a_missing_command_is_told_from_a_missing_folder():
     play(SWITCHES, "no_command", env={"SONDE_COMMAND": "/no/sonde"})
 

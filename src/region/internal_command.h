@@ -1,18 +1,20 @@
-/* Internal commands: the work that the runtime leaves to the `sonde` command, which it runs as
+/* Internal commands: the work that the runtime leaves to the `sonde` command. It runs one of these:
  *
  *     sonde errand -- dump   REGION PATH FORMAT METRIC
- *     sonde errand -- leaks  REGION PATH STYLE             STYLE is text, json, or lost: text, if anything is lost
- *     sonde errand -- ledger REGION LIVE
- *     sonde errand -- record PID [RECORD OPTION...]        which becomes a detached recorder
+ *     sonde errand -- leaks  REGION PATH STYLE
+ *     sonde errand -- ledger REGION "" LIVE
+ *     sonde errand -- record PID [RECORD OPTION...]
  *
- * REGION is four numbers: the pid, the first chunk's SysV id plus one, the control socket and the image's id. An empty
- * word stands for a default. The command starts with all signals blocked, and writes one answer. */
+ * REGION is four numbers: the pid, the first chunk's SysV id plus one, the control socket's id and the image's id. An
+ * empty word stands for a default. STYLE is "text", "json", or "lost" for text only if something was lost. `record`
+ * becomes a detached recorder. The command starts with all signals blocked, and writes one struct region_answer. */
 #pragma once
 
 #include "region/settings.h"
 
 enum {
-    REGION_ANSWER_FD = 3
+    REGION_ANSWER_FD = 3,
+    REGION_OUTPUT_FD = 4, /* open only if PATH names one of the program's descriptors, and then a copy of that */
 };
 
 /* X(the ledger's name for a figure, that in struct sonde_snapshot) */

@@ -1,5 +1,4 @@
-/* sonde errand: what libsonde runs for its dumps and its detached recorder; region/internal_command.h has the protocol.
- */
+/* The hidden command that libsonde runs for its dumps and its detached recorder. See region/internal_command.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -39,18 +38,36 @@ static void send_answer(const struct region_answer *answer)
 
 /* ---- Internal commands about a region ---- */
 
+/* If the program asked for one of its own descriptors, makes that this command's stdout and returns true. Writing to a
+ * copy moves the program's offset too, so that what it writes next comes after the dump. */
+static bool take_output_descriptor(void)
+{
+    int flags = fcntl(REGION_OUTPUT_FD, F_GETFL); /* this command has no file of its own open yet */
+    if (flags < 0)
+        return false;
+    /* A pipe that does not block would fail as soon as it is full. Opening it again gives one that waits. */
+    CLEANUP(free) char *path = xformat("/proc/self/fd/%d", REGION_OUTPUT_FD);
+    bool reopens = flags & O_NONBLOCK && lseek(REGION_OUTPUT_FD, 0, SEEK_CUR) < 0;
+    CLEANUP(close) int reopened = reopens ? open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    bool is_reopened = reopened >= 0 && fcntl(reopened, F_SETFL, 0) == 0;
+    return dup2(is_reopened ? reopened : REGION_OUTPUT_FD, STDOUT_FILENO) >= 0;
+}
+
 static struct error *dump(const struct runtime_link *link, char **words, struct region_answer *answer)
 {
     (void)answer;
-    return dump_profile(link, &(struct dump_request){words[0], or_default(words[1]), or_default(words[2]),
-                                                     .overwrite = true, .quiet = true});
+    return dump_profile(link,
+                        &(struct dump_request){words[0], or_default(words[1]), or_default(words[2]), .overwrite = true,
+                                               .quiet = true, .to_stdout = take_output_descriptor()});
 }
 
 static struct error *leaks(const struct runtime_link *link, char **words, struct region_answer *answer)
 {
     struct leaks_request request = {or_default(words[0]), .as_json = text_equal(words[1], "json"), .overwrite = true,
                                     .only_if_lost = text_equal(words[1], "lost")};
-    if (!request.path)
+    if (take_output_descriptor())
+        request.path = NULL;
+    else if (!request.path)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     struct error *error = dump_leaks(link, &request, &answer->result);
     if (error && request.only_if_lost)
@@ -62,7 +79,7 @@ static struct error *ledger(const struct runtime_link *link, char **words, struc
 {
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
     ledger_reading_init(&reading);
-    TRY(snapshot_ledger(link, (int64_t)number(words[0]), &reading.point));
+    TRY(snapshot_ledger(link, (int64_t)number(words[1]), &reading.point));
     CLEANUP(cgroup_deinit) struct cgroup cgroup = {0};
     CLEANUP(error_free) struct error *no_cgroup = cgroup_of_process(link->pid, &cgroup);
     if (!no_cgroup)
@@ -77,7 +94,7 @@ static const struct region_command {
     const char *name;
     int word_count;
     struct error *(*run)(const struct runtime_link *link, char **words, struct region_answer *answer);
-} region_commands[] = {{"dump", 3, dump}, {"leaks", 2, leaks}, {"ledger", 1, ledger}};
+} region_commands[] = {{"dump", 3, dump}, {"leaks", 2, leaks}, {"ledger", 2, ledger}};
 
 static int errno_of(const struct error *error)
 {

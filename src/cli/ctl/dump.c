@@ -81,14 +81,14 @@ struct error *dump_profile(const struct runtime_link *link, const struct dump_re
     if (request->metric)
         TRY(metric_parse(request->metric, &(enum metric){0}));
     CLEANUP(output_file_deinit) struct output_file file = {0};
-    TRY(output_file_open(&file, request->path, format ? 0666 : 0600, request->overwrite));
+    TRY(output_file_open(&file, request->to_stdout ? NULL : request->path, format ? 0666 : 0600, request->overwrite));
     if ((!format || format->is_binary) && isatty(fileno(file.stream)))
         return error_hint(error_new(STATUS_USAGE, "the format is binary, and the output is a terminal"),
                           "Give a file, or use a pipe.");
 
     CLEANUP(snapshot_deinit) struct snapshot snapshot = {0};
     TRY(snapshot_init(&snapshot, link));
-    TRY(dump_check_path(&snapshot, request->path));
+    TRY(dump_check_path(&snapshot, file.path));
     TRY(format ? export_snapshot(&snapshot, request, format, file.stream) : snapshot_copy(&snapshot, file.stream));
     return output_file_commit(&file);
 }

@@ -9,7 +9,8 @@ struct dump_request {
     const char *format;
     const char *metric; /* NULL for the default */
     bool overwrite;
-    bool quiet; /* print no notes or warnings */
+    bool to_stdout; /* stdout is the file that `path` names, which then serves only to choose the format */
+    bool quiet;     /* print no notes or warnings */
 };
 
 /* The file appears whole or not at all. A metric that was not recorded is an error whose errno is ENODATA. */

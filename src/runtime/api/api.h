@@ -9,8 +9,9 @@
 int api_hold(void);
 void api_release(void);
 
-/* Runs an internal command about the held region, with up to three more words. */
-int64_t api_run_internal(const char *name, const char *first, const char *second, const char *third,
+/* Runs an internal command about the held region. `path` is what it is to write, or empty; two more words may follow.
+ */
+int64_t api_run_internal(const char *name, const char *path, const char *second, const char *third,
                          struct region_answer *answer);
 
 /* False if the program's malloc is not the runtime's, and it has noted no block either. */

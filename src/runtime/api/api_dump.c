@@ -45,7 +45,7 @@ void api_release(void)
     sys(futex, &holder, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-NOINLINE int64_t api_run_internal(const char *name, const char *first, const char *second, const char *third,
+NOINLINE int64_t api_run_internal(const char *name, const char *path, const char *second, const char *third,
                                   struct region_answer *answer)
 {
     const struct region_header *header = region_header();
@@ -56,8 +56,8 @@ NOINLINE int64_t api_run_internal(const char *name, const char *first, const cha
         struct text text = text_in(numbers[i], sizeof numbers[i]);
         text_add_number(&text, region[i]);
     }
-    const char *words[] = {name, numbers[0], numbers[1], numbers[2], numbers[3], first, second, third, NULL};
-    return internal_command_run(words, answer);
+    const char *words[] = {name, numbers[0], numbers[1], numbers[2], numbers[3], path, second, third, NULL};
+    return internal_command_run(words, path, answer);
 }
 
 /* So that a profile can be held against the threads' clocks. */

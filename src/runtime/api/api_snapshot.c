@@ -64,7 +64,7 @@ static int read_ledger(struct sonde_snapshot *snapshot)
     struct text text = text_in(live, sizeof live);
     text_add_number(&text, (uint64_t)at_least(0, snapshot->live));
     struct region_answer answer;
-    int error = (int)api_run_internal("ledger", live, NULL, NULL, &answer);
+    int error = (int)api_run_internal("ledger", "", live, NULL, &answer);
     if (error)
         return error;
 #define COPY(name, public_name) snapshot->public_name = answer.ledger.name;

@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "runtime/api/descriptor_path.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
 #include "runtime/os/private.h"
@@ -21,13 +24,19 @@ enum {
     STACK_SIZE = 16 * 1024,
     MAX_WORDS = 16,
     DETACH_TIMEOUT_SECONDS = 30,
+    FIRST_OWN_FD = REGION_OUTPUT_FD + 1,
 };
 
 /* The two children run on these stacks, with the caller's TLS: they make raw system calls and nothing else. */
 struct internal_command {
     _Alignas(16) char go_between_stack[STACK_SIZE], command_stack[STACK_SIZE];
-    bool awaits_command;
-    int answer_fd;
+    bool detaches;       /* the command goes on after it has answered */
+    bool awaits_command; /* the go-between stays until the command has ended */
+    int program;         /* its pid */
+    const char *output;  /* the path that the command is to write, or NULL */
+    struct region_answer answer;
+    _Atomic int is_answered; /* a futex, which the go-between sets once `answer` is final */
+    struct descriptor_search search;
     char own_path[PATH_MAX], path[PATH_MAX];
     const char *arguments[MAX_WORDS];
     const char *environment[];
@@ -64,17 +73,12 @@ static void search_and_exec(struct internal_command *command)
     }
 }
 
-static int answer_with(int error)
-{
-    struct region_answer answer = {.result = error};
-    sys(write, REGION_ANSWER_FD, &answer, sizeof answer);
-    return 1;
-}
-
 static int become_command(void *command)
 {
     search_and_exec(command);
-    return answer_with(-ENOEXEC);
+    struct region_answer answer = {.result = -ENOEXEC};
+    sys(write, REGION_ANSWER_FD, &answer, sizeof answer);
+    return 1;
 }
 
 /* ---- In the go-between ---- */
@@ -89,20 +93,76 @@ static void close_from(unsigned first)
         sys(close, fd);
 }
 
+/* Closes all but the standard streams. If the output is one of the program's descriptors, that stays open too, as
+ * REGION_OUTPUT_FD. Returns 0 or a negative errno. */
+static long keep_output_only(struct internal_command *command)
+{
+    int output = command->output ? descriptor_of_path(command->output, command->program, &command->search) : -1;
+    long flags = output >= 0 ? sys(fcntl, output, F_GETFL) : 0;
+    if (output < 0) {
+        sys(close, REGION_OUTPUT_FD);
+    } else if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY) {
+        return -EBADF;
+    } else {
+        sys(dup3, output, REGION_OUTPUT_FD, 0); /* which fails, and need not work, if the two are the same */
+        if (sys(fcntl, REGION_OUTPUT_FD, F_SETFD, 0) < 0)
+            return -EMFILE;
+    }
+    sys(close, REGION_ANSWER_FD);
+    close_from(FIRST_OWN_FD);
+    return 0;
+}
+
+/* Puts one end of a connection at REGION_ANSWER_FD, and returns the other or a negative errno. It is a socket, which
+ * unlike a pipe cannot be opened through /proc, so no path that the command writes can lead to it. */
+static long open_answer_socket(void)
+{
+    int ends[2] = {-1, -1};
+    long result = sys(socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends);
+    for (int i = 0; i < 2 && result >= 0; i++) {
+        result = sys(fcntl, ends[i], F_DUPFD_CLOEXEC, FIRST_OWN_FD);
+        sys(close, ends[i]);
+        ends[i] = (int)result;
+    }
+    if (result >= 0)
+        result = sys(dup3, ends[1], REGION_ANSWER_FD, 0);
+    if (result < 0)
+        return result;
+    sys(close, ends[1]);
+    return ends[0];
+}
+
+/* Returns the command's pid or a negative errno, and gives the socket on which it will answer. */
+static long start_command(struct internal_command *command, int *socket)
+{
+    struct kernel_action by_default = {0};
+    sys(rt_sigaction, SIGCHLD, &by_default, 0, sizeof by_default.mask);
+    long result = keep_output_only(command);
+    if (result == 0)
+        result = open_answer_socket();
+    if (result < 0)
+        return result;
+    *socket = (int)result;
+    int pid = clone(become_command, command->command_stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+    for (int fd = 0; fd < FIRST_OWN_FD; fd++)
+        sys(close, fd);
+    return pid < 0 ? -EAGAIN : pid;
+}
+
 static int go_between(void *argument)
 {
     struct internal_command *command = argument;
-    struct kernel_action by_default = {0};
-    sys(rt_sigaction, SIGCHLD, &by_default, 0, sizeof by_default.mask);
-    sys(dup3, command->answer_fd, REGION_ANSWER_FD, 0);
-    sys(fcntl, REGION_ANSWER_FD, F_SETFD, 0);
-    close_from(REGION_ANSWER_FD + 1);
-
-    int pid = clone(become_command, command->command_stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+    int socket = -1;
+    long pid = start_command(command, &socket);
     if (pid < 0)
-        return answer_with(-EAGAIN);
-    close_from(0);
-    while (command->awaits_command && sys(wait4, pid, 0, 0, 0) == -EINTR)
+        command->answer.result = pid;
+    else if (!command->detaches || wait_until_readable(socket, DETACH_TIMEOUT_SECONDS))
+        while (sys(read, socket, &command->answer, sizeof command->answer) == -EINTR)
+            continue;
+    /* Pairs with the acquire in await_answer(). */
+    store_release(&command->is_answered, 1);
+    sys(futex, &command->is_answered, FUTEX_WAKE_PRIVATE, 1);
+    while (pid > 0 && command->awaits_command && sys(wait4, pid, 0, 0, 0) == -EINTR)
         continue;
     return 0;
 }
@@ -171,48 +231,47 @@ static bool adopts_orphans(void)
     return is_subreaper || sys(getpid) == 1;
 }
 
-static int64_t converse(struct internal_command *command, const int pipe[2], bool detaches,
-                        struct region_answer *answer)
+/* For a go-between that stays. Its own wait for the command is shorter than this one. */
+static void await_answer(struct internal_command *command)
 {
-    bool stays = detaches && adopts_orphans();
-    command->awaits_command = !detaches || stays;
-    command->answer_fd = pipe[1];
-    int pid = start_go_between(command);
-    sys(close, pipe[1]);
-    while (pid > 0 && !stays && sys(wait4, pid, 0, __WCLONE, 0) == -EINTR)
+    struct timespec deadline = to_timespec(sys_clock(CLOCK_MONOTONIC) + (DETACH_TIMEOUT_SECONDS + 5) * NANOSECONDS);
+    while (!load_acquire(&command->is_answered) && sys(futex, &command->is_answered, FUTEX_WAIT_BITSET_PRIVATE, 0,
+                                                       &deadline, 0, FUTEX_BITSET_MATCH_ANY) != -ETIMEDOUT)
         continue;
-    if (pid < 0 || !stays)
-        private_free(command);
-    if (pid < 0)
-        return pid;
-    /* Another thread's fork may hold the pipe open, so its end is nothing to wait for. */
-    bool answered = wait_until_readable(pipe[0], detaches ? DETACH_TIMEOUT_SECONDS : 0) &&
-                    sys(read, pipe[0], answer, sizeof *answer) == sizeof *answer;
-    return answered ? answer->result : -EIO;
 }
 
-static int64_t run(const char *const *words, bool detaches, struct region_answer *answer)
+static int64_t run(const char *const *words, const char *output, bool detaches, struct region_answer *answer)
 {
     if (getauxval(AT_SECURE))
         return -EPERM;
-    int pipe[2] = {-1, -1};
-    long error = sys(pipe2, pipe, O_CLOEXEC);
-    if (error)
-        return error;
     struct internal_command *command = prepare(words);
     if (!command)
-        sys(close, pipe[1]);
-    int64_t result = command ? converse(command, pipe, detaches, answer) : -ENOMEM;
-    sys(close, pipe[0]);
-    return result;
+        return -ENOMEM;
+    /* A detached command must not become the program's child, so the go-between then stays as its parent. */
+    bool stays = detaches && adopts_orphans();
+    command->detaches = detaches;
+    command->awaits_command = !detaches || stays;
+    command->program = (int)sys(getpid);
+    command->output = output;
+    command->answer.result = -EIO; /* unless the command says otherwise */
+
+    int pid = start_go_between(command);
+    if (pid > 0 && stays)
+        await_answer(command);
+    while (pid > 0 && !stays && sys(wait4, pid, 0, __WCLONE, 0) == -EINTR)
+        continue;
+    *answer = command->answer;
+    if (pid < 0 || !stays)
+        private_free(command);
+    return pid < 0 ? pid : answer->result;
 }
 
-int64_t internal_command_run(const char *const *words, struct region_answer *answer)
+int64_t internal_command_run(const char *const *words, const char *output, struct region_answer *answer)
 {
-    return run(words, false, answer);
+    return run(words, output, false, answer);
 }
 
 int64_t internal_command_detach(const char *const *words, struct region_answer *answer)
 {
-    return run(words, true, answer);
+    return run(words, NULL, true, answer);
 }
