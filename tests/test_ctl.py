@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 
 from attaching import ALL_OFF, SPIN, attached, server, switches
-from harness import SONDE, WATCHDOG_SECONDS, Folded, build, folded, sonde, sonde_json, started, wait_until
+from harness import (LIBRARY, SONDE, WATCHDOG_SECONDS, Folded, build, build_library, folded, sonde, sonde_json, started,
+                     wait_until)
 
 HELPED = {"SONDE_CONTROL": "thread"}
 PATIENT = ("--timeout", WATCHDOG_SECONDS)
@@ -52,6 +53,23 @@ def test_reset_drops_the_counts_and_keeps_the_switches():
         target.ctl("reset")
         target.do("keep_late")
         assert dump(target, "live").total() == 30000
+
+
+def test_a_reset_that_fails_says_so_and_does_not_happen_later():
+    with server(runtime=f"{LIBRARY}:{build_library('stalling_allocator.c')}", **HELPED) as target:
+        target.ctl("start", "--heap", "exact")
+        target.do("keep_early")
+        Path("stall").touch()
+        target.tell("keep_late")
+        wait_until(Path("stalled").exists)
+        reset = target.ctl("reset", status=None)
+        assert "was not reset" in reset.stderr or "idle" in reset.stdout  # a busy machine may keep it from starting
+        wait_until(lambda: not sonde_json("ctl", target.pid, "status")["pending"])
+        Path("stall").unlink()
+        target.process.stdout.readline()
+        target.ctl("start", "cpu")
+        target.do("spin_early")
+        assert dump(target, "live").total() == 130000
 
 
 def test_dump_takes_its_format_from_the_name_and_overwrites_only_by_force():

@@ -177,8 +177,10 @@ static void serve_mailbox(struct thread *self, enum control_context context)
     if (load_acquire(&header->reset_wanted)) {
         if (context == CONTROL_IN_ALLOCATOR)
             unfinished = true;
-        else
-            reset(self, true);
+        /* A reset that failed must not fire at some later request, and drop what has been counted by then. The
+         * exception is a region whose counts a recorder has taken: nothing more can be done with it. */
+        else if (!reset(self, true) && !header->control_socket)
+            store_release(&header->reset_wanted, 0);
     }
     if (unfinished)
         region_header()->gate |= REGION_GATE_ATTENTION;

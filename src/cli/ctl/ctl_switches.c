@@ -10,7 +10,8 @@
 
 enum {
     APPLY_PAUSE_US = 5000,
-    APPLY_PAUSES = 50, /* a busy process looks at its mailbox within 100 ms of CPU time */
+    APPLY_PAUSES = 50,   /* a busy process looks at its mailbox within 100 ms of CPU time */
+    RESET_PAUSES = 2000, /* longer than the runtime waits for its threads to leave the allocator */
 };
 
 /* In the order of their bits. */
@@ -139,7 +140,7 @@ static struct error *look_again(struct ctl *ctl)
     return runtime_link_look(&ctl->link, &ctl->header);
 }
 
-static struct error *switch_to(struct ctl *ctl, const struct region_settings *settings)
+static struct error *apply(struct ctl *ctl, const struct region_settings *settings)
 {
     TRY(runtime_link_switch(&ctl->link, settings, &ctl->header));
     TRY(look_again(ctl));
@@ -147,7 +148,18 @@ static struct error *switch_to(struct ctl *ctl, const struct region_settings *se
         usleep(APPLY_PAUSE_US);
         TRY(look_again(ctl));
     }
+    return NULL;
+}
+
+static struct error *show_outcome(struct ctl *ctl)
+{
     return option_given(ctl->invocation, "quiet") ? NULL : ctl_status(ctl);
+}
+
+static struct error *switch_to(struct ctl *ctl, const struct region_settings *settings)
+{
+    TRY(apply(ctl, settings));
+    return show_outcome(ctl);
 }
 
 /* Those that follow the action as words, or are given as options. */
@@ -232,13 +244,32 @@ struct error *ctl_stop(struct ctl *ctl)
     return switch_to(ctl, &settings);
 }
 
+/* The runtime has emptied its mailbox, and is waiting for its other threads so that it can drop the region. */
+static bool is_resetting(const struct region_header *header)
+{
+    return header->reset_wanted && header->state == REGION_RUNNING && !(header->gate & REGION_GATE_ATTENTION);
+}
+
 struct error *ctl_reset(struct ctl *ctl)
 {
     struct region_header *header = ctl->link.first.base;
     if (!header || find_recorder(ctl, &(pid_t){0}))
         return error_hint(error_new(STATUS_FAILED, "%s (%d) is being recorded", ctl->name, (int)ctl->link.pid),
                           "Read its recording with --since instead.");
+    uint64_t image_id = header->image_id;
     header->reset_wanted = 1;
     struct region_settings settings = ctl->header.wanted;
-    return switch_to(ctl, &settings);
+    TRY(apply(ctl, &settings));
+    for (int i = 0; i < RESET_PAUSES && is_resetting(&ctl->header); i++) {
+        usleep(APPLY_PAUSE_US);
+        TRY(look_again(ctl));
+    }
+    if (ctl->header.state == REGION_SUPERSEDED)
+        TRY(look_again(ctl));
+    if (ctl->header.image_id == image_id && !ctl->header.reset_wanted)
+        return error_hint(error_new(STATUS_FAILED,
+                                    "%s (%d) was not reset: one of its threads stayed inside the allocator", ctl->name,
+                                    (int)ctl->link.pid),
+                          "Its counts are as they were. Ask again.");
+    return show_outcome(ctl);
 }
