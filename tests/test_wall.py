@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import tempfile
+import time
 from collections import namedtuple
 from pathlib import Path
 
@@ -228,3 +229,25 @@ def test_report_leads_with_the_main_thread_and_locks_and_kinds_filter():
     assert {stack[-1] for stack in locks} == {"[wait: lock]"}
     assert locks.total() == approx(sum(times[name].blocked for name in KINDS if KINDS[name] == "lock"), rel=0.1)
     assert "lock, condition" in sonde("top", recording, "--wait-kind", "nap", status=2).stderr
+
+
+def test_a_worker_of_io_uring_is_accounted_for_while_it_sleeps():
+    result = sonde("run", "-q", "-o", "u.sonde", "--wall", 200, build("waits_io_uring.c", "-luring"), status=None)
+    if result.returncode == 77:
+        pytest.skip("io_uring is not allowed here")
+    worker = folded("u.sonde", "wall", "--thread", "iou*")
+    assert worker.total() > 0.8 * int(result.stdout)
+    assert worker.leaf("[kernel worker]", "[wait: sleep]") > 0.6 * int(result.stdout)
+
+
+def test_a_program_without_the_runtime_is_not_watched_after_the_exec():
+    def reads_so_far():
+        return int(Path(f"/proc/{job.pid}/io").read_text().split("syscr:")[1].split()[0])
+
+    with started(SONDE, "run", "-q", "--wall", 1000, "env", "-i", "sh", "-c",
+                 "echo ready; while :; do sleep 0.001; done") as job:
+        job.stdout.readline()
+        time.sleep(0.3)
+        before = reads_so_far()
+        time.sleep(0.5)
+        assert reads_so_far() - before < 100

@@ -10,6 +10,12 @@
 
 #define HANDOVER_PERIOD (50 * NS_PER_MS)
 
+/* A watcher rests while it holds this many sightings that the recorder has not taken. No time is lost by that, since
+ * the totals come from the scheduler's counters. */
+enum {
+    MOST_WAITING_SIGHTINGS = 1 << 14
+};
+
 struct wall_collector {
     pthread_t thread;
     bool has_thread;
@@ -51,6 +57,8 @@ static void *watch_processes(void *context)
     while (!collector->is_finished) {
         int64_t due = clock_monotonic_ns() + NS_PER_SECOND;
         VEC_FOREACH (watcher, &collector->watchers) {
+            if ((*watcher)->is_paused || (*watcher)->sightings.count >= MOST_WAITING_SIGHTINGS)
+                continue;
             if ((*watcher)->due <= clock_monotonic_ns())
                 wall_watcher_tick(*watcher);
             due = MIN(due, (*watcher)->due);
@@ -80,6 +88,10 @@ static struct activity activity_of(struct wall_image *self, const struct look *l
 {
     if (look->state == THREAD_RUNNING)
         return (struct activity){.state = THREAD_RUNNING};
+    if (look->is_kernel_worker) {
+        uint32_t marker = recorder_marker(self->books.recorder, "[kernel worker]");
+        return (struct activity){store_stack(recorder_store(self->books.recorder), 0, marker), look->state};
+    }
     if (look->is_forbidden) {
         report_forbidden(self);
         return (struct activity){wall_unsampled_stack(self->books.recorder), look->state};
@@ -125,13 +137,18 @@ static void take_sighting(struct wall_image *self, const struct sighting *sighti
     wall_account_pass(&thread->account, thread->activity, sighting->now);
 }
 
-/* After an exec the watcher sees the next image. Since an exec may yet fail, sightings wait until that is clear. */
+/* After an exec the watcher would see the next program. It pauses from the moment that the image begins one, which is
+ * for good if that program has no runtime. The exec may yet fail, so what the watcher has seen is kept meanwhile. */
 static void take_sightings(struct wall_image *self, bool last)
 {
     CLEANUP(sightings_deinit) sighting_vec sightings = {0};
     pthread_mutex_lock(&self->collector->lock);
     int64_t end = last ? (int64_t)image_ended(self->image) : INT64_MAX;
-    if (last || image_is_running(self->image)) {
+    bool was_resting = self->watcher.is_paused || self->watcher.sightings.count >= MOST_WAITING_SIGHTINGS;
+    self->watcher.is_paused = !image_is_running(self->image);
+    if (was_resting && !self->watcher.is_paused)
+        pthread_cond_signal(&self->collector->changed);
+    if (last || !self->watcher.is_paused) {
         sightings = self->watcher.sightings;
         self->watcher.sightings = (sighting_vec){0};
         self->watched_until = last ? MIN(end, self->watcher.now + self->books.period) : self->watcher.now;

@@ -185,5 +185,5 @@ enum thread_state wait_kind_of_call(pid_t tid, const struct blocked_call *call)
             return (enum thread_state)known_calls[i].kind;
         }
     }
-    return wait_kind_of_letter(probe_state_letter(tid, tid));
+    return wait_kind_of_letter(probe_state_letter(tid));
 }

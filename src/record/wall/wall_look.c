@@ -8,11 +8,21 @@ enum {
     MAX_ATTEMPTS = 3
 };
 
-static bool look_without_permission(const struct remote_process *process, pid_t tid, struct look *look)
+static bool look_without_permission(pid_t tid, struct look *look)
 {
-    char letter = probe_state_letter(image_pid(process->image), tid);
+    char letter = probe_state_letter(tid);
     if (letter != 'R')
         *look = (struct look){.state = wait_kind_of_letter(letter), .is_forbidden = true};
+    return letter != 0 && letter != 'Z' && letter != 'X';
+}
+
+/* A worker sleeps while it has no work, and is in an uninterruptible wait while it reads or writes a file. */
+static bool look_at_kernel_worker(pid_t tid, struct look *look)
+{
+    char letter = probe_state_letter(tid);
+    if (letter != 'R')
+        *look = (struct look){.state = letter == 'S' ? THREAD_SLEEP : wait_kind_of_letter(letter),
+                              .is_kernel_worker = true};
     return letter != 0 && letter != 'Z' && letter != 'X';
 }
 
@@ -43,13 +53,15 @@ bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struc
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         enum probe_result probed = probe_call(image_pid(process->image), tid, &look->call);
         if (probed == PROBE_FORBIDDEN)
-            return look_without_permission(process, tid, look);
+            return look_without_permission(tid, look);
+        if (probed == PROBE_KERNEL_WORKER)
+            return look_at_kernel_worker(tid, look);
         if (probed != PROBE_BLOCKED)
             return probed != PROBE_GONE;
 
         size_t copied = remote_read(process, look->call.sp, scratch->copy, sizeof scratch->copy);
         if (copied == 0 && (errno == EACCES || errno == EPERM))
-            return look_without_permission(process, tid, look);
+            return look_without_permission(tid, look);
 
         /* The copy belongs to the call only if the thread has not had a CPU in between. */
         int64_t turns = schedule->turns;

@@ -17,7 +17,8 @@ struct look_scratch {
 
 struct look {
     enum thread_state state;
-    bool is_forbidden; /* the thread is blocked, but there is no call or stack, and not much of a kind */
+    bool is_forbidden;     /* the thread is blocked, but there is no call or stack, and not much of a kind */
+    bool is_kernel_worker; /* it is one of the kernel's own threads in the process, which have neither */
     struct blocked_call call;
     struct remote_stack stack; /* the caller frees its frames */
 };

@@ -4,13 +4,14 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
+#include "base/pidfd.h"
 #include "base/text.h"
 #include "record/remote/remote_process.h"
 
+/* The kernel's flags for threads that it makes inside a process, and that never run the program's code. */
 enum {
-    STAT_SIZE = 512,
-    STAT_STATE = 3,
-    STAT_START_TIME = 22,
+    PF_IO_WORKER = 0x10,     /* of io_uring */
+    PF_USER_WORKER = 0x4000, /* of io_uring and of vhost, since Linux 6.4 */
 };
 
 int schedule_open(pid_t pid, pid_t tid)
@@ -48,35 +49,28 @@ enum probe_result probe_call(pid_t pid, pid_t tid, struct blocked_call *call)
         call->arguments[i] = strtoull(rest, &rest, 16);
     call->sp = strtoull(rest, &rest, 16);
     call->pc = strtoull(rest, &rest, 16);
-    return call->sp ? PROBE_BLOCKED : PROBE_GONE;
+    if (call->sp)
+        return PROBE_BLOCKED;
+    /* A thread has no stack pointer when it is exiting, or if it belongs to the kernel. */
+    struct process_stat thread;
+    return process_stat_read(tid, &thread) && thread.flags & (PF_IO_WORKER | PF_USER_WORKER) ? PROBE_KERNEL_WORKER
+                                                                                             : PROBE_GONE;
 }
 
-/* Fields count from 1, as in proc(5). The name, which is the second, may hold anything. NULL if the thread has gone. */
-static const char *stat_field(pid_t pid, pid_t tid, int number, char text[STAT_SIZE])
+char probe_state_letter(pid_t tid)
 {
-    remote_read_text(text, STAT_SIZE, "/proc/%d/task/%d/stat", pid, tid);
-    const char *before = strrchr(text, ')');
-    for (int field = 2; before && field < number; field++)
-        before = strchr(before + 1, ' ');
-    return before ? before + 1 : NULL;
+    struct process_stat thread;
+    return process_stat_read(tid, &thread) ? thread.state : '\0';
 }
 
-char probe_state_letter(pid_t pid, pid_t tid)
+int64_t probe_birth(pid_t tid)
 {
-    char text[STAT_SIZE];
-    const char *state = stat_field(pid, tid, STAT_STATE, text);
-    return *(state ? state : "");
-}
-
-int64_t probe_birth(pid_t pid, pid_t tid)
-{
-    char text[STAT_SIZE];
-    const char *ticks = stat_field(pid, tid, STAT_START_TIME, text);
+    struct process_stat thread;
     int64_t now = clock_monotonic_ns();
-    if (!ticks)
+    if (!process_stat_read(tid, &thread))
         return now;
     int64_t tick = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
-    return now - clock_read_ns(CLOCK_BOOTTIME) + strtoll(ticks, NULL, 10) * tick + tick / 2;
+    return now - clock_read_ns(CLOCK_BOOTTIME) + (int64_t)thread.start_ticks * tick + tick / 2;
 }
 
 /* Inside a container the cgroup's own path may not exist, while the root of the hierarchy is the container's cgroup. */

@@ -28,6 +28,7 @@ struct blocked_call {
 enum probe_result {
     PROBE_RUNNING, /* or ready to */
     PROBE_BLOCKED,
+    PROBE_KERNEL_WORKER, /* a blocked thread that the kernel made, as for io_uring; it has no stack to read */
     PROBE_GONE,
     PROBE_FORBIDDEN,
 };
@@ -35,10 +36,10 @@ enum probe_result {
 enum probe_result probe_call(pid_t pid, pid_t tid, struct blocked_call *call);
 
 /* The letter that ps shows, which needs no permission; 0 if the thread has gone. */
-char probe_state_letter(pid_t pid, pid_t tid);
+char probe_state_letter(pid_t tid);
 
 /* When the thread started, on the monotonic clock, to about 5 ms. */
-int64_t probe_birth(pid_t pid, pid_t tid);
+int64_t probe_birth(pid_t tid);
 
 /* The CPU quotas that a process is under. */
 struct quotas {

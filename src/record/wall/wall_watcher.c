@@ -61,7 +61,7 @@ static struct sighting *note(struct wall_watcher *self, const struct watched_thr
 static int64_t blocked_since(const struct wall_watcher *self, pid_t tid, const struct schedule *schedule)
 {
     int64_t busy = schedule->cpu + schedule->delay;
-    int64_t since = probe_birth(image_pid(self->process.image), tid) + busy;
+    int64_t since = probe_birth(tid) + busy;
     return MIN(MAX(since, self->image_started), self->now);
 }
 

@@ -50,6 +50,7 @@ struct wall_watcher {
     int64_t now;            /* of the last tick */
     int64_t due;            /* of the next */
     uint64_t ticks;
+    bool is_paused; /* set by the owner, which then calls for no tick */
 
     struct watcher_commons *commons;
     struct remote_process process;
