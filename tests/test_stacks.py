@@ -114,3 +114,13 @@ def test_no_thread_hangs_on_the_loaders_or_the_unwinders_locks():
 def test_thread_local_storage_of_many_new_libraries():
     copies = [shutil.copy(build_library("plugin.c"), Path.cwd() / f"lib{i}.so") for i in range(64)]
     assert folded(libraries("many_with_tls", *copies), "allocs").leaf("plugin_touch") == 64
+
+
+def test_a_fiber_of_boost_is_whole_from_inside_and_from_outside():
+    recording = record_unharmed(build("boost_fiber.cc", "-lboost_context"), options=["--wall", 200])
+    roots = set()
+    for metric in ("allocs", "cpu", "wait"):
+        [root] = {stack[0] for stack in folded(recording, metric) if "work" in stack}
+        roots.add(root)
+    [root] = roots
+    assert "fiber_entry" in root

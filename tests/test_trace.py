@@ -264,3 +264,17 @@ def test_instrumented_code_runs_untraced_without_the_option(cases):
 def test_bad_options_are_refused_before_the_program_runs(options, tmp_path):
     assert options[0].split("=")[0] in sonde("run", *options, "touch", "ran", status=2).stderr
     assert not list(tmp_path.glob("ran")) and not list(tmp_path.glob("*.sonde"))
+
+
+@pytest.mark.parametrize("arguments", [(), ("created_by_main",)])
+def test_a_coroutine_of_clang_runs_under_the_call_that_resumes_it(arguments):
+    recording = record(instrumented("trace_coroutine.cc", "-std=c++20", compiler="clang++"), *arguments, options=TRACE)
+    [(stack, calls)] = [item for item in folded(recording, "calls").items() if item[0][-1] == "slow_step"]
+    assert calls == 10 and stack[-3] == "scheduler" and stack[-2].endswith("::resume")
+    assert not any(row["abandoned"] for row in functions(recording).values())
+
+
+def test_a_fiber_of_boost_has_a_stack_of_its_own():
+    recording = record(instrumented("boost_fiber.cc", "-lboost_context"), options=TRACE)
+    [stack] = [stack for stack in folded(recording, "calls") if stack[-1] == "work"]
+    assert "fiber_entry" in stack[0]

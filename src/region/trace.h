@@ -94,8 +94,11 @@ struct region_trace_marker {
 
 enum region_site_flags {
     REGION_SITE_HANDLER = 1, /* returns to the kernel's signal trampoline */
-    REGION_SITE_FIBER = 2,   /* returns to the end of a makecontext() fiber */
+    REGION_SITE_FIBER = 2,   /* is the first function of a fiber */
     REGION_SITE_GUESSED = 4, /* without CFI, the frame address may be too low */
+    /* `caller` is not where this frame returns to. Clang passes the hooks in a resumed coroutine the return address
+     * that it saved when the coroutine was created. */
+    REGION_SITE_STALE_CALLER = 8,
 };
 
 /* One entry hook, reached from one call. A ring's sites are numbered from 1 in the order of their messages. For an

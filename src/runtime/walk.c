@@ -1,9 +1,11 @@
 #include "runtime/walk.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
+#include "unwind/policy.h"
 
 /* The module of frames that are left out of every stack. No record has this ref. */
 #define HIDDEN_MODULE UINT32_MAX
@@ -27,7 +29,7 @@ struct walk {
     bool keepable; /* so far it is on the thread's own stack, and used only reduced rules */
 };
 
-static uintptr_t fiber_return;
+static uintptr_t fiber_return, loader_entry;
 
 void walk_init(void)
 {
@@ -37,11 +39,10 @@ void walk_init(void)
     makecontext(&context, walk_init, 0);
     fiber_return = arch_fiber_return(&context);
     context.uc_stack.ss_sp = NULL;
-}
 
-uintptr_t walk_fiber_return(void)
-{
-    return fiber_return;
+    const Elf64_Ehdr *loader = (const Elf64_Ehdr *)fixed_modules.loader.start;
+    if (loader && loader->e_type == ET_DYN)
+        loader_entry = fixed_modules.loader.start + loader->e_entry;
 }
 
 void walker_forget(struct walker *walker, bool rules)
@@ -99,6 +100,35 @@ static region_ref shown_module(uintptr_t address, region_ref module)
     return range_holds(fixed_modules.sonde, address) ? HIDDEN_MODULE : module;
 }
 
+static struct unwind_code code_of(const struct unwind_module *cfi)
+{
+    return (struct unwind_code){cfi->eh_frame_hdr ? cfi : NULL, loader_entry, fiber_return};
+}
+
+/* The kernel is asked first, since code may be mapped for execution only. */
+static bool read_code(void *unused, uintptr_t address, uintptr_t *word)
+{
+    (void)unused;
+    if (!sys_readable(address))
+        return false;
+    *word = *(const uintptr_t *)address;
+    return true;
+}
+
+static enum unwind_move find_end(const struct unwind_module *cfi, uintptr_t return_address)
+{
+    struct unwind_code code = code_of(cfi);
+    return unwind_find_end(&code, &(struct unwind_memory){.read_outside = read_code}, return_address, false);
+}
+
+bool walk_is_fiber_return(const struct unwind_module *cfi, uintptr_t return_address)
+{
+    struct unwind_function caller;
+    return return_address == fiber_return ||
+           (cfi && cfi->eh_frame_hdr && !unwind_find_function(cfi, return_address - 1, &caller) &&
+            find_end(cfi, return_address) == UNWIND_PAST_ROOT);
+}
+
 /* Code outside any module is not cached: a library may be loaded there later. */
 static NOINLINE void learn_rule(struct walker *walker, struct walk_frame *frame)
 {
@@ -110,12 +140,15 @@ static NOINLINE void learn_rule(struct walker *walker, struct walk_frame *frame)
         return;
     if (module.cfi.eh_frame_hdr)
         frame->rule = unwind_find_rule(&module.cfi, frame->address, &walker->scratch);
+    enum unwind_move end =
+        frame->rule.kind == UNWIND_RULE_MISSING ? find_end(&module.cfi, frame->address + 1) : UNWIND_LOST;
+    if (end != UNWIND_LOST)
+        frame->rule.kind = UNWIND_RULE_OUTERMOST;
+    if (end == UNWIND_PAST_ROOT)
+        frame->module = HIDDEN_MODULE;
     /* Every stack ends in libc and an entry point, which distributions build without frame pointers. */
     if (walker->frame_pointers && frame->rule.kind != UNWIND_RULE_OUTERMOST && !is_system_code(frame->address))
         frame->rule = ARCH_FRAME_POINTER_RULE;
-    /* The loader's entry point is its only code without CFI. */
-    if (frame->rule.kind == UNWIND_RULE_MISSING && range_holds(fixed_modules.loader, frame->address))
-        frame->rule.kind = UNWIND_RULE_OUTERMOST;
 
     struct table_entry entry = {.key = frame->address, .tag = frame->module};
     memcpy(&entry.value, &frame->rule, sizeof frame->rule);
@@ -135,12 +168,12 @@ INLINE void find_rule(struct walker *walker, struct walk_frame *frame)
 
 /* ---- Steps ---- */
 
-/* Takes the registers of the next frame. A return address of 0 is the usual mark of a hand-made stack's end. */
+/* Moves the walk to the frame that has these registers, unless its return address ends the stack. */
 INLINE enum outcome arrive(struct walk *walk, uintptr_t pc, bool exact_pc, uintptr_t sp, uintptr_t fp)
 {
     if (unlikely(pc < REGION_PAGE_SIZE || pc == fiber_return)) {
         walk->keepable = false;
-        return pc == 0 || pc == fiber_return ? WHOLE : INCOMPLETE;
+        return unwind_is_last_return(pc, fiber_return) ? WHOLE : INCOMPLETE;
     }
     walk->address = pc - !exact_pc;
     walk->sp = sp;
@@ -152,28 +185,31 @@ INLINE enum outcome arrive(struct walk *walk, uintptr_t pc, bool exact_pc, uintp
 static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, bool use_cfi)
 {
     walk->keepable = false;
-    struct module module;
-    enum unwind_result result = UNWIND_NO_CFI;
-    bool was_return_address = !regs->exact_pc;
-    if (use_cfi && module_find(unwind_frame_address(regs), &module) && module.cfi.eh_frame_hdr)
-        result = unwind_step(&module.cfi, &walk->memory, &walk->walker->scratch, regs);
-    if (result == UNWIND_NO_CFI && range_holds(fixed_modules.loader, unwind_frame_address(regs)))
+    struct module module = {0};
+    if (use_cfi)
+        module_find(unwind_frame_address(regs), &module);
+    struct unwind_code code = code_of(&module.cfi);
+    switch (unwind_leave_frame(&code, &walk->memory, &walk->walker->scratch, regs)) {
+    case UNWIND_TO_CALLER:
+        break;
+    case UNWIND_TO_INTERRUPTED:
+        if (walk->fresh_count)
+            walk->walker->fresh[walk->fresh_count - 1].address++;
+        break;
+    case UNWIND_PAST_ROOT:
+        walk->fresh_count -= walk->fresh_count > 0;
         return WHOLE;
-    if (result == UNWIND_NO_CFI) {
-        /* A guess counts only if it leads somewhere. */
-        result = unwind_step_frame_pointer(&walk->memory, regs);
-        if (result != UNWIND_STEPPED || !regs->pc)
-            return INCOMPLETE;
+    case UNWIND_AT_ROOT:
+        return WHOLE;
+    case UNWIND_MISSING_REGISTER:
+        return NEEDS_REGISTERS;
+    case UNWIND_LOST:
+        return INCOMPLETE;
     }
-    if (result != UNWIND_STEPPED)
-        return result == UNWIND_WHOLE ? WHOLE : result == UNWIND_NEEDS_REGISTER ? NEEDS_REGISTERS : INCOMPLETE;
     /* Only a lower bound for SP is known, so the next frame needs the interpreter too. */
     walk->sp_is_guess = !unwind_regs_has(regs, UNWIND_SP);
     if (regs->exact_pc)
         enter_stack(walk, regs->value[UNWIND_SP]);
-    /* That was a signal's trampoline. A handler returns to its first byte, with no call before it. */
-    if (regs->exact_pc && was_return_address && walk->fresh_count)
-        walk->walker->fresh[walk->fresh_count - 1].address++;
     uintptr_t fp = unwind_regs_has(regs, UNWIND_FP) ? regs->value[UNWIND_FP] : 0;
     return arrive(walk, regs->pc, regs->exact_pc, regs->value[UNWIND_SP], fp);
 }

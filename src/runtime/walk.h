@@ -43,11 +43,12 @@ struct walker {
     struct unwind_scratch scratch;
 };
 
-/* Learns how fibers end. */
+/* Learns the addresses at which stacks end. Call it after modules_init(). */
 void walk_init(void);
 
-/* The return address that makecontext() gives to a fiber's entry function. */
-uintptr_t walk_fiber_return(void);
+/* Whether a function that returns to this address is the first of a fiber. `cfi` is that of the module which holds the
+ * address, or NULL. */
+bool walk_is_fiber_return(const struct unwind_module *cfi, uintptr_t return_address);
 
 /* Forgets the last walk, as when its lane retires; with `rules`, also what it knows of code. */
 void walker_forget(struct walker *walker, bool rules);

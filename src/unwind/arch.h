@@ -5,6 +5,7 @@
  *   UNWIND_PC                  the number by which an expression names the program counter
  *   UNWIND_RED_ZONE            bytes below SP that a signal leaves alone
  *   UNWIND_RECORD_ENDS_FRAME   whether the caller's SP lies just above the frame record that FP points to
+ *   UNWIND_ENTRY_CODE_SIZE     how far from its start the loader's entry point makes its last call
  *   unwind_strip_pointer()     a saved return address without its authentication code */
 #pragma once
 

@@ -10,6 +10,7 @@
 #define UNWIND_PC 32
 #define UNWIND_RED_ZONE 0
 #define UNWIND_RECORD_ENDS_FRAME 0
+#define UNWIND_ENTRY_CODE_SIZE 256
 
 static inline uintptr_t unwind_strip_pointer(uintptr_t address)
 {

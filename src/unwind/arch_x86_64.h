@@ -9,6 +9,7 @@
 #define UNWIND_PC 16
 #define UNWIND_RED_ZONE 128
 #define UNWIND_RECORD_ENDS_FRAME 1
+#define UNWIND_ENTRY_CODE_SIZE 96
 
 static inline uintptr_t unwind_strip_pointer(uintptr_t address)
 {

@@ -73,3 +73,8 @@ bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs)
     regs->exact_pc = false;
     return true;
 }
+
+bool stub_ends_fiber(uint64_t code)
+{
+    return (code & UINT64_C(0xfc000000ffffffff)) == UINT64_C(0x94000000d2800000); /* mov x0, #0; bl */
+}

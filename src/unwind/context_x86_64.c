@@ -49,3 +49,9 @@ bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs)
     }
     return false;
 }
+
+bool stub_ends_fiber(uint64_t code)
+{
+    const uint32_t endbr64 = 0xfa1e0ff3, exit_zero = 0xe8ff3148; /* xor %rdi, %rdi; call */
+    return (uint32_t)code == exit_zero || code == ((uint64_t)exit_zero << 32 | endbr64);
+}

@@ -6,3 +6,7 @@
 
 /* If the PC is in such code, steps out of it and returns true. */
 bool stub_step(const struct unwind_memory *memory, struct unwind_regs *regs);
+
+/* Whether code that starts with these eight bytes is the stub that Boost.Context gives a fiber as its return address.
+ * That stub calls _exit(0). Other projects, such as PHP, have copied it. */
+bool stub_ends_fiber(uint64_t code);

@@ -117,6 +117,19 @@ static void a_merged_area_is_shared_out_among_its_ranges(void **state)
     vec_deinit(&hints.ranges);
 }
 
+static void an_area_that_is_listed_again_after_it_grew_counts_once(void **state)
+{
+    (void)state;
+    char smaps[] = "10000-20000 rw-p 00000000 00:00 0\nRss: 8 kB\nAnonymous: 8 kB\n"
+                   "100000-200000 rw-p 00000000 00:00 0\nRss: 1024 kB\nAnonymous: 1024 kB\n"
+                   "200000-210000 rw-p 00000000 00:00 0\nRss: 64 kB\nAnonymous: 64 kB\n"
+                   "100000-300000 rw-p 00000000 00:00 0\nRss: 2048 kB\nAnonymous: 2048 kB\n";
+    struct ledger_source rollup = {0};
+    assert_int_equal(residency_from_smaps(smaps, &(struct address_hints){.pagemap = -1}, &rollup).rss, 2056 << 10);
+    assert_int_equal(ledger_source_get(&rollup, "Rss"), 2056 << 10);
+    vec_deinit(&rollup.fields);
+}
+
 static int64_t stack_bytes(const char *flags, const char *name, int pagemap)
 {
     CLEANUP(free)
@@ -194,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_cgroup_is_found_in_each_layout),
         cmocka_unit_test(version_2_takes_the_lowest_limit_of_the_ancestors),
         cmocka_unit_test(a_merged_area_is_shared_out_among_its_ranges),
+        cmocka_unit_test(an_area_that_is_listed_again_after_it_grew_counts_once),
         cmocka_unit_test(thread_stacks_are_known_by_a_guard_inside_their_mapping),
         cmocka_unit_test(a_long_ledger_stays_small_and_keeps_its_peak),
         cmocka_unit_test(suppression_patterns_match_as_leak_sanitizers_do),

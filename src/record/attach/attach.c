@@ -4,11 +4,13 @@
 #include <sys/signalfd.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "record/attach/attach_lease.h"
 #include "record/attach/ipc_namespace.h"
 #include "record/attach/process_lookup.h"
 #include "record/attach/subject.h"
 #include "record/perf/perf_ring.h"
+#include "unwind/maps.h"
 
 enum {
     MAX_MAPS_SIZE = 64 << 20,
@@ -35,7 +37,12 @@ static bool has_loaded_runtime(pid_t pid)
     CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)pid);
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     error_free(file_read(path, MAX_MAPS_SIZE, &maps));
-    return strstr(buffer_text(&maps), "/libsonde.so") || strstr(buffer_text(&maps), "/SYSV00000000");
+    struct maps_entry entry;
+    for (char *rest = maps.data; maps_next(&rest, &entry);) {
+        if (text_starts_with(path_basename(entry.path), "libsonde.so") || text_starts_with(entry.path, "/SYSV00000000"))
+            return true;
+    }
+    return false;
 }
 
 struct error *attach_link(struct runtime_link *link, pid_t pid)

@@ -3,9 +3,11 @@
 #include <errno.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "record/recorder.h"
+#include "unwind/maps.h"
 
-#define MEMFD_NAME " /memfd:" REGION_MEMFD_PREFIX
+#define MEMFD_NAME "/memfd:" REGION_MEMFD_PREFIX
 
 enum {
     MAX_MAPS_SIZE = 64 << 20
@@ -24,14 +26,23 @@ static struct error *read_maps(pid_t pid, struct buffer *maps)
     return TAKE(error);
 }
 
+/* The name of each memfd of a region ends with the id of its recorder's control socket. Returns 0 if there is none. */
+static uint64_t find_control_socket(char *maps)
+{
+    for (struct maps_entry entry; maps_next(&maps, &entry);) {
+        if (text_starts_with(entry.path, MEMFD_NAME))
+            return strtoull(entry.path + strlen(MEMFD_NAME), NULL, 16);
+    }
+    return 0;
+}
+
 struct error *runtime_link_init(struct runtime_link *link, pid_t pid)
 {
     *link = (struct runtime_link){.pid = pid, .shmid = -1};
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     TRY(read_maps(pid, &maps));
     int shmid = recorder_find_region(pid);
-    const char *memfd = shmid < 0 ? strstr(buffer_text(&maps), MEMFD_NAME) : NULL;
-    return runtime_link_init_at(link, pid, shmid, memfd ? strtoull(memfd + strlen(MEMFD_NAME), NULL, 16) : 0, 0);
+    return runtime_link_init_at(link, pid, shmid, shmid < 0 ? find_control_socket(maps.data) : 0, 0);
 }
 
 struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t control_socket,

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "unwind/maps.h"
 
 /* glibc aligns the heaps of its secondary arenas to their greatest size. */
 #define ARENA_ALIGNMENT (UINT64_C(64) << 20)
@@ -72,32 +73,17 @@ void ledger_source_parse(struct ledger_source *source, const char *prefix, const
     }
 }
 
-static char *next_word(char *text)
+static struct area area_of(const struct maps_entry *entry)
 {
-    text += strcspn(text, " ");
-    return text + strspn(text, " ");
-}
-
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE    PATH" */
-static bool parse_heading(char *line, struct area *area)
-{
-    char *end;
-    uint64_t start = strtoull(line, &end, 16);
-    if (end == line || *end != '-')
-        return false;
-    char *permissions = next_word(line), *inode = next_word(next_word(next_word(permissions)));
-    if (strcspn(permissions, " ") != 4)
-        return false;
-    *area = (struct area){
-        .start = start,
-        .end = MAX(start, strtoull(end + 1, NULL, 16)),
-        .inode = strtoull(inode, NULL, 10),
-        .path = next_word(inode),
-        .accessible = !text_starts_with(permissions, "---"),
-        .writable = permissions[1] == 'w',
-        .shared = permissions[3] == 's',
+    return (struct area){
+        .start = entry->start,
+        .end = entry->end,
+        .inode = entry->inode,
+        .path = entry->path,
+        .accessible = entry->readable || entry->writable || entry->executable,
+        .writable = entry->writable,
+        .shared = entry->shared,
     };
-    return true;
 }
 
 static void parse_detail(const char *line, struct area *area, struct residency *result)
@@ -301,23 +287,57 @@ static int compare_ranges(const void *a, const void *b)
     return COMPARE(((const struct region_range *)a)->start, ((const struct region_range *)b)->start);
 }
 
+/* An entry's heading, and its other lines, each of which is ended by NUL. */
+struct listed_area {
+    struct maps_entry heading;
+    const char *details;
+    size_t detail_count;
+};
+
+typedef VEC(struct listed_area) listed_area_vec;
+
+/* The kernel writes smaps a page at a time, and the program runs on in between. If an area grows past the address at
+ * which the kernel goes on, it is listed again from its start. The later entry then replaces those that it covers. */
+static listed_area_vec list_areas(char *smaps)
+{
+    listed_area_vec areas = {0};
+    struct maps_entry heading;
+    for (char *line; (line = strsep(&smaps, "\n"));) {
+        if (maps_parse_line(line, &heading)) {
+            while (areas.count && VEC_LAST(&areas).heading.start >= heading.start)
+                areas.count--;
+            VEC_PUSH(&areas, (struct listed_area){.heading = heading, .details = smaps});
+        } else if (areas.count) {
+            VEC_LAST(&areas).detail_count++;
+        }
+    }
+    return areas;
+}
+
+/* If the next entry covers the end of this one, the pages there are taken to be counted in the next. */
+static void cut_area_at(struct area *area, uint64_t end)
+{
+    area->end = MIN(area->end, end);
+    area->rss = (int64_t)MIN((uint64_t)area->rss, area->end - area->start);
+    area->anonymous = MIN(area->anonymous, area->rss);
+}
+
 struct residency residency_from_smaps(char *smaps, struct address_hints *hints, struct ledger_source *rollup)
 {
     VEC_SORT(&hints->ranges, compare_ranges);
     struct sorter sorter = {.hints = hints, .has_runtime = strstr(smaps, "/libsonde.so")};
-    struct area area = {0}, next;
-    for (char *line; (line = strsep(&smaps, "\n"));) {
-        if (!parse_heading(line, &next)) {
+    CLEANUP(vec_deinit) listed_area_vec areas = list_areas(smaps);
+    VEC_FOREACH (listed, &areas) {
+        struct area area = area_of(&listed->heading);
+        const char *line = listed->details;
+        for (size_t i = 0; i < listed->detail_count; i++, line += strlen(line) + 1) {
             parse_detail(line, &area, &sorter.result);
             if (rollup)
                 add_to_rollup(line, rollup);
-            continue;
         }
-        if (area.path)
-            sort_area(&sorter, &area);
-        area = next;
-    }
-    if (area.path)
+        if (listed != &VEC_LAST(&areas))
+            cut_area_at(&area, listed[1].heading.start);
         sort_area(&sorter, &area);
+    }
     return sorter.result;
 }

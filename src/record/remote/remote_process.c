@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "unwind/maps.h"
 
 #define VDSO_NAME "[vdso]"
 #define DELETED_SUFFIX " (deleted)"
@@ -149,20 +150,6 @@ void remote_add_mapping(struct remote_process *process, const struct remote_mapp
     insert_mapping(process, first, *mapping);
 }
 
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH". The path stays in `line`. */
-static void parse_mapping(char *line, struct remote_mapping *mapping, bool *is_code)
-{
-    *mapping = (struct remote_mapping){.start = strtoull(line, &line, 16)};
-    mapping->end = strtoull(line + (*line == '-'), &line, 16);
-    line += strspn(line, " ");
-    size_t permissions = strcspn(line, " ");
-    *is_code = memchr(line, 'x', permissions) != NULL;
-    mapping->offset = strtoull(line + permissions, &line, 16);
-    line += strspn(line, " ");
-    mapping->inode = strtoull(line + strcspn(line, " "), &line, 10);
-    mapping->path = line + strspn(line, " ");
-}
-
 bool remote_read_mappings(struct remote_process *process)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/maps", process->viewer);
@@ -173,14 +160,13 @@ bool remote_read_mappings(struct remote_process *process)
 
     remote_forget_mappings(process);
     struct remote_mapping file_start = {0};
-    for (char *rest = maps.data, *line; (line = strsep(&rest, "\n"));) {
-        struct remote_mapping mapping;
-        bool is_code;
-        parse_mapping(line, &mapping, &is_code);
+    struct maps_entry entry;
+    for (char *rest = maps.data; maps_next(&rest, &entry);) {
+        struct remote_mapping mapping = {entry.start, entry.end, entry.offset, entry.inode, .path = (char *)entry.path};
         if (mapping.offset == 0 && (mapping.inode != file_start.inode || mapping.start != file_start.end))
             file_start = mapping;
         mapping.base = mapping.inode == file_start.inode ? file_start.start : 0;
-        if (is_code)
+        if (entry.executable)
             remote_add_mapping(process, &mapping);
     }
     return true;

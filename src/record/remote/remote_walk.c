@@ -1,11 +1,11 @@
 #include "record/remote/remote_walk.h"
 
 #include "record/remote/remote_search.h"
+#include "unwind/policy.h"
 
 enum {
     BLOCK_SIZE = 4096,
     MAX_GUESSES = 64,
-    ENTRY_CODE_SIZE = 96, /* of the loader's _start, which has no CFI */
     MAX_STEPS = 2 * REMOTE_MAX_DEPTH,
 };
 
@@ -52,35 +52,17 @@ static const struct remote_mapping *mapping_at(struct walker *walker, uintptr_t 
                              : remote_find_mapping(walker->process, address);
 }
 
-/* The loader's has no CFI. */
-static bool is_entry_point(const struct remote_mapping *mapping, uintptr_t pc)
+static enum unwind_move leave_frame(struct walker *walker, const struct remote_mapping *mapping)
 {
-    return mapping->file && mapping->file->entry != 0 && pc - mapping->bias - mapping->file->entry < ENTRY_CODE_SIZE;
-}
-
-/* makecontext() gives a fiber the start of a function as its return address, where no call comes before it. */
-static bool is_fiber_return(const struct remote_mapping *mapping, const struct unwind_regs *regs)
-{
-    struct unwind_function function;
-    return !regs->exact_pc && unwind_find_function(&mapping->cfi, regs->pc, &function) && function.start == regs->pc;
-}
-
-static enum unwind_result step(struct walker *walker, const struct remote_mapping *mapping)
-{
-    struct unwind_regs *regs = &walker->at.regs;
-    bool was_return_address = !regs->exact_pc;
-    enum unwind_result result = unwind_step(&mapping->cfi, &walker->memory, &walker->scratch, regs);
-    /* A handler returns to the first byte of a signal's trampoline, with no call before it. */
-    if (result == UNWIND_STEPPED && regs->exact_pc && was_return_address && !mapping->is_sonde)
+    const struct remote_file *file = mapping->file;
+    struct unwind_code code = {.cfi = file ? &mapping->cfi : NULL,
+                               .entry = file && file->entry ? mapping->bias + file->entry : 0};
+    enum unwind_move move = unwind_leave_frame(&code, &walker->memory, &walker->scratch, &walker->at.regs);
+    if (move == UNWIND_TO_INTERRUPTED && !mapping->is_sonde)
         walker->stack->frames[walker->at.depth - 1].address++;
-    if (result != UNWIND_NO_CFI)
-        return result;
-    if (is_entry_point(mapping, regs->pc))
-        return UNWIND_WHOLE;
-    if (!is_fiber_return(mapping, regs))
-        return unwind_step_frame_pointer(&walker->memory, regs);
-    walker->at.depth -= !mapping->is_sonde; /* that was no frame */
-    return UNWIND_WHOLE;
+    if (move == UNWIND_PAST_ROOT && !mapping->is_sonde)
+        walker->at.depth--;
+    return move;
 }
 
 /* Walks on from the current frame. When a register is missing, that frame is left as the current one. */
@@ -97,11 +79,11 @@ static enum remote_ending walk_on(struct walker *walker)
         if (!mapping->is_sonde)
             walker->stack->frames[at->depth++] = (struct remote_frame){mapping->module, address - mapping->bias};
 
-        enum unwind_result result = step(walker, mapping);
-        if (result == UNWIND_WHOLE)
+        enum unwind_move move = leave_frame(walker, mapping);
+        if (move == UNWIND_AT_ROOT || move == UNWIND_PAST_ROOT)
             return REMOTE_WHOLE;
-        if (result != UNWIND_STEPPED) {
-            walker->needs_frame_pointer = result == UNWIND_NEEDS_REGISTER && !unwind_regs_has(&at->regs, UNWIND_FP);
+        if (move == UNWIND_MISSING_REGISTER || move == UNWIND_LOST) {
+            walker->needs_frame_pointer = move == UNWIND_MISSING_REGISTER && !unwind_regs_has(&at->regs, UNWIND_FP);
             return REMOTE_INCOMPLETE;
         }
     }

@@ -247,6 +247,8 @@ static int hook_depth(struct trace_decoder *decoder, struct trace_site *site)
 
 static int caller_depth(struct trace_decoder *decoder, struct trace_site *site)
 {
+    if (site->described.flags & REGION_SITE_STALE_CALLER)
+        return TRACE_DEPTH_UNKNOWN;
     if (site->caller_depth == TRACE_DEPTH_UNASKED)
         site->caller_depth = decoder->host->caller_depth(decoder, site);
     return site->caller_depth;

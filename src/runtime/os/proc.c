@@ -3,6 +3,8 @@
 #include <fcntl.h>
 
 #include "runtime/os/descriptors.h"
+#include "runtime/os/text.h"
+#include "unwind/maps.h"
 
 enum {
     END = -1
@@ -32,42 +34,35 @@ static int next_char(struct proc_maps *maps)
     return (unsigned char)maps->buffer[maps->position++];
 }
 
-/* Also consumes the character after the number. */
-static uintptr_t next_hex(struct proc_maps *maps)
+/* Copies as much of the next line as fits. Returns the character that it stopped at, which is consumed: the newline,
+ * END, or the first that did not fit. */
+static int copy_line(struct proc_maps *maps, char *text, size_t size)
 {
-    uintptr_t value = 0;
-    for (;;) {
-        int c = next_char(maps);
-        if (c >= '0' && c <= '9')
-            value = value << 4 | (unsigned)(c - '0');
-        else if (c >= 'a' && c <= 'f')
-            value = value << 4 | (unsigned)(c - 'a' + 10);
-        else
-            return value;
-    }
-}
-
-/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE    PATH". */
-bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping, char *path, size_t path_size)
-{
-    mapping->start = next_hex(maps);
-    mapping->end = next_hex(maps);
-    mapping->readable = next_char(maps) == 'r';
-    mapping->writable = next_char(maps) == 'w';
-    next_char(maps);
-    mapping->shared = next_char(maps) == 's';
-
-    unsigned spaces = 0;
     size_t length = 0;
     int c;
-    while ((c = next_char(maps)) != '\n' && c != END) {
-        if (length == 0 && c == ' ')
-            spaces++;
-        else if (spaces >= 4 && path && length + 1 < path_size)
-            path[length++] = (char)c;
+    while ((c = next_char(maps)) != '\n' && c != END && length + 1 < size)
+        text[length++] = (char)c;
+    text[length] = '\0';
+    return c;
+}
+
+/* A whole line could be too much for the stack, so only its start is parsed, and the rest goes straight to `path`. */
+bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping, char *path, size_t path_size)
+{
+    char start[MAPS_LONGEST_PREFIX + 2];
+    struct maps_entry entry;
+    int c = copy_line(maps, start, sizeof start);
+    if (!maps_parse_line(start, &entry))
+        return false;
+    *mapping = (struct proc_mapping){entry.start, entry.end, entry.readable, entry.writable, entry.shared};
+    if (path) {
+        struct text text = text_in(path, path_size);
+        text_add(&text, entry.path);
+        for (; c != '\n' && c != END; c = next_char(maps))
+            text_add_part(&text, &(char){(char)c}, 1);
     }
-    if (path)
-        path[length] = '\0';
+    while (c != '\n' && c != END)
+        c = next_char(maps);
     return c != END;
 }
 

@@ -67,11 +67,19 @@ static struct unwind_rule find_modules(const struct trace_call *call, struct unw
         message->caller_module = module.ref;
         if (is_signal_return(call->caller, &module, scratch))
             message->flags |= REGION_SITE_HANDLER;
+        if (walk_is_fiber_return(&module.cfi, call->caller))
+            message->flags = REGION_SITE_FIBER;
     }
     if (!module_find(call->hook - 1, &module))
         return (struct unwind_rule){.kind = UNWIND_RULE_MISSING};
     message->hook_module = module.ref;
     return unwind_find_rule(&module.cfi, call->hook - 1, scratch);
+}
+
+static bool returns_elsewhere(const struct trace_call *call, uintptr_t return_slot)
+{
+    return sys_readable(return_slot) &&
+           unwind_strip_pointer(*(const uintptr_t *)return_slot) != unwind_strip_pointer(call->caller);
 }
 
 static void describe(const struct trace_call *call, struct unwind_scratch *scratch, struct trace_site *site,
@@ -81,7 +89,7 @@ static void describe(const struct trace_call *call, struct unwind_scratch *scrat
     struct unwind_rule rule = {.kind = UNWIND_RULE_MISSING};
     if (scratch)
         rule = find_modules(call, scratch, message);
-    if (call->caller == walk_fiber_return())
+    if (walk_is_fiber_return(NULL, call->caller))
         message->flags = REGION_SITE_FIBER;
 
     *site =
@@ -91,6 +99,8 @@ static void describe(const struct trace_call *call, struct unwind_scratch *scrat
         site->from_fp = false;
         site->frame_offset = guess_frame_size(call);
         message->flags |= REGION_SITE_GUESSED;
+    } else if (returns_elsewhere(call, trace_site_position(site, call) + (uintptr_t)rule.ra_offset)) {
+        message->flags = REGION_SITE_STALE_CALLER;
     }
     message->frame_size = (uint32_t)(trace_site_position(site, call) - call->sp);
     uintptr_t padding = site->from_fp ? (call->sp & -call->sp) - REGION_POSITION_UNIT : 0;
