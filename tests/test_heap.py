@@ -190,9 +190,11 @@ def test_short_threads_with_key_destructors_leave_nothing_behind():
     assert rows(recording, "SELECT count(*) FROM thread") == [(2001,)]
 
 
-def test_a_plugin_that_bypasses_the_hooks_is_counted_as_a_blind_spot():
+def test_a_plugin_opened_with_deepbind_is_counted():
     recording = counts("deepbind", build_library("plugin.c"))
-    assert any("frees" in kind for kind in notices(recording))
+    allocs = folded(recording, "allocs")
+    assert allocs.total("plugin_swap") == 10 and folded(recording, "live").total("early") == 0
+    assert notices(recording) == {}
 
 
 @pytest.mark.parametrize("seed, compiler, flags", [

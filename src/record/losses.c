@@ -19,10 +19,14 @@ static const struct {
                              "some facts about modules or children were dropped: Sonde had no memory for them"},
     [REGION_UNMATCHED_FREES] =
         {{"unmatched-frees", "heap", NULL, false},
-         "some freed blocks were never seen allocated, as happens with a library opened with RTLD_DEEPBIND"},
-    [REGION_MISSED_FREES] = {{"missed-frees", "heap", NULL, false},
-                             "some blocks were freed unseen, as by a library opened with RTLD_DEEPBIND; each counts as "
-                             "freed when its address was used again"},
+         "some freed blocks were never seen allocated, as happens when code calls the allocator by another name"},
+    [REGION_MISSED_FREES] =
+        {{"missed-frees", "heap", NULL, false},
+         "some blocks were freed unseen, by code that calls the allocator by another name; each counts as "
+         "freed when its address was used again"},
+    [REGION_UNSEEN_LIBRARIES] =
+        {{"unseen-library", "heap", "open the library with dlopen, and without RTLD_DEEPBIND", true},
+         "the allocations and frees of a library opened with dlmopen or RTLD_DEEPBIND are not seen"},
     [REGION_UNSAMPLED_THREADS] = {{"unsampled-threads", "cpu",
                                    "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
                                   "some threads were not sampled: no timer could be made for them"},

@@ -80,6 +80,7 @@ enum region_loss {
     REGION_UNSAMPLED_THREADS, /* timer_create failed */
     REGION_PERF_REFUSED,      /* threads that fell back from perf events to the timer, at the kernel's tick */
     REGION_LOST_CALLS,        /* traced calls of a thread that had no ring */
+    REGION_UNSEEN_LIBRARIES,  /* libraries opened in such a way that their calls do not reach the hooks */
     REGION_LOSS_KINDS = 16,
 };
 

@@ -1,6 +1,7 @@
 /* The records of leak scans and of the memory ledger. */
 #pragma once
 
+#include "region/entries.h"
 #include "region/records.h"
 
 enum region_memory_record_kind {
@@ -79,7 +80,8 @@ struct region_leak_group {
     region_ref cell;
     uint32_t kind;
     uint32_t owner; /* of an indirect group: the direct one through which its blocks were found; 0 in a cycle */
-    uint32_t reserved;
+    uint16_t entry; /* enum region_entry */
+    uint16_t has_unknown_module; /* of a lost group: a frame of its stack lies in no module that is still loaded */
     uint64_t blocks, bytes;
 };
 
@@ -102,8 +104,18 @@ enum region_scan_failure {
     REGION_SCAN_SUCCEEDED,
     REGION_SCAN_NOT_EXACT, /* the heap is sampled or off, or the allocator is unseen */
     REGION_SCAN_NO_MEMORY,
-    REGION_SCAN_NO_PROC,     /* /proc cannot be read */
-    REGION_SCAN_INSIDE_HOOK, /* a thread stayed inside the allocator, where the books are in flux */
+    REGION_SCAN_NO_PROC,     /* the mappings cannot be listed, with /proc or without */
+    REGION_SCAN_INSIDE_HOOK, /* a thread stayed inside the allocator, where the block table may be half changed */
+};
+
+/* What kept a scan from being sure. */
+enum region_scan_limit {
+    REGION_SCAN_UNSEEN_FREES = 1,      /* A block that nothing points to may have been freed. */
+    REGION_SCAN_GLIB_SLICES = 2,       /* GLib keeps small objects in pools, where they are always reachable. */
+    REGION_SCAN_GUESSED_TLS = 4,       /* glibc did not tell where a thread's variables lie. */
+    REGION_SCAN_UNKNOWN_SLACK = 8,     /* The program uses the slack of its blocks, whose size is not known. */
+    REGION_SCAN_UNLISTED_THREADS = 16, /* Without /proc, only threads that have entered a hook were found. */
+    REGION_SCAN_UNSEEN_LIBRARY = 32,   /* It is cautious because a library's blocks are not in the table. */
 };
 
 struct region_scan {
@@ -111,8 +123,11 @@ struct region_scan {
     uint64_t started, ended;
     uint32_t failure; /* enum region_scan_failure */
     uint8_t is_listing, at_exit;
-    uint8_t is_cautious; /* blocks from before the recording are unknown, so all unknown memory was a root */
-    uint8_t reserved;
+    uint8_t is_cautious;    /* blocks from before the recording are unknown, so all unknown memory was a root */
+    uint8_t is_before_exec; /* then it is the scan at exit, unless the exec fails */
+    uint32_t limits;        /* enum region_scan_limit */
+    uint32_t broken_calls;  /* system calls that failed with EINTR, and could not be made again */
+    uint64_t reserved;
     uint32_t threads, silent_threads;              /* the silent ones could not be parked */
     uint64_t protected_bytes;                      /* of blocks that the program had made unreadable */
     uint64_t unread_bytes;                         /* the part of those that could not be read another way either */

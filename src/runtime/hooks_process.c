@@ -6,6 +6,7 @@
 
 #include "runtime/channel.h"
 #include "runtime/image.h"
+#include "runtime/leaks/leak_scan.h"
 #include "runtime/modules.h"
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
@@ -36,7 +37,7 @@ static void note_if_unfollowed(const char *path, char *const *environment)
 }
 
 /* An image that ends in exec is known by its state. A vfork child has none, so it leaves a record in its parent's. */
-static bool before_exec(const char *path, char *const *environment)
+static bool before_exec(const char *path, char *const *arguments, char *const *environment)
 {
     ensure_next();
     if (!image_is_own()) {
@@ -44,6 +45,7 @@ static bool before_exec(const char *path, char *const *environment)
             note_if_unfollowed(path, environment);
         return false;
     }
+    leak_scan_before_exec(path, arguments, environment);
     struct thread *self = thread_borrow();
     if (self) {
         sampler_note_clocks();
@@ -64,14 +66,14 @@ static int after_failed_exec(bool noted)
 /* The variants call these two, as libc's do, and not the exported names, which the program may have replaced. */
 static int exec_path(const char *path, char *const *arguments, char *const *environment)
 {
-    bool noted = before_exec(path, environment);
+    bool noted = before_exec(path, arguments, environment);
     next.execve(path, arguments, environment);
     return after_failed_exec(noted);
 }
 
 static int exec_searching(const char *file, char *const *arguments, char *const *environment)
 {
-    bool noted = before_exec(file, environment);
+    bool noted = before_exec(file, arguments, environment);
     next.execvpe(file, arguments, environment);
     return after_failed_exec(noted);
 }
@@ -98,7 +100,7 @@ EXPORT int execvp(const char *file, char *const arguments[])
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    bool noted = before_exec("(descriptor)", environment);
+    bool noted = before_exec("(descriptor)", arguments, environment);
     next.fexecve(fd, arguments, environment);
     return after_failed_exec(noted);
 }
@@ -106,7 +108,7 @@ EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 #if __GLIBC_PREREQ(2, 34)
 EXPORT int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
 {
-    bool noted = before_exec(path, environment);
+    bool noted = before_exec(path, arguments, environment);
     next.execveat(folder, path, arguments, environment, flags);
     return after_failed_exec(noted);
 }
@@ -248,7 +250,8 @@ EXPORT int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
 
 static long exec_by_number(long number, const char *path, char *const *environment, const long arguments[5])
 {
-    bool noted = sys_readable((uintptr_t)path) && before_exec(path, environment);
+    bool noted = sys_readable((uintptr_t)path) &&
+                 before_exec(path, (char *const *)arguments[number == __NR_execve ? 1 : 2], environment);
     sys_result(arch_syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], 0));
     return after_failed_exec(noted);
 }

@@ -1,5 +1,6 @@
 #include "runtime/next.h"
 
+#include "runtime/heap/deep_binding.h"
 #include "runtime/modules.h"
 #include "runtime/os/dynsym.h"
 
@@ -38,6 +39,7 @@ void next_resolve(void)
     ALLOCATOR_ENTRIES(RESOLVE)
 #undef RESOLVE
 
+    deep_binding_init();
     const struct link_map *in_use = dynsym_first("malloc").module;
     binding.is_bypassed = in_use != dynsym_own_module();
     binding.follows_allocator = binding.is_bypassed && in_use && in_use->l_prev;

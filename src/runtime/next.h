@@ -42,6 +42,8 @@ struct binding {
     bool is_bypassed;       /* The malloc that the program calls is not the hook, so its heap is not seen at all. */
     bool follows_allocator; /* The reason is that the allocator's library was loaded before the runtime. */
     bool misses_calls;      /* With libsonde.a, shared libraries or an operator new do not call the hooks. */
+    bool misses_library;    /* A library has been opened whose calls do not reach the hooks (heap/deep_binding.c). */
+    bool misses_frees;      /* Such a library can free the blocks that the hooks have counted. */
 };
 
 extern __attribute__((visibility("hidden"))) struct next_functions next;

@@ -24,6 +24,7 @@ struct scan {
     VEC(struct group) groups; /* group N is at N - 1 */
     VEC(struct suppression_edge) edges;
     VEC(struct region_leak_block) blocks;
+    struct region_scan end;
     VEC(struct charge) charges; /* what the saved scan added to `leaked` */
 };
 
@@ -121,13 +122,13 @@ static const char *failure_of(const struct scan *scan, const struct region_scan 
     case REGION_SCAN_NO_MEMORY:
         return "there was no memory for the scan";
     case REGION_SCAN_NO_PROC:
-        return "it could not read /proc";
+        return "its mappings could not be listed";
     default:
         return "a thread stayed inside the allocator";
     }
 }
 
-/* NULL if the scan is complete. The caller frees it. */
+/* Says why a block that the scan calls lost may be reachable, or returns NULL. The caller frees the text. */
 static char *doubt_about(struct image *image, const struct region_scan *end)
 {
     if (end->is_listing)
@@ -137,22 +138,83 @@ static char *doubt_about(struct image *image, const struct region_scan *end)
                        end->threads);
     if (end->unread_bytes)
         return xformat("%s of protected blocks could not be read", format_size((int64_t)end->unread_bytes).text);
+    if (end->limits & REGION_SCAN_GUESSED_TLS)
+        return xstrdup("its libc does not tell where thread-local variables lie");
+    if (end->limits & REGION_SCAN_UNKNOWN_SLACK)
+        return xstrdup("it calls malloc_usable_size, and its libc keeps that size in an unknown way");
     if (image_header(image)->losses[REGION_LOST_HEAP_EVENTS])
         return xstrdup("some of its allocations and frees were not counted");
     return NULL;
 }
 
-static void note_limits(struct image *image, const struct region_scan *end)
+/* A block that was freed unseen looks just like a lost one, so then no block is called lost. Returns whether any would
+ * have been. */
+static bool withhold_verdicts(struct scan *scan)
+{
+    bool found = false;
+    VEC_FOREACH (group, &scan->groups) {
+        if (is_lost(group) && !group->pattern) {
+            group->found.kind = REGION_LEAK_UNSCANNED;
+            found = true;
+        }
+        group->found.owner = 0;
+    }
+    return found;
+}
+
+/* Why the scan may have missed leaks, and what would help. */
+struct blind_spot {
+    const char *reason, *remedy;
+};
+
+static struct blind_spot find_blind_spot(struct scan *scan, const struct region_scan *end)
+{
+    if (end->limits & REGION_SCAN_UNSEEN_FREES && withhold_verdicts(scan))
+        return (struct blind_spot){
+            "it frees blocks where Sonde cannot see, so those that nothing points to may not be lost",
+            "have the program free its blocks with free() or delete"};
+    if (end->limits & REGION_SCAN_GLIB_SLICES)
+        return (struct blind_spot){"GLib keeps its small objects in pools, where lost ones are not found",
+                                   "start the program with G_SLICE=always-malloc"};
+    return (struct blind_spot){0};
+}
+
+static void note_limits(struct scan *scan, struct image *image, const struct region_scan *end)
 {
     struct recorder *recorder = image_recorder(image);
+    struct store_notice note = {.affects = "leaks"};
+    note.kind = "protected-blocks";
     if (end->protected_bytes > end->unread_bytes)
-        recorder_notice(recorder, image, &(struct store_notice){.kind = "protected-blocks", .affects = "leaks"},
+        recorder_notice(recorder, image, &note,
                         "%s of heap blocks were unreadable to the program; the scan read them through the kernel",
                         format_size((int64_t)(end->protected_bytes - end->unread_bytes)).text);
-    if (end->is_cautious)
-        recorder_notice(recorder, image, &(struct store_notice){.kind = "cautious-scan", .affects = "leaks"},
+    note.kind = "scan-without-proc";
+    if (end->limits & REGION_SCAN_UNLISTED_THREADS)
+        recorder_notice(recorder, image, &note,
+                        "without /proc, the scan found only the threads that pthread_create started or that allocated");
+    note.kind = "interrupted-calls";
+    if (end->broken_calls && !end->at_exit)
+        recorder_notice(recorder, image, &note, "the scan made %u system calls fail with EINTR", end->broken_calls);
+
+    /* The blocks that a child has inherited are its parent's to judge, and most children have none of their own. */
+    bool is_brief_child =
+        image_header(image)->origin == REGION_ORIGIN_FORK && (end->is_before_exec || !scan->groups.count);
+    note.kind = "cautious-scan";
+    if (end->is_cautious && !is_brief_child)
+        recorder_notice(recorder, image, &note,
                         "blocks from before a fork, or from before the recording, were not checked for leaks, and "
                         "may hide later ones");
+    else if (end->limits & REGION_SCAN_UNSEEN_LIBRARY)
+        recorder_notice(
+            recorder, image, &note,
+            "the blocks of a library that Sonde cannot see were not checked for leaks, and may hide others");
+}
+
+static void warn(struct image *image, const char *kind, const char *verdict, const char *reason, const char *remedy)
+{
+    recorder_notice(image_recorder(image), image,
+                    &(struct store_notice){.kind = kind, .affects = "leaks", .remedy = remedy, .warning = true},
+                    "the leak scan of %s %s: %s", image_name(image), verdict, reason);
 }
 
 static void save_scan(struct scan *scan, struct image *image, const struct region_scan *end)
@@ -160,23 +222,26 @@ static void save_scan(struct scan *scan, struct image *image, const struct regio
     struct recorder *recorder = image_recorder(image);
     struct store_writer *store = recorder_store(recorder);
     const char *failure = failure_of(scan, end);
-    CLEANUP(free) char *reason = failure ? xstrdup(failure) : doubt_about(image, end);
+    CLEANUP(free) char *doubt = failure ? NULL : doubt_about(image, end);
+    struct blind_spot blind = failure ? (struct blind_spot){0} : find_blind_spot(scan, end);
+    const char *reason = failure ? failure : blind.reason ? blind.reason : doubt;
     const char *outcome = failure ? "failed" : end->is_listing ? "listed" : reason ? "incomplete" : "complete";
 
     take_back_charges(scan, store);
     store_replace_leak_scan(store, image_id(image),
                             &(struct store_leak_scan){recorder_time(recorder, end->started),
                                                       (int64_t)(end->ended - end->started), outcome, reason,
-                                                      end->at_exit != 0, end->threads});
-    if (reason)
-        recorder_notice(recorder, image,
-                        &(struct store_notice){
-                            .kind = failure ? "failed-scan" : "incomplete-scan", .affects = "leaks", .warning = true},
-                        "the leak scan of %s %s: %s", image_name(image), failure ? "failed" : "is incomplete", reason);
-    if (!failure) {
-        save_findings(scan, store, image_id(image));
-        note_limits(image, end);
+                                                      end->at_exit || end->is_before_exec, end->threads});
+    if (failure) {
+        warn(image, "failed-scan", "failed", failure, NULL);
+        return;
     }
+    if (doubt)
+        warn(image, "incomplete-scan", "is incomplete", doubt, NULL);
+    if (blind.reason)
+        warn(image, "blind-scan", "is incomplete", blind.reason, blind.remedy);
+    save_findings(scan, store, image_id(image));
+    note_limits(scan, image, end);
 }
 
 /* ---- Records ---- An item that makes no sense is left out, and the counts at the end then fail the scan. */
@@ -228,24 +293,44 @@ static void add_blocks(struct scan *scan, const struct collected_record *record)
 
 static void forget_records(struct scan *scan)
 {
+    scan->end.is_before_exec = false;
     map_deinit(&scan->pattern_of_frame);
     vec_deinit(&scan->groups);
     vec_deinit(&scan->edges);
     vec_deinit(&scan->blocks);
 }
 
+/* A scan before an exec counts only if the exec succeeds, so it is kept until the image ends. */
+static void on_scan_end(struct scan *scan, struct image *image, const struct collected_record *record)
+{
+    if (record->size < sizeof scan->end)
+        return;
+    memcpy(&scan->end, record->record, sizeof scan->end);
+    if (scan->end.is_before_exec)
+        return;
+    save_scan(scan, image, &scan->end);
+    forget_records(scan);
+}
+
 static void on_record(void *own, struct image *image, const struct collected_record *record)
 {
-    if (record->kind == REGION_RECORD_SCAN_GROUPS)
+    if (record->kind == REGION_RECORD_SCAN_BEGIN)
+        forget_records(own);
+    else if (record->kind == REGION_RECORD_SCAN_GROUPS)
         add_groups(own, image, record);
     else if (record->kind == REGION_RECORD_SCAN_EDGES)
         add_edges(own, record);
     else if (record->kind == REGION_RECORD_SCAN_BLOCKS)
         add_blocks(own, record);
     else if (record->kind == REGION_RECORD_SCAN_END)
-        save_scan(own, image, (const struct region_scan *)record->record);
-    if (record->kind == REGION_RECORD_SCAN_BEGIN || record->kind == REGION_RECORD_SCAN_END)
-        forget_records(own);
+        on_scan_end(own, image, record);
+}
+
+static void on_checkpoint(void *own, struct image *image, bool last)
+{
+    struct scan *scan = own;
+    if (last && scan->end.is_before_exec && image_header(image)->state == REGION_EXECING)
+        save_scan(scan, image, &scan->end);
 }
 
 /* ---- The collector ---- */
@@ -280,5 +365,6 @@ const struct collector collector_leaks = {
     .start = start,
     .image_begin = image_begin,
     .record = on_record,
+    .image_checkpoint = on_checkpoint,
     .image_end = image_end,
 };

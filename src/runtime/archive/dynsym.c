@@ -10,7 +10,7 @@
 #define PUBLIC_NAMES(X)                                                                                        \
     X(clock_gettime) X(exit) X(gnu_get_libc_version) X(mallinfo2) X(malloc_trim) X(mallctl) X(tc_malloc)       \
     X(MallocExtension_GetNumericProperty) X(MallocExtension_ReleaseFreeMemory) X(mi_malloc) X(mi_process_info) \
-    X(mi_collect) X(mallinfo)
+    X(mi_collect) X(mallinfo) X(poll) X(epoll_wait) X(clock_nanosleep)
 /* clang-format on */
 
 /* A hidden reference binds only in a static program. Another would come to depend on one build of libc.so. */
@@ -39,7 +39,7 @@ struct definition dynsym_first(const char *name)
 {
     for (size_t i = 0; i < sizeof linked / sizeof *linked; i++)
         if (strcmp(linked[i].name, name) == 0)
-            return (struct definition){linked[i].address, dynsym_own_module()};
+            return (struct definition){linked[i].address, dynsym_own_module(), NULL};
     return (struct definition){0};
 }
 

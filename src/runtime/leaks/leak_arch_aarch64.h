@@ -40,3 +40,11 @@ static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_c
     machine->pc -= SVC_SIZE;
     return true;
 }
+
+/* Here the call's number survives in a register, and its first argument is not on the stack. */
+static inline bool leak_arch_find_shared_call(const ucontext_t *context, uintptr_t return_address,
+                                              uintptr_t top_of_stack, uintptr_t wrapper, struct blocked_call *call)
+{
+    (void)context, (void)return_address, (void)top_of_stack, (void)wrapper, (void)call;
+    return false;
+}

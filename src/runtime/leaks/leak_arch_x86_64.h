@@ -5,7 +5,36 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "runtime/os/arch.h"
+#include "runtime/os/sys.h"
+
+enum {
+    X86_MOV_TO_EAX = 0xb8,
+    X86_PUSH_BYTE = 0x6a,
+    X86_PUSH_WORD = 0x68,
+    X86_CALL = 0xe8,
+    X86_WITH_WORD_SIZE = 5, /* the size of one of these with its operand of 32 bits */
+    X86_SYSCALL_SIZE = 2,
+    X86_MOST_CALLS = 1024,
+};
+
+static inline int32_t x86_operand(const uint8_t *instruction)
+{
+    int32_t operand;
+    memcpy(&operand, instruction + 1, sizeof operand);
+    return operand;
+}
+
+/* The function that the bytes at this address would call, or 0 if they are no call. */
+static inline uintptr_t x86_call_target(const uint8_t *code)
+{
+    return *code == X86_CALL ? (uintptr_t)code + X86_WITH_WORD_SIZE + (uintptr_t)(intptr_t)x86_operand(code) : 0;
+}
+
+/* For a range of 8 bytes to a page. Code under a protection key can be run and yet not be read. */
+static inline bool x86_code_is_readable(uintptr_t start, size_t size)
+{
+    return sys_readable(start) && sys_readable(start + size - sizeof(uint64_t));
+}
 
 static inline void leak_arch_registers(const ucontext_t *context, struct address_range ranges[LEAK_REGISTER_RANGES])
 {
@@ -27,28 +56,50 @@ static inline bool leak_arch_interrupted(const ucontext_t *context)
     return arch_after_syscall(context) && context->uc_mcontext.gregs[REG_RAX] == -EINTR;
 }
 
-/* The result has overwritten the call's number. If the thread was not seen blocked here, the code may still tell:
- * libc's wrappers end in `mov $NUMBER, %eax; syscall`. */
+/* The result has overwritten the call's number. Before glibc 2.41, and for calls that cannot be cancelled, the code
+ * tells it, since it ends in `mov $NUMBER, %eax; syscall`. Otherwise `seen` must be of this very call. */
 static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_call *seen)
 {
-    enum {
-        MOV_TO_EAX = 0xb8,
-        MOV_SIZE = 5,
-        SYSCALL_SIZE = 2,
-        MOST_CALLS = 1024
-    };
     greg_t *registers = context->uc_mcontext.gregs;
     uintptr_t pc = (uintptr_t)registers[REG_RIP];
-    const uint8_t *mov = (const uint8_t *)pc - SYSCALL_SIZE - MOV_SIZE;
-    uint32_t number = MOST_CALLS;
-    if (pc % REGION_PAGE_SIZE >= SYSCALL_SIZE + MOV_SIZE && *mov == MOV_TO_EAX)
-        memcpy(&number, mov + 1, sizeof number);
-    if (number >= MOST_CALLS && seen->number >= 0 && seen->pc == pc && seen->sp == (uintptr_t)registers[REG_RSP] &&
+    const uint8_t *mov = (const uint8_t *)pc - X86_SYSCALL_SIZE - X86_WITH_WORD_SIZE;
+    uint32_t number = X86_MOST_CALLS;
+    if (sys_readable(pc - sizeof(uint64_t)) && *mov == X86_MOV_TO_EAX)
+        number = (uint32_t)x86_operand(mov);
+    if (number >= X86_MOST_CALLS && seen->number >= 0 && seen->pc == pc && seen->sp == (uintptr_t)registers[REG_RSP] &&
         seen->first_argument == (uintptr_t)registers[REG_RDI] && seen->number != __NR_restart_syscall)
         number = (uint32_t)seen->number;
-    if (number >= MOST_CALLS)
+    if (number >= X86_MOST_CALLS)
         return false;
     registers[REG_RAX] = number;
-    registers[REG_RIP] -= SYSCALL_SIZE;
+    registers[REG_RIP] -= X86_SYSCALL_SIZE;
+    return true;
+}
+
+/* A wrapper passes the number as the seventh argument, with `push $NUMBER; ...; call SHARED`. Making the wrong call
+ * would do harm, so three things must agree: the frame called a function that the known `wrapper` calls too, the word
+ * on top of its stack is a call's number, and the code before the call pushes just that number. */
+static inline bool leak_arch_find_shared_call(const ucontext_t *context, uintptr_t return_address,
+                                              uintptr_t top_of_stack, uintptr_t wrapper, struct blocked_call *call)
+{
+    enum {
+        WRAPPER_SIZE = 128,
+        PUSH_DISTANCE = 64
+    };
+    if (top_of_stack >= X86_MOST_CALLS || !x86_code_is_readable(return_address - PUSH_DISTANCE, PUSH_DISTANCE) ||
+        !x86_code_is_readable(wrapper, WRAPPER_SIZE + X86_WITH_WORD_SIZE))
+        return false;
+    const uint8_t *call_site = (const uint8_t *)return_address - X86_WITH_WORD_SIZE;
+    bool is_shared = false, is_pushed = false;
+    for (size_t i = 0; x86_call_target(call_site) && i < WRAPPER_SIZE; i++)
+        is_shared |= x86_call_target((const uint8_t *)wrapper + i) == x86_call_target(call_site);
+    for (const uint8_t *code = (const uint8_t *)return_address - PUSH_DISTANCE; code < call_site; code++)
+        is_pushed |= (*code == X86_PUSH_BYTE && code[1] == top_of_stack) ||
+                     (*code == X86_PUSH_WORD && x86_operand(code) == (int32_t)top_of_stack);
+    if (!is_shared || !is_pushed)
+        return false;
+    const greg_t *registers = context->uc_mcontext.gregs;
+    *call = (struct blocked_call){(long)top_of_stack, (uintptr_t)registers[REG_RDI], (uintptr_t)registers[REG_RSP],
+                                  (uintptr_t)registers[REG_RIP]};
     return true;
 }

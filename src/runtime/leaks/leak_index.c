@@ -1,12 +1,13 @@
 #include "runtime/leaks/leak_index.h"
 
 #include "runtime/heap/blocks.h"
-#include "runtime/heap/pools.h"
 #include "runtime/os/private.h"
 
+_Static_assert((uint64_t)REGION_MAX_PAGES *REGION_REFS_PER_PAGE <= 1 << 28, "a cell fits a leak_block");
+
 enum {
-    TABLE_PAGE_BITS = 10,
-    LARGEST_STRIDE = 64 * 1024, /* a cluster ends at a larger gap or block, which bounds its table by its blocks */
+    STEP_BITS = 10,
+    LARGEST_STRIDE = 64 * 1024, /* a cluster ends at a larger gap or block, which keeps its shortcuts few */
     RADIX_BITS = 8,
     RADIX = 1 << RADIX_BITS,
     FEW_BLOCKS = 32,
@@ -78,15 +79,31 @@ static void count_block(void *index, const struct block *block)
 static void copy_block(void *context, const struct block *block)
 {
     struct leak_index *index = context;
-    index->blocks[index->count++] =
-        (struct leak_block){.address = block->address, .size = block->size, .cell = block->cell};
+    index->blocks[index->count++] = (struct leak_block){.address = block->address,
+                                                        .size = block->size,
+                                                        .cell = block->cell,
+                                                        .is_of_pool = block->kind == BLOCK_OF_POOL};
+}
+
+static void set_containers_aside(struct leak_index *index)
+{
+    struct leak_block *blocks = index->blocks;
+    for (size_t i = 0; i < index->count; i++) {
+        struct leak_block block = blocks[i];
+        if (i + 1 < index->count && blocks[i + 1].address < end_of(&block)) {
+            index->has_stale_block |= !block.is_of_pool && !blocks[i + 1].is_of_pool;
+            continue;
+        }
+        blocks[i] = blocks[index->sorted_count];
+        blocks[index->sorted_count++] = block;
+    }
 }
 
 static struct leak_cluster cluster_from(const struct leak_index *index, size_t first)
 {
     const struct leak_block *blocks = index->blocks;
     size_t last = first;
-    while (last + 1 < index->count && end_of(&blocks[last + 1]) - blocks[last].address <= LARGEST_STRIDE)
+    while (last + 1 < index->sorted_count && end_of(&blocks[last + 1]) - blocks[last].address <= LARGEST_STRIDE)
         last++;
     return (struct leak_cluster){.start = blocks[first].address,
                                  .end = end_of(&blocks[last]),
@@ -94,41 +111,41 @@ static struct leak_cluster cluster_from(const struct leak_index *index, size_t f
                                  .count = (uint32_t)(last - first + 1)};
 }
 
-static size_t table_length(const struct leak_cluster *cluster)
+static size_t shortcut_count(const struct leak_cluster *cluster)
 {
-    return cluster->count > 1 ? ((cluster->end - 1 - cluster->start) >> TABLE_PAGE_BITS) + 1 : 0;
+    return cluster->count > 1 ? ((cluster->end - 1 - cluster->start) >> STEP_BITS) + 1 : 0;
 }
 
-static void fill_table(const struct leak_index *index, const struct leak_cluster *cluster)
+static void fill_shortcuts(const struct leak_index *index, const struct leak_cluster *cluster)
 {
     uint32_t block = cluster->first;
-    for (size_t page = 0; cluster->by_page && page < table_length(cluster); page++) {
-        while (end_of(&index->blocks[block]) <= cluster->start + (page << TABLE_PAGE_BITS))
+    for (size_t step = 0; cluster->shortcuts && step < shortcut_count(cluster); step++) {
+        while (end_of(&index->blocks[block]) <= cluster->start + (step << STEP_BITS))
             block++;
-        cluster->by_page[page] = block;
+        cluster->shortcuts[step] = block;
     }
 }
 
 static bool build_clusters(struct leak_index *index)
 {
-    size_t cluster_count = 0, table_entries = 0;
-    for (size_t first = 0; first < index->count; cluster_count++) {
+    size_t cluster_count = 0, total_shortcuts = 0;
+    for (size_t first = 0; first < index->sorted_count; cluster_count++) {
         struct leak_cluster cluster = cluster_from(index, first);
-        table_entries += table_length(&cluster);
+        total_shortcuts += shortcut_count(&cluster);
         first += cluster.count;
     }
     index->clusters = private_alloc(cluster_count * sizeof *index->clusters);
-    index->tables = private_alloc(table_entries * sizeof *index->tables);
-    if (!index->clusters || !index->tables)
+    index->shortcuts = private_alloc(total_shortcuts * sizeof *index->shortcuts);
+    if (!index->clusters || !index->shortcuts)
         return false;
 
-    uint32_t *table = index->tables;
-    for (size_t first = 0; first < index->count;) {
+    uint32_t *unused = index->shortcuts;
+    for (size_t first = 0; first < index->sorted_count;) {
         struct leak_cluster *cluster = &index->clusters[index->cluster_count++];
         *cluster = cluster_from(index, first);
-        cluster->by_page = cluster->count > 1 ? table : NULL;
-        fill_table(index, cluster);
-        table += table_length(cluster);
+        cluster->shortcuts = cluster->count > 1 ? unused : NULL;
+        fill_shortcuts(index, cluster);
+        unused += shortcut_count(cluster);
         first += cluster->count;
         index->bounds = (struct address_range){index->blocks[0].address, cluster->end - index->blocks[0].address};
     }
@@ -145,6 +162,7 @@ bool leak_index_init(struct leak_index *index)
         return false;
     blocks_for_each(copy_block, index);
     sort(index->blocks, index->count);
+    set_containers_aside(index);
     return build_clusters(index);
 }
 
@@ -152,7 +170,7 @@ void leak_index_deinit(struct leak_index *index)
 {
     private_free(index->blocks);
     private_free(index->clusters);
-    private_free(index->tables);
+    private_free(index->shortcuts);
 }
 
 /* ---- Finding ---- */
@@ -168,11 +186,11 @@ const struct leak_block *leak_index_from(const struct leak_index *index, uintptr
             high = middle;
     }
     if (low == index->cluster_count)
-        return index->blocks + index->count;
+        return index->blocks + index->sorted_count;
     const struct leak_cluster *cluster = &index->clusters[low];
-    if (!cluster->by_page || address < cluster->start)
+    if (!cluster->shortcuts || address < cluster->start)
         return &index->blocks[cluster->first];
-    const struct leak_block *block = &index->blocks[cluster->by_page[(address - cluster->start) >> TABLE_PAGE_BITS]];
+    const struct leak_block *block = &index->blocks[cluster->shortcuts[(address - cluster->start) >> STEP_BITS]];
     while (end_of(block) <= address)
         block++;
     return block;
@@ -181,5 +199,5 @@ const struct leak_block *leak_index_from(const struct leak_index *index, uintptr
 struct leak_block *leak_index_find(const struct leak_index *index, uintptr_t address)
 {
     size_t at = (size_t)(leak_index_from(index, address) - index->blocks);
-    return at < index->count && index->blocks[at].address <= address ? &index->blocks[at] : NULL;
+    return at < index->sorted_count && index->blocks[at].address <= address ? &index->blocks[at] : NULL;
 }

@@ -1,25 +1,26 @@
 #include "runtime/leaks/leak_marks.h"
 
-#include "runtime/image.h"
-#include "runtime/next.h"
+#include "runtime/leaks/leak_slack.h"
 
 enum {
     GLIBC_CHUNK_ALIGNMENT = 16
 };
 
 /* `new T[0]` allocates only the array's count, and gives the program the address after it. */
-static struct leak_block *empty_array_before(const struct leak_marker *marker, uintptr_t word)
+static struct leak_block *empty_array_before(struct leak_marker *marker, uintptr_t word)
 {
     if (word % (2 * sizeof(size_t)) != sizeof(size_t))
         return NULL;
     struct leak_block *block = leak_index_find(&marker->index, word - sizeof(size_t));
     if (!block || block->size != sizeof(size_t))
         return NULL;
-    const struct leak_area *area = leak_space_area(&marker->space, block->address);
-    return area && area->readable && *(const size_t *)block->address == 0 ? block : NULL;
+    bool is_in_place = block->is_plain && block->address % sizeof(size_t) == 0;
+    uintptr_t count =
+        is_in_place ? *(const uintptr_t *)block->address : leak_space_word(&marker->space, block->address, 1);
+    return count == 0 ? block : NULL;
 }
 
-static struct leak_block *target_of(const struct leak_marker *marker, uintptr_t word)
+static struct leak_block *target_of(struct leak_marker *marker, uintptr_t word)
 {
     if (likely(word - marker->index.bounds.start > marker->index.bounds.size))
         return NULL;
@@ -27,45 +28,23 @@ static struct leak_block *target_of(const struct leak_marker *marker, uintptr_t 
     return block ? block : empty_array_before(marker, word);
 }
 
-/* A program that asks for a block's usable size may keep pointers beyond the size that it requested. */
-static _Atomic bool uses_slack;
-
-EXPORT size_t malloc_usable_size(void *block)
+void leak_marker_prepare(struct leak_marker *marker)
 {
-    if (unlikely(!load_relaxed(&uses_slack) || !malloc_allocator.entries.malloc_usable_size)) {
-        image_ensure();
-        store_relaxed(&uses_slack, true);
-    }
-    return likely(malloc_allocator.entries.malloc_usable_size) ? malloc_allocator.entries.malloc_usable_size(block) : 0;
-}
-
-/* The allocator takes no lock to answer, but glibc reads the headers on both sides of the block. */
-static uintptr_t end_of_contents(const struct leak_marker *marker, const struct leak_block *block)
-{
-    enum {
-        HEADER_REACH = 4 * GLIBC_CHUNK_ALIGNMENT
-    };
-    uintptr_t end = block->address + block->size;
-    if (likely(!load_relaxed(&uses_slack)) || malloc_allocator.family == REGION_ALLOCATOR_OTHER)
-        return end;
-    const struct leak_area *area =
-        leak_space_area(&marker->space, block->address - (malloc_allocator.family == REGION_ALLOCATOR_GLIBC));
-    if (!area || !area->readable ||
-        ((malloc_allocator.family == REGION_ALLOCATOR_GLIBC) && end + HEADER_REACH > area->end))
-        return end;
-    uintptr_t usable_end = block->address + malloc_allocator.entries.malloc_usable_size((void *)block->address);
-    return usable_end > end ? usable_end : end;
+    for (struct leak_block *block = marker->index.blocks; block < marker->index.blocks + marker->index.count; block++)
+        block->is_plain = leak_space_is_plain(&marker->space, (struct address_range){block->address, block->size},
+                                              !block->is_of_pool);
 }
 
 struct search {
-    const struct leak_marker *marker;
+    struct leak_marker *marker;
     const struct leak_block *source;
     target_visitor *visit;
     void *context;
 };
 
-static void search_words(void *context, const uintptr_t *words, size_t count)
+static void search_words(void *context, const uintptr_t *words, size_t count, uintptr_t address)
 {
+    (void)address;
     const struct search *search = context;
     for (size_t i = 0; i < count; i++) {
         struct leak_block *target = target_of(search->marker, words[i]);
@@ -78,7 +57,11 @@ void leak_for_each_target(struct leak_marker *marker, const struct leak_block *b
                           void *context)
 {
     struct search search = {marker, block, visit, context};
-    leak_space_read_block(&marker->space, block->address, end_of_contents(marker, block), search_words, &search);
+    uintptr_t start = round_up(block->address, sizeof start), end = leak_slack_end(&marker->space, block);
+    if (!block->is_plain || end > round_up(block->address + block->size, REGION_PAGE_SIZE))
+        leak_space_read_block(&marker->space, start, end, search_words, &search);
+    else if (start < end)
+        search_words(&search, (const uintptr_t *)start, (end - start) / sizeof start, start);
 }
 
 void leak_push(struct leak_marker *marker, struct leak_block *block, enum leak_mark mark)
@@ -103,14 +86,35 @@ static void reach(void *marker, struct leak_block *block)
         leak_push(marker, block, MARK_REACHABLE);
 }
 
-void leak_mark_words(void *marker, const uintptr_t *words, size_t count)
+void leak_mark_word(struct leak_marker *marker, uintptr_t word)
 {
+    reach(marker, target_of(marker, word));
+}
+
+void leak_mark_words(void *marker, const uintptr_t *words, size_t count, uintptr_t address)
+{
+    (void)address;
     for (size_t i = 0; i < count; i++)
         reach(marker, target_of(marker, words[i]));
 }
 
-void leak_mark_glibc_words(void *marker, const uintptr_t *words, size_t count)
+void leak_mark_outside_blocks(void *context, const uintptr_t *words, size_t count, uintptr_t address)
 {
+    struct leak_marker *marker = context;
+    const struct leak_block *block = leak_index_from(&marker->index, address);
+    for (uintptr_t start = address, end = address + count * sizeof *words; start < end; block++) {
+        bool is_last = block == marker->index.blocks + marker->index.sorted_count || block->address >= end;
+        uintptr_t gap_end = is_last ? end : block->address;
+        if (start < gap_end)
+            leak_mark_words(marker, words + (start - address) / sizeof *words, (gap_end - start) / sizeof *words,
+                            start);
+        start = is_last ? end : round_up(block->address + block->size, sizeof *words);
+    }
+}
+
+void leak_mark_glibc_words(void *marker, const uintptr_t *words, size_t count, uintptr_t address)
+{
+    (void)address;
     for (size_t i = 0; i < count; i++) {
         struct leak_block *block = target_of(marker, words[i]);
         uintptr_t offset = block ? words[i] - block->address : 0;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/lane.h"
+#include "runtime/modules.h"
 #include "runtime/os/private.h"
 #include "runtime/os/table.h"
 #include "runtime/records.h"
@@ -18,9 +20,10 @@ struct report {
     struct leak_marker *marker;
     struct region_leak_group *groups; /* group N is at N - 1 */
     uint32_t group_count, group_capacity;
-    struct table group_ids; /* owner and cell, kind -> value: the group */
-    struct table edges;     /* holder, held */
-    uint32_t holder;        /* the group of the block whose pointers are being followed */
+    struct table group_ids;      /* owner and cell, kind -> value: the group */
+    struct table edges;          /* holder, held */
+    struct table loaded_modules; /* the records of those found to be still loaded */
+    uint32_t holder;             /* the group of the block whose pointers are being followed */
     bool is_out_of_memory;
     struct list_writer list;
 };
@@ -76,6 +79,20 @@ static bool make_room(struct report *report)
     return true;
 }
 
+/* LeakSanitizer calls the module of such a frame "<unknown module>", and suppressions can name that. */
+static bool has_unknown_module(struct report *report, region_ref stack)
+{
+    for (const struct region_node *node; stack >= REGION_ROOTS; stack = node->parent) {
+        node = region_at(stack);
+        if (node->module && table_find(&report->loaded_modules, node->module, 0))
+            continue;
+        if (!node->module || !module_range(node->address).size)
+            return true;
+        table_put(&report->loaded_modules, (struct table_entry){.key = node->module});
+    }
+    return false;
+}
+
 static void join_group(struct report *report, struct leak_block *block, enum region_leak_kind kind, uint32_t owner)
 {
     struct table_entry key = {
@@ -86,8 +103,14 @@ static void join_group(struct report *report, struct leak_block *block, enum reg
             report->is_out_of_memory = true;
             return;
         }
+        const struct region_cell_key *key_of_cell = cell_key(region_at(block->cell));
+        bool is_lost = kind == REGION_LEAK_DIRECT || kind == REGION_LEAK_INDIRECT;
         report->groups[report->group_count++] =
-            (struct region_leak_group){.cell = block->cell, .kind = kind, .owner = owner};
+            (struct region_leak_group){.cell = block->cell,
+                                       .kind = kind,
+                                       .owner = owner,
+                                       .entry = key_of_cell->entry,
+                                       .has_unknown_module = is_lost && has_unknown_module(report, key_of_cell->stack)};
     }
     block->group = (uint32_t)(known ? known->value : key.value);
     report->groups[block->group - 1].blocks++;
@@ -177,5 +200,6 @@ bool leak_report(struct leak_marker *marker, struct region_scan *scan)
     private_free(report.groups);
     private_free(report.group_ids.entries);
     private_free(report.edges.entries);
+    private_free(report.loaded_modules.entries);
     return !report.is_out_of_memory;
 }

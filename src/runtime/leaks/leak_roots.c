@@ -1,18 +1,29 @@
 #include "runtime/leaks/leak_roots.h"
 
+#include <sys/auxv.h>
+
+#include "runtime/heap/allocator.h"
 #include "runtime/heap/pool_marks.h"
 #include "runtime/memory/mapping_ranges.h"
 #include "runtime/modules.h"
-#include "runtime/next.h"
 #include "runtime/os/dynsym.h"
+#include "runtime/os/loaded_object.h"
 #include "runtime/os/private.h"
 #include "runtime/os/stack_bounds.h"
 #include "runtime/threads.h"
 
-/* glibc tells these to debuggers and sanitizers. The first values are generous guesses, in case it stops. */
-static size_t descriptor_size = 4096, tls_size = 65536;
+enum {
+    MOST_DESCRIPTOR_SIZE = 4096,
+    GUESSED_TLS_SIZE = 65536,
+};
+
+/* pthread_self() points to the thread's descriptor, and the thread's variables lie beside that. */
+static size_t descriptor_size, tls_size;
+static bool is_tls_guessed;
 static pthread_t first_thread;
 
+/* glibc exports the sizes for debuggers and sanitizers, and promises nothing. Before 2.34 it exports only the second.
+ */
 void leak_roots_init(void)
 {
     const uint32_t *size = dynsym_next("_thread_db_sizeof_pthread").address;
@@ -20,10 +31,23 @@ void leak_roots_init(void)
         (void (*)(size_t *, size_t *))dynsym_next("_dl_get_tls_static_info").address;
     size_t alignment;
     first_thread = pthread_self();
-    if (size && get_tls_info) {
-        descriptor_size = *size;
+    if (get_tls_info)
         get_tls_info(&tls_size, &alignment);
+    descriptor_size = size ? *size : MOST_DESCRIPTOR_SIZE;
+    tls_size += size ? 0 : MOST_DESCRIPTOR_SIZE;
+
+    struct address_range tls = leak_arch_tls((uintptr_t)first_thread, descriptor_size, tls_size);
+    is_tls_guessed =
+        !get_tls_info || !range_holds(tls, (uintptr_t)&errno) || !range_holds(tls, (uintptr_t)&current_thread);
+    if (is_tls_guessed) {
+        descriptor_size = MOST_DESCRIPTOR_SIZE;
+        tls_size = GUESSED_TLS_SIZE;
     }
+}
+
+bool leak_roots_guess_tls(void)
+{
+    return is_tls_guessed;
 }
 
 static void mark_range(struct leak_marker *marker, uintptr_t start, uintptr_t end)
@@ -31,37 +55,72 @@ static void mark_range(struct leak_marker *marker, uintptr_t start, uintptr_t en
     leak_space_read(&marker->space, start, end, leak_mark_words, marker);
 }
 
-/* ---- Variables ---- */
-
-/* Unlike glibc, or an allocator that Sonde does not know, these are libraries that hold nothing else. */
-static bool is_in_allocator(uintptr_t address)
+/* For memory in which the program may keep a pool. */
+static void mark_outside_blocks(struct leak_marker *marker, uintptr_t start, uintptr_t end)
 {
-    return allocators_own_data(address);
+    leak_space_read(&marker->space, start, end, leak_mark_outside_blocks, marker);
 }
 
-/* An allocator's own variables point to blocks that the program has lost. */
+/* ---- Variables ---- */
+
+/* The runtime's variables, and those of an allocator, point to blocks that the program has lost. */
 static bool is_foreign_module(uintptr_t address)
 {
-    return range_holds(fixed_modules.sonde, address) || is_in_allocator(address);
+    return range_holds(fixed_modules.sonde, address) || allocators_own_data(address);
+}
+
+static void mark_variables(struct leak_marker *marker, uintptr_t start, uintptr_t end)
+{
+    if (range_holds(malloc_allocator.shared_data, start))
+        leak_space_read(&marker->space, start, end, leak_mark_glibc_words, marker);
+    else if (!is_foreign_module(start))
+        mark_outside_blocks(marker, start, end);
 }
 
 /* The kernel may have merged a module's bss with the anonymous memory after it. */
-static void mark_variables(struct leak_marker *marker, const struct leak_area *area)
+static void mark_variables_in_area(struct leak_marker *marker, const struct leak_area *area)
 {
-    struct address_range module =
-        area->is_file ? (struct address_range){area->start, area->end - area->start} : module_range(area->start);
-    if (!area->writable || area->shared || !module.size || is_foreign_module(area->start))
+    if (!area->writable || area->kind == AREA_SHARED)
         return;
-    uintptr_t end = module.start + module.size < area->end ? module.start + module.size : area->end;
-    bool has_arena = range_holds(malloc_allocator.shared_data, area->start);
-    leak_space_read(&marker->space, area->start, end, has_arena ? leak_mark_glibc_words : leak_mark_words, marker);
+    struct address_range module = module_range(area->start);
+    uintptr_t end =
+        area->kind == AREA_ANONYMOUS && module.start + module.size < area->end ? module.start + module.size : area->end;
+    if (area->kind != AREA_MAIN_STACK && area->start < end)
+        mark_variables(marker, area->start, end);
+}
+
+static void mark_variables_of_module(struct leak_marker *marker, uintptr_t address)
+{
+    struct loaded_object object;
+    size_t count = 0;
+    const ElfW(Phdr) *segments = loaded_object_find(address, &object) ? loaded_object_segments(&object, &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t start = object.map->l_addr + segments[i].p_vaddr;
+        if (segments[i].p_type == PT_LOAD && segments[i].p_flags & PF_W)
+            mark_variables(marker, start, start + segments[i].p_memsz);
+    }
+}
+
+/* /proc also shows the files that the program has mapped itself, and the modules of other namespaces. Without it, the
+ * loader's list has to do. A static program has no such list. */
+static void mark_all_variables(struct leak_marker *marker)
+{
+    const struct leak_areas *areas = &marker->space.areas;
+    if (areas->are_from_proc) {
+        for (size_t i = 0; i < areas->count; i++)
+            mark_variables_in_area(marker, &areas->items[i]);
+        return;
+    }
+    mark_variables_of_module(marker, getauxval(AT_ENTRY));
+    for (const struct link_map *map = _r_debug.r_map; map && (map = map->l_next);)
+        mark_variables_of_module(marker, (uintptr_t)map->l_ld);
 }
 
 /* ---- Threads ---- */
 
 static void mark_to_area_end(struct leak_marker *marker, uintptr_t start)
 {
-    const struct leak_area *area = leak_space_area(&marker->space, start);
+    const struct leak_area *area = leak_areas_find(&marker->space.areas, start);
     if (area)
         mark_range(marker, start, area->end);
 }
@@ -75,7 +134,8 @@ static void mark_stack(struct leak_marker *marker, const struct thread *thread, 
     } else if (range_holds(stack, sp)) {
         mark_range(marker, sp - red_zone, stack.start + stack.size);
     } else {
-        /* It is on a fiber or a signal stack. One of the program's is a root already, or a block that SP points to. */
+        /* The thread is on a fiber or a signal stack. If that is the program's, it is a root already, or a block to
+         * which the stack pointer points. The runtime's signal stack is neither. */
         mark_range(marker, stack.start, stack.start + stack.size);
         if ((uintptr_t)thread - sp < SIGNAL_STACK_SIZE)
             mark_range(marker, sp - red_zone, (uintptr_t)thread);
@@ -87,7 +147,7 @@ static void mark_thread_data(struct leak_marker *marker, const struct thread *th
     struct address_range tls = leak_arch_tls((uintptr_t)handle, descriptor_size, tls_size);
     mark_range(marker, tls.start, tls.start + tls.size);
     if (thread)
-        leak_mark_words(marker, &(uintptr_t){(uintptr_t)thread->start.argument}, 1);
+        leak_mark_word(marker, (uintptr_t)thread->start.argument);
 }
 
 static void mark_parked(struct leak_marker *marker, const struct parked_thread *parked)
@@ -95,7 +155,7 @@ static void mark_parked(struct leak_marker *marker, const struct parked_thread *
     struct address_range registers[LEAK_REGISTER_RANGES];
     leak_arch_registers(parked->context, registers);
     for (int i = 0; i < LEAK_REGISTER_RANGES; i++)
-        leak_mark_words(marker, (const uintptr_t *)registers[i].start, registers[i].size / sizeof(uintptr_t));
+        leak_mark_words(marker, (const uintptr_t *)registers[i].start, registers[i].size / sizeof(uintptr_t), 0);
     struct unwind_regs regs;
     unwind_regs_from_context(parked->context, &regs);
     mark_stack(marker, parked->thread, regs.value[UNWIND_SP], UNWIND_RED_ZONE);
@@ -107,7 +167,8 @@ static void mark_silent(struct leak_marker *marker, const struct parked_thread *
     const struct thread *thread = threads_first();
     while (thread && !(thread_is_alive(thread) && thread->tid == silent->tid))
         thread = thread->next;
-    leak_mark_words(marker, (const uintptr_t[]){silent->call.first_argument, silent->call.sp}, 2);
+    leak_mark_word(marker, silent->call.first_argument);
+    leak_mark_word(marker, silent->call.sp);
     mark_stack(marker, thread, silent->call.sp, UNWIND_RED_ZONE);
     if (thread)
         mark_thread_data(marker, thread, thread->handle);
@@ -124,7 +185,7 @@ static void mark_threads(struct leak_marker *marker, const struct parked_threads
     /* The first thread's TLS outlives it, and a thread that is yet to run has only its argument. */
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         if (load_acquire(&thread->life) == THREAD_STARTING)
-            leak_mark_words(marker, &(uintptr_t){(uintptr_t)thread->start.argument}, 1);
+            leak_mark_word(marker, (uintptr_t)thread->start.argument);
     mark_thread_data(marker, NULL, first_thread);
 }
 
@@ -133,14 +194,14 @@ static void mark_threads(struct leak_marker *marker, const struct parked_threads
 static void mark_mapping(void *marker, struct region_range *range)
 {
     if (range->kind != REGION_RANGE_LARGE_BLOCK)
-        mark_range(marker, range->start, range->end);
+        mark_outside_blocks(marker, range->start, range->end);
 }
 
 static bool is_system_block(region_ref cell)
 {
     region_ref stack = cell_key(region_at(cell))->stack;
     uintptr_t caller = stack >= REGION_ROOTS ? ((const struct region_node *)region_at(stack))->address : 0;
-    return range_holds(fixed_modules.loader, caller) || is_in_allocator(caller);
+    return range_holds(fixed_modules.loader, caller) || allocators_own_data(caller);
 }
 
 /* The loader and the allocator keep their pointers where no root is. The loader's blocks include the TLS of libraries
@@ -152,28 +213,28 @@ static void mark_system_blocks(struct leak_marker *marker)
             leak_push(marker, block, MARK_REACHABLE);
 }
 
-static void mark_between_blocks(struct leak_marker *marker, uintptr_t start, uintptr_t end)
+/* The memory in which a pool lives is no block any more, but the pool may keep its own pointers there. */
+static void mark_backing(void *marker, struct address_range backing)
 {
-    const struct leak_block *block = leak_index_from(&marker->index, start);
-    for (; start < end; block++) {
-        bool is_last = block == marker->index.blocks + marker->index.count || block->address >= end;
-        uintptr_t gap_end = is_last ? end : block->address;
-        if (start < gap_end)
-            leak_mark_words(marker, (const uintptr_t *)start, (gap_end - start) / sizeof(uintptr_t));
-        start = is_last ? end : round_up(block->address + block->size, sizeof(uintptr_t));
+    mark_outside_blocks(marker, backing.start, backing.start + backing.size);
+}
+
+/* A block that has been divided into smaller ones is treated like a backing, and only those are judged. */
+static void mark_containers(struct leak_marker *marker)
+{
+    struct leak_index *index = &marker->index;
+    for (struct leak_block *block = index->blocks + index->sorted_count; block < index->blocks + index->count;
+         block++) {
+        block->mark = MARK_REACHABLE;
+        mark_backing(marker, (struct address_range){block->address, block->size});
     }
 }
 
-static void mark_pool_words(void *marker, const uintptr_t *words, size_t count)
+void leak_mark_list(struct leak_marker *marker, char *const *list)
 {
-    mark_between_blocks(marker, (uintptr_t)words, (uintptr_t)(words + count));
-}
-
-/* The memory beneath a pool is no block any more, but the pool's own books may lie in it. */
-static void mark_backing(void *context, struct address_range backing)
-{
-    struct leak_marker *marker = context;
-    leak_space_read(&marker->space, backing.start, backing.start + backing.size, mark_pool_words, marker);
+    leak_mark_word(marker, (uintptr_t)list);
+    for (uintptr_t item; (item = leak_space_word(&marker->space, (uintptr_t)list, 0)); list++)
+        leak_mark_word(marker, item);
 }
 
 void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *threads, const struct thread *self,
@@ -181,41 +242,42 @@ void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *th
 {
     for (unsigned i = 0; i < UNWIND_REGISTER_COUNT; i++)
         if (unwind_regs_has(regs, i))
-            leak_mark_words(marker, &regs->value[i], 1);
+            leak_mark_word(marker, regs->value[i]);
     mark_stack(marker, self, regs->value[UNWIND_SP], 0);
     mark_thread_data(marker, self, pthread_self());
     mark_threads(marker, threads);
     mark_to_area_end(marker, (uintptr_t)__libc_stack_end); /* argv and the environment */
-    for (size_t i = 0; i < marker->space.count; i++)
-        mark_variables(marker, &marker->space.areas[i]);
+    mark_all_variables(marker);
     ranges_for_each(mark_mapping, marker);
     pool_backings_for_each(mark_backing, marker);
+    mark_containers(marker);
     mark_system_blocks(marker);
 }
 
-/* ---- After a fork ---- */
+/* ---- Memory that may hold unknown blocks ---- */
 
 struct sweep {
     struct leak_marker *marker;
     uintptr_t sonde_end; /* of the latest of the runtime's own mappings that was met */
 };
 
-/* The words are whole pages. */
-static void sweep_words(void *context, const uintptr_t *words, size_t count)
+/* It is called with one page at a time. */
+static void sweep_page(void *context, const uintptr_t *words, size_t count, uintptr_t page)
 {
     struct sweep *sweep = context;
-    for (uintptr_t page = (uintptr_t)words; page < (uintptr_t)(words + count); page += REGION_PAGE_SIZE) {
-        if (page >= sweep->sonde_end)
-            sweep->sonde_end = page + private_size_at((const void *)page);
-        if (page >= sweep->sonde_end && !is_foreign_module(page) && !range_holds(fixed_modules.libc, page))
-            mark_between_blocks(sweep->marker, page, page + REGION_PAGE_SIZE);
-    }
+    if (page >= sweep->sonde_end)
+        sweep->sonde_end = page + private_size_at(page, words);
+    if (page >= sweep->sonde_end && !is_foreign_module(page) && !range_holds(fixed_modules.libc, page))
+        leak_mark_outside_blocks(sweep->marker, words, count, page);
 }
 
 void leak_mark_unknown_memory(struct leak_marker *marker)
 {
     struct sweep sweep = {marker, 0};
-    for (const struct leak_area *area = marker->space.areas; area < marker->space.areas + marker->space.count; area++)
-        if (area->writable && !area->shared && !area->is_file && !area->is_main_stack)
-            leak_space_read(&marker->space, area->start, area->end, sweep_words, &sweep);
+    const struct leak_areas *areas = &marker->space.areas;
+    for (const struct leak_area *area = areas->items; area < areas->items + areas->count; area++) {
+        bool is_main_stack = area->start <= (uintptr_t)__libc_stack_end && (uintptr_t)__libc_stack_end < area->end;
+        if (area->writable && !is_main_stack && (area->kind == AREA_ANONYMOUS || area->kind == AREA_UNKNOWN))
+            leak_space_read(&marker->space, area->start, area->end, sweep_page, &sweep);
+    }
 }

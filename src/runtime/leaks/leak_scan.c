@@ -1,13 +1,21 @@
 #include "runtime/leaks/leak_scan.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <string.h>
 
 #include "runtime/control.h"
 #include "runtime/cpu/signals.h"
+#include "runtime/environment.h"
 #include "runtime/leaks/leak_report.h"
+#include "runtime/leaks/leak_restart.h"
 #include "runtime/leaks/leak_roots.h"
+#include "runtime/leaks/leak_slack.h"
 #include "runtime/memory/memory_stack.h"
+#include "runtime/next.h"
+#include "runtime/os/descriptors.h"
+#include "runtime/os/lock.h"
 #include "runtime/os/private.h"
 #include "runtime/os/sys.h"
 #include "runtime/records.h"
@@ -21,16 +29,34 @@ enum {
     ADDRESS_BITS = 48,
 };
 
-/* The scan runs on a stack of its own: the program's may be small, and must not be littered with block addresses. */
+struct exec_call {
+    const char *path;
+    char *const *arguments, *const *environment;
+};
+
+/* The scan runs on a stack of its own, since the program's may be small, and must not be littered with block addresses.
+ */
 struct scan {
     _Alignas(16) char stack[SCAN_STACK_SIZE];
     struct thread *self;
     struct unwind_regs regs;
     struct region_scan *result;
+    const struct exec_call *exec; /* NULL unless the thread is about to make one */
+    struct parked_threads threads;
     struct leak_marker marker;
 };
 
 static _Atomic int scanner; /* the tid of the thread that scans, or 0 */
+
+static bool glib_uses_malloc;
+
+void leak_scan_init(void)
+{
+    const char *slices = environment_get(environment_of_process(), "G_SLICE");
+    glib_uses_malloc = slices && (strstr(slices, "always-malloc") || strcmp(slices, "all") == 0);
+    leak_roots_init();
+    leak_restart_init();
+}
 
 void leak_scan_begin(void)
 {
@@ -56,46 +82,84 @@ void leak_scrub(void *block, size_t size)
             *word = 0;
 }
 
-static void count_threads(const struct parked_threads *threads, struct region_scan *result)
+static void count_threads(struct scan *scan)
 {
+    struct region_scan *result = scan->result;
     result->threads = 1;
-    for (size_t i = 0; i < threads->count; i++) {
-        result->threads += threads->items[i].parking != PARKING_GONE;
-        result->silent_threads += threads->items[i].parking == PARKING_SILENT;
+    for (const struct parked_thread *thread = scan->threads.items; thread < scan->threads.items + scan->threads.count;
+         thread++) {
+        result->threads += thread->parking != PARKING_GONE;
+        result->silent_threads += thread->parking == PARKING_SILENT;
+        if (thread->parking == PARKING_DONE)
+            result->broken_calls += !leak_restart_prepare(scan->self, thread->context, thread->call_to_restart);
     }
 }
 
-static enum region_scan_failure mark_and_report(struct scan *scan, const struct parked_threads *threads)
+static uint32_t find_limits(const struct scan *scan)
+{
+    const struct leak_marker *marker = &scan->marker;
+    bool misses_frees = binding.misses_frees || marker->index.has_stale_block ||
+                        load_relaxed(&region_header()->losses[REGION_MISSED_FREES]);
+    return (misses_frees ? REGION_SCAN_UNSEEN_FREES : 0) | (binding.misses_library ? REGION_SCAN_UNSEEN_LIBRARY : 0) |
+           (marker->space.areas.have_slice_allocator && !glib_uses_malloc ? REGION_SCAN_GLIB_SLICES : 0) |
+           (leak_roots_guess_tls() ? REGION_SCAN_GUESSED_TLS : 0) |
+           (leak_slack_is_unknown() ? REGION_SCAN_UNKNOWN_SLACK : 0) |
+           (scan->threads.are_from_proc || libc_has_one_thread() ? 0 : REGION_SCAN_UNLISTED_THREADS);
+}
+
+static void mark(struct scan *scan)
 {
     struct leak_marker *marker = &scan->marker;
     struct region_scan *result = scan->result;
-    enum region_scan_failure failure = leak_space_init(&marker->space);
-    if (!failure) {
-        leak_mark_roots(marker, threads, scan->self, &scan->regs);
-        if (result->is_cautious)
-            leak_mark_unknown_memory(marker);
-        leak_mark_rest(marker);
-        result->protected_bytes = marker->space.protected_bytes;
-        result->unread_bytes = marker->space.unread_bytes;
-        failure = leak_report(marker, result) ? REGION_SCAN_SUCCEEDED : REGION_SCAN_NO_MEMORY;
+    result->limits = find_limits(scan);
+    marker->space.has_stale_blocks = result->limits & REGION_SCAN_UNSEEN_FREES;
+    marker->space.is_frozen = !result->silent_threads && !(result->limits & REGION_SCAN_UNLISTED_THREADS);
+    leak_marker_prepare(marker);
+    leak_mark_roots(marker, &scan->threads, scan->self, &scan->regs);
+    if (scan->exec) {
+        leak_mark_word(marker, (uintptr_t)scan->exec->path);
+        leak_mark_list(marker, scan->exec->arguments);
+        leak_mark_list(marker, scan->exec->environment);
     }
-    leak_space_deinit(&marker->space);
-    return failure;
+    if (result->is_cautious || binding.misses_library)
+        leak_mark_unknown_memory(marker);
+    leak_mark_rest(marker);
+    result->protected_bytes = marker->space.protected_bytes;
+    result->unread_bytes = marker->space.unread_bytes;
 }
 
-static enum region_scan_failure examine(struct scan *scan)
+static enum region_scan_failure report(struct scan *scan)
+{
+    return leak_report(&scan->marker, scan->result) ? REGION_SCAN_SUCCEEDED : REGION_SCAN_NO_MEMORY;
+}
+
+/* This runs in descriptors_run(), perhaps on a helper thread. */
+static void park_and_scan(void *context)
+{
+    struct scan *scan = context;
+    enum region_scan_failure failure = leak_threads_park(&scan->threads, scan->self, scan->result->at_exit);
+    count_threads(scan);
+    if (!failure) {
+        if (!(failure = leak_space_init(&scan->marker.space))) {
+            mark(scan);
+            failure = report(scan);
+        }
+        leak_space_deinit(&scan->marker.space);
+    }
+    leak_threads_release(&scan->threads);
+    scan->result->failure = failure;
+}
+
+static void examine(struct scan *scan)
 {
     if (!leak_index_init(&scan->marker.index))
-        return REGION_SCAN_NO_MEMORY;
-    if (scan->result->is_listing)
-        return leak_report(&scan->marker, scan->result) ? REGION_SCAN_SUCCEEDED : REGION_SCAN_NO_MEMORY;
-    struct parked_threads threads;
-    enum region_scan_failure failure = leak_threads_park(&threads, scan->result->at_exit);
-    count_threads(&threads, scan->result);
-    if (!failure)
-        failure = mark_and_report(scan, &threads);
-    leak_threads_release(&threads);
-    return failure;
+        scan->result->failure = REGION_SCAN_NO_MEMORY;
+    else if (scan->result->is_listing)
+        scan->result->failure = report(scan);
+    else if (scan->marker.index.count)
+        descriptors_run(park_and_scan, scan);
+    else
+        scan->result->threads = 1;
 }
 
 static void run(void *context)
@@ -105,12 +169,13 @@ static void run(void *context)
         scan->result->failure = REGION_SCAN_INSIDE_HOOK;
         return;
     }
-    scan->result->failure = examine(scan);
+    examine(scan);
     leak_index_deinit(&scan->marker.index);
     control_resume();
 }
 
-static NOINLINE void run_on_own_stack(struct thread *self, enum leak_scan_mode mode, struct region_scan *result)
+static NOINLINE void run_on_own_stack(struct thread *self, enum leak_scan_mode mode, const struct exec_call *exec,
+                                      struct region_scan *result)
 {
     struct scan *scan = private_alloc(sizeof *scan);
     if (!scan) {
@@ -118,6 +183,7 @@ static NOINLINE void run_on_own_stack(struct thread *self, enum leak_scan_mode m
         return;
     }
     scan->self = self;
+    scan->exec = exec;
     scan->result = result;
     unwind_regs_capture(&scan->regs);
     if (mode == LEAK_SCAN_AT_EXIT || mode == LEAK_SCAN_CALLED)
@@ -149,7 +215,7 @@ static void write_record(uint32_t kind, const struct region_scan *result)
     record_publish(&record->record, kind);
 }
 
-void leak_scan(struct thread *self, enum leak_scan_mode mode)
+static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const struct exec_call *exec)
 {
     const struct region_header *header = region_header();
     uint64_t mask = become_scanner(self);
@@ -158,6 +224,7 @@ void leak_scan(struct thread *self, enum leak_scan_mode mode)
         .started = sys_clock(CLOCK_MONOTONIC),
         .is_listing = mode == LEAK_LIST_ONLY,
         .at_exit = mode == LEAK_SCAN_AT_EXIT,
+        .is_before_exec = exec != NULL,
         .is_cautious = mode != LEAK_LIST_ONLY && (header->origin != REGION_ORIGIN_EXEC || header->heap_late ||
                                                   header->most_heap_interval != REGION_HEAP_EXACT),
     };
@@ -168,11 +235,31 @@ void leak_scan(struct thread *self, enum leak_scan_mode mode)
     if (!is_exact && !(result.is_listing && header->most_heap_interval == REGION_HEAP_EXACT))
         result.failure = REGION_SCAN_NOT_EXACT;
     else
-        run_on_own_stack(self, mode, &result);
+        run_on_own_stack(self, mode, exec, &result);
     result.ended = sys_clock(CLOCK_MONOTONIC);
     write_record(REGION_RECORD_SCAN_END, &result);
 
     scanner = 0;
     sys(futex, &scanner, FUTEX_WAKE_PRIVATE, INT_MAX);
     signals_set_mask(mask);
+}
+
+void leak_scan(struct thread *self, enum leak_scan_mode mode)
+{
+    scan_and_record(self, mode, NULL);
+}
+
+/* A shell tries each folder of PATH in turn, so an exec that is sure to fail is not worth a scan. */
+void leak_scan_before_exec(const char *path, char *const *arguments, char *const *environment)
+{
+    if (!control_settings()->leaks)
+        return;
+    long error = sys(faccessat, AT_FDCWD, path, F_OK);
+    if (error == -EFAULT || (error == -ENOENT && path[0] == '/'))
+        return;
+    struct thread *self = thread_enter();
+    if (!self)
+        return;
+    scan_and_record(self, LEAK_SCAN_CALLED, &(struct exec_call){path, arguments, environment});
+    thread_leave(self);
 }

@@ -4,20 +4,20 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "runtime/cpu/signals.h"
+#include "runtime/leaks/leak_restart.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
-#include "runtime/os/sys.h"
+#include "runtime/os/text.h"
+#include "runtime/threads.h"
 
 /* A thread that sleeps on with the signal pending has it blocked. One that can run may only be short of a CPU. */
 #define SLEEPER_PATIENCE (NANOSECONDS / 2)
 #define RUNNER_PATIENCE (5 * NANOSECONDS)
 #define NAP (NANOSECONDS / 10000)
-
-/* At exit, a thread whose call was cut short for good is held this long: the process should be gone by then. */
-#define EXIT_HOLD (NANOSECONDS / 4)
 
 enum {
     MOST_THREADS = 1 << 17
@@ -30,23 +30,6 @@ static bool is_exiting;
 
 /* ---- In the handler ---- */
 
-/* If a signal of the program's is waiting, EINTR is what the program would have seen anyway. */
-static bool has_own_signal(const ucontext_t *context)
-{
-    uint64_t pending = 0;
-    sys(rt_sigpending, &pending, sizeof pending);
-    return pending & ~context->uc_sigmask.__val[0] & ~SIGNAL_BIT(SONDE_SIGNAL);
-}
-
-static void resume_call(ucontext_t *context, const struct blocked_call *call)
-{
-    bool was_interrupted = leak_arch_interrupted(context);
-    if (was_interrupted && (has_own_signal(context) || leak_arch_restart(context, call)))
-        return;
-    if (is_exiting && (was_interrupted || (call->number >= 0 && arch_after_syscall(context))))
-        sys_sleep(EXIT_HOLD);
-}
-
 void leak_threads_on_signal(const struct thread *self, const siginfo_t *info, ucontext_t *context)
 {
     if (info->si_code != SI_QUEUE || info->si_pid != sys(getpid))
@@ -57,6 +40,7 @@ void leak_threads_on_signal(const struct thread *self, const siginfo_t *info, uc
     if (round % 2 && round == round_number) {
         struct parked_thread *entry = info->si_value.sival_ptr;
         call = entry->call;
+        entry->call_to_restart = &call;
         entry->context = context;
         entry->thread = self;
         entry->handle = pthread_self();
@@ -65,7 +49,7 @@ void leak_threads_on_signal(const struct thread *self, const siginfo_t *info, uc
     arriving--;
     while (round % 2 && round == round_number)
         sys(futex, &round_number, FUTEX_WAIT_PRIVATE, round);
-    resume_call(context, &call);
+    leak_restart(context, &call, is_exiting);
 }
 
 /* ---- In the scanning thread ---- */
@@ -80,18 +64,23 @@ static uintptr_t parse_number(const char **text)
     return value;
 }
 
-/* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENTS... SP PC". Returns false unless the thread sleeps. */
+/* Writes the path of one of a thread's files under /proc. */
+static void task_path(char *buffer, size_t size, int tid, const char *file)
+{
+    struct text path = text_in(buffer, size);
+    text_add(&path, "/proc/self/task/");
+    text_add_number(&path, (uint64_t)tid);
+    text_add(&path, file);
+}
+
+/* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENTS... SP PC". Returns false unless the thread sleeps. A
+ * process that has changed its user id cannot read it. */
 static bool read_call(int tid, struct blocked_call *call)
 {
-    char text[256] = "/proc/self/task/", *end = text + strlen(text);
-    for (int rest = tid; rest; rest /= 10)
-        end++;
-    memcpy(end, "/syscall", sizeof "/syscall");
-    for (; tid; tid /= 10)
-        *--end = (char)('0' + tid % 10);
-
+    char text[256];
+    task_path(text, sizeof text, tid, "/syscall");
     *call = (struct blocked_call){.number = -1};
-    long fd = sys(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+    long fd = sys_descriptor(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
     long length = sys(read, fd, text, sizeof text - 1);
@@ -117,6 +106,7 @@ static void ask_to_park(struct parked_thread *entry)
         entry->parking = PARKING_GONE;
         return;
     }
+    signals_init();
     siginfo_t info = {.si_signo = SONDE_SIGNAL, .si_code = SI_QUEUE, .si_errno = (int)round_number};
     info.si_pid = (pid_t)sys(getpid);
     info.si_value.sival_ptr = entry;
@@ -134,30 +124,60 @@ static bool is_listed(const struct parked_threads *threads, size_t count, size_t
     return false;
 }
 
-static enum region_scan_failure ask_new_threads(struct parked_threads *threads)
+struct listing {
+    struct parked_threads *threads;
+    int scanner, helper; /* These two are not parked. They are the same if descriptors_run() needed no helper. */
+    size_t known, position;
+};
+
+static void ask_if_new(struct listing *listing, int tid)
 {
-    long fd = sys(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), own_tid = sys(gettid);
-    if (fd < 0)
-        return REGION_SCAN_NO_PROC;
+    struct parked_threads *threads = listing->threads;
+    if (!tid || tid == listing->scanner || tid == listing->helper || threads->count == threads->capacity ||
+        is_listed(threads, listing->known, &listing->position, tid))
+        return;
+    threads->items[threads->count].tid = tid;
+    ask_to_park(&threads->items[threads->count++]);
+}
+
+/* Returns false if there is no /proc, or it belongs to another PID namespace and so has other numbers. */
+static bool ask_threads_in_proc(struct listing *listing)
+{
     _Alignas(struct dirent64) char buffer[4096] = {0};
-    size_t known = threads->count, position = 0;
-    bool has_own = false; /* a /proc of another PID namespace has other numbers */
+    task_path(buffer, sizeof buffer, listing->helper, "");
+    if (sys(faccessat, AT_FDCWD, buffer, F_OK) < 0)
+        return false;
+    long fd = sys_descriptor(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
     for (long length; (length = sys(getdents64, fd, buffer, sizeof buffer)) > 0;) {
         for (long at = 0; at < length; at += ((const struct dirent64 *)(buffer + at))->d_reclen) {
             const char *name = ((const struct dirent64 *)(buffer + at))->d_name;
-            int tid = *name == '.' ? 0 : (int)parse_number(&name);
-            has_own |= tid == own_tid;
-            if (!tid || tid == own_tid || is_listed(threads, known, &position, tid) ||
-                threads->count == threads->capacity)
-                continue;
-            threads->items[threads->count].tid = tid;
-            ask_to_park(&threads->items[threads->count++]);
+            ask_if_new(listing, *name == '.' ? 0 : (int)parse_number(&name));
         }
     }
     sys(close, fd);
-    if (!has_own && threads->count > 1)
-        return REGION_SCAN_NO_PROC;
-    return threads->count == threads->capacity ? REGION_SCAN_NO_MEMORY : REGION_SCAN_SUCCEEDED;
+    return true;
+}
+
+static void ask_new_threads(struct parked_threads *threads, const struct thread *scanner)
+{
+    struct listing listing = {threads, scanner->tid, (int)sys(gettid), threads->count, 0};
+    threads->are_from_proc = ask_threads_in_proc(&listing);
+    for (const struct thread *thread = threads_first(); thread && !threads->are_from_proc; thread = thread->next) {
+        listing.known = threads->count; /* An ended thread's id may have been given to a later one. */
+        if (thread_is_alive(thread))
+            ask_if_new(&listing, thread->tid);
+    }
+}
+
+/* The kernel keeps a main thread that has ended until the process ends, and it never answers. */
+static bool is_ended_main_thread(int tid)
+{
+    for (const struct thread *thread = threads_first(); thread && tid == sys(getpid); thread = thread->next)
+        if (thread->tid == tid && load_acquire(&thread->life) == THREAD_ENDING)
+            return true;
+    return false;
 }
 
 static void await_parking(struct parked_thread *entry, uint64_t asked_at)
@@ -167,6 +187,7 @@ static void await_parking(struct parked_thread *entry, uint64_t asked_at)
         struct blocked_call call;
         bool sleeps = read_call(entry->tid, &call);
         bool is_gone = sleeps ? !call.pc : sys(tgkill, sys(getpid), entry->tid, 0) == -ESRCH;
+        is_gone |= waited > SLEEPER_PATIENCE && is_ended_main_thread(entry->tid);
         if ((is_gone || waited > (sleeps ? SLEEPER_PATIENCE : RUNNER_PATIENCE)) &&
             atomic_compare_exchange_strong(&entry->parking, &(int){PARKING_ASKED},
                                            is_gone ? PARKING_GONE : PARKING_SILENT))
@@ -175,26 +196,25 @@ static void await_parking(struct parked_thread *entry, uint64_t asked_at)
 }
 
 /* A thread that is not parked yet may start another, so the list is read until it holds no new one. */
-enum region_scan_failure leak_threads_park(struct parked_threads *threads, bool at_exit)
+enum region_scan_failure leak_threads_park(struct parked_threads *threads, const struct thread *scanner, bool at_exit)
 {
     enum {
         MOST_PASSES = 100
     };
     *threads = (struct parked_threads){0};
-    if (libc_has_one_thread())
-        return REGION_SCAN_SUCCEEDED;
     threads->items = private_alloc_sparse(MOST_THREADS * sizeof *threads->items, REGION_PAGE_SIZE);
     if (!threads->items)
         return REGION_SCAN_NO_MEMORY;
     threads->capacity = MOST_THREADS;
     is_exiting = at_exit;
-    signals_init();
     round_number = (round_number + 1) | 1;
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         size_t known = threads->count;
-        enum region_scan_failure failure = ask_new_threads(threads);
-        if (failure || threads->count == known)
-            return failure;
+        ask_new_threads(threads, scanner);
+        if (threads->count == threads->capacity)
+            return REGION_SCAN_NO_MEMORY;
+        if (threads->count == known)
+            break;
         uint64_t asked_at = sys_clock(CLOCK_MONOTONIC);
         for (size_t i = known; i < threads->count; i++)
             await_parking(&threads->items[i], asked_at);

@@ -1,6 +1,5 @@
-/* Parking the other threads for a leak scan, in Sonde's signal handler: the only way to their registers.
- *
- * A system call that the signal broke is issued again afterwards, so the program sees no EINTR. */
+/* Parks the other threads for a leak scan. Each is sent Sonde's signal and waits in the handler, which is the only way
+ * to its registers without ptrace. */
 #pragma once
 
 #include "region/memory_records.h"
@@ -10,7 +9,7 @@
 enum parking {
     PARKING_ASKED,
     PARKING_DONE,
-    PARKING_SILENT,
+    PARKING_SILENT, /* It did not answer in time, and may still be running. */
     PARKING_GONE
 };
 
@@ -22,15 +21,17 @@ struct parked_thread {
     const ucontext_t *context;
     const struct thread *thread; /* NULL if it never entered a hook */
     pthread_t handle;
+    struct blocked_call *call_to_restart; /* on the stack of its handler */
 };
 
 struct parked_threads {
     struct parked_thread *items;
     size_t count, capacity;
+    bool are_from_proc; /* Otherwise they are only the threads that have entered a hook. */
 };
 
-/* The threads must be paused. Whatever it returns, call leak_threads_release() afterwards. */
-enum region_scan_failure leak_threads_park(struct parked_threads *threads, bool at_exit);
+/* Call it inside descriptors_run(), with the threads paused, and call leak_threads_release() whatever it returns. */
+enum region_scan_failure leak_threads_park(struct parked_threads *threads, const struct thread *scanner, bool at_exit);
 void leak_threads_release(struct parked_threads *threads);
 
 /* `self` may be NULL. */

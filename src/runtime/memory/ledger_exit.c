@@ -1,15 +1,14 @@
 #include "runtime/memory/ledger_exit.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "runtime/channel.h"
 #include "runtime/memory/allocator_stats.h"
 #include "runtime/memory/mapping_ranges.h"
 #include "runtime/memory/memory_pages.h"
 #include "runtime/memory/memory_stack.h"
+#include "runtime/os/descriptors.h"
 #include "runtime/os/private.h"
-#include "runtime/os/sys.h"
 #include "runtime/records.h"
 
 #define NOTABLE_LIFE (NANOSECONDS / 10)
@@ -54,7 +53,7 @@ static void measure_range(void *context, struct region_range *range)
 /* Returns the file's size, or 0 if it could not be copied whole. */
 static uint64_t copy_file(struct workspace *work, const char *path, uint32_t kind)
 {
-    long fd = sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = -1;
+    long fd = sys_descriptor(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = -1;
     uint64_t size = 0;
     if (fd < 0)
         return 0;
@@ -64,22 +63,6 @@ static uint64_t copy_file(struct workspace *work, const char *path, uint32_t kin
     }
     sys(close, fd);
     return length == 0 ? size : 0;
-}
-
-/* getrusage() would include the peak of the image before the last exec. */
-static uint64_t highest_rss(struct workspace *work)
-{
-    long fd = sys(openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    long length = sys(read, fd, work->text, sizeof work->text - 1);
-    sys(close, fd);
-    work->text[length > 0 ? length : 0] = '\0';
-    uint64_t kibibytes = 0;
-    for (const char *c = strstr(work->text, "\nVmHWM:"); c && *c && *c != 'k'; c++)
-        if (*c >= '0' && *c <= '9')
-            kibibytes = kibibytes * 10 + (uint64_t)(*c - '0');
-    return kibibytes * 1024;
 }
 
 /* The child of a raw fork may have inherited the allocator's locks held; one that has allocated since has not. */
@@ -92,12 +75,9 @@ static void ask_allocator(struct thread *self)
         allocator_stats_take(self, since_cpu);
 }
 
-void ledger_read_at_exit(struct thread *self)
+static void read_proc(void *context)
 {
-    struct workspace *work = is_worth_reading() ? private_alloc(sizeof *work) : NULL;
-    if (!work)
-        return;
-    ask_allocator(self);
+    struct workspace *work = context;
     page_map_open(&work->pages);
     if (work->pages.fd >= 0)
         ranges_for_each(measure_range, work);
@@ -105,13 +85,24 @@ void ledger_read_at_exit(struct thread *self)
 
     uint64_t smaps_size = copy_file(work, "/proc/thread-self/smaps", REGION_RECORD_EXIT_SMAPS);
     uint64_t rollup_size = copy_file(work, "/proc/thread-self/smaps_rollup", REGION_RECORD_EXIT_ROLLUP);
+    /* getrusage() would include the peak of the image before the last exec. */
+    int64_t highest_rss = memory_status_size("\nVmHWM:");
     struct region_exit_reading *reading = record_reserve(REGION_PAGE_EVENTS, sizeof *reading, NULL);
     if (reading) {
         reading->time = sys_clock(CLOCK_MONOTONIC);
         reading->smaps_size = smaps_size;
         reading->rollup_size = rollup_size;
-        reading->highest_rss = highest_rss(work);
+        reading->highest_rss = highest_rss > 0 ? (uint64_t)highest_rss : 0;
         record_publish(&reading->record, REGION_RECORD_EXIT_READING);
     }
+}
+
+void ledger_read_at_exit(struct thread *self)
+{
+    struct workspace *work = is_worth_reading() ? private_alloc(sizeof *work) : NULL;
+    if (!work)
+        return;
+    ask_allocator(self);
+    descriptors_run(read_proc, work);
     private_free(work);
 }

@@ -2,8 +2,8 @@
 
 #include <sys/prctl.h>
 
-#include "runtime/leaks/leak_roots.h"
 #include "runtime/leaks/leak_scan.h"
+#include "runtime/leaks/leak_threads.h"
 #include "runtime/memory/allocator_stats.h"
 #include "runtime/memory/ledger_exit.h"
 #include "runtime/memory/mapping_ranges.h"
@@ -19,7 +19,7 @@ void memory_begin_image(void)
         has_begun = true;
         first_seccomp_mode = sys(prctl, PR_GET_SECCOMP);
         memory_stack_init();
-        leak_roots_init();
+        leak_scan_init();
     }
     ranges_begin();
     allocator_stats_begin();

@@ -87,7 +87,7 @@ struct definition dynsym_in(const struct link_map *module, const char *name)
     void *address = (void *)(module->l_addr + symbols.table[index].st_value);
     if (ELF64_ST_TYPE(symbols.table[index].st_info) == STT_GNU_IFUNC)
         address = ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
-    return (struct definition){address, module};
+    return (struct definition){address, module, &symbols.table[index]};
 }
 
 static struct definition search_from(const struct link_map *module, const struct link_map *skipped, const char *name)

@@ -11,6 +11,7 @@
 struct definition {
     void *address; /* NULL if there is none */
     const struct link_map *module;
+    const ElfW(Sym) * symbol; /* NULL with libsonde.a */
 };
 
 struct definition dynsym_in(const struct link_map *module, const char *name);

@@ -79,8 +79,7 @@ void private_free(void *memory)
     sys(munmap, prefix, prefix->size);
 }
 
-size_t private_size_at(const void *page)
+size_t private_size_at(uintptr_t page, const uintptr_t *words)
 {
-    const struct prefix *prefix = page;
-    return prefix->mark == ((uintptr_t)page ^ PRIVATE_MARK) ? prefix->size : 0;
+    return words[offsetof(struct prefix, mark) / sizeof *words] == (page ^ PRIVATE_MARK) ? words[0] : 0;
 }

@@ -20,5 +20,5 @@ void *private_alloc_sparse(size_t size, size_t resident);
 /* Adds to what a sparse allocation is charged with, as it fills. */
 void private_charge(void *memory, size_t bytes);
 
-/* The size of the private mapping that starts at this readable page, or 0 if none does. */
-size_t private_size_at(const void *page);
+/* The size of the private mapping that starts at this page, or 0 if none does. `words` is what the page holds. */
+size_t private_size_at(uintptr_t page, const uintptr_t *words);
