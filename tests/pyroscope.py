@@ -43,6 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         server.is_answering.wait()
         status = server.status
         try:
+            if server.unprocessable in Profile(body).types:
+                status = 422
             if status == 200:
                 server.pushes.append(parse_push(self.path, self.headers, body))
         except Exception as fault:
@@ -65,6 +67,7 @@ class Pyroscope(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.status, self.requests, self.pushes, self.faults = 200, 0, [], []
+        self.unprocessable = None  # a sample type whose profiles get 422
         self.is_answering = threading.Event()
         self.is_answering.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

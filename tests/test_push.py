@@ -80,7 +80,7 @@ def test_append_pushes_only_its_own_run(pyroscope):
     assert pyroscope.sum("alloc_space").total() == 30_000
 
 
-@pytest.mark.parametrize("status", [503, 429])
+@pytest.mark.parametrize("status", [503, 429, 422])
 def test_an_outage_is_made_up_for(pyroscope, status):
     pyroscope.status = status
     with launched(*OFTEN, "--push", pyroscope.url) as served:
@@ -92,7 +92,18 @@ def test_an_outage_is_made_up_for(pyroscope, status):
     assert_pushed_once(pyroscope, served.path)
 
 
-@pytest.mark.parametrize("status, requests, message", [(500, 3, "gave up"), (401, 2, "refused"), (307, 2, "refused")])
+def test_one_unprocessable_kind_of_profile_holds_up_no_other(pyroscope):
+    pyroscope.unprocessable = "cpu"
+    with launched(*OFTEN, "--push", pyroscope.url) as served:
+        served.do("keep_early", "spin_early")
+        assert "tried again" in served.process.stderr.readline()
+        assert "refused a profile" in served.process.stderr.readline()
+        served.finish()
+    assert pyroscope.sum("alloc_space") == folded(served.path, "allocated")
+
+
+@pytest.mark.parametrize("status, requests, message", [
+    (500, 3, "gave up"), (422, 6, "gave up"), (401, 2, "refused"), (307, 2, "refused")])
 def test_retries_are_bounded_and_the_status_and_recording_stay(pyroscope, status, requests, message):
     pyroscope.status = status
     result = sonde("run", "-q", "-o", "kept.sonde", "--push", pyroscope.url, "--push-interval", "10m", "--",

@@ -14,10 +14,17 @@
 enum {
     MAX_SLICES = 16, /* a backlog goes in at most so many profiles of each kind */
     LAST_ATTEMPTS = 3,
+    UNCLEAR_ATTEMPTS = 15, /* with the pauses between them, about ten minutes */
 };
 
 /* Pyroscope takes one kind in a request. The heap's holds what was allocated in the range, and live at its end. */
 static const enum metric kinds[] = {METRIC_CPU, METRIC_ALLOCATED, METRIC_WALL};
+
+/* The unclear answers that the next profile of one kind has had. */
+struct doubt {
+    int attempts;
+    int64_t accepted; /* how many profiles of any kind had been accepted at the latest of them */
+};
 
 struct pusher {
     struct pusher_setup setup;
@@ -26,6 +33,7 @@ struct pusher {
     atomic_int_least64_t counts[PUSH_RESULTS];
 
     int64_t sent_until[COUNT_OF(kinds)];
+    struct doubt doubts[COUNT_OF(kinds)];
     bool is_failing, is_refused; /* and the user has been told */
 };
 
@@ -81,12 +89,27 @@ static struct error *encode_slice(const struct recording *recording, void *conte
     return feed_write_pprof(recording, profile, slice->stream);
 }
 
-/* A refusal is final, so it is told and passed over. A failure is returned, for the slice to be tried again. */
-static struct error *send_slice(struct pusher *pusher, struct slice *slice)
+/* An unclear answer counts as a failure at first. It becomes a refusal if the server has taken another profile since
+ * the last one, which shows that its storage works, or if it has come too often. */
+static enum push_result settle_doubt(struct doubt *doubt, enum push_result result, int64_t accepted)
+{
+    bool is_unclear = result == PUSH_UNCLEAR;
+    if (is_unclear && doubt->attempts + 1 < UNCLEAR_ATTEMPTS && (!doubt->attempts || doubt->accepted == accepted)) {
+        *doubt = (struct doubt){doubt->attempts + 1, accepted};
+        return PUSH_FAILED;
+    }
+    *doubt = (struct doubt){0};
+    return is_unclear ? PUSH_REFUSED : result;
+}
+
+/* A refusal is final, so it is reported and the slice is passed over. A failure is returned, so that the slice is
+ * tried again. */
+static struct error *send_slice(struct pusher *pusher, size_t kind, struct slice *slice)
 {
     enum push_result result;
     slice->upload.deadline = &pusher->deadline;
     CLEANUP(error_free) struct error *error = pyroscope_send(pusher->setup.client, &slice->upload, &result);
+    result = settle_doubt(&pusher->doubts[kind], result, pusher->counts[PUSH_ACCEPTED]);
     pusher->counts[result]++;
     if (result == PUSH_REFUSED && !pusher->is_refused)
         warn(pusher, "%s refused a profile: %s; such profiles stay in the recording alone",
@@ -120,23 +143,37 @@ static struct error *push_slice(struct pusher *pusher, size_t kind, int64_t widt
     slice.upload.data = data;
     slice.upload.size = size;
     if (slice.upload.program)
-        TRY(send_slice(pusher, &slice));
+        TRY(send_slice(pusher, kind, &slice));
     pusher->sent_until[kind] = slice.profile.until;
     return NULL;
 }
 
-/* Sends everything up to now, and stops at the first failure. */
+static struct error *push_kind(struct pusher *pusher, size_t kind, int64_t end)
+{
+    int64_t width = MAX(pusher->setup.interval, MIN(end - pusher->sent_until[kind], MAX_BACKLOG) / MAX_SLICES);
+    while (pusher->sent_until[kind] < end)
+        TRY(push_slice(pusher, kind, width, end));
+    return NULL;
+}
+
+/* Sends everything up to now, and stops at the first failure. After an unclear answer, the other kinds are still tried,
+ * because the fault may lie with that one profile. */
 static struct error *push_backlog(struct pusher *pusher, bool *is_finished)
 {
     struct feed *feed = pusher->setup.feed;
     int64_t end = 0;
     TRY(feed_catch_up(feed, feed_now(feed), &end, is_finished));
+    struct error *latest = NULL;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
-        int64_t width = MAX(pusher->setup.interval, MIN(end - pusher->sent_until[kind], MAX_BACKLOG) / MAX_SLICES);
-        while (pusher->sent_until[kind] < end)
-            TRY(push_slice(pusher, kind, width, end));
+        struct error *error = push_kind(pusher, kind, end);
+        if (!error)
+            continue;
+        error_free(latest);
+        latest = error;
+        if (!pusher->doubts[kind].attempts)
+            break;
     }
-    return NULL;
+    return latest;
 }
 
 /* Returns once the recording is finished, with the error that has kept some of it back, if any. */

@@ -277,10 +277,13 @@ static enum push_result result_of(long status)
 {
     enum {
         TIMED_OUT = 408,
+        UNPROCESSABLE = 422,
         TOO_MANY_REQUESTS = 429,
     };
     if (status / 100 == 2)
         return PUSH_ACCEPTED;
+    if (status == UNPROCESSABLE)
+        return PUSH_UNCLEAR;
     return status / 100 == 5 || status == TIMED_OUT || status == TOO_MANY_REQUESTS ? PUSH_FAILED : PUSH_REFUSED;
 }
 

@@ -27,6 +27,9 @@ enum push_result {
     PUSH_REFUSED, /* and would be again */
     PUSH_FAILED,  /* but may work later */
     PUSH_RESULTS,
+    /* Pyroscope gives one answer both to a profile that it cannot use and while its storage is down. This is not
+     * counted by itself: the pusher decides which of the two it was. */
+    PUSH_UNCLEAR,
 };
 
 /* "accepted", "refused" or "failed". */
