@@ -13,6 +13,7 @@ import pytest
 import export_samples
 from consumers import callgrind_costs, pprof, pprof_stacks, pprof_total, pprof_types, speedscope_profiles, svg_boxes
 from harness import Folded, build, folded, record, run, sonde
+from pprof_format import Profile
 from synthetic import MS, Frame, Recording
 
 pytestmark = pytest.mark.sanitized
@@ -74,6 +75,16 @@ def test_pprof_has_the_sample_types_of_go(recording):
     assert pprof_stacks(heap, "-sample_index=inuse_objects") == folded(recording, "live-blocks")
     assert pprof_stacks(heap, "-sample_index=alloc_objects", "-tagfocus=thread=worker") == folded(
         recording, "allocs", "--thread", "worker")
+
+
+def test_pprof_samples_times_the_period_is_the_time():
+    with Recording("a.sonde", wall=True) as source:
+        source.add("main;overrun", cpu=12 * MS, cpu_samples=1, wall=10_300_001, wall_samples=1)
+        source.add("main;faster", cpu=5 * MS, cpu_samples=5, wall=99_000_000, wall_samples=4)
+    cpu = Profile(Path(export("a.sonde", "cpu.pb.gz", "-m", "cpu")).read_bytes())
+    assert {stack: count * cpu.period for stack, count in cpu["samples"].items()} == folded("a.sonde", "cpu")
+    wall = Profile(Path(export("a.sonde", "wall.pb.gz", "-m", "wall")).read_bytes())
+    assert wall["samples"].total() == 5 and abs(5 * wall.period - wall["wall"].total()) <= wall.period / 2
 
 
 def test_pprof_of_a_real_program_has_its_build_id_lines_and_inlined_frames():

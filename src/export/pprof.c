@@ -1,7 +1,6 @@
 /* Encodes samples as the Profile message of pprof's profile.proto. Ids run 1..N in table order, which Parca needs. */
 #include "export/pprof.h"
 
-#include "base/clock.h"
 #include "base/intern.h"
 #include "base/utf8.h"
 #include "export/gzip.h"
@@ -158,22 +157,12 @@ static uint32_t main_module(const struct encoder *encoder)
     return first;
 }
 
-/* The first process's sampling period, where the metric has one. */
 static void put_period(struct encoder *encoder)
 {
-    const struct recording *recording = encoder->recording;
     enum source source = metric_info(encoder->samples->profile->metric)->source;
     struct pprof_type type = encoder->samples->types[encoder->samples->default_type];
-    int64_t period = 0;
-    for (uint32_t id = 1; id < recording->process_count && period <= 0; id++) {
-        const struct process *process = &recording->processes[id];
-        if (source == SOURCE_HEAP)
-            period = process->heap_interval;
-        else if (source == SOURCE_CPU && process->cpu_hz > 0)
-            period = NS_PER_SECOND / process->cpu_hz;
-    }
     put_type(encoder, PROFILE_PERIOD_TYPE, source == SOURCE_HEAP ? (struct pprof_type){"space", "bytes"} : type);
-    proto_number(encoder->profile, PROFILE_PERIOD, (uint64_t)MAX(period, 1));
+    proto_number(encoder->profile, PROFILE_PERIOD, (uint64_t)encoder->samples->period);
 }
 
 static void put_description(struct encoder *encoder, const struct pprof_options *options)

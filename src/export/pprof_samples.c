@@ -1,10 +1,15 @@
 #include "export/pprof_samples.h"
 
 #include "analysis/running.h"
+#include "base/clock.h"
 #include "base/map.h"
 
 /* Go's heap types, in Go's order. */
 static const enum metric heap_types[] = {METRIC_ALLOCS, METRIC_ALLOCATED, METRIC_LIVE_BLOCKS, METRIC_LIVE};
+
+enum {
+    MOST_PERIOD_SHORTENING = 100
+};
 
 struct reading {
     struct pprof_samples *samples;
@@ -101,29 +106,75 @@ static struct error *add_heap_types(struct reading *reading)
     return NULL;
 }
 
-static void add_sample_counts(struct reading *reading)
+/* The period that the first process was sampled with, or 1 where the metric has none. */
+static int64_t configured_period(const struct profile *profile)
 {
-    struct pprof_samples *samples = reading->samples;
-    samples->types[samples->type_count++] = (struct pprof_type){"samples", "count"};
-    for (size_t i = 0; i < samples->profile->entry_count; i++) {
-        const struct profile_entry *entry = &samples->profile->entries[i];
-        int64_t *value = &sample_for(reading, entry)->values[0];
-        *value = wrapping_add(*value, entry->samples);
+    const struct recording *recording = profile->recording;
+    enum source source = metric_info(profile->metric)->source;
+    int64_t period = 0;
+    for (uint32_t id = 1; id < recording->process_count && period <= 0; id++) {
+        const struct process *process = &recording->processes[id];
+        if (source == SOURCE_HEAP)
+            period = process->heap_interval;
+        else if (source == SOURCE_CPU && process->cpu_hz > 0)
+            period = NS_PER_SECOND / process->cpu_hz;
+    }
+    return MAX(period, 1);
+}
+
+/* The time that an average sample stands for. */
+static int64_t mean_period(const struct profile *profile)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < profile->entry_count; i++)
+        count = wrapping_add(count, profile->entries[i].samples);
+    return count > 0 ? MAX(profile->total.value / count, 1) : 1;
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
+/* Readers such as Parca take the time to be the count of samples times the period. One of our samples can stand for
+ * several periods, or for another rate, so the count (type 0) is derived from the time (type 1). A shorter period is
+ * used if it divides every time. Otherwise each rounding error is carried into the next count, so that the total is
+ * right to half a period. */
+static void count_periods(struct pprof_samples *samples)
+{
+    uint64_t divisor = (uint64_t)samples->period;
+    VEC_FOREACH (sample, &samples->list)
+        divisor = common_divisor(magnitude(sample->values[1]), divisor);
+    if (divisor >= (uint64_t)samples->period / MOST_PERIOD_SHORTENING)
+        samples->period = (int64_t)divisor;
+    int64_t carried = samples->period / 2;
+    VEC_FOREACH (sample, &samples->list) {
+        int64_t time = wrapping_add(sample->values[1], carried);
+        sample->values[0] = time / samples->period;
+        carried = time % samples->period;
     }
 }
 
 static struct error *add_types(struct reading *reading)
 {
     enum metric metric = reading->request->metric;
-    reading->samples->default_type = PPROF_MAX_TYPES;
+    struct pprof_samples *samples = reading->samples;
+    samples->default_type = PPROF_MAX_TYPES;
     if (metric_info(metric)->source == SOURCE_HEAP)
         TRY(add_heap_types(reading));
-    if (metric_info(metric)->is_sampled && metric != METRIC_WAIT)
-        add_sample_counts(reading);
-    if (reading->samples->default_type < PPROF_MAX_TYPES)
+    bool has_counts = metric_info(metric)->is_sampled && metric != METRIC_WAIT;
+    if (has_counts)
+        samples->types[samples->type_count++] = (struct pprof_type){"samples", "count"};
+    samples->period = configured_period(samples->profile);
+    if (has_counts && samples->period == 1)
+        samples->period = mean_period(samples->profile);
+    if (samples->default_type < PPROF_MAX_TYPES)
         return NULL;
     begin_type(reading, metric);
-    return add_metric(reading, metric);
+    TRY(add_metric(reading, metric));
+    if (has_counts)
+        count_periods(samples);
+    return NULL;
 }
 
 /* A delta would otherwise list every stack that holds memory. */

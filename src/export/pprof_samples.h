@@ -23,6 +23,7 @@ struct pprof_sample {
 struct pprof_samples {
     struct pprof_type types[PPROF_MAX_TYPES];
     size_t type_count, default_type;
+    int64_t period; /* what one sample stands for, in bytes or nanoseconds; at least 1 */
     VEC(struct pprof_sample) list;
     struct profile *profile; /* of the requested metric */
 };
