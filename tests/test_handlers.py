@@ -58,3 +58,12 @@ def test_go_keeps_its_handlers_on_the_stack_that_it_found():
 def test_the_runtime_uses_no_descriptor_that_the_program_can_replace(scenario):
     recording = unharmed(build("descriptor_race.c"), scenario, 30000, options=["--cpu", 10000])
     assert folded(recording, "allocs").total("make_stacks") == 30000
+
+
+@pytest.mark.parametrize("sanitizer, level", [("address", "-O0"), ("address", "-O1"), ("leak", "-O1")])
+@pytest.mark.parametrize("heap", ["exact", "sampled", "off"])
+def test_a_sanitizer_still_finds_the_caller_of_each_allocation(sanitizer, level, heap):
+    Path("known").write_text("leak:known_leak\nleak:^plugin_touch$\n")
+    program = build("sanitized.cc", level, f"-fsanitize={sanitizer}", "-fno-omit-frame-pointer", "-ldl")
+    unharmed(program, build_library("plugin.c"), options=["--heap", heap],
+             env={"LSAN_OPTIONS": "suppressions=known:print_suppressions=0"})

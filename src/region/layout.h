@@ -92,7 +92,7 @@ enum region_gate {
     REGION_GATE_EXACT = 3,
     REGION_GATE_MODE = 3,
     REGION_GATE_ATTENTION = 4, /* set by anyone who changed `wanted` or posted a request; cleared by the runtime */
-    REGION_GATE_OBSERVED = 8,  /* the program has callbacks or pools, which only the hooks' slow paths serve */
+    REGION_GATE_OBSERVED = 8,  /* the program has callbacks, pools or a sanitizer, which only the slow paths serve */
     REGION_GATE_FLAGS = REGION_GATE_ATTENTION | REGION_GATE_OBSERVED,
     REGION_GATE_STEP = 16, /* added when threads must drop what they cache */
 };

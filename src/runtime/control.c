@@ -3,6 +3,7 @@
 #include <linux/membarrier.h>
 
 #include "runtime/channel.h"
+#include "runtime/heap/allocator.h"
 #include "runtime/heap/callbacks.h"
 #include "runtime/heap/pools.h"
 #include "runtime/heap/spans.h"
@@ -36,7 +37,7 @@ void control_set_own_settings(const struct region_settings *settings)
 
 uint32_t control_observed_flag(void)
 {
-    return callbacks_exist() || pools_exist() ? REGION_GATE_OBSERVED : 0;
+    return callbacks_exist() || pools_exist() || malloc_allocator.notes_callers ? REGION_GATE_OBSERVED : 0;
 }
 
 /* Looks again after each write, which may have undone another thread's. */

@@ -65,6 +65,9 @@ struct caller {
 #define CALLER_SP ((uintptr_t)__builtin_dwarf_cfa())
 #define CALLER_FP (*(uintptr_t *)__builtin_frame_address(0))
 
+/* Gives the function a frame pointer, so that code which follows those can pass through it. */
+#define KEEP_FRAME_POINTER() __asm__("" : : "r"(__builtin_frame_address(0)))
+
 struct address_range {
     uintptr_t start, size;
 };

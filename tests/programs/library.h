@@ -11,6 +11,20 @@
 
 #include "scenario.h"
 
+/* With ANY_MODE set, Sonde may have been started with other modes than the scenario expects, so its answers may differ.
+ * The scenario then only has to run to its end. */
+#undef CHECK
+#define CHECK(condition) check_answer(condition, __FILE__, __LINE__, #condition)
+
+static inline __attribute__((no_instrument_function)) void check_answer(bool holds, const char *file, int line,
+                                                                        const char *text)
+{
+    if (holds || getenv("ANY_MODE"))
+        return;
+    fprintf(stderr, "%s:%d: failed: %s\n", file, line, text);
+    exit(1);
+}
+
 static inline struct sonde_snapshot counters(void)
 {
     struct sonde_snapshot snapshot = {.size = sizeof snapshot};
@@ -29,7 +43,8 @@ static inline void dump(const char *name, const char *metric)
 static inline void check_child(pid_t pid)
 {
     int status;
-    CHECK(waitpid(pid, &status, 0) == pid && status == 0);
+    if (waitpid(pid, &status, 0) != pid || status != 0)
+        exit(1);
 }
 
 /* Allocates, grows and frees until `*stop`, and keeps nothing. */

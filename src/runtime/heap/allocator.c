@@ -43,6 +43,7 @@ struct allocator *allocators_add(enum region_allocator family, const struct link
     } else if (family == REGION_ALLOCATOR_OTHER) {
         /* An unknown library may do more than allocate, so its variables stay roots. */
         allocator->code = range;
+        allocator->notes_callers = dynsym_in(module, "__sanitizer_get_allocated_size").address;
     } else {
         allocator->usable_size = USABLE_SIZE_FROM_ENTRY;
         allocator->code = allocator->data = range;

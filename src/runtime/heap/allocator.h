@@ -60,6 +60,9 @@ struct allocator {
     struct allocator_controls controls;
     enum region_allocator family;
     enum usable_size_source usable_size;
+    /* A sanitizer's allocator notes who calls it, by following frame pointers, and its verdicts depend on that. Its
+     * calls take the hooks' slow paths, which keep that chain whole. */
+    bool notes_callers;
     unsigned spacing_bits; /* Two live blocks start at least 2 to this power bytes apart. */
 
     /* Memory that code in this range maps belongs to the heap, not to the program. The range is empty if the

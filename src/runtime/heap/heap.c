@@ -235,6 +235,7 @@ void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, c
  * work of blocks_take() itself to keep the packed form, whose free is quicker to count. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
 {
+    KEEP_FRAME_POINTER();
     uintptr_t address = (uintptr_t)old;
     thread_set_state(self, THREAD_BUSY);
     packed_block packed = self->heap.has_packed ? spans_take(address) : 0;

@@ -13,6 +13,14 @@
 #include "runtime/heap/pools.h"
 #include "runtime/image.h"
 
+/* LeakSanitizer forgives a block if the very caller of its allocator is the loader. So the loader's calls reach a
+ * sanitizer by a jump, which leaves no frame of the runtime's in between, and they are not counted. */
+static COLD bool is_left_to_sanitizer(uintptr_t pc)
+{
+    image_ensure();
+    return malloc_allocator.notes_callers && range_holds(fixed_modules.loader, pc);
+}
+
 /* `self` is what hook_enter_slowly() gave. */
 static COLD void *finish_slowly(struct thread *self, void *block, size_t size, struct caller caller,
                                 enum region_entry entry)
@@ -29,6 +37,9 @@ static COLD void *finish_slowly(struct thread *self, void *block, size_t size, s
 
 static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
 {
+    KEEP_FRAME_POINTER();
+    if (is_left_to_sanitizer(pc))
+        return malloc_allocator.entries.malloc(size);
     struct thread *self = hook_enter_slowly(sp);
     return finish_slowly(self, malloc_allocator.entries.malloc(size), size, (struct caller){pc, sp, fp}, entry);
 }
@@ -87,11 +98,13 @@ INLINE void count_free(struct thread *self, void *block, uintptr_t pc)
 
 static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
 {
-    image_ensure();
+    bool was_counted = !is_left_to_sanitizer(pc);
     callbacks_before_free(block);
     struct thread *self = hook_enter_slowly(sp);
     if (self) {
-        if (!pools_on_free(self, block))
+        if (!was_counted)
+            on_loader_free(self, block);
+        else if (!pools_on_free(self, block))
             count_free(self, block, pc);
         thread_leave(self);
     }
@@ -175,6 +188,8 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
             self->heap.entry = REGION_ENTRY_##name;                                                                  \
             return finish(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
         }                                                                                                            \
+        if (is_left_to_sanitizer(CALLER_PC))                                                                         \
+            return malloc_allocator.entries.name arguments;                                                          \
         self = hook_enter_slowly(CALLER_SP);                                                                         \
         return finish_slowly(self, malloc_allocator.entries.name arguments, size, THIS_CALLER, REGION_ENTRY_##name); \
     } while (0)
@@ -206,6 +221,7 @@ EXPORT void *pvalloc(size_t size)
 
 int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller, enum region_entry entry)
 {
+    KEEP_FRAME_POINTER();
     if (hooks_dormant())
         return malloc_allocator.entries.posix_memalign(block, alignment, size);
     struct thread *quick = hook_enter_quickly(region_header(), caller.sp),
@@ -228,6 +244,7 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 /* If a pool lives in the old block, its blocks count as freed even when the realloc fails. */
 static void *count_realloc_slowly(struct thread *self, void *old, size_t size, struct caller caller)
 {
+    KEEP_FRAME_POINTER();
     self->heap.entry = REGION_ENTRY_realloc;
     bool is_counted_afresh = !old || pools_on_free(self, old);
     thread_set_state(self, THREAD_FORWARDING);
@@ -244,7 +261,9 @@ static void *count_realloc_slowly(struct thread *self, void *old, size_t size, s
 
 static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    image_ensure();
+    KEEP_FRAME_POINTER();
+    if (is_left_to_sanitizer(pc))
+        return malloc_allocator.entries.realloc(old, size);
     bool is_announced = callbacks_before_realloc(old);
     struct thread *self = hook_enter_slowly(sp);
     void *block = self ? count_realloc_slowly(self, old, size, (struct caller){pc, sp, fp})

@@ -1,0 +1,91 @@
+"""The matrix of modes: every harm and library scenario must run to its end under each combination.
+
+A new mode is a new value or a new line in MODES. A new scenario is a line in SCENARIOS.
+"""
+
+import itertools
+import resource
+from collections import namedtuple
+
+from harness import ROOT, SONDE, build, build_library, new_recording_path, run, sonde, sonde_json
+from library_programs import LINK
+
+MODES = {
+    "heap": [("--heap", "off"), ("--heap", "sampled:4KiB"), ("--heap", "exact"), ("--leaks", "--leak-exit-code", 0)],
+    "wall": [(), ("--wall", 200)],
+    "trace": [(), ("--trace",)],
+    "rate": [(), ("--cpu", 10000)],
+}
+
+Scenario = namedtuple("Scenario", "source arguments flags answers_vary")
+
+
+def scenarios(source, *plays, flags=(), answers_vary=False):
+    """`plays` are command lines. With `answers_vary`, the program asks Sonde things that depend on the modes."""
+    return [Scenario(source, play.split(), flags, answers_vary) for play in plays]
+
+
+BIND_NOW = ("-Wl,-z,now",)
+PLUGIN = "PLUGIN"
+
+SCENARIOS = [
+    *scenarios("signals.c", "all_blocked", "own_sigprof", "exec_without_runtime 10", "no_eintr", "errno_is_kept",
+               "cancellation", "libc_threads", "short_threads 100"),
+    *scenarios("handler_stacks.c", "jumps_from_a_tight_stack", "cancel_after_a_jump", "preempted_fibers",
+               "large_handler", "settings", "idle_stack", "caught_overflow", "raw_reset", "raw_execs 20",
+               flags=BIND_NOW),
+    *scenarios("odd_stacks.c", "junk_frame_pointer", "deep 5000", "fibers", "in_handler 65536", "tight_signal_stack",
+               "minimal_stack 4096", flags=BIND_NOW),
+    *scenarios("descriptor_race.c", "in_another_thread 10000", "in_a_handler 10000"),
+    *scenarios("confined.c", "forks fork 10", "forks clone 10", "forks_in_handler", "filtered", "footprint",
+               f"limited {resource.RLIMIT_FSIZE} 4096", f"limited {resource.RLIMIT_NOFILE} 0",
+               f"limited {resource.RLIMIT_AS} 1"),
+    *scenarios("libraries.cc", f"reload_in_two_threads {PLUGIN} {PLUGIN}", f"lock_holders {PLUGIN}", flags=("-ldl",)),
+    *scenarios("library_callbacks.c", "every_entry_point", "adding_and_removing", "removal_waits", flags=LINK),
+    *scenarios("library_pools.c", "beneath", "whole_blocks", "at_random", "sampled", "after_a_stop", "leaks",
+               flags=LINK, answers_vary=True),
+    *scenarios("library_switches.c", "queries", "start_and_stop", "reset", "cycles", "many_callers", "forks",
+               "formats a.folded b.sonde", "unseen", "hardened", "snapshot 1", "leaks", "leaks_at_exit 3",
+               "change_inside_malloc", flags=LINK, answers_vary=True),
+    *scenarios(ROOT / "examples/library.c", "", flags=LINK, answers_vary=True),
+    *scenarios(ROOT / "examples/library.cc", "", flags=LINK, answers_vary=True),
+    *scenarios(ROOT / "examples/library.rs", "", answers_vary=True,
+               flags=("-L", LINK[0][2:], f"-Clink-arg={LINK[-1]}")),
+]
+
+
+def name_of(scenario):
+    return "-".join([str(scenario.source).rsplit("/", 1)[-1], *scenario.arguments])
+
+
+def every_combination():
+    return [sum(row, ()) for row in itertools.product(*MODES.values())]
+
+
+def pairwise_combinations(index):
+    """A few combinations for the scenario with this index, in which it meets every value of every mode.
+
+    Each mode starts at a value that depends on the index, so over all scenarios every two values meet as well.
+    """
+    starts = []
+    for values in reversed(MODES.values()):
+        index, start = divmod(index, len(values))
+        starts.insert(0, start)
+    rows = range(max(map(len, MODES.values())))
+    return [sum((values[(start + row) % len(values)] for values, start in zip(MODES.values(), starts)), ())
+            for row in rows]
+
+
+def check_unharmed(scenario, combinations):
+    """Runs the scenario under each combination. It must print what it prints bare, and leave a readable recording."""
+    arguments = [build_library("plugin.c", "-ldl") if word == PLUGIN else word for word in scenario.arguments]
+    program = build(scenario.source, *scenario.flags)
+    variables = {"SONDE_COMMAND": SONDE, "ANY_MODE": 1 if scenario.answers_vary else None}
+    bare = None if scenario.answers_vary else run(program, *arguments, env=variables).stdout
+    for options in combinations:
+        is_traced = "--trace" in options and not str(scenario.source).endswith(".rs")
+        built = build(scenario.source, *scenario.flags, "-finstrument-functions") if is_traced else program
+        recording = new_recording_path()
+        output = sonde("run", "-q", "-o", recording, *options, "--", built, *arguments, env=variables).stdout
+        assert output == bare or (scenario.answers_vary and output), options
+        assert sonde_json("report", recording)["processes"], options
