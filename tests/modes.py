@@ -26,7 +26,6 @@ def scenarios(source, *plays, flags=(), answers_vary=False):
 
 
 BIND_NOW = ("-Wl,-z,now",)
-PLUGIN = "PLUGIN"
 
 SCENARIOS = [
     *scenarios("signals.c", "all_blocked", "own_sigprof", "exec_without_runtime 10", "no_eintr", "errno_is_kept",
@@ -40,7 +39,7 @@ SCENARIOS = [
     *scenarios("confined.c", "forks fork 10", "forks clone 10", "forks_in_handler", "filtered", "footprint",
                f"limited {resource.RLIMIT_FSIZE} 4096", f"limited {resource.RLIMIT_NOFILE} 0",
                f"limited {resource.RLIMIT_AS} 1"),
-    *scenarios("libraries.cc", f"reload_in_two_threads {PLUGIN} {PLUGIN}", f"lock_holders {PLUGIN}", flags=("-ldl",)),
+    *scenarios("libraries.cc", "reload_in_two_threads a.so b.so", "lock_holders a.so", flags=("-ldl",)),
     *scenarios("library_callbacks.c", "every_entry_point", "adding_and_removing", "removal_waits", flags=LINK),
     *scenarios("library_pools.c", "beneath", "whole_blocks", "at_random", "sampled", "after_a_stop", "leaks",
                flags=LINK, answers_vary=True),
@@ -78,7 +77,8 @@ def pairwise_combinations(index):
 
 def check_unharmed(scenario, combinations):
     """Runs the scenario under each combination. It must print what it prints bare, and leave a readable recording."""
-    arguments = [build_library("plugin.c", "-ldl") if word == PLUGIN else word for word in scenario.arguments]
+    arguments = [build_library("plugin.c", "-ldl", name=word) if word.endswith(".so") else word
+                 for word in scenario.arguments]
     program = build(scenario.source, *scenario.flags)
     variables = {"SONDE_COMMAND": SONDE, "ANY_MODE": 1 if scenario.answers_vary else None}
     bare = None if scenario.answers_vary else run(program, *arguments, env=variables).stdout
