@@ -1,5 +1,6 @@
 """What the library exports and imports, its header, the archive, and the examples."""
 
+import platform
 import re
 from pathlib import Path
 
@@ -139,3 +140,10 @@ def test_an_allocator_in_the_executable_is_seen():
     program = build(WORKLOADS / "churn.c", PROGRAMS / "library_allocator.c", *ARCHIVE)
     profile = folded(record(program, 1000), "allocs")
     assert profile.leaf("leaf_a") + profile.leaf("leaf_b") == 1000
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="shadow stacks are marked this way on x86-64")
+@pytest.mark.parametrize("source", sorted((ROOT / "src").rglob("*_x86_64.S")), ids=lambda path: path.name)
+def test_assembly_keeps_the_shadow_stack_marking(source):
+    run("gcc", "-fcf-protection=full", f"-I{ROOT / 'src'}", "-c", source, "-o", "object.o")
+    assert "IBT, SHSTK" in run("readelf", "--notes", "object.o").stdout

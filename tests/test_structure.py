@@ -56,3 +56,9 @@ def test_no_file_is_too_long_to_read():
 
 def test_every_header_opens_with_its_job():
     assert [path.name for path in SOURCES if path.suffix == ".h" and not path.read_text().startswith("/*")] == []
+
+
+def test_the_runtime_makes_descriptors_only_where_the_program_cannot_reach_them():
+    """internal_command.c makes its own in a process that has a table of its own."""
+    makes = re.compile(r"\bsys\((open\w*|socket\w*|pipe\w*|dup\w*|\w*fd\w*_(create|open)|perf_event_open|\w+fd\d?),")
+    assert [path.name for path in SOURCES if makes.search(path.read_text())] == ["internal_command.c"]

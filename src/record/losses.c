@@ -31,7 +31,8 @@ static const struct {
                                    "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
                                   "some threads were not sampled: no timer could be made for them"},
     [REGION_PERF_REFUSED] =
-        {{"timer-fallback", "cpu", "for the full rate, allow perf events: sysctl kernel.perf_event_paranoid=2", false},
+        {{"timer-fallback", "cpu", "the full rate needs Linux 5.13 or newer, and sysctl kernel.perf_event_paranoid=2",
+          false},
          "perf events were refused, so CPU was sampled at the kernel's tick, below the rate asked for"},
 };
 

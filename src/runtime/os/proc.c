@@ -13,7 +13,8 @@ enum {
 bool proc_maps_open(struct proc_maps *maps)
 {
     /* Unlike /proc/self, this still works after the main thread has ended. */
-    *maps = (struct proc_maps){.fd = (int)sys(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)};
+    *maps =
+        (struct proc_maps){.fd = (int)sys_descriptor(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)};
     return maps->fd >= 0;
 }
 

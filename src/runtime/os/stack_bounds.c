@@ -16,7 +16,8 @@ struct address_range stack_bounds_planned(const pthread_attr_t *attributes)
         pthread_attr_init(&defaults);
         attributes = &defaults;
     }
-    /* glibc stores the stack's end, and gives that less the size as its start even when it is NULL. */
+    /* glibc stores the stack's end, and gives that less the size as its start even when it is NULL. A wrong plan is
+     * noticed by stack_bounds_current(). */
     void *start = NULL;
     size_t given_size = 0, size = 0;
     pthread_attr_getstack(attributes, &start, &given_size);
@@ -35,15 +36,14 @@ static struct address_range main_stack(void)
     return size < end ? (struct address_range){end - size, size} : (struct address_range){0, end};
 }
 
-/* The descriptor of any thread but the first lies at the top of its stack. */
+/* glibc puts the descriptor of any thread but the first at the top of its stack. Each answer is checked against the
+ * stack pointer, so where that does not hold the bounds are empty, and walks ask the kernel about each page. */
 struct address_range stack_bounds_current(struct address_range planned)
 {
     uintptr_t top = (uintptr_t)pthread_self(), sp = (uintptr_t)__builtin_frame_address(0);
-    if (planned.start)
-        return (struct address_range){planned.start, top - planned.start};
-    if (planned.size)
-        return (struct address_range){round_up(top, REGION_PAGE_SIZE) - planned.size,
-                                      planned.size - (round_up(top, REGION_PAGE_SIZE) - top)};
+    uintptr_t start = planned.start ? planned.start : round_up(top, REGION_PAGE_SIZE) - planned.size;
+    if (planned.size && start <= sp && sp < top && top - start <= planned.size)
+        return (struct address_range){start, top - start};
 
     struct address_range first = main_stack();
     if (sys(gettid) == sys(getpid) && range_holds(first, sp))
