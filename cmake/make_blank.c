@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/checksum.h"
 #include "store/counters.h"
@@ -55,12 +56,28 @@ static void run_file(sqlite3 *database, const char *path)
     fclose(file);
 }
 
-static void write_blank(FILE *out, const char *name, int page_size, char *const *schema)
+/* Reads a whole file, and removes it. */
+static unsigned char *take_file(const char *path, sqlite3_int64 *size)
+{
+    struct stat status;
+    FILE *file = fopen(path, "r");
+    if (!file || fstat(fileno(file), &status) != 0)
+        err(EXIT_FAILURE, "%s", path);
+    *size = status.st_size;
+    unsigned char *bytes = sqlite3_malloc64((sqlite3_uint64)*size);
+    if (!bytes || fread(bytes, (size_t)*size, 1, file) != 1 || fclose(file) != 0 || remove(path) != 0)
+        err(EXIT_FAILURE, "%s", path);
+    return bytes;
+}
+
+/* The database is made in the file `scratch`, since SQLite before 3.36 may be unable to serialize one in memory. */
+static void write_blank(FILE *out, const char *scratch, const char *name, int page_size, char *const *schema)
 {
     sqlite3 *database;
-    if (sqlite3_open(":memory:", &database) != SQLITE_OK)
-        errx(EXIT_FAILURE, "cannot open a database");
-    char *sizes = sqlite3_mprintf("PRAGMA page_size = %d", page_size);
+    remove(scratch);
+    if (sqlite3_open(scratch, &database) != SQLITE_OK)
+        errx(EXIT_FAILURE, "cannot open %s", scratch);
+    char *sizes = sqlite3_mprintf("PRAGMA page_size = %d; PRAGMA synchronous = OFF", page_size);
     run(database, "header", sizes);
     if (sqlite3_file_control(database, "main", SQLITE_FCNTL_RESERVE_BYTES, &(int){sizeof(struct page_trailer)}))
         errx(EXIT_FAILURE, "cannot reserve room for checksums");
@@ -71,9 +88,7 @@ static void write_blank(FILE *out, const char *name, int page_size, char *const 
         run_file(database, *schema);
 
     sqlite3_int64 size;
-    unsigned char *bytes = sqlite3_serialize(database, "main", &size, 0);
-    if (!bytes)
-        errx(EXIT_FAILURE, "cannot serialize the database");
+    unsigned char *bytes = take_file(scratch, &size);
     bytes[WRITE_VERSION] = bytes[READ_VERSION] = WAL_MODE;
     fprintf(out, "\nconst struct blank_recording %s = {(const unsigned char[]){", name);
     for (sqlite3_int64 i = 0; i < size; i++)
@@ -93,8 +108,10 @@ int main(int argc, char **argv)
     if (!out)
         err(EXIT_FAILURE, "%s", argv[1]);
     fputs("#include \"store/blank.h\"\n", out);
-    write_blank(out, "blank_with_small_pages", 1024, argv + 2);
-    write_blank(out, "blank_with_large_pages", 4096, argv + 2);
+    char *scratch = sqlite3_mprintf("%s.db", argv[1]);
+    write_blank(out, scratch, "blank_with_small_pages", 1024, argv + 2);
+    write_blank(out, scratch, "blank_with_large_pages", 4096, argv + 2);
+    sqlite3_free(scratch);
     if (ferror(out) || fclose(out) != 0)
         err(EXIT_FAILURE, "%s", argv[1]);
     return EXIT_SUCCESS;

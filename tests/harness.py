@@ -3,15 +3,19 @@
 Every test starts in an empty folder of its own (see conftest.py), so relative paths are safe.
 """
 
+import ctypes.util
 import fcntl
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
@@ -21,6 +25,7 @@ PROGRAMS = ROOT / "tests/programs"
 WORKLOADS = ROOT / "bench/workloads"
 PYTHON = "/usr/bin/python3"
 
+ALLOCATORS = ["glibc", "jemalloc", "tcmalloc", "mimalloc"]
 WATCHDOG_SECONDS = 120
 COMPILERS = {".c": "gcc", ".S": "gcc", ".cc": "g++", ".cpp": "g++", ".rs": "rustc"}
 
@@ -126,6 +131,10 @@ def build(source, *flags, compiler=None, name=None):
     defaults = ["-O", "-g", "--edition=2021"] if compiler == "rustc" else [
         "-O2", "-g", "-pthread", "-D_GNU_SOURCE=", f"-I{PROGRAMS}", f"-I{ROOT / 'include'}"]
     command = [compiler, *defaults, str(source), *map(str, flags)]
+    if compiler != "rustc":
+        command += ["-ldl", "-lrt"]  # These are libraries apart before glibc 2.34.
+    if "-fuse-ld=mold" in command and not shutil.which("mold"):
+        pytest.skip("this system has no mold")
 
     inputs = [source, *PROGRAMS.rglob("*.h"), *ROOT.glob("include/*.h")]
     inputs += [PROGRAMS / flag for flag in map(str, flags) if os.path.isfile(PROGRAMS / flag)]
@@ -146,6 +155,17 @@ def build(source, *flags, compiler=None, name=None):
 def build_library(source, *flags, name=None, **options):
     """Like build(), for a shared library."""
     return build(source, "-shared", "-fPIC", *flags, name=name or f"lib{Path(source).stem}.so", **options)
+
+
+def allocator_library(name):
+    """What LD_PRELOAD must hold for one of ALLOCATORS. The version in a library's name differs between systems."""
+    if name == "glibc":
+        return None
+    library = ctypes.util.find_library("tcmalloc_minimal" if name == "tcmalloc" else name)
+    if not library and name == "mimalloc":
+        pytest.skip("this system has no mimalloc")
+    assert library, f"{name} is not installed"
+    return library
 
 
 def with_bare_libc(program):

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PYTHON, Folded, build, build_library, folded, new_recording_path, record, record_unharmed, run,
-                     sonde)
+from harness import (ALLOCATORS, PYTHON, Folded, allocator_library, build, build_library, folded, new_recording_path,
+                     record, record_unharmed, run, sonde)
 from runtime_checks import notices, rows
 
-ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
-              "mimalloc": "libmimalloc.so.2"}
 SIZES = {
     "by_malloc": 101, "by_calloc": 102, "by_realloc": 103, "by_reallocarray": 104, "by_posix_memalign": 105,
     "by_aligned_alloc": 512, "by_memalign": 107, "by_valloc": 108, "by_new": 110, "by_new_array": 111,
@@ -25,7 +23,7 @@ def counts(*arguments, **options):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_each_entry_point_is_counted_once_at_its_caller(allocator):
-    recording = record_unharmed(build("heap_entry_points.cc"), "each", env={"LD_PRELOAD": ALLOCATORS[allocator]})
+    recording = record_unharmed(build("heap_entry_points.cc"), "each", env={"LD_PRELOAD": allocator_library(allocator)})
     allocs, allocated, live = (folded(recording, metric) for metric in ("allocs", "allocated", "live-blocks"))
     assert {name: allocated.leaf(name) for name in SIZES} == {name: 10 * size for name, size in SIZES.items()}
     assert {(allocs.leaf(name), allocs.total(name), live.total(name)) for name in SIZES} == {(10, 10, 0)}
@@ -44,7 +42,7 @@ def test_an_allocator_preloaded_before_the_runtime_is_reported():
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
 def test_a_failing_new_runs_its_handler_and_throws(allocator):
-    environment = {"LD_PRELOAD": ALLOCATORS[allocator], "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD": 2**62}
+    environment = {"LD_PRELOAD": allocator_library(allocator), "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD": 2**62}
     recording = record_unharmed(build("heap_entry_points.cc"), "out_of_memory", env=environment)
     allocated = folded(recording, "allocated")
     assert (allocated.leaf("in_handler"), allocated.leaf("afterwards")) == (66, 44)

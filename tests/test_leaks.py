@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, ROOT, build, build_library, folded, record, run, sonde, sonde_json
+from harness import (ALLOCATORS, PYTHON, ROOT, allocator_library, build, build_library, folded, record, run, sonde,
+                     sonde_json)
 
 C, CXX = "leak_cases.c", "leak_containers.cc"
 NONE = (0, 0)
-ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 
 # Bytes and blocks lost directly, then indirectly. LeakSanitizer must find the same.
 AGREED = {
@@ -98,10 +98,10 @@ def test_the_scan_agrees_with_a_random_graphs_own_account(seed):
     assert sonde_json("leaks", "a.sonde")["lost"]["blocks"] == int(lost)
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize("allocator", ALLOCATORS[1:])
 @pytest.mark.parametrize("case", ["list", "next_header", "busy_threads"])
 def test_other_allocators_neither_hide_leaks_nor_add_any(allocator, case):
-    leaks = sonde_json("leaks", scan(case, env={"LD_PRELOAD": allocator}))
+    leaks = sonde_json("leaks", scan(case, env={"LD_PRELOAD": allocator_library(allocator)}))
     assert (amount(leaks["direct"]), amount(leaks["indirect"])) == {**AGREED, **OWN}[C, case]
 
 

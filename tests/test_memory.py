@@ -8,12 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, ROOT, SONDE, build, folded, record, run, sonde, sonde_json, started, wait_until
+from harness import (ALLOCATORS, PYTHON, ROOT, SONDE, allocator_library, build, folded, record, run, sonde, sonde_json,
+                     started, wait_until)
 from synthetic import SECOND, Recording
 
 MIB = 1 << 20
-ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
-              "mimalloc": "libmimalloc.so.2"}
 
 
 def shapes():
@@ -45,7 +44,7 @@ def select(path, sql):
 
 @pytest.mark.parametrize("allocator, heap", [*((name, "exact") for name in ALLOCATORS), ("glibc", "sampled")])
 def test_the_ledger_tells_untouched_heap_mappings_files_and_fragmentation_apart(allocator, heap):
-    preload = {"LD_PRELOAD": ALLOCATORS[allocator]}
+    preload = {"LD_PRELOAD": allocator_library(allocator)}
     recording = record(shapes(), "phases", options=["--heap", heap], input="", env=preload)
     ledger = sonde_json("memory", recording)
     for point in ledger["timeline"]:
@@ -150,7 +149,7 @@ def test_a_trim_gives_free_memory_back():
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_mapped_is_what_the_program_itself_still_has_mapped(allocator):
-    mapped = folded(record(shapes(), "mappings", env={"LD_PRELOAD": ALLOCATORS[allocator]}), "mapped")
+    mapped = folded(record(shapes(), "mappings", env={"LD_PRELOAD": allocator_library(allocator)}), "mapped")
     assert {stack[stack.index("mappings") + 1]: value for stack, value in mapped.items()} == {
         "map_with_hole": 7 * MIB, "grow_mapping": 3 * MIB, "map_over": MIB, "map_odd_size": os.sysconf("SC_PAGESIZE")}
 

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <time.h>
 
 /* A function that stays a frame of its own, under its own name. */
@@ -29,6 +30,16 @@ static inline int64_t thread_cpu_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* The room that the kernel needs on a stack to deliver a signal. glibc before 2.34 has no name for this question. */
+static inline size_t signal_frame_size(void)
+{
+    enum {
+        MINIMUM_SIGNAL_STACK_ENTRY = 51,
+        ENOUGH_BEFORE_LINUX_5_14 = 4096
+    };
+    return getauxval(MINIMUM_SIGNAL_STACK_ENTRY) ?: ENOUGH_BEFORE_LINUX_5_14;
 }
 
 /* Burns this much of the thread's CPU time. It is a macro, so that the time is the calling function's own. */

@@ -46,6 +46,10 @@ static pid_t raw_fork(void)
     return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 }
 
+#if !__GLIBC_PREREQ(2, 34)
+#define _Fork raw_fork
+#endif
+
 static void forks(void)
 {
     pid_t (*how)(void) = strcmp(arguments[0], "fork") == 0    ? fork

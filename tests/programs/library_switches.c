@@ -192,7 +192,8 @@ static void hardened(void)
 {
     int out = fcntl(1, F_DUPFD, 100);
     CHECK(sonde_heap_start(SONDE_HEAP_EXACT) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 && clearenv() == 0);
-    close_range(0, 99, 0);
+    for (int fd = 0; fd < 100; fd++)
+        close(fd);
     hold(0, 10, 1000);
     dump("live", "live");
     dup2(out, 1);

@@ -150,7 +150,7 @@ static void in_handler(void)
 static void tight_signal_stack(void)
 {
     work(1);
-    raise_on_stack(spin_only, (size_t)sysconf(_SC_MINSIGSTKSZ) + 1024);
+    raise_on_stack(spin_only, signal_frame_size() + 1024);
     work(100);
 }
 

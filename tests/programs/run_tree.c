@@ -49,7 +49,8 @@ static void family(char *self)
 static void become_daemon(void)
 {
     pid_t first = getpid();
-    closefrom(0);
+    for (int fd = 0; fd < 1024; fd++)
+        close(fd);
     if (fork())
         return;
     setsid();

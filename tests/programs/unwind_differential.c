@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <math.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -17,6 +18,7 @@
 #include "unwind/unwind.h"
 
 #define MAX_FRAMES 128
+#define MAX_MODULES 32
 #define NOINLINE __attribute__((noinline))
 
 struct walk {
@@ -27,6 +29,8 @@ struct walk {
 
 extern void *__libc_stack_end;
 static struct unwind_scratch scratch;
+static struct unwind_module modules[MAX_MODULES];
+static int module_count;
 static volatile int samples, compared, different, broken, rule_mismatches, signal_frames;
 static volatile double sink;
 static timer_t timer;
@@ -78,14 +82,33 @@ static bool rule_agrees(struct unwind_rule rule, const struct unwind_regs *befor
            unwind_strip_pointer(*(uintptr_t *)(cfa + rule.ra_offset)) == after->pc;
 }
 
+/* The modules are listed before the first signal, since dl_iterate_phdr() takes a lock. */
+static int note_module(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    (void)size, (void)argument;
+    struct unwind_module module = {.low = UINTPTR_MAX};
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            module.eh_frame_hdr = start;
+        if (segment->p_type == PT_LOAD) {
+            module.low = module.low < start ? module.low : start;
+            module.high = start + segment->p_memsz;
+        }
+    }
+    modules[module_count++] = module;
+    return module_count == MAX_MODULES;
+}
+
 static enum unwind_result step(const struct unwind_memory *memory, struct unwind_regs *regs)
 {
-    struct dl_find_object found;
-    if (_dl_find_object((void *)unwind_frame_address(regs), &found) != 0)
+    uintptr_t address = unwind_frame_address(regs);
+    int index = 0;
+    while (index < module_count && (address < modules[index].low || address >= modules[index].high))
+        index++;
+    if (index == module_count)
         return UNWIND_NO_CFI;
-    struct unwind_module module = {.eh_frame_hdr = (uintptr_t)found.dlfo_eh_frame,
-                                   .low = (uintptr_t)found.dlfo_map_start,
-                                   .high = (uintptr_t)found.dlfo_map_end};
+    struct unwind_module module = modules[index];
     struct unwind_regs before = *regs;
     enum unwind_result result = unwind_step(&module, memory, &scratch, regs);
     if (result == UNWIND_STEPPED)
@@ -192,6 +215,7 @@ int main(int argc, char **argv)
     int wanted = argc > 1 ? atoi(argv[1]) : 1000;
     struct walk warm_up = {0};
     _Unwind_Backtrace(note_frame, &warm_up);
+    dl_iterate_phdr(note_module, NULL);
     signal(SIGUSR1, on_own_signal);
     sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO}, NULL);
     timer_create(CLOCK_MONOTONIC, NULL, &timer);

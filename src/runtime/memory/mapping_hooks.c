@@ -12,6 +12,10 @@
 #include "runtime/os/sys.h"
 #include "runtime/thread.h"
 
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4 /* The headers of glibc before 2.32 lack it. */
+#endif
+
 /* For calls that come while the image is starting, before `next` is filled. */
 static long with_errno(long result)
 {
