@@ -47,7 +47,7 @@
 
 /* Declares `item` as a pointer to each item in turn. The body must not grow the vector. */
 #define VEC_FOREACH(item, vec) \
-    for (__auto_type item = (vec)->items; (vec)->count && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items; (vec)->count && item < (vec)->items + (vec)->count; item++)
 
 /* Frees the array of any VEC, not what its items point to, and leaves it empty. */
 void vec_deinit(void *vec);
