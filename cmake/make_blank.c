@@ -9,6 +9,7 @@
 
 #include "store/checksum.h"
 #include "store/counters.h"
+#include "store/write_sources.h"
 
 /* The header's bytes that give the journal's kind, for writers and readers. */
 enum {
@@ -86,6 +87,8 @@ static void write_blank(FILE *out, const char *scratch, const char *name, int pa
     run(database, "header", header);
     for (; *schema; schema++)
         run_file(database, *schema);
+    if (write_sources(database) != SQLITE_OK)
+        errx(EXIT_FAILURE, "cannot describe the sources: %s", sqlite3_errmsg(database));
 
     sqlite3_int64 size;
     unsigned char *bytes = take_file(scratch, &size);

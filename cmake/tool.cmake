@@ -13,12 +13,16 @@ list(REMOVE_ITEM schema core.sql views.sql)
 file(GLOB views RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/views.sql")
 set(schema core.sql ${schema} ${views})
 list(TRANSFORM schema PREPEND "${schema_folder}/")
-add_executable(make_blank cmake/make_blank.c)
+add_executable(make_blank cmake/make_blank.c src/store/sources.c src/store/write_sources.c)
 target_link_libraries(make_blank PRIVATE sqlite3)
 set_target_properties(make_blank PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${SONDE_GENERATED}")
 add_custom_command(OUTPUT "${SONDE_GENERATED}/blank.c" DEPENDS make_blank ${schema} VERBATIM
     COMMAND make_blank "${SONDE_GENERATED}/blank.c" ${schema})
 target_sources(tool PRIVATE "${SONDE_GENERATED}/blank.c")
+
+set(formats_folder "${PROJECT_SOURCE_DIR}/src/store/earlier_formats")
+file(GLOB formats RELATIVE "${formats_folder}" CONFIGURE_DEPENDS "${formats_folder}/*.sql")
+sonde_embed(tool embedded_earlier_formats "${formats_folder}" ${formats})
 
 # The folders are named, so that no build walks through node_modules.
 set(web_folder "${PROJECT_SOURCE_DIR}/web")

@@ -1,6 +1,8 @@
-"""Makes the fixture of the current format and its expected output. See docs/compatibility.md.
+"""Makes the fixture of the current format and its expected output. Committing them releases the format.
 
-usage: python3 tests/make_fixture.py
+It refuses to replace a fixture. See docs/compatibility.md.
+
+usage: python3 tests/make_fixture.py [FOLDER]
 """
 
 import json
@@ -13,8 +15,8 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from harness import LIBRARY, ROOT, SONDE, build, record, sonde, started, wait_until
-from released import COPY, FIXTURES, commands, empty_tables, flags, output_of, sql, without_prose
+from harness import LIBRARY, ROOT, SONDE, build, run, sonde, started, wait_until
+from released import COPY, FIXTURES, FORMAT, commands, empty_tables, flags, output_of, sql, without_prose
 
 PLACE = "/example"
 METRICS = ("cpu wall wait allocs allocated frees freed live live-blocks growth peak temporary leaked mapped calls "
@@ -29,7 +31,7 @@ READINGS = [
 
 def has_keyframe():
     with suppress(sqlite3.OperationalError):
-        return sql(COPY, "SELECT 1 FROM keyframe LIMIT 1")
+        return sql(COPY, "SELECT 1 FROM keyframe_state WHERE checkpoint")
 
 
 def record_two_runs():
@@ -59,6 +61,8 @@ def scrub():
             UPDATE provenance SET value = 'example' WHERE key IN ('host', 'cpu_model', 'kernel');
             UPDATE ledger_source SET name = '/sys/fs/cgroup/example' WHERE source = 'cgroup' AND name IS NOT NULL;
             VACUUM;""")
+    tool = SONDE.parent.parent / "libtool.a"
+    run(build("stamp_checksums.c", f"-I{ROOT / 'src'}", tool, "-ldeflate", "-lz"), COPY)
     content = Path(COPY).read_bytes()
     assert not any(os.fsencode(path) in content for path in (ROOT, Path.cwd()))
     assert (socket.gethostname(),) not in sql(COPY, "SELECT value FROM provenance")
@@ -81,15 +85,15 @@ def cases():
 def write_expected(path):
     outputs = [{"arguments": arguments, "status": status, "output": without_prose(output_of(arguments, status))}
                for arguments, status in cases()]
-    expected = {"flags": {command: flags(command) for command in commands()}, "outputs": outputs}
-    path.write_text(json.dumps(expected, indent=1) + "\n")
+    all_flags = json.dumps({command: flags(command) for command in commands()})
+    lines = ",\n".join(json.dumps(output, separators=(",", ":")) for output in outputs)
+    path.write_text(f'{{"flags": {all_flags},\n"outputs": [\n{lines}\n]}}\n')
 
 
-def main():
-    (number,), = sql(record("true"), "PRAGMA user_version")
-    fixture = FIXTURES / f"format-{number}.sonde"
+def main(destination):
+    fixture = destination / f"format-{FORMAT}.sonde"
     if fixture.exists():
-        sys.exit(f"{fixture} exists, and a released fixture never changes. Raise STORE_FORMAT first.")
+        sys.exit(f"Format {FORMAT} is released, and its fixture never changes. Raise STORE_FORMAT first.")
     os.mkdir("alone")
     os.chdir("alone")
     record_two_runs()
@@ -100,6 +104,7 @@ def main():
 
 
 if __name__ == "__main__":
+    destination = Path(sys.argv[1]).resolve() if sys.argv[1:] else FIXTURES
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main()
+        main(destination)

@@ -9,6 +9,7 @@ from contextlib import closing
 from harness import ROOT, sonde
 
 FIXTURES = ROOT / "tests/fixtures"
+FORMAT = int(re.search(r"STORE_FORMAT\W+(\d+)", (ROOT / "src/store/counters.h").read_text())[1])
 COPY = "fixture.sonde"
 LONGEST_TEXT = 50  # lines; a longer output is kept as its digest
 

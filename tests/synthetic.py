@@ -6,17 +6,20 @@
         r.checkpoint()
         r.add("main;parse", frees=1, freed=32, thread=r.thread("worker"))
 
-A stack is "root;...;leaf", or a list of names and Frames. A name in brackets is a marker. Counters are the columns of
-the `change` table. A first process and thread exist from the start; leaving the block ends the recording properly.
+A stack is "root;...;leaf", or a list of names and Frames. A name in brackets is a marker. Counters are those of
+store/sources.h. A first process and thread exist from the start; leaving the block ends the recording properly.
 """
 
 import collections
 import json
+import re
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple, Optional
 
 SCHEMA = Path(__file__).resolve().parent.parent / "src" / "store" / "schema"
+FORMAT = int(re.search(r"STORE_FORMAT = (\d+)", (SCHEMA.parent / "counters.h").read_text())[1])
+SLOTS = 6
 APPLICATION_ID = 0x536F6E64
 MS = 1_000_000
 SECOND = 1_000_000_000
@@ -40,11 +43,15 @@ class Recording:
         """`process` overrides columns of the first process: cpu_hz=None, heap_interval=524288, status=3."""
         self.path = Path(path)
         self.db = sqlite3.connect(self.path)
-        self.db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1;"
+        self.db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
                               "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;")
         for file in sorted(SCHEMA.glob("*.sql"), key=lambda file: (file.name != "core.sql", file.name)):
             self.db.executescript(file.read_text())
-        self.counters = [row[1] for row in self.db.execute("PRAGMA table_info(change)")][4:]
+        self.counters = {}
+        for source, rows in re.findall(r'SOURCE\(\w+, "(\w+)"(.*?)METRIC\(',
+                                       (SCHEMA.parent / "sources.h").read_text(), re.S):
+            for name, kind, slot in re.findall(r"COUNTER\((\w+), \w+, (\d+), (\d+)\)", rows):
+                self.counter(name, source, int(kind), int(slot))
         self.time = 0
         self.checkpoints = 0
         self._leaks = leaks
@@ -71,6 +78,11 @@ class Recording:
         marks = ", ".join("CAST(? AS TEXT)" if isinstance(value, bytes) else "?" for value in columns.values())
         return self.db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})",
                                list(columns.values())).lastrowid
+
+    def counter(self, name, source, kind, slot):
+        """Defines a counter, which add() then takes."""
+        self.counters[name] = kind, slot
+        self.insert("counter", name=name, source=source, kind=kind, slot=slot)
 
     def process(self, name, **columns):
         """Adds a process and returns the id of its main thread."""
@@ -112,7 +124,7 @@ class Recording:
             else:
                 addresses.append((frame,))
         for address in addresses:
-            parent = self._intern("stack", parent=parent, location=self.location(*address))
+            parent = self._intern("stack_run", parent=parent, location=self.location(*address), callers="")
         return parent
 
     def location(self, *frames):
@@ -142,13 +154,13 @@ class Recording:
         self.time += after
         self.checkpoints += 1
         self.db.execute("INSERT INTO checkpoint VALUES (?, ?)", (self.checkpoints, self.time))
-        rows = []
-        for sequence, (thread, phase, stack, counters) in enumerate(self._pending):
-            rows.append([self.checkpoints << 32 | sequence, thread, phase, stack]
-                        + [counters.get(name, 0) for name in self.counters])
+        batches = collections.defaultdict(list)
+        for thread, phase, stack, counters in self._pending:
+            for kind, values in self.rows_of(counters).items():
+                batches[kind, thread, phase].append([stack, *values])
             self._sums[self._process_of[thread]].update(counters)
             self._sums["thread", thread]["cpu"] += counters.get("cpu", 0)
-        self.db.executemany(f"INSERT INTO change VALUES ({', '.join('?' * (4 + len(self.counters)))})", rows)
+        self._insert_batches(self.checkpoints, batches)
         for process in {self._process_of[thread] for thread, *_ in self._pending}:
             sums = self._sums[process]
             live = sums["allocated"] - sums["freed"]
@@ -162,11 +174,34 @@ class Recording:
 
     def keyframe(self):
         """Sums every closed checkpoint into the keyframe."""
-        sums = ", ".join(f"sum({name})" for name in self.counters)
-        self.db.executescript(f"""
-            DELETE FROM keyframe;
-            INSERT INTO keyframe SELECT 0, thread, phase, stack, {sums} FROM change GROUP BY thread, phase, stack;
-            UPDATE keyframe_state SET checkpoint = {self.checkpoints};""")
+        self.db.execute("DELETE FROM batch WHERE id < 1 << 32")
+        batches = collections.defaultdict(list)
+        for kind, thread, phase, *row in self.db.execute(f"""
+                SELECT kind, thread, phase, stack, {", ".join(f"sum(v{slot})" for slot in range(SLOTS))}
+                FROM batch b CROSS JOIN counts c ON c.id BETWEEN first AND last GROUP BY 1, 2, 3, 4"""):
+            batches[kind, thread, phase].append(row)
+        self._insert_batches(0, batches)
+        self.db.execute("UPDATE keyframe_state SET checkpoint = ?", (self.checkpoints,))
+
+    def rows_of(self, counters):
+        """The values of a row of `counts`, for each kind among these counters."""
+        rows = collections.defaultdict(lambda: [0] * SLOTS)
+        for name, value in counters.items():
+            kind, slot = self.counters[name]
+            if value:
+                rows[kind][slot] = value
+        return rows
+
+    def last_row(self):
+        return self.db.execute("SELECT coalesce(max(id), 0) FROM counts").fetchone()[0]
+
+    def _insert_batches(self, checkpoint, batches):
+        for sequence, ((kind, thread, phase), rows) in enumerate(batches.items()):
+            top = self.last_row()
+            self.insert("batch", id=checkpoint << 32 | sequence, kind=kind, thread=thread, phase=phase, first=top + 1,
+                        last=top + len(rows))
+            self.db.executemany(f"INSERT INTO counts VALUES (NULL, ?{', ?' * SLOTS})", rows)
+            self.db.execute("INSERT OR IGNORE INTO process_kind VALUES (?, ?)", (self._process_of[thread], kind))
 
     def close(self, finished=True):
         """Without `finished`, the file is left as by a recorder that died."""
@@ -207,9 +242,9 @@ def build_wide(path, stacks):
             r.location(Frame(f"function_{i}", line=i + 1))
         r.db.executescript(f"""
             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {2 * stacks})
-            INSERT INTO stack SELECT i, i / 2, 1 + i * 7919 % 2000 FROM n;""")
+            INSERT INTO stack_run (id, parent, location, callers) SELECT i, i / 2, 1 + i * 7919 % 2000, '' FROM n;""")
         r.checkpoint()
-        _insert_changes(r, f"1 << 32 | id, 1, 0, id, {_one_of_each(r)} FROM stack WHERE id > {stacks}")
+        _add_one_of_each(r, checkpoints=range(1, 2), stacks=range(stacks + 1, 2 * stacks + 1))
 
 
 def build_long(path, checkpoints, stacks=5):
@@ -222,18 +257,21 @@ def build_long(path, checkpoints, stacks=5):
             INSERT INTO checkpoint SELECT i, i * {SECOND} FROM n;
             INSERT INTO reading SELECT id, 1, id * {stacks * CPU_PERIOD}, id * {stacks}, id * {stacks * 64},
                                        id * {stacks * 64}, id * {stacks}, 1 << 30 FROM checkpoint;""")
-        rows = f"c.id << 32 | s.id, 1, 0, s.id, {_one_of_each(r)} FROM checkpoint c CROSS JOIN stack s"
         r.checkpoints = checkpoints * 99 // 100
-        _insert_changes(r, f"{rows} WHERE c.id <= {r.checkpoints}")
+        _add_one_of_each(r, range(1, r.checkpoints + 1), range(1, stacks + 1))
         r.keyframe()
-        _insert_changes(r, f"{rows} WHERE c.id > {r.checkpoints}")
+        _add_one_of_each(r, range(r.checkpoints + 1, checkpoints + 1), range(1, stacks + 1))
         r.checkpoints, r.time = checkpoints, checkpoints * SECOND
 
 
-def _one_of_each(recording):
-    values = dict(cpu=CPU_PERIOD, cpu_samples=1, allocs=1, allocated=64, peak=64)
-    return ", ".join(str(values.get(name, 0)) for name in recording.counters)
-
-
-def _insert_changes(recording, rows):
-    recording.db.execute(f"INSERT INTO change SELECT {rows}")
+def _add_one_of_each(recording, checkpoints, stacks):
+    """Charges one sample and one allocation to each of these stacks, in each of these checkpoints."""
+    in_checkpoints = f"k.id BETWEEN {checkpoints.start} AND {checkpoints.stop - 1}"
+    for kind, values in recording.rows_of(dict(cpu=CPU_PERIOD, cpu_samples=1, allocs=1, allocated=64, peak=64)).items():
+        top = f"{recording.last_row()} + (k.id - {checkpoints.start}) * {len(stacks)}"
+        recording.db.executescript(f"""
+            INSERT INTO batch (id, kind, thread, phase, first, last)
+            SELECT k.id << 32 | {kind}, {kind}, 1, 0, {top} + 1, {top} + {len(stacks)} FROM checkpoint k
+            WHERE {in_checkpoints};
+            INSERT INTO counts SELECT NULL, s.id, {", ".join(map(str, values))} FROM checkpoint k CROSS JOIN stack_run s
+            WHERE {in_checkpoints} AND s.id BETWEEN {stacks.start} AND {stacks.stop - 1};""")

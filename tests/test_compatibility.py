@@ -1,14 +1,20 @@
 """What was released still holds: old recordings, JSON fields, views, commands and flags. See docs/compatibility.md."""
 
 import json
+import os
 import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from harness import record, sonde_json
-from released import ANY, COPY, FIXTURES, commands, empty_tables, flags, output_of, sql
+from harness import folded, record, sonde, sonde_json
+from recording_tables import assert_consistent
+from released import ANY, COPY, FIXTURES, FORMAT, commands, empty_tables, flags, output_of, sql
 
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("format-*.json"))}
+EARLIER = [name for name in EXPECTED if name != f"format-{FORMAT}"]
 OUTPUTS = [pytest.param(name, case, id=f"{name} {' '.join(case['arguments']).split(' ORDER BY')[0][-60:]}")
            for name, expected in EXPECTED.items() for case in expected["outputs"]]
 
@@ -69,11 +75,63 @@ def test_a_new_recording_has_every_released_view_and_column(name):
     assert set(sql(copy_of(name), columns)) <= set(sql(record("true"), columns))
 
 
-def test_the_schema_changes_only_with_the_format_number():
+def test_a_released_schema_changes_only_with_the_format_number():
     def schema(recording):
         return {name: (text or "").split() for name, text in sql(recording, "SELECT name, sql FROM sqlite_schema")}
 
     new = record("true")
-    (number,), = sql(new, "PRAGMA user_version")
-    assert set(EXPECTED) == {f"format-{n}" for n in range(1, number + 1)}, "each format needs its fixture"
-    assert schema(new) == schema(copy_of(f"format-{number}")), "raise STORE_FORMAT: see docs/compatibility.md"
+    assert sql(new, "PRAGMA user_version") == [(FORMAT,)]
+    assert set(EARLIER) == {f"format-{n}" for n in range(1, FORMAT)}, "each earlier format needs its fixture"
+    if f"format-{FORMAT}" in EXPECTED:
+        assert schema(new) == schema(copy_of(f"format-{FORMAT}")), "see 'Changing the format' in docs/compatibility.md"
+
+
+@pytest.mark.parametrize("name", EARLIER)
+def test_an_earlier_format_shows_every_table_and_column_of_today(name):
+    tables = sql(record("true"), """SELECT t.name, group_concat(c.name)
+                                    FROM sqlite_schema t, pragma_table_info(t.name) c
+                                    WHERE t.type = 'table' AND t.name NOT IN ('batch', 'counts') GROUP BY 1""")
+    sonde("query", copy_of(name), "SELECT " + ", ".join(f"EXISTS (SELECT {columns} FROM {table})"
+                                                        for table, columns in tables))
+
+
+@pytest.mark.parametrize("name", EARLIER)
+def test_an_earlier_format_is_read_while_it_is_written(name):
+    before = sum(folded(copy_of(name), "allocs").values())
+    with closing(sqlite3.connect(COPY, isolation_level=None)) as recorder:
+        recorder.executescript("""PRAGMA journal_mode = WAL; UPDATE run SET ended = NULL;
+                                  UPDATE change SET allocs = 2 * allocs; UPDATE keyframe SET allocs = 2 * allocs""")
+        assert sum(folded(COPY, "allocs").values()) == 2 * before
+
+
+def answers_after_an_upgrade(name):
+    """The released outputs, but for those that describe the file itself or depend on how its sums are split in rows."""
+    return [case for case in EXPECTED[name]["outputs"] if case["arguments"][0] != "list"
+            and "--views" not in case["arguments"] and " FROM changes " not in " ".join(case["arguments"])]
+
+
+@pytest.mark.parametrize("name", EARLIER)
+def test_symbolize_upgrades_an_earlier_format_and_every_answer_stays(name):
+    sums = """SELECT time, thread, repetition, stack, sum(cpu), sum(allocs), sum(allocated), sum(frees), sum(freed),
+                     sum(temporary) FROM changes WHERE cpu OR allocs OR frees GROUP BY 1, 2, 3, 4"""
+    before = sql(copy_of(name), sums)
+    os.chmod(COPY, 0o640)
+    sonde("symbolize", COPY, status=None)
+    assert sql(COPY, "PRAGMA user_version") == [(FORMAT,)]
+    assert os.listdir() == [COPY] and os.stat(COPY).st_mode & 0o777 == 0o640
+    assert sql(COPY, sums) == before
+    for case in answers_after_an_upgrade(name):
+        assert list(breaks(case["output"], output_of(case["arguments"], case["status"]))) == [], case["arguments"]
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("name", EXPECTED)
+def test_appending_keeps_what_a_fixture_held(name):
+    totals = "SELECT * FROM totals WHERE process IN (SELECT id FROM processes WHERE run <= 2) ORDER BY thread, 7, stack"
+    before = sql(copy_of(name), totals)
+    sonde("run", "-q", "-o", COPY, "--append", "--", "./no-such-program", status=127)
+    assert Path(COPY).read_bytes() == (FIXTURES / f"{name}.sonde").read_bytes() and os.listdir() == [COPY]
+    sonde("run", "-q", "-o", COPY, "--append", "--heap", "exact", "--", "ls", "/")
+    assert_consistent(COPY)
+    assert sql(COPY, "SELECT count(*) FROM runs") == [(3,)] and sql(COPY, totals) == before
+    assert sql(COPY, "SELECT sum(allocs) > 0 FROM totals WHERE command = 'ls'") == [(1,)]

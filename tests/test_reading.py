@@ -107,7 +107,7 @@ def test_peak_of_several_processes_is_the_largest(path):
 def test_equal_stacks_are_merged(path):
     with Recording(path) as r:
         r.add("main", allocs=1, allocated=64)
-        r.add(r.insert("stack", parent=0, location=1), frees=1, freed=64)
+        r.add(r.insert("stack_run", parent=0, location=1, callers=""), frees=1, freed=64)
     assert table("top", path, "-m", "live")["rows"] == []
 
 

@@ -55,10 +55,16 @@ def test_a_file_cut_anywhere_is_refused(path):
 
 @pytest.mark.parametrize("sql, words", [
     ("PRAGMA user_version = 99", "newer version"),
-    ("UPDATE stack SET parent = id WHERE id = 5", "damaged"),
-    ("UPDATE stack SET location = 1 << 40 WHERE id = 5", "damaged"),
+    ("UPDATE stack_run SET parent = id WHERE id = 5", "damaged"),
+    ("UPDATE stack_run SET location = 1 << 40 WHERE id = 5", "damaged"),
     ("DELETE FROM function WHERE id = 3", "damaged"),
-    ("UPDATE change SET thread = 7", "damaged"),
+    ("UPDATE stack_run SET callers = char(1) WHERE id = 5", "damaged"),
+    ("UPDATE batch SET thread = 7", "damaged"),
+    ("UPDATE counts SET stack = 1 << 40", "damaged"),
+    ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) INSERT INTO counts SELECT NULL,"
+     " 1, 0, 0, 0, 0, 0, 0 FROM n; INSERT INTO batch SELECT (1 << 32) + 100 + id, 0, 1, 0, 0, 1, 20000 FROM counts",
+     "damaged"),
+    ("UPDATE counter SET slot = 77", "damaged"),
     ("UPDATE thread SET process = -1", "damaged"),
     ("DROP TABLE frame", "damaged"),
     ("DROP VIEW process_sources; CREATE VIEW process_sources (process, has_cpu, has_wall, has_heap, has_leaks,"
@@ -90,7 +96,7 @@ def test_a_dead_recorders_files_are_read_and_left_alone(tmp_path, left):
     r.add("main", cpu=4 * MS)
     r.close(finished=False)
     writer = sqlite3.connect(r.path)
-    writer.executescript("PRAGMA journal_mode = WAL; UPDATE change SET cpu = cpu * 2")
+    writer.executescript("PRAGMA journal_mode = WAL; UPDATE counts SET v0 = v0 * 2")
     folder = tmp_path / "copy"
     folder.mkdir()
     for suffix in left:
@@ -104,8 +110,8 @@ def test_a_dead_recorders_files_are_read_and_left_alone(tmp_path, left):
 
 
 @pytest.mark.parametrize("sql", [
-    "DELETE FROM change", "DROP VIEW totals", "CREATE TEMP TABLE t (x)", "ATTACH 'new.db' AS other",
-    "VACUUM INTO 'new.db'", "PRAGMA user_version = 5", "PRAGMA journal_mode = WAL", "SELECT 1; DELETE FROM change",
+    "DELETE FROM counts", "DROP VIEW totals", "CREATE TEMP TABLE t (x)", "ATTACH 'new.db' AS other",
+    "VACUUM INTO 'new.db'", "PRAGMA user_version = 5", "PRAGMA journal_mode = WAL", "SELECT 1; DELETE FROM counts",
     "SELECT load_extension('x')", "DELETE FROM totals",
 ])
 def test_query_is_read_only(path, sql):

@@ -185,7 +185,8 @@ def test_many_distinct_stacks_are_exact():
     path = record(build("run_paths.c"), 15, options=["--cpu", "off"])
     totals = rows(path, "SELECT count(DISTINCT stack), sum(allocs), sum(peak) FROM change")
     assert totals == [(1 << 15, 1 << 15, 8 << 15)]
-    assert not rows(path, "SELECT id FROM stack GROUP BY parent, location HAVING count(*) > 1")
+    assert not rows(path, "SELECT id FROM stack_run GROUP BY parent, coalesce(nullif(substr(callers, -1), ''),"
+                          " char(location)) HAVING count(*) > 1")
 
 
 @pytest.mark.parametrize("finale, peak_function, peak", [(1, "pass_on", 8 << 20), (16, "finale", 16 << 20)])

@@ -193,7 +193,7 @@ def test_a_flood_of_distinct_stacks_is_capped_and_reported(cases):
     recording = record(cases, "paths", 20_000, options=["--trace-budget", "off"])
     rows = functions(recording)
     assert rows["heads"]["calls"] + rows["tails"]["calls"] == 40 * 20_000
-    assert query(recording, "SELECT count(*) AS n FROM stack")[0]["n"] < 260_000
+    assert query(recording, "SELECT max(id) AS n FROM stack_run")[0]["n"] < 260_000
     assert "too-many-call-stacks" in notices(recording)
 
 

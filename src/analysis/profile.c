@@ -93,24 +93,22 @@ struct heights {
     int64_t *checkpoints;
 };
 
-static struct error *note_height(sqlite3_stmt *row, void *context)
+static void note_height(const struct stored_reading *reading, void *context)
 {
     const struct heights *heights = context;
     const struct recording *recording = heights->filter->recording;
     const struct checkpoint *start = &recording->checkpoints[heights->filter->first];
-    int64_t checkpoint = sqlite3_column_int64(row, 0);
-    uint64_t id = (uint64_t)sqlite3_column_int64(row, 1);
-    int64_t live = sqlite3_column_int64(row, 2);
+    uint64_t id = reading->process;
+    int64_t live = reading->figures[READING_LIVE] == UNKNOWN ? 0 : reading->figures[READING_LIVE];
     if (id >= recording->process_count)
-        return NULL;
+        return;
     int64_t ended = recording->processes[id].ended;
-    if (checkpoint <= start->id && ended != UNKNOWN && ended < start->time)
-        return NULL;
-    if (checkpoint <= start->id || live > heights->bytes[id]) {
+    if (reading->checkpoint <= start->id && ended != UNKNOWN && ended < start->time)
+        return;
+    if (reading->checkpoint <= start->id || live > heights->bytes[id]) {
         heights->bytes[id] = live;
-        heights->checkpoints[id] = MAX(checkpoint, start->id);
+        heights->checkpoints[id] = MAX(reading->checkpoint, start->id);
     }
-    return NULL;
 }
 
 /* Appends what the `chosen` processes that peak at checkpoint `id` held there. */
@@ -140,9 +138,7 @@ static struct error *read_peak_in_range(const struct filter *filter, struct prof
     CLEANUP(free) int64_t *bytes = xcalloc(recording->process_count, sizeof(int64_t));
     CLEANUP(free) int64_t *checkpoints = xcalloc(recording->process_count, sizeof(int64_t));
     struct heights heights = {filter, bytes, checkpoints};
-    TRY(reader_each(recording->reader,
-                    "SELECT checkpoint, process, live FROM reading WHERE checkpoint <= ?1 ORDER BY checkpoint",
-                    recording->checkpoints[filter->last].id, 0, note_height, &heights));
+    TRY(read_readings(recording->reader, recording->checkpoints[filter->last].id, note_height, &heights));
 
     struct profile *profile = *out = profile_from_tally(&(struct tally){.filter = filter}, 0, METRIC_PEAK);
     CLEANUP(free) bool *chosen = choose_peaks(filter, bytes, &profile->peak_process);

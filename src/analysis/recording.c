@@ -2,6 +2,7 @@
 
 #include "analysis/recording_index.h"
 #include "base/text.h"
+#include "store/read_sources.h"
 
 /* Lets the recording's members point at the outline's arrays, which move as they grow. */
 static void publish_outline(struct recording *recording)
@@ -21,12 +22,25 @@ static void publish_outline(struct recording *recording)
     recording->duration = VEC_LAST(&outline->checkpoints).time;
 }
 
+/* For the sources up to SOURCE_CALLS, the outline already knows whether they were on, even if they counted nothing. */
+static void note_source(uint64_t process, const char *name, void *context)
+{
+    struct recording *recording = context;
+    enum source source = source_named(name);
+    if (process && process < recording->process_count && source > SOURCE_CALLS && source < SOURCE_LIMIT)
+        recording->processes[process].sources |= 1U << source;
+}
+
 static struct error *load(struct recording *recording)
 {
     struct recording_index *index = recording->index;
     struct error *error = read_outline(recording->reader, !index->is_outline, &index->outline);
     publish_outline(recording);
-    return error || index->is_outline ? error : dictionary_load(recording);
+    TRY(error);
+    TRY(read_metrics(recording->reader, metric_define));
+    if (source_count() > SOURCE_CALLS + 1)
+        TRY(read_counted_sources(recording->reader, note_source, recording));
+    return index->is_outline ? NULL : dictionary_load(recording);
 }
 
 static const char *find_provenance(const struct recording *recording, uint32_t run, const char *key)

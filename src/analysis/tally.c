@@ -2,22 +2,27 @@
 
 #include <math.h>
 
-#include "base/buffer.h"
+/* The query has this many terms for each metric, in this order. */
+enum {
+    TERM_VALUE,
+    TERM_SPREAD,
+    TERM_BASIS,
+    TERMS_PER_METRIC
+};
 
 void tally_init(struct tally *tally, const struct filter *filter, const enum metric *metrics, size_t count)
 {
     *tally = (struct tally){.filter = filter, .width = count};
     tally->first_keys = xcalloc(filter->recording->stack_count, sizeof(uint32_t));
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         tally->metrics[i] = metrics[i];
-        tally->is_sampled[i] = metric_info(metrics[i])->is_sampled || filter_is_estimated(filter, metrics[i]);
-    }
 }
 
 void tally_deinit(struct tally *tally)
 {
     vec_deinit(&tally->keys);
     vec_deinit(&tally->cells);
+    count_query_destroy(tally->query);
     free(tally->first_keys);
     map_deinit(&tally->contexts);
     map_deinit(&tally->other_keys);
@@ -58,78 +63,58 @@ size_t tally_find(struct tally *tally, struct tally_key key)
 struct pass {
     struct tally *tally;
     bool subtracts;
-    bool is_ahead; /* the file has grown past the loaded dictionaries, and rows that they lack will cancel */
+    /* The file may have grown since its threads and stacks were loaded. Rows that name newer ones are left out, which
+     * is right because such a row is both added, with the keyframe, and taken away again. */
+    bool is_ahead;
 };
 
-static double read_real(sqlite3_stmt *row, int column)
-{
-    double value = sqlite3_column_double(row, column);
-    return fabs(value) < 1e100 ? value : 0;
-}
-
-static struct error *add_row(sqlite3_stmt *row, void *context)
+static struct error *add_counts(const struct stored_counts *counts, void *context)
 {
     const struct pass *pass = context;
     struct tally *tally = pass->tally;
     const struct filter *filter = tally->filter;
     const struct recording *recording = filter->recording;
-    uint64_t thread = (uint64_t)sqlite3_column_int64(row, 0);
-    uint64_t phase = (uint64_t)sqlite3_column_int64(row, 1);
-    int64_t stored_stack = sqlite3_column_int64(row, 2);
-    uint32_t stack = recording_stack(recording, stored_stack);
-    if (!thread || thread >= recording->thread_count || phase >= recording->phase_count ||
-        (stack == STACK_NONE && stored_stack))
+    uint32_t stack = recording_stack(recording, (int64_t)counts->stack);
+    if (!counts->thread || counts->thread >= recording->thread_count || counts->phase >= recording->phase_count ||
+        (stack == STACK_NONE && counts->stack))
         return pass->is_ahead ? NULL : reader_damaged(recording->reader, "a counter belongs to no thread or stack");
     stack = filter_stack(filter, stack);
-    if (!stack || !filter->threads[thread] || !filter->phases[phase])
+    if (!stack || !filter->threads[counts->thread] || !filter->phases[counts->phase])
         return NULL;
 
-    size_t key = tally_find(tally, (struct tally_key){(uint32_t)thread, (uint32_t)phase, stack});
+    size_t key = tally_find(tally, (struct tally_key){(uint32_t)counts->thread, (uint32_t)counts->phase, stack});
     struct tally_cell *cells = &tally->cells.items[key * tally->width];
-    double sign = pass->subtracts ? -1 : 1;
-    int column = 3;
-    for (size_t i = 0; i < tally->width; i++) {
-        uint64_t value = (uint64_t)sqlite3_column_int64(row, column++);
-        cells[i].value = wrapping_add(cells[i].value, (int64_t)(pass->subtracts ? -value : value));
-        if (tally->is_sampled[i])
-            cells[i].spread += sign * read_real(row, column++);
-        if (tally->is_sampled[i] && metric_info(tally->metrics[i])->formula.basis)
-            cells[i].basis += sign * read_real(row, column++);
+    for (const struct term_value *gain = counts->values; gain < counts->values + counts->value_count; gain++) {
+        struct tally_cell *cell = &cells[gain->term / TERMS_PER_METRIC];
+        size_t part = gain->term % TERMS_PER_METRIC;
+        uint64_t whole = (uint64_t)gain->whole;
+        if (part == TERM_VALUE)
+            cell->value = wrapping_add(cell->value, (int64_t)(pass->subtracts ? -whole : whole));
+        else
+            *(part == TERM_SPREAD ? &cell->spread : &cell->basis) += pass->subtracts ? -gain->real : gain->real;
     }
     return NULL;
 }
 
-/* The columns that add_row() reads, of the rows where any matters. */
-static char *build_query(const struct tally *tally, const char *source)
+/* Of an exact metric, only the value is read. */
+static struct error *create_query(struct tally *tally)
 {
-    CLEANUP(buffer_deinit) struct buffer columns = {0};
-    CLEANUP(buffer_deinit) struct buffer any = {0};
+    const char *terms[METRIC_LIMIT * TERMS_PER_METRIC];
     for (size_t i = 0; i < tally->width; i++) {
-        const struct metric_formula *formula = &metric_info(tally->metrics[i])->formula;
-        const char *parts[] = {formula->value, formula->spread, formula->basis};
-        for (size_t part = 0; part < (tally->is_sampled[i] ? COUNT_OF(parts) : 1) && parts[part]; part++) {
-            buffer_printf(&columns, ", %s", parts[part]);
-            buffer_printf(&any, " OR %s", parts[part]);
-        }
+        const struct metric_info *info = metric_info(tally->metrics[i]);
+        bool has_variance = info->is_sampled || filter_is_estimated(tally->filter, tally->metrics[i]);
+        terms[i * TERMS_PER_METRIC + TERM_VALUE] = info->formula.value;
+        terms[i * TERMS_PER_METRIC + TERM_SPREAD] = has_variance ? info->formula.spread : NULL;
+        terms[i * TERMS_PER_METRIC + TERM_BASIS] = has_variance ? info->formula.basis : NULL;
     }
-    return xformat("SELECT thread, phase, stack%s FROM %s (%s)", columns.data, source, any.data + strlen(" OR "));
+    return count_query_create(tally->filter->recording->reader, terms, tally->width * TERMS_PER_METRIC, &tally->query);
 }
 
 /* Adds the changes after the checkpoint with id `from` through `to`, or takes them away if `to` is the earlier. */
 static struct error *add_changes(struct pass pass, int64_t from, int64_t to)
 {
-    if (from == to)
-        return NULL;
-    pass.subtracts ^= to < from;
-    CLEANUP(free) char *sql = build_query(pass.tally, "change WHERE id >= ?1 AND id < ?2 AND");
-    return reader_each(pass.tally->filter->recording->reader, sql, (MIN(from, to) + 1) << 32, (MAX(from, to) + 1) << 32,
-                       add_row, &pass);
-}
-
-static struct error *add_keyframe(struct pass pass)
-{
-    CLEANUP(free) char *sql = build_query(pass.tally, "keyframe WHERE");
-    return reader_each(pass.tally->filter->recording->reader, sql, 0, 0, add_row, &pass);
+    pass.subtracts = to < from;
+    return from == to ? NULL : read_counts(pass.tally->query, MIN(from, to), MAX(from, to), add_counts, &pass);
 }
 
 /* The sum of a range is also the keyframe, less what came before the range, plus what lies between the keyframe and
@@ -140,14 +125,14 @@ static struct error *add_range(struct tally *tally, uint32_t first, uint32_t las
     int64_t from = recording->checkpoints[first].id;
     int64_t to = recording->checkpoints[last].id;
     int64_t keyframe = 0;
-    TRY(reader_integer(recording->reader, "SELECT checkpoint FROM keyframe_state", &keyframe));
-    if (keyframe < 0 || keyframe >= INT32_MAX)
-        return reader_damaged(recording->reader, "a checkpoint is out of range");
+    if (!tally->query)
+        TRY(create_query(tally));
+    TRY(read_keyframe_checkpoint(recording->reader, &keyframe));
     int64_t at = recording_checkpoint_index(recording, keyframe);
     struct pass pass = {.tally = tally, .is_ahead = recording->state == RECORDING_IN_PROGRESS};
     if (!keyframe || first + llabs(at - last) >= last - first)
         return add_changes(pass, from, to);
-    TRY(add_keyframe(pass));
+    TRY(read_keyframe(tally->query, add_counts, &pass));
     TRY(add_changes(pass, keyframe, to));
     return add_changes(pass, from, 0);
 }

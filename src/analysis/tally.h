@@ -1,10 +1,11 @@
-/* Sums the stored counters of a filter's threads, phases and stacks between two checkpoints. Private to the readers of
- * profiles and histories. */
+/* Adds up the stored counters between two checkpoints, for each thread, phase and stack that a filter keeps. Profiles
+ * and histories are made from these sums. */
 #pragma once
 
 #include "analysis/profile.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "store/read_counts.h"
 
 struct tally_key {
     uint32_t thread, phase, stack;
@@ -12,14 +13,14 @@ struct tally_key {
 
 struct tally_cell {
     int64_t value;
-    double spread, basis; /* what tally_entry() makes the variance of */
+    double spread, basis; /* the sums of those parts of the metric's formula */
 };
 
 struct tally {
     const struct filter *filter;
     enum metric metrics[METRIC_LIMIT];
-    size_t width; /* the number of metrics */
-    bool is_sampled[METRIC_LIMIT];
+    size_t width;              /* the number of metrics */
+    struct count_query *query; /* NULL until the first read */
     VEC(struct tally_key) keys;
     VEC(struct tally_cell) cells; /* `width` for each key */
     uint32_t *first_keys;         /* by stack, 1 + the index of the first key that has it */

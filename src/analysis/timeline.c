@@ -1,17 +1,7 @@
 #include "analysis/timeline.h"
 
 #include "base/vec.h"
-
-/* The columns of `reading`. From LIVE on they are levels, which end with their process. */
-enum {
-    CPU_TIME,
-    ALLOCS,
-    ALLOCATED,
-    LIVE,
-    LIVE_BLOCKS,
-    RSS,
-    FIGURE_COUNT
-};
+#include "store/read_counts.h"
 
 struct ending {
     int64_t time;
@@ -23,9 +13,9 @@ struct replay {
     const struct filter *filter;
     struct timeline *timeline;
     uint32_t steps;
-    uint32_t at;                     /* the index of the checkpoint whose readings are arriving */
-    int64_t (*latest)[FIGURE_COUNT]; /* by process */
-    int64_t sums[FIGURE_COUNT];
+    uint32_t at;                        /* the index of the checkpoint whose readings are arriving */
+    int64_t (*latest)[READING_FIGURES]; /* by process */
+    int64_t sums[READING_FIGURES];
     int64_t max_live, max_rss;
     VEC(struct ending) endings; /* latest first */
 };
@@ -43,41 +33,42 @@ static void close_checkpoint(struct replay *replay)
     const int64_t *sums = replay->sums;
     int64_t time = filter->recording->checkpoints[replay->at].time;
     if (replay->at >= filter->first) {
-        replay->max_live = MAX(replay->max_live, sums[LIVE]);
-        replay->max_rss = MAX(replay->max_rss, sums[RSS]);
+        replay->max_live = MAX(replay->max_live, sums[READING_LIVE]);
+        replay->max_rss = MAX(replay->max_rss, sums[READING_RSS]);
     }
     struct timeline *timeline = replay->timeline;
     if (replay->at == filter_step_end(filter, (uint32_t)timeline->point_count, replay->steps)) {
-        timeline->points[timeline->point_count++] = (struct timeline_point){
-            time,      sums[CPU_TIME],   sums[ALLOCS],   sums[ALLOCATED], sums[LIVE], sums[LIVE_BLOCKS],
-            sums[RSS], replay->max_live, replay->max_rss};
+        timeline->points[timeline->point_count++] = (struct timeline_point){time,
+                                                                            sums[READING_CPU_TIME],
+                                                                            sums[READING_ALLOCS],
+                                                                            sums[READING_ALLOCATED],
+                                                                            sums[READING_LIVE],
+                                                                            sums[READING_LIVE_BLOCKS],
+                                                                            sums[READING_RSS],
+                                                                            replay->max_live,
+                                                                            replay->max_rss};
         replay->max_live = replay->max_rss = UNKNOWN;
     }
     while (replay->endings.count && VEC_LAST(&replay->endings).time <= time && replay->at) {
         uint32_t process = VEC_POP(&replay->endings).process;
-        for (int figure = LIVE; figure < FIGURE_COUNT; figure++)
+        for (int figure = READING_LIVE; figure < READING_FIGURES; figure++)
             if (replay->latest[process][figure])
                 set_figure(replay, process, figure, 0);
     }
     replay->at++;
 }
 
-static struct error *add_reading(sqlite3_stmt *row, void *context)
+static void add_reading(const struct stored_reading *reading, void *context)
 {
     struct replay *replay = context;
     const struct recording *recording = replay->filter->recording;
-    int64_t checkpoint = sqlite3_column_int64(row, 0);
-    uint64_t process = (uint64_t)sqlite3_column_int64(row, 1);
-    while (replay->at < replay->filter->last && recording->checkpoints[replay->at].id < checkpoint)
+    while (replay->at < replay->filter->last && recording->checkpoints[replay->at].id < reading->checkpoint)
         close_checkpoint(replay);
-    if (process >= recording->process_count || !replay->filter->processes[process])
-        return NULL;
-    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
-        int64_t value = row_integer(row, 2 + figure);
-        if (value >= 0)
-            set_figure(replay, (uint32_t)process, figure, value);
-    }
-    return NULL;
+    if (reading->process >= recording->process_count || !replay->filter->processes[reading->process])
+        return;
+    for (int figure = 0; figure < READING_FIGURES; figure++)
+        if (reading->figures[figure] >= 0)
+            set_figure(replay, (uint32_t)reading->process, figure, reading->figures[figure]);
 }
 
 static int compare_endings(const void *a, const void *b)
@@ -96,17 +87,15 @@ struct error *timeline_read_filtered(const struct filter *filter, uint32_t max_p
                             .max_live = UNKNOWN,
                             .max_rss = UNKNOWN};
     timeline->points = xcalloc((size_t)replay.steps + 1, sizeof *timeline->points);
-    for (int figure = 0; figure < FIGURE_COUNT; figure++)
+    for (int figure = 0; figure < READING_FIGURES; figure++)
         replay.sums[figure] = UNKNOWN;
     for (uint32_t id = 1; id < recording->process_count; id++)
         if (recording->processes[id].ended != UNKNOWN)
             VEC_PUSH(&replay.endings, {recording->processes[id].ended, id});
     VEC_SORT(&replay.endings, compare_endings);
 
-    struct error *error = reader_each(recording->reader,
-                                      "SELECT checkpoint, process, cpu_time, allocs, allocated, live, live_blocks, rss"
-                                      " FROM reading WHERE checkpoint <= ?1 ORDER BY checkpoint",
-                                      recording->checkpoints[filter->last].id, 0, add_reading, &replay);
+    struct error *error =
+        read_readings(recording->reader, recording->checkpoints[filter->last].id, add_reading, &replay);
     while (replay.at <= filter->last)
         close_checkpoint(&replay);
     free(replay.latest);

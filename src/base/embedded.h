@@ -12,5 +12,8 @@ struct embedded_file {
 /* web: its pages, scripts and styles, by name. */
 extern const struct embedded_file embedded_web[];
 
+/* src/store/earlier_formats: a script for each. */
+extern const struct embedded_file embedded_earlier_formats[];
+
 /* NULL if there is none of that name. */
 const struct embedded_file *embedded_find(const struct embedded_file *files, const char *name);

@@ -1,34 +1,29 @@
-/* The counters of a recording: the one list of the columns of `change` and `keyframe`, in their order there. */
+/* The counters that collectors add to a recording, and what they are charged to. store/sources.h lists them. */
 #pragma once
 
 #include <stdint.h>
 
-/* Calls WHOLE(name) for each 64-bit integer column and REAL(name) for each floating-point one. */
-/* clang-format off */
-#define STORE_COUNTERS(WHOLE, REAL)                                                                              \
-    WHOLE(cpu) WHOLE(cpu_samples) WHOLE(allocs) WHOLE(allocated) WHOLE(frees) WHOLE(freed) WHOLE(temporary)      \
-    WHOLE(peak) REAL(allocs_var) REAL(allocated_var) REAL(frees_var) REAL(freed_var) WHOLE(leaked) WHOLE(mapped) \
-    WHOLE(wall) WHOLE(wait) WHOLE(wall_samples) WHOLE(calls) WHOLE(self_time)
-/* clang-format on */
+#include "store/sources.h"
 
-#define STORE_WHOLE_FIELD(name) int64_t name;
-#define STORE_REAL_FIELD(name) double name;
-
+#define COUNTER_FIELD(name, type, kind, slot) type name;
 struct store_counters {
-    STORE_COUNTERS(STORE_WHOLE_FIELD, STORE_REAL_FIELD)
+    STORE_SOURCES(SKIP_ROW, COUNTER_FIELD, SKIP_ROW)
 };
 
-/* What counters are charged to: ids in the tables `thread`, `phase` (0 outside phases) and `stack`. */
+/* Ids in the tables `thread`, `phase` (0 outside phases) and `stack_run`. */
 struct store_key {
     uint32_t thread, phase, stack;
 };
 
-/* Pieces of SQL. Each begins with a comma, to follow the key's columns. */
-#define STORE_COLUMN_NAME(name) ", " #name
-#define STORE_COLUMN_SUM(name) ", sum(" #name ")"
-#define STORE_COUNTER_SUMS STORE_COUNTERS(STORE_COLUMN_SUM, STORE_COLUMN_SUM)
-
 enum {
     STORE_APPLICATION_ID = 0x536f6e64,
-    STORE_FORMAT = 1,
+    STORE_FORMAT = 2,
+    COUNTER_SLOTS = 6, /* the values in a row of the table `counts` */
+    COUNTER_KINDS = 64,
 };
+
+/* The lowest id that a batch of this checkpoint can have. The keyframe has the batches of checkpoint 0. */
+static inline int64_t first_batch_of(int64_t checkpoint)
+{
+    return checkpoint << 32;
+}

@@ -1,6 +1,7 @@
-/* Keeps a long recording quick to open and within its size: the keyframe, and the thinning of old checkpoints.
+/* Keeps a long recording quick to open and within its size, in two ways.
  *
- * Both only add up rows of `change`, whose columns all sum, so every total and the peak stay exact. */
+ * The keyframe is the sum of all counters up to a recent checkpoint, and is renewed when many rows have come since.
+ * Thinning merges old checkpoints into their neighbours. Both only add up counters, so every total stays exact. */
 #include "store/writer_private.h"
 
 #include <malloc.h>
@@ -11,10 +12,20 @@ enum {
     KEYFRAME_MIN_ROWS = 200000,    /* fewer than this are read in a moment */
     KEYFRAME_MIN_CHECKPOINTS = 16, /* in fewer, a key cannot have stood often enough to matter */
     THIN_AT_PERCENT = 80,          /* of the tables' room; the rest is room for merging, and for the next checkpoint */
-    THIN_TO_PERCENT = 60, /* of the limit */
+    THIN_TO_PERCENT = 60,          /* of the limit */
 };
 
-#define KEY "thread, phase, stack"
+/* The rows of the batches whose ids lie between ?1 and ?2, or between ?3 and ?4. */
+#define ROWS_OF_RANGES                                                \
+    "batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last " \
+    "WHERE b.id BETWEEN ?1 AND ?2 OR b.id BETWEEN ?3 AND ?4"
+
+/* Ids of batches, with both ends included. */
+struct range {
+    int64_t first, last;
+};
+
+static const struct range no_batches = {1, 0};
 
 struct checkpoint {
     int64_t id, time;
@@ -37,23 +48,76 @@ bool store_is_oversized(const struct store_writer *writer)
     return writer->is_oversized;
 }
 
+static int64_t count_rows(struct store_writer *writer, struct range range)
+{
+    return STORE_EXEC(writer, "SELECT sum(last - first + 1) FROM batch WHERE id BETWEEN ? AND ?", SQL_INT(range.first),
+                      SQL_INT(range.last));
+}
+
 void history_resume(struct store_writer *writer)
 {
-    writer->keyframe_checkpoint = store_run(writer, "SELECT checkpoint FROM keyframe_state");
-    writer->keyframe_rows = store_run(writer, "SELECT count(*) FROM keyframe");
-    writer->rows_since_keyframe = STORE_EXEC(writer, "SELECT count(*) FROM change WHERE id >= (? + 1) << 32",
-                                             SQL_INT(writer->keyframe_checkpoint));
+    writer->keyframe_checkpoint = store_run(writer, "SELECT checkpoint FROM keyframe_state") & INT32_MAX;
+    writer->keyframe_rows = count_rows(writer, (struct range){0, first_batch_of(1) - 1});
+    writer->rows_since_keyframe =
+        count_rows(writer, (struct range){first_batch_of(writer->keyframe_checkpoint + 1), INT64_MAX});
+}
+
+/* The ids that the batches of these checkpoints take up so far. The range is empty if there are none. */
+static struct range batches_of(struct store_writer *writer, int64_t first, int64_t last)
+{
+    int64_t top =
+        STORE_EXEC(writer, "SELECT coalesce(max(id), -1) FROM batch WHERE id < ?", SQL_INT(first_batch_of(last + 1)));
+    return (struct range){first_batch_of(first), top};
+}
+
+static struct packed_value read_sum(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_FLOAT ? PACKED_REAL(sqlite3_column_double(row, column))
+                                                            : PACKED_INT(sqlite3_column_int64(row, column));
+}
+
+/* Adds up the rows of two ranges by key, and writes the sums as new batches from the id `target` on. Returns how many
+ * rows that makes. SQLite has read and sorted every old row before it gives the first sum. */
+static int64_t write_sums(struct store_writer *writer, struct range one, struct range other, int64_t target)
+{
+    sqlite3_stmt *sums = store_statement(
+        writer, "SELECT kind, thread, phase, stack, sum(v0), sum(v1), sum(v2), sum(v3), sum(v4), sum(v5) "
+                "FROM " ROWS_OF_RANGES " GROUP BY thread, phase, kind, stack");
+    if (!sums)
+        return 0;
+    const int64_t bounds[] = {one.first, one.last, other.first, other.last};
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        sqlite3_bind_int64(sums, (int)i + 1, bounds[i]);
+    CLEANUP(count_writer_deinit) struct count_writer counts = {.next_batch = target};
+    while (sqlite3_step(sums) == SQLITE_ROW) {
+        struct store_key key = {(uint32_t)sqlite3_column_int64(sums, 1), (uint32_t)sqlite3_column_int64(sums, 2),
+                                (uint32_t)sqlite3_column_int64(sums, 3)};
+        struct packed_value values[COUNTER_SLOTS];
+        for (int slot = 0; slot < COUNTER_SLOTS; slot++)
+            values[slot] = read_sum(sums, 4 + slot);
+        counts_add_row(writer, &counts, key, (unsigned)sqlite3_column_int(sums, 0), values);
+    }
+    store_check(writer, sqlite3_reset(sums));
+    counts_flush(writer, &counts);
+    return counts.row_count;
+}
+
+static void delete_batches(struct store_writer *writer, struct range range)
+{
+    STORE_EXEC(writer, "DELETE FROM counts WHERE id IN (SELECT c.id FROM " ROWS_OF_RANGES ")", SQL_INT(range.first),
+               SQL_INT(range.last), SQL_INT(no_batches.first), SQL_INT(no_batches.last));
+    STORE_EXEC(writer, "DELETE FROM batch WHERE id BETWEEN ? AND ?", SQL_INT(range.first), SQL_INT(range.last));
 }
 
 static void renew_keyframe(struct store_writer *writer)
 {
-    int64_t last_old = store_run(writer, "SELECT max(rowid) FROM keyframe");
-    STORE_EXEC(writer,
-               "INSERT INTO keyframe SELECT max(id), " KEY STORE_COUNTER_SUMS " FROM (SELECT * FROM keyframe UNION ALL "
-               "SELECT * FROM change WHERE id >= (? + 1) << 32) GROUP BY " KEY,
-               SQL_INT(writer->keyframe_checkpoint));
-    writer->keyframe_rows = sqlite3_changes(writer->database);
-    STORE_EXEC(writer, "DELETE FROM keyframe WHERE rowid <= ?", SQL_INT(last_old));
+    /* The old and the new keyframe exist side by side for a moment, so they take turns at two halves of the ids. */
+    const int64_t half = first_batch_of(1) / 2;
+    struct range old = batches_of(writer, 0, 0);
+    old.first = old.last < half ? 0 : half;
+    struct range later = {first_batch_of(writer->keyframe_checkpoint + 1), INT64_MAX};
+    writer->keyframe_rows = write_sums(writer, old, later, half - old.first);
+    delete_batches(writer, old);
     STORE_EXEC(writer, "UPDATE keyframe_state SET checkpoint = ?", SQL_INT(writer->checkpoint));
     writer->keyframe_checkpoint = writer->checkpoint;
     writer->rows_since_keyframe = 0;
@@ -91,13 +155,9 @@ static void take_carries(sqlite3_stmt *row, void *context)
 static void merge(const struct thinning *thinning, int64_t first, int64_t last)
 {
     struct store_writer *writer = thinning->writer;
-    int64_t top = STORE_EXEC(writer, "SELECT max(?1 << 32, coalesce(max(id), 0)) FROM change WHERE id < (?1 + 1) << 32",
-                             SQL_INT(last));
-    STORE_EXEC(writer,
-               "INSERT INTO change SELECT ?2 + row_number() OVER (), " KEY STORE_COUNTER_SUMS
-               " FROM change WHERE id BETWEEN ?1 << 32 AND ?2 GROUP BY " KEY,
-               SQL_INT(first), SQL_INT(top));
-    STORE_EXEC(writer, "DELETE FROM change WHERE id BETWEEN ? << 32 AND ?", SQL_INT(first), SQL_INT(top));
+    struct range old = batches_of(writer, first, last);
+    write_sums(writer, old, no_batches, MAX(old.last + 1, first_batch_of(last)));
+    delete_batches(writer, old);
     STORE_EXEC(writer, "DELETE FROM checkpoint WHERE id >= ? AND id < ?", SQL_INT(first), SQL_INT(last));
     VEC_FOREACH (carry, &thinning->carries) {
         if (writer->has_failed)
@@ -159,7 +219,7 @@ static void thin(struct store_writer *writer)
 void history_maintain(struct store_writer *writer)
 {
     /* Rows that may each have a stack of their own would only be copied. */
-    if (writer->rows_since_keyframe > KEYFRAME_MIN_ROWS + 2 * writer->keyframe_rows + writer->last_stack &&
+    if (writer->rows_since_keyframe > KEYFRAME_MIN_ROWS + 2 * writer->keyframe_rows + writer->stacks.last &&
         writer->checkpoint >= writer->keyframe_checkpoint + KEYFRAME_MIN_CHECKPOINTS)
         renew_keyframe(writer);
     if (writer->max_size)

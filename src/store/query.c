@@ -18,8 +18,30 @@ struct query query_begin(struct reader *reader, const char *sql, int64_t first, 
     return query;
 }
 
+static int spend_work(void *context)
+{
+    struct query *query = context;
+    return --query->work_left < 0;
+}
+
+void query_limit_work(struct query *query, int64_t bytes)
+{
+    enum {
+        STEPS_PER_CHECK = 1 << 20,
+        BYTES_PER_CHECK = 1 << 14,
+        SPARE_CHECKS = 16,
+    };
+    if (!query->reader)
+        return;
+    query->work_left = bytes / BYTES_PER_CHECK + SPARE_CHECKS;
+    query->is_limited = true;
+    sqlite3_progress_handler(query->reader->db, STEPS_PER_CHECK, spend_work, query);
+}
+
 void query_end(struct query *query)
 {
+    if (query->reader && query->is_limited)
+        sqlite3_progress_handler(query->reader->db, 0, NULL, NULL);
     sqlite3_finalize(TAKE(query->statement));
     if (query->reader)
         reader_end(TAKE(query->reader));

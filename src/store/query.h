@@ -16,6 +16,8 @@ struct query {
     struct reader *reader; /* NULL if no snapshot could be taken */
     sqlite3_stmt *statement;
     struct error *error;
+    int64_t work_left; /* see query_limit_work() */
+    bool is_limited;
 };
 
 /* Takes a snapshot of the file and prepares `sql`, with ?1 and ?2 bound if it has them. If that fails, the query has
@@ -23,6 +25,10 @@ struct query {
 struct query query_begin(struct reader *reader, const char *sql, int64_t first, int64_t second);
 void query_end(struct query *query);
 DEFINE_DEINIT(query_end, struct query)
+
+/* Stops the query, and calls the file damaged, once it has done far more work than reading this many bytes of rows can
+ * take. The query must stay where it is from now on, and no other may be limited before it ends. */
+void query_limit_work(struct query *query, int64_t bytes);
 
 /* Moves to the next row. Returns false after the last one, and after a failure. */
 bool query_next(struct query *query);

@@ -3,6 +3,8 @@
 #include <zstd.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
+#include "base/vec.h"
 #include "store/query.h"
 
 struct code_reading {
@@ -69,17 +71,39 @@ static struct error *read_frames(struct code_reading *reading)
     return query_error(&query);
 }
 
+typedef VEC(uint32_t) location_vec;
+
+/* Lists the locations of a row of `stack_run`, innermost first. */
+static struct error *read_run(const struct query *query, size_t location_count, location_vec *run)
+{
+    run->count = 0;
+    uint32_t location = 0;
+    TRY(query_reference(query, 2, 1, location_count, &location));
+    VEC_PUSH(run, location);
+    for (const char *callers = query_text(query, 3); callers && *callers;) {
+        location = utf8_next(&callers);
+        if (location >= location_count)
+            return reader_damaged(query->reader, "a row refers to one that does not exist");
+        VEC_PUSH(run, location);
+    }
+    return NULL;
+}
+
 static struct error *read_stacks(struct code_reading *reading)
 {
-    static const char sql[] = "SELECT id, parent, location FROM stack WHERE id >= ?1 ORDER BY id";
+    static const char sql[] = "SELECT id, parent, location, callers FROM stack_run WHERE id >= ?1 ORDER BY id";
     struct code_counts *counts = &reading->counts;
+    CLEANUP(vec_deinit) location_vec run = {0};
     CLEANUP(query_end) struct query query = query_begin(reading->reader, sql, (int64_t)counts->stacks, 0);
-    for (; query_next(&query); counts->stacks++) {
-        uint32_t parent = 0, location = 0;
-        TRY(query_expect_id(&query, counts->stacks));
+    while (query_next(&query)) {
+        uint32_t parent = 0;
+        TRY(read_run(&query, counts->locations, &run));
+        TRY(query_expect_id(&query, counts->stacks + run.count - 1));
         TRY(query_reference(&query, 1, 0, counts->stacks, &parent));
-        TRY(query_reference(&query, 2, 1, counts->locations, &location));
-        TRY(reading->visitor->stack(parent, location, reading->context));
+        while (run.count) {
+            TRY(reading->visitor->stack(parent, VEC_POP(&run), reading->context));
+            parent = (uint32_t)counts->stacks++;
+        }
     }
     return query_error(&query);
 }

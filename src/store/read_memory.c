@@ -98,7 +98,8 @@ struct error *read_memory_levels(struct reader *reader, int64_t first, int64_t l
 
 struct error *read_site_counts(struct reader *reader, site_count_fn *visit, void *context)
 {
-    static const char sql[] = "SELECT process, stack, slot, count FROM site_count";
+    static const char sql[] = "SELECT process, stack, slot, count FROM site_count UNION ALL "
+                              "SELECT process, id, size_class, blocks FROM stack_run WHERE blocks IS NOT NULL";
     CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
     while (query_next(&query)) {
         int64_t process = query_integer(&query, 0), slot = query_integer(&query, 2), count = query_integer(&query, 3);

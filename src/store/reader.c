@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
+#include "base/embedded.h"
 #include "store/counters.h"
 
 static struct error *each_row(struct reader *reader, sqlite3_stmt *statement, reader_row_fn *on_row, void *context)
@@ -79,11 +81,45 @@ bool reader_has_table(struct reader *reader, const char *name)
     return exists;
 }
 
-/* Presents a file of an earlier format as the current one. The file is not changed: each step defines TEMP views that
- * hide the tables it replaces. No earlier format exists. */
-static struct error *migrate(const struct reader *reader, int64_t format)
+/* The script that shows a file of this format as today's tables, or NULL if there is none. */
+static const struct embedded_file *script_for(int64_t format)
 {
-    return format == STORE_FORMAT ? NULL : reader_damaged(reader, "its format number is not valid");
+    CLEANUP(free) char *name = xformat("format-%" PRId64 ".sql", format);
+    return embedded_find(embedded_earlier_formats, name);
+}
+
+struct error *reader_show_todays_tables(struct reader *reader)
+{
+    if (reader->shows_todays_tables || !reader->format || reader->format == STORE_FORMAT)
+        return NULL;
+    if (sqlite3_exec(reader->db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL) != SQLITE_OK ||
+        sqlite3_exec(reader->db, script_for(reader->format)->data, NULL, NULL, NULL) != SQLITE_OK)
+        return reader_database_error(reader);
+    reader->shows_todays_tables = true;
+    return NULL;
+}
+
+/* A view in the place of a table could run for ever. */
+static struct error *check_tables(struct reader *reader)
+{
+    static const struct {
+        const char *name;
+        int first_format, last_format; /* 0 sets no bound */
+    } tables[] = {
+        {"run"},      {"provenance"},     {"process"},     {"thread"},       {"phase"},           {"notice"},
+        {"module"},   {"file"},           {"function"},    {"location"},     {"frame"},           {"checkpoint"},
+        {"reading"},  {"keyframe_state"}, {"stack", 1, 1}, {"change", 1, 1}, {"keyframe", 1, 1},  {"stack_run", 2},
+        {"batch", 2}, {"counts", 2},      {"counter", 2},  {"metric", 2},    {"process_kind", 2},
+    };
+    if (sqlite3_exec(reader->db, "SELECT 1 FROM sqlite_schema LIMIT 0", NULL, NULL, NULL) != SQLITE_OK)
+        return reader_database_error(reader);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        bool is_due = reader->format >= tables[i].first_format &&
+                      (!tables[i].last_format || reader->format <= tables[i].last_format);
+        if (is_due && !reader_has_table(reader, tables[i].name))
+            return reader_damaged(reader, "a table is missing");
+    }
+    return NULL;
 }
 
 struct error *reader_check_format(struct reader *reader)
@@ -99,16 +135,8 @@ struct error *reader_check_format(struct reader *reader)
                                     "%s is from a newer version of Sonde: its format is %" PRId64 ", and this reads %d",
                                     reader->path, format, STORE_FORMAT),
                           "Upgrade Sonde to read it.");
-    TRY(migrate(reader, format));
-
-    /* A view in the place of a table could run for ever. */
-    static const char *const tables[] = {"run",        "provenance", "process",  "thread",         "phase",   "notice",
-                                         "module",     "file",       "function", "location",       "frame",   "stack",
-                                         "checkpoint", "reading",    "change",   "keyframe_state", "keyframe"};
-    if (sqlite3_exec(reader->db, "SELECT 1 FROM sqlite_schema LIMIT 0", NULL, NULL, NULL) != SQLITE_OK)
-        return reader_database_error(reader);
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        if (!reader_has_table(reader, tables[i]))
-            return reader_damaged(reader, "a table is missing");
-    return NULL;
+    if (format != STORE_FORMAT && !script_for(format))
+        return reader_damaged(reader, "its format number is not valid");
+    reader->format = format;
+    return check_tables(reader);
 }

@@ -99,6 +99,7 @@ struct error *reader_database_error(const struct reader *reader)
 static void disconnect(struct reader *reader)
 {
     sqlite3_close_v2(TAKE(reader->db));
+    reader->shows_todays_tables = false;
 }
 
 static struct error *open_database(struct reader *reader, const char *vfs, const char *parameters)
@@ -232,6 +233,8 @@ struct error *reader_begin(struct reader *reader)
 {
     if (reader->depth == 0) {
         struct error *error = reader->db ? NULL : connect_database(reader);
+        if (!error)
+            error = reader_show_todays_tables(reader);
         if (!error && sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
             error = reader_database_error(reader);
         if (error) {

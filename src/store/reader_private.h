@@ -20,6 +20,8 @@ struct reader {
     struct checksums checksums;
     enum verdict verdict;
     struct stamp verified; /* of the files that `verdict` is about */
+    int64_t format;
+    bool shows_todays_tables; /* on this connection */
     unsigned depth;
     struct stamp seen;
     bool refused; /* the authorizer stopped a user's query */
@@ -29,6 +31,10 @@ struct error *reader_not_a_recording(const struct reader *reader);
 
 /* The error for the SQLite call that has just failed. */
 struct error *reader_database_error(const struct reader *reader);
+
+/* Makes a file of an earlier format look like one of today's, unless this connection has done so already. It must be
+ * called outside any transaction, because the end of a snapshot would undo it. */
+struct error *reader_show_todays_tables(struct reader *reader);
 
 /* Refuses a database that is not a recording of a known format. It is called once, inside the first snapshot. */
 struct error *reader_check_format(struct reader *reader);

@@ -1,40 +1,40 @@
 #include "store/write_sites.h"
 
 #include "store/sites.h"
-#include "store/statement.h"
+#include "store/writer_private.h"
 
-#define ROW "(?1, ?, ?, ?)"
-#define FOUR(text) text ", " text ", " text ", " text
-#define INSERT(rows) "INSERT OR FAIL INTO site_count VALUES " rows
-#define ADD_ON_CONFLICT                                                                                             \
-    " ON CONFLICT (process, stack, slot) DO UPDATE SET count = iif(slot = 43, max(count, excluded.count), count + " \
-    "excluded.count)"
-#define UPSERT(rows) INSERT(rows) ADD_ON_CONFLICT
-_Static_assert(SITE_LONGEST_CHAIN == 43, "the SQL names the slot that is a maximum");
+#define ADD_ON_CONFLICT                                  \
+    " ON CONFLICT (process, stack, slot) DO UPDATE SET " \
+    "count = iif(slot = 43, max(count, excluded.count), count + excluded.count)"
+_Static_assert(SITE_SIZES == 0 && SITE_LONGEST_CHAIN == 43, "the SQL names these slots by their numbers");
 
-/* Starting a statement costs more than a row, so they go in batches. Returns how many it saved. */
-static size_t save_rows(struct store_writer *writer, uint32_t process, const struct map_entry *rows, size_t count,
-                        bool are_new)
+/* A count that grows leaves its stack's row for `site_count`, so that each total stands in one place. */
+static void move_out_of_stacks(struct store_writer *writer, const struct buffer *stacks)
 {
-    enum {
-        BATCH = 16,
-        ROW_VALUES = 3
-    };
-    struct store_value values[1 + BATCH * ROW_VALUES] = {SQL_INT(process)}, *value = values + 1;
-    count = count >= BATCH ? BATCH : 1;
-    for (size_t i = 0; i < count; i++) {
-        *value++ = SQL_INT(rows[i].key >> 32);
-        *value++ = SQL_INT((uint32_t)rows[i].key);
-        *value++ = SQL_INT(rows[i].value);
-    }
-    const char *batch = are_new ? INSERT(FOUR(FOUR(ROW))) : UPSERT(FOUR(FOUR(ROW)));
-    store_exec(writer, count == BATCH ? batch : UPSERT(ROW), values, (size_t)(value - values));
-    return count;
+    STORE_EXEC(writer,
+               "INSERT OR FAIL INTO site_count SELECT process, id, size_class, blocks "
+               "FROM unpack(?) CROSS JOIN stack_run WHERE id = c0" ADD_ON_CONFLICT,
+               SQL_BLOB(stacks->data, stacks->length));
+    STORE_EXEC(writer,
+               "UPDATE OR FAIL stack_run SET process = NULL, size_class = NULL, blocks = NULL "
+               "WHERE id IN (SELECT c0 FROM unpack(?))",
+               SQL_BLOB(stacks->data, stacks->length));
 }
 
-void store_add_site_counts(struct store_writer *writer, uint32_t process, const struct map_entry *counts, size_t count,
-                           uint64_t highest_saved)
+void store_add_site_counts(struct store_writer *writer, uint32_t process, const struct map_entry *counts, size_t count)
 {
-    for (size_t saved = 0; saved < count;)
-        saved += save_rows(writer, process, counts + saved, count - saved, counts[saved].key > highest_saved);
+    CLEANUP(buffer_deinit) struct buffer rows = {0};
+    CLEANUP(buffer_deinit) struct buffer moved = {0};
+    stacks_flush(writer);
+    for (const struct map_entry *entry = counts; entry < counts + count; entry++) {
+        uint32_t stack = (uint32_t)(entry->key >> 32), slot = (uint32_t)entry->key;
+        stacks_keep(writer, stack);
+        if (stacks_give_up_site_count(writer, stack, slot))
+            PACK_ROW(&moved, PACKED_INT(stack));
+        PACK_ROW(&rows, PACKED_INT(stack), PACKED_INT(slot), PACKED_INT(entry->value));
+    }
+    STORE_EXEC(writer, "INSERT OR FAIL INTO site_count SELECT ?, c0, c1, c2 FROM unpack(?) WHERE true" ADD_ON_CONFLICT,
+               SQL_INT(process), SQL_BLOB(rows.data, rows.length));
+    if (moved.length)
+        move_out_of_stacks(writer, &moved);
 }

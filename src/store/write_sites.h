@@ -4,7 +4,10 @@
 #include "base/map.h"
 #include "store/writer.h"
 
-/* Adds counts that are sorted by their keys, which are map_pair(stack, slot) and do not repeat. No key above
- * `highest_saved` may have been saved for this process before. */
-void store_add_site_counts(struct store_writer *writer, uint32_t process, const struct map_entry *counts, size_t count,
-                           uint64_t highest_saved);
+/* Most stacks allocate blocks of one size class for a moment, and are never seen again. The row of a new stack has room
+ * for that one count. Returns whether it took this one; if not, pass it to store_add_site_counts(), at any time. */
+bool store_first_site_count(struct store_writer *writer, uint32_t process, uint32_t stack, unsigned slot,
+                            uint64_t count);
+
+/* Adds counts whose keys are map_pair(stack, slot). It is fastest if they are sorted by key. */
+void store_add_site_counts(struct store_writer *writer, uint32_t process, const struct map_entry *counts, size_t count);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "store/write_sources.h"
+
 sqlite3 *store_database(struct store_writer *writer)
 {
     return writer->database;
@@ -77,7 +79,10 @@ void store_each(struct store_writer *writer, const char *sql, void (*take)(sqlit
 void writer_resume(struct store_writer *writer)
 {
     writer->checkpoint += store_run(writer, "SELECT max(id) FROM checkpoint");
-    writer->last_stack = (uint32_t)store_run(writer, "SELECT max(id) FROM stack");
+    writer->counts.next_batch = first_batch_of(writer->checkpoint);
+    writer->stacks.last = (uint32_t)store_run(writer, "SELECT max(id) FROM stack_run");
+    if (!writer->has_failed)
+        store_check(writer, write_sources(writer->database));
     history_resume(writer);
 }
 
@@ -91,9 +96,21 @@ void writer_forget_statements(struct store_writer *writer)
 
 void writer_deinit_rows(struct store_writer *writer)
 {
-    vec_deinit(&writer->first_children);
-    map_deinit(&writer->other_children);
+    count_writer_deinit(&writer->counts);
+    stack_writer_deinit(&writer->stacks);
     map_deinit(&writer->notices);
+}
+
+void store_add(struct store_writer *writer, struct store_key key, const struct store_counters *change)
+{
+    stacks_keep(writer, key.stack);
+    counts_add(writer, &writer->counts, key, change);
+}
+
+void store_flush(struct store_writer *writer)
+{
+    stacks_flush(writer);
+    counts_flush(writer, &writer->counts);
 }
 
 int64_t store_checkpoint_id(const struct store_writer *writer)
@@ -105,8 +122,10 @@ struct error *store_commit(struct store_writer *writer, int64_t time)
 {
     store_flush(writer);
     STORE_EXEC(writer, "INSERT INTO checkpoint VALUES (?, ?)", SQL_INT(writer->checkpoint), SQL_INT(time));
+    writer->rows_since_keyframe += writer->counts.row_count;
     history_maintain(writer);
     writer->checkpoint++;
-    writer->sequence = 0;
+    writer->counts.next_batch = first_batch_of(writer->checkpoint);
+    writer->counts.row_count = 0;
     return store_save(writer);
 }

@@ -49,7 +49,7 @@ uint32_t store_stack(struct store_writer *writer, uint32_t parent, uint32_t loca
 
 void store_add(struct store_writer *writer, struct store_key key, const struct store_counters *change);
 
-/* Rows of `stack` and `change` are written in batches. This writes those that wait. */
+/* Stacks and counters are written in batches. This writes those that wait. */
 void store_flush(struct store_writer *writer);
 
 /* The id that the open transaction will have as a checkpoint. */

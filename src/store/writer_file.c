@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "store/blank.h"
 #include "store/checksum_vfs.h"
-#include "store/reader.h"
+#include "store/reader_private.h"
 #include "store/verify.h"
 
 enum {
@@ -33,14 +33,6 @@ static void fail(struct store_writer *writer, struct error *error)
 }
 
 /* ---- Opening ---- */
-
-static struct error *check_is_recording(const char *path)
-{
-    struct reader *reader = NULL;
-    TRY(error_wrap(reader_open(path, &reader), "cannot append"));
-    reader_close(reader);
-    return NULL;
-}
 
 static struct error *write_blank(struct store_writer *writer, const struct blank_recording *blank)
 {
@@ -79,6 +71,7 @@ static void connect_database(struct store_writer *writer)
     bool uses_log = false;
     fail(writer, take_over_checksums(writer, &uses_log));
     sqlite3_busy_timeout(writer->database, BUSY_TIMEOUT_MS);
+    store_check(writer, packed_rows_register(writer->database));
     /* A file that is appended to is untrusted: nothing in its schema may act on what we write. */
     sqlite3_db_config(writer->database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(writer->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -91,15 +84,52 @@ static void connect_database(struct store_writer *writer)
     run_script(writer, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 1048576");
 }
 
+/* A file of an earlier format is never changed. Its rows are copied into a staged file, which the first save renames
+ * over it, so the path holds either the old recording or the whole of the new one. */
+static struct error *stage_upgrade(struct store_writer *writer, struct reader *old, const struct blank_recording *blank)
+{
+    struct stat file = {0};
+    fstat(writer->claim.fd, &file);
+    TRY(store_claim_stage(&writer->claim));
+    /* If the owner and group cannot be kept, the rights of the old group must not pass to another. */
+    mode_t mode = fchown(writer->claim.fd, file.st_uid, file.st_gid) == 0 ? ACCESSPERMS : S_IRWXU | S_IRWXO;
+    fchmod(writer->claim.fd, file.st_mode & mode);
+    blank = (size_t)file.st_size > 2 * blank_with_large_pages.size ? &blank_with_large_pages : blank;
+    writer->blank_size = blank->size;
+    TRY(write_blank(writer, blank));
+    connect_database(writer);
+    run_script(writer, "BEGIN IMMEDIATE");
+    if (!writer->has_failed)
+        fail(writer, error_wrap(writer_upgrade(writer, old), "cannot upgrade"));
+    run_script(writer, "COMMIT");
+    return NULL;
+}
+
+static struct error *open_existing(struct store_writer *writer, const char *path, const struct blank_recording *blank)
+{
+    CLEANUP(reader_close) struct reader *old = NULL;
+    TRY(error_wrap(reader_open(path, &old), "cannot append"));
+    if (old->format < STORE_FORMAT) {
+        TRY(stage_upgrade(writer, old, blank));
+    } else {
+        reader_close(TAKE(old));
+        connect_database(writer);
+    }
+    writer_resume(writer);
+    return NULL;
+}
+
 static struct error *open_writer(struct store_writer *writer, const char *path, enum store_disposition disposition,
                                  const struct blank_recording *blank)
 {
     writer->blank_size = blank->size;
     TRY(store_claim_init(&writer->claim, path, disposition));
-    TRY(writer->claim.is_new ? write_blank(writer, blank) : check_is_recording(path));
-    connect_database(writer);
-    if (!writer->claim.is_new)
-        writer_resume(writer);
+    if (writer->claim.is_new) {
+        TRY(write_blank(writer, blank));
+        connect_database(writer);
+    } else {
+        TRY(open_existing(writer, path, blank));
+    }
     run_script(writer, "BEGIN IMMEDIATE");
     writer->claim.is_writing = !writer->has_failed;
     return TAKE(writer->failure);
@@ -110,6 +140,7 @@ struct error *store_writer_create(const char *path, enum store_disposition dispo
 {
     struct store_writer *writer = xcalloc(1, sizeof *writer);
     writer->checkpoint = 1;
+    writer->counts.next_batch = first_batch_of(writer->checkpoint);
     struct error *error = open_writer(writer, path, disposition,
                                       scale == STORE_FEW_ROWS ? &blank_with_small_pages : &blank_with_large_pages);
     if (error)

@@ -7,25 +7,8 @@
 #include "store/checksum.h"
 #include "store/claim.h"
 #include "store/statement.h"
-
-enum {
-    STORE_BATCH_ROWS = 32, /* rows to one INSERT */
-    STORE_FIRST_CHILDREN = 2,
-};
-
-struct pending_change {
-    struct store_key key;
-    struct store_counters counters;
-};
-
-struct pending_changes {
-    struct pending_change rows[STORE_BATCH_ROWS];
-    size_t count;
-};
-
-struct first_children {
-    uint32_t locations[STORE_FIRST_CHILDREN], ids[STORE_FIRST_CHILDREN];
-};
+#include "store/write_counts.h"
+#include "store/write_stacks.h"
 
 /* The latest id of each kind of row that the store numbers. */
 struct store_ids {
@@ -54,14 +37,8 @@ struct store_writer {
     struct map notices; /* their ids, by a hash of process, kind and message */
 
     int64_t checkpoint;
-    uint32_t sequence;
-    struct pending_changes common, full;
-
-    VEC(struct first_children) first_children; /* of the latest stacks, in the order of their ids */
-    struct map other_children;                 /* ids by (parent, location) */
-    uint32_t last_stack;
-    uint64_t new_stacks[STORE_BATCH_ROWS]; /* the keys of the last ids */
-    size_t new_stack_count;
+    struct count_writer counts;
+    struct stack_writer stacks;
 
     uint64_t max_size;
     bool is_oversized;
@@ -91,6 +68,10 @@ static inline uint64_t writer_room_for_tables(const struct store_writer *writer)
 {
     return MIN(writer->max_size, (writer->max_size + writer->blank_size) / 2);
 }
+
+/* Fills a blank recording with the rows of one of an earlier format. Call it inside a transaction. */
+struct reader;
+struct error *writer_upgrade(struct store_writer *writer, struct reader *old);
 
 /* history.c */
 void history_resume(struct store_writer *writer);

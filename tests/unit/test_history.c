@@ -81,17 +81,20 @@ static void check_stack(sqlite3_stmt *row, void *context)
     assert_int_equal(sqlite3_column_int64(row, 2), fixture->peak[sqlite3_column_int(row, 0)]);
 }
 
+#define ROWS "batch b JOIN counts c ON c.id BETWEEN first AND last"
+#define SUMS "SELECT stack, sum(v1), sum(v5) FROM " ROWS
+#define KEYFRAME_ROWS "SELECT count(*) FROM " ROWS " WHERE b.id >> 32 = 0"
+
 static void check_totals(struct fixture *fixture)
 {
-    assert_int_equal(query(fixture, "SELECT count(DISTINCT stack) FROM change"), STACKS);
-    store_each(fixture->writer, "SELECT stack, sum(allocated), sum(peak) FROM change GROUP BY stack", check_stack,
-               fixture);
+    assert_int_equal(query(fixture, "SELECT count(DISTINCT stack) FROM counts"), STACKS);
+    assert_int_equal(query(fixture, "SELECT count(*) FROM " ROWS), query(fixture, "SELECT count(*) FROM counts"));
+    store_each(fixture->writer, SUMS " WHERE b.id >> 32 GROUP BY stack", check_stack, fixture);
     store_each(fixture->writer,
-               "SELECT stack, sum(allocated), sum(peak) FROM (SELECT * FROM keyframe UNION ALL SELECT * FROM change "
-               "WHERE id >> 32 > (SELECT checkpoint FROM keyframe_state)) GROUP BY stack",
+               SUMS " WHERE b.id >> 32 NOT BETWEEN 1 AND (SELECT checkpoint FROM keyframe_state) GROUP BY stack",
                check_stack, fixture);
-    assert_int_equal(query(fixture, "SELECT count(*) FROM change WHERE id >> 32 NOT IN (SELECT id FROM checkpoint)"),
-                     0);
+    assert_int_equal(
+        query(fixture, "SELECT count(*) FROM batch WHERE id >> 32 AND id >> 32 NOT IN (SELECT id FROM checkpoint)"), 0);
     assert_true(store_check(fixture->writer, SQLITE_OK));
 }
 
@@ -103,7 +106,7 @@ static void thinning_keeps_totals_readings_and_the_size(void **state)
     check_totals(fixture);
     struct stat file;
     assert_int_equal(stat(fixture->path, &file), 0);
-    assert_in_range(file.st_size, MAX_SIZE / 2, MAX_SIZE);
+    assert_in_range(file.st_size, MAX_SIZE / 3, MAX_SIZE);
     assert_false(store_is_oversized(fixture->writer));
     assert_in_range(query(fixture, "SELECT count(*) FROM checkpoint"), 50, 600);
     assert_int_equal(query(fixture, "SELECT count(*) FROM checkpoint WHERE id > 1190"), 10);
@@ -118,12 +121,12 @@ static void thinning_keeps_totals_readings_and_the_size(void **state)
 static void the_keyframe_survives_thinning(void **state)
 {
     struct fixture *fixture = *state;
-    add_checkpoints(fixture, 50, 5000);
-    assert_int_equal(query(fixture, "SELECT count(*) FROM keyframe"), STACKS);
+    add_checkpoints(fixture, 130, 5000); /* enough to make it three times */
+    assert_int_equal(query(fixture, KEYFRAME_ROWS), STACKS);
     check_totals(fixture);
     store_set_max_size(fixture->writer, MAX_SIZE * UINT64_C(5));
     add_checkpoints(fixture, 1, 100);
-    assert_in_range(query(fixture, "SELECT count(*) FROM checkpoint"), 2, 40);
+    assert_in_range(query(fixture, "SELECT count(*) FROM checkpoint"), 2, 60);
     assert_int_equal(query(fixture, "SELECT count(*) FROM checkpoint, keyframe_state WHERE id = checkpoint"), 1);
     check_totals(fixture);
 }
@@ -132,7 +135,7 @@ static void what_cannot_be_thinned_is_reported(void **state)
 {
     struct fixture *fixture = *state;
     store_set_max_size(fixture->writer, MAX_SIZE);
-    for (uint32_t stack = 0; stack < 100000;)
+    for (uint32_t stack = 0; stack < 1000000;)
         stack = store_stack(fixture->writer, stack, 1);
     add_checkpoints(fixture, 3, 1000);
     assert_true(store_is_oversized(fixture->writer));

@@ -17,11 +17,11 @@ enum {
 /* In the order of their bits. */
 static const char *const source_names[] = {"cpu", "heap", "leaks", "trace", NULL};
 
-enum source {
-    SOURCE_CPU = 1,
-    SOURCE_HEAP = 2,
-    SOURCE_LEAKS = 4,
-    SOURCE_TRACE = 8,
+enum switch_bit {
+    SWITCH_CPU = 1,
+    SWITCH_HEAP = 2,
+    SWITCH_LEAKS = 4,
+    SWITCH_TRACE = 8,
 };
 
 /* ---- Status ---- */
@@ -180,11 +180,11 @@ static struct error *read_sources(const struct ctl *ctl, unsigned *sources)
 static void take_from_lease(const struct ctl *ctl, unsigned sources)
 {
     struct region_header *header = ctl->link.first.base;
-    if (header && sources & SOURCE_CPU)
+    if (header && sources & SWITCH_CPU)
         header->lease.lent.cpu_hz = 0;
-    if (header && sources & (SOURCE_HEAP | SOURCE_LEAKS))
+    if (header && sources & (SWITCH_HEAP | SWITCH_LEAKS))
         header->lease.lent.heap_interval = REGION_HEAP_OFF;
-    if (header && sources & SOURCE_LEAKS)
+    if (header && sources & SWITCH_LEAKS)
         header->lease.lent.leaks = false;
 }
 
@@ -204,20 +204,20 @@ struct error *ctl_start(struct ctl *ctl)
 {
     unsigned sources;
     TRY(read_sources(ctl, &sources));
-    sources = sources ? sources : SOURCE_CPU | SOURCE_HEAP;
+    sources = sources ? sources : SWITCH_CPU | SWITCH_HEAP;
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, ctl->invocation, RECORD_ATTACH, REGION_DEFAULT_HEAP_INTERVAL));
     const struct region_settings *asked = &request.settings.runtime;
 
     struct region_settings settings = ctl->header.wanted;
-    if (sources & SOURCE_CPU && (!settings.cpu_hz || option_given(ctl->invocation, "cpu")))
+    if (sources & SWITCH_CPU && (!settings.cpu_hz || option_given(ctl->invocation, "cpu")))
         settings.cpu_hz = asked->cpu_hz;
-    if (sources & SOURCE_HEAP && (!settings.heap_interval || option_given(ctl->invocation, "heap")))
+    if (sources & SWITCH_HEAP && (!settings.heap_interval || option_given(ctl->invocation, "heap")))
         settings.heap_interval = asked->heap_interval;
-    if (sources & SOURCE_LEAKS)
+    if (sources & SWITCH_LEAKS)
         settings.heap_interval = REGION_HEAP_EXACT;
-    settings.leaks = (settings.leaks || sources & SOURCE_LEAKS) && settings.heap_interval == REGION_HEAP_EXACT;
-    if (sources & SOURCE_TRACE && !settings.trace.mode) {
+    settings.leaks = (settings.leaks || sources & SWITCH_LEAKS) && settings.heap_interval == REGION_HEAP_EXACT;
+    if (sources & SWITCH_TRACE && !settings.trace.mode) {
         if (!control_socket_is_open(ctl->link.control_socket, &(pid_t){0}))
             return error_hint(error_new(STATUS_FAILED, "calls are traced only into a recording"),
                               "Use `sonde attach %d --trace`.", (int)ctl->link.pid);
@@ -233,13 +233,13 @@ struct error *ctl_stop(struct ctl *ctl)
     unsigned sources;
     TRY(read_sources(ctl, &sources));
     struct region_settings settings = ctl->header.wanted;
-    if (!sources || sources & SOURCE_CPU)
+    if (!sources || sources & SWITCH_CPU)
         settings.cpu_hz = 0;
-    if (!sources || sources & SOURCE_HEAP)
+    if (!sources || sources & SWITCH_HEAP)
         settings.heap_interval = REGION_HEAP_OFF;
-    if (!sources || sources & (SOURCE_HEAP | SOURCE_LEAKS))
+    if (!sources || sources & (SWITCH_HEAP | SWITCH_LEAKS))
         settings.leaks = false;
-    if (!sources || sources & SOURCE_TRACE)
+    if (!sources || sources & SWITCH_TRACE)
         settings.trace.mode = REGION_TRACE_OFF;
     return switch_to(ctl, &settings);
 }

@@ -14,10 +14,11 @@ _Static_assert((int)SITE_SIZE_CLASSES == REGION_SIZE_CLASSES && (int)SITE_LIFETI
 #define SAVE_PERIOD (5 * NS_PER_SECOND)
 
 struct unsaved {
+    struct store_writer *store;
+    uint32_t process;
     VEC(struct map_entry) counts; /* keyed by stack and slot; a key may repeat until they are merged */
     size_t merged_count;
     uint64_t saved_at;
-    uint64_t highest_saved; /* no key above this has a row yet */
 };
 
 static struct error *start(struct recorder *recorder, void **state)
@@ -34,32 +35,34 @@ static void *image_begin(void *state, struct image *image)
 
 static void add(struct unsaved *unsaved, uint32_t stack, unsigned slot, uint64_t count)
 {
-    if ((int64_t)count > 0)
+    if ((int64_t)count > 0 && !store_first_site_count(unsaved->store, unsaved->process, stack, slot, count))
         VEC_PUSH(&unsaved->counts, (struct map_entry){map_pair(stack, slot), count});
 }
 
 static void on_cell(void *own, struct image *image, const struct collected_cell *cell)
 {
-    (void)image;
+    struct unsaved *unsaved = own;
+    unsaved->store = recorder_store(image_recorder(image));
+    unsaved->process = image_id(image);
     const struct region_detail *detail = cell->detail;
     uint32_t stack = cell->key.stack;
     uint64_t uncounted = (uint64_t)cell->change->allocs;
     if (detail) {
         for (unsigned i = 0; i < SITE_SIZE_CLASSES; i++) {
-            add(own, stack, SITE_SIZES + i, detail->sizes[i]);
+            add(unsaved, stack, SITE_SIZES + i, detail->sizes[i]);
             uncounted -= detail->sizes[i];
         }
         for (unsigned i = 0; i < SITE_LIFETIME_CLASSES; i++)
-            add(own, stack, SITE_LIFETIMES + i, detail->lifetimes[i]);
-        add(own, stack, SITE_REGROWTHS, detail->regrowths);
-        add(own, stack, SITE_REGROWN_BYTES, detail->regrown_bytes);
-        add(own, stack, SITE_CHAINS, detail->chains);
-        add(own, stack, SITE_LONGEST_CHAIN, detail->longest_chain);
+            add(unsaved, stack, SITE_LIFETIMES + i, detail->lifetimes[i]);
+        add(unsaved, stack, SITE_REGROWTHS, detail->regrowths);
+        add(unsaved, stack, SITE_REGROWN_BYTES, detail->regrown_bytes);
+        add(unsaved, stack, SITE_CHAINS, detail->chains);
+        add(unsaved, stack, SITE_LONGEST_CHAIN, detail->longest_chain);
     }
+    add(unsaved, stack, SITE_SIZES + cell->size_class, uncounted);
     /* A running program's cell and detail are read a moment apart, so this can be negative; the next read undoes it. */
-    if (uncounted)
-        VEC_PUSH(&((struct unsaved *)own)->counts,
-                 (struct map_entry){map_pair(stack, SITE_SIZES + cell->size_class), uncounted});
+    if ((int64_t)uncounted < 0)
+        VEC_PUSH(&unsaved->counts, (struct map_entry){map_pair(stack, SITE_SIZES + cell->size_class), uncounted});
 }
 
 /* Leaves each key once, in the table's own order. */
@@ -88,8 +91,7 @@ static void image_checkpoint(void *own, struct image *image, bool last)
     if (!is_due || !unsaved->counts.count)
         return;
     store_add_site_counts(recorder_store(image_recorder(image)), image_id(image), unsaved->counts.items,
-                          unsaved->counts.count, unsaved->highest_saved);
-    unsaved->highest_saved = MAX(unsaved->highest_saved, VEC_LAST(&unsaved->counts).key);
+                          unsaved->counts.count);
     vec_deinit(&unsaved->counts);
     unsaved->merged_count = 0;
     unsaved->saved_at = recorder_now();

@@ -135,20 +135,13 @@ CREATE TABLE frame (
     PRIMARY KEY (location, depth)
 ) WITHOUT ROWID;
 
--- Stacks as a tree. parent < id, and is 0 at a root. The same stack may stand twice; readers merge by content.
-CREATE TABLE stack (
-    id       INTEGER PRIMARY KEY,
-    parent   INTEGER NOT NULL,
-    location INTEGER NOT NULL
-);
-
 -- Each checkpoint is one transaction. Thinning merges a checkpoint into the next, so these ids can have gaps.
 CREATE TABLE checkpoint (
     id   INTEGER PRIMARY KEY,
     time INTEGER NOT NULL
 );
 
--- A process's running totals at a checkpoint: the timeline, without a scan of `change`. A row is left out when it
+-- A process's running totals at a checkpoint: the timeline, without a scan of `counts`. A row is left out when it
 -- would repeat the previous one.
 CREATE TABLE reading (
     checkpoint  INTEGER NOT NULL,
@@ -161,39 +154,3 @@ CREATE TABLE reading (
     rss         INTEGER,
     PRIMARY KEY (checkpoint, process)
 ) WITHOUT ROWID;
-
--- What each (thread, phase, stack) added since the previous checkpoint. A key may stand more than once in one.
--- Every column sums: a total is the sum over all checkpoints, live is allocated - freed.
-CREATE TABLE change (
-    id            INTEGER PRIMARY KEY, -- checkpoint << 32 | sequence
-    thread        INTEGER NOT NULL,    -- for frees, the thread that allocated
-    phase         INTEGER NOT NULL,    -- 0 outside phases
-    stack         INTEGER NOT NULL,
-    cpu           INTEGER NOT NULL,
-    cpu_samples   INTEGER NOT NULL,
-    allocs        INTEGER NOT NULL,    -- the heap's counters are already weighted in the sampled mode
-    allocated     INTEGER NOT NULL,
-    frees         INTEGER NOT NULL,
-    freed         INTEGER NOT NULL,
-    temporary     INTEGER NOT NULL,
-    peak          INTEGER NOT NULL,    -- signed: sums to the bytes live at the process's highest point so far
-    allocs_var    NUMERIC NOT NULL DEFAULT 0, -- variances of the four estimates; 0 when exact. That of live is
-    allocated_var NUMERIC NOT NULL DEFAULT 0, --   allocated_var - freed_var.
-    frees_var     NUMERIC NOT NULL DEFAULT 0,
-    freed_var     NUMERIC NOT NULL DEFAULT 0,
-    leaked        INTEGER NOT NULL DEFAULT 0, -- signed: sums to the latest scan's result
-    mapped        INTEGER NOT NULL DEFAULT 0, -- signed: sums to the live bytes
-    wall          INTEGER NOT NULL DEFAULT 0,
-    wait          INTEGER NOT NULL DEFAULT 0,
-    wall_samples  INTEGER NOT NULL DEFAULT 0,
-    calls         INTEGER NOT NULL DEFAULT 0,
-    self_time     INTEGER NOT NULL DEFAULT 0
-);
-
--- The keyframe: `change` summed by key, through the checkpoint in `keyframe_state`. A total is the keyframe plus the
--- later changes, so opening a long recording does not read its whole history. A short one has no keyframe.
-CREATE TABLE keyframe AS SELECT * FROM change WHERE 0;
-CREATE TABLE keyframe_state (
-    checkpoint INTEGER NOT NULL
-);
-INSERT INTO keyframe_state VALUES (0);

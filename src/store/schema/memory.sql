@@ -96,6 +96,7 @@ CREATE TABLE ledger_field (
 ) WITHOUT ROWID;
 
 -- Running totals for each allocating stack; store/sites.h says what the slots are. A count of zero has no row.
+-- Nor has one that stands in its row of `stack_run` instead.
 CREATE TABLE site_count (
     process INTEGER NOT NULL,
     stack   INTEGER NOT NULL,
@@ -125,7 +126,10 @@ SELECT s.process, s.moment, s.source, s.name AS source_name, s.reason, f.name AS
 FROM ledger_source s LEFT JOIN ledger_field f USING (process, moment, source);
 
 CREATE VIEW site_sizes AS
-SELECT process, stack, iif(slot < 27, 8 << slot, NULL) AS at_most, count AS blocks FROM site_count WHERE slot < 28;
+SELECT process, id AS stack, iif(size_class < 27, 8 << size_class, NULL) AS at_most, blocks
+FROM stack_run WHERE blocks IS NOT NULL
+UNION ALL
+SELECT process, stack, iif(slot < 27, 8 << slot, NULL), count FROM site_count WHERE slot < 28;
 
 CREATE VIEW site_lifetimes AS
 SELECT process, stack, iif(slot < 39, CAST(substr('1000000000000', 1, slot - 25) AS INTEGER), NULL) AS under,

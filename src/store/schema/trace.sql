@@ -1,4 +1,4 @@
--- Traced calls and the verdicts of phases. Counts and self times by whole stack are in `change`.
+-- Traced calls and the verdicts of phases. Counts and self times by whole stack are in `counts`.
 
 -- A process that made a traced call.
 CREATE TABLE trace_process (

@@ -37,40 +37,64 @@ SELECT l.id, coalesce(r.depth, 0) AS inline_depth,
 FROM location l LEFT JOIN frame r ON r.location = l.id LEFT JOIN function f ON f.id = r.function
      LEFT JOIN file s ON s.id = r.file LEFT JOIN module m ON m.id = l.module;
 
+-- `stacks` and `frames` walk from a stack to its root, one frame to a step. A step takes the next location of the same run
+-- if there is one. Otherwise it finds the run that holds the parent, and enters it there.
 CREATE VIEW stacks AS
 SELECT s.id, l.function, l.file, l.line, l.module,
-       (WITH RECURSIVE up(next, folded) AS (
-            SELECT s.id, NULL
+       (WITH RECURSIVE up(location, callers, parent, folded) AS (
+            SELECT s.location, s.callers, s.parent, NULL
             UNION ALL
-            SELECT n.parent,
+            SELECT CASE WHEN r.id IS NULL THEN unicode(up.callers) WHEN r.id = up.parent THEN r.location
+                        ELSE unicode(substr(r.callers, r.id - up.parent)) END,
+                   iif(r.id IS NULL, substr(up.callers, 2), substr(r.callers, r.id - up.parent + 1)),
+                   coalesce(r.parent, up.parent),
                    (SELECT group_concat(function, ';')
-                    FROM (SELECT function FROM locations WHERE id = n.location ORDER BY inline_depth DESC))
+                    FROM (SELECT function FROM locations WHERE id = up.location ORDER BY inline_depth DESC))
                    || coalesce(';' || up.folded, '')
-            FROM up JOIN stack n ON n.id = up.next AND n.parent < n.id)
-        SELECT folded FROM up WHERE next = 0) AS folded
-FROM stack s JOIN locations l ON l.id = s.location AND l.inline_depth = 0;
+            FROM up LEFT JOIN stack_run r ON r.parent < up.parent AND r.id =
+                 iif(up.callers = '' AND up.parent > 0, (SELECT min(id) FROM stack_run WHERE id >= up.parent), NULL)
+            WHERE up.location IS NOT NULL)
+        SELECT folded FROM up WHERE location IS NULL) AS folded
+FROM stack_run s JOIN locations l ON l.id = s.location AND l.inline_depth = 0;
 
+-- The LIMIT makes SQLite work out each location once, rather than for every frame that has it.
 CREATE VIEW frames AS
-WITH RECURSIVE up(stack, depth, next, location) AS (
-    SELECT id, 0, parent, location FROM stack
-    WHERE id IN (SELECT stack FROM keyframe
-                 UNION SELECT stack FROM change WHERE id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32)
+WITH RECURSIVE up(stack, depth, location, callers, parent) AS (
+    SELECT id, 0, location, callers, parent FROM stack_run
+    WHERE id IN (SELECT stack FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+                 WHERE b.id < 1 << 32 OR b.id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32)
     UNION ALL
-    SELECT up.stack, up.depth + 1, n.parent, n.location FROM up JOIN stack n ON n.id = up.next AND n.parent < n.id)
+    SELECT stack, depth + 1, unicode(callers), substr(callers, 2), parent FROM up WHERE callers != ''
+    UNION ALL
+    SELECT stack, depth + 1, iif(r.id = up.parent, r.location, unicode(substr(r.callers, r.id - up.parent))),
+           substr(r.callers, r.id - up.parent + 1), r.parent
+    FROM up CROSS JOIN stack_run r ON r.id = (SELECT min(id) FROM stack_run WHERE id >= up.parent)
+    WHERE up.callers = '' AND up.parent > 0 AND r.parent < up.parent)
 SELECT up.stack, up.depth, l.inline_depth, l.function, l.file, l.line, l.module, l.address
-FROM up JOIN locations l ON l.id = up.location;
+FROM up CROSS JOIN (SELECT * FROM locations LIMIT -1) l ON l.id = up.location;
 
+-- These views name kinds and slots by the numbers that store/sources.h gives them.
 CREATE VIEW changes AS
-SELECT k.time, t.process, c.thread, nullif(c.phase, 0) AS repetition, c.stack,
-       iif(p.cpu_hz IS NULL, NULL, c.cpu) AS cpu,
-       iif(p.heap_interval IS NULL, NULL, c.allocs) AS allocs,
-       iif(p.heap_interval IS NULL, NULL, c.allocated) AS allocated,
-       iif(p.heap_interval IS NULL, NULL, c.frees) AS frees,
-       iif(p.heap_interval IS NULL, NULL, c.freed) AS freed,
-       iif(p.heap_interval IS NULL, NULL, c.allocated - c.freed) AS growth,
-       iif(p.heap_interval IS NULL, NULL, c.temporary) AS temporary
-FROM change c JOIN checkpoint k ON k.id = c.id >> 32 JOIN thread t ON t.id = c.thread
-     JOIN process p ON p.id = t.process;
+SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack,
+       CASE WHEN p.cpu_hz IS NULL THEN NULL WHEN kind = 0 THEN v0 ELSE 0 END AS cpu,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v0 ELSE 0 END AS allocs,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v1 ELSE 0 END AS allocated,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v2 ELSE 0 END AS frees,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v3 ELSE 0 END AS freed,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v1 - v3 ELSE 0 END AS growth,
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v4 ELSE 0 END AS temporary
+FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread JOIN process p ON p.id = t.process
+     CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+WHERE kind != 2;
+
+CREATE VIEW counter_changes AS
+SELECT * FROM (SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack, n.source,
+                      n.name AS counter,
+                      CASE n.slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4
+                                  ELSE v5 END AS value
+               FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread
+                    JOIN counter n ON n.kind = b.kind CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last)
+WHERE value;
 
 -- A metric that the process did not record is NULL, not zero.
 CREATE VIEW totals AS
@@ -95,16 +119,29 @@ SELECT t.process, p.pid, p.name AS command, c.thread, t.tid, coalesce(t.name, p.
        iif(o.has_calls, c.self_time, NULL) AS self_time,
        p.heap_interval > 1 AS estimated, c.allocs_var AS allocs_variance, c.allocated_var AS allocated_variance,
        c.allocated_var - c.freed_var AS live_variance
-FROM (SELECT thread, phase, stack, sum(cpu) AS cpu, sum(cpu_samples) AS cpu_samples, sum(wall) AS wall,
-             sum(wait) AS wait, sum(allocs) AS allocs, sum(allocated) AS allocated, sum(frees) AS frees,
-             sum(freed) AS freed, sum(peak) AS peak, sum(temporary) AS temporary, sum(leaked) AS leaked,
-             sum(mapped) AS mapped, sum(calls) AS calls, sum(self_time) AS self_time, sum(allocs_var) AS allocs_var,
-             sum(allocated_var) AS allocated_var, sum(freed_var) AS freed_var
-      FROM (SELECT * FROM keyframe
-            UNION ALL SELECT * FROM change WHERE id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32)
+FROM (SELECT thread, phase, stack,
+             coalesce(sum(v0) FILTER (WHERE kind = 0), 0) AS cpu,
+             coalesce(sum(v1) FILTER (WHERE kind = 0), 0) AS cpu_samples,
+             coalesce(sum(v0) FILTER (WHERE kind = 3), 0) AS wall,
+             coalesce(sum(v1) FILTER (WHERE kind = 3), 0) AS wait,
+             coalesce(sum(v0) FILTER (WHERE kind = 1), 0) AS allocs,
+             coalesce(sum(v1) FILTER (WHERE kind = 1), 0) AS allocated,
+             coalesce(sum(v2) FILTER (WHERE kind = 1), 0) AS frees,
+             coalesce(sum(v3) FILTER (WHERE kind = 1), 0) AS freed,
+             coalesce(sum(v5) FILTER (WHERE kind = 1), 0) AS peak,
+             coalesce(sum(v4) FILTER (WHERE kind = 1), 0) AS temporary,
+             coalesce(sum(v0) FILTER (WHERE kind = 4), 0) AS leaked,
+             coalesce(sum(v0) FILTER (WHERE kind = 5), 0) AS mapped,
+             coalesce(sum(v0) FILTER (WHERE kind = 6), 0) AS calls,
+             coalesce(sum(v1) FILTER (WHERE kind = 6), 0) AS self_time,
+             coalesce(sum(v0) FILTER (WHERE kind = 2), 0) AS allocs_var,
+             coalesce(sum(v1) FILTER (WHERE kind = 2), 0) AS allocated_var,
+             coalesce(sum(v3) FILTER (WHERE kind = 2), 0) AS freed_var
+      FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+      WHERE b.id < 1 << 32 OR b.id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32
       GROUP BY thread, phase, stack) c
      JOIN thread t ON t.id = c.thread JOIN process p ON p.id = t.process JOIN process_sources o ON o.process = p.id
-     LEFT JOIN phase h ON h.id = c.phase LEFT JOIN stack s ON s.id = c.stack
+     LEFT JOIN phase h ON h.id = c.phase LEFT JOIN stack_run s ON s.id = c.stack
      LEFT JOIN locations l ON l.id = s.location AND l.inline_depth = 0;
 
 CREATE VIEW timeline AS
