@@ -21,10 +21,10 @@ struct slot {
 
 static struct slot slots[SLOTS];
 static _Atomic unsigned active; /* bit N: slot N is called */
-static _Atomic unsigned taken;  /* likewise, or a thread may still be in it */
+static _Atomic unsigned taken;  /* bit N: slot N is active, or a thread may still be running its callback */
 static struct lock slots_lock;
 
-/* How many threads are in each slot; spread out, so that they do not share a cache line. */
+/* How many threads are running each slot's callback. The counts are spread over several cache lines, by thread. */
 static struct {
     _Alignas(64) _Atomic uint32_t of_slot[SLOTS];
 } users[1 << STRIPE_BITS];
@@ -128,7 +128,7 @@ void callbacks_after_fork(void)
 
 /* ---- Adding and removing ---- */
 
-/* SLOTS if no active one is equal. */
+/* Returns the index of the active slot that equals `wanted`, or SLOTS. */
 static int find(const struct slot *wanted)
 {
     int index = 0;

@@ -1,4 +1,4 @@
-/* The program's callbacks on allocations and frees.
+/* Calls the functions that the program has registered with sonde_callbacks_add(), at each allocation and free.
  *
  * While there are any, REGION_GATE_OBSERVED sends the hooks down their slow paths, which call these. Callbacks run
  * outside the hook, as the program's own code: they may block, and what they allocate is counted. */

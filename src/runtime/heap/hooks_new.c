@@ -1,4 +1,4 @@
-/* C++'s operators new and delete.
+/* The hooks on C++'s operators new and delete.
  *
  * The standard libraries' operators, and those of the allocators that the runtime knows, are malloc and free under
  * other names. So these hooks call the allocator's malloc themselves, and go to the real operator only when that fails:

@@ -8,7 +8,7 @@
 #include "runtime/os/table.h"
 #include "runtime/records.h"
 
-/* Items on their way into records of one kind. */
+/* Collects items of one kind, and writes a record whenever they fill one. */
 struct list_writer {
     uint32_t kind;
     size_t item_size, count;
@@ -123,7 +123,7 @@ static void claim(void *marker, struct leak_block *target)
         leak_push(marker, target, MARK_GROUPED);
 }
 
-/* Gives an owner to all that `from` leads to and that has none yet. */
+/* Puts every lost block that `from` leads to, and that has no group yet, in a group under `owner`. */
 static void group_held(struct report *report, const struct leak_block *from, uint32_t owner)
 {
     leak_for_each_target(report->marker, from, claim, report->marker);
@@ -144,7 +144,7 @@ static void group_blocks(struct report *report, bool is_listing)
             group_held(report, block, block->group);
         }
     }
-    /* What is left lies in cycles, or hangs from one. */
+    /* No direct leak leads to the blocks that are left, so they lie in a cycle or are held by one. */
     for (struct leak_block *block = first; block < end; block++)
         if (block->mark == MARK_POINTED_AT)
             join_group(report, block, REGION_LEAK_INDIRECT, 0);

@@ -9,9 +9,9 @@
 
 enum leak_scan_mode {
     LEAK_SCAN_AT_EXIT,
-    LEAK_SCAN_NOW,    /* in mid-run: the program goes on afterwards */
-    LEAK_SCAN_CALLED, /* likewise, by a call of the program's: the runtime's own frames hold none of its pointers */
-    LEAK_LIST_ONLY,   /* lists every live block, and parks no thread */
+    LEAK_SCAN_NOW,    /* The program goes on afterwards. */
+    LEAK_SCAN_CALLED, /* The same, but the program called for it, so the runtime's frames are no roots. */
+    LEAK_LIST_ONLY,   /* Every live block is listed, and no thread is parked. */
 };
 
 /* At start-up. */

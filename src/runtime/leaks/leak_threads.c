@@ -23,7 +23,8 @@ enum {
     MOST_THREADS = 1 << 17
 };
 
-/* Odd while threads are to park. A signal carries the round that it belongs to, since it may arrive in a later one. */
+/* This number is odd while threads are to park. Each signal carries the number that it was sent under, since it may
+ * arrive during a later scan. */
 static _Atomic uint32_t round_number;
 static _Atomic uint32_t arriving; /* handlers that may be using their entry */
 static bool is_exiting;

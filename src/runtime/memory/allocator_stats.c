@@ -14,7 +14,7 @@ enum {
 };
 
 static uint64_t spent, last_cost; /* in nanoseconds of CPU time */
-static int64_t last_slack;
+static int64_t last_fall_from_peak;
 
 /* The region has room for the statistics of one allocator, the one behind malloc(). */
 static const struct allocator_controls *controls(void)
@@ -26,18 +26,18 @@ static const struct allocator_controls *controls(void)
 void allocator_stats_begin(void)
 {
     spent = last_cost = 0;
-    last_slack = 0;
+    last_fall_from_peak = 0;
 }
 
-/* ---- The budget ---- */
+/* ---- Keeping the cost of readings within a thousandth of the run time ---- */
 
 static int64_t live_bytes(const struct thread *self)
 {
     return load_relaxed(&region_header()->published) + self->heap.drift;
 }
 
-/* How far the heap has fallen from its peak. */
-static int64_t slack(const struct thread *self)
+/* How far the heap has fallen from its peak, which is roughly how much the allocator holds in free chunks. */
+static int64_t fall_from_peak(const struct thread *self)
 {
     return load_relaxed(&region_header()->high) - live_bytes(self);
 }
@@ -62,7 +62,7 @@ static uint64_t mean_freed_size(const struct thread *self)
  * one before it. */
 static uint64_t likely_cost(const struct thread *self)
 {
-    int64_t fall = slack(self) - last_slack;
+    int64_t fall = fall_from_peak(self) - last_fall_from_peak;
     if (!controls()->mallinfo || fall < (int64_t)1 << 20)
         return last_cost;
     return last_cost + (uint64_t)fall / mean_freed_size(self) * NANOSECONDS_PER_FREE_CHUNK;
@@ -153,7 +153,7 @@ static void ask_mimalloc(struct region_allocator_stats *stats)
     add_field(stats, "page_faults", faults);
 }
 
-/* An exiting thread can meet one that is serving the mailbox; the second gives way. */
+/* A thread that exits and one that serves a request may both get here. The later one drops its reading. */
 static void publish(struct region_memory *memory, const struct region_allocator_stats *stats)
 {
     uint32_t version = load_relaxed(&memory->stats_version);
@@ -182,7 +182,7 @@ void allocator_stats_take(const struct thread *self, uint64_t since_cpu)
     stats.high = load_relaxed(&header->high);
     publish(&header->memory, &stats);
 
-    last_slack = slack(self);
+    last_fall_from_peak = fall_from_peak(self);
     last_cost = sys_clock(CLOCK_THREAD_CPUTIME_ID) - since_cpu;
     spent += last_cost;
     store_relaxed(&header->memory.stats_due, stats.time + last_cost * RUN_TIME_PER_COST);

@@ -1,4 +1,5 @@
-/* The last reading of the memory ledger. Only the process can take it: once it has ended, /proc has nothing to say. */
+/* Takes the last reading of the memory ledger. The process must do that itself, since /proc has nothing to say about
+ * it once it has ended. */
 #pragma once
 
 #include "runtime/thread.h"

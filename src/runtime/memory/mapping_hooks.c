@@ -30,8 +30,8 @@ static size_t whole_pages(size_t size)
     return round_up(size, getauxval(AT_PAGESZ));
 }
 
-/* The thread, THREAD_BUSY, or NULL if there is nothing to count. An allocator's mappings are the heap, not the
- * program's; and it may be holding its locks. */
+/* Returns the thread, THREAD_BUSY, or NULL if there is nothing to count. What an allocator maps is the heap, so it is
+ * not counted again here.*/
 static struct thread *enter(const struct caller *caller)
 {
     if (!image_ensure() || hooks_dormant() || allocator_with_code(caller->pc))

@@ -1,7 +1,7 @@
-/* Sets of address ranges that do not overlap: the program's anonymous mappings, and its large heap blocks.
+/* Keeps two sets of address ranges: the program's anonymous mappings, and its large heap blocks.
  *
- * Each set is a treap whose nodes lie in the region, so that a reader sees the ranges without any copying. All of it
- * needs the thread THREAD_BUSY. */
+ * Each set is a treap, a search tree that random priorities keep balanced. Its nodes lie in the region, so that a
+ * reader sees the ranges without any copying. All of it needs the thread THREAD_BUSY. */
 #pragma once
 
 #include "region/memory_records.h"
@@ -31,5 +31,6 @@ enum region_range_kind ranges_cut(enum range_set set, uintptr_t start, uintptr_t
 /* Removes the whole range that holds this address, if any. */
 void ranges_drop(enum range_set set, uintptr_t address);
 
-/* Of both sets, in no order. It takes no lock: unless the other threads are paused, a range may be half written. */
+/* Visits the ranges of both sets, in no order. It takes no lock: unless the other threads are paused, a range may be
+ * half written. */
 void ranges_for_each(void (*visit)(void *context, struct region_range *range), void *context);

@@ -1,4 +1,4 @@
-/* What the runtime's core tells the leak scan, the mapping hooks and the allocator's statistics. */
+/* The core of the runtime calls these to drive the leak scan, the record of mappings and the allocator's statistics. */
 #pragma once
 
 #include "runtime/control.h"
@@ -6,7 +6,8 @@
 /* A new region is about to replace the old one, at exec, fork or reset. No other thread is in a hook. */
 void memory_begin_image(void);
 
-/* Serves the mailbox's requests. Returns false if one must wait for another context. The thread is THREAD_BUSY, but
+/* Serves requests from outside for a scan, a trim or statistics. Returns false if one must wait for an allocator
+ * hook, the only place where it is safe. The thread is THREAD_BUSY, but
  * may not have caught up with the gate. */
 bool memory_serve(struct thread *self, enum control_context context);
 
@@ -14,7 +15,8 @@ bool memory_serve(struct thread *self, enum control_context context);
 void memory_large_block_added(uintptr_t address, uint64_t size);
 void memory_large_block_removed(uintptr_t address);
 
-/* After the last destructor, or in _exit(). The thread is THREAD_BUSY. */
+/* Takes the last reading of the ledger and scans for leaks, after the last destructor or in _exit(). The thread is
+ * THREAD_BUSY. */
 void memory_at_exit(struct thread *self);
 
 /* Sonde's signal arrived, neither as a sample nor by tgkill, which is glibc's: send it by rt_tgsigqueueinfo.
