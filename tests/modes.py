@@ -7,6 +7,8 @@ import itertools
 import resource
 from collections import namedtuple
 
+import pytest
+
 from harness import ROOT, SONDE, build, build_library, new_recording_path, run, sonde, sonde_json
 from library_programs import LINK
 
@@ -25,6 +27,7 @@ def scenarios(source, *plays, flags=(), answers_vary=False):
     return [Scenario(source, play.split(), flags, answers_vary) for play in plays]
 
 
+UNSUPPORTED = 77  # A program exits with this if the system lacks what it needs.
 BIND_NOW = ("-Wl,-z,now",)
 
 SCENARIOS = [
@@ -46,6 +49,11 @@ SCENARIOS = [
     *scenarios("library_switches.c", "queries", "start_and_stop", "reset", "cycles", "many_callers", "forks",
                "formats a.folded b.sonde", "unseen", "hardened", "snapshot 1", "leaks", "leaks_at_exit 3",
                "change_inside_malloc", flags=LINK, answers_vary=True),
+    *scenarios("library_descriptors.c", "to_file 3 /proc/self/fd/3", flags=LINK, answers_vary=True),
+    *scenarios("leak_pools.c", "filled_before_note", "moved_by_realloc", "usable_size", "nested", flags=LINK),
+    *scenarios("leak_hazards.c", "guard_pages all", "truncated_file all", "protection_key all", "userfault all",
+               "worker_with_threads setuid", "plain chroot", "then_exec all", "deep_bound all a.so", flags=("-ldl",)),
+    *scenarios("leak_waiters.c", ""),
     *scenarios(ROOT / "examples/library.c", "", flags=LINK, answers_vary=True),
     *scenarios(ROOT / "examples/library.cc", "", flags=LINK, answers_vary=True),
     *scenarios(ROOT / "examples/library.rs", "", answers_vary=True,
@@ -81,11 +89,14 @@ def check_unharmed(scenario, combinations):
                  for word in scenario.arguments]
     program = build(scenario.source, *scenario.flags)
     variables = {"SONDE_COMMAND": SONDE, "ANY_MODE": 1 if scenario.answers_vary else None}
-    bare = None if scenario.answers_vary else run(program, *arguments, env=variables).stdout
+    bare = None if scenario.answers_vary else run(program, *arguments, env=variables, status=None)
+    if bare and bare.returncode == UNSUPPORTED:
+        pytest.skip("the system lacks this feature, or needs root for it")
+    assert not bare or bare.returncode == 0, bare.stderr
     for options in combinations:
         is_traced = "--trace" in options and not str(scenario.source).endswith(".rs")
         built = build(scenario.source, *scenario.flags, "-finstrument-functions") if is_traced else program
         recording = new_recording_path()
         output = sonde("run", "-q", "-o", recording, *options, "--", built, *arguments, env=variables).stdout
-        assert output == bare or (scenario.answers_vary and output), options
+        assert output if scenario.answers_vary else output == bare.stdout, options
         assert sonde_json("report", recording)["processes"], options

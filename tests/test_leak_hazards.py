@@ -95,6 +95,24 @@ def test_a_block_that_may_have_been_freed_unseen_is_not_called_lost():
     assert not sonde_json("leaks", recording)["complete"]
 
 
+@pytest.mark.parametrize("function, library", [
+    ("__libc_free", None), ("sdallocx", "libjemalloc.so.2"), ("tc_free", "libtcmalloc_minimal.so.4"),
+])
+def test_a_block_that_the_allocators_own_function_may_have_freed_is_not_called_lost(function, library):
+    recording, _ = scan(build("leak_own_free.c", f"-DFREE={function}"), status=0, env={"LD_PRELOAD": library})
+    assert lost(recording) == [] and "blind-scan" in notice_kinds(recording)
+
+
+def test_a_weak_reference_to_an_allocator_that_is_not_loaded_hides_no_leak():
+    recording, _ = scan(build("leak_own_free.c", "-DFREE=sdallocx"))
+    assert lost(recording) == [("direct", 100000, 100)]
+
+
+def test_a_free_that_was_looked_up_in_libcs_handle_is_seen():
+    recording, _ = scan(build(HAZARDS, "-ldl"), "freed_through_handle", "all")
+    assert lost(recording) == ONE_LOST and notice_kinds(recording) == set()
+
+
 def test_glibs_slices_are_scanned_one_by_one():
     recording, _ = scan(build("leak_glib.c", "-ldl"), env={"G_SLICE": None})
     assert lost(recording) == [("direct", 24000, 1000)]

@@ -246,10 +246,18 @@ static void other_namespace(void)
     finish();
 }
 
+/* This is how Python's ctypes frees a block. */
+static void freed_through_handle(void)
+{
+    void (*own_free)(void *) = (void (*)(void *))dlsym(dlopen("libc.so.6", RTLD_NOW), "free");
+    own_free(malloc(3000));
+    finish();
+}
+
 /* No block is lost. The hooks cannot see the frees, and learn of them when an address comes back. */
 static void unseen_frees(void)
 {
-    void (*direct_free)(void *) = (void (*)(void *))dlsym(dlopen("libc.so.6", RTLD_NOW), "free");
+    void (*direct_free)(void *) = (void (*)(void *))dlsym(dlopen("libc.so.6", RTLD_NOW), "__libc_free");
     for (int i = 0; i < 2000; i++)
         direct_free(malloc(100));
     wipe_stack();
@@ -258,4 +266,4 @@ static void unseen_frees(void)
 SCENARIOS(SCENARIO(plain), SCENARIO(guard_pages), SCENARIO(truncated_file), SCENARIO(protection_key),
           SCENARIO(userfault), SCENARIO(worker_with_threads), SCENARIO(flickering_mapping),
           SCENARIO(overwritten_header), SCENARIO(then_exec), SCENARIO(failed_exec), SCENARIO(deep_bound),
-          SCENARIO(other_namespace), SCENARIO(unseen_frees))
+          SCENARIO(other_namespace), SCENARIO(unseen_frees), SCENARIO(freed_through_handle))

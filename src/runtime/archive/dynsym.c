@@ -53,3 +53,10 @@ struct definition dynsym_next(const char *name)
 {
     return dynsym_first(name);
 }
+
+/* The linker has resolved the program's references, and keeps no record of them. */
+bool dynsym_imports(const struct link_map *module, bool (*test)(const char *name))
+{
+    (void)module, (void)test;
+    return false;
+}

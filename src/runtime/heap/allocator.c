@@ -1,5 +1,7 @@
 #include "runtime/heap/allocator.h"
 
+#include <string.h>
+
 #include "runtime/os/dynsym.h"
 
 enum {
@@ -33,6 +35,7 @@ struct allocator *allocators_add(enum region_allocator family, const struct link
     if (allocators.count == MOST_ALLOCATORS)
         return NULL;
     struct allocator *allocator = &allocators.items[allocators.count++];
+    allocator->module = module;
     allocator->family = family;
     allocator->spacing_bits = WORD_SPACING_BITS;
     find_controls(&allocator->controls, family, module);
@@ -65,6 +68,25 @@ bool allocators_own_data(uintptr_t address)
         if (range_holds(allocator->data, address))
             return true;
     return false;
+}
+
+/* A module may refer weakly to the functions of an allocator that is not loaded, so the name must also be defined. */
+static bool is_unhooked_free(const char *name)
+{
+    static const char prefixes[][sizeof "__libc_realloc"] = {
+        "__libc_free", "__libc_realloc", "dallocx", "sdallocx", "rallocx",    "tc_free",     "tc_cfree",
+        "tc_delete",   "tc_realloc",     "mi_free", "mi_cfree", "mi_realloc", "mi_recalloc", "mi_rezalloc"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            FOR_EACH_ALLOCATOR (allocator)
+                if (dynsym_in(allocator->module, name).address)
+                    return true;
+    return false;
+}
+
+bool allocators_are_freed_unseen_by(const struct link_map *module)
+{
+    return dynsym_imports(module, is_unhooked_free);
 }
 
 unsigned allocators_spacing_bits(void)

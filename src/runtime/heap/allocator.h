@@ -58,6 +58,7 @@ enum usable_size_source {
 struct allocator {
     struct allocator_entries entries;
     struct allocator_controls controls;
+    const struct link_map *module; /* It defines the entries. */
     enum region_allocator family;
     enum usable_size_source usable_size;
     /* A sanitizer's allocator notes who calls it, by following frame pointers, and its verdicts depend on that. Its
@@ -100,6 +101,10 @@ const struct allocator *allocator_with_code(uintptr_t address);
 
 /* Whether the address lies in the `data` of any allocator. */
 bool allocators_own_data(uintptr_t address);
+
+/* Whether the module calls a function that frees an allocator's blocks and has no hook, such as jemalloc's sdallocx().
+ */
+bool allocators_are_freed_unseen_by(const struct link_map *module);
 
 /* The smallest `spacing_bits` of all allocators. */
 unsigned allocators_spacing_bits(void);

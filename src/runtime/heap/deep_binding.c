@@ -2,12 +2,16 @@
  *
  * Such a library looks for malloc() in its own dependencies first, finds libc's, and so passes the hooks by. Before it
  * is loaded, the entries for those functions in libc's table of dynamic symbols are therefore changed to the addresses
- * of the hooks. That serves its constructors, its lazy bindings and the libraries that it brings along. Nothing is
- * changed in a process that never uses the flag. */
+ * of the hooks. That serves its constructors, its lazy bindings and the libraries that it brings along.
+ *
+ * dlsym() on any library's handle finds libc's free() in the same way, as when Python's ctypes calls it. Blocks that
+ * are freed so would look lost, so with --leaks every dlopen() makes the change. Other processes are left as they are.
+ */
 #include "runtime/heap/deep_binding.h"
 
 #include <sys/auxv.h>
 
+#include "runtime/control.h"
 #include "runtime/image.h"
 #include "runtime/modules.h"
 #include "runtime/next.h"
@@ -98,7 +102,10 @@ static void note_unseen_library(bool shares_allocator)
 
 void *deep_binding_before_dlopen(const char *path, int flags)
 {
-    if (image_ensure() && path && flags & RTLD_DEEPBIND && !binding.is_bypassed && !redirect_all())
+    if (!image_ensure() || !path || binding.is_bypassed)
+        return next_dlopen;
+    bool is_deep = flags & RTLD_DEEPBIND;
+    if ((is_deep || control_settings()->leaks) && !redirect_all() && is_deep)
         note_unseen_library(malloc_allocator.family == REGION_ALLOCATOR_GLIBC ||
                             malloc_allocator.family == REGION_ALLOCATOR_OTHER);
     return next_dlopen;

@@ -95,25 +95,42 @@ static void count_threads(struct scan *scan)
     }
 }
 
+static bool are_threads_listed(const struct scan *scan)
+{
+    return scan->threads.are_from_proc || libc_has_one_thread();
+}
+
+/* The loader's list of modules can be followed only while no thread can be changing it. Its first module, the
+ * executable, always stays. */
+static bool calls_unhooked_free(bool is_frozen)
+{
+    bool is_list_stable = is_frozen && _r_debug.r_state == RT_CONSISTENT;
+    for (const struct link_map *module = _r_debug.r_map; module; module = is_list_stable ? module->l_next : NULL)
+        if (allocators_are_freed_unseen_by(module))
+            return true;
+    return false;
+}
+
 static uint32_t find_limits(const struct scan *scan)
 {
     const struct leak_marker *marker = &scan->marker;
     bool misses_frees = binding.misses_frees || marker->index.has_stale_block ||
-                        load_relaxed(&region_header()->losses[REGION_MISSED_FREES]);
+                        load_relaxed(&region_header()->losses[REGION_MISSED_FREES]) ||
+                        calls_unhooked_free(marker->space.is_frozen);
     return (misses_frees ? REGION_SCAN_UNSEEN_FREES : 0) | (binding.misses_library ? REGION_SCAN_UNSEEN_LIBRARY : 0) |
            (marker->space.areas.have_slice_allocator && !glib_uses_malloc ? REGION_SCAN_GLIB_SLICES : 0) |
            (leak_roots_guess_tls() ? REGION_SCAN_GUESSED_TLS : 0) |
            (leak_slack_is_unknown() ? REGION_SCAN_UNKNOWN_SLACK : 0) |
-           (scan->threads.are_from_proc || libc_has_one_thread() ? 0 : REGION_SCAN_UNLISTED_THREADS);
+           (are_threads_listed(scan) ? 0 : REGION_SCAN_UNLISTED_THREADS);
 }
 
 static void mark(struct scan *scan)
 {
     struct leak_marker *marker = &scan->marker;
     struct region_scan *result = scan->result;
+    marker->space.is_frozen = !result->silent_threads && are_threads_listed(scan);
     result->limits = find_limits(scan);
     marker->space.has_stale_blocks = result->limits & REGION_SCAN_UNSEEN_FREES;
-    marker->space.is_frozen = !result->silent_threads && !(result->limits & REGION_SCAN_UNLISTED_THREADS);
     leak_marker_prepare(marker);
     leak_mark_roots(marker, &scan->threads, scan->self, &scan->regs);
     if (scan->exec) {

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "runtime/os/sys.h"
+
 enum {
     VERSION_HIDDEN = 0x8000
 };
@@ -12,6 +14,8 @@ struct symbols {
     const char *names;
     const uint16_t *versions;
     const uint32_t *gnu_hash, *sysv_hash;
+    struct address_range relocations, call_relocations;
+    size_t relative_count; /* The relocations begin with this many that name no symbol. */
 };
 
 static struct symbols read_dynamic_section(const struct link_map *module)
@@ -31,6 +35,16 @@ static struct symbols read_dynamic_section(const struct link_map *module)
             symbols.gnu_hash = pointer;
         else if (entry->d_tag == DT_HASH)
             symbols.sysv_hash = pointer;
+        else if (entry->d_tag == DT_RELA)
+            symbols.relocations.start = (uintptr_t)pointer;
+        else if (entry->d_tag == DT_RELASZ)
+            symbols.relocations.size = entry->d_un.d_val;
+        else if (entry->d_tag == DT_RELACOUNT)
+            symbols.relative_count = entry->d_un.d_val;
+        else if (entry->d_tag == DT_JMPREL)
+            symbols.call_relocations.start = (uintptr_t)pointer;
+        else if (entry->d_tag == DT_PLTRELSZ)
+            symbols.call_relocations.size = entry->d_un.d_val;
     }
     return symbols;
 }
@@ -88,6 +102,31 @@ struct definition dynsym_in(const struct link_map *module, const char *name)
     if (ELF64_ST_TYPE(symbols.table[index].st_info) == STT_GNU_IFUNC)
         address = ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
     return (struct definition){address, module, &symbols.table[index]};
+}
+
+static bool any_import_passes(const struct symbols *symbols, struct address_range range, size_t first,
+                              bool (*test)(const char *name))
+{
+    const ElfW(Rela) *relocations = (const ElfW(Rela) *)range.start;
+    size_t count = range.size && sys_readable(range.start) ? range.size / sizeof *relocations : 0;
+    for (size_t i = first; i < count; i++) {
+        const ElfW(Sym) *symbol = &symbols->table[ELF64_R_SYM(relocations[i].r_info)];
+        if (symbol->st_shndx == SHN_UNDEF && test(symbols->names + symbol->st_name))
+            return true;
+    }
+    return false;
+}
+
+/* The hash tables leave imports out, and nothing else gives the length of the symbol table, so the relocations are
+ * read. The program may have protected or unmapped a module's tables since it was loaded. */
+bool dynsym_imports(const struct link_map *module, bool (*test)(const char *name))
+{
+    if (!sys_readable((uintptr_t)module->l_ld))
+        return false;
+    struct symbols symbols = read_dynamic_section(module);
+    return sys_readable((uintptr_t)symbols.table) && sys_readable((uintptr_t)symbols.names) &&
+           (any_import_passes(&symbols, symbols.relocations, symbols.relative_count, test) ||
+            any_import_passes(&symbols, symbols.call_relocations, 0, test));
 }
 
 static struct definition search_from(const struct link_map *module, const struct link_map *skipped, const char *name)

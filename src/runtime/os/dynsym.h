@@ -23,3 +23,6 @@ struct definition dynsym_first(const char *name);
 struct definition dynsym_next(const char *name);
 
 const struct link_map *dynsym_own_module(void);
+
+/* Whether the module refers to a symbol of another module whose name passes the test. */
+bool dynsym_imports(const struct link_map *module, bool (*test)(const char *name));
