@@ -29,7 +29,7 @@ static struct {
     _Alignas(64) _Atomic uint32_t of_slot[SLOTS];
 } users[1 << STRIPE_BITS];
 
-/* The old blocks of the reallocs under way. */
+/* Holds the old address of each realloc that is under way. */
 static void *_Atomic moving[1 << MOVE_BITS];
 
 /* The count in `users` that this thread has added to, while it is in a callback. */

@@ -3,14 +3,16 @@
 #include "runtime/os/lock.h"
 #include "runtime/os/table.h"
 
-/* Marks are a bitmap of two levels: a line has a bit for each of 64 granules, and an area one for each of 64 lines. */
+/* Marks form a bitmap of two levels. A granule is eight bytes of memory. A line has one bit for each of 64 granules,
+ * and an area has one bit for each of 64 lines. */
 enum {
     LINE_SIZE = 64 * POOL_GRANULE,
     AREA_SIZE = 64 * LINE_SIZE,
     SHARD_BITS = 5,
 };
 
-/* The subkeys. An entry's key is its address plus one, and its value the bits, or a backing's size. */
+/* One table holds all three kinds of entry, told apart by these subkeys. An entry's key is its address plus one. Its
+ * value is the bits of a line or an area, or the size of a backing. */
 enum entry_kind {
     LINE,
     AREA,
@@ -36,7 +38,7 @@ void pool_marks_begin(void)
     }
 }
 
-/* NULL if the lock was abandoned. */
+/* Returns NULL if the lock was abandoned. */
 static struct shard *lock_shard(uintptr_t address)
 {
     struct shard *shard = &shards[address / AREA_SIZE * GOLDEN_RATIO >> (64 - SHARD_BITS)];
@@ -67,7 +69,7 @@ static uint64_t bit_of(uintptr_t address, uintptr_t unit)
     return UINT64_C(1) << address / unit % 64;
 }
 
-/* Of 64 units from `base`, those that overlap the addresses from `first` through `last`. */
+/* Returns a bit for each of the 64 units from `base` that overlaps the addresses from `first` through `last`. */
 static uint64_t bits_between(uintptr_t base, uintptr_t unit, uintptr_t first, uintptr_t last)
 {
     uint64_t from_first = first <= base ? ~UINT64_C(0) : -bit_of(first, unit);

@@ -11,7 +11,7 @@ enum {
     POOL_GRANULE = 8
 };
 
-/* For a new region. */
+/* Forgets all marks and backings, for a new region. */
 void pool_marks_begin(void);
 
 /* Returns false if there is no memory. */

@@ -41,7 +41,7 @@ static uint32_t cut_table(size_t size)
     if (supply.slab_count == 0 || supply.used + size > SLAB_SIZE) {
         if (supply.slab_count == MAX_SLABS)
             return 0;
-        /* Most processes never fill the first, so that one is taken page by page. */
+        /* Most processes never fill the first slab, so its pages are taken only as they are touched. */
         slabs[supply.slab_count] = supply.slab_count ? private_alloc(SLAB_SIZE) : private_alloc_sparse(SLAB_SIZE, 0);
         if (!slabs[supply.slab_count])
             return 0;
@@ -100,7 +100,7 @@ static unsigned home_slot(unsigned offset, unsigned capacity_bits)
     return offset * (uint32_t)(GOLDEN_RATIO >> 32) >> (32 - capacity_bits);
 }
 
-/* The slot with this offset, or the empty one where it belongs. */
+/* Returns the slot with this offset, or the empty one where it belongs. */
 static packed_block *probe(packed_block *table, unsigned capacity_bits, unsigned offset)
 {
     unsigned mask = (1U << capacity_bits) - 1, index = home_slot(offset, capacity_bits);

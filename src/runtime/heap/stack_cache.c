@@ -70,7 +70,7 @@ static size_t check_count(const struct cached_stack *stack)
     return ((size_t)stack->groups + stack->outer_groups) * CHECKS_PER_GROUP;
 }
 
-/* The slot of a stack's check, counted from the leaf, with its word. */
+/* Returns the slot of one of a stack's checks, which are counted from the leaf, and gives the word expected there. */
 static uint32_t check_at(const struct stack_cache *cache, const struct cached_stack *stack, size_t index,
                          uintptr_t *word)
 {
@@ -81,7 +81,8 @@ static uint32_t check_at(const struct stack_cache *cache, const struct cached_st
     return checks->slot[index % CHECKS_PER_GROUP];
 }
 
-/* The lowest slot below `limit` that both stacks depend on and disagree about, with the word of `known`; or 0. */
+/* Returns the lowest slot below `limit` in which the two stacks expect different words, and gives the word that `known`
+ * expects. Returns 0 if there is none. */
 static uint32_t first_difference(const struct stack_cache *cache, const struct cached_stack *known,
                                  const struct cached_stack *added, uint32_t limit, uintptr_t *word)
 {
@@ -98,7 +99,8 @@ static uint32_t first_difference(const struct stack_cache *cache, const struct c
     return 0;
 }
 
-/* If the stack that was just added ends much as the model does, it gives back its own copy of that end. */
+/* If the stack that was just added has many of the same outer checks as `model`, it refers to those and gives back the
+ * room that its own copy took. */
 static void share_outer_checks(struct stack_cache *cache, struct cached_stack *added)
 {
     const struct cached_stack *model = stack_at(cache, cache->model);
@@ -128,7 +130,7 @@ static void link_stack(struct stack_cache *cache, uintptr_t stack_start, const s
         uintptr_t word;
         uint32_t slot = first_difference(cache, known, added, edge->slot ? edge->slot : UINT32_MAX, &word);
         if (slot > passed) {
-            /* They part before this edge's own fork, if it has one: put a new fork above it. */
+            /* The two stacks differ before this edge's own fork, if it has one, so a new fork goes above it. */
             struct cache_edge below = *edge;
             edge->slot = slot;
             below.key = stack_cache_key(word, edge->identity);
@@ -136,7 +138,7 @@ static void link_stack(struct stack_cache *cache, uintptr_t stack_start, const s
                 *stack_cache_probe(cache, below.key) = below;
         }
         if (edge->slot <= passed)
-            break; /* no further slot tells them apart, as in another phase: the new one takes its place */
+            break; /* No slot tells them apart, as when only the phase differs. The new stack replaces the old. */
         passed = edge->slot;
         key = stack_cache_key(stack_word(stack_start, passed), edge->identity);
     }

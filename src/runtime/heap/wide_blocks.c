@@ -13,7 +13,7 @@ enum {
     FIRST_CAPACITY = 64
 };
 
-/* A shard's lock also covers its part of the hashed filter. */
+/* The table is split into shards by address. A shard's lock also covers its part of the hashed filter. */
 struct shard {
     _Alignas(64) struct lock lock;
     size_t count, capacity;
