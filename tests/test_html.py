@@ -153,7 +153,7 @@ def test_estimates_are_marked_and_warnings_shown(driver):
         source.notice("lost-heap-events", "12 heap events were lost", affects="heap", remedy="try again")
     page = report(driver, "a.sonde", "-m", "live")
     assert page.text("#total") == "≈ 10.0 MiB"
-    assert "± 1.96 MiB" in page.text(".headline")
+    assert "8.22 MiB to 12.2 MiB" in page.text(".headline")
     assert "12 heap events were lost" in page.text("#verdict")
     page.go("metric=growth&range=1-2")
     assert "± 2.77 MiB" in page.text(".headline")

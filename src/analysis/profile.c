@@ -249,9 +249,11 @@ static struct error *finish(struct profile *profile, const struct filter *filter
         TRY(bound_growth_variance(profile, filter));
     set_failed_apart(profile, filter);
     add_up(profile, filter);
+    size_t earlier_notes = profile->note_count;
     explain_range(profile, filter);
+    profile->range_notes = (1U << profile->note_count) - (1U << earlier_notes);
     explain_filters(profile, filter);
-    return NULL;
+    return standing_assign(profile, filter);
 }
 
 static bool misses_leak_scan(const struct filter *filter, enum metric metric)

@@ -1,7 +1,7 @@
 /* The model that every view shares: one metric over a selection, as weighted stacks. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 
 struct profile_entry {
     uint32_t thread, phase, stack; /* phase is 0 outside phases; stack is never 0 */
@@ -19,6 +19,7 @@ struct profile {
     struct profile_entry *entries; /* one for each (thread, phase, stack), in no particular order */
     size_t entry_count;
     struct estimate total;
+    struct standing standing; /* of the total and of every part of it */
     int64_t samples;
     int64_t whole;     /* what shares are taken of: the total, or for growth the sum of magnitudes by stack */
     bool is_estimated; /* from the sampled heap: views mark the figures and give estimate_interval() */
@@ -37,6 +38,7 @@ struct profile {
     /* Sentences that a view must pass on: a snapped range, a filter that matched nothing, failed repetitions. */
     char *notes[PROFILE_MAX_NOTES];
     size_t note_count;
+    unsigned range_notes; /* bit N: note N is only about the time range, for views that show the range themselves */
 };
 
 /* A metric that no selected process recorded is an error with the remedy. `selection` may be NULL. */

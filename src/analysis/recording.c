@@ -1,6 +1,7 @@
 #include "analysis/recording.h"
 
 #include "analysis/recording_index.h"
+#include "analysis/selection.h"
 #include "base/text.h"
 #include "store/read_sources.h"
 
@@ -148,15 +149,9 @@ struct error *recording_require(const struct recording *recording, enum metric m
 {
     if (recording_has(recording, metric))
         return NULL;
-    const struct metric_info *info = metric_info(metric);
-    struct error *error = error_new(STATUS_FAILED, "%s was not recorded in %s", info->name, recording->path);
-    for (uint32_t id = 1; id < recording->notice_count; id++) {
-        const struct notice *notice = &recording->notices[id];
-        if (notice->is_warning && notice->affects && text_equal(notice->affects, source_name(info->source)))
-            return error_hint(error, "The cause: %s; %s.", notice->message,
-                              notice->remedy ? notice->remedy : source_remedy(info->source));
-    }
-    return error_hint(error, "To get it, %s.", source_remedy(info->source));
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(recording, NULL, &filter));
+    return filter_require(filter, metric);
 }
 
 enum metric recording_default_metric(const struct recording *recording)

@@ -120,6 +120,13 @@ const char *recording_provenance(const struct recording *recording, const char *
 /* What was profiled, as a shell line; "" if no process was recorded. */
 const char *recording_command(const struct recording *recording);
 
+/* Adds a figure to a sum, either of which may be UNKNOWN. The sum stays UNKNOWN until some figure is known. */
+static inline void add_known(int64_t *sum, int64_t value)
+{
+    if (value != UNKNOWN)
+        *sum = *sum == UNKNOWN ? value : MIN(*sum + value, INT64_MAX / 4);
+}
+
 static inline bool process_has(const struct process *process, enum metric metric)
 {
     return process->sources >> metric_info(metric)->source & 1;
@@ -128,7 +135,7 @@ static inline bool process_has(const struct process *process, enum metric metric
 /* Whether any process recorded the metric. */
 bool recording_has(const struct recording *recording, enum metric metric);
 
-/* An error that names the flag to record with, unless recording_has(). */
+/* Unless recording_has(), gives an error that says why not and how to get the metric. */
 struct error *recording_require(const struct recording *recording, enum metric metric);
 
 /* cpu if recorded, else peak, else whatever was. */

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/units.h"
 
 enum {
@@ -274,17 +275,27 @@ bool filter_applies_to(const struct filter *filter, enum metric metric)
     return metric_info(metric)->source == SOURCE_WALL ? !filter->selection.phase : !filter->selection.wait_kind;
 }
 
+static struct error *not_recorded(const struct filter *filter, enum metric metric)
+{
+    const char *name = metric_info(metric)->name;
+    struct error *error = recording_has(filter->recording, metric)
+                              ? error_new(STATUS_FAILED, "%s was not recorded for the selected processes", name)
+                              : error_new(STATUS_FAILED, "%s was not recorded in %s", name, filter->recording->path);
+    struct standing standing = standing_of(filter, metric);
+    if (text_equal(standing.cause, "not-recorded"))
+        return error_hint(error, "To get it, %s.", standing.remedy);
+    return error_hint(error, "The cause: %s%s%s.", standing.reason, *standing.remedy ? "; " : "", standing.remedy);
+}
+
 struct error *filter_require(const struct filter *filter, enum metric metric)
 {
-    TRY(recording_require(filter->recording, metric));
+    if (!filter_has(filter, metric))
+        return not_recorded(filter, metric);
     const struct metric_info *info = metric_info(metric);
     if (info->source == SOURCE_WALL && filter->selection.phase)
         return error_hint(error_new(STATUS_FAILED, "%s is not divided by phase", info->name),
                           "Narrow it by function, or with --since and --until.");
-    if (filter_has(filter, metric))
-        return NULL;
-    return error_hint(error_new(STATUS_FAILED, "%s was not recorded for the selected processes", info->name),
-                      "To get it, %s.", source_remedy(info->source));
+    return NULL;
 }
 
 bool filter_is_estimated(const struct filter *filter, enum metric metric)

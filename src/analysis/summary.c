@@ -107,22 +107,29 @@ static void keep_notes(struct summary *summary, const struct profile *profile)
     }
 }
 
-/* The runtime counts every allocation of a process even when it samples their stacks. */
-static void use_exact_totals(struct summary *summary, const struct filter *filter)
+bool summary_exact_total(const struct filter *filter, const struct profile *profile, struct estimate *out)
 {
-    struct estimate allocs = {0};
-    struct estimate allocated = {0};
+    if (!profile || (profile->metric != METRIC_ALLOCS && profile->metric != METRIC_ALLOCATED) ||
+        !profile->is_estimated || !filter_keeps_whole_processes(filter) || profile->failed_repetitions)
+        return false;
+    struct estimate total = {0};
     for (uint32_t id = 1; id < filter->recording->process_count; id++) {
         const struct process *process = &filter->recording->processes[id];
-        if (!filter->processes[id] || !process_has(process, METRIC_ALLOCS))
+        int64_t counted = profile->metric == METRIC_ALLOCS ? process->allocs : process->allocated;
+        if (!filter->processes[id] || !process_has(process, profile->metric))
             continue;
-        if (process->allocs == UNKNOWN || process->allocated == UNKNOWN)
-            return;
-        estimate_add(&allocs, (struct estimate){process->allocs, 0});
-        estimate_add(&allocated, (struct estimate){process->allocated, 0});
+        if (counted == UNKNOWN)
+            return false;
+        estimate_add(&total, (struct estimate){counted, 0});
     }
-    summary->metrics[METRIC_ALLOCS].total = allocs;
-    summary->metrics[METRIC_ALLOCATED].total = allocated;
+    *out = total;
+    return true;
+}
+
+static void use_exact_total(struct summary_metric *metric, const struct filter *filter, const struct profile *profile)
+{
+    if (summary_exact_total(filter, profile, &metric->total))
+        standing_drop_sampling(&metric->standing);
 }
 
 static void add_metrics(struct summary *summary, const struct filter *filter, struct profile *const *profiles)
@@ -133,12 +140,16 @@ static void add_metrics(struct summary *summary, const struct filter *filter, st
     CLEANUP(free) uint32_t *callees = find_callees(recording, charged);
     for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct profile *profile = profiles[metric];
-        if (!profile)
+        if (!profile) {
+            summary->metrics[metric].standing = standing_of(filter, metric);
             continue;
+        }
         summary->metrics[metric] = (struct summary_metric){.is_recorded = true,
                                                            .is_estimated = profile->is_estimated,
                                                            .total = profile->total,
+                                                           .standing = profile->standing,
                                                            .samples = profile->samples};
+        use_exact_total(&summary->metrics[metric], filter, profile);
         find_sites(&summary->metrics[metric], profile, charged, callees);
         if (metric == METRIC_CPU || metric == METRIC_ALLOCS || metric == METRIC_PEAK || metric == METRIC_SELF_TIME)
             keep_notes(summary, profile);
@@ -147,9 +158,6 @@ static void add_metrics(struct summary *summary, const struct filter *filter, st
         summary->peak_process = profiles[METRIC_PEAK]->peak_process;
         summary->peak_time = profiles[METRIC_PEAK]->peak_time;
     }
-    const struct profile *allocs = profiles[METRIC_ALLOCS];
-    if (allocs && allocs->is_estimated && filter_keeps_whole_processes(filter) && !allocs->failed_repetitions)
-        use_exact_totals(summary, filter);
 }
 
 static void count_processes(struct summary *summary, const struct filter *filter)
@@ -183,6 +191,27 @@ static struct error *assess(struct summary *summary, const struct filter *filter
     return NULL;
 }
 
+static bool is_explained(const struct summary *summary, const struct standing *standing)
+{
+    for (size_t i = 0; i < summary->trust->item_count; i++)
+        if (text_equal(summary->trust->items[i].kind, standing->cause))
+            return true;
+    for (size_t i = 0; i < summary->doubt_count; i++)
+        if (text_equal(summary->doubts[i]->cause, standing->cause))
+            return true;
+    return false;
+}
+
+static void list_doubts(struct summary *summary)
+{
+    for (enum metric metric = 0; metric < metric_count(); metric++) {
+        const struct summary_metric *of = &summary->metrics[metric];
+        bool is_expected = of->is_recorded || (of->standing.is_warning && summary_covers(metric));
+        if (is_expected && standing_is_flawed(&of->standing) && !is_explained(summary, &of->standing))
+            summary->doubts[summary->doubt_count++] = &of->standing;
+    }
+}
+
 struct error *summary_create(const struct recording *recording, const struct selection *selection, struct summary **out)
 {
     CLEANUP(filter_destroy) struct filter *filter = NULL;
@@ -208,9 +237,10 @@ struct error *summary_create(const struct recording *recording, const struct sel
     struct error *error = assess(summary, filter, profiles);
     for (enum metric metric = 0; metric < metric_count(); metric++)
         profile_destroy(profiles[metric]);
-    if (!error)
-        *out = TAKE(summary);
-    return error;
+    TRY(error);
+    list_doubts(summary);
+    *out = TAKE(summary);
+    return NULL;
 }
 
 void summary_destroy(struct summary *summary)

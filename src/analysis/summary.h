@@ -20,8 +20,9 @@ enum {
 
 struct summary_metric {
     bool is_recorded;
-    bool is_estimated;     /* the sites are estimates */
-    struct estimate total; /* exact for allocs and allocated of whole processes, even when the sites are not */
+    bool is_estimated;        /* the sites are estimates */
+    struct estimate total;    /* exact for allocs and allocated of whole processes, even when the sites are not */
+    struct standing standing; /* set for every metric, recorded or not */
     int64_t samples;
     struct summary_site sites[SUMMARY_MAX_SITES];
     size_t site_count;
@@ -39,6 +40,10 @@ struct summary {
     int64_t peak_rss;                            /* of all at a checkpoint, or of one at any time; or UNKNOWN */
     struct summary_metric metrics[METRIC_LIMIT]; /* those that summary_covers() */
     struct trust *trust;
+    /* The standings of metrics that were asked for and are flawed for a reason that no item of `trust` gives. No two
+     * have the same cause. */
+    const struct standing *doubts[METRIC_LIMIT];
+    size_t doubt_count;
     char *notes[PROFILE_MAX_NOTES];
     size_t note_count;
 };
@@ -52,6 +57,10 @@ struct error *summary_create(const struct recording *recording, const struct sel
                              struct summary **out);
 void summary_destroy(struct summary *summary);
 DEFINE_CLEANUP(summary_destroy, struct summary *)
+
+/* The runtime counts every allocation even when it samples their stacks. If the profile's total is such a count, this
+ * sets `*out` to the exact figure and returns true. */
+bool summary_exact_total(const struct filter *filter, const struct profile *profile, struct estimate *out);
 
 /* The image that a process had become at its end, through any execs. */
 uint32_t process_last_image(const struct recording *recording, uint32_t process);

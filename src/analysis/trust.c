@@ -1,7 +1,6 @@
 #include "analysis/trust.h"
 
-#include <math.h>
-
+#include "analysis/unrecorded.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/vec.h"
@@ -9,8 +8,6 @@
 /* Below these, a flaw changes no conclusion. */
 #define BROKEN_STACKS_PERCENT 1.0
 #define UNNAMED_PERCENT 10.0
-#define MISSED_CPU_PERCENT 10.0
-#define MISSED_CPU_NS 100000000
 #define WAITING_NS 250000000
 enum {
     FLAWED_EVENTS = 5
@@ -25,12 +22,6 @@ static void add_item(struct trust *trust, struct trust_item item)
     trust->items[at] = item;
 }
 
-static void add_known(int64_t *sum, int64_t value)
-{
-    if (value != UNKNOWN)
-        *sum = *sum == UNKNOWN ? value : MIN(*sum + value, INT64_MAX / 4);
-}
-
 static void assess_state(struct trust *trust, const struct recording *recording)
 {
     struct formatted end = format_duration(recording->duration);
@@ -39,13 +30,13 @@ static void assess_state(struct trust *trust, const struct recording *recording)
         was_interrupted |= recording->runs[id].ended == UNKNOWN;
     if (was_interrupted)
         add_item(trust, (struct trust_item){
-                            "interrupted", NULL, true, true, UNKNOWN,
+                            "interrupted", NULL, true, UNKNOWN,
                             xformat("the recording is incomplete: the recorder stopped early, and what came after its "
                                     "last checkpoint, at %s, is missing",
                                     end.text),
                             xstrdup("check for a full disk or the OOM killer, and record again")});
     if (recording->state == RECORDING_IN_PROGRESS)
-        add_item(trust, (struct trust_item){"in-progress", NULL, false, false, UNKNOWN,
+        add_item(trust, (struct trust_item){"in-progress", NULL, false, UNKNOWN,
                                             xformat("still being recorded; this is the first %s", end.text), NULL});
 }
 
@@ -92,31 +83,9 @@ static void assess_notices(struct trust *trust, const struct filter *filter)
         const struct notice *notice = group->first;
         char *message = group->others ? xformat("%s (and %zu more like this)", notice->message, group->others)
                                       : xstrdup(notice->message);
-        add_item(trust, (struct trust_item){notice->kind, notice->affects, notice->is_warning, notice->is_warning,
-                                            group->count, message, notice->remedy ? xstrdup(notice->remedy) : NULL});
+        add_item(trust, (struct trust_item){notice->kind, notice->affects, notice->is_warning, group->count, message,
+                                            notice->remedy ? xstrdup(notice->remedy) : NULL});
     }
-}
-
-/* Where sampling was off for a time, only the threads' clocks tell how much there was to sample. */
-static int64_t cpu_while_switched_off(const struct filter *filter)
-{
-    const struct recording *recording = filter->recording;
-    CLEANUP(free) int64_t *off = xcalloc(recording->process_count, sizeof *off);
-    for (uint32_t id = 1; id < recording->notice_count; id++) {
-        const struct notice *notice = &recording->notices[id];
-        if (notice->process && filter->processes[notice->process] && text_equal(notice->kind, "cpu-switched-off"))
-            off[notice->process] = MAX(recording->processes[notice->process].cpu_time, 0);
-    }
-    for (uint32_t id = 1; id < recording->thread_count; id++) {
-        const struct thread *thread = &recording->threads[id];
-        off[thread->process] -= MIN(MAX(thread->cpu_time, 0), off[thread->process]);
-    }
-    int64_t sum = 0;
-    for (uint32_t id = 1; id < recording->process_count; id++) {
-        const struct process *process = &recording->processes[id];
-        add_known(&sum, filter->processes[id] && process->cpu_hz <= 0 ? process->cpu_time : off[id]);
-    }
-    return sum;
 }
 
 /* A child that is forked while a source is off has none of it, although the recording does. */
@@ -132,12 +101,12 @@ static void assess_never_on(struct trust *trust, const struct filter *filter, en
         without += filter->processes[id] && !was_on;
     }
     if (is_recorded && without)
-        add_item(trust, (struct trust_item){is_cpu ? "cpu-never-on" : "heap-never-on", source_name(source), false,
-                                            false, without,
-                                            xformat("%s was never on in %u process%s",
-                                                    is_cpu ? "CPU sampling" : "counting of allocations", without,
-                                                    without == 1 ? "" : "es"),
-                                            NULL});
+        add_item(trust,
+                 (struct trust_item){is_cpu ? "cpu-never-on" : "heap-never-on", source_name(source), false, without,
+                                     xformat("%s was never on in %u process%s",
+                                             is_cpu ? "CPU sampling" : "counting of allocations", without,
+                                             without == 1 ? "" : "es"),
+                                     NULL});
 }
 
 static void assess_costs(struct trust *trust, const struct filter *filter)
@@ -148,8 +117,6 @@ static void assess_costs(struct trust *trust, const struct filter *filter)
         const struct process *process = &recording->processes[id];
         if (!filter->processes[id])
             continue;
-        add_known(&trust->true_cpu, process->cpu_time);
-        add_known(&trust->runtime_cpu, process->own_cpu);
         trust->runtime_memory = MAX(trust->runtime_memory, process->own_memory);
         trust->peak_error = MAX(trust->peak_error, process->peak_error);
         heap_late |= process->heap_late;
@@ -158,9 +125,8 @@ static void assess_costs(struct trust *trust, const struct filter *filter)
         add_known(&trust->recorder_cpu, recording->runs[id].own_cpu);
         trust->recorder_memory = MAX(trust->recorder_memory, recording->runs[id].own_memory);
     }
-    trust->watched_cpu = trust->true_cpu == UNKNOWN ? UNKNOWN : trust->true_cpu - cpu_while_switched_off(filter);
     if (heap_late)
-        add_item(trust, (struct trust_item){"heap-started-late", source_name(SOURCE_HEAP), false, false, UNKNOWN,
+        add_item(trust, (struct trust_item){"heap-started-late", source_name(SOURCE_HEAP), false, UNKNOWN,
                                             xstrdup("blocks allocated before the heap was switched on are not counted"),
                                             NULL});
 }
@@ -170,7 +136,7 @@ static void assess_debug_information(struct trust *trust, const struct recording
     for (uint32_t id = 1; id < recording->module_count; id++) {
         const struct module *module = &recording->modules[id];
         if (module->symbols && text_equal(module->symbols, "unreadable"))
-            add_item(trust, (struct trust_item){"unreadable-debug-info", NULL, true, false, UNKNOWN,
+            add_item(trust, (struct trust_item){"unreadable-debug-info", NULL, true, UNKNOWN,
                                                 xformat("the debug information of %s cannot be read, so files, lines "
                                                         "and inlined functions are missing",
                                                         module->name),
@@ -182,16 +148,18 @@ struct trust *trust_assess_losses(const struct filter *filter)
 {
     struct trust *trust = xcalloc(1, sizeof *trust);
     trust->elapsed = filter->recording->duration;
-    trust->true_cpu = trust->sampled_cpu = trust->cpu_samples = trust->peak_error = UNKNOWN;
-    trust->runtime_cpu = trust->runtime_memory = trust->recorder_cpu = trust->recorder_memory = UNKNOWN;
+    trust->cpu = cpu_coverage_of(filter, NULL);
+    trust->cpu_samples = trust->peak_error = UNKNOWN;
+    trust->runtime_memory = trust->recorder_cpu = trust->recorder_memory = UNKNOWN;
     assess_state(trust, filter->recording);
     assess_notices(trust, filter);
     assess_debug_information(trust, filter->recording);
     assess_costs(trust, filter);
     assess_never_on(trust, filter, SOURCE_CPU);
     assess_never_on(trust, filter, SOURCE_HEAP);
-    trust->mostly_waiting = trust->elapsed >= WAITING_NS && trust->true_cpu != UNKNOWN &&
-                            trust->true_cpu < trust->elapsed / 3 && !recording_has(filter->recording, METRIC_WALL);
+    trust->mostly_waiting =
+        trust->elapsed >= WAITING_NS && trust->cpu.by_kernel != UNKNOWN && trust->cpu.by_kernel < trust->elapsed / 3 &&
+        !recording_has(filter->recording, METRIC_WALL) && !source_was_asked_for(filter->recording, SOURCE_WALL);
     return trust;
 }
 
@@ -256,14 +224,14 @@ static void assess_stacks(struct trust *trust, const struct recording *recording
     CLEANUP(free)
     char *incomplete = describe_flaw(trust, cpu->incomplete, heap->incomplete, allocs, BROKEN_STACKS_PERCENT);
     if (incomplete)
-        add_item(trust, (struct trust_item){"incomplete-stacks", NULL, true, false, UNKNOWN,
+        add_item(trust, (struct trust_item){"incomplete-stacks", NULL, true, UNKNOWN,
                                             xformat("stacks are incomplete for %s", incomplete),
                                             xstrdup("build with -fasynchronous-unwind-tables or "
                                                     "-fno-omit-frame-pointer; --focus '^.incomplete' shows where")});
     CLEANUP(free)
     char *truncated = describe_flaw(trust, cpu->truncated, heap->truncated, allocs, BROKEN_STACKS_PERCENT);
     if (truncated)
-        add_item(trust, (struct trust_item){"truncated-stacks", NULL, true, false, UNKNOWN,
+        add_item(trust, (struct trust_item){"truncated-stacks", NULL, true, UNKNOWN,
                                             xformat("stacks are truncated at the depth limit for %s", truncated),
                                             xstrdup("self figures hold; the totals of outer callers are too low")});
     CLEANUP(free) char *nameless = describe_flaw(trust, cpu->unnamed, heap->unnamed, allocs, UNNAMED_PERCENT);
@@ -274,42 +242,30 @@ static void assess_stacks(struct trust *trust, const struct recording *recording
         worst = unnamed[id] > unnamed[worst] ? id : worst;
     const struct module *module = &recording->modules[worst];
     const char *remedy = "keep the symbols, or add them with: sonde symbolize FILE --debug-dir DIR";
-    add_item(trust, (struct trust_item){"unnamed-frames", NULL, true, false, UNKNOWN,
+    add_item(trust, (struct trust_item){"unnamed-frames", NULL, true, UNKNOWN,
                                         xformat("unnamed code, most of it in %s, accounts for %s",
                                                 worst ? module->name : "no module", nameless),
                                         xstrdup(module->hint ? module->hint : remedy)});
 }
 
+static void add_gap(struct trust *trust, struct coverage_gap gap, int64_t count)
+{
+    add_item(trust,
+             (struct trust_item){gap.kind, source_name(SOURCE_CPU), true, count, gap.message, xstrdup(gap.remedy)});
+}
+
 static void assess_sampling(struct trust *trust, const struct filter *filter, const struct profile *cpu)
 {
-    const struct recording *recording = filter->recording;
-    CLEANUP(free) bool *has_samples = xcalloc(recording->thread_count, sizeof(bool));
-    for (size_t i = 0; i < cpu->entry_count; i++)
-        has_samples[cpu->entries[i].thread] = true;
-    /* Threads that the recorder knows to be unsampled have been reported already. */
-    bool is_reported = trust->unsampled_threads > 0;
-    for (uint32_t id = 1; id < recording->thread_count && !is_reported; id++) {
-        const struct thread *thread = &recording->threads[id];
-        int64_t hz = recording->processes[thread->process].cpu_hz;
-        if (filter->threads[id] && !has_samples[id] && hz > 0 && thread->cpu_time > 0)
-            trust->unsampled_threads +=
-                thread->cpu_time - MAX(thread->own_cpu, 0) > MAX(MISSED_CPU_NS, 3e9 / (double)hz);
+    struct coverage_gap gap;
+    trust->cpu = cpu_coverage_of(filter, cpu);
+    trust->cpu_samples = cpu->samples;
+    /* Threads that the recorder knew to be unsampled have a notice already. */
+    if (!trust->unsampled_threads && coverage_find_unsampled_threads(&trust->cpu, &gap)) {
+        trust->unsampled_threads = trust->cpu.unsampled_threads;
+        add_gap(trust, gap, trust->unsampled_threads);
     }
-    if (trust->unsampled_threads && !is_reported)
-        add_item(trust,
-                 (struct trust_item){"unsampled-threads", source_name(SOURCE_CPU), true, true, trust->unsampled_threads,
-                                     xformat("%u busy thread%s no CPU samples", trust->unsampled_threads,
-                                             trust->unsampled_threads == 1 ? " has" : "s have"),
-                                     xstrdup("compare: sonde query 'SELECT * FROM threads'")});
-
-    double covered = trust_cpu_coverage(trust);
-    if (covered < 100 - MISSED_CPU_PERCENT && (1 - covered / 100) * (double)trust->watched_cpu > MISSED_CPU_NS)
-        add_item(trust,
-                 (struct trust_item){"missed-cpu", source_name(SOURCE_CPU), true, true, UNKNOWN,
-                                     xformat("samples cover %s of the %s of CPU time that the kernel counted",
-                                             format_percent(covered).text, format_duration(trust->watched_cpu).text),
-                                     xstrdup("short threads and processes end between samples; "
-                                             "try --cpu 1000")});
+    if (coverage_find_missed_time(&trust->cpu, &gap))
+        add_gap(trust, gap, UNKNOWN);
 }
 
 void trust_measure(struct trust *trust, const struct filter *filter, const struct profile *cpu,
@@ -320,19 +276,9 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
     CLEANUP(free) double *unnamed = xcalloc(recording->module_count, sizeof(double));
     trust->cpu_stacks = measure_stacks(cpu, roots, unnamed);
     trust->heap_stacks = measure_stacks(allocs, roots, unnamed);
-    if (cpu) {
-        trust->sampled_cpu = wrapping_add(cpu->total.value, cpu->failed_included ? 0 : cpu->failed_value);
-        trust->cpu_samples = cpu->samples;
+    if (cpu)
         assess_sampling(trust, filter, cpu);
-    }
     assess_stacks(trust, recording, allocs ? allocs->total.value : 0, unnamed);
-}
-
-double trust_cpu_coverage(const struct trust *trust)
-{
-    if (trust->sampled_cpu == UNKNOWN || trust->watched_cpu <= 0)
-        return NAN;
-    return 100 * ((double)trust->sampled_cpu + (double)MAX(trust->runtime_cpu, 0)) / (double)trust->watched_cpu;
 }
 
 struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out)
@@ -363,19 +309,4 @@ void trust_destroy(struct trust *trust)
     }
     free(trust->items);
     free(trust);
-}
-
-bool trust_item_affects(const struct trust_item *item, enum metric metric)
-{
-    enum source source = metric_info(metric)->source;
-    return !item->affects || text_equal(item->affects, source_name(source)) ||
-           (source == SOURCE_LEAKS && text_equal(item->affects, source_name(SOURCE_HEAP)));
-}
-
-const struct trust_item *trust_objection(const struct trust *trust, enum metric metric)
-{
-    for (size_t i = 0; i < trust->warning_count; i++)
-        if (trust->items[i].loses_data && trust_item_affects(&trust->items[i], metric))
-            return &trust->items[i];
-    return NULL;
 }

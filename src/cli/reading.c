@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "analysis/notice_effects.h"
+#include "analysis/standing_text.h"
 #include "analysis/trust.h"
 #include "analysis/wall/waits.h"
 #include "base/clock.h"
@@ -229,19 +231,34 @@ void reading_deinit(struct reading *reading)
     free(reading->own_path);
 }
 
-struct error *reading_warn(const struct reading *reading, enum metric metric)
+/* Prints each warning that bears on a metric, and then the reason for its standing if no warning has given that. */
+static struct error *warn_of(const struct reading *reading, const struct standing *standing)
 {
+    struct selection processes = {.process = reading->selection.process, .process_id = reading->selection.process_id};
     CLEANUP(filter_destroy) struct filter *filter = NULL;
-    TRY(filter_create(reading->recording, &(struct selection){.process = reading->selection.process}, &filter));
+    TRY(filter_create(reading->recording, &processes, &filter));
     CLEANUP(trust_destroy) struct trust *trust = trust_assess_losses(filter);
+    bool is_explained = !standing_is_flawed(standing) || text_equal(standing->cause, "not-recorded");
     for (size_t i = 0; i < trust->item_count; i++) {
         const struct trust_item *item = &trust->items[i];
-        if (item->is_warning && trust_item_affects(item, metric))
+        if (item->is_warning && source_bears_on(item->affects, standing->metric)) {
             print_warning("%s%s%s", item->message, item->remedy ? "; " : "", item->remedy ? item->remedy : "");
-        else if (text_equal(item->kind, "in-progress"))
+            is_explained = is_explained || text_equal(item->kind, standing->cause);
+        } else if (text_equal(item->kind, "in-progress")) {
             print_note("%s", item->message);
+        }
     }
+    CLEANUP(free) char *explanation = is_explained ? NULL : standing_explain(standing);
+    if (explanation)
+        (standing->is_warning ? print_warning : print_note)("%s", explanation);
     return NULL;
+}
+
+struct error *reading_warn(const struct reading *reading, enum metric metric)
+{
+    struct standing standing;
+    TRY(standing_read(reading->recording, &reading->selection, metric, &standing));
+    return warn_of(reading, &standing);
 }
 
 struct error *reading_explain_filters(const struct reading *reading)
@@ -261,7 +278,7 @@ struct error *reading_profile(const struct reading *reading, struct profile **ou
 {
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(profile_read(reading->recording, &reading->selection, reading->metric, &profile));
-    TRY(reading_warn(reading, reading->metric));
+    TRY(warn_of(reading, &profile->standing));
     for (size_t i = 0; i < profile->note_count; i++)
         print_note("%s", profile->notes[i]);
     *out = TAKE(profile);

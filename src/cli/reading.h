@@ -36,7 +36,7 @@ struct error *reading_profile(const struct reading *reading, struct profile **ou
 /* For commands that read no single profile: says on stderr if the range was snapped, or a pattern matches nothing. */
 struct error *reading_explain_filters(const struct reading *reading);
 
-/* Prints to stderr the warnings about lost data that bear on a metric. */
+/* Prints to stderr the warnings that bear on a metric, and why it is partial or unknown if it is. */
 struct error *reading_warn(const struct reading *reading, enum metric metric);
 
 /* Opens the file that `option` names, or stdout. --force replaces a file, but never a recording. */

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "analysis/standing_text.h"
 #include "base/escape.h"
 #include "base/map.h"
 #include "base/vec.h"
@@ -146,8 +147,9 @@ static void write_header(struct callgrind *file, const struct profile *profile)
     const struct metric_info *metric = metric_info(profile->metric);
     fputs("# callgrind format\nversion: 1\ncreator: sonde\n", file->out);
     fprintf(file->out, "cmd: %s\n", one_line(file, recording_command(file->recording)));
-    fprintf(file->out, "desc: Metric: %s (%s)%s\n", metric->title, metric_unit_name(profile->metric),
-            profile->is_estimated ? ", estimated from samples" : "");
+    CLEANUP(free) char *comment = standing_comment(&profile->standing);
+    fprintf(file->out, "desc: Metric: %s (%s)%s%s\n", metric->title, metric_unit_name(profile->metric),
+            comment ? ", " : "", comment ? one_line(file, comment) : "");
     fputs("positions: line\nevents: ", file->out);
     for (const char *letter = file->is_signed ? "grew shrank" : metric->name; *letter; letter++)
         if (isalnum((unsigned char)*letter) || *letter == ' ')

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "analysis/memory/ledger.h"
+#include "analysis/standing_text.h"
 #include "analysis/trace/phases.h"
 #include "analysis/trace/trace_timeline.h"
 #include "base/escape.h"
@@ -24,6 +25,7 @@ struct span {
 };
 
 struct chrome {
+    const char *const *heap_counters; /* their names by process, while the processes are written */
     const struct export_request *request;
     const struct recording *recording;
     struct filter *filter;
@@ -242,7 +244,7 @@ static struct error *write_thread(struct chrome *chrome, uint32_t id, const stru
 
 static void write_counter(struct chrome *chrome, int64_t pid, int64_t time, const char *name, int64_t bytes)
 {
-    if (bytes == UNKNOWN)
+    if (!name || bytes == UNKNOWN)
         return;
     struct buffer *text = begin_event(chrome);
     put_track(text, "C", pid, pid);
@@ -250,11 +252,18 @@ static void write_counter(struct chrome *chrome, int64_t pid, int64_t time, cons
     buffer_printf(text, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRId64 "}}", name, bytes);
 }
 
+/* The name of a process's counter says if the figures are partial. There is no counter if they are unknown. */
+static void name_heap_counter(uint32_t process, const struct standing *standing, void *names)
+{
+    if (standing->kind != STANDING_UNKNOWN)
+        ((const char **)names)[process] = standing->kind == STANDING_PARTIAL ? "live heap (partial)" : "live heap";
+}
+
 static struct error *write_levels(const struct memory_level *level, void *context)
 {
     struct chrome *chrome = context;
     int64_t pid = chrome->recording->processes[level->process].pid;
-    write_counter(chrome, pid, level->time, "live heap", level->live);
+    write_counter(chrome, pid, level->time, chrome->heap_counters[level->process], level->live);
     write_counter(chrome, pid, level->time, "resident", level->rss);
     return NULL;
 }
@@ -262,6 +271,9 @@ static struct error *write_levels(const struct memory_level *level, void *contex
 static struct error *write_processes(struct chrome *chrome)
 {
     const struct recording *recording = chrome->recording;
+    CLEANUP(free) const char **heap_counters = xcalloc(recording->process_count, sizeof *heap_counters);
+    standing_of_each_process(chrome->filter, METRIC_LIVE, name_heap_counter, (void *)heap_counters);
+    chrome->heap_counters = heap_counters;
     for (uint32_t id = 1; id < recording->process_count; id++) {
         const struct process *process = &recording->processes[id];
         if (!chrome->filter->processes[id])
@@ -269,7 +281,7 @@ static struct error *write_processes(struct chrome *chrome)
         write_name(chrome, "process_name", process->pid, process->pid, process->name);
         /* Checkpoints may all miss the peak. */
         if (process->peak_time >= chrome->range.start && process->peak_time <= chrome->range.end)
-            write_counter(chrome, process->pid, process->peak_time, "live heap", process->peak);
+            write_counter(chrome, process->pid, process->peak_time, chrome->heap_counters[id], process->peak);
     }
     return memory_levels_read(chrome->filter, write_levels, chrome);
 }

@@ -76,7 +76,7 @@ struct error *export_read_profile(const struct export_request *request, struct p
     TRY(profile_read(request->recording, request->selection, request->metric, out));
     for (size_t i = 0; request->note && i < (*out)->note_count; i++)
         request->note((*out)->notes[i]);
-    if (request->note && !(*out)->entry_count && !(*out)->note_count) {
+    if (request->note && !(*out)->entry_count && !(*out)->note_count && !standing_is_flawed(&(*out)->standing)) {
         CLEANUP(free)
         char *note = xformat("no stack has any %s; -m chooses another metric", metric_info(request->metric)->name);
         request->note(note);

@@ -1,6 +1,7 @@
 /* Encodes samples as the Profile message of pprof's profile.proto. Ids run 1..N in table order, which Parca needs. */
 #include "export/pprof.h"
 
+#include "analysis/standing_text.h"
 #include "base/intern.h"
 #include "base/utf8.h"
 #include "export/gzip.h"
@@ -185,6 +186,9 @@ static void put_description(struct encoder *encoder, const struct pprof_options 
         proto_number(encoder->profile, PROFILE_DURATION, (uint64_t)profile->until - (uint64_t)since);
     if (profile->is_estimated)
         put_string(encoder, encoder->profile, PROFILE_COMMENT, "Estimated from a sampled heap.");
+    CLEANUP(free) char *comment = standing_comment(&profile->standing);
+    if (comment && (standing_is_flawed(&profile->standing) || !profile->is_estimated))
+        put_string(encoder, encoder->profile, PROFILE_COMMENT, comment);
 }
 
 static void put_tables(struct encoder *encoder)

@@ -1,6 +1,7 @@
 /* speedscope's own format: a sampled profile for each thread. */
 #include <inttypes.h>
 
+#include "analysis/standing_text.h"
 #include "base/json.h"
 #include "base/vec.h"
 #include "export/export.h"
@@ -41,9 +42,9 @@ static char *profile_name(const struct profile *profile, const struct profile_en
     const struct thread *thread = &profile->recording->threads[entry->thread];
     const struct process *process = &profile->recording->processes[thread->process];
     const char *direction = entry->weight.value < 0 ? ", shrank" : "";
-    return xformat("%s (tid %" PRId64 ") in %s (pid %" PRId64 "): %s%s%s", thread->name, thread->tid, process->name,
+    return xformat("%s (tid %" PRId64 ") in %s (pid %" PRId64 "): %s%s%s%s", thread->name, thread->tid, process->name,
                    process->pid, metric_info(profile->metric)->name, direction,
-                   profile->is_estimated ? ", estimated" : "");
+                   profile->is_estimated ? ", estimated" : "", standing_mark(&profile->standing).text);
 }
 
 static void write_stack(struct speedscope *file, uint32_t stack)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/names/abbreviate.h"
+#include "analysis/standing_text.h"
 #include "base/embedded.h"
 #include "base/escape.h"
 #include "base/utf8.h"
@@ -232,9 +233,11 @@ static void draw(struct picture *picture)
 static char *caption_of(const struct profile *profile)
 {
     struct buffer caption = {0};
-    buffer_printf(&caption, "%s: %s", metric_info(profile->metric)->title,
-                  format_metric(profile->metric, profile->total.value).text);
-    if (profile->is_estimated) {
+    buffer_printf(&caption, "%s: %s%s", metric_info(profile->metric)->title,
+                  standing_figure(&profile->standing, profile->total).text, standing_mark(&profile->standing).text);
+    if (standing_is_flawed(&profile->standing)) {
+        buffer_printf(&caption, ": %s", profile->standing.reason);
+    } else if (profile->is_estimated) {
         struct interval interval = estimate_interval(profile->total, profile->metric);
         buffer_printf(&caption, ", estimated from samples (95%% interval: %s to %s)",
                       format_metric(profile->metric, interval.low).text,

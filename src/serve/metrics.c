@@ -6,6 +6,7 @@
 #include "analysis/memory/ledger.h"
 #include "analysis/profile.h"
 #include "analysis/running.h"
+#include "analysis/standing_text.h"
 #include "base/clock.h"
 #include "base/utf8.h"
 
@@ -13,11 +14,15 @@ enum {
     MAX_PROCESSES = 500 /* the oldest ones; each has about a hundred series */
 };
 
+/* The metrics whose standing is published. The series of each are left out while it is unknown. */
+static const enum metric judged_metrics[] = {METRIC_ALLOCS, METRIC_LIVE, METRIC_PEAK};
+
 /* A running process. */
 struct subject {
     struct process process;
     struct ledger_reading ledger;
     int64_t live, live_blocks;
+    enum standing_kind standings[COUNT_OF(judged_metrics)];
     struct buffer labels;
 };
 
@@ -88,6 +93,7 @@ static const struct {
     {"sonde_heap_live_bytes", "Bytes not yet freed; an estimate when sampling.", AT(live)},
     {"sonde_heap_live_blocks", "Blocks not yet freed; an estimate when sampling.", AT(live_blocks)},
     {"sonde_heap_peak_bytes", "The highest live bytes so far; an estimate when sampling.", AT(process.peak)},
+    {"sonde_heap_peak_error_bytes", "The most by which the true peak may be higher.", AT(process.peak_error)},
     {"sonde_heap_sample_interval_bytes", "Mean bytes between heap samples; 1 is exact.", AT(process.heap_interval)},
     {"sonde_memory_resident_bytes", "Resident memory.", AT(ledger.point.rss)},
     {"sonde_memory_resident_peak_bytes", "The highest resident memory so far.", AT(ledger.point.highest_rss)},
@@ -123,6 +129,20 @@ static void put_source(FILE *out, const subject_vec *subjects, enum ledger_sourc
     }
 }
 
+static void put_standings(FILE *out, const subject_vec *subjects)
+{
+    struct family family = {out, "sonde_heap_standing",
+                            "Whether a heap figure is exact, estimated, partial or unknown."};
+    VEC_FOREACH (subject, subjects) {
+        for (size_t i = 0; i < COUNT_OF(judged_metrics); i++) {
+            CLEANUP(buffer_deinit) struct buffer labels = {0};
+            buffer_puts(&labels, subject->labels.data);
+            put_label(&labels, "metric", metric_info(judged_metrics[i])->name);
+            put_labelled(&family, labels.data, "standing", standing_name(subject->standings[i]), 1);
+        }
+    }
+}
+
 static void put_subjects(FILE *out, const subject_vec *subjects)
 {
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
@@ -130,6 +150,7 @@ static void put_subjects(FILE *out, const subject_vec *subjects)
         VEC_FOREACH (subject, subjects)
             put_sample(&family, subject->labels.data, *(const int64_t *)((const char *)subject + figures[i].offset));
     }
+    put_standings(out, subjects);
     struct family parts = {out, "sonde_memory_ledger_bytes", "Resident memory, in parts that add up to it."};
     VEC_FOREACH (subject, subjects)
         for (unsigned row = 0; row < LEDGER_ROWS; row++)
@@ -149,6 +170,32 @@ static int64_t *sum_by_process(const struct recording *recording, struct profile
     return sums;
 }
 
+static void keep_standing(uint32_t process, const struct standing *standing, void *kinds)
+{
+    /* The series of allocations are counted exactly even when their stacks are sampled. */
+    struct standing of_series = *standing;
+    if (standing->metric == METRIC_ALLOCS)
+        standing_drop_sampling(&of_series);
+    ((enum standing_kind *)kinds)[process] = of_series.kind;
+}
+
+/* Gives a standing for each of `judged_metrics` in turn, and within that for each process. The caller frees it. */
+static enum standing_kind *judge_processes(const struct filter *filter)
+{
+    size_t count = filter->recording->process_count;
+    enum standing_kind *kinds = xcalloc(COUNT_OF(judged_metrics) * count, sizeof *kinds);
+    for (size_t i = 0; i < COUNT_OF(judged_metrics); i++)
+        standing_of_each_process(filter, judged_metrics[i], keep_standing, kinds + i * count);
+    return kinds;
+}
+
+static void forget_heap(struct subject *subject)
+{
+    struct process *process = &subject->process;
+    process->allocs = process->allocated = process->frees = process->peak = process->peak_error = UNKNOWN;
+    subject->live = subject->live_blocks = UNKNOWN;
+}
+
 static struct error *read_subjects(const struct recording *recording, subject_vec *subjects, int64_t *running)
 {
     CLEANUP(filter_destroy) struct filter *filter = NULL;
@@ -157,15 +204,21 @@ static struct error *read_subjects(const struct recording *recording, subject_ve
     TRY(profile_read_many(filter, (bool[METRIC_LIMIT]){[METRIC_LIVE] = true, [METRIC_LIVE_BLOCKS] = true}, profiles));
     CLEANUP(free) int64_t *live = sum_by_process(recording, profiles[METRIC_LIVE]);
     CLEANUP(free) int64_t *live_blocks = sum_by_process(recording, profiles[METRIC_LIVE_BLOCKS]);
+    for (uint32_t id = 1; id < recording->process_count; id++)
+        filter->processes[id] = process_runs_at(recording, &recording->processes[id], recording->duration);
+    CLEANUP(free) enum standing_kind *standings = judge_processes(filter);
     for (uint32_t id = 1; id < recording->process_count; id++) {
         const struct process *process = &recording->processes[id];
-        if (!process_runs_at(recording, process, recording->duration) || ++*running > MAX_PROCESSES)
+        if (!filter->processes[id] || ++*running > MAX_PROCESSES)
             continue;
-        bool has_heap = process_has(process, METRIC_LIVE);
         struct subject *subject = VEC_ADD(subjects);
         subject->process = *process;
-        subject->live = has_heap ? live[id] : UNKNOWN;
-        subject->live_blocks = has_heap ? live_blocks[id] : UNKNOWN;
+        subject->live = live[id];
+        subject->live_blocks = live_blocks[id];
+        for (size_t i = 0; i < COUNT_OF(judged_metrics); i++)
+            subject->standings[i] = standings[i * recording->process_count + id];
+        if (subject->standings[0] == STANDING_UNKNOWN)
+            forget_heap(subject);
         buffer_printf(&subject->labels, "pid=\"%" PRId64 "\"", process->pid);
         put_label(&subject->labels, "process", process->name);
         ledger_reading_init(&subject->ledger);

@@ -4,25 +4,6 @@
 
 #include "store/reader.h"
 
-enum scan_outcome {
-    SCAN_COMPLETE,
-    SCAN_INCOMPLETE, /* some memory could not be searched, so a block that is called lost may be reachable */
-    SCAN_LISTED,     /* the live blocks were listed, and no scan was made */
-    SCAN_FAILED,
-};
-
-/* The latest scan of one process. */
-struct stored_leak_scan {
-    uint64_t process;
-    enum scan_outcome outcome;
-    const char *reason; /* why it is incomplete or failed; may be NULL */
-    int64_t time;
-    bool at_exit;
-};
-
-typedef struct error *leak_scan_fn(const struct stored_leak_scan *scan, void *context);
-struct error *read_leak_scans(struct reader *reader, leak_scan_fn *visit, void *context);
-
 enum leak_kind {
     LEAK_DIRECT,
     LEAK_INDIRECT,
@@ -64,6 +45,3 @@ struct error *read_leak_blocks(struct reader *reader, leak_block_fn *visit, void
 /* Visits every suppression that was given while recording, whether it matched or not. */
 typedef struct error *leak_suppression_fn(const char *pattern, void *context);
 struct error *read_leak_suppressions(struct reader *reader, leak_suppression_fn *visit, void *context);
-
-/* Counts the last run's scans at exit, and the lost blocks that no suppression hides. */
-struct error *read_leaks_of_last_run(struct reader *reader, int64_t *scans, int64_t *lost_blocks);

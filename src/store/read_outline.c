@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "store/query.h"
 
 void outline_init(struct outline *outline)
@@ -85,6 +86,20 @@ static struct error *add_process(struct outline *outline, const struct query *ro
     int64_t parent = query_integer(row, 2);
     process.parent = parent > 0 && (uint64_t)parent < outline->processes.count ? (uint32_t)parent : 0;
     VEC_PUSH(&outline->processes, process);
+    return NULL;
+}
+
+static struct error *add_scan(struct outline *outline, const struct query *row)
+{
+    static const char *const outcomes[] = {
+        [SCAN_COMPLETE] = "complete", [SCAN_INCOMPLETE] = "incomplete", [SCAN_LISTED] = "listed"};
+    uint32_t id = 0;
+    TRY(query_reference(row, 0, 1, outline->processes.count, &id));
+    struct process *process = &outline->processes.items[id];
+    const char *outcome = keep_text(outline, row, 1, "");
+    for (process->scan = SCAN_COMPLETE; process->scan < SCAN_FAILED && !text_equal(outcome, outcomes[process->scan]);)
+        process->scan++;
+    process->scan_reason = keep_text(outline, row, 2, NULL);
     return NULL;
 }
 
@@ -226,6 +241,7 @@ static const struct {
      " cpu_time, own_cpu, own_memory, cpu_hz, heap_interval, allocs, allocated, frees, peak, peak_time, peak_error"
      " FROM process ORDER BY id",
      add_process},
+    {"SELECT process, outcome, reason FROM leak_scan", add_scan},
     {"SELECT id, process, tid, name, started, ended, cpu_time, own_cpu FROM thread ORDER BY id", add_thread},
     {"SELECT id, thread, name, repetition, iterations, started, ended, failure FROM phase ORDER BY id", add_phase},
     {"SELECT process, kind, affects, severity = 'warning', count, message, remedy FROM notice ORDER BY id", add_notice},

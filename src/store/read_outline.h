@@ -18,6 +18,15 @@ struct provenance {
     const char *key, *value;
 };
 
+/* What came of a process's latest leak scan. */
+enum scan_outcome {
+    SCAN_NONE,
+    SCAN_COMPLETE,
+    SCAN_INCOMPLETE, /* it ran, but could not see everything */
+    SCAN_LISTED,     /* the live blocks were listed, and no scan was made */
+    SCAN_FAILED,
+};
+
 /* A process image: a pid from its start, fork or exec to its end or next exec. schema/core.sql explains the members. */
 struct process {
     uint32_t run, parent;
@@ -28,7 +37,9 @@ struct process {
     int64_t started, ended, status, cpu_time, own_cpu, own_memory, cpu_hz, heap_interval;
     int64_t allocs, allocated, frees, peak, peak_time, peak_error;
     bool heap_late;
-    unsigned sources; /* bit N: enum source N was recorded */
+    enum scan_outcome scan;
+    const char *scan_reason; /* why the scan is incomplete or failed; may be NULL */
+    unsigned sources;        /* bit N: enum source N was recorded */
 };
 
 struct thread {

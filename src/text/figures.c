@@ -1,5 +1,6 @@
 #include "text/figures.h"
 
+#include "analysis/json_known.h"
 #include "base/files.h"
 
 size_t figures_name_width(size_t other_columns)
@@ -87,7 +88,8 @@ static void print_json(const struct table *table, const struct profile *profile,
     json_string(&json, "by", view);
     json_int(&json, "since", profile->since);
     json_int(&json, "until", profile->until);
-    json_int(&json, "total", profile->total.value);
+    json_known(&json, "total", standing_value(&profile->standing, profile->total.value));
+    standing_write_json(&json, "standing", &profile->standing, &profile->total);
     json_bool(&json, "estimated", profile->is_estimated);
     if (profile->is_estimated) {
         json_int(&json, "total_low", estimate_interval(profile->total, profile->metric).low);
@@ -108,8 +110,14 @@ static void print_total(const struct profile *profile)
 {
     const struct recording *recording = profile->recording;
     enum metric metric = profile->metric;
-    style_print(stdout, STYLE_HEADING, "%s  %s%s", metric_info(metric)->title, profile->is_estimated ? "~" : "",
-                format_metric(metric, profile->total.value).text);
+    const struct standing *standing = &profile->standing;
+    style_print(stdout, STYLE_HEADING, "%s  %s", metric_info(metric)->title,
+                standing_figure(standing, profile->total).text);
+    if (standing->kind == STANDING_UNKNOWN) {
+        putchar('\n');
+        return;
+    }
+    style_print(stdout, standing_is_flawed(standing) ? STYLE_WARNING : STYLE_DIM, "%s", standing_mark(standing).text);
     if (profile->is_estimated && profile->total.value) {
         struct interval interval = estimate_interval(profile->total, metric);
         style_print(stdout, STYLE_DIM, " (estimated; 95%% interval %s to %s)", format_metric(metric, interval.low).text,
@@ -125,15 +133,19 @@ static void print_total(const struct profile *profile)
     if (metric == METRIC_PEAK && recording->process_count > 2)
         style_print(stdout, STYLE_DIM, " in %s (pid %d)", recording->processes[profile->peak_process].name,
                     (int)recording->processes[profile->peak_process].pid);
+    struct phrase scope = standing_scope(standing, profile->until == recording->duration);
+    if (*scope.text)
+        style_print(stdout, STYLE_DIM, ", %s", scope.text);
     putchar('\n');
 }
 
-void figures_print(const struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
+void figures_print(struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
                    enum output_format format)
 {
     if (format == OUTPUT_JSON) {
         print_json(table, profile, view, omitted_rows);
     } else if (format == OUTPUT_CSV) {
+        figures_mark_table(table, &profile->standing);
         table_print(table, format, stdout);
     } else {
         print_total(profile);

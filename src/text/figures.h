@@ -3,6 +3,7 @@
 
 #include "analysis/names/abbreviate.h"
 #include "analysis/profile.h"
+#include "analysis/standing_text.h"
 #include "text/table.h"
 
 /* The width to give abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
@@ -21,11 +22,18 @@ static inline void figures_add_known(struct table *table, int64_t value)
         table_int(table, value);
 }
 
+/* Makes the CSV of a table say on each row that its figures are partial or unknown, if they are. */
+static inline void figures_mark_table(struct table *table, const struct standing *standing)
+{
+    if (standing_is_flawed(standing))
+        table->standing = standing_name(standing->kind);
+}
+
 /* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
 void figures_add_place_columns(struct table *table);
 void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);
 
 /* Prints a table of the profile to stdout, under a line with its total, or in a JSON document with the same facts.
  * `view` names what the rows are: "function", "callers". */
-void figures_print(const struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
+void figures_print(struct table *table, const struct profile *profile, const char *view, size_t omitted_rows,
                    enum output_format format);

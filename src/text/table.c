@@ -149,6 +149,8 @@ static void print_csv_line(const struct table *table, const struct cell *cells, 
         else
             escape_csv(&line, column->key);
     }
+    if (table->standing)
+        buffer_printf(&line, ",%s", cells ? table->standing : "standing");
     /* Readers skip an empty line, where they should see one empty field. */
     fprintf(stream, "%s\n", line.length ? line.data : "\"\"");
 }

@@ -71,8 +71,9 @@ struct cell {
 
 /* Zeroed, it is empty. It copies every string that it is given. */
 struct table {
-    size_t indent;   /* spaces before each line for people */
-    bool headerless; /* no titles for people */
+    size_t indent;        /* spaces before each line for people */
+    bool headerless;      /* no titles for people */
+    const char *standing; /* if set, CSV ends each row with this in a column of that name; it is not copied */
 
     VEC(struct column) columns;
     VEC(struct cell) cells;

@@ -1,4 +1,5 @@
 /* What the screens of a profile share: its heading, its figures, and the keys that change what is measured. */
+#include "analysis/standing_text.h"
 #include "base/files.h"
 #include "tui/ui.h"
 
@@ -82,8 +83,12 @@ void pen_filters(struct pen *pen, const struct ui *ui)
 static void draw_heading(struct ui *ui, struct pen pen, const struct profile *profile, const char *view)
 {
     const struct recording *recording = ui->recording;
+    const struct standing *standing = &profile->standing;
     pen_print(&pen, PAINT_BOLD, " %s %s", metric_info(profile->metric)->title,
-              profile->total.value ? format_figure(profile, profile->metric, profile->total.value).text : "0");
+              standing_figure(standing, profile->total).text);
+    pen_print(&pen, standing_is_flawed(standing) ? PAINT_WARNING : PAINT_DIM, "%s", standing_mark(standing).text);
+    if (standing->process_count > 1 && profile->metric != METRIC_PEAK && metric_info(profile->metric)->is_level)
+        pen_print(&pen, PAINT_PLAIN, " summed over %u processes", standing->process_count);
     if (profile->is_estimated)
         pen_print(&pen, PAINT_PLAIN, " %s (sampled)", format_margin(profile->total, profile->metric).text);
     if (profile->metric == METRIC_PEAK && recording->process_count > 2 && profile->peak_process)
@@ -117,12 +122,14 @@ const struct profile *figures_begin(struct ui *ui, struct rect *area, const char
     draw_heading(ui, pen, profile, view);
     for (size_t i = 0; i < profile->note_count; i++) {
         /* The heading gives the range that is counted, and the window is nearly always snapped. */
-        if (ui->is_windowed && (strstr(profile->notes[i], "snapped") || strstr(profile->notes[i], "--since")))
+        if (ui->is_windowed && profile->range_notes >> i & 1)
             continue;
         pen = pen_at(take_bottom(area, 1), 0);
         pen_print(&pen, PAINT_WARNING, " Note: %s", profile->notes[i]);
     }
-    if (!profile->entry_count)
+    if (!profile->entry_count && standing_is_flawed(&profile->standing))
+        draw_notice(*area, profile->standing.reason, *profile->standing.remedy ? profile->standing.remedy : NULL);
+    else if (!profile->entry_count)
         draw_notice(*area, "Nothing of this kind was counted here.", "m chooses another metric.");
     return profile->entry_count ? profile : NULL;
 }

@@ -1,4 +1,5 @@
 /* What surrounds every screen: the title, the tabs, warnings, and the keys in the footer. */
+#include "analysis/notice_effects.h"
 #include "analysis/summary.h"
 #include "base/utf8.h"
 #include "tui/ui.h"
@@ -61,7 +62,7 @@ static void draw_warning(struct ui *ui, struct rect *area)
     const struct trust *losses = tabs[ui->tab].topic && !ui->overlay ? model_losses(&ui->model) : NULL;
     const char *message = ui->refresh_error ? ui->refresh_error->message : NULL;
     for (size_t i = 0; losses && !message && i < losses->item_count; i++)
-        if (losses->items[i].is_warning && trust_item_affects(&losses->items[i], ui_metric(ui)))
+        if (losses->items[i].is_warning && source_bears_on(losses->items[i].affects, ui_metric(ui)))
             message = losses->items[i].message;
     if (!message)
         return;

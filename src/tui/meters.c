@@ -27,20 +27,30 @@ static int64_t reading_of(const struct timeline *timeline, size_t point, const s
     return value;
 }
 
-static bool is_heap_sampled(const struct ui *ui)
+/* The meters are of whole processes, so of the selection only the processes apply. */
+static struct selection selected_processes(const struct ui *ui)
 {
-    for (uint32_t id = 1; id < ui->recording->process_count; id++)
-        if (ui->recording->processes[id].heap_interval > 1)
-            return true;
-    return false;
+    return (struct selection){.process = ui->selection.process, .process_id = ui->selection.process_id};
+}
+
+/* Gives the character in front of a figure of the heap, or NULL if there is no figure to show. */
+static const char *heap_sign(const struct ui *ui, const struct meter *meter)
+{
+    struct selection processes = selected_processes(ui);
+    struct standing standing = {.kind = STANDING_UNKNOWN};
+    error_free(standing_read(ui->recording, &processes, meter->is_level ? METRIC_LIVE : METRIC_ALLOCS, &standing));
+    if (standing.kind == STANDING_UNKNOWN)
+        return NULL;
+    if (standing.kind == STANDING_PARTIAL)
+        return standing.may_be_high ? "~" : "≥";
+    return standing.is_sampled && meter->is_level ? "~" : "";
 }
 
 /* The heap's peak can lie between checkpoints. */
 static double highest_peak(const struct ui *ui, struct period window)
 {
     double highest = NAN;
-    const struct selection *selection = &ui->selection;
-    struct selection processes = {.process = selection->process, .process_id = selection->process_id};
+    struct selection processes = selected_processes(ui);
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     error_free(filter_create(ui->recording, &processes, &filter));
     for (uint32_t id = 1; filter && id < ui->recording->process_count; id++) {
@@ -75,9 +85,15 @@ static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *tim
         value = fmax(value, highest_peak(ui, window));
     struct formatted text = isnan(value) ? (struct formatted){"·"} : format_plotted(&series, value);
     pen_print(&pen, PAINT_PLAIN, " %s ", meter->title);
+    bool is_of_heap = is_heap || meter->member == offsetof(struct timeline_point, allocs);
+    const char *sign = is_of_heap ? heap_sign(ui, meter) : "";
+    if (!sign) {
+        pen_print(&pen, PAINT_WARNING, "unknown");
+        return;
+    }
     if (!is_now)
         pen_print(&pen, PAINT_DIM, meter->is_level ? "max " : "avg ");
-    pen_print(&pen, PAINT_BOLD, "%s%s ", is_heap && is_heap_sampled(ui) ? "~" : "", text.text);
+    pen_print(&pen, PAINT_BOLD, "%s%s ", sign, text.text);
     if (ui_has_history(ui))
         pen_sparkline(&pen, pen_room(&pen) - 1, meter->paint, &series, window, 0);
 }

@@ -1,4 +1,5 @@
 /* What stands out in the recording, and how far it can be trusted. */
+#include "analysis/standing_text.h"
 #include "tui/ui.h"
 
 enum {
@@ -17,7 +18,10 @@ static void add_findings(struct prose *prose, const struct findings *findings)
     prose_add(prose, NULL, 1, PAINT_BOLD, "Findings");
     VEC_FOREACH (finding, &findings->items)
         add_item(prose, "   Found", PAINT_PLAIN, finding->message, finding->advice);
-    if (!findings->items.count)
+    CLEANUP(free) char *doubt = standing_explain(&findings->heap);
+    if (doubt)
+        add_item(prose, "   Unseen", PAINT_WARNING, doubt, NULL);
+    else if (!findings->items.count)
         prose_add(prose, NULL, 3, PAINT_PLAIN, "Nothing stands out in how it uses memory.");
 }
 

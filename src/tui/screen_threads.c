@@ -1,6 +1,7 @@
 /* A lane for each thread: its states over time, or without --wall its use of the CPU. */
 #include <math.h>
 
+#include "analysis/unrecorded.h"
 #include "base/clock.h"
 #include "tui/ui.h"
 
@@ -145,7 +146,9 @@ static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *
     for (size_t i = 0; i < threads->row_count; i++)
         offer_lane(ui, &lanes, threads->rows[i].key, i);
     struct period window = ui->model.question.window;
-    draw_heading(ui, &area, "CPU by thread", " · record with --wall 100 to see what they wait for", window);
+    bool was_asked = source_was_asked_for(ui->recording, SOURCE_WALL);
+    draw_heading(ui, &area, "CPU by thread", was_asked ? "" : " · record with --wall 100 to see what they wait for",
+                 window);
     struct rect chart = window_take_chart(ui, &area);
     struct place *place = &ui->places[TAB_THREADS];
     int shown = list_show(ui, place, area, lanes.threads.items, lanes.threads.count);

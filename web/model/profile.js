@@ -119,6 +119,27 @@ function sumRows(report, stacks, selection, { series, first, last, process }) {
 }
 
 /**
+ * Growth has two upper bounds on its variance, and takes the lower, as src/analysis/profile.c does. One is the sum of
+ * the variances of live at both ends. The other is that of the bytes allocated and freed between them.
+ * @param {Report} report
+ * @param {Stacks} stacks
+ * @param {Selection} selection
+ * @param {Slice} rows
+ * @param {Float64Array} variance that of live at the end less that at the start; it is replaced
+ */
+async function boundGrowthVariance(report, stacks, selection, rows, variance) {
+    /** @type {(change: Partial<Slice>) => Float64Array | null} */
+    const varianceOf = (change) => sumRows(report, stacks, selection, { ...rows, ...change }).variance;
+    const start = varianceOf({ first: 0, last: rows.first - 1 });
+    const allocated = varianceOf({ series: await loadSeries("allocated") });
+    const freed = varianceOf({ series: await loadSeries("freed") });
+    for (let node = 0; node < stacks.count; node++) {
+        const ends = variance[node] + 2 * (start?.[node] ?? 0);
+        variance[node] = Math.min(ends, (allocated?.[node] ?? 0) + (freed?.[node] ?? 0));
+    }
+}
+
+/**
  * @param {Report} report
  * @param {Stacks} stacks
  * @param {Selection} selection
@@ -139,10 +160,7 @@ export async function selectProfile(report, stacks, selection) {
         width = accumulate(stacks, self.map((now, node) => Math.max(Math.abs(now), Math.abs(old[node]))));
     } else if (metric.name === "growth") {
         width = accumulate(stacks, self.map(Math.abs));
-        // The rows give the variance of live at the end less that at the start. Their sum is what bounds growth's.
-        const start = variance && sumRows(report, stacks, selection, { ...rows, first: 0, last: rows.first - 1 });
-        for (let node = 0; start?.variance && variance && node < stacks.count; node++)
-            variance[node] += 2 * start.variance[node];
+        if (variance) await boundGrowthVariance(report, stacks, selection, rows, variance);
     }
     return {
         metric,

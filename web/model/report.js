@@ -1,6 +1,8 @@
 // What src/export/html writes into the page: a JSON description, and packed blocks of numbers.
 // Times are nanoseconds since the recording began, and null means "not known".
 
+/** @import { Standing } from "#model/standing.js" */
+
 /** @typedef {"ns" | "bytes" | "count"} Unit */
 
 /**
@@ -13,6 +15,8 @@
  * @property {boolean} signed it can be negative
  * @property {number} headline its place among the figures at the top of the page, or 0
  * @property {boolean} estimated from the sampled heap
+ * @property {Standing} [standing] of the whole report
+ * @property {Record<number, Standing>} [standingByProcess] of the processes for which it is flawed or has a shortfall
  * @property {Total} [total] of the whole report; exact for some metrics whose stacks are estimates
  */
 

@@ -2,11 +2,12 @@
 
 import { bottomUp, boxAt, pathOf, topDown } from "#model/boxes.js";
 import { homeOf, kindOf, moduleOf, nameOf } from "#model/page.js";
+import { intervalText } from "#model/standing.js";
 import { weightThrough } from "#model/tally.js";
 import { figure, headline, nothingRecorded } from "#views/weights.js";
 import { h, legend, segmented, show } from "#widgets/dom.js";
 import { Flame } from "#widgets/flame.js";
-import { amount, change, clipped, margin, relativeChange, share, shortName } from "#widgets/format.js";
+import { amount, change, clipped, relativeChange, share, shortName } from "#widgets/format.js";
 import { figures } from "#widgets/tooltip.js";
 
 /** @import { Box, Layout } from "#model/boxes.js" */
@@ -78,8 +79,9 @@ function figuresOf(profile, layout, box) {
         ];
     }
     const rows = [{ label: "Total", value: figure(profile, total), note: share(total, profile.whole) }];
-    if (profile.variance)
-        rows.push({ label: "95% interval", value: margin(layout.total(box, profile.variance), unit), note: "" });
+    const variance = profile.variance && layout.total(box, profile.variance);
+    if (variance)
+        rows.push({ label: "95% interval", value: intervalText({ value: total, variance }, profile.metric), note: "" });
     if (self !== null) rows.push({ label: "Self", value: figure(profile, self), note: share(self, profile.whole) });
     return rows;
 }

@@ -1,9 +1,10 @@
 // What the leak scan found, by kind and stack. Where no scan ran, it shows what was live, and never says zero.
 
 import { hasSource, moduleOf, nameOf, placeOf } from "#model/page.js";
+import { explanation, isFlawed, margin } from "#model/standing.js";
 import { functionLabel } from "#views/weights.js";
 import { h, show } from "#widgets/dom.js";
-import { amount, counted, margin } from "#widgets/format.js";
+import { amount, counted } from "#widgets/format.js";
 
 /** @import { Page, View } from "#model/page.js" */
 
@@ -13,7 +14,8 @@ import { amount, counted, margin } from "#widgets/format.js";
 
 /**
  * @typedef {object} Leaks
- * @property {boolean} scanned whether any process was
+ * @property {import("#model/standing.js").Standing} standing of the lost and the reachable totals
+ * @property {boolean} hasLive whether some process was not scanned, and its live blocks are known
  * @property {Amount} suppressed
  * @property {number} gapCount
  * @property {{ process: number, scanned: boolean, reason: string }[]} gaps processes without a complete scan
@@ -30,7 +32,7 @@ const SHOWN_AT_FIRST = 10;
 
 /** @type {(amount: Amount, variance: number) => string} */
 const sizeOf = ({ bytes }, variance) =>
-    variance > 0 ? `≈ ${amount(bytes, "bytes")} ${margin(variance, "bytes")}` : amount(bytes, "bytes");
+    variance > 0 ? `≈ ${amount(bytes, "bytes")} ${margin({ value: bytes, variance }, false)}` : amount(bytes, "bytes");
 
 /** @type {(page: Page, site: number) => HTMLElement} */
 function placeLink({ report, stacks: { sites }, go }, site) {
@@ -54,8 +56,10 @@ function leakRow(page, leak) {
     return h("details", { class: "leak", ontoggle }, summary, frames);
 }
 
-/** @type {(page: Page, about: (typeof KINDS)[number], kind: Kind) => HTMLElement} */
-function kindSection(page, { title, badge, meaning }, { total, variance, stacks: stackCount, largest }) {
+/** @type {(page: Page, about: (typeof KINDS)[number], leaks: Leaks) => HTMLElement} */
+function kindSection(page, { id, title, badge, meaning }, { kinds, standing }) {
+    const { total, variance, stacks: stackCount, largest } = kinds[id];
+    const [noneBadge, none] = isFlawed(standing) ? ["note", "None seen"] : ["good", "None"];
     const { report, stacks, search } = page;
     /** @type {(site: number) => boolean} */
     const matches = (site) => search?.test(nameOf(report, stacks.sites.fn[site])) ?? true;
@@ -69,8 +73,8 @@ function kindSection(page, { title, badge, meaning }, { total, variance, stacks:
         h(
             "p",
             { class: "tools" },
-            h("span", { class: `badge ${total.blocks ? badge : "good"}` }, title),
-            h("b", {}, total.blocks ? `${sizeOf(total, variance)} in ${counted(total.blocks, "block")}` : "None"),
+            h("span", { class: `badge ${total.blocks ? badge : noneBadge}` }, title),
+            h("b", {}, total.blocks ? `${sizeOf(total, variance)} in ${counted(total.blocks, "block")}` : none),
             total.blocks && h("span", { class: "muted" }, meaning),
         ),
         rows,
@@ -80,14 +84,16 @@ function kindSection(page, { title, badge, meaning }, { total, variance, stacks:
 }
 
 /** @type {(page: Page, leaks: Leaks) => (string | false | 0)[]} */
-function remarks({ report, selection }, { scanned, gaps, gapCount, suppressed }) {
+function remarks({ report, selection }, { standing, hasLive, gaps, gapCount, suppressed }) {
+    const scanned = standing.kind !== "unknown";
     const reasons = gaps.map(({ process, reason, scanned: partly }) => {
         const name = report.processes?.[process]?.name ?? "A process";
         return `${name} was ${partly ? "only partly" : "not"} scanned: ${reason}.`;
     });
     const isNarrowed = Boolean(selection.range || selection.process || selection.thread);
     return [
-        !scanned && "No leak scan ran, so this is what was live. Record with --leaks to tell what is lost.",
+        !scanned && hasLive && "No leak scan ran, so this is what was live.",
+        explanation(standing).replace("This figure", "What was lost"),
         ...(scanned ? reasons : []),
         scanned && gapCount > gaps.length && `${counted(gapCount, "process", "processes")} in all lack a whole scan.`,
         suppressed.blocks && `Suppressed: ${sizeOf(suppressed, 0)} in ${counted(suppressed.blocks, "block")}.`,
@@ -103,12 +109,12 @@ export const leaksView = {
     isAvailable: (report) => report.leaks,
     render(page, element) {
         const leaks = /** @type {Leaks} */ (page.report.leaks);
-        const always = leaks.scanned ? "direct" : "live";
+        const always = leaks.standing.kind !== "unknown" ? "direct" : leaks.hasLive && "live";
         const kinds = KINDS.filter(({ id }) => id === always || leaks.kinds[id].total.blocks);
         show(
             element,
             remarks(page, leaks).map((text) => text && h("p", { class: "remark" }, text)),
-            kinds.map((about) => kindSection(page, about, leaks.kinds[about.id])),
+            kinds.map((about) => kindSection(page, about, leaks)),
         );
     },
 };

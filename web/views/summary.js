@@ -2,12 +2,14 @@
 
 import { hasSource, timesOf } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
+import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { meaningOf } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
-import { amount, change, counted, exact, margin, relativeChange } from "#widgets/format.js";
+import { amount, change, counted, exact, relativeChange } from "#widgets/format.js";
 
 /** @import { Page } from "#model/page.js" */
-/** @import { Finding, Metric, Report } from "#model/report.js" */
+/** @import { Finding, Metric, Report, Total } from "#model/report.js" */
+/** @import { Standing } from "#model/standing.js" */
 /** @import { State } from "#model/state.js" */
 
 const CAVEATS_SHOWN = 3;
@@ -29,12 +31,13 @@ const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileT
 /** @type {(page: Page) => boolean} */
 const isNarrowed = ({ selection }) => Boolean(selection.range || selection.process || selection.thread);
 
-/** @type {(page: Page, metric: Metric, value: number) => string} */
-function tileNote(page, { name }, value) {
+/** @type {(page: Page, metric: Metric, value: number, standing: Standing) => string} */
+function tileNote(page, { name }, value, { scope }) {
     const [since, until] = timesOf(page);
     const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
     if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
     if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
+    if (name === "live" && scope) return scope.split(",")[0];
     if (name === "live") return page.selection.range ? "at the range's end" : "at the end";
     const isOfSeveral = Object.keys(page.report.processes ?? {}).length > 1 && !page.selection.process;
     if (name === "peak" && isOfSeveral && !page.selection.thread) return "of the largest process";
@@ -42,21 +45,28 @@ function tileNote(page, { name }, value) {
     return name === "leaked" ? "unreachable" : "summed over threads";
 }
 
+/** @type {(standing: Standing, total: Total, metric: Metric) => string} */
+function standingNote(standing, total, metric) {
+    if (isFlawed(standing)) return `${standing.kind === "partial" ? "partial; " : ""}click to see why`;
+    return total.variance > 0 ? `${margin(total, metric.signed)}, estimated` : markOf(standing, metric);
+}
+
 /** @type {(page: Page, metric: Metric) => Promise<HTMLElement>} */
 async function metricTile(page, metric) {
     const known = !isNarrowed(page) && metric.total;
     const { value, variance } = known || (await selectTotal(page.report, page.stacks, { ...page.selection, metric }));
-    const uncertain = metric.estimated && variance > 0;
+    const standing = standingOf(page.report, { ...page.selection, metric });
+    const total = { value, variance: metric.estimated ? variance : 0 };
     const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
     const attributes = {
         class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""}`,
-        title: `${exact(value, metric.unit)}: ${meaningOf(metric)}`,
+        title: explanation(standing) || `${exact(value, metric.unit)}: ${meaningOf(metric)}`,
         "aria-pressed": String(metric === page.selection.metric),
         "data-key": metric.name,
         onclick: () => page.go({ metric: metric.name, zoom: "", view }),
     };
-    const note = uncertain ? `${margin(variance, metric.unit)}, estimated` : tileNote(page, metric, value);
-    return h("button", attributes, tileText(metric.title, (uncertain ? "≈ " : "") + amount(value, metric.unit), note));
+    const note = standingNote(standing, total, metric) || tileNote(page, metric, value, standing);
+    return h("button", attributes, tileText(metric.title, totalText(standing, total, metric), note));
 }
 
 /** @param {Page} page */

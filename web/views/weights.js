@@ -1,8 +1,9 @@
 // How the views word a profile's figures: plain, estimated, signed, or before and after.
 
 import { homeOf, kindOf, nameOf } from "#model/page.js";
+import { explanation, intervalText, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { empty, h, swatch } from "#widgets/dom.js";
-import { amount, change, clipped, exact, margin, moment, relativeChange, share, shortName } from "#widgets/format.js";
+import { amount, change, clipped, exact, moment, relativeChange, share, shortName } from "#widgets/format.js";
 import { meter } from "#widgets/table.js";
 
 /** @import { Page } from "#model/page.js" */
@@ -23,18 +24,25 @@ export const meaningOf = ({ meaning }) =>
  * The metric's total and meaning, and whatever must be said with it.
  * @param {Page} page
  */
-export function headline({ report, profile }) {
+export function headline({ report, profile, selection }) {
     const { metric, value, variance, instant } = profile;
-    const total = value.total[0];
+    const standing = standingOf(report, selection);
+    const total = { value: value.total[0], variance: variance?.total[0] ?? 0 };
+    const isKnown = standing.kind !== "unknown";
+    const mark = markOf(standing, metric);
     const remarks = [
-        variance && `Estimated from samples: ${margin(variance.total[0], metric.unit)} at 95% confidence.`,
+        explanation(standing),
+        total.variance > 0 && `Estimated from samples: ${intervalText(total, metric)} at 95% confidence.`,
+        standing.scope && `It is ${standing.scope}.`,
         instant !== null && `Of the steps in this range, the highest is at ${moment(instant)}.`,
         ...(report.comparison ? report.notes : []),
     ];
+    const exactly = { title: exact(total.value, metric.unit), "data-value": total.value };
     return h(
         "div",
         { class: "headline" },
-        h("b", { id: "total", title: exact(total, metric.unit), "data-value": total }, figure(profile, total)),
+        h("b", { id: "total", ...(isKnown && exactly) }, totalText(standing, total, metric)),
+        mark && h("span", {}, `(${mark})`),
         h("span", { class: "muted" }, `${metric.name}: ${meaningOf(metric)}`),
         remarks.map((text) => text && h("p", { class: "remark" }, text)),
     );
@@ -42,6 +50,9 @@ export function headline({ report, profile }) {
 
 /** @param {Page} page */
 export function nothingRecorded({ report, profile, selection, go }) {
+    const standing = standingOf(report, selection);
+    if (isFlawed(standing))
+        return empty(`${profile.metric.title}: ${totalText(standing, { value: 0, variance: 0 }, profile.metric)}`);
     const narrowed = selection.range || selection.process || selection.thread;
     const element = empty(`${profile.metric.title}: none`, narrowed ? "Try a wider range, or all threads." : undefined);
     const other = report.metrics.find((metric) => metric !== profile.metric && metric.total?.value);
@@ -80,12 +91,13 @@ function changeColumns({ metric: { unit } }, part, title) {
  */
 export function weightColumns(profile, part, title) {
     if (profile.before) return changeColumns(profile, part, title);
-    const { unit } = profile.metric;
+    const { unit, signed } = profile.metric;
     /** @type {(row: Row) => number} */
     const order = (row) => Math.abs(row[part]);
     /** @type {(row: Row) => HTMLElement} */
     const value = (row) => {
-        const spread = row.variance?.[part] && h("small", {}, ` ${margin(row.variance[part], unit)}`);
+        const variance = row.variance?.[part] ?? 0;
+        const spread = variance > 0 && h("small", {}, ` ${margin({ value: row[part], variance }, signed)}`);
         return h("span", { title: exact(row[part], unit) }, figure(profile, row[part]), spread);
     };
     /** @type {(row: Row) => HTMLElement} */

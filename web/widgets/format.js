@@ -10,13 +10,28 @@ const SCALES = {
 
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 
+/** @type {(value: number) => string} */
+const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
+
+/** @param {number} time of a minute or more */
+function longDuration(time) {
+    const seconds = Math.round(time / 1e9);
+    const minutes = Math.round(seconds / 60);
+    if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${two(seconds)}s`;
+    return `${Math.floor(minutes / 60)}h ${two(minutes)}m`;
+}
+
 /** @type {(value: number, unit: Unit) => string} */
 export function amount(value, unit) {
     const size = Math.abs(value);
     const sign = value < 0 ? "−" : "";
     if (unit === "count") return sign + grouped.format(size);
     if (!size) return unit === "bytes" ? "0 B" : "0 s";
-    const [scale, name] = SCALES[unit].findLast(([least]) => size >= least) ?? SCALES[unit][0];
+    if (unit === "ns" && size >= 60e9) return sign + longDuration(size);
+    // A value that would round up to a whole larger unit is shown in that unit.
+    const reaches = (/** @type {[number, string]} */ [least], /** @type {number} */ index) =>
+        index === 0 || size >= least - SCALES[unit][index - 1][0] / 2;
+    const [scale, name] = SCALES[unit].findLast(reaches) ?? SCALES[unit][0];
     const scaled = size / scale;
     const decimals = (scale === 1 && Number.isInteger(size)) || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
     return `${sign}${scaled.toFixed(decimals)} ${name}`;
@@ -41,15 +56,10 @@ export function relativeChange(before, after) {
     return (after > before ? "+" : "") + share(after - before, before);
 }
 
-/** @type {(variance: number, unit: Unit) => string} half of the 95% interval */
-export const margin = (variance, unit) => `± ${amount(Math.round(1.96 * Math.sqrt(Math.max(variance, 0))), unit)}`;
-
 /** @param {number} time since the recording began */
 export function moment(time) {
-    if (time < 120e9) return amount(time, "ns");
+    if (time < 60e9) return amount(time, "ns");
     const seconds = Math.round(time / 1e9);
-    /** @type {(value: number) => string} */
-    const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
     return `${Math.floor(seconds / 3600)}:${two(seconds / 60)}:${two(seconds)}`;
 }
 

@@ -1,15 +1,14 @@
 #include "analysis/budget/budget.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "analysis/diff.h"
-#include "analysis/memory/leaks.h"
 #include "analysis/names/abbreviate.h"
 #include "analysis/names/function_glob.h"
+#include "analysis/standing_text.h"
+#include "analysis/summary.h"
 #include "analysis/trace/iterations.h"
-#include "analysis/trust.h"
 #include "base/alloc.h"
 #include "base/files.h"
 #include "base/hash.h"
@@ -25,7 +24,8 @@ struct measure {
     struct profile *profile;
     struct estimate *by_stack; /* 0 for the stacks that the rule leaves out */
     struct estimate sum;
-    int64_t unattributed; /* in stacks that lack their outer frames, and so may pass through the function unseen */
+    struct standing standing; /* of the sum */
+    int64_t unattributed;     /* in stacks that lack their outer frames, and so may pass through the function unseen */
     bool function_exists;
     double divisor;
 };
@@ -42,7 +42,22 @@ const char *outcome_name(enum outcome outcome)
     return (const char *[]){[OUTCOME_PASS] = "pass", [OUTCOME_FAIL] = "fail", [OUTCOME_ERROR] = "error"}[outcome];
 }
 
-static struct error *require_trust(const struct profile *profile, const struct selection *selection)
+/* The error for a figure that may be wrong in a way that could change the outcome. */
+static struct error *untrusted(const struct measure *measure)
+{
+    const struct standing *standing = &measure->standing;
+    const char *name = metric_info(standing->metric)->name, *path = measure->profile->recording->path;
+    if (!standing_is_flawed(standing))
+        return error_hint(error_new(STATUS_FAILED, "%s is %s, but with several threads it may be up to %s higher", name,
+                                    format_metric(standing->metric, measure->sum.value).text,
+                                    format_metric(standing->metric, standing->shortfall).text),
+                          "Leave that much room in the limit.");
+    struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s is %s: %s", path, name,
+                                    standing_name(standing->kind), standing->reason);
+    return error_remedy(error, *standing->remedy ? standing->remedy : NULL);
+}
+
+static struct error *require_finished(const struct profile *profile, const struct filter *filter)
 {
     const struct recording *recording = profile->recording;
     if (recording->state != RECORDING_COMPLETE)
@@ -53,31 +68,10 @@ static struct error *require_trust(const struct profile *profile, const struct s
         return error_hint(
             error_new(STATUS_FAILED, "%u phase repetitions failed in %s", profile->failed_repetitions, recording->path),
             "`sonde calls` says why; --include-failed counts them all the same.");
-    CLEANUP(filter_destroy) struct filter *filter = NULL;
-    TRY(filter_create(recording, selection, &filter));
     if (filter->focus_unmatched)
-        return error_hint(error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", selection->focus),
-                          "A rule with `in FUNCTION` also knows the functions that did nothing.");
-    CLEANUP(trust_destroy) struct trust *trust = trust_assess_losses(filter);
-    const struct trust_item *objection = trust_objection(trust, profile->metric);
-    if (!objection)
-        return NULL;
-    struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s", recording->path, objection->message);
-    return error_remedy(error, objection->remedy);
-}
-
-/* A process that was not scanned adds nothing to `leaked`, whatever it lost. */
-static struct error *require_scans(const struct recording *recording, const struct selection *selection)
-{
-    CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
-    TRY(leaks_read(recording, selection, NULL, &leaks));
-    VEC_FOREACH (gap, &leaks->gaps) {
-        const struct process *process = &recording->processes[gap->process];
-        if (!gap->was_scanned)
-            return error_hint(error_new(STATUS_FAILED, "%s (pid %" PRId64 ") was not scanned for leaks: %s",
-                                        process->name, process->pid, gap->reason),
-                              "Let it exit, or name the processes that matter with --process.");
-    }
+        return error_hint(
+            error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", filter->selection.focus),
+            "A rule with `in FUNCTION` also knows the functions that did nothing.");
     return NULL;
 }
 
@@ -160,12 +154,19 @@ static struct error *take_measure(struct measure *measure, const struct rule *ru
         TRY(iterations_count(recording, &selection, &iterations));
     measure->divisor = (double)iterations;
     TRY(profile_read(recording, &selection, rule->metric, &measure->profile));
-    TRY(require_trust(measure->profile, &selection));
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(recording, &selection, &filter));
+    TRY(require_finished(measure->profile, filter));
+    measure->standing = measure->profile->standing;
+    if (measure->standing.kind == STANDING_UNKNOWN)
+        return untrusted(measure);
     measure->by_stack = profile_by_stack(measure->profile);
     if (rule->function)
         TRY(narrow_to_function(measure, rule));
     for (uint32_t stack = 1; stack < recording->stack_count; stack++)
         estimate_add(&measure->sum, measure->by_stack[stack]);
+    if (!rule->function && summary_exact_total(filter, measure->profile, &measure->sum))
+        standing_drop_sampling(&measure->standing);
     return NULL;
 }
 
@@ -254,7 +255,10 @@ static struct error *judge(struct judgement *judgement, const struct recording *
 {
     const struct rule *rule = judgement->rule;
     CLEANUP(measure_deinit) struct measure current = {0}, base = {0};
-    TRY(take_measure(&current, rule, recording, *selection));
+    struct error *error = take_measure(&current, rule, recording, *selection);
+    if (!error || current.standing.cause)
+        judgement->standing = current.standing;
+    TRY(error);
     if (rule->function)
         TRY(require_function(rule, &current));
 
@@ -262,36 +266,51 @@ static struct error *judge(struct judgement *judgement, const struct recording *
     judgement->value = (double)current.sum.value / current.divisor;
     judgement->low = (double)interval.low / current.divisor;
     judgement->high = (double)interval.high / current.divisor;
-    judgement->is_estimated = current.profile->is_estimated || interval.low != interval.high;
+    judgement->is_estimated =
+        (current.profile->is_estimated && current.standing.is_sampled) || interval.low != interval.high;
+    double shortfall =
+        current.standing.shortfall == UNKNOWN ? NAN : (double)current.standing.shortfall / current.divisor;
+    judgement->at_most = judgement->high + shortfall;
     judgement->limit = rule->limit;
     double limit_margin = 0;
     if (rule->is_relative) {
         TRY(error_wrap(take_measure(&base, rule, base_recording, *selection), "the base"));
-        if (rule->metric == METRIC_LEAKED)
-            TRY(error_wrap(require_scans(base_recording, selection), "the base"));
+        if (standing_is_flawed(&base.standing))
+            return error_wrap(untrusted(&base), "the base");
         judgement->base = (double)base.sum.value / base.divisor;
         judgement->limit = judgement->base + fabs(judgement->base) * rule->limit / 100;
         limit_margin = change_margin((struct change){.variance = base.sum.variance}) / base.divisor;
     }
 
-    judgement->outcome = exceeds(judgement, 0, limit_margin) ? OUTCOME_FAIL : OUTCOME_PASS;
-    if (judgement->outcome == OUTCOME_PASS && rule->metric == METRIC_LEAKED)
-        TRY(require_scans(recording, selection));
-    if (judgement->outcome == OUTCOME_FAIL)
+    /* What was seen is enough to break a rule, unless it may be too high. To pass, the rule must also hold with all
+     * that may be missing. */
+    if (exceeds(judgement, 0, limit_margin)) {
+        if (current.standing.may_be_high)
+            return untrusted(&current);
+        judgement->outcome = OUTCOME_FAIL;
         find_culprits(judgement, &current, &base);
-    else if (exceeds(judgement, (double)current.unattributed / current.divisor, limit_margin))
+        return NULL;
+    }
+    if (isnan(shortfall) || exceeds(judgement, shortfall, limit_margin))
+        return untrusted(&current);
+    if (exceeds(judgement, shortfall + (double)current.unattributed / current.divisor, limit_margin))
         return error_hint(error_new(STATUS_FAILED, "%s more are in stacks that are not whole, and may pass through %s",
                                     format_metric(rule->metric, current.unattributed).text, rule->function),
                           "`sonde tree --focus 'incomplete|truncated'` shows them.");
+    judgement->outcome = OUTCOME_PASS;
     return NULL;
 }
 
 struct judgement budget_judge(const struct rule *rule, const struct recording *recording, const struct recording *base,
                               const struct selection *selection)
 {
-    struct judgement judgement = {.rule = rule};
+    struct judgement judgement = {.rule = rule, .standing = {rule->metric, STANDING_UNKNOWN, .shortfall = UNKNOWN}};
     struct error *error = judge(&judgement, recording, base, selection);
-    return error ? (struct judgement){.rule = rule, .outcome = OUTCOME_ERROR, .error = error} : judgement;
+    return error ? (struct judgement){.rule = rule,
+                                      .outcome = OUTCOME_ERROR,
+                                      .error = error,
+                                      .standing = judgement.standing}
+                 : judgement;
 }
 
 void judgement_deinit(struct judgement *judgement)
@@ -307,7 +326,8 @@ char *judgement_describe(const struct judgement *judgement)
     enum metric metric = judgement->rule->metric;
     struct formatted value = format_divided(metric, judgement->value), limit = format_divided(metric, judgement->limit);
     struct buffer text = {0};
-    buffer_printf(&text, "%s%s", judgement->is_estimated ? "~" : "", value.text);
+    buffer_printf(&text, "%s%s%s", judgement->is_estimated ? "~" : "", value.text,
+                  standing_mark(&judgement->standing).text);
     if (judgement->low != judgement->high)
         buffer_printf(&text, " (95%% interval %s to %s)", format_divided(metric, judgement->low).text,
                       format_divided(metric, judgement->high).text);

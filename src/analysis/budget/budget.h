@@ -25,9 +25,11 @@ struct culprit {
 struct judgement {
     const struct rule *rule;
     enum outcome outcome;
-    struct error *error; /* why it could not be checked; the rest is then 0 */
+    struct standing standing; /* of the value */
+    struct error *error;      /* why it could not be checked; the figures below are then 0 */
     double value, limit;
-    double low, high; /* the 95% interval; both equal the value when it is exact */
+    double low, high; /* the 95% interval of sampling; both equal the value if it is not sampled */
+    double at_most;   /* `high` with all that may be missing; NAN if nothing limits that */
     bool is_estimated;
     double base;                            /* of a relative rule */
     struct culprit culprits[MOST_CULPRITS]; /* of a broken rule, the largest excess first */

@@ -107,10 +107,17 @@ static struct error *find_killed(const struct memory_scope *scope, struct findin
 
 /* ---- Leaks and growth ---- */
 
+/* Whether memory that looks held may have been freed where Sonde could not see. No finding may rest on that. */
+static bool may_be_freed(const struct memory_scope *scope)
+{
+    return standing_of(scope->filter, METRIC_LIVE).may_be_high;
+}
+
 /* A scan's blocks are not divided by phase. */
 static struct error *find_leak(const struct memory_scope *scope, struct findings *findings)
 {
-    if (!memory_scope_has(scope, SOURCE_LEAKS) || scope->selection.phase || filter_ends_before_scan(scope->filter))
+    if (scope->selection.phase || standing_of(scope->filter, METRIC_LEAKED).kind == STANDING_UNKNOWN ||
+        may_be_freed(scope))
         return NULL;
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     TRY(leaks_read(scope->recording, &scope->selection, NULL, &leaks));
@@ -125,8 +132,9 @@ static struct error *find_leak(const struct memory_scope *scope, struct findings
             largest = &leaks->items.items[count];
     CLEANUP(free) char *site = describe_site(scope->recording, largest->site);
     char *message =
-        xformat("%s in %s block%s leaked, %s %s.", format_size(lost.bytes).text, format_count(lost.blocks).text,
-                lost.blocks == 1 ? "" : "s", count == 1 ? "allocated by" : "the largest part through", site);
+        xformat("%s in %s block%s leaked%s, %s %s.", format_size(lost.bytes).text, format_count(lost.blocks).text,
+                lost.blocks == 1 ? "" : "s", standing_is_flawed(&leaks->standing) ? " in what was scanned" : "",
+                count == 1 ? "allocated by" : "the largest part through", site);
     add(findings, (struct finding){.kind = "leak", .message = message, .command = "leaks", .stack = largest->site},
         "Free them before the last pointer to them goes.");
     return NULL;
@@ -144,6 +152,8 @@ static bool is_said_to_leak(const struct recording *recording, const struct find
 
 static struct error *find_growth(const struct memory_scope *scope, struct findings *findings)
 {
+    if (may_be_freed(scope))
+        return NULL;
     CLEANUP(growth_destroy) struct growth *growth = NULL;
     /* A history costs as much as it is long, and what still grows shows in its latest part. */
     struct selection latest = scope->selection;
@@ -245,6 +255,7 @@ struct error *findings_read(const struct recording *recording, const struct sele
     CLEANUP(memory_scope_deinit) struct memory_scope scope = {0};
     TRY(memory_scope_init(&scope, recording, selection));
     CLEANUP(findings_destroy) struct findings *findings = xcalloc(1, sizeof *findings);
+    findings->heap = standing_of(scope.filter, METRIC_ALLOCS);
     TRY(find_killed(&scope, findings));
     TRY(find_leak(&scope, findings));
     TRY(find_growth(&scope, findings));

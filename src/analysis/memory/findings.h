@@ -1,7 +1,7 @@
 /* Findings: the few things about a program's memory that are well enough supported to be said in plain words. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 #include "base/vec.h"
 
 struct finding {
@@ -14,6 +14,7 @@ struct finding {
 };
 
 struct findings {
+    struct standing heap;      /* if it is flawed, having no findings is no clean result */
     VEC(struct finding) items; /* the most pressing first */
 };
 

@@ -227,6 +227,7 @@ struct error *growth_read(const struct recording *recording, const struct select
     CLEANUP(memory_scope_deinit) struct memory_scope scope = {0};
     TRY(memory_scope_init(&scope, recording, selection));
     CLEANUP(growth_destroy) struct growth *growth = xcalloc(1, sizeof *growth);
+    growth->standing = standing_of(scope.filter, METRIC_GROWTH);
     if (scope.filter->last - scope.filter->first + 1 >= GROWTH_MIN_POINTS) {
         TRY(judge_metric(&scope, METRIC_LIVE, growth));
         TRY(judge_metric(&scope, METRIC_MAPPED, growth));

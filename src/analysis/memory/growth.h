@@ -1,7 +1,7 @@
 /* Tells memory that keeps growing from a cache that levels off: the leak of a server, which no scan finds. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 #include "base/vec.h"
 
 enum growth_verdict {
@@ -29,7 +29,8 @@ struct growth_site {
 };
 
 struct growth {
-    bool is_judged; /* some process ran through GROWTH_MIN_POINTS checkpoints; else nothing can be said */
+    struct standing standing; /* of the metric `growth` */
+    bool is_judged;           /* some process ran through GROWTH_MIN_POINTS checkpoints; else nothing can be said */
     VEC(struct growth_site) sites; /* the steady ones first, then the largest gain */
 };
 

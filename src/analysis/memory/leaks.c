@@ -2,6 +2,7 @@
 
 #include "analysis/memory/memory_scope.h"
 #include "analysis/profile.h"
+#include "analysis/unrecorded.h"
 #include "base/text.h"
 
 /* The blocks of one process that share a thread, a stack and a kind. */
@@ -18,7 +19,6 @@ struct gathering {
     struct map item_of_key;      /* kind and stack -> index in `items` */
     struct map hits_of_pattern;  /* its id among the strings -> index in `suppressions` */
     struct map pattern_of_frame; /* a pattern's address, or 0 */
-    bool *has_row, *has_groups;  /* by process */
 
     /* Of the process being read, by the groups' numbers. */
     VEC(struct group) groups;
@@ -118,6 +118,11 @@ static struct error *apply_suppressions(struct gathering *gathering, uint32_t pr
 
 /* ---- Scanned processes ---- */
 
+static bool was_replaced(const struct process *process)
+{
+    return process->ending && (text_equal(process->ending, "exec") || text_equal(process->ending, "reset"));
+}
+
 static struct error *add_group(const struct stored_leak_group *stored, void *context)
 {
     struct gathering *gathering = context;
@@ -168,52 +173,43 @@ static struct error *read_groups(struct gathering *gathering, uint32_t process)
     return NULL;
 }
 
+/* An image that went on as another had no end, so what it held says nothing unless a scan was asked for. */
+static bool is_passing_image(const struct recording *recording, const struct process *process)
+{
+    return was_replaced(process) && !source_was_asked_for(recording, SOURCE_LEAKS);
+}
+
 static void add_gap(struct leaks *leaks, uint32_t process, bool was_scanned, const char *reason)
 {
     VEC_PUSH(&leaks->gaps, (struct leak_gap){process, was_scanned, intern_text(&leaks->strings, reason)});
     leaks->unscanned_count += !was_scanned;
 }
 
-static struct error *add_scan(const struct stored_leak_scan *scan, void *context)
+static bool was_scanned(const struct process *process)
 {
-    struct gathering *gathering = context;
-    uint64_t process = scan->process;
-    if (process >= gathering->scope.recording->process_count || !gathering->scope.filter->processes[process])
-        return NULL;
-    bool was_scanned = scan->outcome == SCAN_COMPLETE || scan->outcome == SCAN_INCOMPLETE;
-    gathering->has_row[process] = true;
-    gathering->has_groups[process] = scan->outcome != SCAN_FAILED;
-    gathering->leaks->scanned_count += was_scanned;
-    if (scan->outcome != SCAN_COMPLETE)
-        add_gap(gathering->leaks, (uint32_t)process, was_scanned,
-                scan->reason ? scan->reason : "its blocks were listed without a scan");
-    return NULL;
+    return process->scan == SCAN_COMPLETE || process->scan == SCAN_INCOMPLETE;
 }
 
-/* ---- The others ---- */
-
-static bool was_replaced(const struct process *process)
+static bool has_groups(const struct process *process)
 {
-    return process->ending && (text_equal(process->ending, "exec") || text_equal(process->ending, "reset"));
+    return was_scanned(process) || process->scan == SCAN_LISTED;
 }
 
-static const char *why_unscanned(const struct recording *recording, const struct process *process)
+static struct error *add_process(struct gathering *gathering, uint32_t id)
 {
-    const char *asked = recording_provenance(recording, "setting.leaks");
-    if (process->heap_interval == UNKNOWN)
-        return "its heap was not recorded";
-    if (process->heap_interval != 1)
-        return "its heap was sampled, and a scan needs every block";
-    if (!asked || text_equal(asked, "off"))
-        return "--leaks was not given";
-    if (!process->ending)
-        return recording->state == RECORDING_IN_PROGRESS ? "it is still running" : "the recorder died before it ended";
-    if (text_equal(process->ending, "signal"))
-        return "it was killed by a signal";
-    return text_equal(process->ending, "detached")
-               ? "it outlived the recording"
-               : "it exited by a raw system call, or from a signal handler inside the allocator";
+    const struct recording *recording = gathering->scope.recording;
+    const struct process *process = &recording->processes[id];
+    struct absence absence;
+    gathering->leaks->scanned_count += was_scanned(process);
+    if (process->scan == SCAN_INCOMPLETE)
+        add_gap(gathering->leaks, id, true, process->scan_reason ? process->scan_reason : "no reason is recorded");
+    else if (!was_scanned(process) && !is_passing_image(recording, process) &&
+             absence_of(recording, process, SOURCE_LEAKS, &absence))
+        add_gap(gathering->leaks, id, false, absence.reason);
+    return has_groups(process) ? read_groups(gathering, id) : NULL;
 }
+
+/* ---- Processes without a scan ---- */
 
 static struct error *add_live(struct gathering *gathering, enum metric metric)
 {
@@ -223,8 +219,8 @@ static struct error *add_live(struct gathering *gathering, enum metric metric)
     TRY(profile_read(recording, &gathering->scope.selection, metric, &profile));
     for (const struct profile_entry *entry = profile->entries; entry < profile->entries + profile->entry_count;
          entry++) {
-        uint32_t process = recording->threads[entry->thread].process;
-        if (gathering->has_groups[process] || was_replaced(&recording->processes[process]))
+        const struct process *process = &recording->processes[recording->threads[entry->thread].process];
+        if (has_groups(process) || was_replaced(process))
             continue;
         if (metric == METRIC_LIVE_BLOCKS) {
             add_to_item(gathering, LEAK_LIVE, entry->stack, (struct leak_amount){.blocks = entry->weight.value});
@@ -270,16 +266,11 @@ static struct error *gather(struct gathering *gathering)
     TRY(read_leak_suppressions(recording->reader, add_recorded_pattern, gathering));
     for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->patterns.count; i++)
         hits_of(gathering, gathering->suppressions->patterns.items[i]);
-    TRY(read_leak_scans(recording->reader, add_scan, gathering));
-
-    for (uint32_t id = 1; id < recording->process_count; id++) {
-        const struct process *process = &recording->processes[id];
-        if (gathering->has_groups[id])
-            TRY(read_groups(gathering, id));
-        else if (gathering->scope.filter->processes[id] && !gathering->has_row[id] && !was_replaced(process))
-            add_gap(gathering->leaks, id, false, why_unscanned(recording, process));
-    }
-    if (gathering->leaks->unscanned_count && memory_scope_has(&gathering->scope, SOURCE_HEAP)) {
+    for (uint32_t id = 1; id < recording->process_count; id++)
+        if (gathering->scope.filter->processes[id])
+            TRY(add_process(gathering, id));
+    if (gathering->leaks->unscanned_count &&
+        standing_of(gathering->scope.filter, METRIC_LIVE).kind != STANDING_UNKNOWN) {
         gathering->leaks->has_live = true;
         TRY(add_live(gathering, METRIC_LIVE));
         TRY(add_live(gathering, METRIC_LIVE_BLOCKS));
@@ -295,8 +286,6 @@ static void gathering_deinit(struct gathering *gathering)
     map_deinit(&gathering->item_of_key);
     map_deinit(&gathering->hits_of_pattern);
     map_deinit(&gathering->pattern_of_frame);
-    free(gathering->has_row);
-    free(gathering->has_groups);
     vec_deinit(&gathering->groups);
     vec_deinit(&gathering->patterns);
     vec_deinit(&gathering->edges);
@@ -310,13 +299,12 @@ struct error *leaks_read(const struct recording *recording, const struct selecti
     struct gathering gathering = {
         .suppressions = suppressions,
         .leaks = xcalloc(1, sizeof(struct leaks)),
-        .has_row = xcalloc(recording->process_count, sizeof(bool)),
-        .has_groups = xcalloc(recording->process_count, sizeof(bool)),
     };
     TRY(memory_scope_init(&gathering.scope, recording, selection));
     gathering.scope.selection.since = 0;
     gathering.scope.selection.has_until = false;
     gathering.scope.selection.phase = NULL;
+    TRY(standing_read(recording, &gathering.scope.selection, METRIC_LEAKED, &gathering.leaks->standing));
     TRY(reader_begin(recording->reader));
     struct error *error = gather(&gathering);
     reader_end(recording->reader);

@@ -1,7 +1,7 @@
 /* What the leak scans found, by stack. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 #include "base/intern.h"
 #include "base/leak_suppressions.h"
 #include "store/read_leaks.h"
@@ -25,15 +25,15 @@ struct leak_hits {
     struct leak_amount amount;
 };
 
-/* A selected process that has no complete scan. An image that ended in exec is left out, since it had no end. */
+/* A selected process that allocated, and has no complete scan. */
 struct leak_gap {
     uint32_t process;
-    bool was_scanned; /* but incompletely: some of its lost blocks may be reachable */
+    bool was_scanned; /* but the scan could not see everything */
     const char *reason;
 };
 
 struct leaks {
-    /* With no scanned process, the lost and reachable totals are not known, and must not be shown as zero. */
+    struct standing standing; /* of the lost and the reachable totals */
     uint32_t scanned_count, unscanned_count;
     struct leak_amount totals[LEAK_KINDS]; /* without what is suppressed */
     struct leak_amount suppressed;

@@ -1,5 +1,6 @@
 #include "analysis/memory/ledger.h"
 
+#include "analysis/notice_effects.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/read_memory.h"
@@ -47,6 +48,8 @@ const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledge
         EMPTY_DIVISOR = 200
     };
     const struct ledger_point *worst = NULL;
+    if (ledger->has_unseen_allocator)
+        return NULL;
     VEC_FOREACH (point, &ledger->points) {
         const struct ledger_point *last = &VEC_LAST(&ledger->points);
         bool is_tidying =
@@ -60,6 +63,30 @@ const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledge
 }
 
 /* ---- Reading ---- */
+
+/* A note is left for a small allocator inside the program, whose memory the ledger has under its mappings. */
+static bool has_unseen_allocator(const struct recording *recording, uint32_t process)
+{
+    for (uint32_t id = 1; id < recording->notice_count; id++) {
+        const struct notice *notice = &recording->notices[id];
+        if (notice->process == process && notice->is_warning && notice->affects &&
+            source_bears_on(notice->affects, METRIC_LIVE) &&
+            notice_effects(notice) & (EFFECT_UNSEEN_ALLOCATOR | EFFECT_MISSED_EVENTS))
+            return true;
+    }
+    return false;
+}
+
+/* The free part of the heap is what remains after the live blocks that Sonde counted. If it missed some, only the sum
+ * of the parts is known. */
+static void unsplit_heap(struct ledger_point *point)
+{
+    if (point->live_is_counted != 1 || point->allocator_free == UNKNOWN)
+        return;
+    point->heap_unsplit = known_or_zero(point->heap_unsplit) + known_or_zero(point->live_heap) +
+                          known_or_zero(point->allocator_overhead) + point->allocator_free;
+    point->live_heap = point->allocator_overhead = point->allocator_free = point->live = UNKNOWN;
+}
 
 struct choice {
     const struct filter *filter;
@@ -101,6 +128,9 @@ static size_t highest_of(const struct ledger_point *points, size_t first, size_t
 static struct error *read_process(struct reader *reader, int64_t since, int64_t until, struct ledger *ledger)
 {
     TRY(read_ledger_points(reader, ledger->process, &ledger->points));
+    VEC_FOREACH (point, &ledger->points)
+        if (ledger->has_unseen_allocator)
+            unsplit_heap(point);
     struct ledger_point *points = ledger->points.items;
     size_t count = ledger->points.count, first = 0, end = count;
     while (first < end && points[first].time < since)
@@ -133,7 +163,10 @@ static struct error *read_ledger(const struct filter *filter, struct ledger *led
     int64_t since = recording->checkpoints[filter->first].time;
     int64_t until = range_end(filter);
     TRY(read_ledger_heights(recording->reader, since, until, offer_process, &(struct choice){filter, ledger}));
-    return ledger->process ? read_process(recording->reader, since, until, ledger) : NULL;
+    if (!ledger->process)
+        return NULL;
+    ledger->has_unseen_allocator = has_unseen_allocator(recording, ledger->process);
+    return read_process(recording->reader, since, until, ledger);
 }
 
 struct error *ledger_read(const struct recording *recording, const struct selection *selection, struct ledger **out)
@@ -154,6 +187,8 @@ struct error *ledger_read(const struct recording *recording, const struct select
 struct error *ledger_read_latest(const struct recording *recording, uint32_t process, struct ledger_reading *reading)
 {
     TRY(read_latest_ledger_point(recording->reader, process, &reading->point));
+    if (has_unseen_allocator(recording, process))
+        unsplit_heap(&reading->point);
     return reading->point.time == UNKNOWN ? NULL : read_sources(recording->reader, process, false, true, reading);
 }
 

@@ -19,9 +19,10 @@ const struct ledger_row_info *ledger_row_info(unsigned row);
 int64_t ledger_row_value(const struct ledger_point *point, unsigned row);
 
 struct ledger {
-    uint32_t process;       /* 0 if no selected process has a reading in the range: then the rest is empty */
-    uint32_t process_count; /* of the selected processes that have readings */
-    ledger_points points;   /* in order of time; about a thousand at most */
+    uint32_t process;          /* 0 if no selected process has a reading in the range: then the rest is empty */
+    uint32_t process_count;    /* of the selected processes that have readings */
+    bool has_unseen_allocator; /* so memory that looks free may be in use */
+    ledger_points points;      /* in order of time; about a thousand at most */
     /* Of the range. Raw sources are kept only for the highest and the last reading of the whole run. */
     struct ledger_reading peak, last;
 };

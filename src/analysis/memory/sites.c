@@ -58,8 +58,10 @@ static void add_profile(struct gathering *gathering, const struct profile *profi
 {
     enum metric metric = profile->metric;
     gathering->sites->is_estimated |= profile->is_estimated;
-    if (metric == METRIC_ALLOCS)
+    if (metric == METRIC_ALLOCS) {
         gathering->sites->allocs = profile->total.value;
+        gathering->sites->standing = profile->standing;
+    }
     for (size_t i = 0; i < profile->entry_count; i++) {
         struct site *site = site_of(gathering, profile->entries[i].stack);
         if (!site)

@@ -1,7 +1,7 @@
 /* Allocation sites in detail: how large their blocks are, how long they live, and how realloc grows them. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 #include "base/vec.h"
 #include "store/sites.h"
 
@@ -13,9 +13,10 @@ struct site {
 };
 
 struct sites {
-    bool is_estimated;      /* from the sampled heap */
-    int64_t allocs;         /* of all sites */
-    VEC(struct site) items; /* most allocations first */
+    struct standing standing; /* of the allocations */
+    bool is_estimated;        /* from the sampled heap */
+    int64_t allocs;           /* of all sites */
+    VEC(struct site) items;   /* most allocations first */
 };
 
 /* The counts cover whole processes, so of a selection only the processes and the filters on stacks apply. */

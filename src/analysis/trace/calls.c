@@ -287,14 +287,6 @@ static struct error *read_allocations(struct gathering *gathering, const struct 
     return NULL;
 }
 
-static bool has_heap(const struct filter *filter)
-{
-    for (uint32_t id = 1; id < filter->recording->process_count; id++)
-        if (filter->processes[id] && filter->recording->processes[id].sources & 1U << SOURCE_HEAP)
-            return true;
-    return false;
-}
-
 /* ---- The result ---- */
 
 static struct error *add_process(const struct stored_traced_process *stored, void *context)
@@ -394,7 +386,10 @@ static struct error *gather(struct gathering *gathering, const struct selection 
     int64_t last = recording->checkpoints[gathering->filter->last].id;
     TRY(read_traced_functions(reader, first, last, add_function, gathering));
     TRY(read_call_edges(reader, first, last, add_edge, gathering));
-    bool with_heap = has_heap(gathering->filter);
+    struct calls *calls = gathering->calls;
+    calls->standing = standing_of(gathering->filter, METRIC_CALLS);
+    calls->allocs_standing = standing_of(gathering->filter, METRIC_ALLOCS);
+    bool with_heap = calls->allocs_standing.kind != STANDING_UNKNOWN;
     if (with_heap) {
         TRY(read_allocations(gathering, selection, METRIC_ALLOCS));
         TRY(read_allocations(gathering, selection, METRIC_ALLOCATED));

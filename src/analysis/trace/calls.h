@@ -4,7 +4,7 @@
  * processes, threads and phases, and include_failed apply. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/standing.h"
 
 struct call_function {
     uint32_t function;
@@ -43,11 +43,12 @@ struct calls {
     const struct recording *recording;
     struct call_phase *phases; /* in the order in which they first began; what ran outside them comes last */
     size_t phase_count;
-    bool is_traced;        /* else there are only phases, without functions */
-    bool allocs_estimated; /* the heap was sampled */
-    int64_t dropped;       /* calls that are in no total */
-    double hook_ns;        /* the cost of one hook, which was subtracted */
-    const char *clock;     /* counter, fenced or monotonic */
+    struct standing standing, allocs_standing; /* of the calls, and of the allocations beside them */
+    bool is_traced;                            /* else there are only phases, without functions */
+    bool allocs_estimated;                     /* the heap was sampled */
+    int64_t dropped;                           /* calls that are in no total */
+    double hook_ns;                            /* the cost of one hook, which was subtracted */
+    const char *clock;                         /* counter, fenced or monotonic */
 };
 
 /* An error with the remedy if the recording has neither calls nor phases. `selection` may be NULL. */

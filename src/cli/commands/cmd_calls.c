@@ -1,10 +1,12 @@
 /* sonde calls: traced calls, per phase and per iteration. */
 #include <math.h>
 
+#include "analysis/unrecorded.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
+#include "text/figures.h"
 #include "text/trace/calls_tables.h"
 #include "text/trace/phase_verdicts.h"
 
@@ -94,14 +96,19 @@ static void print_footer(const struct calls_view *view)
 {
     const struct calls *calls = view->calls;
     CLEANUP(free)
-    char *text =
-        !calls->is_traced
-            ? xstrdup("No call was traced. To see them, build with -finstrument-functions and record with --trace.")
-            : xformat("Each call runs two hooks of %.1f ns. %s", calls->hook_ns,
-                      view->raw ? "Raw times include them; min, median, p99 and max do not."
-                                : "Their cost has been subtracted; --raw keeps it.");
+    char *text = !calls->is_traced
+                     ? xformat("No call was traced. To see them, %s.", absence_remedy(calls->recording, SOURCE_CALLS))
+                     : xformat("Each call runs two hooks of %.1f ns. %s", calls->hook_ns,
+                               view->raw ? "Raw times include them; min, median, p99 and max do not."
+                                         : "Their cost has been subtracted; --raw keeps it.");
     putchar('\n');
     style_wrap(stdout, STYLE_DIM, 0, text);
+    const struct standing *standings[] = {&calls->standing, &calls->allocs_standing};
+    for (size_t i = 0; i < COUNT_OF(standings); i++) {
+        CLEANUP(free) char *doubt = standings[i]->kind == STANDING_PARTIAL ? standing_explain(standings[i]) : NULL;
+        if (doubt)
+            style_wrap(stdout, STYLE_WARNING, 0, doubt);
+    }
 }
 
 static void print_text(const struct invocation *invocation, const struct calls_view *whole, bool include_failed)
@@ -144,6 +151,8 @@ static void print_json(const struct calls_view *view, const struct table *rows, 
     json_double(&json, "hook_cost", calls->is_traced ? calls->hook_ns : NAN);
     json_int(&json, "dropped", calls->dropped);
     json_bool(&json, "allocs_estimated", calls->allocs_estimated);
+    standing_write_json(&json, "standing", &calls->standing, NULL);
+    standing_write_json(&json, "allocs_standing", &calls->allocs_standing, NULL);
     table_write_json(rows, &json, "rows");
     write_part(calls_fill_phases, view, &json, "phases");
     write_part(calls_fill_edges, view, &json, "edges");
@@ -160,6 +169,8 @@ static void print_tables(const struct invocation *invocation, const struct calls
     phase_verdicts_fill(&verdicts, view->calls->recording, repetitions);
     if (!of_verdicts)
         (option_given(invocation, "edges") ? calls_fill_edges : calls_fill_functions)(&others, view);
+    if (view->calls->is_traced)
+        figures_mark_table(&others, &view->calls->standing);
     const struct table *rows = of_verdicts ? &verdicts : &others;
     if (format == OUTPUT_JSON)
         print_json(view, rows, &verdicts);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "analysis/standing_text.h"
 #include "analysis/summary.h"
 #include "base/alloc.h"
 #include "base/files.h"
@@ -79,7 +80,8 @@ static void print_text(const judgement_vec *judgements, const struct recording *
 
 static void print_csv(const judgement_vec *judgements)
 {
-    static const char *const keys[] = {"rule", "outcome", "unit", "reason", "value", "low", "high", "limit"};
+    static const char *const keys[] = {"rule", "outcome", "unit",  "reason",  "value",
+                                       "low",  "high",    "limit", "at_most", "standing"};
     CLEANUP(table_deinit) struct table table = {0};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(&table, (struct column){keys[i]});
@@ -88,9 +90,11 @@ static void print_csv(const judgement_vec *judgements)
         table_text(&table, outcome_name(judgement->outcome));
         table_text(&table, metric_unit_name(judgement->rule->metric));
         table_text(&table, judgement->error ? judgement->error->message : NULL);
-        const double figures[] = {judgement->value, judgement->low, judgement->high, judgement->limit};
+        const double figures[] = {judgement->value, judgement->low, judgement->high, judgement->limit,
+                                  judgement->at_most};
         for (size_t i = 0; i < COUNT_OF(figures); i++)
             judgement->error ? table_null(&table) : table_real(&table, figures[i]);
+        table_text(&table, standing_name(judgement->standing.kind));
     }
     table_print(&table, OUTPUT_CSV, stdout);
 }
@@ -125,9 +129,11 @@ static void write_judgement(struct json *json, const struct judgement *judgement
     json_double(json, "value", judgement->error ? NAN : judgement->value);
     json_double(json, "low", judgement->error ? NAN : judgement->low);
     json_double(json, "high", judgement->error ? NAN : judgement->high);
+    json_double(json, "at_most", judgement->error ? NAN : judgement->at_most);
     json_double(json, "limit", judgement->error ? NAN : judgement->limit);
     json_double(json, "base", judgement->error || !judgement->rule->is_relative ? NAN : judgement->base);
     json_bool(json, "estimated", judgement->is_estimated);
+    standing_write_json(json, "standing", &judgement->standing, NULL);
     json_begin_array(json, "stacks");
     for (size_t i = 0; i < judgement->culprit_count; i++)
         write_culprit(json, &judgement->culprits[i], recording);

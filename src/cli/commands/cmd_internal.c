@@ -177,7 +177,7 @@ static void run_recorder(char **words)
     CLEANUP(error_free) struct error *error = record((pid_t)number(words[0]), words + 1, &has_answered);
     if (!error || has_answered)
         return;
-    if (error->errno_value == EEXIST || (error->hint && strstr(error->hint, "--force")))
+    if (error->errno_value == EEXIST)
         error = error_hint(error, "Put %%p or %%t in its name, or set SONDE_OPTIONS to --force or --append.");
     error = error_wrap(error, "ignoring SONDE_OUTPUT");
     print_failure(error);

@@ -32,7 +32,7 @@ static struct error *run(struct invocation *invocation)
     if (with_blocks)
         TRY(leaks_read_blocks(reading.recording, leaks, &blocks));
     if (with_blocks && !leaks->scanned_count && !blocks.count)
-        print_warning("only a scan saves the addresses of blocks; record with --leaks");
+        print_warning("only a scan saves the addresses of blocks; %s", leaks->standing.remedy);
 
     bool shows_everything = format != OUTPUT_TEXT || with_blocks || with_reachable;
     struct leaks_view view = {

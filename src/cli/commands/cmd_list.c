@@ -36,27 +36,29 @@ static void add_start(struct table *table, const struct recording *recording)
     table_show_as(table, text);
 }
 
+static struct standing standing_of_peak(const struct recording *recording)
+{
+    struct standing standing = {METRIC_PEAK, STANDING_UNKNOWN};
+    error_free(standing_read(recording, NULL, METRIC_PEAK, &standing));
+    return standing;
+}
+
 static void add_figures(struct table *table, const struct recording *recording)
 {
-    int64_t cpu_time = UNKNOWN;
-    int64_t peak = UNKNOWN;
-    bool is_estimated = false;
+    int64_t cpu_time = UNKNOWN, peak = UNKNOWN;
     for (uint32_t id = 1; id < recording->process_count; id++) {
-        const struct process *process = &recording->processes[id];
-        if (process->cpu_time != UNKNOWN)
-            cpu_time = wrapping_add(MAX(cpu_time, 0), process->cpu_time);
-        if (process->peak > peak && process_has(process, METRIC_PEAK)) {
-            peak = process->peak;
-            is_estimated = process->heap_interval > 1;
-        }
+        add_known(&cpu_time, recording->processes[id].cpu_time);
+        if (process_has(&recording->processes[id], METRIC_PEAK))
+            peak = MAX(peak, recording->processes[id].peak);
     }
+    struct standing standing = standing_of_peak(recording);
+    peak = standing_value(&standing, peak);
     table_int(table, recording->duration);
     figures_add_known(table, cpu_time);
     figures_add_known(table, peak);
-    if (is_estimated) {
-        CLEANUP(free) char *shown = xformat("~%s", format_size(peak).text);
-        table_show_as(table, shown);
-    }
+    /* The outline has no variance, and any that is not zero makes a sampled figure show as one. */
+    if (peak != UNKNOWN)
+        table_show_as(table, standing_figure(&standing, (struct estimate){peak, standing.is_sampled}).text);
 }
 
 static void add_ending(struct table *table, const struct recording *recording)

@@ -21,7 +21,7 @@ static struct error *report_init(struct report *report, const struct recording *
     *report = (struct report){.recording = recording};
     TRY(summary_create(recording, selection, &report->summary));
     TRY(findings_read(recording, selection, &report->findings));
-    if (report->summary->metrics[METRIC_LEAKED].is_recorded && !(selection && selection->phase))
+    if (report->summary->metrics[METRIC_LEAKED].standing.kind != STANDING_UNKNOWN && !(selection && selection->phase))
         TRY(leaks_read(recording, selection, NULL, &report->leaks));
     if (report->summary->metrics[METRIC_WALL].is_recorded)
         TRY(wait_summary_read(recording, selection, &report->waits));
@@ -39,21 +39,24 @@ struct error *report_print_short(const char *path)
     return NULL;
 }
 
-static void add_csv_row(struct table *table, const struct recording *recording, enum metric metric,
+static void add_csv_row(struct table *table, const struct recording *recording, const struct standing *standing,
                         struct estimate weight, const struct summary_site *site)
 {
+    enum metric metric = standing->metric;
     bool is_heap = metric_info(metric)->source == SOURCE_HEAP;
     struct interval interval =
-        estimate_interval((struct estimate){weight.value, is_heap ? weight.variance : 0}, metric);
+        standing_interval(standing, (struct estimate){weight.value, is_heap ? weight.variance : 0});
     const struct function *function = &recording->functions[site ? site->function : 0];
     table_text(table, metric_info(metric)->name);
     table_text(table, metric_unit_name(metric));
-    table_int(table, weight.value);
-    table_int(table, interval.low);
-    table_int(table, interval.high);
+    figures_add_known(table, standing_value(standing, weight.value));
+    figures_add_known(table, interval.low);
+    figures_add_known(table, interval.high);
     table_text(table, site ? function->name : NULL);
     figures_add_place(table, site && site->file ? recording->files[site->file] : NULL, site ? site->line : 0,
                       function->module ? recording->modules[function->module].path : NULL);
+    table_text(table,
+               standing_name(site && weight.variance > 0 ? MAX(standing->kind, STANDING_ESTIMATED) : standing->kind));
 }
 
 /* For each metric a row with its total and no name, then its sites. */
@@ -64,16 +67,19 @@ static void write_csv(const struct summary *summary)
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(&table, (struct column){keys[i]});
     figures_add_place_columns(&table);
+    table_column(&table, (struct column){"standing"});
     for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct summary_metric *of = &summary->metrics[metric];
         if (of->is_recorded)
-            add_csv_row(&table, summary->recording, metric, of->total, NULL);
+            add_csv_row(&table, summary->recording, &of->standing, of->total, NULL);
         for (size_t i = 0; i < of->site_count; i++)
-            add_csv_row(&table, summary->recording, metric, of->sites[i].weight, &of->sites[i]);
+            add_csv_row(&table, summary->recording, &of->standing, of->sites[i].weight, &of->sites[i]);
     }
     table_print(&table, OUTPUT_CSV, stdout);
     for (size_t i = 0; i < summary->trust->warning_count; i++)
         print_warning("%s", summary->trust->items[i].message);
+    for (size_t i = 0; i < summary->doubt_count; i++)
+        (summary->doubts[i]->is_warning ? print_warning : print_note)("%s", summary->doubts[i]->reason);
     for (size_t i = 0; i < summary->note_count; i++)
         print_note("%s", summary->notes[i]);
 }

@@ -5,6 +5,7 @@
 #include "cli/live/live_view.h"
 #include "cli/open_report.h"
 #include "cli/reading.h"
+#include "cli/record/leak_verdict.h"
 #include "cli/record/memory_options.h"
 #include "cli/record/record_options.h"
 #include "cli/record/trace_options.h"

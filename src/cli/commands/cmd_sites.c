@@ -80,8 +80,12 @@ static void print_text(const struct recording *recording, const struct sites *si
         printf("%s", i ? "\n" : "");
         print_site(recording, sites, &sites->items.items[i]);
     }
-    if (!sites->items.count)
-        printf("No allocations.\n");
+    if (standing_is_flawed(&sites->standing))
+        style_print(stdout, STYLE_WARNING, "%sAllocations  %s%s\n", count ? "\n" : "",
+                    standing_figure(&sites->standing, (struct estimate){sites->allocs}).text,
+                    standing_mark(&sites->standing).text);
+    else if (!sites->items.count)
+        printf(sites->is_estimated ? "No allocation was sampled.\n" : "No allocations.\n");
     else if (count < sites->items.count)
         style_print(stdout, STYLE_DIM, "… and %s more; -n 0 shows all\n",
                     format_count((int64_t)(sites->items.count - count)).text);
@@ -125,6 +129,7 @@ static void print_json(const struct recording *recording, const struct sites *si
     struct json json;
     output_json_begin(&json, stdout);
     json_bool(&json, "estimated", sites->is_estimated);
+    standing_write_json(&json, "standing", &sites->standing, NULL);
     json_begin_array(&json, "sites");
     for (size_t i = 0; i < count; i++)
         write_site(&json, recording, &sites->items.items[i], sites->is_estimated);
@@ -156,6 +161,7 @@ static void print_csv(const struct recording *recording, const struct sites *sit
         for (size_t i = 0; i < COUNT_OF(realloc_keys); i++)
             table_int(&table, site->counts[SITE_REGROWTHS + i]);
     }
+    figures_mark_table(&table, &sites->standing);
     table_print(&table, OUTPUT_CSV, stdout);
 }
 

@@ -3,12 +3,13 @@
 #include "base/files.h"
 #include "text/memory/leaks_view.h"
 
-static struct error *refuse_failed(const struct stored_leak_scan *scan, void *context)
+static struct error *refuse_failed(const struct recording *recording, uint32_t id)
 {
-    const uint32_t *process = context;
-    if (scan->process != *process || scan->outcome != SCAN_FAILED)
+    const struct process *process = &recording->processes[id < recording->process_count ? id : 0];
+    if (process->scan != SCAN_FAILED)
         return NULL;
-    return error_new(STATUS_FAILED, "the leak scan failed: %s", scan->reason ? scan->reason : "no reason given");
+    return error_new(STATUS_FAILED, "the leak scan failed: %s",
+                     process->scan_reason ? process->scan_reason : "no reason given");
 }
 
 static struct error *write_view(const struct leaks_view *view, bool as_json, struct output_file *file)
@@ -33,7 +34,7 @@ struct error *dump_leaks(const struct runtime_link *link, const struct leaks_req
     TRY(dump_check_path(&snapshot, request->path));
     CLEANUP(recording_close) struct recording *recording = NULL;
     TRY(recording_open(snapshot.path, &recording));
-    TRY(read_leak_scans(recording->reader, refuse_failed, &(uint32_t){snapshot.process}));
+    TRY(refuse_failed(recording, snapshot.process));
 
     struct selection selection = {.process_id = snapshot.process};
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;

@@ -1,9 +1,5 @@
 #include "cli/record/memory_options.h"
 
-#include "base/units.h"
-#include "store/read_leaks.h"
-#include "text/style.h"
-
 enum {
     HIGHEST_EXIT_CODE = 255
 };
@@ -36,30 +32,4 @@ struct error *memory_options_read(const struct invocation *invocation, struct re
     for (size_t at = 0; (path = option_next(invocation, "suppressions", &at));)
         TRY(suppressions_load(&memory->suppressions, path));
     return NULL;
-}
-
-static struct error *count_lost(const char *path, int64_t *scans, int64_t *lost_blocks)
-{
-    CLEANUP(reader_close) struct reader *reader = NULL;
-    TRY(reader_open(path, &reader));
-    return read_leaks_of_last_run(reader, scans, lost_blocks);
-}
-
-int leak_exit_status(const char *path, const struct record_settings *settings, int program_status)
-{
-    if (!settings->runtime.leaks || program_status != 0)
-        return program_status;
-    int64_t scans = 0, lost_blocks = 0;
-    CLEANUP(error_free) struct error *error = count_lost(path, &scans, &lost_blocks);
-    if (error) {
-        print_failure(error);
-        return STATUS_RUN_FAILED;
-    }
-    if (!scans)
-        print_warning("no leak scan ran, so leaks are unknown; `sonde leaks %s` says why", path);
-    if (!lost_blocks || !settings->memory.leak_exit_code)
-        return 0;
-    print_note("%s block%s lost, so the exit status is %d; see `sonde leaks %s`", format_count(lost_blocks).text,
-               lost_blocks == 1 ? " was" : "s were", settings->memory.leak_exit_code, path);
-    return settings->memory.leak_exit_code;
 }

@@ -19,7 +19,8 @@ static const struct option_spec specs[] = {
     {"trace-min-duration", 0, OPTION_DURATION, "DURATION", "Leave shorter calls out of the timeline"},
     {"phase-limit", 0, OPTION_COUNT, "N", "Make sonde_phase_limit() return at most N"},
     {"phase-block-signals", 0, OPTION_FLAG, NULL, "Hold a thread's signals back while it has a phase open"},
-    {"strict", 0, OPTION_FLAG, NULL, "Exit with 3 if a repetition of a phase failed"},
+    {"strict", 0, OPTION_FLAG, NULL,
+     "Exit with 3 if a repetition of a phase failed, or if --leaks may have missed a leak"},
     {0},
 };
 

@@ -1,5 +1,6 @@
 #include "export/html/document.h"
 
+#include "analysis/json_known.h"
 #include "base/embedded.h"
 #include "base/escape.h"
 #include "base/text.h"
@@ -97,6 +98,19 @@ void json_metric_members(struct json *json, enum metric metric, const char *titl
     json_bool(json, "signed", info->is_signed);
     json_uint(json, "headline", info->headline);
     json_bool(json, "estimated", is_estimated);
+}
+
+void json_standing(struct json *json, const char *key, const struct standing *standing)
+{
+    json_begin_object(json, key);
+    json_string(json, "kind", standing_name(standing->kind));
+    json_bool(json, "sampled", standing->is_sampled && !metric_info(standing->metric)->is_sampled);
+    json_bool(json, "mayBeHigh", standing->may_be_high);
+    json_known(json, "shortfall", standing->shortfall);
+    json_string(json, "reason", standing->reason);
+    json_string(json, "remedy", standing->remedy);
+    json_string(json, "scope", standing_scope(standing, false).text);
+    json_end_object(json);
 }
 
 void json_function(struct json *json, const struct function *function, unsigned kind)

@@ -2,7 +2,7 @@
  * web/model/report.js describes both. Blocks can stand anywhere between begin and end, except inside the report. */
 #pragma once
 
-#include "analysis/recording.h"
+#include "analysis/standing_text.h"
 #include "base/json.h"
 
 void document_begin(FILE *out, const char *title);
@@ -20,3 +20,6 @@ void json_metric_members(struct json *json, enum metric metric, const char *titl
 
 /* A FunctionRow. `kind` is an enum code_kind. */
 void json_function(struct json *json, const struct function *function, unsigned kind);
+
+/* Writes what web/model/standing.js calls a Standing. */
+void json_standing(struct json *json, const char *key, const struct standing *standing);

@@ -94,12 +94,12 @@ static void write_trust(struct json *json, const struct trust *trust)
     put_figure(json, "Dropped events", format_count, trust->dropped_events);
     put_quality(json, "CPU stacks", &trust->cpu_stacks);
     put_quality(json, "Heap stacks", &trust->heap_stacks);
-    put_figure(json, "CPU by the kernel", format_duration, trust->true_cpu);
-    put_figure(json, "CPU in samples", format_duration, trust->sampled_cpu);
+    put_figure(json, "CPU by the kernel", format_duration, trust->cpu.by_kernel);
+    put_figure(json, "CPU in samples", format_duration, trust->cpu.in_program);
     put_figure(json, "CPU samples", format_count, trust->cpu_samples);
     put_figure(json, "Unsampled threads", format_count, trust->unsampled_threads);
     put_figure(json, "Peak's error", format_size, trust->peak_error);
-    put_figure(json, "Runtime's CPU", format_duration, trust->runtime_cpu);
+    put_figure(json, "Runtime's CPU", format_duration, trust->cpu.in_runtime);
     put_figure(json, "Runtime's memory", format_size, trust->runtime_memory);
     put_figure(json, "Recorder's CPU", format_duration, trust->recorder_cpu);
     put_figure(json, "Recorder's memory", format_size, trust->recorder_memory);

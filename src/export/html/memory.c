@@ -69,7 +69,8 @@ struct error *page_write_leaks(struct page *page)
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     TRY(leaks_read(page->recording, &page->selection, NULL, &leaks));
     json_begin_object(json, "leaks");
-    json_bool(json, "scanned", leaks->scanned_count > 0);
+    json_standing(json, "standing", &leaks->standing);
+    json_bool(json, "hasLive", leaks->has_live);
     write_amount(json, "suppressed", leaks->suppressed);
     write_gaps(json, leaks);
     json_begin_object(json, "kinds");

@@ -67,6 +67,26 @@ static void write_filters(struct page *page)
     json_end_array(json);
 }
 
+/* The page takes a process that is not listed to be as sound as the metric can be. */
+static void write_process_standing(uint32_t process, const struct standing *standing, void *json)
+{
+    CLEANUP(free) char *key = xformat("%u", process);
+    if (standing_is_flawed(standing) || standing->shortfall)
+        json_standing(json, key, standing);
+}
+
+static void write_standings(struct page *page, enum metric metric)
+{
+    const struct standing *whole = &page->summary->metrics[metric].standing;
+    json_standing(&page->json, "standing", whole);
+    /* CPU time is compared with the kernel's clocks for all processes together, so its flaws hold for each. */
+    if (page->recording->process_count <= 2 || (metric == METRIC_CPU && standing_is_flawed(whole)))
+        return;
+    json_begin_object(&page->json, "standingByProcess");
+    standing_of_each_process(page->filter, metric, write_process_standing, &page->json);
+    json_end_object(&page->json);
+}
+
 static void write_metrics(struct page *page)
 {
     struct json *json = &page->json;
@@ -79,6 +99,7 @@ static void write_metrics(struct page *page)
             continue;
         json_begin_object(json, NULL);
         json_metric_members(json, metric, metric_info(metric)->title, page->is_estimated[metric]);
+        write_standings(page, metric);
         const struct summary_metric *summary = &page->summary->metrics[metric];
         if (summary->is_recorded) {
             json_begin_object(json, "total");
@@ -96,15 +117,27 @@ static void write_metrics(struct page *page)
     json_end_array(json);
 }
 
-static void write_caveats(struct json *json, const struct trust *trust)
+static void write_caveat(struct json *json, bool is_warning, const char *message, const char *remedy)
 {
+    json_begin_object(json, NULL);
+    json_bool(json, "warning", is_warning);
+    json_string(json, "message", message);
+    json_string(json, "remedy", remedy && *remedy ? remedy : NULL);
+    json_end_object(json);
+}
+
+/* The page expects the warnings before the notes. */
+static void write_caveats(struct json *json, const struct summary *summary)
+{
+    const struct trust *trust = summary->trust;
     json_begin_array(json, "caveats");
-    for (size_t i = 0; i < trust->item_count; i++) {
-        json_begin_object(json, NULL);
-        json_bool(json, "warning", trust->items[i].is_warning);
-        json_string(json, "message", trust->items[i].message);
-        json_string(json, "remedy", trust->items[i].remedy);
-        json_end_object(json);
+    for (int is_warning = true; is_warning >= 0; is_warning--) {
+        for (size_t i = 0; i < trust->item_count; i++)
+            if (trust->items[i].is_warning == is_warning)
+                write_caveat(json, is_warning, trust->items[i].message, trust->items[i].remedy);
+        for (size_t i = 0; i < summary->doubt_count; i++)
+            if (summary->doubts[i]->is_warning == is_warning)
+                write_caveat(json, is_warning, summary->doubts[i]->reason, summary->doubts[i]->remedy);
     }
     json_end_array(json);
 }
@@ -166,7 +199,7 @@ struct error *page_write_summary(struct page *page)
     write_subtitle(page);
     write_filters(page);
     write_metrics(page);
-    write_caveats(&page->json, page->summary->trust);
+    write_caveats(&page->json, page->summary);
     write_processes(page);
     write_threads(page);
     return write_findings(page);
@@ -214,7 +247,7 @@ struct error *page_write_timeline(struct page *page)
         json_begin_object(json, NULL);
         json_int(json, "time", point->time);
         write_load(json, timeline->points, point);
-        json_known(json, "heap", point->max_live);
+        json_known(json, "heap", standing_value(&page->summary->metrics[METRIC_LIVE].standing, point->max_live));
         json_known(json, "rss", point->max_rss);
         json_end_object(json);
     }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/json_known.h"
+#include "text/figures.h"
 #include "text/memory/leaks_view.h"
 #include "text/memory/memory_frames.h"
 
@@ -59,14 +60,15 @@ static void write_total(struct json *json, const char *key, bool is_known, struc
 static void write_totals(struct json *json, const struct leaks_view *view)
 {
     const struct leaks *leaks = view->leaks;
-    bool scanned = leaks->scanned_count > 0;
-    json_bool(json, "scanned", scanned);
-    json_bool(json, "complete", scanned && !leaks->gaps.count);
-    write_total(json, "lost", scanned, leaks_lost(leaks), 0);
+    bool is_known = leaks->standing.kind != STANDING_UNKNOWN;
+    json_bool(json, "scanned", leaks->scanned_count > 0);
+    json_bool(json, "complete", !standing_is_flawed(&leaks->standing));
+    standing_write_json(json, "standing", &leaks->standing, &(struct estimate){leaks_lost(leaks).bytes});
+    write_total(json, "lost", is_known, leaks_lost(leaks), 0);
     for (enum leak_kind kind = 0; kind < LEAK_LIVE; kind++)
-        write_total(json, leak_kind_name(kind), scanned, leaks->totals[kind], 0);
+        write_total(json, leak_kind_name(kind), is_known, leaks->totals[kind], 0);
     write_total(json, "live", leaks->has_live, leaks->totals[LEAK_LIVE], leaks->live_variance);
-    write_total(json, "suppressed", scanned, leaks->suppressed, 0);
+    write_total(json, "suppressed", is_known, leaks->suppressed, 0);
 
     json_begin_array(json, "gaps");
     VEC_FOREACH (gap, &leaks->gaps) {
@@ -108,7 +110,7 @@ static void write_leak(struct json *json, const struct leaks_view *view, const s
 
 static void write_growth(struct json *json, const struct leaks_view *view)
 {
-    if (!view->growth || !view->growth->is_judged) {
+    if (!view->growth || !view->growth->is_judged || view->growth->standing.kind == STANDING_UNKNOWN) {
         json_null(json, "growth");
         return;
     }
@@ -210,6 +212,8 @@ void leaks_print_csv(const struct leaks_view *view)
         add_block_rows(&table, view);
     else
         add_leak_rows(&table, view);
+    if (view->leaks->scanned_count)
+        figures_mark_table(&table, &view->leaks->standing);
     table_print(&table, OUTPUT_CSV, stdout);
     VEC_FOREACH (gap, &view->leaks->gaps)
         print_warning("%s was %s for leaks: %s", view->recording->processes[gap->process].name,

@@ -15,10 +15,6 @@ static const char *const kind_titles[LEAK_KINDS] = {"Directly lost", "Indirectly
                                                     "Live, not scanned"};
 static const enum style kind_styles[LEAK_KINDS] = {STYLE_BAD, STYLE_WARNING, STYLE_HEADING, STYLE_HEADING};
 
-struct phrase {
-    char text[128];
-};
-
 static struct phrase describe_bytes(struct estimate bytes)
 {
     struct phrase phrase;
@@ -44,14 +40,31 @@ static struct phrase describe_amount(struct leak_amount amount, double variance)
 static void print_verdict(const struct leaks *leaks)
 {
     struct leak_amount lost = leaks_lost(leaks);
+    const struct standing *standing = &leaks->standing;
     if (!leaks->scanned_count)
         style_print(stdout, STYLE_WARNING, "No leak scan ran, so it is not known what was lost\n");
+    else if (standing->kind == STANDING_UNKNOWN)
+        style_print(stdout, STYLE_WARNING, "It is not known what was lost\n");
     else if (lost.blocks)
-        style_print(stdout, STYLE_BAD, "Leaked %s\n", describe_amount(lost, 0).text);
-    else if (leaks->gaps.count)
-        style_print(stdout, STYLE_WARNING, "No leaks in what was scanned\n");
+        style_print(stdout, STYLE_BAD, "Leaked %s%s\n", describe_amount(lost, 0).text, standing_mark(standing).text);
+    else if (standing_is_flawed(standing))
+        style_print(stdout, STYLE_WARNING, "No leaks in what was scanned%s\n", standing_mark(standing).text);
     else
         style_print(stdout, STYLE_GOOD, "No leaks\n");
+}
+
+/* The gaps name the processes that lack a whole scan. This says what else is wrong, or else what to do. */
+static void print_standing(const struct leaks *leaks)
+{
+    const struct standing *standing = &leaks->standing;
+    if (!standing_is_flawed(standing) || text_equal(standing->cause, "not-recorded"))
+        return;
+    bool is_gap = text_equal(standing->cause, "unscanned-process") || text_equal(standing->cause, "incomplete-scan");
+    if (is_gap && !*standing->remedy)
+        return;
+    CLEANUP(free) char *text = is_gap ? xformat("Remedy: %s.", standing->remedy) : standing_explain(standing);
+    printf("  ");
+    style_wrap(stdout, STYLE_DIM, 2, text);
 }
 
 static void print_gaps(const struct leaks_view *view)
@@ -100,7 +113,7 @@ static void print_totals(const struct leaks_view *view)
     table_column(&table, (struct column){NULL, "Size", CELL_BYTES});
     table_column(&table, (struct column){NULL, "Blocks", CELL_COUNT});
     table_column(&table, (struct column){NULL, "", CELL_TEXT, .style = STYLE_DIM, .optional = true});
-    if (leaks->scanned_count) {
+    if (leaks->standing.kind != STANDING_UNKNOWN) {
         add_total(&table, kind_titles[LEAK_DIRECT], leaks->totals[LEAK_DIRECT], 0, "nothing points to them");
         add_total(&table, kind_titles[LEAK_INDIRECT], leaks->totals[LEAK_INDIRECT], 0, "only lost blocks do");
         add_total(&table, kind_titles[LEAK_REACHABLE], leaks->totals[LEAK_REACHABLE], 0,
@@ -229,17 +242,23 @@ static void print_growth(const struct leaks_view *view)
     if (counts[GROWTH_STEADY])
         return;
     putchar('\n');
-    if (view->growth->is_judged)
+    const struct standing *growth = &view->growth->standing;
+    if (growth->kind == STANDING_UNKNOWN)
+        style_print(stdout, STYLE_WARNING, "It is not known whether anything keeps growing.\n");
+    else if (view->growth->is_judged && standing_is_flawed(growth))
+        style_print(stdout, STYLE_WARNING, "Nothing that was seen keeps growing%s.\n", standing_mark(growth).text);
+    else if (view->growth->is_judged)
         style_print(stdout, STYLE_PLAIN, "Nothing keeps growing.\n");
     else
         style_print(stdout, STYLE_DIM,
-                    "Too few checkpoints to judge growth: run for longer, or record with -i 100ms.\n");
+                    "Too few checkpoints to judge growth: run for longer, or record with a shorter -i.\n");
 }
 
 void leaks_print_text(const struct leaks_view *view)
 {
     print_verdict(view->leaks);
     print_gaps(view);
+    print_standing(view->leaks);
     print_totals(view);
     print_leaks(view, LEAK_DIRECT, LEAK_INDIRECT);
     if (view->growth)

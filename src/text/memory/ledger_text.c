@@ -108,6 +108,10 @@ static void explain(const struct ledger_view *view)
     const struct ledger_point *last = &ledger->last.point, *peak = view->is_snapshot ? last : &ledger->peak.point;
     const struct ledger_point *worst = ledger_worst_fragmentation(ledger);
     putchar('\n');
+    if (ledger->has_unseen_allocator)
+        print_sentence(STYLE_WARNING,
+                       "Sonde did not see all of this process's allocations, so it cannot tell how much of "
+                       "the heap is live. `sonde report` says what it missed.");
     if (worst)
         print_sentence(STYLE_WARNING,
                        "Fragmentation: at %s the allocator held %s that the program had freed, %s of RSS. It is not a "
@@ -124,7 +128,7 @@ static void explain(const struct ledger_view *view)
                        last->live_is_counted > 0 && !view->is_snapshot
                            ? " `sonde top -m peak` shows the heap at its highest."
                            : "");
-    if (peak->mappings == UNKNOWN && peak->unexplained >= peak->rss / 20)
+    if (peak->mappings == UNKNOWN && !ledger->has_unseen_allocator && peak->unexplained >= peak->rss / 20)
         print_sentence(STYLE_PLAIN, "Large blocks, other allocators' heaps and the program's own mappings look alike "
                                     "from outside. `sonde run` tells them apart, with the heap on.");
     explain_allocator(&ledger->last);

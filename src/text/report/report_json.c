@@ -1,13 +1,15 @@
 /* The report for scripts. A figure that is not known is null, and so is a metric that was not recorded. */
 #include "analysis/json_known.h"
+#include "analysis/standing_text.h"
 #include "base/json.h"
 #include "text/report/report.h"
 #include "text/table.h"
 
-static void write_estimate(struct json *json, const char *key, struct estimate estimate, enum metric metric,
-                           bool is_estimated)
+static void write_estimate(struct json *json, const char *key, struct estimate estimate,
+                           const struct standing *standing, bool is_estimated)
 {
-    json_int(json, key, estimate.value);
+    enum metric metric = standing->metric;
+    json_known(json, key, standing_value(standing, estimate.value));
     json_bool(json, "estimated", is_estimated);
     if (is_estimated) {
         json_int(json, "low", estimate_interval(estimate, metric).low);
@@ -35,7 +37,9 @@ static void write_metric(struct json *json, const struct summary *summary, enum 
     }
     json_begin_object(json, metric_info(metric)->name);
     json_string(json, "unit", metric_unit_name(metric));
-    write_estimate(json, "total", of->total, metric, of->is_estimated && (of->total.variance > 0 || !of->total.value));
+    write_estimate(json, "total", of->total, &of->standing,
+                   of->is_estimated && of->standing.is_sampled && (of->total.variance > 0 || !of->total.value));
+    standing_write_json(json, "standing", &of->standing, &of->total);
     if (metric_info(metric)->is_sampled)
         json_int(json, "samples", of->samples);
     if (metric == METRIC_PEAK) {
@@ -49,7 +53,7 @@ static void write_metric(struct json *json, const struct summary *summary, enum 
         write_place(json, recording, site->function, site->file, site->line);
         json_string(json, "via", site->via ? recording->functions[site->via].name : NULL);
         json_bool(json, "via_unnamed", site->via_unnamed);
-        write_estimate(json, "value", site->weight, metric, of->is_estimated);
+        write_estimate(json, "value", site->weight, &of->standing, of->is_estimated);
         json_double(json, "percent", site->share);
         json_end_object(json);
     }
@@ -194,20 +198,29 @@ static void write_trust_items(struct json *json, const char *key, const struct t
     json_end_array(json);
 }
 
-static void write_trust(struct json *json, const struct trust *trust)
+static bool has_warning(const struct summary *summary)
 {
+    for (size_t i = 0; i < summary->doubt_count; i++)
+        if (summary->doubts[i]->is_warning)
+            return true;
+    return summary->trust->warning_count > 0;
+}
+
+static void write_trust(struct json *json, const struct summary *summary)
+{
+    const struct trust *trust = summary->trust;
     json_begin_object(json, "trust");
-    json_bool(json, "ok", !trust->warning_count);
+    json_bool(json, "ok", !has_warning(summary));
     json_known(json, "dropped_events", trust->dropped_events);
     write_stack_quality(json, "cpu_stacks", &trust->cpu_stacks);
     write_stack_quality(json, "heap_stacks", &trust->heap_stacks);
     json_known(json, "elapsed", trust->elapsed);
-    json_known(json, "true_cpu", trust->true_cpu);
-    json_known(json, "sampled_cpu", trust->sampled_cpu);
+    json_known(json, "true_cpu", trust->cpu.by_kernel);
+    json_known(json, "sampled_cpu", trust->cpu.in_program);
     json_int(json, "unsampled_threads", trust->unsampled_threads);
     json_int(json, "unsampled_processes", trust->unsampled_processes);
     json_known(json, "peak_error", trust->peak_error);
-    json_known(json, "runtime_cpu", trust->runtime_cpu);
+    json_known(json, "runtime_cpu", trust->cpu.in_runtime);
     json_known(json, "runtime_memory", trust->runtime_memory);
     json_known(json, "recorder_cpu", trust->recorder_cpu);
     json_known(json, "recorder_memory", trust->recorder_memory);
@@ -228,11 +241,16 @@ void report_write_json(const struct report *report, FILE *out)
         if (summary_covers(metric))
             write_metric(&json, summary, metric);
     json_end_object(&json);
+    json_begin_object(&json, "unknown");
+    for (enum metric metric = 0; metric < metric_count(); metric++)
+        if (summary_covers(metric) && summary->metrics[metric].standing.kind == STANDING_UNKNOWN)
+            standing_write_json(&json, metric_info(metric)->name, &summary->metrics[metric].standing, NULL);
+    json_end_object(&json);
     write_leaks(&json, report->leaks);
     write_waits(&json, report);
     write_phases(&json, report->recording);
     write_findings(&json, report);
-    write_trust(&json, summary->trust);
+    write_trust(&json, summary);
     json_begin_array(&json, "notes");
     for (size_t i = 0; i < summary->note_count; i++)
         json_string(&json, NULL, summary->notes[i]);

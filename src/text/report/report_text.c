@@ -107,11 +107,14 @@ static void print_heading(struct printer *printer, const char *title, const char
 static void append_total(struct buffer *out, const struct summary *summary, enum metric metric)
 {
     const struct summary_metric *of = &summary->metrics[metric];
-    bool is_estimated = of->is_estimated && of->total.variance > 0;
-    bool is_unseen = of->is_estimated && !of->total.value; /* no sample is not the same as nothing */
-    buffer_printf(out, "%s%s", is_estimated || is_unseen ? "~" : "", format_metric(metric, of->total.value).text);
-    if (is_estimated)
+    buffer_puts(out, standing_figure(&of->standing, of->total).text);
+    if (of->is_estimated && of->total.variance > 0)
         buffer_printf(out, " %s", format_margin(of->total, metric).text);
+}
+
+static bool is_at_end(const struct summary *summary)
+{
+    return summary->until == summary->recording->duration;
 }
 
 static void print_metric(struct printer *printer, enum metric metric, const char *title, const char *detail,
@@ -120,7 +123,10 @@ static void print_metric(struct printer *printer, enum metric metric, const char
     const struct summary_metric *of = &printer->report->summary->metrics[metric];
     CLEANUP(buffer_deinit) struct buffer total = {0};
     append_total(&total, printer->report->summary, metric);
-    print_heading(printer, title, total.data, detail);
+    struct phrase scope = standing_scope(&of->standing, is_at_end(printer->report->summary));
+    CLEANUP(free)
+    char *rest = xformat("%s%s%s%s", standing_mark(&of->standing).text, detail, *scope.text ? "; " : "", scope.text);
+    print_heading(printer, title, total.data, of->standing.kind == STANDING_UNKNOWN ? "" : rest);
     for (size_t i = 0; i < MIN(of->site_count, rows) && (i == 0 || of->sites[i].share >= MIN_SITE_PERCENT); i++) {
         const struct summary_site *site = &of->sites[i];
         const char *via = site->via ? printer->report->recording->functions[site->via].name : NULL;
@@ -139,7 +145,8 @@ static void print_cpu(struct printer *printer)
     if (!cpu->is_recorded)
         return;
     if (!cpu->samples) {
-        print_heading(printer, "CPU time", "no samples", "");
+        print_heading(printer, "CPU time", cpu->standing.kind == STANDING_UNKNOWN ? "unknown" : "no samples",
+                      standing_mark(&cpu->standing).text);
         return;
     }
     CLEANUP(free)
@@ -153,8 +160,12 @@ static void print_wait_group(struct printer *printer, const char *title, const s
     int64_t total = state_times_total(&group->total);
     if (!group->thread_count || !total)
         return;
-    CLEANUP(free) char *detail = group->thread_count > 1 ? xformat(" in %u threads", group->thread_count) : xstrdup("");
-    print_heading(printer, title, format_duration(total).text, detail);
+    const struct standing *standing = &printer->report->summary->metrics[METRIC_WALL].standing;
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    buffer_puts(&detail, standing_mark(standing).text);
+    if (group->thread_count > 1)
+        buffer_printf(&detail, " in %u threads", group->thread_count);
+    print_heading(printer, title, standing_figure(standing, (struct estimate){total}).text, buffer_text(&detail));
     for (size_t i = 0; i < MIN(group->site_count, rows); i++) {
         const struct wait_site *site = &group->sites[i];
         double share = percent_of(site->time, total);
@@ -191,8 +202,6 @@ static void print_peak(struct printer *printer)
     const struct summary *summary = printer->report->summary;
     const struct process *process = &summary->recording->processes[summary->peak_process];
     CLEANUP(buffer_deinit) struct buffer detail = {0};
-    if (summary->trust->peak_error > 0 && !summary->metrics[METRIC_PEAK].is_estimated)
-        buffer_printf(&detail, " (or up to %s more)", format_size(summary->trust->peak_error).text);
     if (summary->peak_time > 0)
         buffer_printf(&detail, " at %s", format_duration(summary->peak_time).text);
     if (summary->process_count > 1)
@@ -232,11 +241,6 @@ static void print_leaks(struct printer *printer)
         buffer_printf(&detail, "; %u process%s not scanned", leaks->unscanned_count,
                       leaks->unscanned_count == 1 ? "" : "es");
     print_metric(printer, METRIC_LEAKED, "Leaked", detail.data, 3);
-}
-
-static bool is_at_end(const struct summary *summary)
-{
-    return summary->until == summary->recording->checkpoints[summary->recording->checkpoint_count - 1].time;
 }
 
 static char *level_title(const char *what, const struct summary *summary)
@@ -290,7 +294,12 @@ static void print_sections(struct printer *printer)
     print_other_sources(printer);
     if (!metrics[METRIC_ALLOCS].is_recorded)
         return;
-    if (!metrics[METRIC_ALLOCS].total.value && !metrics[METRIC_PEAK].total.value) {
+    const struct standing *heap = &metrics[METRIC_ALLOCS].standing;
+    bool is_empty = !metrics[METRIC_ALLOCS].total.value && !metrics[METRIC_PEAK].total.value;
+    if (is_empty && standing_is_flawed(heap)) {
+        print_heading(printer, "Heap", standing_figure(heap, metrics[METRIC_ALLOCS].total).text,
+                      standing_mark(heap).text);
+    } else if (is_empty) {
         print_heading(printer, "Heap", metrics[METRIC_ALLOCS].is_estimated ? "no samples" : "no allocations", "");
     } else {
         print_heap(printer);
@@ -326,8 +335,8 @@ static void print_title(struct printer *printer)
         buffer_printf(&facts, "%s processes · ", format_count(summary->process_count).text);
     buffer_printf(&facts, "%s thread%s", format_count(summary->thread_count).text,
                   summary->thread_count == 1 ? "" : "s");
-    if (summary->trust->true_cpu != UNKNOWN && summary->is_whole_time)
-        buffer_printf(&facts, " · %s of CPU", format_duration(summary->trust->true_cpu).text);
+    if (summary->trust->cpu.by_kernel != UNKNOWN && summary->is_whole_time)
+        buffer_printf(&facts, " · %s of CPU", format_duration(summary->trust->cpu.by_kernel).text);
     if (summary->peak_rss > 0)
         buffer_printf(&facts, " · highest RSS seen %s", format_size(summary->peak_rss).text);
     if (!summary->is_whole_time)
@@ -413,9 +422,9 @@ static void print_trust_line(struct layout *layout, const struct trust *trust)
     CLEANUP(buffer_deinit) struct buffer line = {0};
     buffer_printf(&line, "%s drops", trust->dropped_events ? format_compact(trust->dropped_events).text : "no");
     append_whole_stacks(&line, trust);
-    if (trust->cpu_samples >= enough_samples && !isnan(trust_cpu_coverage(trust)))
-        buffer_printf(&line, ", CPU %.0f%% seen", trust_cpu_coverage(trust));
-    int64_t cpu = MAX(trust->runtime_cpu, 0) + MAX(trust->recorder_cpu, 0);
+    if (trust->cpu_samples >= enough_samples && !isnan(coverage_percent(&trust->cpu)))
+        buffer_printf(&line, ", CPU %.0f%% seen", coverage_percent(&trust->cpu));
+    int64_t cpu = MAX(trust->cpu.in_runtime, 0) + MAX(trust->recorder_cpu, 0);
     int64_t memory = MAX(trust->runtime_memory, 0) + MAX(trust->recorder_memory, 0);
     if (trust->recorder_cpu != UNKNOWN)
         buffer_printf(&line, "; overhead %s, %s", format_duration(cpu).text, format_size(memory).text);
@@ -435,6 +444,11 @@ static void print_trust(struct printer *printer)
         const struct trust_item *item = &trust->items[i];
         print_item(layout, item->is_warning ? STYLE_WARNING : STYLE_DIM,
                    item->is_warning ? "Warning:" : "Note:", item->message, item->remedy);
+    }
+    for (size_t i = 0; i < summary->doubt_count; i++) {
+        const struct standing *doubt = summary->doubts[i];
+        print_item(layout, doubt->is_warning ? STYLE_WARNING : STYLE_DIM,
+                   doubt->is_warning ? "Warning:" : "Note:", doubt->reason, *doubt->remedy ? doubt->remedy : NULL);
     }
     for (size_t i = 0; i < summary->note_count; i++)
         print_item(layout, STYLE_DIM, "Note:", summary->notes[i], NULL);

@@ -1,0 +1,25 @@
+/* Explains why a process has no data from a source, and what would get it. The advice never names an option that the
+ * recording was made with. */
+#pragma once
+
+#include "analysis/recording.h"
+
+/* All of it is constant text, or text of the recording. */
+struct absence {
+    const char *cause;   /* a stable word */
+    const char *verdict; /* follows the process's name: "was not scanned for leaks" */
+    const char *reason;  /* "it was killed by a signal" */
+    const char *remedy;
+    bool is_warning; /* the user asked for the source, and has not been told otherwise that it is missing */
+};
+
+/* Describes a process that lacks a source. Returns false if nothing can be missing for that, as when a process that
+ * never allocated was not scanned for leaks. */
+bool absence_of(const struct recording *recording, const struct process *process, enum source source,
+                struct absence *out);
+
+/* Whether the options of the recording switched the source on. */
+bool source_was_asked_for(const struct recording *recording, enum source source);
+
+/* Says what to do about a source that no selected process recorded. */
+const char *absence_remedy(const struct recording *recording, enum source source);
