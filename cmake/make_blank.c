@@ -103,6 +103,30 @@ static void write_blank(FILE *out, const char *scratch, const char *name, int pa
     sqlite3_close(database);
 }
 
+static int write_column(void *out, int count, char **values, char **names)
+{
+    (void)count, (void)names;
+    fprintf(out, "    {\"%s\", \"%s\", \"%s\"},\n", values[0], values[1], values[2]);
+    return 0;
+}
+
+static void write_columns(FILE *out, char *const *schema)
+{
+    static const char sql[] = "SELECT t.name, c.name, coalesce(c.dflt_value, 'NULL') "
+                              "FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' "
+                              "ORDER BY t.name, c.cid";
+    sqlite3 *database;
+    if (sqlite3_open(":memory:", &database) != SQLITE_OK)
+        errx(EXIT_FAILURE, "cannot open a database");
+    for (; *schema; schema++)
+        run_file(database, *schema);
+    fputs("\nconst struct blank_column blank_columns[] = {\n", out);
+    if (sqlite3_exec(database, sql, write_column, out, NULL) != SQLITE_OK)
+        errx(EXIT_FAILURE, "cannot list the columns: %s", sqlite3_errmsg(database));
+    fputs("    {0},\n};\n", out);
+    sqlite3_close(database);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -115,6 +139,7 @@ int main(int argc, char **argv)
     write_blank(out, scratch, "blank_with_small_pages", 1024, argv + 2);
     write_blank(out, scratch, "blank_with_large_pages", 4096, argv + 2);
     sqlite3_free(scratch);
+    write_columns(out, argv + 2);
     if (ferror(out) || fclose(out) != 0)
         err(EXIT_FAILURE, "%s", argv[1]);
     return EXIT_SUCCESS;

@@ -90,7 +90,7 @@ def test_a_released_schema_changes_only_with_the_format_number():
 def test_an_earlier_format_shows_every_table_and_column_of_today(name):
     tables = sql(record("true"), """SELECT t.name, group_concat(c.name)
                                     FROM sqlite_schema t, pragma_table_info(t.name) c
-                                    WHERE t.type = 'table' AND t.name NOT IN ('batch', 'counts') GROUP BY 1""")
+                                    WHERE t.type = 'table' GROUP BY 1""")
     sonde("query", copy_of(name), "SELECT " + ", ".join(f"EXISTS (SELECT {columns} FROM {table})"
                                                         for table, columns in tables))
 
@@ -135,3 +135,16 @@ def test_appending_keeps_what_a_fixture_held(name):
     assert_consistent(COPY)
     assert sql(COPY, "SELECT count(*) FROM runs") == [(3,)] and sql(COPY, totals) == before
     assert sql(COPY, "SELECT sum(allocs) > 0 FROM totals WHERE command = 'ls'") == [(1,)]
+
+
+def test_a_column_that_an_earlier_format_lacks_reads_as_its_default():
+    with closing(sqlite3.connect(copy_of("format-1"))) as database:
+        database.executescript("""PRAGMA legacy_alter_table = ON;
+                                  ALTER TABLE location RENAME COLUMN into_function TO something_else""")
+    assert sonde("query", COPY, "SELECT DISTINCT into_function FROM location", "--csv").stdout.split()[1:] == ["0"]
+
+
+def test_a_table_that_an_earlier_format_lost_does_not_read_as_empty():
+    with closing(sqlite3.connect(copy_of("format-1"))) as database:
+        database.execute("DROP TABLE leak_group")
+    assert "a table is missing" in sonde("leaks", COPY, status=6).stderr

@@ -51,7 +51,7 @@ def test_the_recorder_knows_no_sql():
 
 
 def test_only_the_store_knows_sqlite_and_sql():
-    sqlite = r"sqlite3|SQLITE_|STORE_EXEC|reader_each|store/(?:query|statement|packed_rows|\w+_private)\.h"
+    sqlite = r"sqlite3|SQLITE_|STORE_EXEC|store/(?:query|statement|packed_rows|\w+_private)\.h"
     statement = r'"\s*(?:SELECT|INSERT|UPDATE|DELETE FROM|CREATE|PRAGMA) '
     assert [f"{path.name}: {found}" for path in SOURCES if folder_of(path) != "store"
             for found in re.findall(f"{sqlite}|{statement}", path.read_text())] == []

@@ -11,3 +11,11 @@ struct blank_recording {
 
 /* They differ only in the size of their pages. */
 extern const struct blank_recording blank_with_small_pages, blank_with_large_pages;
+
+struct blank_column {
+    const char *table, *name;
+    const char *fallback; /* its default value as SQL, or "NULL" */
+};
+
+/* Every column of every table, with those of one table side by side. The item after the last has no table. */
+extern const struct blank_column blank_columns[];

@@ -58,6 +58,14 @@ bool query_next(struct query *query)
     return result == SQLITE_ROW;
 }
 
+struct error *reader_integer(struct reader *reader, const char *sql, int64_t *out)
+{
+    CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
+    if (query_next(&query) && query_nullable(&query, 0) != UNKNOWN)
+        *out = query_integer(&query, 0);
+    return query_error(&query);
+}
+
 struct error *query_expect_id(const struct query *query, size_t expected)
 {
     if (query_integer(query, 0) != (int64_t)expected)

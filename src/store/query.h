@@ -70,6 +70,9 @@ static inline const void *query_blob(const struct query *query, int column, size
     return bytes;
 }
 
+/* Reads the first column of the first row. `*out` is left alone if there is no row, or if the value is NULL. */
+struct error *reader_integer(struct reader *reader, const char *sql, int64_t *out);
+
 /* Ids count from 1 without gaps, so the file is damaged unless column 0 holds `expected`. */
 struct error *query_expect_id(const struct query *query, size_t expected);
 

@@ -205,13 +205,23 @@ static struct error *read_command_lines(struct reader *reader, struct outline *o
 }
 
 /* The columns after the first are in the order of the bits of `sources`. */
-static struct error *add_sources(sqlite3_stmt *row, void *context)
+/* The file supplies the code of this view, so its work is limited. */
+static struct error *read_process_sources(struct reader *reader, struct outline *outline)
 {
-    struct outline *outline = context;
-    uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
-    for (int column = 1; id && id < outline->processes.count && column < sqlite3_column_count(row); column++)
-        outline->processes.items[id].sources |= (unsigned)(sqlite3_column_int(row, column) != 0) << (column - 1);
-    return NULL;
+    static const char sql[] =
+        "SELECT process, has_cpu, has_wall, has_heap, has_leaks, has_mapped, has_calls FROM process_sources";
+    enum {
+        FLAG_COLUMNS = 6,
+        BYTES_PER_PROCESS = 256,
+    };
+    CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
+    query_limit_work(&query, (int64_t)outline->processes.count * BYTES_PER_PROCESS);
+    while (query_next(&query)) {
+        uint64_t id = (uint64_t)query_integer(&query, 0);
+        for (int flag = 0; id && id < outline->processes.count && flag < FLAG_COLUMNS; flag++)
+            outline->processes.items[id].sources |= (unsigned)(query_integer(&query, 1 + flag) != 0) << flag;
+    }
+    return query_error(&query);
 }
 
 /* Reads only the new checkpoints, unless their count shows that old ones have been merged since the last call. */
@@ -254,9 +264,7 @@ struct error *read_outline(struct reader *reader, bool every_checkpoint, struct 
     outline->phases.count = outline->notices.count = outline->modules.count = 1;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         TRY(add_rows(reader, tables[i].sql, 0, tables[i].add, outline));
-    TRY(reader_each_in_view(
-        reader, "SELECT process, has_cpu, has_wall, has_heap, has_leaks, has_mapped, has_calls FROM process_sources",
-        (int64_t)outline->processes.count, add_sources, outline));
+    TRY(read_process_sources(reader, outline));
     TRY(read_command_lines(reader, outline));
     return read_checkpoints(reader, every_checkpoint, outline);
 }

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "store/checksum_vfs.h"
 #include "store/claim.h"
+#include "store/query.h"
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
@@ -255,11 +256,6 @@ void reader_end(struct reader *reader)
         disconnect(reader);
 }
 
-static struct error *take_structure_verdict(sqlite3_stmt *row, void *reader)
-{
-    return text_equal(row_text(row, 0), "ok") ? NULL : reader_damaged(reader, "its pages do not fit together");
-}
-
 /* Without checksums, this notices damage to the layout of a page, but not a changed value. A file that was not closed
  * and has lost its log may hold a part of a transaction, so it is checked whatever its size. */
 static struct error *check_structure(struct reader *reader)
@@ -269,7 +265,10 @@ static struct error *check_structure(struct reader *reader)
     if (reader->checksums.page_size ||
         (stamp.size[0] > CHECK_STRUCTURE_UP_TO && !(reader->is_frozen && reader->has_log)))
         return NULL;
-    return reader_each(reader, "PRAGMA main.quick_check(1)", 0, 0, take_structure_verdict, reader);
+    CLEANUP(query_end) struct query query = query_begin(reader, "PRAGMA main.quick_check(1)", 0, 0);
+    if (query_next(&query) && query_text(&query, 0) && !text_equal(query_text(&query, 0), "ok"))
+        return reader_damaged(reader, "its pages do not fit together");
+    return query_error(&query);
 }
 
 struct error *reader_open(const char *path, struct reader **out)

@@ -1,6 +1,7 @@
 /* What the files of the store's reader share. */
 #pragma once
 
+#include <sqlite3.h>
 #include <sys/types.h>
 
 #include "store/reader.h"

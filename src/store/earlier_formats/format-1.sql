@@ -1,6 +1,9 @@
 -- Shows a recording of format 1 as today's tables. The reader runs this on each connection to such a file, outside any
 -- transaction. TEMP views live in memory, so the file stays as it is. Its own views never see them, and go on reading
 -- its own tables. An upgrade copies today's tables from these views.
+--
+-- Only tables whose contents moved stand here. The reader shows any other new table as empty, and a new column as its
+-- default value.
 
 CREATE TEMP VIEW stack_run AS
 SELECT id, parent, location, '' AS callers, NULL AS process, NULL AS size_class, NULL AS blocks FROM main.stack;
@@ -22,11 +25,3 @@ FROM (VALUES ('cpu', 0), ('cpu_samples', 1), ('allocs', 2), ('allocated', 3), ('
              ('temporary', 6), ('peak', 7), ('leaked', 8), ('mapped', 9), ('wall', 10), ('wait', 11),
              ('wall_samples', 12), ('calls', 13), ('self_time', 14), ('allocs_var', 15), ('allocated_var', 16),
              ('frees_var', 17), ('freed_var', 18));
-
--- Format 1 has no metrics or sources but the built-in ones.
-CREATE TEMP VIEW metric (id, name, title, meaning, value, spread, basis, unit, is_level, is_signed, is_sampled,
-                         headline, source, remedy, topic) AS
-SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE false;
-
-CREATE TEMP VIEW process_kind (process, kind) AS
-SELECT 0, 0 WHERE false;
