@@ -5,7 +5,6 @@ list(FILTER tool_sources EXCLUDE REGEX "/src/(runtime/.*|cli/main\\.c)$")
 add_library(tool STATIC ${tool_sources})
 
 sonde_registry(tool command src/cli/commands/cmd_)
-sonde_registry(tool collector src/record/collect_)
 
 set(schema_folder "${PROJECT_SOURCE_DIR}/src/store/schema")
 file(GLOB_RECURSE schema RELATIVE "${schema_folder}" CONFIGURE_DEPENDS "${schema_folder}/*.sql")

@@ -45,6 +45,31 @@ def test_a_folder_includes_only_those_below_it(folder):
     assert strays == []
 
 
+RECORDER_CORE = [
+    "recorder.c", "process_table.c", "image.c", "pages/recycle.c", "pages/cells.c", "pages/baseline.c",
+    "pages/records.c", "pages/stacks.c", "pages/threads.c", "pages/pages.c", "losses.c", "chunks.c", "state.c",
+    "names/names.c", "listener.c", "pages/region_view.c", "loop.c",
+]
+
+
+def test_each_file_of_the_recorders_core_calls_only_those_after_it():
+    record = ROOT / "src" / "record"
+    collectors = sorted(str(path.relative_to(record)) for path in record.rglob("collect_*.c"))
+    above, upward_calls = {}, []
+    for name in collectors + RECORDER_CORE:
+        code = re.sub(r"/\*.*?\*/", "", (record / name).read_text(), flags=re.S)
+        called = set(re.findall(r"\b(\w+)\(", code)) - set(re.findall(r"^static .*?(\w+)\(", code, re.M))
+        if name in RECORDER_CORE:
+            upward_calls += [f"{name} calls {function} of {above[function]}" for function in called & set(above)]
+        above.update(dict.fromkeys(re.findall(r"^(?!static|typedef|_Static)\w.*?(\w+)\(", code, re.M), name))
+    assert above["cells_save"] == "pages/cells.c" and upward_calls == []
+
+
+def test_every_collector_has_its_place_in_the_order():
+    listed = re.findall(r"&collector_(\w+)", (ROOT / "src/record/collectors.c").read_text())
+    assert sorted(listed) == sorted(path.stem[len("collect_"):] for path in SOURCES if path.match("collect_*.c"))
+
+
 def test_the_recorder_knows_no_sql():
     sql = re.compile(r'sqlite|STORE_EXEC|store/(statement|reader|writer_private)\.h|"(SELECT|INSERT|UPDATE|DELETE) ')
     assert [path.name for path in SOURCES if folder_of(path) == "record" and sql.search(path.read_text())] == []

@@ -39,7 +39,7 @@ struct collected_cell {
     const struct region_detail *detail;
 };
 
-/* Any callback but `start` may be NULL. Collectors are called in the order of their names. */
+/* Any callback but `start` may be NULL. Collectors are called in the order of the list in collectors.c. */
 struct collector {
     /* Leave *state NULL to take no part in this recording. An error stops it before it begins. */
     struct error *(*start)(struct recorder *recorder, void **state);

@@ -1,4 +1,4 @@
-/* An image's life in the recording: its row in `process`, its readings, and the order in which its parts are saved. */
+/* Saves an image: who it is when it begins, its counts and totals at each checkpoint, and how it ended. */
 #include "record/state.h"
 
 #include <limits.h>
@@ -11,86 +11,6 @@
 #include "record/pages/baseline.h"
 #include "record/provenance/typed_name.h"
 #include "symbols/perf_map.h"
-
-struct recorder *image_recorder(const struct image *image)
-{
-    return image->recorder;
-}
-
-uint32_t image_id(const struct image *image)
-{
-    return image->id;
-}
-
-pid_t image_pid(const struct image *image)
-{
-    return image->pid;
-}
-
-const char *image_name(const struct image *image)
-{
-    return image->name ? image->name : "[unknown]";
-}
-
-const char *image_file_name(const struct image *image)
-{
-    return image->executable ? path_basename(image->executable) : "";
-}
-
-uint64_t image_started(const struct image *image)
-{
-    return image->started;
-}
-
-struct region_header *image_header(const struct image *image)
-{
-    return image->view.header;
-}
-
-enum region_state image_state(const struct image *image)
-{
-    uint32_t state = image->view.header ? atomic_load_explicit(&image->view.header->state, memory_order_acquire) : 0;
-    return state <= REGION_SUPERSEDED ? state : REGION_RUNNING;
-}
-
-bool image_is_running(const struct image *image)
-{
-    return (image->ending == ENDING_NONE || image->ending == ENDING_DETACHED) && image_state(image) != REGION_EXECING;
-}
-
-void image_set_cpu_source(struct image *image, const char *source, uint32_t hz)
-{
-    image->outside_source = source;
-    image->outside_hz = hz;
-}
-
-bool image_is_sampled_outside(const struct image *image)
-{
-    return image->outside_source != NULL;
-}
-
-void image_add_cpu(struct image *image, struct store_key key, uint64_t time)
-{
-    image_add_samples(image, key, time, 1);
-}
-
-void image_add_samples(struct image *image, struct store_key key, uint64_t time, uint64_t samples)
-{
-    store_add(image->store, key, &(struct store_counters){.cpu = (int64_t)time, .cpu_samples = (int64_t)samples});
-    TELL_COLLECTORS(image, cpu, key, time)
-}
-
-int64_t image_time(const struct image *image, uint64_t monotonic)
-{
-    uint64_t now = recorder_now();
-    return recorder_time(image->recorder, MIN(MAX(monotonic, image->started), now));
-}
-
-uint64_t image_ended(const struct image *image)
-{
-    uint64_t said = image_state(image) == REGION_RUNNING ? 0 : image->view.header->ended;
-    return said ? said : recorder_now();
-}
 
 /* 0 once the process has been reaped. */
 static uint64_t process_cpu(pid_t pid)
@@ -198,6 +118,7 @@ void image_begin(struct image *image, const struct image_birth *birth)
         pages_discover(image);
     identify(image);
     insert_row(image, birth);
+    threads_discover(image);
     for (size_t i = 0; i < image->recorder->collectors.count; i++) {
         const struct active_collector *active = &image->recorder->collectors.items[i];
         image->collector_states[i] =
@@ -212,11 +133,12 @@ void image_destroy(struct image *image)
     TELL_COLLECTORS(image, image_end)
     pages_deinit(image);
     baseline_destroy(image->baseline);
-    struct map *maps[] = {&image->thread_of_serial, &image->thread_of_tid, &image->inner_of_tid,
+    struct map *maps[] = {&image->group_of_serials, &image->thread_of_tid, &image->inner_of_tid,
                           &image->phase_of_serial,  &image->module_of_ref, &image->balances,
                           &image->remainder_of_key};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_deinit(maps[i]);
+    vec_deinit(&image->thread_ids);
     vec_deinit(&image->modules);
     vec_deinit(&image->remainders);
     perf_map_destroy(image->perf_map);
@@ -226,14 +148,20 @@ void image_destroy(struct image *image)
     free(image);
 }
 
-static void read_region(struct image *image, enum cell_pass pass)
+void image_skip_earlier_counts(struct image *image)
 {
-    threads_save(image, pass == CELLS_RETIRED);
+    for (size_t kind = 0; kind < REGION_LOSS_KINDS; kind++)
+        image->losses[kind] = image_header(image)->losses[kind];
+    records_skip(image);
+    threads_skip(image);
+    image->baseline = baseline_create(image, cells_skip(image));
+}
+
+static void save_cells(struct image *image, enum cell_pass pass)
+{
     cells_save(image, pass);
-    if (pages_may_recycle(image)) {
-        cells_recycle(image);
-        pages_sweep(image);
-    }
+    if (pages_may_recycle(image))
+        recycle_pages(image);
 }
 
 size_t image_poll(struct image *image)
@@ -242,10 +170,10 @@ size_t image_poll(struct image *image)
         return 0;
     pages_discover(image);
     records_read(image);
-    size_t retired = threads_count_retired(image);
-    if (retired)
-        read_region(image, CELLS_RETIRED);
-    return retired;
+    size_t ended = threads_save(image, true);
+    if (ended)
+        save_cells(image, CELLS_RETIRED);
+    return ended;
 }
 
 static const char *allocator_name(uint32_t allocator)
@@ -314,7 +242,8 @@ static void save(struct image *image, bool last)
     if (image->view.header) {
         pages_discover(image);
         records_read(image);
-        read_region(image, last || image->recorder->settings.passive ? CELLS_ALL : CELLS_CHANGED);
+        threads_save(image, false);
+        save_cells(image, last || image->recorder->settings.passive ? CELLS_ALL : CELLS_CHANGED);
         losses_report(image);
     } else {
         threads_save(image, false);

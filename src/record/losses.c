@@ -1,4 +1,4 @@
-/* The notices that come of an image's losses and blind spots. */
+/* Writes the notices that tell what a recording lacks: events that were lost, and programs that were not recorded. */
 #include "record/state.h"
 
 #include "base/error.h"
@@ -114,20 +114,20 @@ void losses_report_unfollowed(struct image *image, const char *path)
     if (image_state(image) == REGION_EXECING)
         image->exec_is_explained = true;
     else
-        image->recorder->explained_strangers++;
+        image->recorder->explained_children++;
     if (expects_every_program(image->recorder))
         recorder_notice(image->recorder, NULL, &unrecorded,
                         "%s was started without Sonde's runtime, and is not recorded", path);
 }
 
-void losses_report_stranger(struct recorder *recorder, int wait_status)
+void losses_report_unrecorded_child(struct recorder *recorder, int wait_status)
 {
     /* A child that was killed at once, or whose exec failed after a vfork, ran no program to record. */
     int code = WEXITSTATUS(wait_status);
     bool never_ran =
         WIFSIGNALED(wait_status) || code == STATUS_CANNOT_EXECUTE || code == STATUS_NOT_FOUND || code == UINT8_MAX;
-    if (recorder->explained_strangers)
-        recorder->explained_strangers--;
+    if (recorder->explained_children)
+        recorder->explained_children--;
     else if (!never_ran && expects_every_program(recorder))
         recorder_notice(recorder, NULL, &unrecorded,
                         "a child process did not load Sonde's runtime, and is not recorded");

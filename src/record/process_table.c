@@ -1,6 +1,7 @@
-/* Which images there are: how each arrives, who its parent is, and when it has ended.
+/* The process table knows which images there are: how each arrives, who its parent is, and when it has ended.
  *
- * Events only take notes here. Images are made and ended in process_table_update(), where no collector is at work. */
+ * The loop's callbacks only take notes here. Images are made and ended in process_table_update(), which runs when no
+ * collector is at work, so an image never goes away under one. */
 #include "record/state.h"
 
 #include <errno.h>
@@ -11,33 +12,25 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "record/attach/control_socket.h"
 #include "region/lease_end.h"
 #include "unwind/maps.h"
 
 enum {
-    SPARE_DESCRIPTORS = 64, /* kept from pidfds, for the socket, the store and /proc */
+    SPARE_DESCRIPTORS = 64, /* pidfds leave these for the socket, the store and /proc */
     MAX_ENDED = 1 << 16,    /* pids whose last image is remembered */
     SWITCH_OFF_PAUSE_US = 500,
     SWITCH_OFF_PAUSES = 10,
     MAX_MAPS_SIZE = 64 << 20,
 };
 
-static struct image *find_image(const struct map *map, uint64_t key)
-{
-    uint64_t image = 0;
-    map_get(map, key, &image);
-    return (struct image *)(uintptr_t)image;
-}
-
 bool recorder_follows(const struct recorder *recorder, pid_t pid)
 {
-    return find_image(&recorder->image_of_pid, (uint32_t)pid);
+    return recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
 }
 
 static void forget(struct map *map, uint64_t key, const struct image *image)
 {
-    if (find_image(map, key) == image)
+    if (recorder_find_image(map, key) == image)
         map_remove(map, key);
 }
 
@@ -51,11 +44,11 @@ static void mark_ended(struct image *image, enum image_ending ending)
 static void on_process_exit(void *context)
 {
     struct image *image = context;
-    image_read_cpu(image); /* at once, before its parent reaps it */
+    image_read_cpu(image); /* The clock is gone once the parent has reaped the process. */
     mark_ended(image, ENDING_GONE);
 }
 
-/* A zombie counts as alive: without a pidfd, an end is seen when the process is reaped. */
+/* A zombie counts as alive, so without a pidfd the end of a process is seen only when it has been reaped. */
 static bool is_alive(pid_t pid)
 {
     return kill(pid, 0) == 0 || errno != ESRCH;
@@ -95,10 +88,10 @@ static void end_image(struct recorder *recorder, struct image *image)
 
 static uint32_t find_parent(const struct recorder *recorder, const struct region_header *header, pid_t pid)
 {
-    const struct image *parent = find_image(&recorder->image_of_region, header->parent_image_id);
+    const struct image *parent = recorder_find_image(&recorder->image_of_region, header->parent_image_id);
     if (parent || header->pid != pid)
         return parent ? parent->id : 0;
-    parent = find_image(&recorder->image_of_pid, (uint32_t)header->parent_pid);
+    parent = recorder_find_image(&recorder->image_of_pid, (uint32_t)header->parent_pid);
     uint64_t ended = 0;
     map_get(&recorder->ended_of_pid, (uint32_t)header->parent_pid, &ended);
     return parent ? parent->id : (uint32_t)ended;
@@ -107,7 +100,7 @@ static uint32_t find_parent(const struct recorder *recorder, const struct region
 /* Ends the image that had this pid until now. Returns its id if the same process goes on in the new one, else 0. */
 static uint32_t end_predecessor(struct recorder *recorder, pid_t pid, const struct region_header *header)
 {
-    struct image *earlier = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    struct image *earlier = recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
     if (!earlier)
         return 0;
     uint32_t origin = header ? header->origin : REGION_ORIGIN_EXEC;
@@ -145,7 +138,7 @@ static struct image *add_image(struct recorder *recorder, pid_t pid, struct regi
     recorder->live_images++;
     recorder->total_images++;
     map_put(&recorder->image_of_pid, (uint32_t)pid, (uintptr_t)image);
-    if (image->region_id && !find_image(&recorder->image_of_region, image->region_id))
+    if (image->region_id && !recorder_find_image(&recorder->image_of_region, image->region_id))
         map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
     watch_process(image);
 
@@ -154,30 +147,6 @@ static struct image *add_image(struct recorder *recorder, pid_t pid, struct regi
 }
 
 /* ---- Arrivals ---- */
-
-/* False if the chunk's image is not known. */
-static bool add_chunk(struct recorder *recorder, const struct arrival *arrival)
-{
-    struct image *image = find_image(&recorder->image_of_region, arrival->image_id);
-    if (image && image->pid == arrival->pid)
-        region_view_add(&image->view, arrival->index, arrival->chunk);
-    return image && image->pid == arrival->pid;
-}
-
-static void on_arrival(void *context, const struct arrival *arrival)
-{
-    struct recorder *recorder = context;
-    if (arrival->index == 0 || (!arrival->failure && !add_chunk(recorder, arrival)))
-        VEC_PUSH(&recorder->arrivals, *arrival);
-}
-
-struct error *recorder_listen(struct recorder *recorder, struct region_invitation *invitation)
-{
-    *invitation = (struct region_invitation){
-        .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
-    invitation->control_socket = control_socket_id(recorder);
-    return listener_create(recorder->loop, on_arrival, recorder, invitation, &recorder->listener);
-}
 
 static void note_refusal(struct recorder *recorder, int cause)
 {
@@ -208,34 +177,13 @@ static void admit(struct recorder *recorder, struct arrival arrival)
         turn_away(&view);
 }
 
-/* Hands out the chunks that came before their image was made. */
-static void place_early_chunks(struct recorder *recorder)
-{
-    VEC_FOREACH (arrival, &recorder->arrivals) {
-        if (arrival->index != 0 && arrival->chunk.base && add_chunk(recorder, arrival))
-            arrival->chunk.base = NULL;
-    }
-}
-
-void process_table_fetch_chunks(struct image *image)
-{
-    /* A chunk is sent before it is counted, so all of these are in the socket by now. */
-    uint32_t count = atomic_load_explicit(&image->view.header->chunk_count, memory_order_acquire);
-    if (count <= 1 || count == image->view.listed_chunks)
-        return;
-    if (image->recorder->listener)
-        listener_drain(image->recorder->listener);
-    place_early_chunks(image->recorder);
-    region_view_update(&image->view, count, image->pid);
-}
-
 static void take_arrivals(struct recorder *recorder)
 {
     for (size_t i = 0; i < recorder->arrivals.count; i++) {
         if (recorder->arrivals.items[i].index == 0)
             admit(recorder, recorder->arrivals.items[i]);
     }
-    place_early_chunks(recorder);
+    chunks_place_early(recorder);
     VEC_FOREACH (arrival, &recorder->arrivals) {
         if (arrival->index != 0)
             chunk_unmap(&arrival->chunk);
@@ -305,16 +253,10 @@ void image_note_exec(struct image *image)
 
 /* ---- Endings ---- */
 
-void process_table_note_status(struct recorder *recorder, pid_t pid, int wait_status)
-{
-    if (WIFEXITED(wait_status) || WIFSIGNALED(wait_status))
-        VEC_PUSH(&recorder->statuses, (struct child_status){pid, wait_status});
-}
-
 /* False if no image has had this pid. */
 static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
 {
-    struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    struct image *image = recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
     if (image) {
         image->has_status = true;
         image->wait_status = wait_status;
@@ -327,23 +269,23 @@ static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
     return true;
 }
 
-static void hear_all(struct recorder *recorder)
+static void take_all_arrivals(struct recorder *recorder)
 {
     if (recorder->listener)
         listener_drain(recorder->listener);
     take_arrivals(recorder);
 }
 
-/* A child announces itself before it ends, so those whose ends are noted are known once the socket is drained. */
+/* A child announces itself before it ends. So once the socket is drained, a child that is still unknown never did. */
 static void take_statuses(struct recorder *recorder)
 {
     while (recorder->statuses.count) {
         size_t count = recorder->statuses.count;
-        hear_all(recorder);
+        take_all_arrivals(recorder);
         for (size_t i = 0; i < count; i++) {
             struct child_status child = recorder->statuses.items[i];
             if (!apply_status(recorder, child.pid, child.wait_status))
-                losses_report_stranger(recorder, child.wait_status);
+                losses_report_unrecorded_child(recorder, child.wait_status);
         }
         recorder->statuses.count -= count;
         memmove(recorder->statuses.items, recorder->statuses.items + count,
@@ -355,9 +297,9 @@ void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_statu
 {
     if (!recorder->store)
         return;
-    hear_all(recorder);
+    take_all_arrivals(recorder);
     apply_status(recorder, pid, wait_status);
-    struct image *image = find_image(&recorder->image_of_pid, (uint32_t)pid);
+    struct image *image = recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
     if (image)
         on_process_exit(image);
 }
@@ -374,9 +316,10 @@ void process_table_update(struct recorder *recorder)
 {
     take_arrivals(recorder);
     while (recorder->has_endings) {
-        /* A process that has ended sent all it had to send, the image that followed its exec included. */
+        /* Whatever an ended process sent is in the socket by now. It may be the image that followed an exec, and
+         * then the exit belongs to that one. */
         recorder->has_endings = false;
-        hear_all(recorder);
+        take_all_arrivals(recorder);
         if (recorder->has_endings)
             continue;
         for (struct image *image = TAILQ_FIRST(&recorder->images), *next; image; image = next) {
@@ -419,7 +362,7 @@ static bool all_switched_off(const struct recorder *recorder)
 
 void process_table_detach(struct recorder *recorder)
 {
-    hear_all(recorder);
+    take_all_arrivals(recorder);
     process_table_poll(recorder);
     process_table_update(recorder);
     bool switches_off = !recorder->settings.passive;
@@ -428,7 +371,7 @@ void process_table_detach(struct recorder *recorder)
             losses_report(image); /* while the switches are still the program's */
         image->ending = ENDING_DETACHED;
         if (image->view.header && switches_off && recorder->settings.mode == RECORD_ATTACH)
-            region_lease_end(image->view.header, control_socket_id(recorder));
+            region_lease_end(image->view.header, recorder->control_socket);
         else if (image->view.header && switches_off)
             region_view_switch_off(&image->view);
     }

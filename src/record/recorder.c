@@ -15,23 +15,6 @@
 #define LONGEST_POLL (100 * NS_PER_MS)
 #define MANY_THREADS 32
 
-extern const struct collector *const all_collectors[];
-
-const struct record_settings *recorder_settings(const struct recorder *recorder)
-{
-    return &recorder->settings;
-}
-
-struct store_writer *recorder_store(struct recorder *recorder)
-{
-    return recorder->store;
-}
-
-const char *recorder_path(const struct recorder *recorder)
-{
-    return recorder->path;
-}
-
 size_t recorder_live_images(const struct recorder *recorder)
 {
     size_t count = 0;
@@ -55,47 +38,10 @@ bool recorder_has_phases(const struct recorder *recorder)
     return recorder->store ? store_has_phases(recorder->store) : recorder->has_phases;
 }
 
-bool recorder_is_recording(const struct recorder *recorder)
-{
-    return recorder->store != NULL;
-}
-
-int64_t recorder_time(const struct recorder *recorder, uint64_t monotonic)
-{
-    return (int64_t)((uint64_t)recorder->time_at_start + (monotonic - recorder->started));
-}
-
-struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context)
-{
-    return loop_watch_fd(recorder->loop, fd, callback, context);
-}
-
-struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context)
-{
-    return loop_watch_timer(recorder->loop, period, callback, context);
-}
-
 void recorder_show_progress(struct recorder *recorder, void (*show)(const char *label, uint64_t done, uint64_t total))
 {
     if (recorder->names)
         names_show_progress(recorder->names, show);
-}
-
-void recorder_request_checkpoint(struct recorder *recorder)
-{
-    eventfd_write(recorder->wake_fd, 1);
-}
-
-void recorder_notice(struct recorder *recorder, const struct image *image, const struct store_notice *notice,
-                     const char *format, ...)
-{
-    if (!recorder->store)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    CLEANUP(free) char *message = xvformat(format, arguments);
-    va_end(arguments);
-    store_add_notice(recorder->store, image ? image->id : 0, notice, message);
 }
 
 /* ---- Beginning ---- */

@@ -1,4 +1,18 @@
-/* The recorder itself, as the files of its core share it. */
+/* The recorder's own state, for the files of its core. Collectors use collector.h instead.
+ *
+ * The core is layered. Each file calls only the files after it in this list, which tests/test_structure.py holds:
+ *
+ *     recorder.c       creates and ends the recording, and decides when a checkpoint is due
+ *     process_table.c  takes images in, and sees them end
+ *     image.c          saves one image, part by part
+ *     pages/           reads the region: recycle.c, cells.c, baseline.c, records.c, stacks.c, threads.c and pages.c
+ *     losses.c         writes the notices about what is missing
+ *     chunks.c         brings shared memory to its image
+ *     state.c          answers small questions about the recorder and its images
+ *     names/names.c    turns addresses into locations, and has them named
+ *     listener.c, pages/region_view.c and loop.c know nothing of the recorder
+ *
+ * Control goes the other way only through the callbacks of collectors and of the loop. */
 #pragma once
 
 #include "record/image.h"
@@ -22,6 +36,7 @@ struct recorder {
     struct loop *loop;
     struct store_writer *store; /* NULL once the recording has ended */
     struct names *names;
+    uint64_t control_socket; /* its id; 0 if the recorder has none */
     struct git_probe *git;
     struct error *failure;
     VEC(struct active_collector) collectors;
@@ -35,19 +50,32 @@ struct recorder {
     uint64_t poll_period;
     bool checkpoint_is_due, poll_is_due, end_is_due;
 
-    /* process_table.c */
+    /* These make up the process table. */
     struct listener *listener;
-    VEC(struct arrival) arrivals;      /* that wait for their image to be made */
-    VEC(struct child_status) statuses; /* likewise */
+    VEC(struct arrival) arrivals;      /* chunks that wait for their image to be made */
+    VEC(struct child_status) statuses; /* ends of children that wait to be matched with an image */
 
     TAILQ_HEAD(, image) images;
     struct map image_of_pid, image_of_region;
     struct map ended_of_pid; /* the id in `process` of each pid's last image */
     size_t live_images, total_images;
     size_t pidfd_budget;
-    size_t explained_strangers; /* unrecorded children that a notice has named, and whose end is still to come */
+    size_t explained_children; /* unrecorded children that a notice has named, and whose end is still to come */
     bool has_endings, has_phases;
 };
+
+/* The list in collectors.c, which ends with NULL. */
+extern const struct collector *const all_collectors[];
+
+/* Looks an image up in `image_of_pid` or `image_of_region`. Returns NULL if none has this key. */
+struct image *recorder_find_image(const struct map *images, uint64_t key);
+
+/* ---- chunks.c ---- */
+
+/* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
+void chunks_fetch(struct image *image);
+/* Hands out the chunks that arrived before their image was made. */
+void chunks_place_early(struct recorder *recorder);
 
 /* ---- process_table.c: which images there are, and how each ends ---- */
 
@@ -59,10 +87,6 @@ void process_table_update(struct recorder *recorder);
 void process_table_poll(struct recorder *recorder);
 /* Switches off and ends every image. */
 void process_table_detach(struct recorder *recorder);
-/* What a program learnt from waiting for its child. */
-void process_table_note_status(struct recorder *recorder, pid_t pid, int wait_status);
-/* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
-void process_table_fetch_chunks(struct image *image);
 /* The image of a region that was mapped elsewhere, for tests and fuzzers that play the runtime's part. */
 struct image *process_table_add_region(struct recorder *recorder, pid_t pid, struct mapped_chunk first);
 

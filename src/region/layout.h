@@ -19,9 +19,9 @@
 #define REGION_MAGIC UINT64_C(0x6e676572646e6f73) /* "sondregn" */
 /* Raise the revision with every change of layout or meaning. The sizes keep apart builds where that was forgotten. */
 #define REGION_REVISION 1U
-#define REGION_SHAPE                                                             \
-    (offsetof(struct region_header, lease) + 31 * sizeof(struct region_header) + \
-     961 * sizeof(struct region_thread_page) + 29791 * sizeof(struct region_cell))
+#define REGION_SHAPE                                                                                                  \
+    (offsetof(struct region_header, lease) + 31 * sizeof(struct region_header) + 961 * sizeof(struct region_thread) + \
+     29791 * sizeof(struct region_cell))
 #define REGION_VERSION (REGION_REVISION << 24 | (uint32_t)(REGION_SHAPE % (1U << 24)))
 
 enum {
@@ -72,8 +72,8 @@ enum region_allocator {
 };
 
 enum region_loss {
-    REGION_LOST_HEAP_EVENTS, /* no memory for the books, a table stayed locked, or a handler allocated inside a hook */
-    REGION_LOST_CPU_SAMPLES, /* no memory for the books */
+    REGION_LOST_HEAP_EVENTS, /* no memory to count them, a table stayed locked, or a handler allocated inside a hook */
+    REGION_LOST_CPU_SAMPLES, /* no memory to count them */
     REGION_LOST_RECORDS,     /* likewise */
     REGION_UNMATCHED_FREES,  /* of blocks never seen; counted only if the heap was exact from the image's exec */
     REGION_MISSED_FREES, /* an address was allocated again with no free seen between; the old block counts as freed */
@@ -140,6 +140,7 @@ struct region_header {
     uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
     struct region_memory memory;
     struct region_lease lease;
+    _Atomic uint32_t heartbeat; /* reader: changes ten times a second while the recorder is at work */
 
     /* Pages that may be used again: index | tag << 32, linked through region_page.next_free. The reader pushes and
      * the runtime pops, each by a compare-and-swap that adds one to the tag. */
@@ -166,17 +167,20 @@ enum region_page_kind {
     REGION_PAGE_EVENTS,  /* records that are read once */
 };
 
-/* Nodes, cells and details belong to a lane: one thread's books, which no other thread writes. A lane retires when its
- * thread ends, or when it has grown large and the thread starts a fresh one. Only the reader frees pages, and only
- * retired ones that it has saved:
- *  - a cell page, with its details, once no heap or mapping cell in it has a live block (frees by other threads, or
- *    from later lanes, are in other cells: judge by the sum for the key);
- *  - a node page, once no cell left in the lane has a stack through it;
- *  - a thread page or an event page, at once.
+/* Nodes, cells and details belong to a lane, which only one thread writes at a time. A lane retires when it has grown
+ * large. When its thread ends, a lane that is still small passes to a later thread instead, so that many short threads
+ * share their pages and their stacks. Each cell names its own thread.
+ *
+ * Only the reader frees pages, and only retired ones that it has saved:
+ *  - a page of details, once all the cells of its lane are saved;
+ *  - a page of cells, once no heap or mapping cell in it has a live block. Frees from other lanes are counted in other
+ *    cells, so judge by the sum for the key;
+ *  - a page of nodes, once no cell left in the lane has a stack through it;
+ *  - a page of events at once, and a page of threads when it is full and all of them have retired.
  * To free a page, store REGION_PAGE_FREE and push it on the header's list. The runtime zeroes it. */
 struct region_page {
     _Atomic uint32_t kind;
-    _Atomic uint32_t count;   /* nodes, cells or details published; of records, the bytes used, set on retiring */
+    _Atomic uint32_t count;   /* the objects published; of records, the bytes used, set on retiring */
     _Atomic uint32_t retired; /* nothing in the page will change again */
     /* Set when a cell first changes in an epoch; the reader clears it. The change itself may come a moment later, so
      * read a page that was dirty at this checkpoint or the previous one, and every page once it retires or the
@@ -184,17 +188,18 @@ struct region_page {
     _Atomic uint32_t dirty;
     uint64_t serial; /* rises with each page taken, so it tells a page from its earlier uses, and orders records */
     uint64_t lane;   /* shared by the pages of one lane */
-    uint32_t thread; /* the writer's serial number in this image, from 1 */
-    int32_t tid;
+    uint32_t thread; /* in a page of records, the serial number of the thread that began it */
     _Atomic uint32_t next_free;
     uint32_t next_in_lane; /* the runtime's own */
-    uint64_t reserved[2];
+    uint32_t reserved[5];
 };
 _Static_assert(sizeof(struct region_page) == 64, "page headers are one cache line");
 
-/* Published before any other page of the thread, and retired after them. */
-struct region_thread_page {
-    struct region_page page;
+/* A thread's entry is published before any of its cells. Entries are whole cache lines, since the hooks write them. */
+struct region_thread {
+    _Alignas(64) uint32_t serial; /* in this image, from 1 */
+    int32_t tid;
+    _Atomic uint32_t retired; /* the thread is gone, and nothing here will change again */
     uint64_t started, ended;
     char name[16];                  /* as last seen by the runtime; /proc has the current one */
     _Atomic uint64_t cpu_time;      /* the thread's CPU clock while it was sampled, as last read */
@@ -202,6 +207,16 @@ struct region_thread_page {
     uint64_t stack_low, stack_high; /* 0 if not known */
     /* While the heap is sampled, every event is counted here exactly; these exclude what the exact mode counts. */
     _Atomic uint64_t allocs, allocated, frees;
+};
+
+enum {
+    REGION_THREADS_PER_PAGE = (REGION_PAGE_SIZE - sizeof(struct region_page)) / sizeof(struct region_thread)
+};
+
+/* Each thread of a page has retired before the next one is published. */
+struct region_thread_page {
+    struct region_page page;
+    struct region_thread threads[REGION_THREADS_PER_PAGE];
 };
 
 /* ---- Stacks ---- */
@@ -242,7 +257,7 @@ enum {
     REGION_ALLOCATOR_BITS = 3
 };
 
-/* Never changes once published, but for `detail`. A cell whose `thread` or stack is not of its page's lane holds
+/* Never changes once published, but for `detail`. A foreign cell, whose stack is not of its page's lane, holds
  * frees alone, of blocks that another lane allocated: they belong to this key all the same. Such a cell can outlive
  * the stack and the phase that it names, so resolve it when it first changes, not when it first appears. */
 struct region_cell_key {
@@ -272,8 +287,8 @@ struct region_cell {
         } cpu; /* in a cell of kind REGION_CELL_CPU */
     };
     _Atomic int64_t peak_stamp, peak_live;
-    uint32_t epoch; /* the runtime's own */
-    uint32_t reserved;
+    uint32_t epoch;       /* the runtime's own */
+    uint32_t origin_lane; /* likewise; in a foreign cell, the lane that allocated its blocks */
 };
 
 enum {
@@ -293,7 +308,7 @@ enum {
     REGION_DETAILS_PER_PAGE = 10,
 };
 
-/* More about a cell, made when first needed. */
+/* More about a cell, made when first needed. A lane's foreign cells of the exact heap share one for each stack. */
 struct region_detail {
     uint64_t sizes[REGION_SIZE_CLASSES];
     /* Of freed blocks. A thread times all of its first blocks and a random few after that, weighted up. */

@@ -117,7 +117,7 @@ EXPORT int pthread_setname_np(pthread_t handle, const char *name)
         return error;
     struct thread *thread = find_thread(self, handle);
     if (thread)
-        strncpy(thread->page->name, name, sizeof thread->page->name - 1);
+        strncpy(thread->entry->name, name, sizeof thread->entry->name - 1);
     thread_leave(self);
     return 0;
 }

@@ -115,8 +115,7 @@ static void build_region(void *argument)
     uint64_t parent_image_id = latest ? latest->image_id : 0;
     struct region_lease lease = origin == REGION_ORIGIN_RESET ? lease_carry(region_header()) : (struct region_lease){0};
     for (struct thread *thread = threads_first(); thread; thread = thread->next)
-        if (thread_is_alive(thread))
-            thread_forget_image(thread);
+        thread_forget_image(thread);
     trace_begin_image();
     memory_begin_image();
     blocks_clear();

@@ -1,19 +1,50 @@
 #include "runtime/lane.h"
 
+/* In `cells`, a cell of the lane's own has its enum region_cell_kind as the subkey. These lie beyond those. */
 enum {
-    FOREIGN_SUBKEY = 256
-}; /* beyond any enum region_cell_kind */
+    FOREIGN_SUBKEY = 256,
+    SHARED_DETAIL_SUBKEY,
+};
 
 uint32_t lane_of_page[LANE_LISTED_PAGES];
 
 static _Atomic uint32_t last_lane_id;
 
-void lane_begin(struct lane *lane, uint32_t thread, int tid)
+void lane_begin(struct lane *lane, uint32_t thread)
 {
     table_clear(&lane->nodes);
     table_clear(&lane->cells);
-    *lane =
-        (struct lane){.id = ++last_lane_id, .thread = thread, .tid = tid, .nodes = lane->nodes, .cells = lane->cells};
+    *lane = (struct lane){.id = ++last_lane_id,
+                          .thread = thread,
+                          .thread_page = lane->thread_page,
+                          .nodes = lane->nodes,
+                          .cells = lane->cells};
+}
+
+void lane_forget(struct lane *lane)
+{
+    lane->newest_page = lane->thread_page = 0;
+}
+
+struct region_thread *lane_next_thread(struct lane *lane)
+{
+    if (!lane->thread_page) {
+        lane->thread_page = page_take();
+        if (!lane->thread_page)
+            return NULL;
+        store_release(&page_at(lane->thread_page)->kind, REGION_PAGE_THREAD);
+    }
+    struct region_thread_page *page = (struct region_thread_page *)page_at(lane->thread_page);
+    return &page->threads[load_relaxed(&page->page.count)];
+}
+
+void lane_publish_thread(struct lane *lane)
+{
+    struct region_page *page = page_at(lane->thread_page);
+    uint32_t count = load_relaxed(&page->count) + 1;
+    store_release(&page->count, count);
+    if (count == REGION_THREADS_PER_PAGE)
+        lane->thread_page = 0;
 }
 
 void lane_retire(struct lane *lane)
@@ -36,8 +67,6 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
         return NULL;
     struct region_page *page = page_at(index);
     page->lane = lane->id;
-    page->thread = lane->thread;
-    page->tid = lane->tid;
     page->next_in_lane = lane->newest_page;
     store_release(&page->kind, kind);
     if (index < LANE_LISTED_PAGES)
@@ -87,9 +116,9 @@ region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref s
 {
     if (stack == NO_STACK)
         return 0;
-    struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1), .subkey = kind};
+    struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1), .subkey = kind, .tag = lane->thread};
     const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
-    if (entry)
+    if (entry && entry->tag == lane->thread) /* Otherwise the cell is an earlier thread's, and a new one replaces it. */
         return (region_ref)entry->value;
     struct region_cell_key key = {
         .stack = stack, .thread = lane->thread, .phase = phase, .kind = kind, .size_class = (uint8_t)size_class};
@@ -106,20 +135,44 @@ region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
     const struct region_cell_key *own = cell_key(region_at(origin));
     struct region_cell_key key = {
         .stack = own->stack, .thread = own->thread, .phase = own->phase, .kind = own->kind, .foreign = 1};
-    return add_cell(lane, wanted, &key);
+    region_ref ref = add_cell(lane, wanted, &key);
+    if (ref)
+        ((struct region_cell *)region_at(ref))->origin_lane = lane_holding(origin);
+    return ref;
+}
+
+static region_ref add_detail(struct lane *lane)
+{
+    struct region_page *page = page_with_room(lane, &lane->detail_page, REGION_PAGE_DETAILS, REGION_DETAILS_PER_PAGE);
+    if (!page)
+        return 0;
+    uint32_t count = load_relaxed(&page->count);
+    store_release(&page->count, count + 1);
+    return ref_in_page(lane->detail_page, &((struct region_detail_page *)page)->details[count]);
+}
+
+/* The detail of an exact foreign cell holds only lifetimes, and those are kept by stack and not by thread. So a thread
+ * that frees the blocks of many others needs one detail for each of their stacks. */
+static region_ref shared_detail(struct lane *lane, uint32_t origin_lane, region_ref stack)
+{
+    struct table_entry wanted = {.key = (uint64_t)origin_lane << 32 | stack, .subkey = SHARED_DETAIL_SUBKEY};
+    const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
+    if (entry)
+        return (region_ref)entry->value;
+    wanted.value = add_detail(lane);
+    if (wanted.value)
+        table_put(&lane->cells, wanted);
+    return (region_ref)wanted.value;
 }
 
 struct region_detail *lane_detail(struct lane *lane, const struct region_cell *cell)
 {
     struct region_cell_key *key = cell_key(cell);
-    if (load_relaxed(&key->detail))
-        return region_at(load_relaxed(&key->detail));
-    struct region_page *page = page_with_room(lane, &lane->detail_page, REGION_PAGE_DETAILS, REGION_DETAILS_PER_PAGE);
-    if (!page)
-        return NULL;
-    uint32_t count = load_relaxed(&page->count);
-    struct region_detail *detail = &((struct region_detail_page *)page)->details[count];
-    store_release(&page->count, count + 1);
-    store_release(&key->detail, ref_in_page(lane->detail_page, detail));
-    return detail;
+    region_ref ref = load_relaxed(&key->detail);
+    if (!ref) {
+        bool is_shared = key->foreign && key->kind == REGION_CELL_HEAP;
+        ref = is_shared ? shared_detail(lane, cell->origin_lane, key->stack) : add_detail(lane);
+        store_release(&key->detail, ref);
+    }
+    return ref ? region_at(ref) : NULL;
 }

@@ -1,4 +1,5 @@
-/* A lane: the stacks and counters that one thread writes into the region. All of it needs the thread THREAD_BUSY. */
+/* A lane is the pages in which one thread at a time keeps its stacks and counters, so it needs no atomic instruction.
+ * Every function here needs the thread to be THREAD_BUSY. */
 #pragma once
 
 #include "runtime/os/table.h"
@@ -8,13 +9,13 @@
 #define NO_STACK UINT32_MAX
 
 struct lane {
-    uint32_t id;     /* unique in the process */
-    uint32_t thread; /* the owner's serial number */
-    int tid;
+    uint32_t id;          /* unique in the process */
+    uint32_t thread;      /* the serial number of the thread that has it now */
+    uint32_t thread_page; /* where the next thread's entry goes; it is no part of the lane, and outlasts it */
     uint32_t node_page, cell_page, detail_page; /* those being filled */
     uint32_t newest_page, page_count;           /* all of them, linked by next_in_lane */
     struct table nodes;                         /* address, path hash -> value: parent, node; tag: module */
-    struct table cells;                         /* see lane_cell() and lane_cell_for_frees() -> value: the cell */
+    struct table cells;                         /* see lane_cell() and lane_foreign_cell() -> value: the cell */
 };
 
 /* The lane that each of the first pages belongs to, packed into few cache lines. A list for all pages would take
@@ -31,7 +32,15 @@ INLINE uint32_t lane_holding(region_ref cell)
 }
 
 /* Begins an empty lane, forgetting the pages of the previous one. */
-void lane_begin(struct lane *lane, uint32_t thread, int tid);
+void lane_begin(struct lane *lane, uint32_t thread);
+
+/* Drops the pages of a region that is gone. */
+void lane_forget(struct lane *lane);
+
+/* Returns a zeroed entry for the thread that takes the lane over, or NULL if there is no memory. Fill it, and then
+ * publish it. */
+struct region_thread *lane_next_thread(struct lane *lane);
+void lane_publish_thread(struct lane *lane);
 
 /* Hands the pages over to the reader. */
 void lane_retire(struct lane *lane);

@@ -14,7 +14,8 @@
 /* A lane is replaced at this many pages. The exact heap would have to intern far more again, so it waits longer. */
 enum {
     LANE_PAGES = 1024,
-    EXACT_LANE_PAGES = 32768
+    EXACT_LANE_PAGES = 32768,
+    HANDED_ON_LANE_PAGES = 32, /* a smaller lane outlasts its thread */
 };
 
 __thread struct thread *current_thread;
@@ -28,14 +29,14 @@ void thread_serials_begin(void)
 
 void thread_note_name(struct thread *self)
 {
-    sys(prctl, PR_GET_NAME, self->page->name);
+    sys(prctl, PR_GET_NAME, self->entry->name);
 }
 
 static void begin_lane(struct thread *self)
 {
     stack_cache_clear(&self->stack_cache);
     walker_forget(&self->walker, false);
-    lane_begin(&self->lane, self->serial, self->tid);
+    lane_begin(&self->lane, self->serial);
     self->lane_epoch = load_relaxed(&region_header()->epoch);
 }
 
@@ -53,19 +54,23 @@ static void join_image(struct thread *self)
 {
     self->serial = ++last_serial;
     self->random = image_seed(self->serial);
-    uint32_t index = page_take();
-    if (index)
-        self->page = (struct region_thread_page *)page_at(index);
+    struct region_thread *entry = lane_next_thread(&self->lane);
+    if (entry)
+        self->entry = entry;
     else
         count_loss(REGION_LOST_RECORDS);
-    self->page->page.thread = self->serial;
-    self->page->page.tid = self->tid;
-    self->page->started = sys_clock(CLOCK_MONOTONIC);
-    self->page->stack_low = self->walker.stack.start;
-    self->page->stack_high = self->walker.stack.start + self->walker.stack.size;
+    self->entry->serial = self->serial;
+    self->entry->tid = self->tid;
+    self->entry->started = sys_clock(CLOCK_MONOTONIC);
+    self->entry->stack_low = self->walker.stack.start;
+    self->entry->stack_high = self->walker.stack.start + self->walker.stack.size;
     thread_note_name(self);
-    store_release(&self->page->page.kind, REGION_PAGE_THREAD);
-    begin_lane(self);
+    if (entry)
+        lane_publish_thread(&self->lane);
+    if (self->lane.newest_page)
+        self->lane.thread = self->serial;
+    else
+        begin_lane(self);
 }
 
 bool thread_catch_up(struct thread *self)
@@ -93,23 +98,31 @@ void thread_retire(struct thread *thread)
 {
     if (thread->serial) {
         peak_thread_leaves(thread);
-        lane_retire(&thread->lane);
-        if (!thread->page->ended)
-            thread->page->ended = sys_clock(CLOCK_MONOTONIC);
-        store_release(&thread->page->page.retired, 1);
+        /* A thread that ended in the middle of Sonde's work may have left the lane's tables half changed. */
+        if (thread->lane.page_count >= HANDED_ON_LANE_PAGES || load_relaxed(&thread->state) != THREAD_IDLE)
+            totals_retire_lane(&thread->lane);
+        if (!thread->entry->ended)
+            thread->entry->ended = sys_clock(CLOCK_MONOTONIC);
+        store_release(&thread->entry->retired, 1);
     }
-    thread_forget_image(thread);
+    thread_reset(thread);
 }
 
 void thread_forget_image(struct thread *thread)
 {
+    if (thread_is_alive(thread))
+        thread_reset(thread);
+    lane_forget(&thread->lane);
+}
+
+void thread_reset(struct thread *thread)
+{
     trace_forget(thread);
     thread->gate = STALE_GATE;
     thread->serial = thread->phase = 0;
-    thread->unlisted = (struct region_thread_page){0};
-    thread->page = &thread->unlisted;
+    thread->unlisted = (struct region_thread){0};
+    thread->entry = &thread->unlisted;
     thread->heap = (struct thread_heap){0};
-    thread->lane.newest_page = 0;
     thread->sampler.hz = SAMPLER_STALE;
 }
 

@@ -33,7 +33,7 @@ struct thread_heap {
     int16_t until_timed;                 /* allocations before the next one whose lifetime is measured */
     _Atomic uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
     uintptr_t last_block;                /* freeing it now would make it temporary... */
-    uint64_t last_allocs;                /* ...if the thread page's count of allocations is still this */
+    uint64_t last_allocs;                /* ...if the entry's count of allocations is still this */
     int64_t drift;                       /* live bytes not yet published */
     int64_t least_drift, most_drift;     /* the allowance, within which the drift may stay unpublished */
     int64_t peak_slack;                  /* by how much the peak must be passed to be raised */
@@ -50,7 +50,7 @@ struct thread {
     uint32_t phase;        /* the open repetition's serial number, or 0 */
     uint32_t serial;       /* in this image; 0 until the thread has joined it */
     struct tracer *tracer;
-    struct region_thread_page *page; /* `unlisted` if the thread has none in the region */
+    struct region_thread *entry; /* `unlisted` if the thread has none in the region */
     struct thread_heap heap;
     struct stack_cache stack_cache;
     struct lane lane;
@@ -69,7 +69,7 @@ struct thread {
         struct address_range stack;
     } start;
     stack_t program_stack; /* the program's alternate signal stack: see signals/alternate_stack.h */
-    struct region_thread_page unlisted;
+    struct region_thread unlisted;
     struct walker walker;
 };
 
@@ -145,13 +145,16 @@ bool thread_catch_up(struct thread *self);
 /* Begins a fresh lane if this one is large, so that a reader can free what no live block needs. */
 void thread_trim_lane(struct thread *self);
 
-/* Saves the calling thread's name in its page. */
+/* Saves the calling thread's name in its entry. */
 void thread_note_name(struct thread *self);
 
-/* Gives the thread's pages to the reader. It has ended, or it is the calling one. */
+/* Tells the reader that the thread has ended. A small lane stays open for the next thread that gets this state. */
 void thread_retire(struct thread *thread);
 
-/* Drops all that the thread knew of the previous region. */
+/* Prepares the state for another thread. */
+void thread_reset(struct thread *thread);
+
+/* Drops all that the state held of the previous region, whether or not a thread is using it. */
 void thread_forget_image(struct thread *thread);
 
 /* For a new region. */

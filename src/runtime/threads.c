@@ -55,7 +55,7 @@ static void on_thread_end(void *round)
     sampler_stop(self);
     peak_thread_leaves(self);
     thread_note_name(self);
-    self->page->ended = sys_clock(CLOCK_MONOTONIC);
+    self->entry->ended = sys_clock(CLOCK_MONOTONIC);
     if (lock_acquire(&threads_lock)) {
         enqueue(&ending, self, THREAD_ENDING);
         lock_release(&threads_lock);
@@ -124,7 +124,7 @@ static struct thread *take(bool may_reclaim)
     struct thread *thread = unused ? unused : create();
     if (thread) {
         unused = thread == unused ? thread->next_in_queue : NULL;
-        thread_forget_image(thread);
+        thread_reset(thread);
         thread->sampler = (struct sampler){.hz = SAMPLER_STALE};
         thread->start.argument = NULL;
         thread->start.stack = (struct address_range){0};

@@ -27,7 +27,7 @@ static pid_t subject_pid;
 static void *page_at(char *region, uint32_t index, enum region_page_kind kind, uint32_t count)
 {
     struct region_page *page = (struct region_page *)(region + (size_t)index * REGION_PAGE_SIZE);
-    *page = (struct region_page){.kind = kind, .count = count, .serial = index, .lane = 1, .thread = 1, .tid = 1};
+    *page = (struct region_page){.kind = kind, .count = count, .serial = index, .lane = 1, .thread = 1};
     return page;
 }
 
@@ -51,7 +51,9 @@ static void fill(char *region)
                                                              .most_cpu_hz = 250,
                                                              .most_heap_interval = 1,
                                                              .high = 64};
-    page_at(region, THREAD, REGION_PAGE_THREAD, 0);
+    struct region_thread_page *threads = page_at(region, THREAD, REGION_PAGE_THREAD, 2);
+    threads->threads[0] = (struct region_thread){.serial = 1, .tid = 1, .retired = 1};
+    threads->threads[1] = (struct region_thread){.serial = 2, .tid = 2};
     page_at(region, DETAILS, REGION_PAGE_DETAILS, 1);
     struct region_module *module = (void *)((char *)page_at(region, KEPT, REGION_PAGE_KEPT, 0) + FIRST);
     module->record = (struct region_record){REGION_RECORD_MODULE, RECORD_SIZE};

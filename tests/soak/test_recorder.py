@@ -11,6 +11,7 @@ import pytest
 
 from harness import SONDE, build, record, sonde, started, wait_until
 from recording_tables import assert_consistent, charged, checkpoints, value
+from thread_churn import memory_for_threads
 
 SCALE = float(os.environ.get("SOAK_SCALE", 1))
 SECONDS_IN_A_WEEK = 7 * 24 * 3600
@@ -70,3 +71,8 @@ def test_thousands_of_commands_need_few_descriptors_and_little_memory():
 def test_a_million_distinct_stacks():
     path = record(build("run_paths.c"), 20, options=["--cpu", "off"])
     assert value(path, "SELECT count(DISTINCT stack) FROM change") == charged(path, "allocs", "descend") == 1 << 20
+
+
+def test_a_hundred_thousand_ended_threads_with_live_blocks_cost_at_most_50_mib_on_each_side():
+    [(program, recorder)] = memory_for_threads(100_000)
+    assert program <= 50 << 20 and recorder <= 50 << 20

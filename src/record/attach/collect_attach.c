@@ -30,7 +30,7 @@ static void beat(void *own)
         image_note_exec(image);
     image->recorder->poll_is_due |= state == REGION_SUPERSEDED || state == REGION_EXECING;
 
-    process_table_fetch_chunks(image);
+    chunks_fetch(image);
     if (lease->holder == self->control_socket) {
         lease->chunks_seen = MAX(image->view.listed_chunks, 1);
         lease->heartbeat++;
@@ -51,7 +51,7 @@ static void *on_begin(void *state, struct image *image)
     bool has_lease = lease_claim(header, self->control_socket);
     image->profiles_itself = !has_lease || header->lease.profiles_itself;
     if (header->started < recorder->started && region_has_counts(header))
-        image->baseline = baseline_create(image);
+        image_skip_earlier_counts(image);
     if (baseline_has_heap(image->baseline) && !header->reset_wanted)
         recorder_notice(
             recorder, image,

@@ -38,15 +38,9 @@ struct control_socket {
     size_t client_count;
 };
 
-extern const struct collector collector_control_socket;
-
 uint64_t control_socket_id(const struct recorder *recorder)
 {
-    VEC_FOREACH (active, &recorder->collectors) {
-        if (active->collector == &collector_control_socket)
-            return ((const struct control_socket *)active->state)->id;
-    }
-    return 0;
+    return recorder->control_socket;
 }
 
 static void dismiss(struct control_socket *server, struct client *client)
@@ -178,6 +172,7 @@ static struct error *start(struct recorder *recorder, void **state)
         server->path = xstrdup(recorder_path(recorder));
     TAILQ_INIT(&server->clients);
     server->watch = recorder_watch_fd(recorder, fd, on_knock, server);
+    recorder->control_socket = id;
     *state = server;
     return NULL;
 }

@@ -18,28 +18,20 @@ struct baseline {
     VEC(struct account) accounts;
 };
 
-static void skip_losses(struct image *image)
-{
-    for (size_t kind = 0; kind < REGION_LOSS_KINDS; kind++)
-        image->losses[kind] = image_header(image)->losses[kind];
-}
-
-/* The ledger's heap is all that is live, whenever it was allocated: bytes without allocations tell it, and no other. */
+/* The memory ledger needs the whole live heap, whenever it was allocated. It learns of the earlier blocks from a change
+ * that has bytes but no allocations, which every other collector ignores. */
 static void carry_over(struct image *image, uint64_t live)
 {
     struct collected_cell earlier = {.change = &(struct store_counters){.allocated = (int64_t)live}};
     TELL_COLLECTORS(image, cell, &earlier)
 }
 
-struct baseline *baseline_create(struct image *image)
+struct baseline *baseline_create(struct image *image, uint64_t earlier_live)
 {
     struct baseline *baseline = xcalloc(1, sizeof *baseline);
     baseline->has_heap = image_header(image)->most_heap_interval != REGION_HEAP_OFF;
     baseline->peak_time = image_started(image);
-    skip_losses(image);
-    records_skip(image);
-    threads_skip(image);
-    baseline->earlier_live = cells_skip(image);
+    baseline->earlier_live = earlier_live;
     return baseline;
 }
 
@@ -78,17 +70,17 @@ void baseline_note(struct baseline *baseline, struct store_key key, const struct
 }
 
 /* Raises a balance that is below zero to zero, and returns by how much. */
-static uint64_t write_off(uint64_t *balance)
+static uint64_t raise_to_zero(uint64_t *balance)
 {
     uint64_t debt = (int64_t)*balance < 0 ? -*balance : 0;
     *balance += debt;
     return debt;
 }
 
-static void forgive_earlier_frees(struct account *account, struct image *image)
+static void undo_earlier_frees(struct account *account, struct image *image)
 {
-    uint64_t blocks = write_off(&account->blocks), bytes = write_off(&account->bytes);
-    uint64_t mapped = write_off(&account->mapped);
+    uint64_t blocks = raise_to_zero(&account->blocks), bytes = raise_to_zero(&account->bytes);
+    uint64_t mapped = raise_to_zero(&account->mapped);
     if (!blocks && !bytes && !mapped)
         return;
     store_add(image->store, account->key,
@@ -108,7 +100,7 @@ void baseline_settle(struct baseline *baseline, struct image *image)
         return;
     baseline->has_changed = false;
     VEC_FOREACH (account, &baseline->accounts)
-        forgive_earlier_frees(account, image);
+        undo_earlier_frees(account, image);
     if (image->totals.live <= image->totals.peak)
         return;
     image->totals.peak = image->totals.live;

@@ -9,8 +9,8 @@
 
 struct baseline;
 
-/* Call it before anything is read of the image. */
-struct baseline *baseline_create(struct image *image);
+/* `earlier_live` is the bytes that were live in the region when the recorder came. */
+struct baseline *baseline_create(struct image *image, uint64_t earlier_live);
 void baseline_destroy(struct baseline *baseline);
 
 /* Whether blocks from before are counted in the region. Takes NULL too. */

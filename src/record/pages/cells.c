@@ -1,12 +1,10 @@
 /* Saves what the region's cells have gained since they were last read.
  *
- * The peak. A cell's share of the peak becomes its live bytes whenever the heap reaches a new high, even if the cell
- * does not change. So a page whose saved shares differ from its live bytes is "unsettled", and is read again after a
- * new high; and a page that is released while unsettled leaves the differences behind, as remainders.
- *
- * Recycling. A block that another lane frees is counted in a foreign cell. `balances` holds, for each allocating cell,
- * its blocks less those frees; a retired page can go when none of its cells has a balance. */
-#include "record/state.h"
+ * A cell's share of the peak is the bytes that it had live when the heap was at its highest. Each new high therefore
+ * changes the share of every cell, even of one that the program has not touched. A page is called unsettled while some
+ * cell's saved share differs from its live bytes, and only unsettled pages are read again after a new high. A page that
+ * is recycled while it is unsettled leaves those differences behind as remainders, which the next new high adds in. */
+#include "record/pages/cells.h"
 
 #include <math.h>
 
@@ -16,80 +14,18 @@
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)
 
-/* A copy of a cell's counters. They overlap as in struct region_cell, so one subtraction serves every kind of cell. */
-struct cell_values {
-    union {
-        struct {
-            uint64_t allocs, allocated, frees, freed, temporary;
-        };
-        struct {
-            uint64_t samples, time;
-        } cpu;
-    };
-};
-
 struct cell_reading {
-    struct page *page;
+    struct known_page *page;
     uint32_t index;
     struct cell_values values;
 };
 
 typedef VEC(struct cell_reading) reading_vec;
 
-struct saved_cell {
-    struct cell_values values;
-    uint64_t peak;
-    uint64_t identity; /* its key in `balances`; 0 until the cell is resolved */
-    struct region_detail *detail;
-    struct store_key key;
-    uint8_t kind;
-    bool is_balanced; /* its changes go to `balances` */
-};
-
-struct cell_books {
-    int64_t high; /* for which the shares of the peak were saved */
-    bool is_unsettled, was_dirty;
-    bool is_retiring; /* it had retired when this pass began */
-    uint32_t count;   /* cells seen */
-    struct saved_cell cells[REGION_CELLS_PER_PAGE];
-};
-
-static struct cell_books *books_of(struct page *page)
-{
-    if (!page->books) {
-        struct cell_books *books = page->books = xcalloc(1, sizeof *books);
-        books->was_dirty = true; /* an earlier reader may have cleared the flag */
-    }
-    return page->books;
-}
-
-void cells_free_books(struct page *page)
-{
-    struct cell_books *books = page->books;
-    for (size_t i = 0; books && i < REGION_CELLS_PER_PAGE; i++)
-        free(books->cells[i].detail);
-    free(books);
-}
-
-static struct region_cell_page *shared_cells(const struct page *page)
-{
-    return (struct region_cell_page *)page->shared;
-}
-
-static uint32_t published_cells(const struct page *page)
+static uint32_t published_cells(const struct known_page *page)
 {
     uint32_t count = atomic_load_explicit(&page->shared->count, memory_order_acquire);
     return MIN(count, REGION_CELLS_PER_PAGE);
-}
-
-static bool is_heap(const struct saved_cell *cell)
-{
-    return cell->kind == REGION_CELL_HEAP || cell->kind == REGION_CELL_SAMPLED;
-}
-
-static uint64_t live_bytes(const struct cell_values *values)
-{
-    return values->allocated - values->freed;
 }
 
 static void add_balance(struct image *image, const struct saved_cell *cell, const struct cell_values *values)
@@ -108,8 +44,9 @@ static void resolve_key(struct image *image, const struct region_cell_key *share
     cell->key.phase = image_phase(image, phase, cell->key.thread);
     cell->key.stack = image_stack(image, is_heap(cell) ? stacks_skip_allocator(image, node) : node);
 
-    /* A node's ref names one lane's cell for as long as that cell has a balance. A bare root is shared by all of a
-     * thread's lanes, whose cells must then be counted together from the start. */
+    /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, phase and
+     * kind, and so the same identity. A stack without frames has no node of its own, so cells in several of a thread's
+     * lanes can share its identity, and they must be added up from the start and not only as each retires. */
     cell->identity = hash_combine(hash_combine(map_pair(node, thread), phase), cell->kind) | 1;
     cell->is_balanced |= shared->foreign || node < REGION_ROOTS;
 }
@@ -119,15 +56,19 @@ static double real_gain(double now, double before)
     return isfinite(now - before) ? now - before : 0;
 }
 
-/* False if the cell has no detail, or it has not changed. */
-static bool read_detail(struct image *image, region_ref ref, struct saved_cell *cell, struct region_detail *gain)
+/* Reads what the detail at `ref` has gained, and returns false if there is none or it has not changed. Several cells
+ * may share a detail, and its gain then goes to whichever is read first. */
+static bool read_detail(struct image *image, region_ref ref, struct region_detail *gain)
 {
-    const struct region_detail *shared = ref ? image_resolve(image, ref, sizeof *shared) : NULL;
-    if (!shared)
+    struct known_page *page = ref ? pages_find(image, ref_page(ref), REGION_PAGE_DETAILS) : NULL;
+    size_t index = (ref_offset(ref) - offsetof(struct region_detail_page, details)) / sizeof *gain;
+    if (!page || index >= REGION_DETAILS_PER_PAGE)
         return false;
-    if (!cell->detail)
-        cell->detail = xcalloc(1, sizeof *cell->detail);
-    struct region_detail now = *shared, *before = cell->detail;
+    struct region_detail *before =
+        (struct region_detail *)page_saved(page, REGION_DETAILS_PER_PAGE * sizeof *gain) + index;
+    struct region_detail now = ((const struct region_detail_page *)page->shared)->details[index];
+    if (memcmp((const char *)&now, (const char *)before, sizeof now) == 0)
+        return false;
     *gain = (struct region_detail){
         .regrowths = now.regrowths - before->regrowths,
         .regrown_bytes = now.regrown_bytes - before->regrown_bytes,
@@ -142,9 +83,8 @@ static bool read_detail(struct image *image, region_ref ref, struct saved_cell *
         gain->sizes[i] = now.sizes[i] - before->sizes[i];
     for (size_t i = 0; i < REGION_LIFETIME_CLASSES; i++)
         gain->lifetimes[i] = now.lifetimes[i] - before->lifetimes[i];
-    bool changed = memcmp((const char *)&now, (const char *)before, sizeof now) != 0;
     *before = now;
-    return changed;
+    return true;
 }
 
 /* Frees are read before allocations, so that no more is seen freed than allocated. */
@@ -168,7 +108,6 @@ static uint64_t read_peak(const struct region_cell *shared, const struct cell_va
 
 static struct store_counters heap_counters(const struct cell_values *gain)
 {
-
     return (struct store_counters){.allocs = (int64_t)gain->allocs,
                                    .allocated = (int64_t)gain->allocated,
                                    .frees = (int64_t)gain->frees,
@@ -180,7 +119,7 @@ static void add_to_totals(struct image_totals *totals, const struct saved_cell *
 {
     totals->live += live_bytes(gain);
     totals->live_blocks += gain->allocs - gain->frees;
-    if (cell->kind == REGION_CELL_HEAP) { /* the exact totals of the sampled mode are in the thread pages */
+    if (cell->kind == REGION_CELL_HEAP) { /* In the sampled mode, the exact totals are in the threads' entries. */
         totals->allocs += gain->allocs;
         totals->allocated += gain->allocated;
         totals->frees += gain->frees;
@@ -194,10 +133,10 @@ static void save_change(struct image *image, struct store_key key, const struct 
         baseline_note(image->baseline, key, change);
 }
 
-static void save_heap_cell(struct image *image, struct page *page, uint32_t index, const struct cell_values *gain,
+static void save_heap_cell(struct image *image, struct known_page *page, uint32_t index, const struct cell_values *gain,
                            bool has_gained)
 {
-    struct saved_cell *cell = &books_of(page)->cells[index];
+    struct saved_cell *cell = &saved_cells(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     const struct region_cell *shared = &shared_cells(page)->cells[index];
     struct store_counters change = heap_counters(gain);
@@ -207,8 +146,10 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
     image->totals.peak += (uint64_t)change.peak;
     add_to_totals(&image->totals, cell, gain);
 
-    struct region_detail detail = {0};
-    bool has_detail = read_detail(image, atomic_load_explicit(&key->detail, memory_order_acquire), cell, &detail);
+    /* The details of a retired page have been read for the last time, and may have been recycled since. */
+    struct region_detail detail;
+    bool has_detail =
+        !page->is_retired && read_detail(image, atomic_load_explicit(&key->detail, memory_order_acquire), &detail);
     if (has_detail) {
         change.allocs_var = detail.allocs_var;
         change.allocated_var = detail.allocated_var;
@@ -226,7 +167,7 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
             .foreign = key->foreign,
             .size_class = MIN(size_class, REGION_SIZE_CLASSES - 1),
             .change = &change,
-            .detail = cell->detail ? &detail : NULL,
+            .detail = has_detail ? &detail : NULL,
         };
         TELL_COLLECTORS(image, cell, &collected)
     }
@@ -234,9 +175,9 @@ static void save_heap_cell(struct image *image, struct page *page, uint32_t inde
 
 static void save_cell(struct image *image, const struct cell_reading *reading)
 {
-    struct page *page = reading->page;
+    struct known_page *page = reading->page;
     uint32_t index = reading->index;
-    struct saved_cell *cell = &books_of(page)->cells[index];
+    struct saved_cell *cell = &saved_cells(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     struct cell_values now = reading->values, before = cell->values;
     struct cell_values gain = {.allocs = now.allocs - before.allocs,
@@ -249,7 +190,8 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
         image_note_damage(image);
         return;
     }
-    /* Until a foreign cell has counted its free, the block keeps the node that it names from being recycled. */
+    /* A foreign cell names a node of another lane. That node is sure to be there only at the cell's first gain, since
+     * until then the freed block has kept it from being recycled. */
     if (any_gain && !cell->identity)
         resolve_key(image, key, cell);
     if (!cell->identity)
@@ -266,21 +208,21 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
     }
 }
 
-static bool is_due(const struct image *image, struct page *page, enum cell_pass pass)
+static bool is_due(const struct image *image, struct known_page *page, enum cell_pass pass)
 {
-    const struct cell_books *books = books_of(page);
-    if (books->is_unsettled && books->high != image->high)
-        return pass != CELLS_RETIRED || page->is_retired || books->is_retiring;
+    const struct saved_cells *saved = saved_cells(page);
+    if (saved->is_unsettled && saved->high != image->high)
+        return pass != CELLS_RETIRED || page->is_retired || saved->is_retiring;
     if (page->is_retired)
         return false;
-    if (pass == CELLS_ALL || books->is_retiring)
+    if (pass == CELLS_ALL || saved->is_retiring)
         return true;
     return pass == CELLS_CHANGED &&
-           (books->was_dirty || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
+           (!saved->was_clean || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
 }
 
 /* Returns how many cells the page had. */
-static uint32_t read_cells(struct page *page, bool foreign, reading_vec *readings)
+static uint32_t read_cells(struct known_page *page, bool foreign, reading_vec *readings)
 {
     uint32_t count = published_cells(page);
     for (uint32_t i = 0; i < count; i++) {
@@ -290,36 +232,38 @@ static uint32_t read_cells(struct page *page, bool foreign, reading_vec *reading
     return count;
 }
 
-static void retire(struct image *image, struct page *page)
+static void retire(struct image *image, struct known_page *page)
 {
-    struct cell_books *books = page->books;
+    struct saved_cells *saved = page->saved;
     page->is_retired = true;
-    for (uint32_t i = 0; i < books->count; i++) {
-        struct saved_cell *cell = &books->cells[i];
+    image->has_newly_retired = true;
+    image->changes_since_sweep++;
+    for (uint32_t i = 0; i < saved->count; i++) {
+        struct saved_cell *cell = &saved->cells[i];
         if (!cell->is_balanced)
             add_balance(image, cell, &cell->values);
         cell->is_balanced = true;
     }
 }
 
-static void read_own_cells(const struct image *image, struct page *page, reading_vec *readings)
+static void read_own_cells(const struct image *image, struct known_page *page, reading_vec *readings)
 {
-    struct cell_books *books = page->books;
+    struct saved_cells *saved = page->saved;
     if (!image->recorder->settings.passive)
-        books->was_dirty = atomic_exchange_explicit(&page->shared->dirty, 0, memory_order_acq_rel);
-    books->count = read_cells(page, false, readings);
+        saved->was_clean = !atomic_exchange_explicit(&page->shared->dirty, 0, memory_order_acq_rel);
+    saved->count = read_cells(page, false, readings);
 }
 
-static void settle_page(struct image *image, struct page *page)
+static void settle_page(struct image *image, struct known_page *page)
 {
-    struct cell_books *books = page->books;
-    books->high = image->high;
-    books->is_unsettled = false;
-    for (uint32_t i = 0; i < books->count; i++) {
-        const struct saved_cell *cell = &books->cells[i];
-        books->is_unsettled |= is_heap(cell) && cell->peak != live_bytes(&cell->values);
+    struct saved_cells *saved = page->saved;
+    saved->high = image->high;
+    saved->is_unsettled = false;
+    for (uint32_t i = 0; i < saved->count; i++) {
+        const struct saved_cell *cell = &saved->cells[i];
+        saved->is_unsettled |= is_heap(cell) && cell->peak != live_bytes(&cell->values);
     }
-    if (books->is_retiring && !page->is_retired)
+    if (saved->is_retiring && !page->is_retired)
         retire(image, page);
 }
 
@@ -337,8 +281,9 @@ static void follow_high(struct image *image)
     map_clear(&image->remainder_of_key);
 }
 
-/* Frees by other threads are read before the allocations, and what is allocated in between seems live. So all is read
- * before anything is saved, which takes far longer. */
+/* Frees by other threads are read before the allocations, so that no more is seen freed than allocated. A block that
+ * comes and goes between those two readings seems live. To keep that moment short, all the cells are read before any
+ * is saved, which takes far longer. */
 void cells_save(struct image *image, enum cell_pass pass)
 {
     if (pass == CELLS_CHANGED && !image->recorder->settings.passive)
@@ -348,15 +293,15 @@ void cells_save(struct image *image, enum cell_pass pass)
     CLEANUP(vec_deinit) page_vec due = {0};
     pages_discover(image);
     for (size_t i = 0; i < image->cell_pages.count; i++) {
-        struct page *page = image->cell_pages.items[i];
+        struct known_page *page = image->cell_pages.items[i];
         if (!page->is_retired)
-            books_of(page)->is_retiring = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
+            saved_cells(page)->is_retiring = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
         if (is_due(image, page, pass))
             read_cells(page, true, &readings);
     }
-    pages_discover(image); /* the page that allocated what was just seen freed may be new */
+    pages_discover(image); /* A block that was just seen freed may have been allocated in a new page. */
     for (size_t i = 0; i < image->cell_pages.count; i++) {
-        struct page *page = image->cell_pages.items[i];
+        struct known_page *page = image->cell_pages.items[i];
         if (!is_due(image, page, pass))
             continue;
         read_own_cells(image, page, &readings);
@@ -374,94 +319,23 @@ uint64_t cells_skip(struct image *image)
 {
     uint64_t live = 0;
     for (size_t i = 0; i < image->cell_pages.count; i++) {
-        struct page *page = image->cell_pages.items[i];
+        struct known_page *page = image->cell_pages.items[i];
         for (uint32_t index = 0, count = published_cells(page); index < count; index++) {
-            struct saved_cell *cell = &books_of(page)->cells[index];
+            struct saved_cell *cell = &saved_cells(page)->cells[index];
             const struct region_cell_key *key = &shared_cells(page)->keys[index];
             cell->values = read_values(&shared_cells(page)->cells[index]);
             cell->kind = key->kind;
-            read_detail(image, key->detail, cell, &(struct region_detail){0});
+            read_detail(image, key->detail, &(struct region_detail){0});
             live += is_heap(cell) ? live_bytes(&cell->values) : 0;
         }
     }
     return live;
 }
 
-static uint64_t hash_key(struct store_key key)
-{
-    return hash_combine(map_pair(key.thread, key.phase), key.stack);
-}
-
-static void leave_remainder(struct image *image, struct store_key key, uint64_t bytes)
-{
-    uint64_t *place = map_slot(&image->remainder_of_key, hash_key(key), NULL); /* its index, plus one */
-    if (!*place) {
-        VEC_PUSH(&image->remainders, (struct peak_remainder){.key = key});
-        *place = image->remainders.count;
-    }
-    size_t index = *place - 1;
-    if ((image->remainders.items[index].bytes += bytes) != 0)
-        return;
-    struct peak_remainder last = VEC_POP(&image->remainders);
-    image->remainders.items[index] = last;
-    map_put(&image->remainder_of_key, hash_key(last.key), index + 1);
-    map_remove(&image->remainder_of_key, hash_key(key));
-}
-
-static bool holds_blocks(const struct image *image, const struct page *page)
-{
-    const struct cell_books *books = page->books;
-    for (uint32_t i = 0; i < books->count; i++) {
-        if (!shared_cells(page)->keys[i].foreign && map_find(&image->balances, books->cells[i].identity))
-            return true;
-    }
-    return false;
-}
-
-/* Whether it has shares of a high that came while it was being read. As remainders, that high would wipe them out. */
-static bool is_ahead(const struct image *image, const struct page *page)
-{
-    const struct cell_books *books = page->books;
-    for (uint32_t i = 0; books->is_unsettled && i < books->count; i++) {
-        if (atomic_load_explicit(&shared_cells(page)->cells[i].peak_stamp, memory_order_relaxed) > image->high)
-            return true;
-    }
-    return false;
-}
-
-void cells_recycle(struct image *image)
-{
-    VEC_FOREACH (page, &image->cell_pages) {
-        if (!(*page)->is_retired || holds_blocks(image, *page) || is_ahead(image, *page))
-            continue;
-        const struct cell_books *books = (*page)->books;
-        for (uint32_t i = 0; books->is_unsettled && i < books->count; i++) {
-            const struct saved_cell *cell = &books->cells[i];
-            if (is_heap(cell) && cell->peak != live_bytes(&cell->values))
-                leave_remainder(image, cell->key, live_bytes(&cell->values) - cell->peak);
-        }
-        pages_release(image, *page);
-        image->released_since_sweep++;
-    }
-    pages_prune(&image->cell_pages);
-}
-
-void cells_mark(struct image *image, const struct page *page, struct map *seen)
-{
-    for (uint32_t i = 0, count = published_cells(page); i < count; i++) {
-        const struct region_cell_key *key = &shared_cells(page)->keys[i];
-        if (!key->foreign)
-            stacks_mark(image, key->stack, seen);
-        struct page *details = key->detail ? pages_find(image, ref_page(key->detail), REGION_PAGE_DETAILS) : NULL;
-        if (details)
-            details->is_needed = true;
-    }
-}
-
 /* The page of the published cell at `ref`, or NULL if none is there. */
-static struct page *find_cell(struct image *image, region_ref ref, size_t *index)
+static struct known_page *find_cell(struct image *image, region_ref ref, size_t *index)
 {
-    struct page *page = pages_find(image, ref_page(ref), REGION_PAGE_CELLS);
+    struct known_page *page = pages_find(image, ref_page(ref), REGION_PAGE_CELLS);
     size_t offset = ref_offset(ref) - offsetof(struct region_cell_page, cells);
     *index = offset / sizeof(struct region_cell);
     return page && offset % sizeof(struct region_cell) == 0 && *index < published_cells(page) ? page : NULL;
@@ -470,10 +344,10 @@ static struct page *find_cell(struct image *image, region_ref ref, size_t *index
 bool image_cell_key(struct image *image, region_ref ref, struct store_key *key)
 {
     size_t index;
-    struct page *page = find_cell(image, ref, &index);
+    struct known_page *page = find_cell(image, ref, &index);
     if (!page)
         return false;
-    struct saved_cell *cell = &books_of(page)->cells[index];
+    struct saved_cell *cell = &saved_cells(page)->cells[index];
     if (!cell->identity)
         resolve_key(image, &shared_cells(page)->keys[index], cell);
     *key = cell->key;
@@ -483,7 +357,7 @@ bool image_cell_key(struct image *image, region_ref ref, struct store_key *key)
 void image_cell_frames(struct image *image, region_ref ref, frame_callback *callback, void *context)
 {
     size_t index;
-    struct page *page = find_cell(image, ref, &index);
+    struct known_page *page = find_cell(image, ref, &index);
     if (page)
         stacks_visit(image, stacks_skip_allocator(image, shared_cells(page)->keys[index].stack), callback, context);
 }

@@ -9,8 +9,9 @@ static page_vec *list_of(struct image *image, uint32_t kind)
     case REGION_PAGE_CELLS:
         return &image->cell_pages;
     case REGION_PAGE_NODES:
+        return &image->node_pages;
     case REGION_PAGE_DETAILS:
-        return &image->support_pages;
+        return &image->detail_pages;
     case REGION_PAGE_KEPT:
     case REGION_PAGE_EVENTS:
         return &image->record_pages;
@@ -19,8 +20,8 @@ static page_vec *list_of(struct image *image, uint32_t kind)
     }
 }
 
-/* NULL if nothing is published at this index, which must lie within image->pages. */
-static struct page *classify(struct image *image, uint32_t index)
+/* Returns the page at this index, which must lie within image->pages, or NULL if none is published there. */
+static struct known_page *classify(struct image *image, uint32_t index)
 {
     if (image->pages.items[index])
         return image->pages.items[index];
@@ -30,24 +31,21 @@ static struct page *classify(struct image *image, uint32_t index)
     page_vec *list = list_of(image, kind);
     if (!list)
         return NULL;
-    struct page *page = xmalloc(sizeof *page);
-    *page = (struct page){.shared = shared,
-                          .index = index,
-                          .kind = kind,
-                          .serial = shared->serial,
-                          .lane = shared->lane,
-                          .thread = shared->thread,
-                          .books = NULL};
+    struct known_page *page = xmalloc(sizeof *page);
+    *page = (struct known_page){.shared = shared,
+                                .index = index,
+                                .kind = kind,
+                                .serial = shared->serial,
+                                .lane = shared->lane,
+                                .thread = shared->thread};
     image->pages.items[index] = page;
     VEC_PUSH(list, page);
-    if (kind == REGION_PAGE_THREAD)
-        threads_adopt(image, page);
     return page;
 }
 
 static void catch_up(struct image *image)
 {
-    process_table_fetch_chunks(image);
+    chunks_fetch(image);
     uint32_t known = (uint32_t)image->pages.count, used = region_view_pages(&image->view);
     if (used <= known)
         return;
@@ -67,12 +65,39 @@ void pages_discover(struct image *image)
     image->unknown.count = left;
 }
 
-struct page *pages_find(struct image *image, uint32_t index, enum region_page_kind kind)
+struct known_page *pages_find(struct image *image, uint32_t index, enum region_page_kind kind)
 {
     if (image->view.header && (index >= image->pages.count || !image->pages.items[index]))
         catch_up(image);
-    struct page *page = index < image->pages.count ? classify(image, index) : NULL;
+    struct known_page *page = index < image->pages.count ? classify(image, index) : NULL;
     return page && page->kind == kind ? page : NULL;
+}
+
+void *page_saved(struct known_page *page, size_t size)
+{
+    if (!page->saved)
+        page->saved = xcalloc(1, size);
+    return page->saved;
+}
+
+bool record_fits(size_t offset, uint32_t size)
+{
+    return size && size % REGION_REF_UNIT == 0 && size <= REGION_PAGE_SIZE - offset;
+}
+
+uint32_t pages_copy_record(struct image *image, region_ref ref, struct region_record *out)
+{
+    const struct region_record *shared = image_resolve(image, ref, sizeof *shared);
+    /* Pairs with the release by which a writer completes its record. */
+    if (!shared || atomic_load_explicit(&shared->kind, memory_order_acquire) == REGION_RECORD_PENDING)
+        return 0;
+    uint32_t size = *(const volatile uint32_t *)&shared->size;
+    if (!record_fits(ref_offset(ref), size))
+        return 0;
+    memcpy(out, shared, size);
+    memset((char *)out + size, 0, REGION_PAGE_SIZE - size);
+    out->size = size;
+    return size;
 }
 
 bool pages_may_recycle(const struct image *image)
@@ -81,7 +106,7 @@ bool pages_may_recycle(const struct image *image)
            !image->view.lost_chunks && image->ending == ENDING_NONE;
 }
 
-void pages_release(struct image *image, struct page *page)
+void pages_release(struct image *image, struct known_page *page)
 {
     page->is_released = true;
     image->pages.items[page->index] = NULL;
@@ -89,14 +114,9 @@ void pages_release(struct image *image, struct page *page)
     VEC_PUSH(&image->unknown, page->index);
 }
 
-static void page_destroy(struct page *page)
+static void page_destroy(struct known_page *page)
 {
-    if (page->kind == REGION_PAGE_CELLS)
-        cells_free_books(page);
-    else if (page->kind == REGION_PAGE_NODES)
-        free(page->stacks);
-    else if (page->kind == REGION_PAGE_THREAD)
-        free(page->books);
+    free(page->saved);
     free(page);
 }
 
@@ -112,48 +132,10 @@ void pages_prune(page_vec *list)
     list->count = left;
 }
 
-static size_t count_retired(const page_vec *list)
-{
-    size_t count = 0;
-    VEC_FOREACH (page, list)
-        count += (*page)->is_retired;
-    return count;
-}
-
-/* A sweep costs as much as the retired cells that remain, so it waits for a number of releases in proportion. */
-void pages_sweep(struct image *image)
-{
-    if (!image->released_since_sweep || image->released_since_sweep * 4 < count_retired(&image->cell_pages))
-        return;
-    image->released_since_sweep = 0;
-    VEC_FOREACH (page, &image->support_pages) {
-        (*page)->is_retired = atomic_load_explicit(&(*page)->shared->retired, memory_order_acquire);
-        (*page)->is_needed = false;
-    }
-    /* A lane that has begun to retire has published all of its cells, so from here on none of them is unknown. */
-    pages_discover(image);
-    records_read(image);
-
-    CLEANUP(map_deinit) struct map unsaved_lanes = {0}, seen = {0};
-    for (size_t i = 0; i < image->cell_pages.count; i++) {
-        const struct page *page = image->cell_pages.items[i];
-        if (page->is_retired)
-            cells_mark(image, page, &seen);
-        else
-            map_put(&unsaved_lanes, page->lane, 1);
-    }
-    if (!pages_may_recycle(image))
-        return;
-    VEC_FOREACH (page, &image->support_pages) {
-        if ((*page)->is_retired && !(*page)->is_needed && !map_find(&unsaved_lanes, (*page)->lane))
-            pages_release(image, *page);
-    }
-    pages_prune(&image->support_pages);
-}
-
 void pages_deinit(struct image *image)
 {
-    page_vec *lists[] = {&image->record_pages, &image->thread_pages, &image->cell_pages, &image->support_pages};
+    page_vec *lists[] = {&image->record_pages, &image->thread_pages, &image->cell_pages, &image->node_pages,
+                         &image->detail_pages};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         VEC_FOREACH (page, lists[i])
             page_destroy(*page);
@@ -162,21 +144,4 @@ void pages_deinit(struct image *image)
     vec_deinit(&image->pages);
     vec_deinit(&image->unknown);
     region_view_deinit(&image->view);
-}
-
-void *image_resolve(struct image *image, region_ref ref, size_t size)
-{
-    if (image->view.header && !region_view_page(&image->view, ref_page(ref)))
-        process_table_fetch_chunks(image);
-    return region_view_resolve(&image->view, ref, size);
-}
-
-void *image_chunk(struct image *image, uint32_t index, size_t *size)
-{
-    if (image->view.header)
-        process_table_fetch_chunks(image);
-    if (index >= image->view.chunk_count || !image->view.chunks[index].base)
-        return NULL;
-    *size = image->view.chunks[index].size;
-    return image->view.chunks[index].base;
 }

@@ -1,4 +1,5 @@
-/* Reads the region's records: those of the core here, and the rest through the collectors. */
+/* Reads the region's records, which are the messages of any length that the runtime leaves for the recorder. Those
+ * about modules and children are handled here, and the rest are passed to the collectors. */
 #include "record/state.h"
 
 enum {
@@ -13,39 +14,20 @@ union record_copy {
     _Alignas(REGION_REF_UNIT) char bytes[REGION_PAGE_SIZE];
 };
 
-static bool fits(size_t offset, uint32_t size)
-{
-    return size && size % REGION_REF_UNIT == 0 && size <= REGION_PAGE_SIZE - offset;
-}
-
-uint32_t records_copy(struct image *image, region_ref ref, struct region_record *out)
-{
-    const struct region_record *shared = image_resolve(image, ref, sizeof *shared);
-    /* Pairs with the release by which a writer completes its record. */
-    if (!shared || atomic_load_explicit(&shared->kind, memory_order_acquire) == REGION_RECORD_PENDING)
-        return 0;
-    uint32_t size = *(const volatile uint32_t *)&shared->size;
-    if (!fits(ref_offset(ref), size))
-        return 0;
-    memcpy(out, shared, size);
-    memset((char *)out + size, 0, REGION_PAGE_SIZE - size);
-    out->size = size;
-    return size;
-}
-
 /* Copies the page's next whole record from `*offset`, steps over it and returns its ref; 0 if there is none yet. */
-static region_ref next_record(struct image *image, const struct page *page, uint32_t *offset, union record_copy *copy)
+static region_ref next_record(struct image *image, const struct known_page *page, uint32_t *offset,
+                              union record_copy *copy)
 {
     for (*offset = MAX(*offset, sizeof(struct region_page)); *offset < REGION_PAGE_SIZE;) {
         region_ref ref = ref_make(page->index, *offset);
-        uint32_t size = records_copy(image, ref, &copy->record);
+        uint32_t size = pages_copy_record(image, ref, &copy->record);
         if (size) {
             *offset += size;
             return ref;
         }
         /* A record whose writer died is stepped over. */
         size = ((const volatile struct region_record *)((char *)page->shared + *offset))->size;
-        if (image->ending == ENDING_NONE || !fits(*offset, size))
+        if (image->ending == ENDING_NONE || !record_fits(*offset, size))
             break;
         *offset += size;
     }
@@ -59,7 +41,7 @@ static size_t text_length(const struct region_text *text)
 
 static int by_serial(const void *a, const void *b)
 {
-    return COMPARE((*(struct page *const *)a)->serial, (*(struct page *const *)b)->serial);
+    return COMPARE((*(struct known_page *const *)a)->serial, (*(struct known_page *const *)b)->serial);
 }
 
 void records_identify(struct image *image)
@@ -67,7 +49,7 @@ void records_identify(struct image *image)
     union record_copy copy;
     VEC_SORT(&image->record_pages, by_serial);
     for (size_t i = 0; i < image->record_pages.count; i++) {
-        const struct page *page = image->record_pages.items[i];
+        const struct known_page *page = image->record_pages.items[i];
         uint32_t offset = 0;
         while (page->kind == REGION_PAGE_KEPT && next_record(image, page, &offset, &copy)) {
             if (copy.record.kind == REGION_RECORD_ARGUMENTS && image->arguments.length < MAX_ARGUMENT_BYTES)
@@ -79,13 +61,15 @@ void records_identify(struct image *image)
     }
 }
 
-static void take_record(struct image *image, const struct page *page, region_ref ref, union record_copy *copy)
+static void take_record(struct image *image, const struct known_page *page, region_ref ref, union record_copy *copy)
 {
     uint32_t kind = copy->record.kind;
     if (kind == REGION_RECORD_MODULE) {
         stacks_module(image, ref);
     } else if (kind == REGION_RECORD_CHILD_END && !image->is_namespaced) {
-        process_table_note_status(image->recorder, copy->child_end.pid, copy->child_end.wait_status);
+        struct child_status child = {copy->child_end.pid, copy->child_end.wait_status};
+        if (WIFEXITED(child.wait_status) || WIFSIGNALED(child.wait_status))
+            VEC_PUSH(&image->recorder->statuses, child);
     } else if (kind == REGION_RECORD_UNFOLLOWED) {
         copy->text.text[text_length(&copy->text)] = '\0';
         losses_report_unfollowed(image, copy->text.text);
@@ -95,7 +79,7 @@ static void take_record(struct image *image, const struct page *page, region_ref
     }
 }
 
-static void read_page(struct image *image, struct page *page)
+static void read_page(struct image *image, struct known_page *page)
 {
     union record_copy copy;
     bool retired = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
@@ -105,14 +89,14 @@ static void read_page(struct image *image, struct page *page)
     uint32_t end = atomic_load_explicit(&page->shared->count, memory_order_relaxed);
     const struct region_record *next = (const struct region_record *)((char *)page->shared + page->offset);
     page->is_retired = retired && page->offset >= MIN(end, REGION_PAGE_SIZE) &&
-                       (page->offset == REGION_PAGE_SIZE || !fits(page->offset, next->size));
+                       (page->offset == REGION_PAGE_SIZE || !record_fits(page->offset, next->size));
 }
 
 void records_read(struct image *image)
 {
     VEC_SORT(&image->record_pages, by_serial);
     for (size_t i = 0; i < image->record_pages.count; i++) {
-        struct page *page = image->record_pages.items[i];
+        struct known_page *page = image->record_pages.items[i];
         if (!page->is_retired)
             read_page(image, page);
         if (page->is_retired && page->kind == REGION_PAGE_EVENTS && pages_may_recycle(image))

@@ -43,7 +43,7 @@ static const struct loaded_module *open_module(struct image *image, region_ref r
         char bytes[REGION_PAGE_SIZE];
     } copy;
     const struct region_module *module = &copy.module;
-    if (!records_copy(image, ref, &copy.module.record) || module->record.kind != REGION_RECORD_MODULE)
+    if (!pages_copy_record(image, ref, &copy.module.record) || module->record.kind != REGION_RECORD_MODULE)
         return NULL;
     struct module_load load = {
         .path = module->path,
@@ -108,7 +108,7 @@ uint32_t image_location_at(struct image *image, uint64_t address)
 /* A node, copied out of the region, and the place where its stack's id is kept. */
 struct found_node {
     struct region_node node;
-    struct page *page;
+    struct known_page *page;
     uint32_t *stack;
 };
 
@@ -117,14 +117,12 @@ static bool find_node(struct image *image, region_ref ref, struct found_node *ou
     size_t offset = ref_offset(ref);
     if (ref < REGION_ROOTS || offset < sizeof(struct region_page))
         return false;
-    struct page *page = pages_find(image, ref_page(ref), REGION_PAGE_NODES);
+    struct known_page *page = pages_find(image, ref_page(ref), REGION_PAGE_NODES);
     if (!page)
         return false;
-    if (!page->stacks)
-        page->stacks = xcalloc(REGION_NODES_PER_PAGE, sizeof *page->stacks);
+    uint32_t *stacks = page->saved ? page->saved : page_saved(page, REGION_NODES_PER_PAGE * sizeof *stacks);
     size_t index = (offset - sizeof(struct region_page)) / sizeof(struct region_node);
-    *out =
-        (struct found_node){((const struct region_node_page *)page->shared)->nodes[index], page, &page->stacks[index]};
+    *out = (struct found_node){((const struct region_node_page *)page->shared)->nodes[index], page, &stacks[index]};
     return true;
 }
 

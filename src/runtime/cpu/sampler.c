@@ -44,7 +44,7 @@ static void note_clock(struct thread *thread)
 {
     uint64_t now = is_sampling(&thread->sampler) ? sys_clock(sys_thread_clock(thread->tid)) : 0;
     if (now > thread->sampler.clock_start)
-        store_relaxed(&thread->page->cpu_time, thread->sampler.earlier_cpu + now - thread->sampler.clock_start);
+        store_relaxed(&thread->entry->cpu_time, thread->sampler.earlier_cpu + now - thread->sampler.clock_start);
 }
 
 static void close_perf(struct sampler *sampler)
@@ -70,7 +70,7 @@ void sampler_configure(struct thread *self, uint32_t hz)
     note_clock(self);
     close_perf(sampler);
     sampler->hz = hz;
-    sampler->earlier_cpu = load_relaxed(&self->page->cpu_time);
+    sampler->earlier_cpu = load_relaxed(&self->entry->cpu_time);
     sampler->clock_start = hz ? sys_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
     sampler->weighed = 0;
     sampler->has_timer = sampler->has_timer || create_timer(self);
@@ -176,7 +176,7 @@ static void take_sample(struct thread *self, const siginfo_t *info, const uconte
         thread_note_name(self);
     }
     if (in_own_work || range_holds(fixed_modules.sonde, arch_context_pc(context))) {
-        add_relaxed(&self->page->own_cpu, weight);
+        add_relaxed(&self->entry->own_cpu, weight);
     } else if (weight) {
         thread_trim_lane(self);
         count_sample(self, walk_from_signal(&self->walker, &self->lane, context), weight);

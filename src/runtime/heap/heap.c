@@ -59,7 +59,7 @@ static void add_variance(const struct block *block, double *of_count, double *of
 void heap_count_free(struct thread *self, const struct block *block)
 {
     bool temporary =
-        block->address == self->heap.last_block && self->heap.last_allocs == load_relaxed(&self->page->allocs);
+        block->address == self->heap.last_block && self->heap.last_allocs == load_relaxed(&self->entry->allocs);
     struct region_cell *cell = heap_add_free(self, block->cell, block->count, block_bytes(block), temporary);
     struct region_detail *detail = cell && block->lifetime_weight ? lane_detail(&self->lane, cell) : NULL;
     if (!detail)
@@ -146,7 +146,7 @@ static void add_block(struct thread *self, const struct cell_handle *handle, str
         heap_count_free(self, &replaced);
     }
     self->heap.last_block = block->address;
-    self->heap.last_allocs = load_relaxed(&self->page->allocs);
+    self->heap.last_allocs = load_relaxed(&self->entry->allocs);
 
     struct region_detail *detail = handle->detail;
     if (!detail && needs_detail(handle, block))
@@ -252,7 +252,7 @@ void *heap_reallocate(struct thread *self, void *old, size_t size, const struct 
         return NULL;
     }
     if (self->heap.mode == REGION_GATE_SAMPLED)
-        add_relaxed(&self->page->frees, 1);
+        add_relaxed(&self->entry->frees, 1);
     if (likely(packed))
         heap_count_packed_free(self, address, packed);
     else if (known)

@@ -121,15 +121,13 @@ INLINE bool heap_skips_free(const struct thread *self, const void *block)
 
 INLINE void heap_add_to_exact_totals(struct thread *self, uint64_t size)
 {
-    struct region_thread_page *page = self->page;
-    add_relaxed(&page->allocs, 1);
-    add_relaxed(&page->allocated, size);
+    add_relaxed(&self->entry->allocs, 1);
+    add_relaxed(&self->entry->allocated, size);
 }
 
 INLINE void heap_count_skipped_free(struct thread *self, const void *block)
 {
-    struct region_thread_page *page = self->page;
-    add_relaxed(&page->frees, block != NULL);
+    add_relaxed(&self->entry->frees, block != NULL);
 }
 
 /* Returns whether the block is to be sampled. */

@@ -118,7 +118,7 @@ static uint64_t mark_counters(void)
     if (!self)
         return 0;
     self->heap.last_block = 0;
-    return load_relaxed(&self->page->allocs);
+    return load_relaxed(&self->entry->allocs);
 }
 
 static void *count_if_unseen(void *block, size_t size, uint64_t mark, const void *forwarded_to, struct caller caller,
@@ -130,7 +130,7 @@ static void *count_if_unseen(void *block, size_t size, uint64_t mark, const void
     if (!self)
         return block;
     self->heap.entry = entry;
-    if (self->heap.last_block != (uintptr_t)block && load_relaxed(&self->page->allocs) == mark)
+    if (self->heap.last_block != (uintptr_t)block && load_relaxed(&self->entry->allocs) == mark)
         heap_on_allocation(self, block, size, caller);
     thread_leave(self);
     return block;

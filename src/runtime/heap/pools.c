@@ -60,7 +60,7 @@ bool pools_on_free(struct thread *self, void *block)
     size_t size = pool_backing_take((uintptr_t)block);
     pool_marks_visit((struct address_range){(uintptr_t)block, size}, true, end_note, self);
     if (size && self->heap.mode == REGION_GATE_SAMPLED)
-        add_relaxed(&self->page->frees, 1);
+        add_relaxed(&self->entry->frees, 1);
     return size != 0;
 }
 
@@ -178,7 +178,7 @@ int sonde_note_free(const void *block)
     if (!self)
         return failure_to_enter();
     if (self->heap.mode == REGION_GATE_SAMPLED && pool_marks_find_below((uintptr_t)block, (uintptr_t)block))
-        add_relaxed(&self->page->frees, 1);
+        add_relaxed(&self->entry->frees, 1);
     end_note(self, (uintptr_t)block);
     thread_leave(self);
     return 0;

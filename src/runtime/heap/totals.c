@@ -47,11 +47,11 @@ static void add_lane(struct totals *totals, const struct lane *lane)
     }
 }
 
-static void add_thread(struct totals *totals, const struct region_thread_page *page)
+static void add_thread(struct totals *totals, const struct region_thread *entry)
 {
-    totals->allocs += load_relaxed(&page->allocs);
-    totals->allocated += load_relaxed(&page->allocated);
-    totals->frees += load_relaxed(&page->frees);
+    totals->allocs += load_relaxed(&entry->allocs);
+    totals->allocated += load_relaxed(&entry->allocated);
+    totals->frees += load_relaxed(&entry->frees);
 }
 
 void totals_retire_lane(struct lane *lane)
@@ -68,8 +68,7 @@ void totals_absorb_thread(struct thread *thread)
 {
     if (!lock_acquire(&totals_lock))
         return;
-    add_lane(&retired, &thread->lane);
-    add_thread(&retired, thread->page);
+    add_thread(&retired, thread->entry);
     store_release(&thread->life, THREAD_UNUSED);
     lock_release(&totals_lock);
 }
@@ -80,10 +79,9 @@ bool totals_read(struct totals *totals)
         return false;
     *totals = retired;
     for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
-        if (thread_is_alive(thread)) {
-            add_lane(totals, &thread->lane);
-            add_thread(totals, thread->page);
-        }
+        add_lane(totals, &thread->lane); /* A lane can outlast its thread. */
+        if (thread_is_alive(thread))
+            add_thread(totals, thread->entry);
     }
     lock_release(&totals_lock);
     return true;

@@ -16,7 +16,7 @@ struct totals {
 /* For a new region. */
 void totals_begin(void);
 
-/* Retires the calling thread's lane, and keeps its sums. */
+/* Retires the lane of the calling thread or of an ended one, and keeps its sums. */
 void totals_retire_lane(struct lane *lane);
 
 /* Keeps the sums of a thread that has ended, before thread_retire(). From then on it does not count as alive. */
