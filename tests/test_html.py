@@ -8,7 +8,7 @@ from selenium.webdriver.common.keys import Keys
 import export_samples
 from browser import Page
 from chromium import chromium
-from harness import LIBRARY, build, folded, record, sonde, wait_until
+from harness import LIBRARY, ROOT, build, folded, record, sonde, wait_until
 from serving import launched
 from synthetic import MS, Frame, Recording
 from tracing import instrumented
@@ -152,13 +152,45 @@ def test_estimates_are_marked_and_warnings_shown(driver):
         source.add("main", allocs=10, allocated=10 << 20, allocated_var=float(1 << 40))
         source.notice("lost-heap-events", "12 heap events were lost", affects="heap", remedy="try again")
     page = report(driver, "a.sonde", "-m", "live")
-    assert page.text("#total") == "≈ 10.0 MiB"
+    assert page.text("#total") == "roughly ≈ 10.0 MiB"
     assert "8.22 MiB to 12.2 MiB" in page.text(".headline")
     assert "12 heap events were lost" in page.text("#verdict")
     page.go("metric=growth&range=1-2")
-    assert "± 2.77 MiB" in page.text(".headline")
+    assert "−2.77 MiB to 2.77 MiB" in page.text(".headline")
     page.click("Leaks")
     assert "No leak scan ran" in page.text("#view")
+
+
+FORMULAS = """
+const [vectors, done] = arguments;
+const modules = ["#model/standing.js", "#widgets/format.js", "#views/flame.js"].map((name) => import(name));
+Promise.all(modules).then(([{ interval, margin, markOf, totalText }, { amount, share }, { shade }]) => {
+    const formulas = {
+        interval: (value, variance, signed) => interval({ value, variance }, signed).join(" "),
+        margin: (value, variance, signed) => margin({ value, variance }, signed),
+        size: (value) => amount(value, "bytes"),
+        duration: (value) => amount(value, "ns"),
+        count: (value) => amount(value, "count"),
+        share,
+        shade: (name) => shade(name).toFixed(2),
+        total(index, sampled, mayBeHigh, limit, value, variance) {
+            const kind = ["exact", "estimated", "partial", "unknown"][index];
+            const standing = { kind, sampled, mayBeHigh, shortfall: limit < 0 ? null : limit };
+            const mark = markOf(standing, { unit: "bytes" });
+            return totalText(standing, { value, variance }, { unit: "bytes" }) + (mark && ` (${mark})`);
+        },
+    };
+    done(vectors.map(([name, words]) => formulas[name](...words.split(" ").map((word) => isNaN(word) ? word : +word))));
+});
+"""
+
+
+def test_the_formulas_give_what_they_give_in_c(driver):
+    lines = (ROOT / "tests/fixtures/formulas.tsv").read_text().splitlines()
+    vectors = [line.split("\t") for line in lines if line and not line.startswith("#")]
+    results = report(driver, small_recording()).driver.execute_async_script(FORMULAS, vectors)
+    in_ascii = [result.replace("−", "-").replace("µ", "u").replace("≈ ", "~") for result in results]
+    assert in_ascii == [expected for _, _, expected in vectors]
 
 
 def test_awkward_names_stay_text(driver):

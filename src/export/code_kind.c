@@ -55,3 +55,11 @@ const char *code_kind_name(enum code_kind kind)
     static const char *const names[CODE_KIND_COUNT] = {"own", "library", "system", "wait", "marker"};
     return names[kind];
 }
+
+double code_shade(const char *name)
+{
+    unsigned hash = 0;
+    for (size_t i = 0; name[i] && i < 64; i++)
+        hash = (hash * 31 + (unsigned char)name[i]) % 65521;
+    return 0.76 + 0.08 * (hash % 4);
+}

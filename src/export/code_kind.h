@@ -26,3 +26,6 @@ DEFINE_DEINIT(code_kinds_deinit, struct code_kinds)
 
 /* The name of its colour in web/palette.css. */
 const char *code_kind_name(enum code_kind kind);
+
+/* Gives the opacity of a function's box. It depends on the name alone, and tells neighbours of one colour apart. */
+double code_shade(const char *name);

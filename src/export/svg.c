@@ -119,22 +119,13 @@ static void put_figures(const struct picture *picture, const struct box *box)
         fputs(after != 0 ? "new)" : "no change)", picture->out);
 }
 
-/* Tells neighbours of one colour apart, the same way in every picture. */
-static double shade(const char *name)
-{
-    unsigned hash = 0;
-    for (size_t i = 0; name[i] && i < 64; i++)
-        hash = (hash * 31 + (unsigned char)name[i]) % 65521;
-    return 0.76 + 0.08 * (hash % 4);
-}
-
 static void put_paint(const struct picture *picture, const struct box *box, uint32_t name)
 {
     const char *colour = "same";
     double strength = 1, ratio = box->width > 0 ? (box->value[AFTER] - box->value[BEFORE]) / box->width : 0;
     if (picture->kinds && name) {
         colour = code_kind_name(picture->kinds->of_function[picture->flame.functions.items[name].id]);
-        strength = shade(interner_text(&picture->flame.names, name));
+        strength = code_shade(interner_text(&picture->flame.names, name));
     } else if (!picture->kinds && fabs(ratio) >= 0.01) {
         colour = ratio > 0 ? "more" : "less";
         strength = fmin(1, 0.25 + 0.75 * sqrt(fabs(ratio)));

@@ -50,13 +50,13 @@
            {"frees", "frees_var"}, .rank = 11)                                                                         \
     METRIC(FREED, HEAP, BYTES, "freed", "Bytes freed", "bytes freed, by the stack that allocated them",                \
            {"freed", "freed_var"}, .rank = 10)                                                                         \
-    METRIC(LIVE, HEAP, BYTES, "live", "Live heap", "bytes not yet freed at the end, or at --until",                    \
+    METRIC(LIVE, HEAP, BYTES, "live", "Live heap", "bytes not yet freed at the end of the period",                     \
            {"allocated - freed", "allocated_var - freed_var"}, .is_level = true, .rank = 2, .headline = 6,             \
            .companion = "live-blocks", .pprof_name = "inuse_space")                                                    \
-    METRIC(LIVE_BLOCKS, HEAP, COUNT, "live-blocks", "Live blocks", "blocks not yet freed at the end, or at --until",   \
+    METRIC(LIVE_BLOCKS, HEAP, COUNT, "live-blocks", "Live blocks", "blocks not yet freed at the end of the period",    \
            {"allocs - frees", "allocs_var - frees_var"}, .is_level = true, .rank = 9, .brief_title = "Blocks",         \
            .pprof_name = "inuse_objects")                                                                              \
-    METRIC(GROWTH, HEAP, BYTES, "growth", "Heap growth", "live at --until less live at --since",                       \
+    METRIC(GROWTH, HEAP, BYTES, "growth", "Heap growth", "the change in live over the period",                         \
            {"allocated - freed", "allocated_var + freed_var"}, .is_signed = true, .rank = 3)                           \
     METRIC(PEAK, HEAP, BYTES, "peak", "Peak heap", "bytes live when the heap was highest",                             \
            {"peak", "allocated_var", "allocated"}, .is_level = true, .rank = 1, .headline = 4)                         \

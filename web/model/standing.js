@@ -2,7 +2,7 @@
 // picks the judgement that fits the reader's choices. The formulas and the wording are those of
 // src/analysis/metric.c and standing_text.c, and tests/fixtures/formulas.tsv holds both to the same results.
 
-import { amount, change } from "#widgets/format.js";
+import { amount, change, fixed } from "#widgets/format.js";
 
 /** @import { Metric, Report, Total } from "#model/report.js" */
 /** @import { Selection } from "#model/profile.js" */
@@ -16,6 +16,7 @@ import { amount, change } from "#widgets/format.js";
  * @property {string} reason
  * @property {string} remedy
  * @property {string} scope what a total over several processes sums
+ * @property {number} processes how many the figure covers
  */
 
 /** @typedef {Pick<Metric, "unit" | "signed">} Scale */
@@ -25,7 +26,7 @@ const Z_95 = 1.959964;
 /** @type {(metric: Metric) => Standing} */
 function sound({ estimated: sampled }) {
     const kind = sampled ? "estimated" : "exact";
-    return { kind, sampled, mayBeHigh: false, shortfall: 0, reason: "", remedy: "", scope: "" };
+    return { kind, sampled, mayBeHigh: false, shortfall: 0, reason: "", remedy: "", scope: "", processes: 1 };
 }
 
 /** @type {(standing: Standing) => boolean} */
@@ -61,7 +62,7 @@ export function interval({ value, variance }, signed) {
 export function margin(figure, signed) {
     if (!figure.value) return "";
     const percent = (100 * (interval(figure, signed)[1] - figure.value)) / Math.abs(figure.value);
-    return `±${Math.min(percent, 9999).toFixed(percent < 1 ? 1 : 0)}%`;
+    return `±${fixed(Math.min(percent, 9999), percent < 1 ? 1 : 0)}%`;
 }
 
 /** @type {(figure: Total, scale: Scale) => string} */
@@ -83,8 +84,8 @@ export function markOf({ kind, sampled, shortfall }, { unit }) {
     return kind === "estimated" && shortfall && !sampled ? `or up to ${amount(shortfall, unit)} more` : "";
 }
 
-/** @type {(standing: Standing) => string} a sentence on a flawed figure, or nothing */
-export function explanation(standing) {
+/** @type {(standing: Standing, subject?: string) => string} a sentence on a flawed figure, or nothing */
+export function explanation(standing, subject = "This figure") {
     const { kind, reason, remedy } = standing;
-    return isFlawed(standing) ? `This figure is ${kind}: ${reason}${remedy && `; ${remedy}`}.` : "";
+    return isFlawed(standing) ? `${subject} is ${kind}: ${reason}${remedy && `; ${remedy}`}.` : "";
 }

@@ -46,7 +46,7 @@ const changeOf = ({ value, before }, layout, box) =>
  * Tells neighbours of one colour apart, the same way in every report.
  * @param {string} name
  */
-function shade(name) {
+export function shade(name) {
     let hash = 0;
     for (let i = 0; i < Math.min(name.length, 64); i++) hash = (hash * 31 + name.charCodeAt(i)) % 65521;
     return 0.76 + 0.08 * (hash % 4);

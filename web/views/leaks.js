@@ -93,7 +93,7 @@ function remarks({ report, selection }, { standing, hasLive, gaps, gapCount, sup
     const isNarrowed = Boolean(selection.range || selection.process || selection.thread);
     return [
         !scanned && hasLive && "No leak scan ran, so this is what was live.",
-        explanation(standing).replace("This figure", "What was lost"),
+        explanation(standing, "What was lost"),
         ...(scanned ? reasons : []),
         scanned && gapCount > gaps.length && `${counted(gapCount, "process", "processes")} in all lack a whole scan.`,
         suppressed.blocks && `Suppressed: ${sizeOf(suppressed, 0)} in ${counted(suppressed.blocks, "block")}.`,

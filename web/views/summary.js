@@ -3,7 +3,6 @@
 import { hasSource, timesOf } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
-import { meaningOf } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
 import { amount, change, counted, exact, relativeChange } from "#widgets/format.js";
 
@@ -32,12 +31,12 @@ const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileT
 const isNarrowed = ({ selection }) => Boolean(selection.range || selection.process || selection.thread);
 
 /** @type {(page: Page, metric: Metric, value: number, standing: Standing) => string} */
-function tileNote(page, { name }, value, { scope }) {
+function tileNote(page, { name }, value, { processes }) {
     const [since, until] = timesOf(page);
     const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
     if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
     if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
-    if (name === "live" && scope) return scope.split(",")[0];
+    if (name === "live" && processes > 1) return `summed over ${counted(processes, "process", "processes")}`;
     if (name === "live") return page.selection.range ? "at the range's end" : "at the end";
     const isOfSeveral = Object.keys(page.report.processes ?? {}).length > 1 && !page.selection.process;
     if (name === "peak" && isOfSeveral && !page.selection.thread) return "of the largest process";
@@ -60,7 +59,7 @@ async function metricTile(page, metric) {
     const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
     const attributes = {
         class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""}`,
-        title: explanation(standing) || `${exact(value, metric.unit)}: ${meaningOf(metric)}`,
+        title: explanation(standing) || `${exact(value, metric.unit)}: ${metric.meaning}`,
         "aria-pressed": String(metric === page.selection.metric),
         "data-key": metric.name,
         onclick: () => page.go({ metric: metric.name, zoom: "", view }),

@@ -16,10 +16,6 @@ export function figure({ metric, variance }, value) {
     return (variance && value ? "≈ " : "") + (metric.signed ? change : amount)(value, metric.unit);
 }
 
-/** @type {(metric: Profile["metric"]) => string} in terms of the page's range, not of the command's options */
-export const meaningOf = ({ meaning }) =>
-    meaning.replace(/the end, or at --until|--until/, "the range's end").replace("--since", "its start");
-
 /**
  * The metric's total and meaning, and whatever must be said with it.
  * @param {Page} page
@@ -43,7 +39,7 @@ export function headline({ report, profile, selection }) {
         { class: "headline" },
         h("b", { id: "total", ...(isKnown && exactly) }, totalText(standing, total, metric)),
         mark && h("span", {}, `(${mark})`),
-        h("span", { class: "muted" }, `${metric.name}: ${meaningOf(metric)}`),
+        h("span", { class: "muted" }, `${metric.name}: ${metric.meaning}`),
         remarks.map((text) => text && h("p", { class: "remark" }, text)),
     );
 }

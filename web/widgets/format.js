@@ -13,6 +13,16 @@ const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 /** @type {(value: number) => string} */
 const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
 
+/**
+ * Rounds as C's printf does, which takes an exact tie to the even digit: 1.125 becomes "1.12".
+ * @type {(value: number, decimals: number) => string}
+ */
+export function fixed(value, decimals) {
+    const isTie = (value * 2 ** (decimals + 1)) % 2 === 1;
+    const below = Math.floor(value * 10 ** decimals);
+    return (isTie && below % 2 === 0 ? below / 10 ** decimals : value).toFixed(decimals);
+}
+
 /** @param {number} time of a minute or more */
 function longDuration(time) {
     const seconds = Math.round(time / 1e9);
@@ -34,7 +44,7 @@ export function amount(value, unit) {
     const [scale, name] = SCALES[unit].findLast(reaches) ?? SCALES[unit][0];
     const scaled = size / scale;
     const decimals = (scale === 1 && Number.isInteger(size)) || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
-    return `${sign}${scaled.toFixed(decimals)} ${name}`;
+    return `${sign}${fixed(scaled, decimals)} ${name}`;
 }
 
 /** @type {(value: number, unit: Unit) => string} */
@@ -46,7 +56,8 @@ export const exact = (value, unit) => grouped.format(value) + (unit === "count" 
 /** @type {(value: number, whole: number) => string} */
 export function share(value, whole) {
     const percent = whole ? (100 * Math.abs(value)) / Math.abs(whole) : 0;
-    return percent && percent < 0.05 ? "<0.1%" : `${value < 0 ? "−" : ""}${percent.toFixed(1)}%`;
+    if (percent < 0.05) return percent && value > 0 ? "<0.1%" : "0.0%";
+    return `${value < 0 ? "−" : ""}${fixed(percent, 1)}%`;
 }
 
 /** @type {(before: number, after: number) => string} */

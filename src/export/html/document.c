@@ -109,6 +109,7 @@ void json_standing(struct json *json, const char *key, const struct standing *st
     json_known(json, "shortfall", standing->shortfall);
     json_string(json, "reason", standing->reason);
     json_string(json, "remedy", standing->remedy);
+    json_uint(json, "processes", standing->process_count);
     json_string(json, "scope", standing_scope(standing, false).text);
     json_end_object(json);
 }
