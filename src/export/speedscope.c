@@ -101,8 +101,10 @@ static void write_profiles(struct speedscope *file)
             heaviest = index;
         }
     }
-    if (!profile->entry_count)
-        write_profile(file, metric_info(profile->metric)->name, NULL, 0);
+    if (!profile->entry_count) {
+        CLEANUP(free) char *doubt = standing_explain(&profile->standing);
+        write_profile(file, doubt ? doubt : metric_info(profile->metric)->name, NULL, 0);
+    }
     json_end_array(&file->json);
     json_uint(&file->json, "activeProfileIndex", heaviest);
 }

@@ -196,6 +196,8 @@ static char *title_of(const struct table *table, enum table_column column)
     enum metric metric = table->profile->metric;
     const struct table_state *state = &table->ui->table;
     if (column == COLUMN_COMPANION) {
+        if (model_companion(metric) == METRIC_NONE)
+            return xstrdup("");
         const struct metric_info *companion = metric_info(model_companion(metric));
         return xstrdup(companion->brief_title ? companion->brief_title : companion->title);
     }
