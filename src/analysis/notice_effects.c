@@ -21,7 +21,7 @@ static const struct {
     {"incomplete-scan", EFFECT_EITHER_WAY},
     {"lost-chunks", EFFECT_MISSED_EVENTS | EFFECT_MISSED_FREES},
     {"damaged-region", EFFECT_EITHER_WAY},
-    {"no-runtime", EFFECT_NOTHING_SEEN},
+    {"no-runtime", EFFECT_NOTHING_SEEN | EFFECT_NO_RUNTIME},
     {"perf-refused", EFFECT_NOTHING_SEEN},
     {"wall-unavailable", EFFECT_NOTHING_SEEN},
     {"nothing-recorded", EFFECT_NOTHING_SEEN},
@@ -42,4 +42,11 @@ bool source_bears_on(const char *affects, enum metric metric)
     enum source source = metric_info(metric)->source;
     return !affects || text_equal(affects, source_name(source)) ||
            (source == SOURCE_LEAKS && text_equal(affects, source_name(SOURCE_HEAP)));
+}
+
+bool notice_bears_on(const struct notice *notice, enum metric metric)
+{
+    enum source source = metric_info(metric)->source;
+    return source_bears_on(notice->affects, metric) ||
+           ((source == SOURCE_MAPPED || source == SOURCE_CALLS) && notice_effects(notice) & EFFECT_NO_RUNTIME);
 }

@@ -13,10 +13,12 @@ enum notice_effect {
     EFFECT_UNSEEN_ALLOCATOR = 1 << 4, /* some or all of the heap belongs to an allocator that Sonde does not see */
     EFFECT_OF_OTHER_PROCESS = 1 << 5, /* what is missing belongs to a process that is not in the recording */
     EFFECT_ONLY_UNDER_RUN = 1 << 6,   /* outside `sonde run`, the gap is how the user chose what to measure */
+    EFFECT_NO_RUNTIME = 1 << 7,       /* mappings and calls, which need the runtime too, are affected as well */
 };
 
 /* Gives the bits of enum notice_effect. */
 unsigned notice_effects(const struct notice *notice);
 
-/* Whether something that affects the named source bears on a metric. NULL stands for every source. */
+/* Tells whether something that affects the named source bears on a metric. NULL stands for every source. */
 bool source_bears_on(const char *affects, enum metric metric);
+bool notice_bears_on(const struct notice *notice, enum metric metric);

@@ -71,7 +71,7 @@ static struct evidence evidence_gather(const struct recording *recording, enum m
                                 xcalloc(recording->notice_count, sizeof(uint32_t))};
     for (uint32_t id = recording->notice_count - 1; id > 0; id--) {
         const struct notice *notice = &recording->notices[id];
-        if (!source_bears_on(notice->affects, metric) || !notice_effects(notice))
+        if (!notice_bears_on(notice, metric) || !notice_effects(notice))
             continue;
         /* A script of a thousand commands may raise one notice a thousand times, and the earliest speaks for all. */
         uint32_t later = evidence.first[notice->process];
@@ -165,11 +165,17 @@ static void note_peak(struct assessment *assessment, const struct process *proce
 
 static void weigh_absence(struct assessment *assessment, const struct process *process)
 {
+    enum source source = metric_info(assessment->standing.metric)->source;
     struct absence absence;
-    if (!absence_of(assessment->filter->recording, process, metric_info(assessment->standing.metric)->source, &absence))
+    if (!absence_of(assessment->filter->recording, process, source, &absence))
         return;
-    add_flaw(assessment, (struct flaw){absence.cause, absence.is_warning, .shortfall = UNKNOWN, absence.remedy},
-             "%s (pid %" PRId64 ") %s: %s", process->name, process->pid, absence.verdict, absence.reason);
+    struct flaw flaw = {absence.cause, absence.is_warning, .shortfall = UNKNOWN, absence.remedy};
+    if (source == SOURCE_LEAKS)
+        add_flaw(assessment, flaw, "%s (pid %" PRId64 ") was not scanned for leaks: %s", process->name, process->pid,
+                 absence.reason);
+    else
+        add_flaw(assessment, flaw, "`%s` was never switched on in %s (pid %" PRId64 ")", source_name(source),
+                 process->name, process->pid);
 }
 
 static void weigh_process(struct assessment *assessment, const struct evidence *evidence, uint32_t id)

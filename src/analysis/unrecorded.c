@@ -39,7 +39,7 @@ static bool ended_by(const struct process *process, const char *ending)
 
 static struct absence unscanned(const char *reason, const char *remedy)
 {
-    return (struct absence){"unscanned-process", "was not scanned for leaks", reason, remedy};
+    return (struct absence){"unscanned-process", reason, remedy};
 }
 
 static struct absence why_unscanned(const struct recording *recording, const struct process *process)
@@ -91,8 +91,7 @@ bool absence_of(const struct recording *recording, const struct process *process
         *out = why_unscanned(recording, process);
         out->is_warning = run_asked_for(recording, process->run, source) && process->ending;
     } else {
-        *out = (struct absence){"source-off", "has no figures", "the source was never on in it",
-                                absence_remedy(recording, source)};
+        *out = (struct absence){"source-off", NULL, absence_remedy(recording, source)};
     }
     return true;
 }

@@ -6,9 +6,8 @@
 
 /* All of it is constant text, or text of the recording. */
 struct absence {
-    const char *cause;   /* a stable word */
-    const char *verdict; /* follows the process's name: "was not scanned for leaks" */
-    const char *reason;  /* "it was killed by a signal" */
+    const char *cause;  /* a stable word */
+    const char *reason; /* why there was no leak scan, such as "it was killed by a signal"; NULL for other sources */
     const char *remedy;
     bool is_warning; /* the user asked for the source, and has not been told otherwise that it is missing */
 };

@@ -158,7 +158,9 @@ export function renderVerdict(page, element) {
     const folded = remarks.splice(Math.min(warnings, CAVEATS_SHOWN));
     const summary = warnings ? `${folded.length} more on trust` : counted(folded.length, "note");
     const rest = folded.length > 0 && h("details", {}, h("summary", {}, summary), h("ul", {}, folded));
-    if (!warnings) remarks.push(remark("good", "Trust", "No warnings. The figures are under Details."));
+    const isWhole = !page.report.metrics.some(({ standing }) => standing && isFlawed(standing));
+    if (!warnings && isWhole) remarks.push(remark("good", "Trust", "No warnings. The figures are under Details."));
+    else if (!warnings) remarks.push(remark("note", "Trust", "Some figures are partial, and are marked as such."));
     if (rest) remarks[remarks.length - 1].append(rest);
     const noted = notes.map((note) => remark("note", "Note", note));
     show(element, h("ul", {}, findings.map((finding) => findingRemark(page, finding)), noted, remarks));
