@@ -54,9 +54,9 @@ def slices(events, category=None):
 
 
 @contextmanager
-def cued(*arguments):
+def cued(*arguments, **options):
     """A run of sonde whose program has said that it is ready, and waits for a line."""
-    with started(SONDE, "run", "-q", *arguments) as process:
+    with started(SONDE, "run", "-q", *arguments, **options) as process:
         assert process.stdout.readline() == "ready\n"
         yield process
 

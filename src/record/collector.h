@@ -1,8 +1,12 @@
-/* How a feature adds to a recording: src/record/collect_NAME.c defines `const struct collector collector_NAME`.
+/* A collector adds one feature's data to a recording. It is a file collect_NAME.c that defines
+ * `const struct collector collector_NAME`, and it has a place in the list in collectors.c.
  *
- * Everything runs on the recorder's one thread. A transaction is always open, so a collector may write at any moment;
- * what it writes belongs to the next checkpoint. Write errors stick in the store, and need no handling here. Times are
- * CLOCK_MONOTONIC nanoseconds until recorder_time() converts them for the store. */
+ * Its callbacks run on the recorder's main thread, which also reads symbols and writes the file, and so can be busy for
+ * seconds. Work that the program waits for belongs on the service thread, which is described below.
+ *
+ * A transaction is always open, so a collector may write at any moment, and what it writes belongs to the next
+ * checkpoint. The store remembers a write error, so collectors need not handle one. Times are CLOCK_MONOTONIC
+ * nanoseconds until recorder_time() converts them for the store. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +14,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/cleanup.h"
 #include "record/settings.h"
 #include "region/records.h"
 #include "store/write_run.h"
@@ -87,6 +92,24 @@ void watch_cancel(struct watch *watch);                      /* accepts NULL */
 /* `image` is NULL for the whole recording. A repeat of the same image, kind and message adds to the first's count. */
 __attribute__((format(printf, 4, 5))) void recorder_notice(struct recorder *recorder, const struct image *image,
                                                            const struct store_notice *notice, const char *format, ...);
+
+/* ---- The service thread ----
+ *
+ * This thread runs a second loop, which never reads symbols or touches the store, and so always answers at once. Its
+ * callbacks may use image_header(), image_chunk(), the functions on watches, and the collector's own data. They run
+ * with the service lock held, and the main thread takes that lock, briefly, to touch what it shares with them. */
+
+struct watch *service_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context);
+struct watch *service_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context);
+
+struct loop;
+struct loop *service_lock(struct recorder *recorder);
+void loop_unlock(struct loop *loop);
+DEFINE_CLEANUP(loop_unlock, struct loop *)
+
+/* Holds the service lock until the end of the block. The lock is recursive. */
+#define SERVICE_LOCK(recorder) \
+    CLEANUP(loop_unlock) __attribute__((unused)) struct loop *locked_ = service_lock(recorder)
 
 /* ---- Images ---- */
 

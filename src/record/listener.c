@@ -127,6 +127,11 @@ static void on_readable(void *listener)
     listener_drain(listener);
 }
 
+void listener_pause(struct listener *listener, bool is_paused)
+{
+    watch_pause(listener->watch, is_paused);
+}
+
 static void keep_waiting(struct listener *listener, int fd)
 {
     if (listener->waiting_count == MAX_WAITING)

@@ -21,5 +21,8 @@ struct error *listener_create(struct loop *loop, listener_callback *callback, vo
                               struct region_invitation *invitation, struct listener **out);
 void listener_destroy(struct listener *listener); /* accepts NULL */
 
+/* While it is paused, new callers wait until listener_drain() is called. */
+void listener_pause(struct listener *listener, bool is_paused);
+
 /* Delivers everything that was sent before the call. */
 void listener_drain(struct listener *listener);

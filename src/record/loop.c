@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/thread.h"
 
 enum {
     EVENTS_AT_ONCE = 64
@@ -29,9 +31,37 @@ LIST_HEAD(watch_list, watch);
 
 /* A cancelled watch is freed only between steps, since an event that is already fetched may name it. */
 struct loop {
-    int epoll;
+    int epoll, wake_fd;
     struct watch_list descriptors, timers, cancelled;
+    pthread_mutex_t lock;
+    pthread_t thread;
+    bool has_thread;
+    bool is_waiting; /* in a step, with the lock released */
+    _Atomic bool must_stop;
 };
+
+#define LOCK(which) CLEANUP(loop_unlock) __attribute__((unused)) struct loop *locked = loop_lock(which)
+
+struct loop *loop_lock(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    return loop;
+}
+
+void loop_unlock(struct loop *loop)
+{
+    pthread_mutex_unlock(&loop->lock);
+}
+
+void loop_wake(struct loop *loop)
+{
+    eventfd_write(loop->wake_fd, 1);
+}
+
+static void on_wake(void *context)
+{
+    eventfd_read(((struct loop *)context)->wake_fd, &(eventfd_t){0});
+}
 
 uint64_t recorder_now(void)
 {
@@ -40,11 +70,16 @@ uint64_t recorder_now(void)
 
 struct error *loop_create(struct loop **out)
 {
-    int epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll < 0)
-        return error_errno(STATUS_FAILED, "cannot create an event loop");
-    *out = xcalloc(1, sizeof **out);
-    (*out)->epoll = epoll;
+    struct loop *loop = xmalloc(sizeof *loop);
+    *loop = (struct loop){.epoll = epoll_create1(EPOLL_CLOEXEC),
+                          .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                          .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    if (loop->epoll < 0 || loop->wake_fd < 0 || !loop_watch_fd(loop, loop->wake_fd, on_wake, loop)) {
+        struct error *error = error_errno(STATUS_FAILED, "cannot create an event loop");
+        loop_destroy(loop);
+        return error;
+    }
+    *out = loop;
     return NULL;
 }
 
@@ -61,15 +96,18 @@ void loop_destroy(struct loop *loop)
 {
     if (!loop)
         return;
+    loop_stop_thread(loop);
     free_watches(&loop->descriptors);
     free_watches(&loop->timers);
     free_watches(&loop->cancelled);
-    close(loop->epoll);
+    close_cleanup(&loop->epoll);
+    close_cleanup(&loop->wake_fd);
     free(loop);
 }
 
 struct watch *loop_watch_fd(struct loop *loop, int fd, watch_callback *callback, void *context)
 {
+    LOCK(loop);
     struct watch *watch = xmalloc(sizeof *watch);
     *watch = (struct watch){.loop = loop, .callback = callback, .context = context, .fd = fd};
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = watch};
@@ -85,22 +123,33 @@ struct watch *loop_watch_timer(struct loop *loop, uint64_t period, watch_callbac
 {
     struct watch *watch = xmalloc(sizeof *watch);
     *watch = (struct watch){.loop = loop, .callback = callback, .context = context, .fd = -1};
-    watch->period = period;
-    watch->due = recorder_now() + period;
+    LOCK(loop);
     LIST_INSERT_HEAD(&loop->timers, watch, link);
+    watch_set_period(watch, period);
     return watch;
 }
 
 void watch_set_period(struct watch *timer, uint64_t period)
 {
+    LOCK(timer->loop);
     timer->due = recorder_now() + period;
     timer->period = period;
+    if (timer->loop->is_waiting)
+        loop_wake(timer->loop);
+}
+
+void watch_pause(struct watch *watch, bool is_paused)
+{
+    struct epoll_event event = {.events = is_paused ? 0 : EPOLLIN, .data.ptr = watch};
+    if (watch)
+        epoll_ctl(watch->loop->epoll, EPOLL_CTL_MOD, watch->fd, &event);
 }
 
 void watch_cancel(struct watch *watch)
 {
     if (!watch)
         return;
+    LOCK(watch->loop);
     watch->callback = NULL;
     if (watch->fd < 0)
         return; /* run_timers() may be walking past it, and will take it out */
@@ -136,13 +185,24 @@ static void run_timers(struct loop *loop)
     }
 }
 
-void loop_step(struct loop *loop, int timeout_ms)
+/* Returns whether a descriptor is ready. This uses ppoll() because epoll_wait() counts in milliseconds, which is too
+ * coarse for the timer that drains trace rings. */
+static bool wait_unlocked(struct loop *loop, uint64_t wait)
 {
-    /* epoll_wait() counts in milliseconds, which is too coarse for a sampler's timer. */
-    uint64_t wait = time_to_wait(loop, timeout_ms);
     struct timespec timeout = clock_timespec((int64_t)wait);
     struct pollfd ready = {.fd = loop->epoll, .events = POLLIN};
-    if (ppoll(&ready, 1, wait > INT64_MAX ? NULL : &timeout, NULL) > 0) {
+    loop->is_waiting = true;
+    loop_unlock(loop);
+    int count = ppoll(&ready, 1, wait > INT64_MAX ? NULL : &timeout, NULL);
+    loop_lock(loop);
+    loop->is_waiting = false;
+    return count > 0;
+}
+
+void loop_step(struct loop *loop, int timeout_ms)
+{
+    LOCK(loop);
+    if (wait_unlocked(loop, time_to_wait(loop, timeout_ms))) {
         struct epoll_event events[EVENTS_AT_ONCE];
         int count = epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, 0);
         for (int i = 0; i < count; i++) {
@@ -153,4 +213,28 @@ void loop_step(struct loop *loop, int timeout_ms)
     }
     run_timers(loop);
     free_watches(&loop->cancelled);
+}
+
+static void *run_thread(void *context)
+{
+    struct loop *loop = context;
+    while (!loop->must_stop)
+        loop_step(loop, -1);
+    return NULL;
+}
+
+bool loop_start_thread(struct loop *loop)
+{
+    loop->has_thread = thread_start(&loop->thread, run_thread, loop);
+    return loop->has_thread;
+}
+
+void loop_stop_thread(struct loop *loop)
+{
+    if (!loop || !loop->has_thread)
+        return;
+    loop->must_stop = true;
+    loop_wake(loop);
+    pthread_join(loop->thread, NULL);
+    loop->has_thread = false;
 }

@@ -65,12 +65,29 @@ static void watch_process(struct image *image)
         mark_ended(image, ENDING_GONE);
 }
 
-static void remove_image(struct recorder *recorder, struct image *image)
+static void list_image(struct recorder *recorder, struct image *image)
 {
+    SERVICE_LOCK(recorder);
+    TAILQ_INSERT_TAIL(&recorder->images, image, link);
+    recorder->live_images++;
+    recorder->total_images++;
+    map_put(&recorder->image_of_pid, (uint32_t)image->pid, (uintptr_t)image);
+    if (image->region_id && !recorder_find_image(&recorder->image_of_region, image->region_id))
+        map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
+}
+
+static void unlist_image(struct recorder *recorder, struct image *image)
+{
+    SERVICE_LOCK(recorder);
     TAILQ_REMOVE(&recorder->images, image, link);
     recorder->live_images--;
     forget(&recorder->image_of_pid, (uint32_t)image->pid, image);
     forget(&recorder->image_of_region, image->region_id, image);
+}
+
+static void remove_image(struct recorder *recorder, struct image *image)
+{
+    unlist_image(recorder, image);
     watch_cancel(image->watch);
     if (image->pidfd >= 0)
         close(image->pidfd);
@@ -127,21 +144,14 @@ static const char *origin_name(const struct recorder *recorder, const struct ima
 
 static struct image *add_image(struct recorder *recorder, pid_t pid, struct region_view view, bool is_found)
 {
-
     struct image_birth birth = {.pid = pid, .view = view, .parent = end_predecessor(recorder, pid, view.header)};
     if (!birth.parent && view.header)
         birth.parent = find_parent(recorder, view.header, pid);
     birth.origin = origin_name(recorder, &birth, is_found);
 
     struct image *image = image_create(recorder, &birth);
-    TAILQ_INSERT_TAIL(&recorder->images, image, link);
-    recorder->live_images++;
-    recorder->total_images++;
-    map_put(&recorder->image_of_pid, (uint32_t)pid, (uintptr_t)image);
-    if (image->region_id && !recorder_find_image(&recorder->image_of_region, image->region_id))
-        map_put(&recorder->image_of_region, image->region_id, (uintptr_t)image);
+    list_image(recorder, image);
     watch_process(image);
-
     image_begin(image, &birth);
     return image;
 }
@@ -179,16 +189,10 @@ static void admit(struct recorder *recorder, struct arrival arrival)
 
 static void take_arrivals(struct recorder *recorder)
 {
-    for (size_t i = 0; i < recorder->arrivals.count; i++) {
-        if (recorder->arrivals.items[i].index == 0)
-            admit(recorder, recorder->arrivals.items[i]);
-    }
-    chunks_place_early(recorder);
-    VEC_FOREACH (arrival, &recorder->arrivals) {
-        if (arrival->index != 0)
-            chunk_unmap(&arrival->chunk);
-    }
-    recorder->arrivals.count = 0;
+    CLEANUP(vec_deinit) arrival_vec announcements = chunks_take_announcements(recorder);
+    VEC_FOREACH (announcement, &announcements)
+        admit(recorder, *announcement);
+    chunks_settle(recorder);
 }
 
 /* ---- Processes that are found ---- */
@@ -271,8 +275,7 @@ static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
 
 static void take_all_arrivals(struct recorder *recorder)
 {
-    if (recorder->listener)
-        listener_drain(recorder->listener);
+    chunks_receive(recorder);
     take_arrivals(recorder);
 }
 

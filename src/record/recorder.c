@@ -1,6 +1,5 @@
 #include "record/state.h"
 
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -70,20 +69,15 @@ static void set_flag(void *flag)
     *(bool *)flag = true;
 }
 
-static void on_wake(void *context)
+static void on_checkpoint_timer(void *recorder)
 {
-    struct recorder *recorder = context;
-    eventfd_t requests;
-    eventfd_read(recorder->wake_fd, &requests);
-    recorder->checkpoint_is_due = true;
+    ((struct recorder *)recorder)->checkpoint_is_due = true;
 }
 
 static struct error *set_up(struct recorder *recorder)
 {
     TRY(loop_create(&recorder->loop));
-    recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (recorder->wake_fd < 0 || !loop_watch_fd(recorder->loop, recorder->wake_fd, on_wake, recorder))
-        return error_errno(STATUS_FAILED, "cannot create an event loop");
+    TRY(loop_create(&recorder->service));
     TRY(output_open(&recorder->settings, &recorder->subject, &recorder->path, &recorder->store));
     store_set_max_size(recorder->store, recorder->settings.max_size);
     open_run(recorder);
@@ -94,7 +88,7 @@ struct error *recorder_create(const struct record_settings *settings, const stru
                               struct recorder **out)
 {
     struct recorder *recorder = xmalloc(sizeof *recorder);
-    *recorder = (struct recorder){.settings = *settings, .subject = *subject, .wake_fd = -1};
+    *recorder = (struct recorder){.settings = *settings, .subject = *subject};
     process_table_init(recorder);
     struct error *error = set_up(recorder);
     if (error)
@@ -114,8 +108,7 @@ void recorder_begin(struct recorder *recorder)
     recorder->end_is_due = recorder->failure != NULL;
     recorder->poll_period = SHORTEST_POLL;
     recorder->poll_timer = loop_watch_timer(recorder->loop, recorder->poll_period, set_flag, &recorder->poll_is_due);
-    recorder->checkpoint_timer =
-        loop_watch_timer(recorder->loop, settings->interval, set_flag, &recorder->checkpoint_is_due);
+    recorder->checkpoint_timer = loop_watch_timer(recorder->loop, settings->interval, on_checkpoint_timer, recorder);
     if (settings->duration)
         recorder->duration_timer =
             loop_watch_timer(recorder->loop, settings->duration, set_flag, &recorder->end_is_due);
@@ -157,6 +150,7 @@ void recorder_checkpoint(struct recorder *recorder)
     recorder->checkpoint_is_due = false;
     if (!recorder->store)
         return;
+    recorder->checkpoints_begun++;
     process_table_update(recorder);
     recorder->checkpoint_time = recorder_time(recorder, recorder_now());
     for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
@@ -212,8 +206,8 @@ static void poll_images(struct recorder *recorder)
 
 void recorder_step(struct recorder *recorder, int timeout_ms)
 {
-    bool has_work = recorder->has_endings || recorder->arrivals.count || recorder->statuses.count ||
-                    (recorder->end_is_due && recorder->store);
+    service_note_step(recorder);
+    bool has_work = recorder->has_endings || recorder->statuses.count || (recorder->end_is_due && recorder->store);
     loop_step(recorder->loop, has_work ? 0 : timeout_ms);
     if (recorder->poll_is_due)
         process_table_poll(recorder);
@@ -231,11 +225,11 @@ void recorder_destroy(struct recorder *recorder)
 {
     if (!recorder)
         return;
+    loop_stop_thread(recorder->service);
     process_table_deinit(recorder);
     close_recording(recorder);
     loop_destroy(recorder->loop);
-    if (recorder->wake_fd >= 0)
-        close(recorder->wake_fd);
+    loop_destroy(recorder->service);
     error_free(recorder->failure);
     free(recorder->path);
     free(recorder);

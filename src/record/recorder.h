@@ -3,7 +3,8 @@
  *     recorder_create(), then recorder_listen() or recorder_add_process(), recorder_begin(),
  *     recorder_step() until done, recorder_finish(), recorder_destroy().
  *
- * Only its collectors start threads, and it touches no signal. Use it from one thread at a time, which may be any. */
+ * Make all of these calls from one thread, which the recorder's files call the main thread. The first step starts a
+ * second one, the service thread. The recorder touches no signal. */
 #pragma once
 
 #include "record/collector.h"

@@ -1,8 +1,5 @@
-/* The small questions and requests that every part of the recorder, and every collector, may put to it or to an image.
- */
+/* Answers the small questions and requests that any part of the recorder may put to it or to an image. */
 #include "record/state.h"
-
-#include <sys/eventfd.h>
 
 #include "base/files.h"
 
@@ -41,9 +38,25 @@ struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, w
     return loop_watch_timer(recorder->loop, period, callback, context);
 }
 
+struct watch *service_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context)
+{
+    return loop_watch_fd(recorder->service, fd, callback, context);
+}
+
+struct watch *service_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context)
+{
+    return loop_watch_timer(recorder->service, period, callback, context);
+}
+
+struct loop *service_lock(struct recorder *recorder)
+{
+    return loop_lock(recorder->service);
+}
+
 void recorder_request_checkpoint(struct recorder *recorder)
 {
-    eventfd_write(recorder->wake_fd, 1);
+    recorder->checkpoint_is_due = true;
+    loop_wake(recorder->loop);
 }
 
 void recorder_notice(struct recorder *recorder, const struct image *image, const struct store_notice *notice,

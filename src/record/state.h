@@ -3,6 +3,7 @@
  * The core is layered. Each file calls only the files after it in this list, which tests/test_structure.py holds:
  *
  *     recorder.c       creates and ends the recording, and decides when a checkpoint is due
+ *     service.c        starts the service thread, and shows programs that the recorder is at work
  *     process_table.c  takes images in, and sees them end
  *     image.c          saves one image, part by part
  *     pages/           reads the region: recycle.c, cells.c, baseline.c, records.c, stacks.c, threads.c and pages.c
@@ -29,11 +30,13 @@ struct child_status {
     int wait_status;
 };
 
+typedef VEC(struct arrival) arrival_vec;
+
 struct recorder {
     struct record_settings settings;
     struct record_subject subject;
     char *path;
-    struct loop *loop;
+    struct loop *loop;          /* the main thread's */
     struct store_writer *store; /* NULL once the recording has ended */
     struct names *names;
     uint64_t control_socket; /* its id; 0 if the recorder has none */
@@ -45,19 +48,29 @@ struct recorder {
     int64_t time_at_start; /* the same instant on the recording's axis */
     int64_t unix_at_start;
     int64_t checkpoint_time;
-    int wake_fd;
     struct watch *poll_timer, *checkpoint_timer, *duration_timer;
     uint64_t poll_period;
-    bool checkpoint_is_due, poll_is_due, end_is_due;
+    _Atomic bool checkpoint_is_due;
+    bool poll_is_due, end_is_due;
+    _Atomic uint64_t checkpoints_begun;
 
-    /* These make up the process table. */
+    /* These belong to service.c. */
+    struct loop *service;
+    bool service_has_started;
+    clockid_t main_clock; /* the CPU clock of the main thread */
+    _Atomic uint64_t steps;
+    uint64_t last_progress;
+    uint64_t heartbeat; /* counts the beats; the service lock covers it */
+
+    /* The service lock covers these. Only the main thread changes the last three, so it can read them without it. */
     struct listener *listener;
-    VEC(struct arrival) arrivals;      /* chunks that wait for their image to be made */
-    VEC(struct child_status) statuses; /* ends of children that wait to be matched with an image */
-
+    arrival_vec arrivals; /* chunks that wait for their image to be made */
+    bool listener_is_paused;
     TAILQ_HEAD(, image) images;
     struct map image_of_pid, image_of_region;
-    struct map ended_of_pid; /* the id in `process` of each pid's last image */
+
+    VEC(struct child_status) statuses; /* ends of children that wait to be matched with an image */
+    struct map ended_of_pid;           /* the id in `process` of each pid's last image */
     size_t live_images, total_images;
     size_t pidfd_budget;
     size_t explained_children; /* unrecorded children that a notice has named, and whose end is still to come */
@@ -72,10 +85,22 @@ struct image *recorder_find_image(const struct map *images, uint64_t key);
 
 /* ---- chunks.c ---- */
 
-/* Maps the chunks that the image's header lists and the recorder lacks. It calls no collector. */
+/* Maps the chunks that the image's header lists and the recorder lacks, and returns how many it lists. Either thread
+ * may call this. */
+uint32_t chunks_map(struct image *image);
+/* Also makes their pages readable, which only the main thread may do. It calls no collector. */
 void chunks_fetch(struct image *image);
-/* Hands out the chunks that arrived before their image was made. */
-void chunks_place_early(struct recorder *recorder);
+/* Receives all that has been sent to the recorder's socket so far. */
+void chunks_receive(struct recorder *recorder);
+/* Takes over the first chunks that have arrived. Each announces a new image. */
+arrival_vec chunks_take_announcements(struct recorder *recorder);
+/* Call this once those images are made. It hands out the chunks that came early, and drops those that have no image. */
+void chunks_settle(struct recorder *recorder);
+
+/* ---- service.c ---- */
+
+/* Call this before each step of the main loop. The first call starts the service thread. */
+void service_note_step(struct recorder *recorder);
 
 /* ---- process_table.c: which images there are, and how each ends ---- */
 

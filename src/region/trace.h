@@ -130,7 +130,6 @@ struct region_ring {
     _Alignas(128) _Atomic uint64_t head; /* words ever written */
 
     _Alignas(128) _Atomic uint64_t tail; /* reader: words ever read */
-    _Atomic uint64_t heartbeat;          /* reader: changes whenever it looks */
     _Atomic int32_t reader_pid;          /* reader: 0 before the first has come, -1 once it has left */
 
     /* Reader: functions whose hooks are not to read the clock, each at region_muted_slot(). */

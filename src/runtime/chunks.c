@@ -13,7 +13,7 @@
 #include "runtime/os/text.h"
 
 enum {
-    DEAD_AFTER_SECONDS = 30
+    DEAD_AFTER_SECONDS = 10
 };
 
 struct chunk {
@@ -138,17 +138,17 @@ bool chunks_announce(void)
     return sending && send_chunk(0);
 }
 
-/* A recorder can be out of reach and still at work, as from a new network namespace. One that has also made no
- * checkpoint for a long time is dead, and nothing will be saved or freed any more: the image stops counting. */
+/* A recorder can be out of reach and still at work, as from a new network namespace. If its heartbeat has stopped
+ * too, it is dead, and nothing will be saved or freed any more, so the image stops counting. */
 static void check_recorder_lives(void)
 {
     static uint64_t silent_since;
-    static uint32_t last_epoch;
+    static uint32_t last_heartbeat;
     struct region_header *header = chunks[0].memory;
     uint64_t now = sys_clock(CLOCK_MONOTONIC);
-    if (!silent_since || last_epoch != load_relaxed(&header->epoch)) {
+    if (!silent_since || last_heartbeat != load_relaxed(&header->heartbeat)) {
         silent_since = now;
-        last_epoch = load_relaxed(&header->epoch);
+        last_heartbeat = load_relaxed(&header->heartbeat);
     } else if (now - silent_since > DEAD_AFTER_SECONDS * NANOSECONDS) {
         header->wanted = (struct region_settings){0};
         header->wanted_serial++;

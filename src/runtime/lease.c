@@ -3,7 +3,7 @@
 #include "region/lease_end.h"
 #include "runtime/os/sys.h"
 
-#define LONGEST_SILENCE (60 * NANOSECONDS) /* a borrower is silent while it reads the symbols of a large program */
+#define LONGEST_SILENCE (10 * NANOSECONDS) /* The holder renews its lease 50 times a second, however busy it is. */
 
 enum {
     EXIT_PAUSE_NANOSECONDS = 2000000,

@@ -1,8 +1,12 @@
-/* The answering side of the control socket. It saves nothing: it is a collector so as to hear of images and
- * checkpoints. */
+/* The answering side of the control socket. It saves nothing, and is a collector only to hear of images and
+ * checkpoints.
+ *
+ * The service thread takes every question, and answers most at once. A checkpoint or a reading of the ledger is work
+ * for the main thread, and until that is done the client is told every second to go on waiting. */
 #include "record/attach/control_socket.h"
 
 #include <errno.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
@@ -13,10 +17,10 @@ enum {
     MAX_CLIENTS = 64
 };
 
-enum visit_stage {
-    VISIT_ASKING,
-    VISIT_WAITING, /* for a checkpoint */
-    VISIT_READY,
+enum client_stage {
+    CLIENT_ASKING,
+    CLIENT_WAITING, /* for a checkpoint that begins after its question */
+    CLIENT_READY,   /* the main thread will answer it as soon as that is free */
 };
 
 struct client {
@@ -24,16 +28,21 @@ struct client {
     struct control_socket *server;
     struct watch *watch;
     int fd;
-    enum visit_stage stage;
+    enum client_stage stage;
+    uint64_t earlier_checkpoints;
     struct control_question question;
 };
 
+/* The service lock covers the clients and `watch`. */
 struct control_socket {
     struct recorder *recorder;
     uint64_t id;
     int fd;
     char *path;
-    struct watch *watch, *after_commit;
+    struct watch *watch, *reminder;
+    uint64_t last_heartbeat;
+    int ready_fd; /* tells the main thread that a client is ready */
+    struct watch *ready_watch;
     TAILQ_HEAD(, client) clients;
     size_t client_count;
 };
@@ -43,23 +52,24 @@ uint64_t control_socket_id(const struct recorder *recorder)
     return recorder->control_socket;
 }
 
-static void dismiss(struct control_socket *server, struct client *client)
+static struct client *unlist(struct control_socket *server, struct client *client)
 {
     TAILQ_REMOVE(&server->clients, client, link);
     server->client_count--;
     watch_cancel(client->watch);
+    return client;
+}
+
+static void hang_up(struct client *client)
+{
     close(client->fd);
     free(client);
 }
 
 static struct image *find_image(const struct recorder *recorder, const struct control_question *question)
 {
-    uint64_t found = 0;
-    if (question->image_id)
-        map_get(&recorder->image_of_region, question->image_id, &found);
-    else
-        map_get(&recorder->image_of_pid, (uint32_t)question->pid, &found);
-    struct image *image = (struct image *)(uintptr_t)found;
+    struct image *image = question->image_id ? recorder_find_image(&recorder->image_of_region, question->image_id)
+                                             : recorder_find_image(&recorder->image_of_pid, (uint32_t)question->pid);
     return image && image_header(image) ? image : NULL;
 }
 
@@ -86,7 +96,13 @@ static void answer_client(struct control_socket *server, struct client *client)
     else
         answer.failure = ESRCH;
     send(client->fd, &answer, sizeof answer, MSG_NOSIGNAL | MSG_DONTWAIT);
-    dismiss(server, client);
+    hang_up(client);
+}
+
+static void make_ready(struct client *client)
+{
+    client->stage = CLIENT_READY;
+    eventfd_write(client->server->ready_fd, 1);
 }
 
 /* An image that is not known may be one that has only just announced itself: a checkpoint takes it in. */
@@ -97,17 +113,36 @@ static void on_question(void *context)
     struct control_question *question = &client->question;
     if (recv(client->fd, question, sizeof *question, MSG_DONTWAIT) != sizeof *question ||
         question->version != REGION_VERSION) {
-        dismiss(server, client);
-    } else if (question->action != CONTROL_CHECKPOINT && find_image(server->recorder, question)) {
-        answer_client(server, client);
-    } else {
-        watch_cancel(TAKE(client->watch));
-        client->stage = VISIT_WAITING;
+        hang_up(unlist(server, client));
+        return;
+    }
+    watch_cancel(TAKE(client->watch));
+    const struct image *image = find_image(server->recorder, question);
+    bool is_known = image && (question->image_id || image_state(image) != REGION_SUPERSEDED);
+    if (!is_known || question->action == CONTROL_CHECKPOINT) {
+        client->stage = CLIENT_WAITING;
+        client->earlier_checkpoints = server->recorder->checkpoints_begun;
         recorder_request_checkpoint(server->recorder);
+    } else if (question->action == CONTROL_LEDGER) {
+        make_ready(client);
+    } else {
+        answer_client(server, unlist(server, client));
     }
 }
 
-static void on_knock(void *context)
+static void remind_clients(void *context)
+{
+    struct control_socket *server = context;
+    if (server->last_heartbeat == server->recorder->heartbeat)
+        return;
+    server->last_heartbeat = server->recorder->heartbeat;
+    for (struct client *client = TAILQ_FIRST(&server->clients); client; client = TAILQ_NEXT(client, link)) {
+        if (client->stage != CLIENT_ASKING)
+            send(client->fd, "", CONTROL_REMINDER_SIZE, MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
+}
+
+static void on_connection(void *context)
 {
     struct control_socket *server = context;
     CLEANUP(close) int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC);
@@ -117,39 +152,44 @@ static void on_knock(void *context)
     if (fd < 0 || (user != 0 && user != geteuid()))
         return;
     if (server->client_count == MAX_CLIENTS)
-        dismiss(server, TAILQ_FIRST(&server->clients));
+        hang_up(unlist(server, TAILQ_FIRST(&server->clients)));
     struct client *client = xmalloc(sizeof *client);
     *client = (struct client){.server = server, .fd = TAKE_FD(fd)};
-    client->watch = recorder_watch_fd(server->recorder, client->fd, on_question, client);
+    client->watch = service_watch_fd(server->recorder, client->fd, on_question, client);
     TAILQ_INSERT_TAIL(&server->clients, client, link);
     server->client_count++;
 }
 
+static struct client *take_ready_client(struct control_socket *server)
+{
+    SERVICE_LOCK(server->recorder);
+    struct client *client = TAILQ_FIRST(&server->clients);
+    while (client && client->stage != CLIENT_READY)
+        client = TAILQ_NEXT(client, link);
+    return client ? unlist(server, client) : NULL;
+}
+
+/* Runs on the main thread. */
 static void answer_ready(void *context)
 {
     struct control_socket *server = context;
-    watch_cancel(TAKE(server->after_commit));
-    for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
-        next = TAILQ_NEXT(client, link);
-        if (client->stage == VISIT_READY)
-            answer_client(server, client);
-    }
+    eventfd_read(server->ready_fd, &(eventfd_t){0});
+    for (struct client *client; (client = take_ready_client(server));)
+        answer_client(server, client);
 }
 
-/* This comes just before the commit, and a timer's first tick just after. */
+/* This comes just before the commit, and the main loop's next step comes just after it. */
 static void checkpoint(void *state, bool last)
 {
     (void)last;
     struct control_socket *server = state;
+    SERVICE_LOCK(server->recorder);
     for (struct client *client = TAILQ_FIRST(&server->clients); client; client = TAILQ_NEXT(client, link)) {
-        if (client->stage != VISIT_WAITING)
-            continue;
-        client->stage = VISIT_READY;
-        if (!server->after_commit)
-            server->after_commit = recorder_watch_timer(server->recorder, NS_PER_US, answer_ready, server);
+        if (client->stage == CLIENT_WAITING && client->earlier_checkpoints != server->recorder->checkpoints_begun)
+            make_ready(client);
     }
     if (!server->watch)
-        server->watch = recorder_watch_fd(server->recorder, server->fd, on_knock, server);
+        server->watch = service_watch_fd(server->recorder, server->fd, on_connection, server);
 }
 
 static struct error *start(struct recorder *recorder, void **state)
@@ -161,7 +201,8 @@ static struct error *start(struct recorder *recorder, void **state)
         return error_errno(STATUS_FAILED, "cannot get random bytes");
     id |= 1;
     CLEANUP(free) char *name = control_socket_name(id);
-    int fd = local_socket_listen(name);
+    CLEANUP(close) int ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int fd = ready_fd < 0 ? -1 : local_socket_listen(name);
     if (fd < 0)
         return error_errno(STATUS_FAILED, "cannot open the recorder's socket");
 
@@ -171,7 +212,10 @@ static struct error *start(struct recorder *recorder, void **state)
     if (!server->path)
         server->path = xstrdup(recorder_path(recorder));
     TAILQ_INIT(&server->clients);
-    server->watch = recorder_watch_fd(recorder, fd, on_knock, server);
+    server->watch = service_watch_fd(recorder, fd, on_connection, server);
+    server->reminder = service_watch_timer(recorder, NS_PER_SECOND, remind_clients, server);
+    server->ready_fd = TAKE_FD(ready_fd);
+    server->ready_watch = recorder_watch_fd(recorder, server->ready_fd, answer_ready, server);
     recorder->control_socket = id;
     *state = server;
     return NULL;
@@ -187,10 +231,13 @@ static void *mark_region(void *state, struct image *image)
 static void finish(void *state)
 {
     struct control_socket *server = state;
+    SERVICE_LOCK(server->recorder);
     while (!TAILQ_EMPTY(&server->clients))
-        dismiss(server, TAILQ_FIRST(&server->clients));
+        hang_up(unlist(server, TAILQ_FIRST(&server->clients)));
     watch_cancel(server->watch);
-    watch_cancel(server->after_commit);
+    watch_cancel(server->reminder);
+    watch_cancel(server->ready_watch);
+    close(server->ready_fd);
     close(server->fd);
     free(server->path);
     free(server);

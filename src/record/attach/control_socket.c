@@ -9,12 +9,12 @@
 #include "record/memory/ledger_probe.h"
 
 enum {
-    ANSWER_TIMEOUT_SECONDS = 60 /* a checkpoint may have to read the symbols of a large program */
+    LONGEST_SILENCE_SECONDS = 10
 };
 
 char *control_socket_name(uint64_t control_socket)
 {
-    return xformat("sonde-desk-%016" PRIx64, control_socket);
+    return xformat("sonde-control-%016" PRIx64, control_socket);
 }
 
 static struct error *refuse(int cause, pid_t recorder)
@@ -33,15 +33,18 @@ struct error *control_socket_ask(uint64_t control_socket, struct control_questio
                                  struct control_answer *answer)
 {
     CLEANUP(free) char *name = control_socket_name(control_socket);
-    CLEANUP(close) int fd = local_socket_connect(name, ANSWER_TIMEOUT_SECONDS);
+    CLEANUP(close) int fd = local_socket_connect(name, LONGEST_SILENCE_SECONDS);
     struct ucred recorder = local_socket_peer(fd);
     if (fd >= 0 && geteuid() != 0 && recorder.uid != geteuid())
         return refuse(EPERM, recorder.pid);
 
     question.version = REGION_VERSION;
     ssize_t size = -1;
-    if (fd >= 0 && send(fd, &question, sizeof question, MSG_NOSIGNAL) == sizeof question)
-        size = TEMP_FAILURE_RETRY(recv(fd, answer, sizeof *answer, 0));
+    if (fd >= 0 && send(fd, &question, sizeof question, MSG_NOSIGNAL) == sizeof question) {
+        do
+            size = TEMP_FAILURE_RETRY(recv(fd, answer, sizeof *answer, 0));
+        while (size == CONTROL_REMINDER_SIZE);
+    }
     if (fd >= 0 && size < 0 && errno == EAGAIN)
         return refuse(ETIMEDOUT, recorder.pid);
     if (size != sizeof *answer) {

@@ -37,6 +37,9 @@ struct control_answer {
     struct ledger_point ledger;
 };
 
+/* While a question takes long, the recorder sends a message of this size every second to show that it is at work. */
+#define CONTROL_REMINDER_SIZE 1
+
 /* The number that names this recorder's control socket; 0 if it has none. */
 uint64_t control_socket_id(const struct recorder *recorder);
 

@@ -92,7 +92,7 @@ static void end_first_process(struct detached *detached)
 {
     struct recorder *recorder = detached->recorder;
     pid_t pid = detached->first.subject.pid;
-    listener_drain(recorder->listener);
+    chunks_receive(recorder);
     process_table_update(recorder);
     uint64_t image = 0;
     const struct region_header *header =

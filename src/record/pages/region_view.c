@@ -87,11 +87,19 @@ static void place_chunk(struct region_view *view, struct mapped_chunk *chunk, ui
     }
 }
 
+struct region_header *chunk_header(const struct mapped_chunk *chunk)
+{
+    struct region_header *header = chunk->base;
+    bool is_sound = header && chunk->size >= REGION_SEGMENT_SIZE && header->magic == REGION_MAGIC &&
+                    header->version == REGION_VERSION;
+    return is_sound ? header : NULL;
+}
+
 bool region_view_init(struct region_view *view, struct mapped_chunk first)
 {
     *view = (struct region_view){0};
-    struct region_header *header = first.base;
-    if (first.size < REGION_SEGMENT_SIZE || header->magic != REGION_MAGIC || header->version != REGION_VERSION) {
+    struct region_header *header = chunk_header(&first);
+    if (!header) {
         chunk_unmap(&first);
         return false;
     }
@@ -118,27 +126,32 @@ void region_view_add(struct region_view *view, uint32_t index, struct mapped_chu
         chunk_unmap(&chunk);
         return;
     }
-    view->lost_chunks -= slot->is_lost;
+    chunk.is_lost = slot->is_lost;
     *slot = chunk;
-    view->listed_chunks = 0;
+    view->placed_chunks = 0;
 }
 
-void region_view_update(struct region_view *view, uint32_t count, pid_t pid)
+void region_view_map(struct region_view *view, uint32_t count, pid_t pid)
 {
-    view->listed_chunks = count;
+    view->mapped_chunks = count;
     for (uint32_t i = 1; i < count && i < REGION_MAX_CHUNKS; i++) {
         struct mapped_chunk *chunk = chunk_slot(view, i);
-        if (chunk->is_placed || chunk->is_lost)
-            continue;
-        struct region_chunk listed = view->header->chunks[i];
-        if (!chunk->base && listed.shmid >= 0)
-            chunk_map_segment(listed.shmid, pid, chunk);
-        if (chunk->base) {
-            place_chunk(view, chunk, listed.first_page);
-        } else {
-            chunk->is_lost = true; /* until region_view_add() brings it */
-            view->lost_chunks++;
-        }
+        int shmid = view->header->chunks[i].shmid;
+        if (!chunk->base && !chunk->is_lost && shmid >= 0)
+            chunk_map_segment(shmid, pid, chunk);
+    }
+}
+
+void region_view_place(struct region_view *view, uint32_t count)
+{
+    view->placed_chunks = count;
+    for (uint32_t i = 1; i < count && i < REGION_MAX_CHUNKS; i++) {
+        struct mapped_chunk *chunk = chunk_slot(view, i);
+        view->lost_chunks -= chunk->is_lost;
+        chunk->is_lost = !chunk->base;
+        view->lost_chunks += chunk->is_lost;
+        if (chunk->base && !chunk->is_placed)
+            place_chunk(view, chunk, view->header->chunks[i].first_page);
     }
 }
 

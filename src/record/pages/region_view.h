@@ -17,9 +17,13 @@ struct mapped_chunk {
 
 struct region_view {
     struct region_header *header; /* NULL for a process without a region */
+
+    /* Both of the recorder's threads use these, under the service lock. */
     struct mapped_chunk *chunks;
     uint32_t chunk_count;
-    uint32_t listed_chunks; /* the header's count at the last update */
+    uint32_t mapped_chunks, placed_chunks; /* the header's count when each of those steps was last taken */
+
+    /* Only the main thread uses these. */
     uint32_t lost_chunks;
     char **segments; /* by page index / REGION_SEGMENT_PAGES; NULL where no chunk lies */
     uint32_t segment_count;
@@ -31,6 +35,9 @@ int chunk_map_memfd(int fd, uint32_t pages, struct mapped_chunk *out);
 int chunk_map_segment(int shmid, pid_t creator, struct mapped_chunk *out);
 void chunk_unmap(struct mapped_chunk *chunk);
 
+/* Returns NULL unless the chunk begins with a header of this version. */
+struct region_header *chunk_header(const struct mapped_chunk *chunk);
+
 /* Takes over the first chunk; false, with the chunk released, if it holds no header of this version. */
 bool region_view_init(struct region_view *view, struct mapped_chunk first);
 void region_view_deinit(struct region_view *view);
@@ -38,9 +45,11 @@ void region_view_deinit(struct region_view *view);
 /* Takes over a later chunk, or releases it if the index is bad or taken. */
 void region_view_add(struct region_view *view, uint32_t index, struct mapped_chunk chunk);
 
-/* Catches up with the first `count` chunks in the header's list, attaching the SysV segments of `pid` that were never
- * sent. */
-void region_view_update(struct region_view *view, uint32_t count, pid_t pid);
+/* Attaches the SysV segments of `pid` that are among the first `count` chunks in the header's list and were never sent.
+ */
+void region_view_map(struct region_view *view, uint32_t count, pid_t pid);
+/* Gives each of those chunks its place among the pages. One that is not mapped counts as lost until it arrives. */
+void region_view_place(struct region_view *view, uint32_t count);
 
 /* The number of pages that may be in use. */
 uint32_t region_view_pages(const struct region_view *view);

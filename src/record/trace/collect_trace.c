@@ -1,4 +1,4 @@
-/* Finds the trace rings of each image, and drains them. */
+/* Drains the trace rings of each image into their decoders. */
 #include "base/clock.h"
 #include "record/trace/trace_image.h"
 
@@ -6,6 +6,9 @@ enum {
     MUTING_WORDS = 1 << 16,   /* between two looks for functions to mute */
     MUTE_LEAST_CALLS = 10000, /* since the last save */
     MUTE_LONGEST_HOOKS = 8,   /* 99 calls in 100 take less than this many hooks cost */
+    PIECE_WORDS = 1 << 12,    /* are copied out of a ring at a time, which is few enough to stay in the cache */
+    LONGEST_MESSAGE_WORDS = 1 + sizeof(struct region_trace_marker) / sizeof(uint64_t),
+    MOST_BACKLOG_WORDS = (64 << 20) / sizeof(uint64_t), /* for all rings together; past this, the program waits */
 };
 
 #define BUSY_PERIOD (NS_PER_MS / 2)
@@ -20,53 +23,37 @@ static bool may_read_rings(struct recorder *recorder)
 
 /* ---- Rings ---- */
 
-static void add_reader(struct trace_image *owner, struct region_ring *ring, uint64_t capacity)
+static void add_reader(struct trace_image *owner, struct trace_ring *ring)
 {
     if (!owner->readers.count)
-        owner->clock = ring->clock % REGION_CLOCKS;
+        owner->clock = ring->shared->clock % REGION_CLOCKS;
     trace_clock_update(owner->collector);
     struct trace_reader *reader = xmalloc(sizeof *reader);
     *reader = (struct trace_reader){
         .decoder = {.host = &trace_store_host,
                     .owner = reader,
-                    .hook_cost = {ring->cost[0], ring->cost[1]},
+                    .hook_cost = {ring->shared->cost[0], ring->shared->cost[1]},
                     .nodes_left = &owner->nodes_left},
         .owner = owner,
         .ring = ring,
-        .mask = capacity - 1,
     };
     trace_decoder_init(&reader->decoder);
     trace_timeline_seal(reader);
-    atomic_store(&ring->reader_pid, getpid());
     VEC_PUSH(&owner->readers, reader);
 }
 
-static void find_rings_in(struct trace_image *owner, struct trace_chunk *chunk)
+static struct trace_ring *next_unread_ring(struct trace_image *owner)
 {
-    size_t size = 0;
-    char *memory = image_chunk(owner->image, chunk->index, &size);
-    while (memory && size - chunk->offset >= sizeof(struct region_ring)) {
-        struct region_ring *ring = (struct region_ring *)(memory + chunk->offset);
-        if (atomic_load_explicit(&ring->magic, memory_order_acquire) != REGION_RING_MAGIC)
-            return;
-        uint64_t capacity = __atomic_load_n(&ring->capacity, __ATOMIC_RELAXED);
-        if (capacity < REGION_MUTED_SLOTS || capacity & (capacity - 1) ||
-            region_ring_size(capacity) > size - chunk->offset)
-            return;
-        add_reader(owner, ring, capacity);
-        chunk->offset += region_ring_size(capacity);
-    }
+    SERVICE_LOCK(owner->collector->recorder);
+    if (owner->readers.count == owner->rings.list.count)
+        trace_rings_find(&owner->rings, owner->image);
+    return owner->readers.count < owner->rings.list.count ? owner->rings.list.items[owner->readers.count] : NULL;
 }
 
 static void find_rings(struct trace_image *owner)
 {
-    const struct region_header *header = image_header(owner->image);
-    uint32_t count = atomic_load_explicit(&header->chunk_count, memory_order_acquire);
-    for (; owner->chunks_seen < MIN(count, REGION_MAX_CHUNKS); owner->chunks_seen++)
-        if (header->chunks[owner->chunks_seen].first_page == REGION_RAW_CHUNK)
-            VEC_PUSH(&owner->chunks, (struct trace_chunk){.index = owner->chunks_seen});
-    VEC_FOREACH (chunk, &owner->chunks)
-        find_rings_in(owner, chunk);
+    for (struct trace_ring *ring; (ring = next_unread_ring(owner));)
+        add_reader(owner, ring);
 }
 
 static bool is_hot_and_tiny(const struct trace_function *function, uint64_t longest)
@@ -88,32 +75,71 @@ static void mute_functions(struct trace_reader *reader)
     uint64_t longest = MUTE_LONGEST_HOOKS * decoder->hook_cost[0] / REGION_COST_SCALE;
     VEC_FOREACH (edge, &decoder->changed) {
         const struct trace_function *function = (*edge)->site->function;
-        _Atomic uint64_t *slot = &reader->ring->muted[region_muted_slot(function->address)];
+        _Atomic uint64_t *slot = &reader->ring->shared->muted[region_muted_slot(function->address)];
         if ((*edge)->counts.calls >= MUTE_LEAST_CALLS / 10 && !atomic_load(slot) && is_hot_and_tiny(function, longest))
             atomic_store(slot, function->address);
     }
-    reader->next_muting = reader->tail + MUTING_WORDS + 64 * decoder->changed.count;
+    reader->next_muting = reader->decoded + MUTING_WORDS + 64 * decoder->changed.count;
 }
 
-/* Takes what was there when it began. Returns the share of the ring that this was, in sixteenths. */
+static uint64_t count_waiting(struct trace_reader *reader)
+{
+    SERVICE_LOCK(reader->owner->collector->recorder);
+    uint64_t waiting;
+    reader->decoder.is_damaged |= !trace_ring_count(reader->ring, &waiting);
+    return waiting;
+}
+
+static void take_words(struct trace_reader *reader, uint64_t *words, size_t count)
+{
+    struct trace_collector *collector = reader->owner->collector;
+    SERVICE_LOCK(collector->recorder);
+    trace_ring_take(reader->ring, words, count);
+    collector->has_decoded = true;
+}
+
+/* Decodes what was waiting when it began. Returns the share of the ring that this was, in sixteenths. The words are
+ * copied out first, so that the ring can be emptied while the decoder is held up in the middle of them. */
 static uint64_t drain(struct trace_reader *reader)
 {
-    struct region_ring *ring = reader->ring;
-    atomic_fetch_add_explicit(&ring->heartbeat, 1, memory_order_relaxed);
-    uint64_t head = atomic_load_explicit(&ring->head, memory_order_acquire), waiting = head - reader->tail;
-    if (waiting > reader->mask) {
-        reader->decoder.is_damaged = true;
-        reader->tail = head;
-        atomic_store(&ring->tail, head);
-        return 0;
-    }
-    while (reader->tail != head) {
-        reader->tail = trace_decode(&reader->decoder, ring->words, reader->mask, reader->tail, head);
-        atomic_store_explicit(&ring->tail, reader->tail, memory_order_release);
-        if (reader->owner->collector->timeline.settings->mute && reader->tail >= reader->next_muting)
+    uint64_t piece[PIECE_WORDS], waiting = count_waiting(reader);
+    size_t count = 0;
+    for (uint64_t left = waiting; left;) {
+        size_t added = MIN(left, PIECE_WORDS - count), at = 0;
+        take_words(reader, piece + count, added);
+        count += added;
+        left -= added;
+        /* A message near the end of the piece may be cut in two, so the last words are kept for the next piece. */
+        for (size_t end = left ? count - LONGEST_MESSAGE_WORDS : count; at < end;)
+            at = trace_decode(&reader->decoder, piece, PIECE_WORDS - 1, at, count);
+        count -= at;
+        memmove(piece, piece + at, count * sizeof *piece);
+        reader->decoded += at;
+        if (reader->owner->collector->timeline.settings->mute && reader->decoded >= reader->next_muting)
             mute_functions(reader);
     }
-    return waiting * 16 / reader->mask;
+    return waiting * 16 / reader->ring->mask;
+}
+
+/* Runs on the service thread. While the decoder makes progress, a full ring is left to hold the program back: a backlog
+ * would only fill up too. */
+static void set_words_aside(void *state)
+{
+    struct trace_collector *collector = state;
+    size_t room = MOST_BACKLOG_WORDS;
+    bool is_tracing = recorder_settings(collector->recorder)->trace.runtime.mode;
+    VEC_FOREACH (owner, &collector->images) {
+        trace_rings_find(&(*owner)->rings, (*owner)->image);
+        is_tracing |= (*owner)->rings.list.count != 0;
+        VEC_FOREACH (ring, &(*owner)->rings.list)
+            room -= (*ring)->backlog.count;
+    }
+    for (size_t i = 0; !collector->has_decoded && i < collector->images.count; i++) {
+        VEC_FOREACH (ring, &collector->images.items[i]->rings.list)
+            room -= trace_ring_set_aside(*ring, room);
+    }
+    collector->has_decoded = false;
+    watch_set_period(collector->service_timer, is_tracing ? WATCHING_PERIOD : UNTRACED_PERIOD);
 }
 
 static void poll_rings(void *state)
@@ -137,6 +163,7 @@ static void finish(void *state)
 {
     struct trace_collector *collector = state;
     watch_cancel(collector->timer);
+    watch_cancel(collector->service_timer);
     trace_timeline_deinit(&collector->timeline);
     map_deinit(&collector->site_ids);
     vec_deinit(&collector->images);
@@ -152,13 +179,14 @@ static struct error *start(struct recorder *recorder, void **state)
     collector->period = recorder_settings(recorder)->trace.runtime.mode ? BUSY_PERIOD : UNTRACED_PERIOD;
     trace_clock_update(collector);
     struct error *error = trace_timeline_init(&collector->timeline, recorder);
-    if (!error && !(collector->timer = recorder_watch_timer(recorder, collector->period, poll_rings, collector)))
-        error = error_errno(STATUS_FAILED, "cannot start the timer that reads trace rings");
-    if (error)
+    if (error) {
         finish(collector);
-    else
-        *state = collector;
-    return error;
+        return error;
+    }
+    collector->timer = recorder_watch_timer(recorder, collector->period, poll_rings, collector);
+    collector->service_timer = service_watch_timer(recorder, collector->period, set_words_aside, collector);
+    *state = collector;
+    return NULL;
 }
 
 static void *image_begin(void *state, struct image *image)
@@ -168,6 +196,7 @@ static void *image_begin(void *state, struct image *image)
     struct trace_image *owner = xmalloc(sizeof *owner);
     *owner = (struct trace_image){.collector = state, .image = image, .nodes_left = TRACE_MOST_NODES};
     owner->collector->saw_image = true;
+    SERVICE_LOCK(owner->collector->recorder);
     VEC_PUSH(&owner->collector->images, owner);
     return owner;
 }
@@ -176,7 +205,7 @@ static void *image_begin(void *state, struct image *image)
 static uint64_t closing_clock(const struct trace_reader *reader)
 {
     const struct region_header *header = image_header(reader->owner->image);
-    if (!header->applied.trace.mode || atomic_load(&reader->ring->dropped_calls))
+    if (!header->applied.trace.mode || atomic_load(&reader->ring->shared->dropped_calls))
         return 0;
     uint64_t now = recorder_now(), ended = header->ended;
     bool has_ended = atomic_load(&header->state) != REGION_RUNNING && ended < now;
@@ -207,16 +236,16 @@ static void image_end(void *own, struct image *image)
     (void)image;
     struct trace_image *owner = own;
     VEC_FOREACH (reader, &owner->readers) {
-        atomic_store(&(*reader)->ring->reader_pid, -1);
         trace_decoder_deinit(&(*reader)->decoder);
         free(*reader);
     }
+    SERVICE_LOCK(owner->collector->recorder);
     VEC_FOREACH (other, &owner->collector->images)
         if (*other == owner)
             *other = VEC_LAST(&owner->collector->images);
     owner->collector->images.count--;
     vec_deinit(&owner->readers);
-    vec_deinit(&owner->chunks);
+    trace_rings_deinit(&owner->rings);
     free(owner);
 }
 

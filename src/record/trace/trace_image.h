@@ -5,6 +5,7 @@
 
 #include "record/collector.h"
 #include "record/trace/trace_decoder.h"
+#include "record/trace/trace_rings.h"
 #include "store/write_trace.h"
 
 enum {
@@ -42,7 +43,12 @@ struct trace_collector {
     struct recorder *recorder;
     struct watch *timer;
     uint64_t period;
+
+    /* The service lock covers these. Only the main thread changes `images`, so it can read that without the lock. */
     VEC(struct trace_image *) images;
+    struct watch *service_timer;
+    bool has_decoded; /* since that timer's last tick */
+
     struct trace_clock_pair first, latest;
     struct trace_timeline timeline;
     struct map site_ids; /* hash of three locations -> id in the table trace_site */
@@ -52,24 +58,17 @@ struct trace_collector {
 struct trace_reader {
     struct trace_decoder decoder;
     struct trace_image *owner;
-    struct region_ring *ring;
-    uint64_t mask, tail;
-    uint64_t next_muting; /* the tail at which to look for functions to mute */
-};
-
-/* Where the next ring of a raw chunk will appear. */
-struct trace_chunk {
-    uint32_t index;
-    size_t offset;
+    struct trace_ring *ring;
+    uint64_t decoded;     /* how many words the decoder has had */
+    uint64_t next_muting; /* the count of those at which to look for functions to mute */
 };
 
 struct trace_image {
     struct trace_collector *collector;
     struct image *image;
-    VEC(struct trace_reader *) readers;
-    VEC(struct trace_chunk) chunks;
-    uint32_t chunks_seen;
-    uint32_t clock; /* enum region_trace_clock */
+    struct trace_rings rings;
+    VEC(struct trace_reader *) readers; /* one for each of the rings that the main thread has met */
+    uint32_t clock;                     /* enum region_trace_clock */
     size_t nodes_left;
     uint64_t calls, untimed;
 };

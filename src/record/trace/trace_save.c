@@ -318,7 +318,7 @@ void trace_save_process(struct trace_image *owner, bool last)
     static const char *const clocks[REGION_CLOCKS] = {"counter", "fenced", "monotonic"};
     uint64_t dropped = atomic_load(&image_header(owner->image)->losses[REGION_LOST_CALLS]);
     VEC_FOREACH (reader, &owner->readers)
-        dropped += atomic_load(&(*reader)->ring->dropped_calls);
+        dropped += atomic_load(&(*reader)->ring->shared->dropped_calls);
     dropped = MIN(dropped, INT64_MAX);
     if (last)
         give_notices(owner, dropped);

@@ -27,9 +27,12 @@ enum {
     NAP_NANOSECONDS = 100000,
 };
 
-/* How long a reader may go without a sign of life. One that is alive may be reading a large program's symbols. */
+/* How long the recorder's heartbeat may stand still, when its process cannot be seen and when it can. */
 #define PATIENCE_IF_UNSURE (NANOSECONDS / 2)
-#define PATIENCE_IF_ALIVE (30 * NANOSECONDS)
+#define PATIENCE_IF_ALIVE (5 * NANOSECONDS)
+/* How long a recorder that is at work may take to find a ring. It finds those of a new process only between
+ * checkpoints. */
+#define PATIENCE_UNTIL_FOUND (30 * NANOSECONDS)
 
 static struct lock rings_lock;
 
@@ -163,9 +166,11 @@ static bool process_is_alive(int pid)
     return process.is_alive;
 }
 
-static bool reader_may_come(const struct region_ring *ring, uint64_t silence)
+static bool reader_may_come(const struct region_ring *ring, uint64_t silence, uint64_t waited)
 {
     int pid = load_relaxed(&ring->reader_pid);
+    if (pid == 0 && waited >= PATIENCE_UNTIL_FOUND)
+        return false;
     if (pid == 0 && channel_invitation())
         pid = channel_invitation()->recorder_pid;
     if (pid < 0)
@@ -173,18 +178,26 @@ static bool reader_may_come(const struct region_ring *ring, uint64_t silence)
     return silence < PATIENCE_IF_UNSURE || (pid > 0 && silence < PATIENCE_IF_ALIVE && process_is_alive(pid));
 }
 
+/* A signal handler may fork during the wait, and the child has no header yet. */
+static uint32_t read_heartbeat(void)
+{
+    const struct region_header *header = region_header();
+    return header ? load_relaxed(&header->heartbeat) : 0;
+}
+
 static bool wait_for_reader(const struct tracer *tracer)
 {
     const struct region_ring *ring = tracer->ring;
-    uint64_t heartbeat = load_relaxed(&ring->heartbeat), silence = 0;
+    uint64_t heartbeat = read_heartbeat(), silence = 0, waited = 0;
     while (free_words(tracer, load_relaxed(&ring->head)) < tracer->mask / 4) {
-        if (!reader_may_come(ring, silence))
+        if (!reader_may_come(ring, silence, waited))
             return false;
         /* Naps are added up, not timed, so that being stopped together with the reader is not held against it. */
-        uint64_t nap = silence < NANOSECONDS / 100 ? NAP_NANOSECONDS : NANOSECONDS / 200;
+        uint64_t nap = waited < NANOSECONDS / 100 ? NAP_NANOSECONDS : NANOSECONDS / 200;
         sys_sleep(nap);
-        silence = load_relaxed(&ring->heartbeat) == heartbeat ? silence + nap : 0;
-        heartbeat = load_relaxed(&ring->heartbeat);
+        waited += nap;
+        silence = read_heartbeat() == heartbeat ? silence + nap : 0;
+        heartbeat = read_heartbeat();
     }
     return true;
 }
