@@ -1,4 +1,4 @@
-/* --wall: turns the watchers' sightings into each thread's account.
+/* --wall: turns the watchers' observations into each thread's account.
  *
  * The watchers run on a thread of their own, because the recorder's may be busy with debug information for longer than
  * a wait lasts. */
@@ -10,10 +10,10 @@
 
 #define HANDOVER_PERIOD (50 * NS_PER_MS)
 
-/* A watcher rests while it holds this many sightings that the recorder has not taken. No time is lost by that, since
+/* A watcher rests while it holds this many observations that the recorder has not taken. No time is lost by that, since
  * the totals come from the scheduler's counters. */
 enum {
-    MOST_WAITING_SIGHTINGS = 1 << 14
+    MOST_WAITING_OBSERVATIONS = 1 << 14
 };
 
 struct wall_collector {
@@ -23,7 +23,7 @@ struct wall_collector {
     pthread_cond_t changed;
     bool is_finished;
     VEC(struct wall_watcher *) watchers;
-    struct watcher_commons commons;
+    struct watcher_shared shared;
 };
 
 struct wall_thread {
@@ -40,7 +40,7 @@ struct wall_image {
     struct image *image;
     struct wall_watcher watcher;
     struct watch *timer;
-    struct wall_books books;
+    struct wall_process process;
     struct quotas quotas;
     VEC(struct wall_thread) threads;
     struct map by_tid, by_id; /* to indexes in `threads` */
@@ -57,7 +57,7 @@ static void *watch_processes(void *context)
     while (!collector->is_finished) {
         int64_t due = clock_monotonic_ns() + NS_PER_SECOND;
         VEC_FOREACH (watcher, &collector->watchers) {
-            if ((*watcher)->is_paused || (*watcher)->sightings.count >= MOST_WAITING_SIGHTINGS)
+            if ((*watcher)->is_paused || (*watcher)->observations.count >= MOST_WAITING_OBSERVATIONS)
                 continue;
             if ((*watcher)->due <= clock_monotonic_ns())
                 wall_watcher_tick(*watcher);
@@ -78,7 +78,7 @@ static void report_forbidden(struct wall_image *self)
             ? "kernel.yama.ptrace_scope restricts it: use `sonde run`, set it to 0, or have CAP_SYS_PTRACE"
             : "a process that is another user's, or is not dumpable, needs CAP_SYS_PTRACE";
     if (!self->was_forbidden)
-        recorder_notice(self->books.recorder, self->image,
+        recorder_notice(self->process.recorder, self->image,
                         &(struct store_notice){"wall-forbidden", "wall", remedy, .warning = true},
                         "waits have their length but no stack or kind: the kernel forbids reading the process");
     self->was_forbidden = true;
@@ -89,12 +89,12 @@ static struct activity activity_of(struct wall_image *self, const struct look *l
     if (look->state == THREAD_RUNNING)
         return (struct activity){.state = THREAD_RUNNING};
     if (look->is_kernel_worker) {
-        uint32_t marker = recorder_marker(self->books.recorder, "[kernel worker]");
-        return (struct activity){store_stack(recorder_store(self->books.recorder), 0, marker), look->state};
+        uint32_t marker = recorder_marker(self->process.recorder, "[kernel worker]");
+        return (struct activity){store_stack(recorder_store(self->process.recorder), 0, marker), look->state};
     }
     if (look->is_forbidden) {
         report_forbidden(self);
-        return (struct activity){wall_unsampled_stack(self->books.recorder), look->state};
+        return (struct activity){wall_unsampled_stack(self->process.recorder), look->state};
     }
     return (struct activity){remote_stack_save(self->image, &look->stack),
                              wait_kind_refine(self->image, look->state, &look->call, &look->stack)};
@@ -111,58 +111,58 @@ static void add_thread(struct wall_image *self, pid_t tid, int64_t since)
 {
     struct wall_thread *thread = VEC_ADD(&self->threads);
     thread->tid = tid;
-    wall_account_init(&thread->account, &self->books, image_thread_by_tid(self->image, tid), since);
+    wall_account_init(&thread->account, &self->process, image_thread_by_tid(self->image, tid), since);
     index_thread(self, self->threads.count - 1);
 }
 
 /* A change is taken to have come half way between two ticks. */
-static void take_sighting(struct wall_image *self, const struct sighting *sighting)
+static void take_observation(struct wall_image *self, const struct observation *observation)
 {
-    int64_t gap = sighting->now - sighting->previous;
-    int64_t change_time = sighting->now - gap / 2;
-    if (sighting->kind == SIGHTING_FIRST) {
-        add_thread(self, sighting->tid, sighting->born);
-        change_time = sighting->born + sighting->change.cpu + sighting->change.delay;
+    int64_t gap = observation->now - observation->previous;
+    int64_t change_time = observation->now - gap / 2;
+    if (observation->kind == OBSERVATION_FIRST) {
+        add_thread(self, observation->tid, observation->born);
+        change_time = observation->born + observation->change.cpu + observation->change.delay;
     }
-    struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)sighting->tid)];
-    if (sighting->kind == SIGHTING_END) {
-        thread->last_seen = sighting->previous;
-        thread->missed = sighting->now;
+    struct wall_thread *thread = &self->threads.items[*map_find(&self->by_tid, (uint64_t)observation->tid)];
+    if (observation->kind == OBSERVATION_END) {
+        thread->last_seen = observation->previous;
+        thread->missed = observation->now;
         thread->has_ended = true;
         return;
     }
     wall_account_pass(&thread->account, thread->activity, change_time);
-    thread->activity = activity_of(self, &sighting->look);
-    wall_account_sight(&thread->account, thread->activity, &sighting->change, gap);
-    wall_account_pass(&thread->account, thread->activity, sighting->now);
+    thread->activity = activity_of(self, &observation->look);
+    wall_account_observe(&thread->account, thread->activity, &observation->change, gap);
+    wall_account_pass(&thread->account, thread->activity, observation->now);
 }
 
 /* After an exec the watcher would see the next program. It pauses from the moment that the image begins one, which is
  * for good if that program has no runtime. The exec may yet fail, so what the watcher has seen is kept meanwhile. */
-static void take_sightings(struct wall_image *self, bool last)
+static void take_observations(struct wall_image *self, bool last)
 {
-    CLEANUP(sightings_deinit) sighting_vec sightings = {0};
+    CLEANUP(observations_deinit) observation_vec observations = {0};
     pthread_mutex_lock(&self->collector->lock);
     int64_t end = last ? (int64_t)image_ended(self->image) : INT64_MAX;
-    bool was_resting = self->watcher.is_paused || self->watcher.sightings.count >= MOST_WAITING_SIGHTINGS;
+    bool was_resting = self->watcher.is_paused || self->watcher.observations.count >= MOST_WAITING_OBSERVATIONS;
     self->watcher.is_paused = !image_is_running(self->image);
     if (was_resting && !self->watcher.is_paused)
         pthread_cond_signal(&self->collector->changed);
     if (last || !self->watcher.is_paused) {
-        sightings = self->watcher.sightings;
-        self->watcher.sightings = (sighting_vec){0};
-        self->watched_until = last ? MIN(end, self->watcher.now + self->books.period) : self->watcher.now;
+        observations = self->watcher.observations;
+        self->watcher.observations = (observation_vec){0};
+        self->watched_until = last ? MIN(end, self->watcher.now + self->process.period) : self->watcher.now;
         self->ticks = self->watcher.ticks;
     }
     pthread_mutex_unlock(&self->collector->lock);
-    VEC_FOREACH (sighting, &sightings)
-        if (sighting->now <= end)
-            take_sighting(self, sighting);
+    VEC_FOREACH (observation, &observations)
+        if (observation->now <= end)
+            take_observation(self, observation);
 }
 
 static void on_timer(void *context)
 {
-    take_sightings(context, false);
+    take_observations(context, false);
 }
 
 static void report_unavailable(struct recorder *recorder, const char *cause, const char *remedy)
@@ -184,14 +184,14 @@ static void *image_begin(void *state, struct image *image)
     struct wall_image *self = xcalloc(1, sizeof *self);
     self->collector = collector;
     self->image = image;
-    self->books = (struct wall_books){.recorder = recorder,
-                                      .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
-                                      .started = clock_monotonic_ns()};
+    self->process = (struct wall_process){.recorder = recorder,
+                                          .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
+                                          .started = clock_monotonic_ns()};
     quotas_init(&self->quotas, image_pid(image));
     self->timer = recorder_watch_timer(recorder, HANDOVER_PERIOD, on_timer, self);
 
     pthread_mutex_lock(&collector->lock);
-    wall_watcher_init(&self->watcher, &collector->commons, image, self->books.period);
+    wall_watcher_init(&self->watcher, &collector->shared, image, self->process.period);
     VEC_PUSH(&collector->watchers, &self->watcher);
     pthread_cond_signal(&collector->changed);
     pthread_mutex_unlock(&collector->lock);
@@ -203,7 +203,7 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
 {
     struct wall_image *self = own;
     if (!map_find(&self->by_id, key.thread))
-        take_sightings(self, false);
+        take_observations(self, false);
     uint64_t index;
     if (map_get(&self->by_id, key.thread, &index)) {
         wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
@@ -216,14 +216,14 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
 
 static void report_low_rate(const struct wall_image *self)
 {
-    int64_t elapsed = self->watched_until - self->books.started;
-    if (elapsed < NS_PER_SECOND || (int64_t)self->ticks > elapsed / self->books.period / 2)
+    int64_t elapsed = self->watched_until - self->process.started;
+    if (elapsed < NS_PER_SECOND || (int64_t)self->ticks > elapsed / self->process.period / 2)
         return;
     recorder_notice(
-        self->books.recorder, self->image,
+        self->process.recorder, self->image,
         &(struct store_notice){"wall-rate", "wall", .remedy = "lower --wall, or record for longer"},
         "threads were looked at %.0f times a second, not %u: their totals hold, but short waits are coarser",
-        (double)self->ticks * NS_PER_SECOND / (double)elapsed, recorder_settings(self->books.recorder)->wall_hz);
+        (double)self->ticks * NS_PER_SECOND / (double)elapsed, recorder_settings(self->process.recorder)->wall_hz);
 }
 
 static void drop_ended_threads(struct wall_image *self)
@@ -251,7 +251,7 @@ static void thread_end(void *own, struct image *image, uint32_t thread, int64_t 
 /* By its own word, if the runtime has passed that on. */
 static int64_t end_of(const struct wall_image *self, const struct wall_thread *thread)
 {
-    struct recorder *recorder = self->books.recorder;
+    struct recorder *recorder = self->process.recorder;
     if (thread->said_end == 0)
         return thread->missed - (thread->missed - thread->last_seen) / 2;
     return thread->missed - MAX(recorder_time(recorder, (uint64_t)thread->missed) - thread->said_end, 0);
@@ -261,10 +261,10 @@ static void image_checkpoint(void *own, struct image *image, bool last)
 {
     (void)image;
     struct wall_image *self = own;
-    take_sightings(self, last);
+    take_observations(self, last);
     if (last)
         report_low_rate(self);
-    self->books.throttled = quotas_read_throttled(&self->quotas);
+    self->process.throttled = quotas_read_throttled(&self->quotas);
     VEC_FOREACH (thread, &self->threads) {
         map_get(&self->said_ends, thread->account.thread, (uint64_t *)&thread->said_end);
         if (thread->activity.state != THREAD_RUNNING)
@@ -328,7 +328,7 @@ static void finish(void *state)
     if (collector->has_thread)
         pthread_join(collector->thread, NULL);
     vec_deinit(&collector->watchers);
-    remote_files_deinit(&collector->commons.files);
+    remote_files_deinit(&collector->shared.files);
     free(collector);
 }
 

@@ -16,10 +16,10 @@
 /* CPU samples may lag behind the scheduler's count by this much before the difference is taken to be unsampled. */
 #define SAMPLING_SLACK (40 * NS_PER_MS)
 
-void wall_account_init(struct wall_account *account, const struct wall_books *books, uint32_t thread, int64_t since)
+void wall_account_init(struct wall_account *account, const struct wall_process *process, uint32_t thread, int64_t since)
 {
     *account = (struct wall_account){
-        .books = books, .thread = thread, .until = since, .slice = {.started = since, .ended = since}};
+        .process = process, .thread = thread, .until = since, .slice = {.started = since, .ended = since}};
 }
 
 void wall_account_deinit(struct wall_account *account)
@@ -41,11 +41,11 @@ static int64_t portion(int64_t whole, int64_t part, int64_t total)
 /* A look cannot tell running from ready to run; the counters can. */
 static void write_slice(const struct wall_account *account)
 {
-    struct recorder *recorder = account->books->recorder;
+    struct recorder *recorder = account->process->recorder;
     struct state_slice slice = account->slice;
     int64_t held_back = portion(slice.time[THREAD_RUNNING], slice.delay, slice.cpu + slice.delay);
     slice.time[THREAD_RUNNING] -= held_back;
-    slice.time[account->books->throttled > 0 ? THREAD_THROTTLED : THREAD_RUNNABLE] += held_back;
+    slice.time[account->process->throttled > 0 ? THREAD_THROTTLED : THREAD_RUNNABLE] += held_back;
 
     int64_t started = recorder_time(recorder, (uint64_t)slice.started);
     store_thread_states(recorder_store(recorder), account->thread, started, started + slice.ended - slice.started,
@@ -56,7 +56,7 @@ static void extend_timeline(struct wall_account *account, enum thread_state stat
 {
     struct state_slice *slice = &account->slice;
     int64_t length = slice->ended - slice->started;
-    int64_t shortest = MAX(SHORTEST_SLICE, (until - account->books->started) / SLICES_PER_ELAPSED);
+    int64_t shortest = MAX(SHORTEST_SLICE, (until - account->process->started) / SLICES_PER_ELAPSED);
     bool is_same_wait = state != THREAD_RUNNING && slice->time[state] == length;
     bool lacks_counters = slice->time[THREAD_RUNNING] == length && slice->cpu == 0; /* it has yet to get a CPU */
     if (length > 0 && MAX(length, until - slice->ended) >= shortest && !is_same_wait && !lacks_counters) {
@@ -90,11 +90,11 @@ void wall_account_pass(struct wall_account *account, struct activity activity, i
     account->until = until;
 }
 
-void wall_account_sight(struct wall_account *account, struct activity activity, const struct schedule *change,
-                        int64_t gap)
+void wall_account_observe(struct wall_account *account, struct activity activity, const struct schedule *change,
+                          int64_t gap)
 {
     if (activity.state != THREAD_RUNNING)
-        share_of(account, activity)->sightings++;
+        share_of(account, activity)->observations++;
     account->cpu += change->cpu;
     account->delay += MAX(change->delay - account->prepaid, 0);
     if (activity.state == THREAD_RUNNING && change->cpu == 0 && change->delay == 0)
@@ -110,9 +110,9 @@ static void charge(const struct wall_account *account, struct activity activity,
 {
     if (time <= 0)
         return;
-    struct recorder *recorder = account->books->recorder;
+    struct recorder *recorder = account->process->recorder;
     struct store_key key = {.thread = account->thread, .stack = activity.stack};
-    struct store_counters change = {.wall = time, .wall_samples = MAX(time / account->books->period, 1)};
+    struct store_counters change = {.wall = time, .wall_samples = MAX(time / account->process->period, 1)};
     if (activity.state != THREAD_RUNNING) {
         char marker[WAIT_MARKER_SIZE];
         snprintf(marker, sizeof marker, WAIT_MARKER_FORMAT, thread_state_name(activity.state));
@@ -126,12 +126,12 @@ void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64
 {
     struct activity_share *share = share_of(account, (struct activity){stack, THREAD_RUNNING});
     share->time += time;
-    share->sightings++;
+    share->observations++;
 }
 
 static void settle_running(struct wall_account *account, bool last)
 {
-    struct recorder *recorder = account->books->recorder;
+    struct recorder *recorder = account->process->recorder;
     account->unsampled_cpu += account->cpu;
     VEC_FOREACH (share, &account->shares) {
         if (share->activity.state == THREAD_RUNNING) {
@@ -151,14 +151,14 @@ static void settle_running(struct wall_account *account, bool last)
 static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
 {
     int64_t seen = 0;
-    int64_t sightings = 0;
+    int64_t observations = 0;
     VEC_FOREACH (share, &account->shares) {
         if (share->activity.state != THREAD_RUNNING) {
             seen += share->time;
-            sightings += share->sightings;
+            observations += share->observations;
         }
     }
-    int64_t error = (int64_t)(2 * sqrt((double)sightings + 1) * (double)account->longest_gap);
+    int64_t error = (int64_t)(2 * sqrt((double)observations + 1) * (double)account->longest_gap);
     int64_t blocked = seen > 0 ? MAX(MIN(off_cpu - account->delay, seen + error), 0) : 0;
     VEC_FOREACH (share, &account->shares)
         if (share->activity.state != THREAD_RUNNING)
@@ -168,7 +168,7 @@ static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
 
 static int64_t preemption_weight(const struct activity_share *share)
 {
-    return share->activity.state == THREAD_RUNNING ? share->time : share->sightings * RUNNABLE_PORTION;
+    return share->activity.state == THREAD_RUNNING ? share->time : share->observations * RUNNABLE_PORTION;
 }
 
 /* A thread is kept from the CPU where it runs, and where it wakes. */
@@ -188,7 +188,7 @@ static void spread(const struct wall_account *account, enum thread_state state, 
         }
     }
     if (charged < time) {
-        uint32_t stack = account->last_stack ? account->last_stack : wall_unsampled_stack(account->books->recorder);
+        uint32_t stack = account->last_stack ? account->last_stack : wall_unsampled_stack(account->process->recorder);
         charge(account, (struct activity){stack, state}, time - charged);
     }
 }
@@ -198,11 +198,11 @@ static void spread(const struct wall_account *account, enum thread_state state, 
 static void settle_runnable(struct wall_account *account, int64_t time, bool last)
 {
     int64_t counted = MAX(MIN(time, account->delay), 0);
-    account->unexplained = MIN(time - counted, 2 * account->books->period + SHORTEST_SLICE);
+    account->unexplained = MIN(time - counted, 2 * account->process->period + SHORTEST_SLICE);
     account->runnable += time - account->unexplained;
     if (account->runnable < RUNNABLE_PORTION && !last)
         return;
-    int64_t throttled = MIN(account->runnable, account->books->throttled);
+    int64_t throttled = MIN(account->runnable, account->process->throttled);
     spread(account, THREAD_THROTTLED, throttled);
     spread(account, THREAD_RUNNABLE, account->runnable - throttled);
     account->runnable = 0;
@@ -218,7 +218,7 @@ void wall_account_settle(struct wall_account *account, bool last)
     write_slice(account);
 
     account->elapsed = account->cpu = account->delay = 0;
-    account->longest_gap = account->books->period;
+    account->longest_gap = account->process->period;
     account->shares.count = 0;
     map_clear(&account->share_of_activity);
 }

@@ -18,7 +18,7 @@ struct activity {
 struct activity_share {
     struct activity activity;
     int64_t time;
-    int64_t sightings; /* of different waits; or CPU samples */
+    int64_t observations; /* of different waits; or CPU samples */
 };
 
 /* A row of the timeline in the making. */
@@ -29,7 +29,7 @@ struct state_slice {
 };
 
 /* What the threads of a process share. */
-struct wall_books {
+struct wall_process {
     struct recorder *recorder;
     int64_t period;
     int64_t started;
@@ -37,7 +37,7 @@ struct wall_books {
 };
 
 struct wall_account {
-    const struct wall_books *books;
+    const struct wall_process *process;
     uint32_t thread;
     int64_t until; /* time is accounted up to here */
 
@@ -57,15 +57,16 @@ struct wall_account {
     struct state_slice slice;
 };
 
-void wall_account_init(struct wall_account *account, const struct wall_books *books, uint32_t thread, int64_t since);
+void wall_account_init(struct wall_account *account, const struct wall_process *process, uint32_t thread,
+                       int64_t since);
 void wall_account_deinit(struct wall_account *account);
 
 /* The thread did this from where the account stands until `until`. A running thread's stack is not used. */
 void wall_account_pass(struct wall_account *account, struct activity activity, int64_t until);
 
 /* The thread has run since the last look, which was `gap` ago; now it does this. */
-void wall_account_sight(struct wall_account *account, struct activity activity, const struct schedule *change,
-                        int64_t gap);
+void wall_account_observe(struct wall_account *account, struct activity activity, const struct schedule *change,
+                          int64_t gap);
 
 void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64_t time);
 

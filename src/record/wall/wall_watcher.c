@@ -12,29 +12,28 @@ enum {
 };
 #define CENSUS_PERIOD (10 * NS_PER_SECOND) /* of looks at idle threads too, should the clocks have drifted apart */
 
-void sightings_deinit(sighting_vec *sightings)
+void observations_deinit(observation_vec *observations)
 {
-    VEC_FOREACH (sighting, sightings)
-        free(sighting->look.stack.frames);
-    vec_deinit(sightings);
+    VEC_FOREACH (observation, observations)
+        free(observation->look.stack.frames);
+    vec_deinit(observations);
 }
 
-void wall_watcher_init(struct wall_watcher *watcher, struct watcher_commons *commons, struct image *image,
-                       int64_t period)
+void wall_watcher_init(struct wall_watcher *watcher, struct watcher_shared *shared, struct image *image, int64_t period)
 {
-    *watcher = (struct wall_watcher){.commons = commons,
+    *watcher = (struct wall_watcher){.shared = shared,
                                      .period = period,
                                      .now = clock_monotonic_ns(),
                                      .image_started = (int64_t)image_started(image)};
     watcher->has_cpu_clock = clock_getcpuclockid(image_pid(image), &watcher->cpu_clock) == 0;
-    remote_process_init(&watcher->process, image, &commons->files);
+    remote_process_init(&watcher->process, image, &shared->files);
 }
 
 static void release_descriptor(struct wall_watcher *self, struct watched_thread *thread)
 {
     if (thread->schedule_fd >= 0) {
         close(TAKE_FD(thread->schedule_fd));
-        self->commons->kept_descriptors--;
+        self->shared->kept_descriptors--;
     }
 }
 
@@ -45,15 +44,16 @@ void wall_watcher_deinit(struct wall_watcher *watcher)
     vec_deinit(&watcher->active);
     vec_deinit(&watcher->idle);
     map_deinit(&watcher->known_tids);
-    sightings_deinit(&watcher->sightings);
+    observations_deinit(&watcher->observations);
     remote_process_deinit(&watcher->process);
 }
 
-static struct sighting *note(struct wall_watcher *self, const struct watched_thread *thread, enum sighting_kind kind)
+static struct observation *note(struct wall_watcher *self, const struct watched_thread *thread,
+                                enum observation_kind kind)
 {
-    VEC_PUSH(&self->sightings,
-             (struct sighting){.kind = kind, .tid = thread->tid, .previous = self->previous, .now = self->now});
-    return &VEC_LAST(&self->sightings);
+    VEC_PUSH(&self->observations,
+             (struct observation){.kind = kind, .tid = thread->tid, .previous = self->previous, .now = self->now});
+    return &VEC_LAST(&self->observations);
 }
 
 /* The recorder may have heard of the image late. The first look then stands for all the time that the thread can have
@@ -76,18 +76,19 @@ static bool note_any_change(struct wall_watcher *self, struct watched_thread *th
         return true;
     }
     struct look look;
-    if (!wall_look(&self->process, thread->tid, thread->schedule_fd, &self->commons->scratch, &schedule, &look))
+    if (!wall_look(&self->process, thread->tid, thread->schedule_fd, &self->shared->scratch, &schedule, &look))
         return false;
 
-    struct sighting *sighting = note(self, thread, thread->is_seen ? SIGHTING_CHANGE : SIGHTING_FIRST);
-    sighting->look = look;
+    struct observation *observation = note(self, thread, thread->is_seen ? OBSERVATION_CHANGE : OBSERVATION_FIRST);
+    observation->look = look;
     if (self->ticks == 0) /* the counters may be from before the recording */
-        sighting->born = look.state == THREAD_RUNNING ? self->now : blocked_since(self, thread->tid, &schedule);
+        observation->born = look.state == THREAD_RUNNING ? self->now : blocked_since(self, thread->tid, &schedule);
     else
-        sighting->change = (struct schedule){.cpu = schedule.cpu - thread->schedule.cpu,
-                                             .delay = schedule.delay - thread->schedule.delay};
+        observation->change = (struct schedule){.cpu = schedule.cpu - thread->schedule.cpu,
+                                                .delay = schedule.delay - thread->schedule.delay};
     if (self->ticks > 0 && !thread->is_seen)
-        sighting->born = MIN(self->now - (self->now - self->previous) / 2, self->now - schedule.cpu - schedule.delay);
+        observation->born =
+            MIN(self->now - (self->now - self->previous) / 2, self->now - schedule.cpu - schedule.delay);
     self->explained_cpu += schedule.cpu - thread->schedule.cpu;
     thread->schedule = schedule;
     thread->still_looks = 0;
@@ -103,17 +104,17 @@ static void look_at_thread(struct wall_watcher *self, struct watched_thread *thr
         thread->schedule_fd = schedule_open(pid, thread->tid);
         if (thread->schedule_fd < 0 && errno != ENOENT && errno != ESRCH)
             return; /* out of descriptors: the counters will tell at a later look */
-        self->commons->kept_descriptors += thread->schedule_fd >= 0;
+        self->shared->kept_descriptors += thread->schedule_fd >= 0;
     }
     if (!note_any_change(self, thread)) {
         thread->has_ended = self->saw_an_end = true;
         if (thread->is_seen)
-            note(self, thread, SIGHTING_END);
+            note(self, thread, OBSERVATION_END);
         if (thread->tid != pid)
             map_remove(&self->known_tids, (uint64_t)thread->tid);
     }
     if (thread->has_ended || thread->still_looks >= LOOKS_BEFORE_IDLE ||
-        self->commons->kept_descriptors > MAX_KEPT_DESCRIPTORS)
+        self->shared->kept_descriptors > MAX_KEPT_DESCRIPTORS)
         release_descriptor(self, thread);
 }
 

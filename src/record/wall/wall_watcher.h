@@ -7,29 +7,29 @@
 
 #include "record/wall/wall_look.h"
 
-enum sighting_kind {
-    SIGHTING_FIRST,
-    SIGHTING_CHANGE,
-    SIGHTING_END,
+enum observation_kind {
+    OBSERVATION_FIRST,
+    OBSERVATION_CHANGE,
+    OBSERVATION_END,
 };
 
 /* What became of a thread between two ticks. */
-struct sighting {
-    enum sighting_kind kind;
+struct observation {
+    enum observation_kind kind;
     pid_t tid;
     int64_t previous, now;
-    int64_t born; /* in a first sighting: from when to account for the thread */
+    int64_t born; /* in a first observation: from when to account for the thread */
     struct schedule change;
     struct look look;
 };
 
-typedef VEC(struct sighting) sighting_vec;
+typedef VEC(struct observation) observation_vec;
 
-void sightings_deinit(sighting_vec *sightings);
-DEFINE_DEINIT(sightings_deinit, sighting_vec)
+void observations_deinit(observation_vec *observations);
+DEFINE_DEINIT(observations_deinit, observation_vec)
 
 /* What all watchers share. Zeroed, it is ready. */
-struct watcher_commons {
+struct watcher_shared {
     struct remote_files files;
     struct look_scratch scratch;
     size_t kept_descriptors;
@@ -46,13 +46,13 @@ struct watched_thread {
 typedef VEC(struct watched_thread) watched_vec;
 
 struct wall_watcher {
-    sighting_vec sightings; /* for the owner to take */
-    int64_t now;            /* of the last tick */
-    int64_t due;            /* of the next */
+    observation_vec observations; /* for the owner to take */
+    int64_t now;                  /* of the last tick */
+    int64_t due;                  /* of the next */
     uint64_t ticks;
     bool is_paused; /* set by the owner, which then calls for no tick */
 
-    struct watcher_commons *commons;
+    struct watcher_shared *shared;
     struct remote_process process;
     int64_t period, image_started, previous, last_census, usual_work;
     watched_vec active, idle; /* the idle ones in the order that they became so */
@@ -64,7 +64,7 @@ struct wall_watcher {
     int64_t explained_cpu; /* of the threads as last read, and of those that have ended */
 };
 
-void wall_watcher_init(struct wall_watcher *watcher, struct watcher_commons *commons, struct image *image,
+void wall_watcher_init(struct wall_watcher *watcher, struct watcher_shared *shared, struct image *image,
                        int64_t period);
 void wall_watcher_deinit(struct wall_watcher *watcher);
 
