@@ -105,8 +105,11 @@ def test_an_earlier_format_is_read_while_it_is_written(name):
 
 
 def answers_after_an_upgrade(name):
-    """The released outputs, but for those that describe the file itself or depend on how its sums are split in rows."""
-    return [case for case in EXPECTED[name]["outputs"] if case["arguments"][0] != "list"
+    """The released outputs, but for those that describe the file itself or depend on how its sums are split in rows.
+
+    The report is left out too: its sites are functions in format 1, and source lines after that.
+    """
+    return [case for case in EXPECTED[name]["outputs"] if case["arguments"][0] not in ("list", "report")
             and "--views" not in case["arguments"] and " FROM changes " not in " ".join(case["arguments"])]
 
 

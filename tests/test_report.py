@@ -28,7 +28,7 @@ def test_sites_are_in_the_users_code(path):
     metrics = report(path)["metrics"]
     sites = [(site["name"], site["line"], site["via"], site["value"])
              for site in (metrics["cpu"]["sites"][0], metrics["peak"]["sites"][0])]
-    assert sites == [("parse", 42, "strlen", 900 * MS), ("load", 7, "xmalloc", 4096)]
+    assert sites == [("parse", 42, "strlen", 800 * MS), ("load", 7, "xmalloc", 4096)]
     assert metrics["leaked"] is None
 
     text = sonde("report", path).stdout

@@ -3,6 +3,7 @@
 
 #include "analysis/names/system_call.h"
 #include "analysis/recording_index.h"
+#include "base/text.h"
 #include "store/read_code.h"
 
 static uint32_t number_place(struct recording_index *index, uint32_t first, uint32_t second)
@@ -16,25 +17,11 @@ static uint32_t number_place(struct recording_index *index, uint32_t first, uint
 static uint32_t add_function(struct recording *recording, struct function function)
 {
     struct recording_index *index = recording->index;
-    uint32_t name = intern(&index->outline.strings, function.name);
-    uint64_t key = map_pair(name, number_place(index, function.module, function.file));
-    uint64_t *id = map_slot(&index->function_ids, key, NULL);
-    if (*id) {
-        if (recording->functions[*id].linkage != function.linkage)
-            recording->functions[*id].linkage = NULL;
-        return (uint32_t)*id;
-    }
-    if (name >= index->first_function_named.count)
-        VEC_RESIZE(&index->first_function_named, name + 1);
-    uint32_t *first = &index->first_function_named.items[name];
-    *first = *first ? *first : recording->function_count;
-    function.name = interner_text(&index->outline.strings, name);
-    function.name_id = *first;
-    *id = RECORDING_APPEND(recording, functions, function_count, function);
+    uint32_t id = functions_add(recording, function);
     VEC_RESIZE(&index->system_call_roles, recording->function_count);
     if (function.module)
-        index->system_call_roles.items[*id] = system_call_role(&function, &recording->modules[function.module]);
-    return (uint32_t)*id;
+        index->system_call_roles.items[id] = system_call_role(&function, &recording->modules[function.module]);
+    return id;
 }
 
 static uint32_t add_frame(struct recording *recording, struct frame frame)
@@ -88,12 +75,13 @@ void dictionary_init(struct recording *recording)
 {
     struct recording_index *index = recording->index;
     RECORDING_APPEND(recording, files, file_count, "");
-    RECORDING_APPEND(recording, functions, function_count, {.name = "", .kind = FUNCTION_MARKER});
+    RECORDING_APPEND(recording, functions, function_count, {.name = "", .short_name = "", .kind = FUNCTION_MARKER});
     RECORDING_APPEND(recording, source_lines, source_line_count, {0});
     RECORDING_APPEND(recording, frames, frame_count, {0});
     append_stack(recording, 0, 0);
     add_marker(recording, "[no stack]");    /* STACK_NONE */
     add_marker(recording, "[no own code]"); /* STACK_FOREIGN */
+    functions_assign_names(recording);
     VEC_PUSH(&index->stored_files, 0);
     VEC_PUSH(&index->stored_functions, 0);
     VEC_PUSH(&index->stored_locations, 0);
@@ -166,6 +154,16 @@ static bool is_hidden(const struct recording *recording, uint32_t parent, uint32
     return caller->module == callee->module && system_call_hides(roles[caller->function], roles[callee->function]);
 }
 
+/* Go does not mark the end of a stack, so a walk that reaches it still counts as incomplete. Every goroutine's stack
+ * begins in runtime.goexit, which is how it is recognised. */
+static bool begins_goroutine(const struct recording *recording, uint32_t parent, uint32_t frame)
+{
+    if (!parent || recording->stacks[parent].parent || stack_function(recording, parent)->kind != FUNCTION_MARKER)
+        return false;
+    const char *name = recording->functions[recording->frames[frame].function].short_name;
+    return text_equal(name, "runtime.goexit") || text_equal(name, "runtime.goexit.abi0");
+}
+
 /* A stored stack adds one code address to its parent. In memory it adds one frame for each function at that address. */
 static struct error *load_stack(uint32_t parent, uint32_t location, void *context)
 {
@@ -181,6 +179,8 @@ static struct error *load_stack(uint32_t parent, uint32_t location, void *contex
         outermost++;
     if (outermost - innermost > MAX_INLINE_DEPTH || recording->stack_count > MAX_STACKS)
         return reader_damaged(recording->reader, "its stacks have more frames than any program's");
+    if (begins_goroutine(recording, stack, outermost))
+        stack = 0;
     for (uint32_t frame = outermost; frame >= innermost && !is_hidden(recording, stack, frame); frame--)
         stack = add_stack(recording, stack, frame);
     VEC_PUSH(&index->stored_stacks, stack);
@@ -198,7 +198,9 @@ struct error *dictionary_load(struct recording *recording)
         .locations = index->stored_locations.count,
         .stacks = index->stored_stacks.count,
     };
-    return read_code(recording->reader, known, &visitor, recording);
+    struct error *error = read_code(recording->reader, known, &visitor, recording);
+    functions_assign_names(recording);
+    return error;
 }
 
 void dictionary_deinit(struct recording *recording)
@@ -213,12 +215,11 @@ void dictionary_deinit(struct recording *recording)
     vec_deinit(&index->stored_functions);
     vec_deinit(&index->stored_locations);
     vec_deinit(&index->stored_stacks);
-    vec_deinit(&index->first_function_named);
+    function_index_deinit(&index->functions);
     vec_deinit(&index->links);
     vec_deinit(&index->system_call_roles);
     map_deinit(&index->file_ids);
     map_deinit(&index->places);
-    map_deinit(&index->function_ids);
     map_deinit(&index->source_line_ids);
     map_deinit(&index->stack_ids);
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/names/matching.h"
+
 double change_delta(struct change change)
 {
     double delta = change.after - change.before;
@@ -41,12 +43,17 @@ static void add_to(struct change *change, struct estimate estimate, struct diff_
 }
 
 /* A row's index is its name's id. Threads with one name become one row. */
-static void add_side(struct diff *diff, struct diff_side side, bool is_after)
+static void add_side(struct diff *diff, const struct matching *matching, struct diff_side side, bool is_after)
 {
-    enum group_by by = diff->by == GROUP_BY_FUNCTION ? GROUP_BY_NAME : diff->by;
-    CLEANUP(grouping_destroy) struct grouping *grouping = grouping_create(side.profile, by);
+    const struct recording *recording = side.profile->recording;
+    bool by_function = diff->by == GROUP_BY_FUNCTION;
+    CLEANUP(grouping_destroy)
+    struct grouping *grouping = by_function ? grouping_create_keyed(side.profile, matching_names(matching, recording),
+                                                                    interner_count(&matching->names))
+                                            : grouping_create(side.profile, diff->by);
     for (const struct group_row *row = grouping->rows; row < grouping->rows + grouping->row_count; row++) {
-        uint32_t id = intern(&diff->names, group_label(side.profile->recording, by, row->key).name);
+        uint32_t id = intern(&diff->names, by_function ? interner_text(&matching->names, row->key)
+                                                       : group_label(recording, diff->by, row->key).name);
         if (id == diff->rows.count)
             VEC_PUSH(&diff->rows, {.name = interner_text(&diff->names, id)});
         add_to(&diff->rows.items[id].self, row->self, side, is_after);
@@ -82,8 +89,10 @@ void diff_init(struct diff *diff, struct diff_side before, struct diff_side afte
                enum group_order order)
 {
     *diff = (struct diff){.metric = after.profile->metric, .by = by};
-    add_side(diff, before, false);
-    add_side(diff, after, true);
+    CLEANUP(matching_deinit) struct matching matching;
+    matching_init(&matching, (const struct recording *[]){before.profile->recording, after.profile->recording}, 2);
+    add_side(diff, &matching, before, false);
+    add_side(diff, &matching, after, true);
 
     size_t kept = 0;
     VEC_FOREACH (row, &diff->rows) {

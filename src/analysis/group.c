@@ -10,12 +10,12 @@
 static const char *const names[] = {
     [GROUP_BY_FUNCTION] = "function", [GROUP_BY_LINE] = "line",     [GROUP_BY_FILE] = "file",
     [GROUP_BY_MODULE] = "module",     [GROUP_BY_THREAD] = "thread", [GROUP_BY_PROCESS] = "process",
-    [GROUP_BY_COMMAND] = "command",   [GROUP_BY_PHASE] = "phase",   [GROUP_BY_NAME] = "function",
+    [GROUP_BY_COMMAND] = "command",   [GROUP_BY_PHASE] = "phase",
 };
 
 struct error *group_by_parse(const char *name, enum group_by *out)
 {
-    for (enum group_by by = 0; by < GROUP_BY_NAME; by++) {
+    for (enum group_by by = 0; by < COUNT_OF(names); by++) {
         if (strcasecmp(name, names[by]) == 0) {
             *out = by;
             return NULL;
@@ -32,7 +32,7 @@ const char *group_by_name(enum group_by by)
 
 bool group_by_frames(enum group_by by)
 {
-    return by <= GROUP_BY_MODULE || by == GROUP_BY_NAME;
+    return by <= GROUP_BY_MODULE;
 }
 
 static uint32_t count_keys(const struct recording *recording, enum group_by by)
@@ -85,8 +85,6 @@ uint32_t group_key_of_frame(const struct group_keys *keys, const struct frame *f
         return frame->file ? frame->file : keys->recording->file_count + frame->module;
     case GROUP_BY_MODULE:
         return frame->module;
-    case GROUP_BY_NAME:
-        return keys->recording->functions[frame->function].name_id;
     default:
         return frame->function;
     }
@@ -215,8 +213,8 @@ static void add_stacks(const struct profile *profile, stack_key_fn *key_of, cons
 }
 
 /* Takes `rows`, which are indexed by key, and keeps those with any weight. */
-static struct grouping *finish(const struct profile *profile, enum group_by by, struct group_row *rows,
-                               uint32_t key_count, enum group_order order)
+static struct grouping *keep_weighted(const struct profile *profile, enum group_by by, struct group_row *rows,
+                                      uint32_t key_count)
 {
     struct grouping *grouping = xcalloc(1, sizeof *grouping);
     *grouping = (struct grouping){.recording = profile->recording, .by = by, .rows = rows};
@@ -225,6 +223,13 @@ static struct grouping *finish(const struct profile *profile, enum group_by by, 
         if (rows[key].self.value || rows[key].total.value)
             rows[grouping->row_count++] = rows[key];
     }
+    return grouping;
+}
+
+static struct grouping *finish(const struct profile *profile, enum group_by by, struct group_row *rows,
+                               uint32_t key_count, enum group_order order)
+{
+    struct grouping *grouping = keep_weighted(profile, by, rows, key_count);
     grouping_sort(grouping, order);
     return grouping;
 }
@@ -232,6 +237,7 @@ static struct grouping *finish(const struct profile *profile, enum group_by by, 
 struct frame_keys {
     const struct group_keys *keys;
     const bool *own_frames;
+    const uint32_t *key_of_function; /* if not NULL, it replaces the keys */
 };
 
 static uint32_t key_of_frame(const void *context, uint32_t stack)
@@ -240,7 +246,8 @@ static uint32_t key_of_frame(const void *context, uint32_t stack)
     const struct recording *recording = by->keys->recording;
     if (by->own_frames && !by->own_frames[recording->stacks[stack].frame] && stack != STACK_FOREIGN)
         return NO_KEY;
-    return group_key_of_frame(by->keys, stack_frame(recording, stack));
+    const struct frame *frame = stack_frame(recording, stack);
+    return by->key_of_function ? by->key_of_function[frame->function] : group_key_of_frame(by->keys, frame);
 }
 
 struct grouping *grouping_create(const struct profile *profile, enum group_by by)
@@ -258,6 +265,16 @@ struct grouping *grouping_create(const struct profile *profile, enum group_by by
         }
     }
     return finish(profile, by, rows, keys.count, GROUP_ORDER_SELF);
+}
+
+struct grouping *grouping_create_keyed(const struct profile *profile, const uint32_t *key_of_function,
+                                       uint32_t key_count)
+{
+    struct group_keys keys = {.recording = profile->recording};
+    struct group_row *rows = xcalloc(key_count, sizeof *rows);
+    add_stacks(profile, key_of_frame, &(struct frame_keys){&keys, profile->own_frames, key_of_function}, rows,
+               key_count);
+    return keep_weighted(profile, GROUP_BY_FUNCTION, rows, key_count);
 }
 
 struct neighbours {

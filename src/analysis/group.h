@@ -13,7 +13,6 @@ enum group_by {
     GROUP_BY_PROCESS,  /* process */
     GROUP_BY_COMMAND,  /* the first process with that name */
     GROUP_BY_PHASE,    /* the first repetition with that name; 0 outside phases */
-    GROUP_BY_NAME,     /* a function's name_id: for matching across builds */
 };
 
 enum group_order {
@@ -39,7 +38,7 @@ struct group_label {
     const char *name; /* never NULL; by line, the function's */
     const char *file, *module;
     uint32_t line;     /* by function, where it is defined */
-    uint32_t function; /* by function, line and name */
+    uint32_t function; /* by function and line */
     int64_t pid, tid;
 };
 
@@ -48,6 +47,11 @@ const char *group_by_name(enum group_by by);
 
 /* Linear in the number of stacks. Sorted by self. */
 struct grouping *grouping_create(const struct profile *profile, enum group_by by);
+
+/* Groups functions by keys of the caller's, which are below `key_count`. The rows are in no order, and have no labels.
+ */
+struct grouping *grouping_create_keyed(const struct profile *profile, const uint32_t *key_of_function,
+                                       uint32_t key_count);
 
 /* The functions that call `function` directly, or that it calls. A row's total is the weight of the stacks with that
  * call; its self is the part that ends in the callee. */

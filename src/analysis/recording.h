@@ -18,11 +18,12 @@ enum function_kind {
     FUNCTION_MARKER,  /* [incomplete], [truncated], [wait: lock] */
 };
 
-/* Functions with the same name, module and file are one. */
+/* analysis/names/functions.h says which stored functions are one. */
 struct function {
-    const char *name;    /* as in folded output, before escaping */
-    const char *linkage; /* NULL if it equals the name, or if overloads were merged */
-    uint32_t name_id;    /* the first function with this name: equal for equal names */
+    const char *name;       /* as in folded output, before escaping: "work", or "work(int)" beside another overload */
+    const char *short_name; /* as stored: never with parameters */
+    const char *linkage;    /* NULL if it equals the name, or if the function stands for several symbols */
+    uint32_t name_id;       /* the first function with this name: equal for equal names */
     uint32_t module, file, line;
     enum function_kind kind;
 };

@@ -1,6 +1,7 @@
-/* What the two loaders of a recording share. Private to recording.c and dictionary.c. */
+/* What the loaders of a recording share. Private to recording.c, dictionary.c and names/. */
 #pragma once
 
+#include "analysis/names/functions.h"
 #include "analysis/recording.h"
 #include "base/intern.h"
 
@@ -19,10 +20,9 @@ struct recording_index {
     } capacity;
 
     id_table stored_files, stored_functions, stored_locations, stored_stacks;
-    id_table first_function_named; /* by the id of a string */
+    struct function_index functions;
     struct map file_ids;           /* by the id of the path */
-    struct map places;             /* numbers the pairs (module, file) and (file, line) */
-    struct map function_ids;       /* by name and place */
+    struct map places;             /* numbers the pairs (file, line) */
     struct map source_line_ids;    /* by function and place */
     struct map stack_ids;          /* by parent and frame, for the children that `links` does not list */
     VEC(struct stack_links) links; /* by stack */

@@ -2,12 +2,12 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "analysis/names/own.h"
+#include "analysis/names/spellings.h"
 #include "analysis/profile.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
@@ -165,21 +165,8 @@ static struct error *select_range(struct filter *filter, const struct selection 
 /* For each stack, whether it has a frame whose name matches. */
 static struct error *match_stacks(const struct recording *recording, const char *pattern, bool *unmatched, bool **out)
 {
-    regex_t regex;
-    int code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (code) {
-        char reason[128];
-        regerror(code, &regex, reason, sizeof reason);
-        return error_hint(error_new(STATUS_USAGE, "'%s' is not a regular expression: %s", pattern, reason),
-                          "Write \\ before a literal ( [ { * + or ?");
-    }
-    CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
-    *unmatched = true;
-    for (uint32_t id = 1; id < recording->function_count; id++) {
-        functions[id] = regexec(&regex, recording->functions[id].name, 0, NULL, 0) == 0;
-        *unmatched &= !functions[id];
-    }
-    regfree(&regex);
+    CLEANUP(free) bool *functions = NULL;
+    TRY(functions_matching_regex(recording, pattern, &functions, unmatched));
     *out = stacks_through(recording, functions);
     return NULL;
 }

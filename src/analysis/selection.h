@@ -7,7 +7,7 @@
 enum charge {
     CHARGE_LEAF,
     CHARGE_OWN,  /* --own: the innermost frame in the user's own source, else STACK_FOREIGN */
-    CHARGE_SITE, /* for summaries: own code that has a name and is no allocator wrapper, else the next best frame */
+    CHARGE_SITE, /* for summaries: own code, by preference named and no allocator wrapper, else a library's */
 };
 
 /* Whose peak to take when several processes are selected. */

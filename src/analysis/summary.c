@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "analysis/memory/ledger.h"
+#include "analysis/names/functions.h"
 #include "analysis/names/own.h"
 #include "analysis/timeline.h"
 #include "base/alloc.h"
@@ -29,7 +30,8 @@ static void weigh(struct heaviest *heaviest, uint32_t site, uint32_t id, int64_t
     }
 }
 
-static void insert_site(struct summary_metric *metric, uint32_t function, struct estimate weight)
+/* `keys` runs parallel to the metric's sites. */
+static void insert_site(struct summary_metric *metric, uint32_t *keys, uint32_t key, struct estimate weight)
 {
     size_t at = metric->site_count;
     while (at && metric->sites[at - 1].weight.value < weight.value)
@@ -38,7 +40,9 @@ static void insert_site(struct summary_metric *metric, uint32_t function, struct
         return;
     metric->site_count = MIN(metric->site_count + 1, SUMMARY_MAX_SITES);
     memmove(&metric->sites[at + 1], &metric->sites[at], (metric->site_count - 1 - at) * sizeof *metric->sites);
-    metric->sites[at] = (struct summary_site){.function = function, .weight = weight};
+    memmove(&keys[at + 1], &keys[at], (metric->site_count - 1 - at) * sizeof *keys);
+    metric->sites[at] = (struct summary_site){.weight = weight};
+    keys[at] = key;
 }
 
 /* For each stack, the outermost named function below the site that it is charged to, else the outermost unnamed one,
@@ -57,34 +61,47 @@ static uint32_t *find_callees(const struct recording *recording, const uint32_t 
     return callees;
 }
 
+/* A site is a source line. A file of format 1 keeps the sites that it was first reported with: whole functions, each
+ * shown at its heaviest line. */
+static uint32_t site_key(const struct frame *frame, bool by_function)
+{
+    return by_function ? frame->function : frame->source_line;
+}
+
 static void find_sites(struct summary_metric *metric, const struct profile *profile, const uint32_t *charged,
                        const uint32_t *callees)
 {
     const struct recording *recording = profile->recording;
     const struct profile_entry *entries = profile->entries;
-    CLEANUP(free) struct estimate *weights = xcalloc(recording->function_count, sizeof *weights);
+    bool by_function = functions_are_merged(recording);
+    uint32_t key_count = by_function ? recording->function_count : recording->source_line_count;
+    CLEANUP(free) struct estimate *weights = xcalloc(key_count, sizeof *weights);
     for (size_t i = 0; i < profile->entry_count; i++)
-        estimate_add(&weights[stack_frame(recording, charged[entries[i].stack])->function], entries[i].weight);
-    for (uint32_t id = 1; id < recording->function_count; id++)
-        if (weights[id].value > 0)
-            insert_site(metric, id, weights[id]);
+        estimate_add(&weights[site_key(stack_frame(recording, charged[entries[i].stack]), by_function)],
+                     entries[i].weight);
+    uint32_t keys[SUMMARY_MAX_SITES] = {0};
+    for (uint32_t key = 1; key < key_count; key++)
+        if (weights[key].value > 0)
+            insert_site(metric, keys, key, weights[key]);
 
-    CLEANUP(free) uint8_t *ranks = xcalloc(recording->function_count, 1);
+    CLEANUP(free) uint8_t *ranks = xcalloc(key_count, 1);
     for (size_t site = 0; site < metric->site_count; site++)
-        ranks[metric->sites[site].function] = (uint8_t)(site + 1);
+        ranks[keys[site]] = (uint8_t)(site + 1);
     struct heaviest lines = {0};
     struct heaviest vias = {0};
     for (size_t i = 0; i < profile->entry_count; i++) {
         const struct frame *frame = stack_frame(recording, charged[entries[i].stack]);
-        if (!ranks[frame->function])
+        uint8_t rank = ranks[site_key(frame, by_function)];
+        if (!rank)
             continue;
-        weigh(&lines, ranks[frame->function] - 1U, frame->source_line, entries[i].weight.value);
+        weigh(&lines, rank - 1U, frame->source_line, entries[i].weight.value);
         uint32_t callee = callees[entries[i].stack];
         bool is_unnamed = recording->functions[callee].kind == FUNCTION_UNNAMED;
-        weigh(&vias, ranks[frame->function] - 1U, is_unnamed ? ANY_UNNAMED : callee, entries[i].weight.value);
+        weigh(&vias, rank - 1U, is_unnamed ? ANY_UNNAMED : callee, entries[i].weight.value);
     }
     for (size_t i = 0; i < metric->site_count; i++) {
         struct summary_site *site = &metric->sites[i];
+        site->function = recording->source_lines[lines.ids[i]].function;
         site->file = recording->source_lines[lines.ids[i]].file;
         site->line = recording->source_lines[lines.ids[i]].line;
         uint32_t via = vias.best[i] > magnitude(site->weight.value) / 2 ? vias.ids[i] : 0;

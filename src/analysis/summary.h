@@ -4,10 +4,10 @@
 #include "analysis/profile.h"
 #include "analysis/trust.h"
 
-/* A place in the user's code, chosen as CHARGE_SITE does. */
+/* A line of the user's code, chosen as CHARGE_SITE does. */
 struct summary_site {
     uint32_t function;
-    uint32_t file, line; /* its heaviest line; 0 without debug information */
+    uint32_t file, line; /* 0 without debug information */
     uint32_t via;        /* the library function or wrapper that it calls for most of this weight, or 0 */
     bool via_unnamed;    /* most of the weight is in code without a name that it calls */
     struct estimate weight;

@@ -1,5 +1,6 @@
 #include "analysis/trust.h"
 
+#include "analysis/names/debug_info.h"
 #include "analysis/unrecorded.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -133,15 +134,9 @@ static void assess_costs(struct trust *trust, const struct filter *filter)
 
 static void assess_debug_information(struct trust *trust, const struct recording *recording)
 {
-    for (uint32_t id = 1; id < recording->module_count; id++) {
-        const struct module *module = &recording->modules[id];
-        if (module->symbols && text_equal(module->symbols, "unreadable"))
-            add_item(trust, (struct trust_item){"unreadable-debug-info", NULL, true, UNKNOWN,
-                                                xformat("the debug information of %s cannot be read, so files, lines "
-                                                        "and inlined functions are missing",
-                                                        module->name),
-                                                module->hint ? xstrdup(module->hint) : NULL});
-    }
+    CLEANUP(vec_deinit) debug_info_flaw_vec flaws = debug_info_find_flaws(recording);
+    VEC_FOREACH (flaw, &flaws)
+        add_item(trust, (struct trust_item){flaw->kind, NULL, flaw->is_warning, UNKNOWN, flaw->message, flaw->remedy});
 }
 
 struct trust *trust_assess_losses(const struct filter *filter)
@@ -153,7 +148,6 @@ struct trust *trust_assess_losses(const struct filter *filter)
     trust->runtime_memory = trust->recorder_cpu = trust->recorder_memory = UNKNOWN;
     assess_state(trust, filter->recording);
     assess_notices(trust, filter);
-    assess_debug_information(trust, filter->recording);
     assess_costs(trust, filter);
     assess_never_on(trust, filter, SOURCE_CPU);
     assess_never_on(trust, filter, SOURCE_HEAP);
@@ -279,6 +273,7 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
     if (cpu)
         assess_sampling(trust, filter, cpu);
     assess_stacks(trust, recording, allocs ? allocs->total.value : 0, unnamed);
+    assess_debug_information(trust, recording);
 }
 
 struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out)

@@ -14,11 +14,21 @@ void flame_deinit(struct flame *flame)
     vec_deinit(&flame->functions);
     interner_deinit(&flame->names);
     map_deinit(&flame->children);
+    matching_deinit(&flame->matching);
+}
+
+void flame_match(struct flame *flame, const struct recording *before, const struct recording *after)
+{
+    matching_init(&flame->matching, (const struct recording *[]){before, after}, 2);
 }
 
 static uint32_t name_of(struct flame *flame, const struct recording *recording, uint32_t function)
 {
-    uint32_t name = intern(&flame->names, recording->functions[function].name);
+    const struct matching *matching = &flame->matching;
+    uint32_t name =
+        intern(&flame->names, matching->recordings.count
+                                  ? interner_text(&matching->names, matching_names(matching, recording)[function])
+                                  : recording->functions[function].name);
     if (name == flame->functions.count)
         VEC_PUSH(&flame->functions, (struct flame_function){recording, function});
     return name;

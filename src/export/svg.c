@@ -269,6 +269,7 @@ struct error *comparison_write_svg(const struct comparison *comparison, FILE *ou
     struct picture picture = {
         .out = out, .metric = metric, .comparison = comparison, .heading = heading, .caption = caption};
     flame_init(&picture.flame);
+    flame_match(&picture.flame, comparison->before.profile->recording, comparison->after.profile->recording);
     flame_add(&picture.flame, comparison->before.profile, BEFORE);
     flame_add(&picture.flame, comparison->after.profile, AFTER);
     draw(&picture);

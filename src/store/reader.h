@@ -26,5 +26,8 @@ bool reader_changed(struct reader *reader);
  * between snapshots: it closes a descriptor of the file, which drops SQLite's locks on it. */
 bool reader_has_writer(const struct reader *reader);
 
+/* The format of the file itself, which may be older than the tables that the reader presents. */
+int reader_format(const struct reader *reader);
+
 /* The error for contents that no recorder writes. `what` completes "FILE is damaged: ". */
 struct error *reader_damaged(const struct reader *reader, const char *what);

@@ -83,6 +83,11 @@ static bool has_every_table(const struct reader *reader)
     return has_all;
 }
 
+int reader_format(const struct reader *reader)
+{
+    return (int)reader->format;
+}
+
 struct error *reader_check_format(struct reader *reader)
 {
     int64_t application = 0;

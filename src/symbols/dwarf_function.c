@@ -1,14 +1,18 @@
 #include "symbols/dwarf_function.h"
 
 #include "base/buffer.h"
+#include "base/demangle.h"
 #include "base/text.h"
+#include "symbols/dwarf_closure.h"
 #include "symbols/dwarf_die.h"
+#include "symbols/dwarf_signature.h"
 #include "symbols/names.h"
 
 enum {
+    /* Damaged DWARF may loop. */
     MOST_REFERENCES = 8,
     MOST_QUALIFIERS = 32
-}; /* damaged DWARF may loop */
+};
 
 static const char *bare_name(struct resolver *resolver, const char *interned_symbol)
 {
@@ -22,7 +26,8 @@ static const char *bare_name(struct resolver *resolver, const char *interned_sym
 
 struct symbols_function function_from_symbol(struct resolver *resolver, const char *symbol)
 {
-    CLEANUP(free) char *plain = name_without_suffix(symbol);
+    CLEANUP(free)
+    char *plain = resolver->has_go && !name_is_mangled(symbol) ? xstrdup(symbol) : name_without_suffix(symbol);
     const char *preferred = symtab_public_name(&resolver->symtab, plain);
     CLEANUP(free) char *alias = preferred == plain ? NULL : name_without_suffix(preferred);
     const char *linkage = intern_text(resolver->strings, alias ? alias : plain);
@@ -30,8 +35,8 @@ struct symbols_function function_from_symbol(struct resolver *resolver, const ch
                                      .linkage = name_is_mangled(linkage) ? linkage : NULL};
 }
 
-/* What an entry says together with those that it completes: a call, then the abstract function, then its declaration.
- */
+/* A function is described by a chain of entries: an inlined call refers to the abstract function, and that to its
+ * declaration. This is what they say together. */
 struct description {
     const char *name, *linkage;
     Dwarf_Die declaration; /* the last of them, which lies in the function's namespace or class */
@@ -70,71 +75,102 @@ static struct description describe(Dwarf_Die die)
     return description;
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return COMPARE((uintptr_t)((const struct scope *)a)->entry, (uintptr_t)((const struct scope *)b)->entry);
-}
-
-static bool find_enclosing(struct dwarf_units *units, const Dwarf_Die *die, Dwarf_Die *out)
-{
-    struct dwarf_unit *unit = dwarf_units_get(units, die->cu);
-    dwarf_unit_read_scopes(units, unit);
-    if (!unit->named.count)
-        return false;
-    struct scope key = {.entry = die->addr};
-    const struct scope *scope = bsearch(&key, unit->named.items, unit->named.count, sizeof key, compare_entries);
-    if (!scope || scope->parent == NO_SCOPE)
-        return false;
-    *out = dwarf_unit_entry(unit, &unit->named.items[scope->parent]);
-    return true;
-}
-
-/* Spelled as the demangler spells them, as far as DWARF tells. */
-static const char *unnamed_scope(Dwarf_Die *die, const char *member)
-{
-    if (dwarf_tag(die) == DW_TAG_namespace)
-        return "(anonymous namespace)";
-    return member && text_starts_with(member, "operator()") ? "{lambda}" : "{unnamed type}";
-}
-
 /* The demangler may be older than the compiler. It then leaves the name as it is. */
 static bool can_demangle(struct resolver *resolver, const char *linkage)
 {
     return name_is_mangled(linkage) && !name_is_mangled(function_from_symbol(resolver, linkage).name);
 }
 
-/* Builds a name from the scopes around a declaration. This serves where the linkage name cannot be demangled, and where
- * there is none: gcc gives none to static functions, lambdas and members of local classes. */
-static void append_qualified(struct resolver *resolver, struct buffer *out, struct description *description,
-                             const char *member, int depth)
+static void append_unnamed_scope(struct dwarf_units *units, struct buffer *out, Dwarf_Die *die)
 {
-    if (dwarf_tag(&description->declaration) == DW_TAG_subprogram && can_demangle(resolver, description->linkage)) {
-        buffer_puts(out, function_from_symbol(resolver, description->linkage).name);
+    struct lambda lambda;
+    if (dwarf_tag(die) == DW_TAG_namespace) {
+        buffer_puts(out, "(anonymous namespace)");
+    } else if (lambda_find(units, die, &lambda)) {
+        buffer_puts(out, "{lambda");
+        signature_append_parameters(units, &lambda.call, out);
+        buffer_printf(out, "#%u}", lambda.number);
+    } else {
+        buffer_puts(out, "{unnamed type}");
+    }
+}
+
+/* Only a C++ function can be overloaded, and one that is external without a linkage name is main or extern "C". */
+static bool can_be_overloaded(Dwarf_Die *declaration)
+{
+    Dwarf_Die root;
+    if (dwarf_tag(declaration) != DW_TAG_subprogram || !dwarf_diecu(declaration, &root, NULL, NULL))
+        return false;
+    uint64_t language = die_number(&root, DW_AT_language, 0);
+    bool is_cxx = language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+                  language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+    return is_cxx && (!dwarf_hasattr(declaration, DW_AT_external) || dwarf_hasattr(declaration, DW_AT_object_pointer));
+}
+
+/* Builds a name from the scopes around a declaration, spelled as the demangler would. This serves where the linkage
+ * name cannot be demangled, and where there is none: gcc gives none to static functions, lambdas and members of local
+ * classes. */
+static void append_qualified(struct resolver *resolver, struct buffer *out, struct description *description,
+                             bool with_parameters, int depth)
+{
+    Dwarf_Die *declaration = &description->declaration, enclosing;
+    if (dwarf_tag(declaration) == DW_TAG_subprogram && can_demangle(resolver, description->linkage)) {
+        CLEANUP(free) char *signature = with_parameters ? demangle_signature(description->linkage) : NULL;
+        buffer_puts(out, signature ? signature : function_from_symbol(resolver, description->linkage).name);
         return;
     }
-    Dwarf_Die enclosing;
-    if (depth < MOST_QUALIFIERS && find_enclosing(resolver->units, &description->declaration, &enclosing)) {
+    if (depth < MOST_QUALIFIERS && dwarf_units_enclosing(resolver->units, declaration, &enclosing)) {
         struct description outer = describe(enclosing);
-        append_qualified(resolver, out, &outer, description->name, depth + 1);
+        append_qualified(resolver, out, &outer, with_parameters, depth + 1);
         buffer_puts(out, "::");
     }
-    buffer_puts(out, description->name ? description->name : unnamed_scope(&description->declaration, member));
+    if (description->name)
+        signature_append_name(out, description->name);
+    else
+        append_unnamed_scope(resolver->units, out, declaration);
+    if (with_parameters && can_be_overloaded(declaration)) {
+        signature_append_parameters(resolver->units, declaration, out);
+        buffer_puts(out, signature_is_const(declaration) ? " const" : "");
+    }
+}
+
+static struct symbols_function name_by_linkage(struct resolver *resolver, struct description *description)
+{
+    struct symbols_function function = function_from_symbol(resolver, description->linkage);
+    CLEANUP(free) char *numbered = NULL;
+    if (mangling_of(function.linkage) == MANGLING_RUST_LEGACY)
+        numbered = rust_number_closures(resolver->units, &description->declaration, function.name);
+    if (numbered)
+        function.name = intern_text(resolver->strings, numbered);
+    return function;
+}
+
+static struct symbols_function name_by_scopes(struct resolver *resolver, struct description *description)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    append_qualified(resolver, &text, description, false, 0);
+    struct symbols_function function = {0};
+    if (strpbrk(buffer_text(&text), ":<"))
+        function.name = intern_text(resolver->strings, buffer_text(&text));
+    else
+        function = function_from_symbol(resolver, buffer_text(&text));
+
+    /* Instances of templates are many, and their arguments tell most of them apart already. */
+    if (name_is_mangled(description->linkage)) {
+        function.linkage = function_from_symbol(resolver, description->linkage).linkage;
+    } else if (!strchr(function.name, '<') && can_be_overloaded(&description->declaration)) {
+        buffer_clear(&text);
+        append_qualified(resolver, &text, description, true, 0);
+        function.linkage = intern_text(resolver->strings, buffer_text(&text));
+    }
+    return function;
 }
 
 static struct symbols_function name_function(struct resolver *resolver, struct description *description)
 {
-    bool is_mangled = name_is_mangled(description->linkage);
-    if (is_mangled && (!description->name || can_demangle(resolver, description->linkage)))
-        return function_from_symbol(resolver, description->linkage);
-    if (!description->name)
-        return (struct symbols_function){0};
-    CLEANUP(buffer_deinit) struct buffer name = {0};
-    append_qualified(resolver, &name, description, NULL, 0);
-    if (is_mangled || strpbrk(buffer_text(&name), ":<"))
-        return (struct symbols_function){.name = intern_text(resolver->strings, buffer_text(&name)),
-                                         .linkage =
-                                             is_mangled ? intern_text(resolver->strings, description->linkage) : NULL};
-    return function_from_symbol(resolver, buffer_text(&name));
+    if (name_is_mangled(description->linkage) && (!description->name || can_demangle(resolver, description->linkage)))
+        return name_by_linkage(resolver, description);
+    return description->name ? name_by_scopes(resolver, description) : (struct symbols_function){0};
 }
 
 struct symbols_function function_from_entry(struct resolver *resolver, Dwarf_Die *die)
@@ -148,6 +184,10 @@ struct symbols_function function_from_entry(struct resolver *resolver, Dwarf_Die
 
     struct description description = describe(origin);
     struct symbols_function function = name_function(resolver, &description);
+    Dwarf_Die type; /* gcc gives the position of a lambda to its class alone */
+    if (!description.line && dwarf_units_enclosing(resolver->units, &description.declaration, &type) &&
+        !dwarf_hasattr(&type, DW_AT_name))
+        description = describe(type);
     function.line = (uint32_t)description.line;
     if (description.file_unit) {
         struct dwarf_unit *unit = dwarf_units_get(resolver->units, description.file_unit);
@@ -158,8 +198,8 @@ struct symbols_function function_from_entry(struct resolver *resolver, Dwarf_Die
     return function;
 }
 
-const char *function_name_from_entry(struct resolver *resolver, Dwarf_Die *die)
+struct symbols_function function_names_from_entry(struct resolver *resolver, Dwarf_Die *die)
 {
     struct description description = describe(*die);
-    return name_function(resolver, &description).name;
+    return name_function(resolver, &description);
 }

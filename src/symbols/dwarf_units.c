@@ -246,6 +246,31 @@ void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit)
         note_libdw_error(units);
 }
 
+static int compare_entries(const void *a, const void *b)
+{
+    return COMPARE((uintptr_t)((const struct scope *)a)->entry, (uintptr_t)((const struct scope *)b)->entry);
+}
+
+uint32_t dwarf_unit_find_named(struct dwarf_units *units, struct dwarf_unit *unit, const Dwarf_Die *die)
+{
+    dwarf_unit_read_scopes(units, unit);
+    if (!unit->named.count)
+        return NO_SCOPE;
+    struct scope key = {.entry = die->addr};
+    const struct scope *scope = bsearch(&key, unit->named.items, unit->named.count, sizeof key, compare_entries);
+    return scope ? (uint32_t)(scope - unit->named.items) : NO_SCOPE;
+}
+
+bool dwarf_units_enclosing(struct dwarf_units *units, const Dwarf_Die *die, Dwarf_Die *out)
+{
+    struct dwarf_unit *unit = dwarf_units_get(units, die->cu);
+    uint32_t index = dwarf_unit_find_named(units, unit, die);
+    if (index == NO_SCOPE || unit->named.items[index].parent == NO_SCOPE)
+        return false;
+    *out = dwarf_unit_entry(unit, &unit->named.items[unit->named.items[index].parent]);
+    return true;
+}
+
 Dwarf_Die dwarf_unit_entry(const struct dwarf_unit *unit, const struct scope *scope)
 {
     Dwarf_Die die = {0};

@@ -61,4 +61,11 @@ Dwarf_Die *dwarf_unit_root(struct dwarf_units *units, struct dwarf_unit *unit);
 struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit *unit);
 void dwarf_unit_read_scopes(struct dwarf_units *units, struct dwarf_unit *unit);
 
+/* The index in `named` of a namespace, a type or a function of this unit; NO_SCOPE for any other entry. */
+uint32_t dwarf_unit_find_named(struct dwarf_units *units, struct dwarf_unit *unit, const Dwarf_Die *die);
+
+/* Finds the namespace, type or function that such an entry lies in. False at the top of its unit. `out` may be `die`.
+ */
+bool dwarf_units_enclosing(struct dwarf_units *units, const Dwarf_Die *die, Dwarf_Die *out);
+
 Dwarf_Die dwarf_unit_entry(const struct dwarf_unit *unit, const struct scope *scope);

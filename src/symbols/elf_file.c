@@ -249,6 +249,16 @@ struct bytes elf_file_section(struct elf_file *file, const char *name)
     return elf_file_read(file, elf_file_find(file, name));
 }
 
+const char *elf_file_soname(struct elf_file *file)
+{
+    struct bytes entries = elf_file_section(file, ".dynamic");
+    Elf64_Dyn entry;
+    for (size_t at = 0; bytes_copy(entries, at, &entry, sizeof entry) && entry.d_tag != DT_NULL; at += sizeof entry)
+        if (entry.d_tag == DT_SONAME)
+            return bytes_string(elf_file_section(file, ".dynstr"), entry.d_un.d_val);
+    return NULL;
+}
+
 bool elf_file_is_code(const struct elf_file *file, uint64_t address)
 {
     for (size_t i = 0; i < file->section_count; i++) {

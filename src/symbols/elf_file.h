@@ -65,5 +65,8 @@ bool elf_section_is_compressed(const struct elf_section *section);
 size_t elf_file_inflated_size(const struct elf_file *file, const struct elf_section *section);
 bool elf_file_read_into(const struct elf_file *file, const struct elf_section *section, uint8_t *output, size_t size);
 
+/* The DT_SONAME of a library, or NULL. */
+const char *elf_file_soname(struct elf_file *file);
+
 /* Whether a function can begin here. Linkers leave debug entries of discarded code at addresses such as 0, 1 and -1. */
 bool elf_file_is_code(const struct elf_file *file, uint64_t address);

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "symbols/function_bounds.h"
+#include "symbols/function_list.h"
 #include "symbols/inflate.h"
 
 static bool files_are_intact(const struct symbols_module *module)
@@ -97,7 +98,9 @@ static void prepare(struct symbols_module *module)
 {
     if (module->is_prepared)
         return;
+    pthread_mutex_lock(&module->symbolizer->pin_lock);
     module->is_prepared = true;
+    pthread_mutex_unlock(&module->symbolizer->pin_lock);
     find_files(module);
     struct bytes encoded;
     struct mapping *entry = load(module, "addresses", &encoded);
@@ -162,7 +165,7 @@ static bool has_system_dwarf(const struct symbols_module *module)
 static void list_functions(struct symbols_module *module, struct buffer *compressed)
 {
     CLEANUP(interner_deinit) struct interner names = {0};
-    resolver_list_functions(get_resolver(module), !has_system_dwarf(module), &names);
+    function_list_collect(get_resolver(module), !has_system_dwarf(module), &names);
     CLEANUP(buffer_deinit) struct buffer text = {0};
     VEC_FOREACH (name, &names.strings)
         buffer_append(&text, name->text, name->length + 1);
@@ -246,8 +249,9 @@ const char *symbols_hint(struct symbols_module *module)
     if (status == SYMBOLS_NAMES)
         return "build it with -g (in Cargo, debug = true) for files, lines and inlined functions";
     return module->build_id.size
-               ? "run `sonde symbolize FILE --debug-dir DIR` with its debug file or an unstripped copy"
-               : "build it with -g, and do not strip it";
+               ? "build it with -g and do not strip it (in Cargo, debug = true and strip = false), or run "
+                 "`sonde symbolize FILE --debug-dir DIR` with its debug file or an unstripped copy"
+               : "build it with -g and do not strip it (in Cargo, debug = true and strip = false)";
 }
 
 void module_destroy(struct symbols_module *module)
@@ -265,6 +269,7 @@ void module_destroy(struct symbols_module *module)
     elf_file_close(module->files.shared);
     elf_file_close(module->files.mini);
     free(module->hint);
+    free(module->usual_path);
     free(module->path);
     free(module->root);
     free(module);

@@ -1,6 +1,8 @@
 /* What symbolizer.c, which pins and shares modules, has in common with module.c, which reads them. */
 #pragma once
 
+#include <pthread.h>
+
 #include "symbols/memo.h"
 #include "symbols/resolver.h"
 
@@ -10,11 +12,16 @@ struct symbolizer {
     struct interner strings;
     struct interner module_keys;
     VEC(struct symbols_module *) modules; /* by the number of their key */
+    /* A module whose file was missing may get it from a later symbolizer_open(), but only until another thread begins
+     * to read the module. This lock orders the two. */
+    pthread_mutex_t pin_lock;
 };
 
 struct symbols_module {
     struct symbolizer *symbolizer;
     char *path, *root;
+    char *usual_path; /* these two belong to the thread that opens modules */
+    bool is_pinned;
     struct build_id build_id;
     bool is_vdso;
     bool is_other_build; /* a file was there, but not the one that was loaded */

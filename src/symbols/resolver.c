@@ -18,6 +18,9 @@ struct resolver *resolver_create(const struct module_files *files, const struct 
     struct resolver *resolver = xmalloc(sizeof *resolver);
     *resolver = (struct resolver){
         .files = files, .strings = strings, .search = search, .cache = cache, .module_path = module_path};
+    const struct elf_file *file = files->loaded ? files->loaded : files->debug;
+    resolver->has_go = elf_file_find(file, ".note.go.buildid") || elf_file_find(file, ".go.buildinfo") ||
+                       elf_file_find(file, ".gopclntab");
     symtab_add(&resolver->symtab, elf_file_find(files->debug, ".symtab") ? files->debug : files->loaded);
     symtab_add(&resolver->symtab, files->mini);
     symtab_index(&resolver->symtab);
@@ -38,7 +41,7 @@ void resolver_destroy(struct resolver *resolver)
     free(resolver);
 }
 
-static bool open_dwarf(struct resolver *resolver)
+struct dwarf_units *resolver_units(struct resolver *resolver)
 {
     struct elf_file *file = resolver->units ? NULL : module_files_dwarf(resolver->files);
     if (file) {
@@ -46,22 +49,24 @@ static bool open_dwarf(struct resolver *resolver)
         dwarf_units_init(resolver->units, file, resolver->files->shared, resolver->search, resolver->cache,
                          resolver->module_path);
     }
-    return resolver->units != NULL;
+    return resolver->units;
 }
 
 /* For code that was not inlined, the symbol is the surer name wherever the DWARF has no linkage name: it is mangled
  * for a static C++ function, plain for an extern "C" one in a namespace, and the public one of an assembler's aliases.
- * A C function keeps its own name, as the linker may have folded it with another. */
+ * A C function keeps its own name, as the linker may have folded it with another. So does a lambda, since the
+ * number in its symbol may differ from the one that its inlined copies get. */
 static void prefer_symbol(struct resolver *resolver, const struct symbol *symbol, struct dwarf_unit *unit,
                           struct symbols_function *function)
 {
-    if (!symbol || function->linkage)
+    if (!symbol || name_is_mangled(function->linkage))
         return;
     if (function->name && !name_is_mangled(symbol->name) && !strchr(function->name, ':') &&
         die_number(&unit->root, DW_AT_language, 0) != DW_LANG_Mips_Assembler)
         return;
     struct symbols_function named = function_from_symbol(resolver, symbol->name);
-    if (!function->name || !name_is_mangled(named.name))
+    bool is_lambda = function->name && strstr(function->name, "{lambda(") && !strchr(function->name, '<');
+    if (!function->name || (!name_is_mangled(named.name) && !is_lambda))
         function->name = named.name;
     function->linkage = named.linkage;
 }
@@ -104,7 +109,7 @@ void resolver_resolve(struct resolver *resolver, uint64_t address, frame_vec *fr
     if (add_plt_frame(resolver, address, frames))
         return;
     const struct symbol *symbol = symtab_find(&resolver->symtab, address);
-    struct dwarf_unit *unit = open_dwarf(resolver) ? dwarf_units_find(resolver->units, address) : NULL;
+    struct dwarf_unit *unit = resolver_units(resolver) ? dwarf_units_find(resolver->units, address) : NULL;
     struct symbols_frame frame = {0};
     size_t first = frames->count;
     if (unit) {
@@ -119,47 +124,4 @@ void resolver_resolve(struct resolver *resolver, uint64_t address, frame_vec *fr
         frame.function = function_from_symbol(resolver, symbol->name);
         VEC_PUSH(frames, frame);
     }
-}
-
-struct listing {
-    struct resolver *resolver;
-    struct interner *names;
-};
-
-static bool list_if_inlined(Dwarf_Die *die, unsigned depth, void *context)
-{
-    (void)depth;
-    const struct listing *listing = context;
-    int tag = dwarf_tag(die);
-    if (tag != DW_TAG_subprogram)
-        return tag_is_named_scope(tag) || tag_is_block(tag);
-    if (dwarf_hasattr(die, DW_AT_declaration))
-        return false;
-    const char *name = dwarf_hasattr(die, DW_AT_inline) ? function_name_from_entry(listing->resolver, die) : NULL;
-    if (name)
-        intern(listing->names, name);
-    return true;
-}
-
-static void list_partial_units(struct listing *listing, Dwarf *dwarf)
-{
-    Dwarf_Die root;
-    for (Dwarf_CU *handle = NULL; dwarf && dwarf_get_units(dwarf, handle, &handle, NULL, NULL, &root, NULL) == 0;)
-        if (dwarf_tag(&root) == DW_TAG_partial_unit)
-            die_walk(&root, list_if_inlined, listing);
-}
-
-void resolver_list_functions(struct resolver *resolver, bool with_inlined, struct interner *names)
-{
-    VEC_FOREACH (symbol, &resolver->symtab.symbols)
-        intern(names, function_from_symbol(resolver, symbol->name).name);
-    if (!with_inlined || !open_dwarf(resolver))
-        return;
-    struct dwarf_units *units = resolver->units;
-    struct listing listing = {resolver, names};
-    dwarf_units_add_all(units);
-    for (size_t i = 0, count = units->units.count; i < count; i++)
-        die_walk(dwarf_unit_root(units, units->units.items[i]), list_if_inlined, &listing);
-    list_partial_units(&listing, units->view.dwarf);
-    list_partial_units(&listing, units->shared_view.dwarf);
 }

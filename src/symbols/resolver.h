@@ -22,6 +22,7 @@ struct resolver {
     const struct module_files *files;
     struct interner *strings; /* holds every string of a result */
     struct symtab symtab;
+    bool has_go; /* the module has code written in Go */
     const struct debug_search *search;
     struct cache *cache;
     const char *module_path;
@@ -39,5 +40,5 @@ void resolver_destroy(struct resolver *resolver); /* accepts NULL */
 /* Appends the frames at `address`, innermost first. */
 void resolver_resolve(struct resolver *resolver, uint64_t address, frame_vec *frames);
 
-/* Adds the bare name of every function symbol and, if asked, of every function that was inlined. */
-void resolver_list_functions(struct resolver *resolver, bool with_inlined, struct interner *names);
+/* Opens the module's DWARF on first use. NULL if it has none. */
+struct dwarf_units *resolver_units(struct resolver *resolver);

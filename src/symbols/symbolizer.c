@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "symbols/module.h"
 
@@ -12,6 +13,7 @@ struct symbolizer *symbolizer_create(const struct symbols_options *options)
     struct symbolizer *symbolizer = xcalloc(1, sizeof *symbolizer);
     debug_search_init(&symbolizer->search, options);
     symbolizer->cache = cache_create();
+    pthread_mutex_init(&symbolizer->pin_lock, NULL);
     return symbolizer;
 }
 
@@ -26,6 +28,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     interner_deinit(&symbolizer->strings);
     cache_destroy(symbolizer->cache);
     debug_search_deinit(&symbolizer->search);
+    pthread_mutex_destroy(&symbolizer->pin_lock);
     free(symbolizer);
 }
 
@@ -111,16 +114,49 @@ static struct symbols_module *find_or_add(struct symbolizer *symbolizer, const s
     return module;
 }
 
-static void attach(struct symbols_module *module, const struct pin *pin)
+/* Whether `path` leads to the file, either here or in the process's root folder. */
+static bool leads_to(const char *root, const char *path, const struct elf_file *file)
 {
-    if (module->files.loaded || module->is_prepared) {
+    CLEANUP(free) char *rooted = xformat("%s%s", root ? root : "", path);
+    const char *const ways[] = {rooted, path};
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        if (stat(ways[i], &status) == 0 && status.st_dev == file->status.st_dev && status.st_ino == file->status.st_ino)
+            return true;
+    return false;
+}
+
+static char *find_usual_path(const struct symbols_source *source, struct elf_file *file)
+{
+    CLEANUP(free) char *real = realpath(source->path, NULL);
+    const char *path = real && leads_to(NULL, real, file) ? real : source->path;
+    const char *soname = elf_file_soname(file);
+    if (!soname || strchr(soname, '/'))
+        return xstrdup(path);
+    CLEANUP(free) char *link = xformat("%.*s%s", (int)(path_basename(path) - path), path, soname);
+    return leads_to(source->root, link, file) ? TAKE(link) : xstrdup(path);
+}
+
+static void attach(struct symbols_module *module, const struct symbols_source *source, const struct pin *pin)
+{
+    if (!module->usual_path && pin->file && pin->file->mapping)
+        module->usual_path = find_usual_path(source, pin->file);
+    pthread_mutex_lock(&module->symbolizer->pin_lock);
+    if (module->is_pinned || module->is_prepared) {
         elf_file_close(pin->file);
-        return;
+    } else {
+        module->files.loaded = pin->file;
+        module->is_other_build = pin->saw_other_build;
+        if (pin->file)
+            module->build_id = pin->file->build_id;
     }
-    module->files.loaded = pin->file;
-    module->is_other_build = pin->saw_other_build;
-    if (pin->file)
-        module->build_id = pin->file->build_id;
+    module->is_pinned |= pin->file || module->is_prepared;
+    pthread_mutex_unlock(&module->symbolizer->pin_lock);
+}
+
+const char *symbols_usual_path(const struct symbols_module *module)
+{
+    return module->usual_path ? module->usual_path : module->path;
 }
 
 /* What stands in for a build id. */
@@ -137,13 +173,13 @@ struct symbols_module *symbolizer_open(struct symbolizer *symbolizer, const stru
     struct build_id build_id;
     build_id_init(&build_id, (struct bytes){source->build_id, source->build_id_size});
     struct symbols_module *module = build_id.size ? find_or_add(symbolizer, source, &build_id, build_id.hex) : NULL;
-    if (module && (module->files.loaded || module->is_prepared))
+    if (module && module->is_pinned)
         return module;
     struct pin pin = pin_file(source, &build_id);
     if (!module) {
         CLEANUP(free) char *identity = file_identity(&pin);
         module = find_or_add(symbolizer, source, &build_id, identity);
     }
-    attach(module, &pin);
+    attach(module, source, &pin);
     return module;
 }

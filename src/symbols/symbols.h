@@ -1,7 +1,8 @@
 /* Names code addresses: function, file, line and inlined frames.
  *
  * Nothing here fails: a module that cannot be read has a status and a hint, and its addresses have no frames. Modules,
- * frames and strings belong to the symbolizer and last until it is destroyed. Use it from one thread at a time. */
+ * frames and strings belong to the symbolizer and last until it is destroyed. One thread may call
+ * symbolizer_open() and symbols_usual_path() while one other thread calls the rest. */
 #pragma once
 
 #include <stdbool.h>
@@ -42,7 +43,7 @@ enum symbols_status {
 
 struct symbols_function {
     const char *name;    /* bare and demangled */
-    const char *linkage; /* NULL if it is the same as the name */
+    const char *linkage; /* the mangled symbol; if C++ code has none, the name with its parameters; else NULL */
     const char *file;    /* of the definition; NULL if unknown */
     uint32_t line;       /* 0 if unknown */
 };
@@ -71,6 +72,11 @@ void symbolizer_destroy(struct symbolizer *symbolizer);
 /* Pins the module's file, so call it as soon as the module is seen. It is cheap, reads no debug information and keeps
  * no descriptor. The same build at the same path always gives the same pointer; never NULL. */
 struct symbols_module *symbolizer_open(struct symbolizer *symbolizer, const struct symbols_source *source);
+
+/* The one path by which to show a module. The loader knows a library by a link such as /lib/libz.so.1, and /proc by the
+ * file, /usr/lib/libz.so.1.2.13. Both become /usr/lib/libz.so.1: the real folder, and the name that the library gives
+ * itself if that leads to it. */
+const char *symbols_usual_path(const struct symbols_module *module);
 
 /* Fills out[i] for the ELF virtual address addresses[i], in any order. Pass a return address less one. Each call has a
  * small fixed cost, and each distinct address is worked out once. */

@@ -55,9 +55,9 @@ void figures_add_cells(struct table *table, const struct profile *profile, struc
         table_show_as(table, "");
 }
 
-void figures_add_place_columns(struct table *table)
+void figures_add_place_columns(struct table *table, const char *title)
 {
-    table_column(table, (struct column){NULL, "Where", CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
+    table_column(table, (struct column){NULL, title, CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
     table_column(table, (struct column){"file", NULL, CELL_TEXT});
     table_column(table, (struct column){"line", NULL, CELL_NUMBER});
     table_column(table, (struct column){"module", NULL, CELL_TEXT});

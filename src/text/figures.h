@@ -29,8 +29,12 @@ static inline void figures_mark_table(struct table *table, const struct standing
         table->standing = standing_name(standing->kind);
 }
 
+/* The title of a place says what it is. */
+#define PLACE_OF_COST "Where"            /* the line that has the row's cost */
+#define PLACE_OF_DEFINITION "Defined at" /* the line at which the row's function begins */
+
 /* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
-void figures_add_place_columns(struct table *table);
+void figures_add_place_columns(struct table *table, const char *title);
 void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);
 
 /* Prints a table of the profile to stdout, under a line with its total, or in a JSON document with the same facts.

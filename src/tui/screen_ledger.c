@@ -97,7 +97,7 @@ static void draw_heading(struct ui *ui, struct rect *area, const struct ledger *
               ledger->process_count > 1 ? ", the largest" : "", format_moment(ledger->peak.point.time, window).text,
               format_moment(ledger->last.point.time, window).text);
     pen = pen_at(take_top(area, 1), 0);
-    pen_cell(&pen, 1 + TITLE_WIDTH, FIT_LEFT, PAINT_HEADING, " Where");
+    pen_cell(&pen, 1 + TITLE_WIDTH, FIT_LEFT, PAINT_HEADING, " Memory");
     pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Last");
     pen_cell(&pen, FIGURE_WIDTH, FIT_RIGHT, PAINT_HEADING, "Highest");
     pen_cell(&pen, SHARE_WIDTH, FIT_RIGHT, PAINT_HEADING, "%");

@@ -191,7 +191,7 @@ static char *title_of(const struct table *table, enum table_column column)
 {
     static const char *const titles[COLUMN_COUNT] = {
         [COLUMN_SELF] = "Self",   [COLUMN_SHARE] = "%",       [COLUMN_MARGIN] = "95%",
-        [COLUMN_TOTAL] = "Total", [COLUMN_TOTAL_SHARE] = "%", [COLUMN_WHERE] = "Where",
+        [COLUMN_TOTAL] = "Total", [COLUMN_TOTAL_SHARE] = "%",
     };
     enum metric metric = table->profile->metric;
     const struct table_state *state = &table->ui->table;
@@ -205,6 +205,8 @@ static char *title_of(const struct table *table, enum table_column column)
         return xstrdup(state->is_by_total && group_by_frames(state->by) ? "Total trend" : "Trend");
     if (column == COLUMN_LAST)
         return table->rows->last_interval ? title_of_last(table->rows->last_interval) : xstrdup("Last");
+    if (column == COLUMN_WHERE)
+        return xstrdup(state->by == GROUP_BY_LINE ? "Where" : state->by == GROUP_BY_FUNCTION ? "Defined at" : "In");
     if (column != COLUMN_NAME)
         return xstrdup(titles[column]);
     char *name = xstrdup(group_by_name(state->by == GROUP_BY_LINE ? GROUP_BY_FUNCTION : state->by));

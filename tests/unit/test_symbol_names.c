@@ -41,7 +41,8 @@ static void names_are_bare(void **state)
         {"_RNvCs1234_4demo4main", "demo::main"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        CLEANUP(free) char *name = name_bare(cases[i][0]);
+        CLEANUP(free) char *symbol = name_without_suffix(cases[i][0]);
+        CLEANUP(free) char *name = name_bare(symbol);
         assert_string_equal(name, cases[i][1]);
     }
 }

@@ -17,6 +17,7 @@ import { table } from "#widgets/table.js";
  * @property {number} count every key is below this
  * @property {KeyOf} keyOf
  * @property {(key: number) => string} name
+ * @property {string} placeTitle
  * @property {(key: number) => string} place
  * @property {(key: number) => number} [fn] the function that a key belongs to
  */
@@ -36,6 +37,7 @@ function groupings({ report, stacks: { sites, site, fn } }) {
             count: functions.length,
             keyOf: (node) => fn[node],
             name: (key) => nameOf(report, key),
+            placeTitle: "Defined at",
             place: (key) => homeOf(report, key),
             fn: (key) => key,
         },
@@ -44,6 +46,7 @@ function groupings({ report, stacks: { sites, site, fn } }) {
             count: sites.count,
             keyOf: (node) => site[node],
             name: (key) => nameOf(report, sites.fn[key]),
+            placeTitle: "Where",
             place: (key) => placeOf(report, sites.file[key], sites.line[key]) || moduleOf(report, sites.fn[key]),
             fn: (key) => sites.fn[key],
         },
@@ -52,6 +55,7 @@ function groupings({ report, stacks: { sites, site, fn } }) {
             count: files.length + modules.length,
             keyOf: (node) => sites.file[site[node]] || files.length + moduleAt(node),
             name: (key) => baseName(pathOf(key)) || "[none]",
+            placeTitle: "Path",
             place: pathOf,
         },
         module: {
@@ -59,6 +63,7 @@ function groupings({ report, stacks: { sites, site, fn } }) {
             count: modules.length + 1,
             keyOf: (node) => moduleAt(node) + 1,
             name: (key) => baseName(modules[key - 1]) || "[none]",
+            placeTitle: "Path",
             place: (key) => modules[key - 1],
         },
     };
@@ -110,7 +115,7 @@ function inspector(page, fn) {
 }
 
 /** @type {(page: Page, grouping: Grouping, rows: Row[]) => (HTMLElement | false)[]} */
-function tableWithInspector(page, { title, name, place, fn }, rows) {
+function tableWithInspector(page, { title, name, placeTitle, place, fn }, rows) {
     const { report, profile, state, go } = page;
     const heaviest = rows.reduce((best, row) => (Math.abs(row.self) > Math.abs(best.self) ? row : best));
     const asked = Number(state.selected);
@@ -123,7 +128,7 @@ function tableWithInspector(page, { title, name, place, fn }, rows) {
             ...weightColumns(profile, "self", "Self"),
             ...weightColumns(profile, "total", "Total"),
             { id: "name", title: fn ? "Function" : title, style: "wide", order: ({ key }) => name(key), cell: label },
-            { id: "place", title: "Where", style: "place", order: (r) => place(r.key), cell: (r) => place(r.key) },
+            { id: "place", title: placeTitle, style: "place", order: (r) => place(r.key), cell: (r) => place(r.key) },
         ],
         sort: state.sort,
         defaultSort: "self",

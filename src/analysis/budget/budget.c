@@ -130,10 +130,10 @@ static struct error *narrow_to_function(struct measure *measure, const struct ru
     CLEANUP(free) bool *modules = NULL;
     if (metric_info(rule->metric)->source == SOURCE_CALLS)
         TRY(find_traced_modules(recording, &modules));
-    TRY(function_glob_match(recording, rule->function, modules, &functions, &measure->function_exists));
+    bool by_leaf = rule->metric == METRIC_CALLS;
+    TRY(function_glob_match(recording, rule->function, !by_leaf, modules, &functions, &measure->function_exists));
     CLEANUP(free) bool *through = stacks_through(recording, functions);
     CLEANUP(free) bool *cut_short = stacks_cut_short(recording);
-    bool by_leaf = rule->metric == METRIC_CALLS;
     for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
         if (by_leaf ? functions[stack_frame(recording, stack)->function] : through[stack])
             continue;

@@ -41,13 +41,15 @@ static char *plain_rule(const char *line)
     };
     CLEANUP(buffer_deinit) struct buffer plain = {0};
     char open_quote = '\0';
+    int open_braces = 0; /* the # of {closure#1} begins no comment */
     while (*line) {
         size_t i = 0;
         while (i < COUNT_OF(replacements) && !text_starts_with(line, replacements[i][0]))
             i++;
         const char *piece = i < COUNT_OF(replacements) ? replacements[i][1] : (char[]){*line, '\0'};
         line += i < COUNT_OF(replacements) ? strlen(replacements[i][0]) : 1;
-        if (*piece == '#' && !open_quote)
+        open_braces += (*piece == '{') - (*piece == '}');
+        if (*piece == '#' && !open_quote && open_braces <= 0)
             break;
         if (is_quote(*piece) && (!open_quote || open_quote == *piece))
             open_quote = (char)(open_quote ? '\0' : *piece);

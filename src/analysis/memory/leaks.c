@@ -86,8 +86,8 @@ static const char *match_stack(struct gathering *gathering, uint32_t stack)
         uint64_t *known = map_slot(&gathering->pattern_of_frame, recording->stacks[stack].frame, &added);
         if (added)
             *known = (uintptr_t)suppressions_match_frame(
-                gathering->suppressions, function->kind == FUNCTION_NAMED ? function->name : NULL, function->linkage,
-                recording->files[frame->file], recording->modules[frame->module].path);
+                gathering->suppressions, function->kind == FUNCTION_NAMED ? function->short_name : NULL,
+                function->linkage, recording->files[frame->file], recording->modules[frame->module].path);
         if (*known)
             return (const char *)(uintptr_t)*known;
     }

@@ -2,28 +2,37 @@
 
 #include <fnmatch.h>
 
+#include "analysis/names/spellings.h"
 #include "base/alloc.h"
+#include "base/demangle.h"
 #include "base/text.h"
 #include "store/read_code.h"
 
-struct search {
-    const char *pattern;
-    bool has_exact, has_match;
-};
-
-static void consider(struct search *search, const char *name)
+static bool is_same(const char *name, void *pattern)
 {
-    search->has_exact |= text_equal(name, search->pattern);
-    search->has_match = search->has_match || search->has_exact || fnmatch(search->pattern, name, 0) == 0;
+    return text_equal(name, pattern);
 }
 
-static struct error *consider_module(const struct recording *recording, uint32_t module, struct search *search)
+static bool fits_glob(const char *name, void *pattern)
+{
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+static struct error *search_module(const struct recording *recording, uint32_t module, const struct name_test *test,
+                                   bool *exists)
 {
     CLEANUP(free) char *names = NULL;
     size_t size = 0;
     TRY(read_function_names(recording->reader, module, &names, &size));
-    for (size_t at = 0; at < size && !search->has_exact; at += strlen(names + at) + 1)
-        consider(search, names + at);
+    for (size_t at = 0; at < size && !*exists; at += strlen(names + at) + 1) {
+        /* The list marks the longer spellings, which count only if they are also tried in the stacks. */
+        const char *name = names + at;
+        if (*name == LISTED_WITH_PARAMETERS || *name == LISTED_WITH_ARGUMENTS)
+            *exists = (*name == LISTED_WITH_PARAMETERS ? test->with_parameters : test->with_arguments) &&
+                      name_passes(test, name + 1);
+        else
+            *exists = name_passes(test, name);
+    }
     return NULL;
 }
 
@@ -35,24 +44,37 @@ static bool searches_module(const struct recording *recording, const bool *modul
     return !modules;
 }
 
-struct error *function_glob_match(const struct recording *recording, const char *pattern, const bool *modules,
-                                  bool **matches, bool *exists)
+static struct error *search(const struct recording *recording, const struct name_test *test, const bool *modules,
+                            bool **matches, bool *exists)
 {
-    struct search search = {pattern};
+    free(*matches);
+    *matches = functions_passing(recording, test);
     for (uint32_t id = 1; id < recording->function_count; id++)
-        if (!modules || modules[recording->functions[id].module])
-            consider(&search, recording->functions[id].name);
-    for (uint32_t id = 1; id < recording->module_count && !search.has_exact; id++)
+        *exists |= (*matches)[id] && (!modules || modules[recording->functions[id].module]);
+    for (uint32_t id = 1; id < recording->module_count && !*exists; id++)
         if (searches_module(recording, modules, id))
-            TRY(consider_module(recording, id, &search));
-
-    *exists = search.has_match;
-    *matches = xcalloc(recording->function_count, sizeof **matches);
-    for (uint32_t id = 1; id < recording->function_count; id++) {
-        const char *name = recording->functions[id].name;
-        (*matches)[id] = search.has_exact ? text_equal(name, pattern) : fnmatch(pattern, name, 0) == 0;
-    }
+            TRY(search_module(recording, id, test, exists));
     return NULL;
+}
+
+struct error *function_glob_match(const struct recording *recording, const char *pattern, bool with_closures,
+                                  const bool *modules, bool **matches, bool *exists)
+{
+    struct name_test test = {
+        .matches = is_same,
+        .context = (void *)pattern,
+        .with_closures = with_closures,
+        .with_parameters = strchr(pattern, '(') != NULL,
+        .with_arguments = strpbrk(pattern, "<>") != NULL,
+    };
+    *matches = NULL;
+    *exists = false;
+    TRY(search(recording, &test, modules, matches, exists));
+    if (*exists || !strpbrk(pattern, "*?[\\"))
+        return NULL;
+    test.matches = fits_glob;
+    test.with_parameters = pattern_has_parameters(pattern, "(");
+    return search(recording, &test, modules, matches, exists);
 }
 
 static bool is_qualified_form(const char *name, const char *pattern)
@@ -66,9 +88,10 @@ struct error *function_glob_not_found(const struct recording *recording, const c
     struct error *error = error_new(STATUS_FAILED, "no function in the recorded program matches %s", pattern);
     struct suggestion suggestion = {.typed = pattern};
     for (uint32_t id = 1; id < recording->function_count; id++) {
-        if (is_qualified_form(recording->functions[id].name, pattern))
-            return error_hint(error, "Names include their scope: did you mean %s?", recording->functions[id].name);
-        suggestion_offer(&suggestion, recording->functions[id].name);
+        if (is_qualified_form(recording->functions[id].short_name, pattern))
+            return error_hint(error, "Names include their scope: did you mean %s?",
+                              recording->functions[id].short_name);
+        suggestion_offer(&suggestion, recording->functions[id].short_name);
     }
     if (suggestion.best)
         return error_hint(error, "Did you mean %s?", suggestion.best);

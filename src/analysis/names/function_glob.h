@@ -4,10 +4,11 @@
 #include "analysis/recording.h"
 
 /* For each function id, whether it matches; the caller frees it. A function with exactly this name, such as
- * `operator*`, keeps the pattern from being read as a glob. `exists` tells whether any recorded module has a match,
- * even one that is in no stack; if `modules` is not NULL, only those that it marks count. */
-struct error *function_glob_match(const struct recording *recording, const char *pattern, const bool *modules,
-                                  bool **matches, bool *exists);
+ * `operator*`, keeps the pattern from being read as a glob. `with_closures` also selects the closures and the async
+ * body of each match. `exists` tells whether any recorded module has a match, even one that is in no stack; if
+ * `modules` is not NULL, only those that it marks count. */
+struct error *function_glob_match(const struct recording *recording, const char *pattern, bool with_closures,
+                                  const bool *modules, bool **matches, bool *exists);
 
 /* An error for a pattern that matches nothing, with the nearest name or the likely cause. */
 struct error *function_glob_not_found(const struct recording *recording, const char *pattern);

@@ -49,6 +49,12 @@ static bool matches_any(const char *const *patterns, const char *path)
     return false;
 }
 
+bool module_is_installed(const struct module *module)
+{
+    static const char *const programs[] = {"/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*", "/usr/share/*", NULL};
+    return matches_any(programs, module->path) || matches_any(system_modules, module->path);
+}
+
 /* A relative pattern may begin at any directory of the path, so that `src` finds /home/me/app/src/main.c. */
 static bool is_under(const char *pattern, const char *path)
 {
@@ -139,6 +145,7 @@ enum {
     RANK_NONE,
     RANK_NAMED,
     RANK_OWN_WRAPPER,
+    RANK_OWN_UNNAMED, /* a stripped program is still the user's, and says more than the library under it */
     RANK_OWN
 };
 
@@ -153,13 +160,19 @@ static uint8_t *rank_sites(const struct recording *recording, const bool *own_fr
     for (uint32_t id = 1; id < recording->function_count; id++) {
         const struct function *function = &recording->functions[id];
         if (function->kind == FUNCTION_NAMED && !is_start_up(function->name))
-            if_own[id] = is_allocator_wrapper(function->name) ? RANK_OWN_WRAPPER : RANK_OWN;
+            if_own[id] = is_allocator_wrapper(function->short_name) ? RANK_OWN_WRAPPER : RANK_OWN;
+        else if (function->kind == FUNCTION_UNNAMED && *recording->modules[function->module].path == '/')
+            if_own[id] = RANK_OWN_UNNAMED;
     }
     uint8_t *ranks = xcalloc(recording->frame_count, 1);
     for (uint32_t id = 1; id < recording->frame_count; id++) {
         uint8_t rank = if_own[recording->frames[id].function];
-        ranks[id] = own_frames[id] || rank == RANK_NONE ? rank : RANK_NAMED;
+        ranks[id] = own_frames[id] ? rank : rank == RANK_NONE || rank == RANK_OWN_UNNAMED ? RANK_NONE : RANK_NAMED;
     }
+    /* In a stripped program, the function at the root of a stack is _start. */
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (!recording->stacks[id].parent && ranks[recording->stacks[id].frame] == RANK_OWN_UNNAMED)
+            ranks[recording->stacks[id].frame] = RANK_NONE;
     return ranks;
 }
 

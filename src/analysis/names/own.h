@@ -3,6 +3,9 @@
 
 #include "analysis/selection.h"
 
+/* Whether a program or a library came with the system or with a toolchain, judging by its folder. */
+bool module_is_installed(const struct module *module);
+
 /* For each frame, whether it is the user's own: by module and source path, or by `own_path` if that is not NULL. The
  * caller frees it. */
 bool *own_frames_find(const struct recording *recording, const char *own_path);

@@ -66,7 +66,7 @@ static void write_csv(const struct summary *summary)
     CLEANUP(table_deinit) struct table table = {0};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         table_column(&table, (struct column){keys[i]});
-    figures_add_place_columns(&table);
+    figures_add_place_columns(&table, PLACE_OF_COST);
     table_column(&table, (struct column){"standing"});
     for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct summary_metric *of = &summary->metrics[metric];

@@ -28,7 +28,7 @@ static void add_columns(struct table *table, const struct profile *profile, enum
     table_column(table, (struct column){"name", titles[by], CELL_TEXT,
                                         .shorten = by == GROUP_BY_FILE ? SHORTEN_START : SHORTEN_MIDDLE});
     if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
-        figures_add_place_columns(table);
+        figures_add_place_columns(table, by == GROUP_BY_LINE ? PLACE_OF_COST : PLACE_OF_DEFINITION);
     if (by == GROUP_BY_MODULE)
         table_column(table, (struct column){"module", "Path", CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
     if (by == GROUP_BY_PROCESS)

@@ -91,9 +91,9 @@ static void add_columns(struct table *table, const struct profile *profile, bool
     figures_add_columns(table, profile, "total", "Total");
     figures_add_columns(table, profile, "self", is_inverted ? NULL : "Self");
     table_column(table, (struct column){"name", is_inverted ? "Function, then its callers" : "Function", CELL_TEXT});
-    figures_add_place_columns(table);
+    figures_add_place_columns(table, PLACE_OF_DEFINITION);
     VEC_FOREACH (column, &table->columns)
-        column->optional = column->title && (strcmp(column->title, "Where") == 0 ||
+        column->optional = column->title && (strcmp(column->title, PLACE_OF_DEFINITION) == 0 ||
                                              (column->key && strcmp(column->key, "self_percent") == 0));
 }
 

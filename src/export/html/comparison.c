@@ -55,6 +55,7 @@ static void write_names(struct json *json, const struct flame *flame)
     for (size_t name = 1; name < flame->functions.count; name++) {
         const struct recording *recording = flame->functions.items[name].recording;
         struct function function = recording->functions[flame->functions.items[name].id];
+        function.name = interner_text(&flame->names, (uint32_t)name);
         function.module = intern(&modules, recording->modules[function.module].path);
         function.file = intern(&files, recording->files[function.file]);
         json_function(json, &function, CODE_SYSTEM);
@@ -118,6 +119,7 @@ struct error *comparison_write_html(const struct comparison *comparison, FILE *o
 {
     CLEANUP(flame_deinit) struct flame flame = {0};
     flame_init(&flame);
+    flame_match(&flame, comparison->before.profile->recording, comparison->after.profile->recording);
     flame_add(&flame, comparison->after.profile, AFTER);
     flame_add(&flame, comparison->before.profile, BEFORE);
 

@@ -195,7 +195,8 @@ struct record_module *names_module(struct names *names, pid_t pid, const struct 
     uint64_t *id = symbols ? map_slot(&names->module_of_symbols, (uintptr_t)symbols, NULL)
                            : build_slot(names, load->path, build_id.data);
     if (!*id) {
-        const char *path = load->flags & REGION_MODULE_VDSO ? "[vdso]" : load->path;
+        symbols = symbols ? symbols : open_symbols(names, pid, load, loaded_by);
+        const char *path = load->flags & REGION_MODULE_VDSO ? "[vdso]" : symbols_usual_path(symbols);
         *id = add_module(names, path)->id;
         store_add_module(names->store, &(struct store_module){.id = (uint32_t)*id,
                                                               .path = path,

@@ -62,8 +62,9 @@ static void read_layout(struct source *source, struct remote_file *file)
             continue;
         file->low = MIN(file->low, segment->p_vaddr);
         file->high = MAX(file->high, segment->p_vaddr + segment->p_memsz);
+        VEC_PUSH(&file->loaded, (struct remote_segment){segment->p_vaddr, segment->p_offset, segment->p_filesz});
         if (segment->p_flags & PF_X)
-            VEC_PUSH(&file->code, (struct remote_segment){segment->p_vaddr, segment->p_offset, segment->p_filesz});
+            VEC_PUSH(&file->code, VEC_LAST(&file->loaded));
     }
     source->low = file->low;
 }
@@ -208,6 +209,7 @@ void remote_files_deinit(struct remote_files *files)
 {
     VEC_FOREACH (file, &files->all) {
         vec_deinit(&(*file)->code);
+        vec_deinit(&(*file)->loaded);
         free((*file)->cfi_bytes);
         free(*file);
     }
@@ -215,15 +217,28 @@ void remote_files_deinit(struct remote_files *files)
     map_deinit(&files->by_identity);
 }
 
-bool remote_file_bias(const struct remote_file *file, uint64_t start, uint64_t offset, uint64_t *bias)
+bool remote_segment_bias(const struct remote_segment *segment, uint64_t start, uint64_t offset, uint64_t *bias)
 {
     uint64_t page_size = (uint64_t)getpagesize();
-    VEC_FOREACH (segment, &file->code) {
-        if (offset >= segment->offset - segment->offset % page_size && offset < segment->offset + segment->size) {
-            *bias = start - (segment->address - segment->offset + offset);
+    if (offset < segment->offset - segment->offset % page_size || offset >= segment->offset + segment->size)
+        return false;
+    *bias = start - (segment->address - segment->offset + offset);
+    return true;
+}
+
+bool remote_file_bias(const struct remote_file *file, uint64_t start, uint64_t offset, uint64_t *bias)
+{
+    VEC_FOREACH (segment, &file->code)
+        if (remote_segment_bias(segment, start, offset, bias))
             return true;
-        }
-    }
+    return false;
+}
+
+bool remote_file_has_code(const struct remote_file *file, uint64_t start, uint64_t end)
+{
+    VEC_FOREACH (segment, &file->code)
+        if (start < segment->address + segment->size && segment->address < end)
+            return true;
     return false;
 }
 

@@ -17,6 +17,7 @@ struct remote_segment {
 /* Addresses are ELF virtual addresses. */
 struct remote_file {
     VEC(struct remote_segment) code;
+    VEC(struct remote_segment) loaded; /* all of them, code or not */
     uint64_t low, high, entry;
     uint8_t build_id[REMOTE_MAX_BUILD_ID];
     size_t build_id_size;
@@ -41,6 +42,12 @@ const struct remote_file *remote_file_read_loaded(struct remote_files *files, in
 
 /* The load bias, given that the file's `offset` is mapped as code at `start`. False if it has no code there. */
 bool remote_file_bias(const struct remote_file *file, uint64_t start, uint64_t offset, uint64_t *bias);
+
+/* Whether some of the ELF virtual addresses from `start` up to `end` hold code. */
+bool remote_file_has_code(const struct remote_file *file, uint64_t start, uint64_t end);
+
+/* The load bias, if the file's `offset` is mapped at `start` as part of this segment. */
+bool remote_segment_bias(const struct remote_segment *segment, uint64_t start, uint64_t offset, uint64_t *bias);
 
 /* The module's CFI as a process that loaded it at `bias` has it. */
 struct unwind_module remote_file_cfi(const struct remote_file *file, uint64_t bias);

@@ -17,7 +17,8 @@
 #define DELETED_SUFFIX " (deleted)"
 
 enum {
-    MAX_STRAYS = 4096
+    MAX_STRAYS = 4096,
+    MAX_FILE_PARTS = 1 << 16,
 };
 
 void remote_process_init(struct remote_process *process, struct image *image, struct remote_files *files)
@@ -30,6 +31,9 @@ void remote_forget_mappings(struct remote_process *process)
     VEC_FOREACH (mapping, &process->mappings)
         free(mapping->path);
     vec_deinit(&process->mappings);
+    VEC_FOREACH (part, &process->file_parts)
+        free(part->path);
+    vec_deinit(&process->file_parts);
 }
 
 void remote_process_deinit(struct remote_process *process)
@@ -135,10 +139,22 @@ static size_t split_at(struct remote_process *process, uint64_t address)
     return index + 1;
 }
 
+static void note_file_part(struct remote_process *process, struct remote_mapping part)
+{
+    if (!part.inode || part.path[0] != '/' || text_starts_with(part.path, "/anon_hugepage") ||
+        text_starts_with(part.path, "/memfd:") || process->file_parts.count == MAX_FILE_PARTS)
+        return;
+    part.path = xstrdup(part.path);
+    if (text_ends_with(part.path, DELETED_SUFFIX))
+        part.path[strlen(part.path) - strlen(DELETED_SUFFIX)] = '\0';
+    VEC_PUSH(&process->file_parts, part);
+}
+
 void remote_add_mapping(struct remote_process *process, const struct remote_mapping *mapping)
 {
     if (mapping->start >= mapping->end)
         return;
+    note_file_part(process, *mapping);
     size_t first = split_at(process, mapping->start);
     size_t end = split_at(process, mapping->end);
     struct remote_mapping *items = process->mappings.items;
@@ -168,6 +184,8 @@ bool remote_read_mappings(struct remote_process *process)
         mapping.base = mapping.inode == file_start.inode ? file_start.start : 0;
         if (entry.executable)
             remote_add_mapping(process, &mapping);
+        else
+            note_file_part(process, mapping);
     }
     return true;
 }
@@ -238,27 +256,84 @@ struct record_module *remote_module_save(struct image *image, struct remote_modu
     return module->saved;
 }
 
+/* If the process has ended, there is nothing to say otherwise. */
+static bool may_be_loaded_at(struct remote_process *process, const struct remote_file *file, uint64_t bias)
+{
+    uint8_t found[REMOTE_MAX_BUILD_ID];
+    if (!file->build_id_size)
+        return true;
+    if (!remote_read(process, bias + file->build_id_address, found, file->build_id_size))
+        return errno != EIO;
+    return memcmp(found, file->build_id, file->build_id_size) == 0;
+}
+
+/* The file of which `part` is a mapping, if that file's code belongs where `mapping` is. */
+static const struct remote_file *find_code_of(struct remote_process *process, const struct remote_mapping *part,
+                                              const struct remote_mapping *mapping, uint64_t *bias)
+{
+    const struct remote_file *file = part ? read_module(process, part) : NULL;
+    if (!file)
+        return NULL;
+    VEC_FOREACH (segment, &file->loaded)
+        if (remote_segment_bias(segment, part->start, part->offset, bias) &&
+            remote_file_has_code(file, mapping->start - *bias, mapping->end - *bias) &&
+            may_be_loaded_at(process, file, *bias))
+            return file;
+    return NULL;
+}
+
+/* To get huge pages, a program may replace a module's code by an anonymous copy at the same address. The rest of the
+ * module is still mapped from its file, next to the copy on one side or the other. */
+static const struct remote_file *find_moved_code(struct remote_process *process, struct remote_mapping *mapping,
+                                                 uint64_t *bias)
+{
+    const struct remote_mapping *below = NULL, *above = NULL;
+    VEC_FOREACH (part, &process->file_parts) {
+        if (part->inode == mapping->inode)
+            continue;
+        if (part->start <= mapping->start && (!below || part->start >= below->start))
+            below = part;
+        else if (part->start > mapping->start && (!above || part->start <= above->start))
+            above = part;
+    }
+    const struct remote_mapping *part = below;
+    const struct remote_file *file = find_code_of(process, part, mapping, bias);
+    if (!file) {
+        part = above;
+        file = find_code_of(process, part, mapping, bias);
+    }
+    if (file) {
+        free(mapping->path);
+        mapping->path = xstrdup(part->path);
+        mapping->inode = part->inode;
+        mapping->is_moved = true;
+    }
+    return file;
+}
+
 static void open_mapping(struct remote_process *process, struct remote_mapping *mapping)
 {
     mapping->is_open = true;
     bool is_vdso = text_equal(mapping->path, VDSO_NAME);
-    if (!is_vdso && (mapping->inode == 0 || mapping->path[0] != '/'))
-        return;
+    bool is_file = is_vdso || (mapping->inode != 0 && mapping->path[0] == '/');
     bool is_deleted = text_ends_with(mapping->path, DELETED_SUFFIX);
     if (is_deleted)
         mapping->path[strlen(mapping->path) - strlen(DELETED_SUFFIX)] = '\0';
 
-    struct module_load load = {.path = mapping->path, .start = mapping->start, .end = mapping->end};
-    const struct remote_file *file = read_module(process, mapping);
-    if (file && remote_file_bias(file, mapping->start, mapping->offset, &load.bias)) {
+    struct module_load load = {.start = mapping->start, .end = mapping->end};
+    const struct remote_file *file = is_file ? read_module(process, mapping) : NULL;
+    if (!file || !remote_file_bias(file, mapping->start, mapping->offset, &load.bias))
+        file = find_moved_code(process, mapping, &load.bias);
+    load.path = mapping->path;
+    if (file) {
         mapping->file = file;
         mapping->cfi = remote_file_cfi(file, load.bias);
         load.build_id = file->build_id;
         load.build_id_size = file->build_id_size;
         load.start = load.bias + file->low;
         load.end = load.bias + file->high;
-    } else if (is_deleted) {
-        return; /* as is the memfd in which a compiler keeps generated code */
+    } else if (!is_file || is_deleted) {
+        return; /* generated code, which a compiler may also keep in a memfd */
     } else {
         load.bias = mapping->start - mapping->offset;
     }
@@ -295,6 +370,8 @@ static bool is_still_loaded(struct remote_process *process, const struct remote_
     if (file->build_id_size > 0)
         return remote_read(process, mapping->bias + file->build_id_address, found, file->build_id_size) > 0 &&
                memcmp(found, file->build_id, file->build_id_size) == 0;
+    if (mapping->is_moved)
+        return true;
     CLEANUP(free)
     char *link = xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process->viewer, mapping->start, mapping->end);
     ssize_t length = readlink(link, found, sizeof found - 1);

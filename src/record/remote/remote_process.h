@@ -21,6 +21,7 @@ struct remote_mapping {
     char *path;    /* empty for generated code */
     bool is_open;
     bool is_sonde;
+    bool is_moved; /* the program put a copy of the module's code here; `path` and `inode` are now the module's */
     const struct remote_file *file; /* NULL if it cannot be read */
     struct remote_module *module;   /* NULL for generated code */
     uint64_t bias;
@@ -33,7 +34,8 @@ struct remote_process {
     struct remote_files *files;
     pid_t viewer; /* a live thread, through which /proc is read: the main one may have ended */
     int memory;
-    VEC(struct remote_mapping) mappings; /* sorted, and disjoint */
+    VEC(struct remote_mapping) mappings;   /* sorted, and disjoint */
+    VEC(struct remote_mapping) file_parts; /* mappings of files, code or not, in the order in which they were seen */
     VEC(struct remote_module *) modules;
     struct map module_of_load; /* from a hash to an index in `modules` */
     uint64_t walk_count;

@@ -119,7 +119,7 @@ void frames_write_json(struct json *json, const struct recording *recording, uin
 void frame_add_columns(struct table *table)
 {
     table_column(table, (struct column){"function", "Function", CELL_TEXT, .shorten = SHORTEN_MIDDLE});
-    figures_add_place_columns(table);
+    figures_add_place_columns(table, PLACE_OF_COST);
 }
 
 void frame_add_cells(struct table *table, const struct recording *recording, uint32_t stack)

@@ -161,7 +161,7 @@ void calls_fill_edges(struct table *table, const struct calls_view *view)
         {"callee", "Callee", CELL_TEXT, .shorten = SHORTEN_MIDDLE},
     };
     add_columns(table, columns, COUNT_OF(columns));
-    figures_add_place_columns(table);
+    figures_add_place_columns(table, PLACE_OF_COST);
     for (const struct call_phase *phase = view->phases; phase < view->phases + view->phase_count; phase++) {
         for (size_t i = 0; i < rows_of(view, phase->edge_count); i++) {
             const struct call_edge *edge = &phase->edges[i];

@@ -1,0 +1,103 @@
+#include "symbols/function_list.h"
+
+#include "base/demangle.h"
+#include "base/rust_name.h"
+#include "symbols/dwarf_die.h"
+#include "symbols/dwarf_function.h"
+
+/* What has been seen under one name. */
+struct namesakes {
+    const char *first_linkage;
+    bool has_several;
+};
+
+struct listing {
+    struct resolver *resolver;
+    struct interner *names;
+    VEC(struct namesakes) by_name; /* by the number that a name has in `names` */
+    struct map seen_linkages;      /* they are interned, so their addresses serve as keys */
+};
+
+static void add_marked(struct listing *listing, int mark, const char *spelling)
+{
+    CLEANUP(free) char *marked = xformat("%c%s", mark, spelling);
+    intern(listing->names, marked);
+}
+
+static void add_signature(struct listing *listing, const char *linkage)
+{
+    enum mangling mangling = mangling_of(linkage);
+    CLEANUP(free) char *text = mangling == MANGLING_NONE ? xstrdup(linkage) : demangle_signature(linkage);
+    CLEANUP(free) char *respelled = text && mangling_is_rust(mangling) ? rust_name_with_arguments(text, linkage) : NULL;
+    if (text)
+        add_marked(listing, respelled ? LISTED_WITH_ARGUMENTS : LISTED_WITH_PARAMETERS, respelled ? respelled : text);
+}
+
+static void add_function(struct listing *listing, struct symbols_function function)
+{
+    if (!function.name)
+        return;
+    uint32_t id = intern(listing->names, function.name);
+    bool is_new = false;
+    if (function.linkage)
+        map_slot(&listing->seen_linkages, (uintptr_t)function.linkage, &is_new);
+    if (!is_new)
+        return;
+    enum mangling mangling = mangling_of(function.linkage);
+    CLEANUP(free) char *spelled = mangling_is_rust(mangling) ? demangle_name(function.linkage) : NULL;
+    if (spelled && mangling == MANGLING_RUST_LEGACY)
+        intern(listing->names, spelled);
+    else if (spelled && strchr(spelled, '<'))
+        add_marked(listing, LISTED_WITH_ARGUMENTS, spelled);
+
+    if (id >= listing->by_name.count)
+        VEC_RESIZE(&listing->by_name, id + 1);
+    struct namesakes *namesakes = &listing->by_name.items[id];
+    if (!namesakes->first_linkage) {
+        namesakes->first_linkage = function.linkage;
+        return;
+    }
+    if (!namesakes->has_several)
+        add_signature(listing, namesakes->first_linkage);
+    namesakes->has_several = true;
+    add_signature(listing, function.linkage);
+}
+
+static bool add_if_inlined(Dwarf_Die *die, unsigned depth, void *context)
+{
+    (void)depth;
+    struct listing *listing = context;
+    int tag = dwarf_tag(die);
+    if (tag != DW_TAG_subprogram)
+        return tag_is_named_scope(tag) || tag_is_block(tag);
+    if (dwarf_hasattr(die, DW_AT_declaration))
+        return false;
+    if (dwarf_hasattr(die, DW_AT_inline))
+        add_function(listing, function_names_from_entry(listing->resolver, die));
+    return true;
+}
+
+static void add_partial_units(struct listing *listing, Dwarf *dwarf)
+{
+    Dwarf_Die root;
+    for (Dwarf_CU *handle = NULL; dwarf && dwarf_get_units(dwarf, handle, &handle, NULL, NULL, &root, NULL) == 0;)
+        if (dwarf_tag(&root) == DW_TAG_partial_unit)
+            die_walk(&root, add_if_inlined, listing);
+}
+
+void function_list_collect(struct resolver *resolver, bool with_inlined, struct interner *names)
+{
+    struct listing listing = {resolver, names};
+    VEC_FOREACH (symbol, &resolver->symtab.symbols)
+        add_function(&listing, function_from_symbol(resolver, symbol->name));
+    struct dwarf_units *units = with_inlined ? resolver_units(resolver) : NULL;
+    if (units) {
+        dwarf_units_add_all(units);
+        for (size_t i = 0, count = units->units.count; i < count; i++)
+            die_walk(dwarf_unit_root(units, units->units.items[i]), add_if_inlined, &listing);
+        add_partial_units(&listing, units->view.dwarf);
+        add_partial_units(&listing, units->shared_view.dwarf);
+    }
+    vec_deinit(&listing.by_name);
+    map_deinit(&listing.seen_linkages);
+}
