@@ -2,29 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/names/matching.h"
-
-double change_delta(struct change change)
-{
-    double delta = change.after - change.before;
-    return fabs(delta) <= 1e-15 * fabs(change.before) ? 0 : delta;
-}
-
-double change_margin(struct change change)
-{
-    return 1.96 * sqrt(change.variance);
-}
-
-bool change_is_noise(struct change change)
-{
-    return change.variance > 0 && fabs(change_delta(change)) <= change_margin(change);
-}
-
-double change_percent(struct change change)
-{
-    return change_delta(change) == 0 ? 0 : 100 * change_delta(change) / fabs(change.before);
-}
-
 struct formatted format_divided(enum metric metric, double value)
 {
     static const char *const units[] = {
@@ -36,30 +13,35 @@ struct formatted format_divided(enum metric metric, double value)
     return formatted;
 }
 
-static void add_to(struct change *change, struct estimate estimate, struct diff_side side, bool is_after)
-{
-    *(is_after ? &change->after : &change->before) += (double)estimate.value / side.divisor;
-    change->variance += estimate.variance / (side.divisor * side.divisor);
-}
+struct row_figures {
+    struct estimate self, total;
+};
 
-/* A row's index is its name's id. Threads with one name become one row. */
-static void add_side(struct diff *diff, const struct matching *matching, struct diff_side side, bool is_after)
+/* A row's index is its name's id. Threads with one name become one row, and a row that the run lacks counts as zero. */
+static void add_run(struct diff *diff, const struct comparison *comparison, enum side side, size_t run)
 {
-    const struct recording *recording = side.profile->recording;
+    const struct profile *profile = comparison->sides[side].runs[run].profile;
+    const struct matching *matching = &comparison->matching;
     bool by_function = diff->by == GROUP_BY_FUNCTION;
     CLEANUP(grouping_destroy)
-    struct grouping *grouping = by_function ? grouping_create_keyed(side.profile, matching_names(matching, recording),
-                                                                    interner_count(&matching->names))
-                                            : grouping_create(side.profile, diff->by);
+    struct grouping *grouping = by_function
+                                    ? grouping_create_keyed(profile, matching_names(matching, profile->recording),
+                                                            interner_count(&matching->names))
+                                    : grouping_create(profile, diff->by);
+    CLEANUP(free) struct row_figures *figures = xcalloc(diff->rows.count + grouping->row_count + 1, sizeof *figures);
     for (const struct group_row *row = grouping->rows; row < grouping->rows + grouping->row_count; row++) {
         uint32_t id = intern(&diff->names, by_function ? interner_text(&matching->names, row->key)
-                                                       : group_label(recording, diff->by, row->key).name);
+                                                       : group_label(profile->recording, diff->by, row->key).name);
         if (id == diff->rows.count)
             VEC_PUSH(&diff->rows, {.name = interner_text(&diff->names, id)});
-        add_to(&diff->rows.items[id].self, row->self, side, is_after);
-        add_to(&diff->rows.items[id].total, row->total, side, is_after);
+        estimate_add(&figures[id].self, row->self);
+        estimate_add(&figures[id].total, row->total);
     }
-    add_to(&diff->total, side.profile->total, side, is_after);
+    for (size_t id = 0; id < diff->rows.count; id++) {
+        change_add(&diff->rows.items[id].self, comparison, side, run, figures[id].self);
+        change_add(&diff->rows.items[id].total, comparison, side, run, figures[id].total);
+    }
+    change_add(&diff->total, comparison, side, run, profile->total);
 }
 
 /* Real differences come before those within noise. */
@@ -85,14 +67,12 @@ static int compare_by_total(const void *left, const void *right)
     return order ? order : compare_by_self(left, right);
 }
 
-void diff_init(struct diff *diff, struct diff_side before, struct diff_side after, enum group_by by,
-               enum group_order order)
+void diff_init(struct diff *diff, const struct comparison *comparison, enum group_by by, enum group_order order)
 {
-    *diff = (struct diff){.metric = after.profile->metric, .by = by};
-    CLEANUP(matching_deinit) struct matching matching;
-    matching_init(&matching, (const struct recording *[]){before.profile->recording, after.profile->recording}, 2);
-    add_side(diff, &matching, before, false);
-    add_side(diff, &matching, after, true);
+    *diff = (struct diff){.metric = comparison->metric, .by = by};
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        for (size_t run = 0; run < comparison->sides[side].run_count; run++)
+            add_run(diff, comparison, side, run);
 
     size_t kept = 0;
     VEC_FOREACH (row, &diff->rows) {

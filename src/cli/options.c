@@ -100,6 +100,7 @@ static struct error *add_option(struct invocation *invocation, const struct opti
             return error_hint(error, "It takes %s. %s", spec->value_name, error->hint ? error->hint : "");
         TRY(error);
     }
+    value.operands_before = invocation->operand_count;
     VEC_PUSH(&invocation->options, value);
     return NULL;
 }
@@ -248,6 +249,12 @@ double option_percent(const struct invocation *invocation, const char *name, dou
 {
     const struct option_value *value = last_value(invocation, name);
     return value ? value->percent : fallback;
+}
+
+int option_operands_before(const struct invocation *invocation, const char *name)
+{
+    const struct option_value *value = last_value(invocation, name);
+    return value ? value->operands_before : 0;
 }
 
 bool option_is(const struct invocation *invocation, const char *name, const char *choice)

@@ -69,6 +69,7 @@ struct option_value {
     const char *text; /* as typed, or a choice as the table spells it */
     int64_t number;
     double percent;
+    int operands_before; /* how many were typed ahead of it */
 };
 
 /* One parsed command line. Its strings live as long as the process. */
@@ -96,6 +97,8 @@ const char *option_text(const struct invocation *invocation, const char *name, c
 /* A count, bytes, nanoseconds or the index of a choice. An extra word such as "off" gives 0. */
 int64_t option_number(const struct invocation *invocation, const char *name, int64_t fallback);
 double option_percent(const struct invocation *invocation, const char *name, double fallback);
+/* How many operands were typed ahead of the option, or 0 if it was not given. */
+int option_operands_before(const struct invocation *invocation, const char *name);
 /* Whether the option was given as this one of its choices. */
 bool option_is(const struct invocation *invocation, const char *name, const char *choice);
 

@@ -1,8 +1,8 @@
 #include "export/flame.h"
 
-void flame_init(struct flame *flame)
+void flame_init(struct flame *flame, const struct matching *matching)
 {
-    *flame = (struct flame){0};
+    *flame = (struct flame){.matching = matching};
     VEC_RESIZE(&flame->nodes, 1);
     VEC_RESIZE(&flame->functions, 1);
     intern_bytes(&flame->names, "all", sizeof "all"); /* with its NUL, so that it differs from a function "all" */
@@ -14,21 +14,14 @@ void flame_deinit(struct flame *flame)
     vec_deinit(&flame->functions);
     interner_deinit(&flame->names);
     map_deinit(&flame->children);
-    matching_deinit(&flame->matching);
-}
-
-void flame_match(struct flame *flame, const struct recording *before, const struct recording *after)
-{
-    matching_init(&flame->matching, (const struct recording *[]){before, after}, 2);
 }
 
 static uint32_t name_of(struct flame *flame, const struct recording *recording, uint32_t function)
 {
-    const struct matching *matching = &flame->matching;
+    const struct matching *matching = flame->matching;
     uint32_t name =
-        intern(&flame->names, matching->recordings.count
-                                  ? interner_text(&matching->names, matching_names(matching, recording)[function])
-                                  : recording->functions[function].name);
+        intern(&flame->names, matching ? interner_text(&matching->names, matching_names(matching, recording)[function])
+                                       : recording->functions[function].name);
     if (name == flame->functions.count)
         VEC_PUSH(&flame->functions, (struct flame_function){recording, function});
     return name;
@@ -44,7 +37,7 @@ static uint32_t child_of(struct flame *flame, uint32_t parent, uint32_t name)
     return (uint32_t)*child;
 }
 
-void flame_add(struct flame *flame, const struct profile *profile, enum side side)
+struct estimate *flame_add(struct flame *flame, const struct profile *profile)
 {
     const struct recording *recording = profile->recording;
     CLEANUP(free) bool *is_used = xcalloc(recording->stack_count, sizeof *is_used);
@@ -62,8 +55,8 @@ void flame_add(struct flame *flame, const struct profile *profile, enum side sid
             names[function] = name_of(flame, recording, function);
         nodes[stack] = child_of(flame, nodes[recording->stacks[stack].parent], names[function]);
     }
-    for (size_t i = 0; i < profile->entry_count; i++) {
-        int64_t *self = &flame->nodes.items[nodes[profile->entries[i].stack]].self[side];
-        *self = wrapping_add(*self, profile->entries[i].weight.value);
-    }
+    struct estimate *weights = xcalloc(flame->nodes.count, sizeof *weights);
+    for (size_t i = 0; i < profile->entry_count; i++)
+        estimate_add(&weights[nodes[profile->entries[i].stack]], profile->entries[i].weight);
+    return weights;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/names/abbreviate.h"
+#include "analysis/selection_text.h"
 #include "analysis/standing_text.h"
 #include "base/embedded.h"
 #include "base/escape.h"
@@ -21,12 +22,14 @@ enum {
     ROW_HEIGHT = 18,
     LABEL_PADDING = 4,
     HEADING_COLUMNS = 110,
+    REMARK_COLUMNS = 190,
 };
 static const double character_width = 6.7, least_box_width = 0.2;
 
 /* A node of the flame, with totals. */
 struct box {
-    double value[SIDE_COUNT];
+    struct change total;
+    double self[SIDE_COUNT];
     double width, start; /* in the metric's unit */
     double used;         /* of its width, by the children placed so far */
     uint32_t depth;
@@ -41,30 +44,44 @@ struct picture {
     FILE *out;
     struct flame flame;
     enum metric metric;
-    const struct comparison *comparison; /* or NULL */
+    const struct comparison *comparison; /* for one profile, it has nothing before */
     const struct code_kinds *kinds;      /* NULL where colours show change */
     const char *heading, *caption;
 
-    struct box *boxes;
+    VEC(struct box) boxes;
     VEC(struct placement) visible; /* parents first */
     uint32_t row_count;
 };
 
+static bool is_comparison(const struct picture *picture)
+{
+    return picture->comparison->sides[BEFORE].run_count;
+}
+
+static void add_run(struct picture *picture, enum side side, size_t run)
+{
+    const struct comparison_side *runs = &picture->comparison->sides[side];
+    CLEANUP(free) struct estimate *weights = flame_add(&picture->flame, runs->runs[run].profile);
+    size_t count = picture->flame.nodes.count;
+    VEC_RESIZE(&picture->boxes, count);
+    for (size_t id = 0; id < count; id++)
+        picture->boxes.items[id].self[side] +=
+            (double)weights[id].value / runs->runs[run].divisor / (double)runs->run_count;
+    for (size_t id = count - 1; id; id--)
+        estimate_add(&weights[picture->flame.nodes.items[id].parent], weights[id]);
+    for (size_t id = 0; id < count; id++)
+        change_add(&picture->boxes.items[id].total, picture->comparison, side, run, weights[id]);
+}
+
 static void weigh(struct picture *picture)
 {
-    const struct comparison *comparison = picture->comparison;
-    double scales[SIDE_COUNT] = {comparison ? comparison->before.scale : 1, comparison ? comparison->after.scale : 1};
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        for (size_t run = 0; run < picture->comparison->sides[side].run_count; run++)
+            add_run(picture, side, run);
     for (size_t id = picture->flame.nodes.count - 1; id; id--) {
-        const struct flame_node *node = &picture->flame.nodes.items[id];
-        struct box *box = &picture->boxes[id], *parent = &picture->boxes[node->parent];
-        double self[SIDE_COUNT];
-        for (int side = 0; side < SIDE_COUNT; side++) {
-            self[side] = scales[side] * (double)node->self[side];
-            box->value[side] += self[side];
-            parent->value[side] += box->value[side];
-        }
-        box->width += fmax(fabs(self[BEFORE]), fabs(self[AFTER]));
-        parent->width += box->width;
+        struct box *box = &picture->boxes.items[id];
+        box->width += fmax(fabs(box->self[BEFORE]), fabs(box->self[AFTER]));
+        picture->boxes.items[picture->flame.nodes.items[id].parent].width += box->width;
     }
 }
 
@@ -78,14 +95,14 @@ static int compare_placements(const void *left, const void *right)
 
 static void lay_out(struct picture *picture)
 {
-    double least = picture->boxes[0].width * least_box_width / GRAPH_WIDTH;
+    double least = picture->boxes.items[0].width * least_box_width / GRAPH_WIDTH;
     for (uint32_t id = 1; id < picture->flame.nodes.count; id++)
-        if (picture->boxes[id].width > least)
-            VEC_PUSH(&picture->visible, {id, picture->flame.nodes.items[id].parent, picture->boxes[id].width});
+        if (picture->boxes.items[id].width > least)
+            VEC_PUSH(&picture->visible, {id, picture->flame.nodes.items[id].parent, picture->boxes.items[id].width});
     VEC_SORT(&picture->visible, compare_placements);
     picture->row_count = 1;
     VEC_FOREACH (placement, &picture->visible) {
-        struct box *box = &picture->boxes[placement->node], *parent = &picture->boxes[placement->parent];
+        struct box *box = &picture->boxes.items[placement->node], *parent = &picture->boxes.items[placement->parent];
         box->start = parent->start + parent->used;
         box->depth = parent->depth + 1;
         parent->used += box->width;
@@ -105,28 +122,29 @@ static void put_text(const struct picture *picture, const char *text, size_t col
 static void put_figures(const struct picture *picture, const struct box *box)
 {
     const char *unit = metric_unit_name(picture->metric);
-    double before = box->value[BEFORE], after = box->value[AFTER];
-    if (!picture->comparison) {
-        double whole = picture->boxes[0].width;
+    double before = box->total.before, after = box->total.after;
+    if (!is_comparison(picture)) {
+        double whole = picture->boxes.items[0].width;
         fprintf(picture->out, " (%.0f %s, %.2f%%)", after, unit, whole > 0 ? 100 * after / whole : 0);
         return;
     }
-    int decimals = picture->comparison->per ? 2 : 0;
+    int decimals = picture->comparison->per || picture->comparison->spread_factor ? 2 : 0;
     fprintf(picture->out, " (%.*f → %.*f %s, ", decimals, before, decimals, after, unit);
     if (before != 0)
-        fprintf(picture->out, "%+.1f%%)", 100 * (after - before) / fabs(before));
+        fprintf(picture->out, "%+.1f%%", change_percent(box->total));
     else
-        fputs(after != 0 ? "new)" : "no change)", picture->out);
+        fputs(after != 0 ? "new" : "no change", picture->out);
+    fputs(change_is_noise(box->total) ? ", within noise)" : ")", picture->out);
 }
 
 static void put_paint(const struct picture *picture, const struct box *box, uint32_t name)
 {
     const char *colour = "same";
-    double strength = 1, ratio = box->width > 0 ? (box->value[AFTER] - box->value[BEFORE]) / box->width : 0;
+    double strength = 1, ratio = box->width > 0 ? change_delta(box->total) / box->width : 0;
     if (picture->kinds && name) {
         colour = code_kind_name(picture->kinds->of_function[picture->flame.functions.items[name].id]);
         strength = code_shade(interner_text(&picture->flame.names, name));
-    } else if (!picture->kinds && fabs(ratio) >= 0.01) {
+    } else if (!picture->kinds && fabs(ratio) >= 0.01 && !(is_comparison(picture) && change_is_noise(box->total))) {
         colour = ratio > 0 ? "more" : "less";
         strength = fmin(1, 0.25 + 0.75 * sqrt(fabs(ratio)));
     }
@@ -135,10 +153,10 @@ static void put_paint(const struct picture *picture, const struct box *box, uint
 
 static void put_box(const struct picture *picture, uint32_t id)
 {
-    const struct box *box = &picture->boxes[id];
+    const struct box *box = &picture->boxes.items[id];
     uint32_t name = picture->flame.nodes.items[id].name;
     const char *text = interner_text(&picture->flame.names, name);
-    double scale = id ? GRAPH_WIDTH / picture->boxes[0].width : 0;
+    double scale = id ? GRAPH_WIDTH / picture->boxes.items[0].width : 0;
     double x = MARGIN + box->start * scale, width = id ? box->width * scale : GRAPH_WIDTH;
     uint32_t y = HEADER_HEIGHT + box->depth * ROW_HEIGHT;
 
@@ -185,10 +203,21 @@ static void put_legend(const struct picture *picture, uint32_t y)
             IMAGE_WIDTH - MARGIN, y, format_count((int64_t)hidden).text);
 }
 
+static void put_remarks(const struct picture *picture, uint32_t y)
+{
+    VEC_FOREACH (remark, &picture->comparison->remarks) {
+        y += ROW_HEIGHT;
+        fprintf(picture->out, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, y);
+        put_text(picture, *remark, REMARK_COLUMNS);
+        fputs("</text>\n", picture->out);
+    }
+}
+
 static void put_document(const struct picture *picture)
 {
     FILE *out = picture->out;
-    uint32_t height = HEADER_HEIGHT + picture->row_count * ROW_HEIGHT + FOOTER_HEIGHT;
+    uint32_t graph_end = HEADER_HEIGHT + picture->row_count * ROW_HEIGHT + FOOTER_HEIGHT;
+    uint32_t height = graph_end + (uint32_t)picture->comparison->remarks.count * ROW_HEIGHT;
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
     fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\">\n",
             IMAGE_WIDTH, height, IMAGE_WIDTH, height);
@@ -205,18 +234,18 @@ static void put_document(const struct picture *picture)
     VEC_FOREACH (placement, &picture->visible)
         put_box(picture, placement->node);
     fputs("</g>\n", out);
-    put_legend(picture, height - MARGIN);
+    put_legend(picture, graph_end - MARGIN);
+    put_remarks(picture, graph_end - MARGIN);
     fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", embedded_find(embedded_web, "svg.js")->data);
 }
 
-/* Consumes the picture's flame. */
 static void draw(struct picture *picture)
 {
-    CLEANUP(free) struct box *boxes = xcalloc(picture->flame.nodes.count, sizeof *boxes);
-    picture->boxes = boxes;
+    flame_init(&picture->flame, is_comparison(picture) ? &picture->comparison->matching : NULL);
     weigh(picture);
     lay_out(picture);
     put_document(picture);
+    vec_deinit(&picture->boxes);
     vec_deinit(&picture->visible);
     flame_deinit(&picture->flame);
 }
@@ -244,34 +273,38 @@ struct error *export_svg(const struct export_request *request, FILE *out)
     TRY(export_read_profile(request, &profile));
     TRY(code_kinds_init(&kinds, request->recording, request->selection));
     CLEANUP(free) char *caption = caption_of(profile);
+    struct compared_run run = {profile, 1};
+    struct comparison alone = {.sides[AFTER] = {&run, 1}};
     struct picture picture = {
         .out = out,
         .metric = request->metric,
+        .comparison = &alone,
         .kinds = metric_info(request->metric)->is_signed ? NULL : &kinds,
         .heading = recording_command(request->recording),
         .caption = caption,
     };
-    flame_init(&picture.flame);
-    flame_add(&picture.flame, profile, AFTER);
     draw(&picture);
     return NULL;
 }
 
+static void append_option(const char *option, void *caption)
+{
+    buffer_printf(caption, " %s", option);
+}
+
 struct error *comparison_write_svg(const struct comparison *comparison, FILE *out)
 {
-    enum metric metric = comparison->after.profile->metric;
-    bool is_estimated = comparison->before.profile->is_estimated || comparison->after.profile->is_estimated;
-    CLEANUP(free) char *heading = xformat("%s → %s", comparison->before.label, comparison->after.label);
-    CLEANUP(free)
-    char *caption = xformat("%s%s%s%s. A box is as wide as the larger of its two values.", metric_info(metric)->title,
-                            comparison->per ? " " : "", comparison->per ? comparison->per : "",
-                            is_estimated ? ", estimated from samples" : "");
-    struct picture picture = {
-        .out = out, .metric = metric, .comparison = comparison, .heading = heading, .caption = caption};
-    flame_init(&picture.flame);
-    flame_match(&picture.flame, comparison->before.profile->recording, comparison->after.profile->recording);
-    flame_add(&picture.flame, comparison->before.profile, BEFORE);
-    flame_add(&picture.flame, comparison->after.profile, AFTER);
-    draw(&picture);
+    CLEANUP(free) char *heading = xformat("%s → %s", comparison->sides[BEFORE].label, comparison->sides[AFTER].label);
+    CLEANUP(buffer_deinit) struct buffer caption = {0};
+    buffer_printf(&caption, "%s%s%s", metric_info(comparison->metric)->title, comparison->per ? " " : "",
+                  comparison->per ? comparison->per : "");
+    selection_each_option(comparison->selection, append_option, &caption);
+    buffer_printf(&caption, "%s. A box is as wide as the larger of its two values. A change within noise is grey.",
+                  comparison->is_estimated ? ", estimated from samples" : "");
+    draw(&(struct picture){.out = out,
+                           .metric = comparison->metric,
+                           .comparison = comparison,
+                           .heading = heading,
+                           .caption = buffer_text(&caption)});
     return NULL;
 }

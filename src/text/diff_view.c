@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "analysis/names/abbreviate.h"
+#include "analysis/selection_text.h"
+#include "analysis/standing_text.h"
 #include "base/escape.h"
 #include "text/figures.h"
 
@@ -12,7 +14,15 @@ enum {
 };
 
 #define NOISE_MARK "~"
-#define NOISE_LEGEND NOISE_MARK " marks a difference that is within the noise of sampling (95%%)."
+
+static const char *noise_legend(const struct comparison *comparison)
+{
+    if (comparison->spread_factor)
+        return NOISE_MARK " marks a difference that is within the variation between runs (95%).";
+    if (comparison->bound)
+        return NOISE_MARK " marks a difference that is within the error of the figures.";
+    return NOISE_MARK " marks a difference that is within the noise of sampling (95%).";
+}
 
 static struct change leading_change(const struct diff_view *view, const struct diff_row *row)
 {
@@ -93,15 +103,30 @@ static void fill_raw_table(struct table *table, const struct diff_view *view)
     }
 }
 
-static void write_side(struct json *json, const char *key, const struct comparison_side *side, double total)
+static void write_run(struct json *json, const struct compared_run *run, double total)
 {
-    json_begin_object(json, key);
-    json_string(json, "file", side->profile->recording->path);
-    json_int(json, "since", side->profile->since);
-    json_int(json, "until", side->profile->until);
-    json_double(json, "divisor", 1 / side->scale);
+    json_string(json, "file", run->profile->recording->path);
+    json_int(json, "since", run->profile->since);
+    json_int(json, "until", run->profile->until);
+    json_double(json, "divisor", run->divisor);
     json_double(json, "total", total);
-    json_bool(json, "estimated", side->profile->is_estimated);
+    json_bool(json, "estimated", run->profile->is_estimated);
+}
+
+/* A side is described by its first recording, but has the mean of all as its total. */
+static void write_side(struct json *json, const struct comparison *comparison, enum side side, double total)
+{
+    const struct comparison_side *runs = &comparison->sides[side];
+    json_begin_object(json, side == BEFORE ? "before" : "after");
+    write_run(json, runs->runs, total);
+    standing_write_json(json, "standing", comparison_standing(comparison, side), NULL);
+    json_begin_array(json, "recordings");
+    for (const struct compared_run *run = runs->runs; run < runs->runs + runs->run_count; run++) {
+        json_begin_object(json, NULL);
+        write_run(json, run, (double)run->profile->total.value / run->divisor);
+        json_end_object(json);
+    }
+    json_end_array(json);
     json_end_object(json);
 }
 
@@ -114,11 +139,16 @@ static void print_json(const struct diff_view *view, const struct table *table, 
     json_string(&json, "unit", metric_unit_name(diff->metric));
     json_string(&json, "per", view->comparison->per ? view->comparison->per + strlen("per ") : NULL);
     json_string(&json, "by", group_by_name(diff->by));
-    write_side(&json, "before", &view->comparison->before, diff->total.before);
-    write_side(&json, "after", &view->comparison->after, diff->total.after);
+    write_side(&json, view->comparison, BEFORE, diff->total.before);
+    write_side(&json, view->comparison, AFTER, diff->total.after);
     json_double(&json, "delta", change_delta(diff->total));
     json_double(&json, "margin", change_margin(diff->total));
     json_bool(&json, "noise", change_is_noise(diff->total));
+    json_string(&json, "run_variation", view->comparison->spread_factor ? "measured" : "unknown");
+    json_begin_array(&json, "notes");
+    VEC_FOREACH (remark, &view->comparison->remarks)
+        json_string(&json, NULL, *remark);
+    json_end_array(&json);
     json_uint(&json, "omitted_rows", view->omitted_count);
     table_write_json(table, &json, "rows");
     json_end_object(&json);
@@ -157,6 +187,12 @@ static void fill_shown_table(struct table *table, const struct diff_view *view)
     }
 }
 
+static bool is_partial(const struct comparison *comparison)
+{
+    return standing_is_flawed(comparison_standing(comparison, BEFORE)) ||
+           standing_is_flawed(comparison_standing(comparison, AFTER));
+}
+
 static void print_text(const struct diff_view *view, FILE *out)
 {
     const struct diff *diff = view->diff;
@@ -166,18 +202,23 @@ static void print_text(const struct diff_view *view, FILE *out)
                 format_divided(diff->metric, diff->total.after).text);
     style_print(out, change_style(diff->total), "%s (%s)\n", format_delta(diff->metric, diff->total).text,
                 format_relative(diff->total).text);
-    style_print(out, STYLE_DIM, "%s → %s\n", comparison->before.label, comparison->after.label);
+    style_print(out, STYLE_DIM, "%s → %s\n", comparison->sides[BEFORE].label, comparison->sides[AFTER].label);
+    VEC_FOREACH (remark, &comparison->remarks)
+        style_wrap(out, STYLE_PLAIN, 0, *remark);
     fputc('\n', out);
     CLEANUP(table_deinit) struct table table = {0};
     fill_shown_table(&table, view);
     if (view->row_count)
         table_print_aligned(&table, out);
     else
-        fputs(diff->rows.count ? "Only the callers changed: see --sort total.\n" : "Nothing changed.\n", out);
+        fputs(diff->rows.count         ? "Only the callers changed: see --sort total.\n"
+              : is_partial(comparison) ? "No change was seen.\n"
+                                       : "Nothing changed.\n",
+              out);
     if (view->omitted_count)
         style_print(out, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)view->omitted_count).text);
     if (shows_noise(view))
-        style_print(out, STYLE_DIM, NOISE_LEGEND "\n");
+        style_print(out, STYLE_DIM, "%s\n", noise_legend(comparison));
 }
 
 void diff_view_print(const struct diff_view *view, enum output_format format, FILE *out)
@@ -208,6 +249,23 @@ static void put_code(const char *text, FILE *out)
     fputc('`', out);
 }
 
+static void put_option(const char *option, void *out)
+{
+    fputc(' ', out);
+    put_code(option, out);
+}
+
+/* A remark can hold the program's names. A backslash takes the meaning from any punctuation that could be markup. */
+static void put_paragraph(const char *text, FILE *out)
+{
+    CLEANUP(buffer_deinit) struct buffer visible = {0};
+    escape_terminal(&visible, text);
+    fputc('\n', out);
+    for (const char *c = buffer_text(&visible); *c; c++)
+        fprintf(out, "%s%c", strchr("\\`*_[]<>&~|$@#:", *c) ? "\\" : "", *c);
+    fputc('\n', out);
+}
+
 static void put_markdown_change(enum metric metric, struct change change, FILE *out)
 {
     fprintf(out, " | %s | %s | %s%s (%s)", format_divided(metric, change.before).text,
@@ -221,9 +279,10 @@ void diff_view_print_markdown(const struct diff_view *view, FILE *out)
     const struct comparison *comparison = view->comparison;
     fprintf(out, "### %s%s%s: ", metric_info(diff->metric)->title, comparison->per ? " " : "",
             comparison->per ? comparison->per : "");
-    put_code(comparison->before.label, out);
+    put_code(comparison->sides[BEFORE].label, out);
     fputs(" → ", out);
-    put_code(comparison->after.label, out);
+    put_code(comparison->sides[AFTER].label, out);
+    selection_each_option(comparison->selection, put_option, out);
     fprintf(out, "\n\n| %s | Before | After | Change |\n|---|--:|--:|--:|\n| **All**", name_title(diff));
     put_markdown_change(diff->metric, diff->total, out);
     fputs(" |\n", out);
@@ -238,5 +297,7 @@ void diff_view_print_markdown(const struct diff_view *view, FILE *out)
     if (view->omitted_count)
         fprintf(out, "\n%s smaller changes are left out.\n", format_count((int64_t)view->omitted_count).text);
     if (shows_noise(view))
-        fprintf(out, "\n\\" NOISE_LEGEND "\n");
+        fprintf(out, "\n\\%s\n", noise_legend(comparison));
+    VEC_FOREACH (remark, &comparison->remarks)
+        put_paragraph(*remark, out);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "analysis/diff.h"
-#include "export/comparison.h"
 #include "text/table.h"
 
 struct diff_view {

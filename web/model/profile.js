@@ -23,6 +23,7 @@ import { loadSeries } from "#model/series.js";
  * @property {Weights} value
  * @property {Weights} width what a flame graph is laid out by; never negative
  * @property {Weights | null} before in a comparison
+ * @property {import("#model/comparison.js").Noise | null} noise in a comparison
  * @property {Weights | null} variance for estimates
  * @property {number} whole what shares are taken of
  * @property {Map<number, number>} byThread
@@ -40,11 +41,6 @@ function accumulate({ parent }, self) {
     const total = self.slice();
     for (let node = total.length - 1; node > 0; node--) total[parent[node]] += total[node];
     return { self, total };
-}
-
-/** @type {(values: Float64Array, factor: number) => void} */
-function scale(values, factor) {
-    for (let i = 0; i < values.length; i++) values[i] *= factor;
 }
 
 /**
@@ -78,7 +74,6 @@ function highest(report, series, [first, last], only) {
  */
 async function slice(report, { metric, range, process, thread }) {
     const [since, until] = range ?? [0, report.times.length - 1];
-    if (report.comparison) return { series: await loadSeries("after"), first: 0, last: 0, process, instant: null };
     if (metric.name !== "peak") {
         const series = await loadSeries(metric.name === "growth" ? "live" : metric.name);
         return { series, first: metric.level ? 0 : since + 1, last: until, process, instant: null };
@@ -140,25 +135,62 @@ async function boundGrowthVariance(report, stacks, selection, rows, variance) {
 }
 
 /**
+ * Each side of a comparison is the mean of its runs.
+ * @param {Report} report
+ * @param {NonNullable<Report["comparison"]>} comparison
+ * @param {Stacks} stacks
+ * @param {Selection} selection
+ * @returns {Promise<Profile>}
+ */
+async function compare(report, comparison, stacks, selection) {
+    const variance = new Float64Array(stacks.count);
+    /** @param {"before" | "after"} side */
+    const weigh = async (side) => {
+        const { divisors } = comparison[side];
+        const mean = new Float64Array(stacks.count);
+        const runs = [];
+        for (const [run, divisor] of divisors.entries()) {
+            const series = await loadSeries(`${side}-${run}`);
+            const sums = sumRows(report, stacks, selection, { series, first: 0, last: 0, process: 0, instant: null });
+            for (let node = 0; node < stacks.count; node++) {
+                sums.self[node] /= divisor;
+                mean[node] += (sums.self[node] - mean[node]) / (run + 1);
+                if (sums.variance) variance[node] += sums.variance[node] / (divisor * divisors.length) ** 2;
+            }
+            runs.push(accumulate(stacks, sums.self));
+        }
+        return { mean: accumulate(stacks, mean), runs };
+    };
+    const [before, after] = [await weigh("before"), await weigh("after")];
+    const larger = after.mean.self.map((now, node) => Math.max(Math.abs(now), Math.abs(before.mean.self[node])));
+    const { spreadFactor, bound } = comparison;
+    return {
+        metric: selection.metric,
+        value: after.mean,
+        width: accumulate(stacks, larger),
+        before: before.mean,
+        noise: { runs: [before.runs, after.runs], variance: accumulate(stacks, variance), spreadFactor, bound },
+        variance: null,
+        whole: after.mean.total[0],
+        byThread: new Map(),
+        instant: null,
+    };
+}
+
+/**
  * @param {Report} report
  * @param {Stacks} stacks
  * @param {Selection} selection
  * @returns {Promise<Profile>}
  */
 export async function selectProfile(report, stacks, selection) {
+    if (report.comparison) return compare(report, report.comparison, stacks, selection);
     const { metric } = selection;
     const rows = await slice(report, selection);
     const { self, variance, byThread } = sumRows(report, stacks, selection, rows);
-    if (report.comparison) scale(self, report.comparison.after.scale);
     const value = accumulate(stacks, self);
-    let before = null;
     let width = value;
-    if (report.comparison) {
-        const old = sumRows(report, stacks, selection, { ...rows, series: await loadSeries("before") }).self;
-        scale(old, report.comparison.before.scale);
-        before = accumulate(stacks, old);
-        width = accumulate(stacks, self.map((now, node) => Math.max(Math.abs(now), Math.abs(old[node]))));
-    } else if (metric.name === "growth") {
+    if (metric.name === "growth") {
         width = accumulate(stacks, self.map(Math.abs));
         if (variance) await boundGrowthVariance(report, stacks, selection, rows, variance);
     }
@@ -166,9 +198,10 @@ export async function selectProfile(report, stacks, selection) {
         metric,
         value,
         width,
-        before,
+        before: null,
+        noise: null,
         variance: variance && accumulate(stacks, variance),
-        whole: before ? value.total[0] : width.total[0],
+        whole: width.total[0],
         byThread,
         instant: rows.instant,
     };

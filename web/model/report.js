@@ -20,7 +20,7 @@
  * @property {Total} [total] of the whole report; exact for some metrics whose stacks are estimates
  */
 
-/** @typedef {{ label: string, scale: number }} Side */
+/** @typedef {{ label: string, divisors: number[], standing: import("#model/standing.js").Standing }} Side */
 /** @typedef {{ value: number, variance: number }} Total */
 /** @typedef {{ warning: boolean, message: string, remedy: string | null }} Caveat */
 /** @typedef {{ message: string, advice: string | null, kind: string, stack: number }} Finding */
@@ -37,7 +37,7 @@
  * @property {string[]} subtitle
  * @property {string[]} [filters] those given to `sonde export`
  * @property {string[]} notes what must be said with every figure
- * @property {{ before: Side, after: Side }} [comparison]
+ * @property {{ before: Side, after: Side, spreadFactor: number, bound: number }} [comparison]
  * @property {string} metric the one to open on
  * @property {Metric[]} metrics
  * @property {number[]} times step N, from 1, runs from times[N - 1] to times[N]; step 0 is the state at times[0]

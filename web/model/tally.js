@@ -1,10 +1,12 @@
 // Flat tables from the tree: self and total by function, line, file or module, and callers and callees.
 
+import { marginOf } from "#model/comparison.js";
+
 /** @import { Profile, Weights } from "#model/profile.js" */
 /** @import { Stacks } from "#model/stacks.js" */
 
 /** @typedef {{ self: number, total: number }} Pair */
-/** @typedef {Pair & { key: number, before: Pair | null, variance: Pair | null }} Row */
+/** @typedef {Pair & { key: number, before: Pair | null, variance: Pair | null, margin: Pair | null }} Row */
 
 /** @typedef {(node: number) => number} KeyOf gives 0 for a node that does not count */
 
@@ -43,11 +45,22 @@ export function tally(stacks, profile, keyCount, keyOf) {
     const variance = profile.variance && sumByKey(stacks, profile.variance, keyCount, keyOf);
     /** @type {(sums: Weights | null, key: number) => Pair | null} */
     const pair = (sums, key) => sums && { self: sums.self[key], total: sums.total[key] };
+    const { noise } = profile;
+    /** @type {(weights: Weights) => Weights} */
+    const byKey = (weights) => sumByKey(stacks, weights, keyCount, keyOf);
+    const sums = noise && {
+        ...noise,
+        runs: noise.spreadFactor ? noise.runs.map((side) => side.map(byKey)) : [],
+        variance: byKey(noise.variance),
+    };
+    /** @type {(key: number) => Pair | null} */
+    const margin = (key) =>
+        sums && { self: marginOf(sums, ({ self }) => self[key]), total: marginOf(sums, ({ total }) => total[key]) };
     const rows = [];
     for (let key = 1; key < keyCount; key++) {
         const [self, total] = [value.self[key], value.total[key]];
-        if (self || total || before?.total[key])
-            rows.push({ key, self, total, before: pair(before, key), variance: pair(variance, key) });
+        if (!self && !total && !before?.total[key]) continue;
+        rows.push({ key, self, total, before: pair(before, key), variance: pair(variance, key), margin: margin(key) });
     }
     return rows;
 }

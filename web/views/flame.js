@@ -1,13 +1,14 @@
 // The flame graph of the chosen metric: its colours, its search, and what it says about a box.
 
 import { bottomUp, boxAt, pathOf, topDown } from "#model/boxes.js";
+import { isNoise, marginOf } from "#model/comparison.js";
 import { homeOf, kindOf, moduleOf, nameOf } from "#model/page.js";
 import { intervalText } from "#model/standing.js";
 import { weightThrough } from "#model/tally.js";
-import { figure, headline, nothingRecorded } from "#views/weights.js";
+import { figure, headline, markedChange, nothingRecorded } from "#views/weights.js";
 import { h, legend, segmented, show } from "#widgets/dom.js";
 import { Flame } from "#widgets/flame.js";
-import { amount, change, clipped, relativeChange, share, shortName } from "#widgets/format.js";
+import { amount, clipped, relativeChange, share, shortName } from "#widgets/format.js";
 import { figures } from "#widgets/tooltip.js";
 
 /** @import { Box, Layout } from "#model/boxes.js" */
@@ -38,9 +39,11 @@ function layoutOf({ report, stacks, profile, state: { inverted } }) {
 /** @type {(profile: Profile) => boolean} */
 const showsChange = (profile) => profile.width !== profile.value;
 
-/** @type {(profile: Profile, layout: Layout, box: Box) => number} */
-const changeOf = ({ value, before }, layout, box) =>
-    layout.total(box, value) - (before ? layout.total(box, before) : 0);
+/** @type {(profile: Profile, layout: Layout, box: Box) => import("#model/comparison.js").Change} */
+const changeOf = ({ value, before, noise }, layout, box) => ({
+    delta: layout.total(box, value) - (before ? layout.total(box, before) : 0),
+    margin: noise ? marginOf(noise, (weights) => layout.total(box, weights)) : 0,
+});
 
 /**
  * Tells neighbours of one colour apart, the same way in every report.
@@ -61,8 +64,9 @@ export function shade(name) {
 function paint({ report, profile }, layout, box, matches) {
     if (matches?.[box.fn]) return { colour: "match", strength: 1 };
     if (!showsChange(profile)) return { colour: kindOf(report, box.fn), strength: shade(nameOf(report, box.fn)) };
-    const ratio = changeOf(profile, layout, box) / box.width;
-    if (Math.abs(ratio) < 0.01) return { colour: "same", strength: 1 };
+    const found = changeOf(profile, layout, box);
+    const ratio = found.delta / box.width;
+    if (Math.abs(ratio) < 0.01 || isNoise(found)) return { colour: "same", strength: 1 };
     return { colour: ratio > 0 ? "more" : "less", strength: 0.25 + 0.75 * Math.sqrt(Math.abs(ratio)) };
 }
 
@@ -72,10 +76,12 @@ function figuresOf(profile, layout, box) {
     const [total, self] = [layout.total(box, profile.value), layout.self(box, profile.value)];
     if (profile.before) {
         const before = layout.total(box, profile.before);
+        const found = changeOf(profile, layout, box);
+        const note = isNoise(found) ? "within noise" : relativeChange(before, total);
         return [
             { label: "Before", value: amount(before, unit) },
             { label: "After", value: amount(total, unit) },
-            { label: "Change", value: change(total - before, unit), note: relativeChange(before, total) },
+            { label: "Change", value: markedChange(found, unit), note },
         ];
     }
     const rows = [{ label: "Total", value: figure(profile, total), note: share(total, profile.whole) }];
@@ -118,7 +124,8 @@ function tools(page, zoom, matches) {
 
 /** @param {Page} page */
 function colourKey({ report, profile }) {
-    if (profile.before) return legend([["more", "More"], ["less", "Less"], ["", "Width is the larger of the two"]]);
+    const changes = [["more", "More"], ["less", "Less"], ["same", "The same, or within noise"]];
+    if (profile.before) return legend([...changes, ["", "Width is the larger of the two"]]);
     if (showsChange(profile)) return legend([["more", "Grew"], ["less", "Shrank"]]);
     const kinds = new Set(report.functions.map((_, fn) => kindOf(report, fn)));
     return legend(KIND_LEGEND.filter(([kind]) => kinds.has(kind)));
@@ -145,7 +152,7 @@ export const flameView = {
             label: (box) => shortName(nameOf(report, box.fn)),
             figure: (box) =>
                 showsChange(profile)
-                    ? change(changeOf(profile, layout, box), profile.metric.unit)
+                    ? markedChange(changeOf(profile, layout, box), profile.metric.unit)
                     : figure(profile, box.width),
             paint: (box) => paint(page, layout, box, matches),
             isFaded: (box) => matches?.[box.fn] === 0,

@@ -3,9 +3,9 @@
 import { hasSource, homeOf, moduleOf, nameOf, placeOf } from "#model/page.js";
 import { literal } from "#model/state.js";
 import { neighbours, tally } from "#model/tally.js";
-import { figure, functionLabel, headline, nothingRecorded, weightColumns } from "#views/weights.js";
+import { figure, functionLabel, headline, markedChange, nothingRecorded, weightColumns } from "#views/weights.js";
 import { empty, h, segmented, show } from "#widgets/dom.js";
-import { baseName, change, clipped, share } from "#widgets/format.js";
+import { baseName, clipped, share } from "#widgets/format.js";
 import { table } from "#widgets/table.js";
 
 /** @import { Page, View } from "#model/page.js" */
@@ -78,7 +78,9 @@ function neighbourList(page, title, rows) {
     const items = rows.sort((a, b) => Math.abs(weight(b)) - Math.abs(weight(a))).slice(0, NEIGHBOURS_SHOWN);
     const buttons = items.map((row) => {
         const style = `--share:${(100 * Math.abs(weight(row))) / (sum || 1)}%`;
-        const text = profile.before ? change(weight(row), profile.metric.unit) : figure(profile, row.total);
+        const text = row.margin
+            ? markedChange({ delta: weight(row), margin: row.margin.total }, profile.metric.unit)
+            : figure(profile, row.total);
         const onclick = () => page.go({ selected: String(row.key) });
         return h("button", { style, onclick }, functionLabel(page, row.key), h("span", {}, text));
     });

@@ -1,10 +1,12 @@
 // The top of the page: what ran, its totals, the findings, and how far to trust them.
 
+import { isNoise, marginOf } from "#model/comparison.js";
 import { hasSource, timesOf } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
+import { markedChange } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
-import { amount, change, counted, exact, relativeChange } from "#widgets/format.js";
+import { amount, counted, exact, relativeChange } from "#widgets/format.js";
 
 /** @import { Page } from "#model/page.js" */
 /** @import { Finding, Metric, Report, Total } from "#model/report.js" */
@@ -89,14 +91,19 @@ function residentTile(page) {
 }
 
 /** @param {Page} page */
-function comparisonTiles({ report, profile }) {
-    const { unit, title } = profile.metric;
-    const [before, after] = [profile.before?.total[0] ?? 0, profile.value.total[0]];
-    return [
-        plainTile(`${title} before`, amount(before, unit), report.comparison?.before.label),
-        plainTile(`${title} after`, amount(after, unit), report.comparison?.after.label),
-        plainTile("Change", change(after - before, unit), relativeChange(before, after)),
-    ];
+function comparisonTiles({ report: { comparison }, profile: { metric, value, before, noise } }) {
+    if (!comparison || !before || !noise) return [];
+    const [old, now] = [before.total[0], value.total[0]];
+    const found = { delta: now - old, margin: marginOf(noise, ({ total }) => total[0]) };
+    /** @type {(side: "before" | "after", figure: number) => HTMLElement} */
+    const tile = (side, figure) => {
+        const { standing, label } = comparison[side];
+        return plainTile(`${metric.title} ${side}`, totalText(standing, { value: figure, variance: 0 }, metric), label);
+    };
+    const isPartial = isFlawed(comparison.before.standing) || isFlawed(comparison.after.standing);
+    const note = [relativeChange(old, now), isNoise(found) && "within noise", isPartial && "partial"].filter(Boolean);
+    const difference = plainTile("Change", markedChange(found, metric.unit), note.join(", "));
+    return [tile("before", old), tile("after", now), difference];
 }
 
 /** @type {(page: Page, element: HTMLElement) => Promise<void>} */

@@ -1,11 +1,13 @@
 // How the views word a profile's figures: plain, estimated, signed, or before and after.
 
+import { isNoise, NOISE_MARK } from "#model/comparison.js";
 import { homeOf, kindOf, nameOf } from "#model/page.js";
 import { explanation, intervalText, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { empty, h, swatch } from "#widgets/dom.js";
 import { amount, change, clipped, exact, moment, relativeChange, share, shortName } from "#widgets/format.js";
 import { meter } from "#widgets/table.js";
 
+/** @import { Change } from "#model/comparison.js" */
 /** @import { Page } from "#model/page.js" */
 /** @import { Profile } from "#model/profile.js" */
 /** @import { Row } from "#model/tally.js" */
@@ -15,6 +17,13 @@ import { meter } from "#widgets/table.js";
 export function figure({ metric, variance }, value) {
     return (variance && value ? "≈ " : "") + (metric.signed ? change : amount)(value, metric.unit);
 }
+
+/** @type {(difference: Change, unit: Profile["metric"]["unit"]) => string} */
+export const markedChange = (difference, unit) =>
+    (isNoise(difference) ? NOISE_MARK : "") + change(difference.delta, unit);
+
+/** @type {(profile: Profile) => boolean} */
+const hasNoise = ({ noise }) => Boolean(noise && (noise.spreadFactor || noise.bound || noise.variance.total[0]));
 
 /**
  * The metric's total and meaning, and whatever must be said with it.
@@ -32,6 +41,7 @@ export function headline({ report, profile, selection }) {
         standing.scope && `It is ${standing.scope}.`,
         instant !== null && `Of the steps in this range, the highest is at ${moment(instant)}.`,
         ...(report.comparison ? report.notes : []),
+        hasNoise(profile) && `${NOISE_MARK} marks a difference that is within noise (95%).`,
     ];
     const exactly = { title: exact(total.value, metric.unit), "data-value": total.value };
     return h(
@@ -67,17 +77,25 @@ export function functionLabel({ report }, fn) {
 function changeColumns({ metric: { unit } }, part, title) {
     /** @type {(row: Row) => number} */
     const before = (row) => row.before?.[part] ?? 0;
+    /** @type {(row: Row) => Change} */
+    const changeIn = (row) => ({ delta: row[part] - before(row), margin: row.margin?.[part] ?? 0 });
     /** @type {(row: Row) => HTMLElement} */
     const difference = (row) => {
-        const value = row[part] - before(row);
-        const attributes = { class: value > 0 ? "more-ink" : value < 0 && "less-ink" };
-        return h("span", { ...attributes, title: relativeChange(before(row), row[part]) }, change(value, unit));
+        const found = changeIn(row);
+        const ink = isNoise(found) ? "muted" : found.delta > 0 ? "more-ink" : found.delta < 0 && "less-ink";
+        const hint = relativeChange(before(row), row[part]) + (found.margin ? `, ±${amount(found.margin, unit)}` : "");
+        return h("span", { class: ink, title: hint }, markedChange(found, unit));
+    };
+    /** @type {(row: Row) => number} a change within noise ranks below every real one, and above no change */
+    const rank = (row) => {
+        const found = changeIn(row);
+        return isNoise(found) || !found.delta ? -1 / (1 + Math.abs(found.delta)) : Math.abs(found.delta);
     };
     const style = "number";
     return [
         { id: `${part}-before`, title: `${title} before`, style, order: before, cell: (r) => amount(before(r), unit) },
         { id: `${part}-after`, title: "After", style, order: (r) => r[part], cell: (r) => amount(r[part], unit) },
-        { id: part, title: "Change", style, order: (row) => Math.abs(row[part] - before(row)), cell: difference },
+        { id: part, title: "Change", style, order: rank, cell: difference },
     ];
 }
 

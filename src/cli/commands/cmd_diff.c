@@ -1,5 +1,7 @@
-/* sonde diff: one metric in two recordings, or in two time ranges of one. */
+/* sonde diff: one metric in two sets of recordings, or in two time ranges of one. */
+#include <limits.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "analysis/trace/iterations.h"
 #include "base/alloc.h"
@@ -8,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
+#include "export/comparison.h"
 #include "text/diff_view.h"
 
 enum {
@@ -26,20 +29,30 @@ enum diff_format {
 static const char *const format_names[] = {"table", "json", "csv", "markdown", "svg", "html", NULL};
 static const char *const format_extensions[] = {".txt", ".json", ".csv", ".md", ".svg", ".html"};
 
-struct side {
+struct input {
     struct reading reading;
     struct profile *profile;
-    char *label;
-    double divisor;
+    struct stat file;
 };
 
-static void side_deinit(struct side *side)
+/* The recordings of one side. */
+struct inputs {
+    VEC(struct input) files;
+    VEC(struct compared_run) runs;
+    char *label;
+};
+
+static void inputs_deinit(struct inputs *inputs)
 {
-    profile_destroy(side->profile);
-    reading_deinit(&side->reading);
-    free(side->label);
+    VEC_FOREACH (input, &inputs->files) {
+        profile_destroy(input->profile);
+        reading_deinit(&input->reading);
+    }
+    vec_deinit(&inputs->files);
+    vec_deinit(&inputs->runs);
+    free(inputs->label);
 }
-DEFINE_DEINIT(side_deinit, struct side)
+DEFINE_DEINIT(inputs_deinit, struct inputs)
 
 /* A flag named as the format chooses it too, and failing both, the output's extension does. */
 static struct error *choose_format(const struct invocation *invocation, enum diff_format *out)
@@ -75,61 +88,127 @@ static struct error *parse_range(const char *text, struct selection *selection)
     return *until ? reading_parse_time(until, &selection->until) : NULL;
 }
 
-static struct error *side_open(struct side *side, const struct invocation *invocation, const char *path,
-                               const char *range_option)
+static struct error *open_input(struct inputs *inputs, const struct invocation *invocation, const char *path,
+                                const char *range_option)
 {
-    TRY(reading_open(&side->reading, invocation, path));
+    struct input *input = VEC_ADD(&inputs->files);
+    TRY(reading_open(&input->reading, invocation, path));
+    stat(path, &input->file);
+    for (const struct input *other = inputs->files.items; other < input; other++)
+        if (other->file.st_dev == input->file.st_dev && other->file.st_ino == input->file.st_ino)
+            return error_hint(error_new(STATUS_USAGE, "%s is given twice on one side", path),
+                              "That would hide the variation between runs. Record the program again.");
     const char *range = option_text(invocation, range_option, NULL);
-    side->label = range ? xformat("%s %s", path, range) : xstrdup(path);
     if (!range)
         return NULL;
     TRY(options_exclude(invocation, range_option, "since"));
     TRY(options_exclude(invocation, range_option, "until"));
-    return error_wrap(parse_range(range, &side->reading.selection), "--%s", range_option);
+    return error_wrap(parse_range(range, &input->reading.selection), "--%s", range_option);
 }
 
-static struct error *side_read(struct side *side, const struct invocation *invocation, enum metric metric)
+static char *label_of(const struct invocation *invocation, char *const *paths, int count, const char *range_option)
 {
-    struct reading *reading = &side->reading;
+    struct buffer label = {0};
+    buffer_puts(&label, paths[0]);
+    if (count > 1)
+        buffer_printf(&label, " and %d more", count - 1);
+    if (option_given(invocation, range_option))
+        buffer_printf(&label, " %s", option_text(invocation, range_option, NULL));
+    else if (option_given(invocation, "since") || option_given(invocation, "until"))
+        buffer_printf(&label, " %s..%s", option_text(invocation, "since", ""), option_text(invocation, "until", ""));
+    return buffer_take(&label);
+}
+
+static struct error *inputs_open(struct inputs *inputs, const struct invocation *invocation, char *const *paths,
+                                 int count, const char *range_option)
+{
+    inputs->label = label_of(invocation, paths, count, range_option);
+    for (int i = 0; i < count; i++)
+        TRY(open_input(inputs, invocation, paths[i], range_option));
+    return NULL;
+}
+
+static struct error *open_sides(const struct invocation *invocation, struct inputs *before, struct inputs *after)
+{
+    char *const *paths = invocation->operands;
+    int count = invocation->operand_count, first_after = option_operands_before(invocation, "vs");
+    if (option_given(invocation, "vs") && (first_after == 0 || first_after == count))
+        return error_hint(error_new(STATUS_USAGE, "--vs needs recordings on both sides of it"),
+                          "For example: sonde diff old-*.sonde --vs new-*.sonde");
+    if (!option_given(invocation, "vs") && count > 2)
+        return error_hint(error_new(STATUS_USAGE, "it is not clear where among %d recordings the sides part", count),
+                          "Put --vs between them: sonde diff old-*.sonde --vs new-*.sonde");
+    if (count < 2 && !(option_given(invocation, "before") && option_given(invocation, "after")))
+        return error_hint(error_new(STATUS_USAGE, "a diff needs two sides"),
+                          "Give two recordings, or two time ranges of one: --before 0..10s --after 10s..20s.");
+    CLEANUP(free) char *newest = NULL;
+    if (!count) {
+        TRY(recordings_newest(&newest));
+        paths = &newest;
+        count = 1;
+    }
+    if (!option_given(invocation, "vs"))
+        first_after = count - 1;
+    TRY(inputs_open(before, invocation, paths, MAX(first_after, 1), "before"));
+    return inputs_open(after, invocation, paths + first_after, count - first_after, "after");
+}
+
+static struct error *read_input(struct input *input, const struct invocation *invocation, enum metric metric,
+                                struct compared_run *run)
+{
+    struct reading *reading = &input->reading;
     int64_t iterations = 1;
     reading->metric = metric;
     if (option_is(invocation, "by", "command"))
         reading->selection.peak_scope = PEAK_OF_EACH_COMMAND;
     if (option_is(invocation, "per", "iteration"))
         TRY(iterations_count(reading->recording, &reading->selection, &iterations));
-    TRY(reading_profile(reading, &side->profile));
-    if (side->profile->is_estimated)
-        print_note("the heap of %s was sampled, so its figures are estimates", side->label);
-    side->divisor = (double)iterations;
+    TRY(reading_profile(reading, &input->profile));
+    *run = (struct compared_run){input->profile, (double)iterations};
     if (option_is(invocation, "per", "second"))
-        side->divisor = (double)(side->profile->until - side->profile->since) / NS_PER_SECOND;
-    if (side->divisor <= 0)
-        return error_hint(error_new(STATUS_FAILED, "%s covers no time", side->label),
+        run->divisor = (double)(input->profile->until - input->profile->since) / NS_PER_SECOND;
+    if (run->divisor <= 0)
+        return error_hint(error_new(STATUS_FAILED, "the range covers no time in %s", reading->recording->path),
                           "Choose a range with a checkpoint in it, or record with a shorter -i.");
     return NULL;
 }
 
-/* Without -m: the default of the later recording, unless the earlier one lacks it. */
-static enum metric choose_metric(const struct side *before, const struct side *after)
+static struct error *inputs_read(struct inputs *inputs, const struct invocation *invocation, enum metric metric,
+                                 struct comparison_side *side)
 {
-    return recording_has(before->reading.recording, after->reading.metric) ? after->reading.metric
-                                                                           : before->reading.metric;
+    bool is_estimated = false;
+    VEC_FOREACH (input, &inputs->files) {
+        TRY(read_input(input, invocation, metric, VEC_ADD(&inputs->runs)));
+        is_estimated |= input->profile->is_estimated;
+    }
+    if (is_estimated)
+        print_note("the heap of %s was sampled, so its figures are estimates", inputs->label);
+    *side = (struct comparison_side){inputs->runs.items, inputs->runs.count, inputs->label};
+    return NULL;
+}
+
+/* Without -m, this is the default of the later recording, unless the earlier one lacks it. */
+static enum metric choose_metric(const struct reading *before, const struct reading *after)
+{
+    return recording_has(before->recording, after->metric) ? after->metric : before->metric;
 }
 
 static struct error *write_table(const struct invocation *invocation, const struct comparison *comparison,
-                                 struct diff_side before, struct diff_side after, enum diff_format format, FILE *out)
+                                 enum diff_format format, FILE *out)
 {
     enum group_by by;
     TRY(group_by_parse(option_text(invocation, "by", "function"), &by));
     enum group_order order = option_is(invocation, "sort", "total") ? GROUP_ORDER_TOTAL : GROUP_ORDER_SELF;
     CLEANUP(diff_deinit) struct diff diff;
-    diff_init(&diff, before, after, by, order);
+    diff_init(&diff, comparison, by, order);
 
     bool is_for_people = format == DIFF_TABLE || format == DIFF_MARKDOWN;
     size_t limit = (size_t)option_number(invocation, "limit", is_for_people ? DEFAULT_ROWS : 0);
     size_t available = is_for_people ? diff.leading_count : diff.rows.count;
     struct diff_view view = {&diff, comparison, order, limit ? MIN(limit, available) : available};
     view.omitted_count = available - view.row_count;
+    for (size_t i = 0; format == DIFF_CSV && i < comparison->remarks.count; i++)
+        print_note("%s", comparison->remarks.items[i]);
     if (format == DIFF_MARKDOWN)
         diff_view_print_markdown(&view, out);
     else
@@ -141,35 +220,31 @@ static struct error *run(struct invocation *invocation)
 {
     enum diff_format format;
     TRY(choose_format(invocation, &format));
-    if (invocation->operand_count < 2 && !(option_given(invocation, "before") && option_given(invocation, "after")))
-        return error_hint(error_new(STATUS_USAGE, "a diff needs two sides"),
-                          "Give two recordings, or two time ranges of one: --before 0..10s --after 10s..20s.");
-    CLEANUP(free) char *newest = NULL;
-    if (!invocation->operand_count)
-        TRY(recordings_newest(&newest));
-    const char *first = newest ? newest : invocation->operands[0];
-    CLEANUP(side_deinit) struct side before = {0}, after = {0};
-    TRY(side_open(&before, invocation, first, "before"));
-    TRY(side_open(&after, invocation, invocation->operand_count == 2 ? invocation->operands[1] : first, "after"));
-    enum metric metric = choose_metric(&before, &after);
-    TRY(side_read(&before, invocation, metric));
-    TRY(side_read(&after, invocation, metric));
+    CLEANUP(inputs_deinit) struct inputs before = {0}, after = {0};
+    TRY(open_sides(invocation, &before, &after));
+    CLEANUP(free)
+    char *per = option_given(invocation, "per") ? xformat("per %s", option_text(invocation, "per", "")) : NULL;
+    CLEANUP(comparison_deinit)
+    struct comparison comparison = {
+        .metric = choose_metric(&before.files.items->reading, &after.files.items->reading),
+        .per = per,
+        .selection = &after.files.items->reading.selection,
+    };
+    TRY(inputs_read(&before, invocation, comparison.metric, &comparison.sides[BEFORE]));
+    TRY(inputs_read(&after, invocation, comparison.metric, &comparison.sides[AFTER]));
+    TRY(comparison_init(&comparison));
 
     CLEANUP(output_file_deinit) struct output_file file = {0};
     TRY(reading_open_output(invocation, "output", &file));
-    CLEANUP(free)
-    char *per = option_given(invocation, "per") ? xformat("per %s", option_text(invocation, "per", "")) : NULL;
-    struct comparison comparison = {
-        {before.profile, before.label, 1 / before.divisor}, {after.profile, after.label, 1 / after.divisor}, per};
     if (format == DIFF_SVG || format == DIFF_HTML)
         TRY((format == DIFF_SVG ? comparison_write_svg : comparison_write_html)(&comparison, file.stream));
     else
-        TRY(write_table(invocation, &comparison, (struct diff_side){before.profile, before.divisor},
-                        (struct diff_side){after.profile, after.divisor}, format, file.stream));
+        TRY(write_table(invocation, &comparison, format, file.stream));
     return output_file_commit(&file);
 }
 
 static const struct option_spec specs[] = {
+    {"vs", 0, OPTION_FLAG, NULL, "Parts the recordings of BEFORE from those of AFTER"},
     {"before", 0, OPTION_TEXT, "A..B", "The time range to take from BEFORE, such as 0..30s"},
     {"after", 0, OPTION_TEXT, "C..D", "The time range to take from AFTER, such as -30s.."},
     {"per", 0, OPTION_CHOICE, "UNIT", "Divide by each side's phase iterations or elapsed time",
@@ -197,16 +272,16 @@ const struct command command_diff = {
     .name = "diff",
     .section = SECTION_COMPARE,
     .rank = 10,
-    .summary = "Compare two recordings, or two time ranges of one",
-    .operands = "BEFORE AFTER\n[FILE] --before A..B --after C..D",
-    .description =
-        "Functions are matched by name, so rebuilds and moved lines do not matter. A sampled difference that "
-        "is within noise is marked with ~ and listed after the real ones.",
+    .summary = "Compare recordings, or two time ranges of one",
+    .operands = "BEFORE AFTER\nBEFORE... --vs AFTER...\n[FILE] --before A..B --after C..D",
+    .description = "Functions are matched by name, so rebuilds and moved lines do not matter. A difference that is "
+                   "within noise is marked with ~ and listed after the real ones. With several recordings a side, the "
+                   "noise includes the variation between runs, which a comparison of times needs.",
     .examples = {{"sonde diff old.sonde new.sonde -m allocs", "Which functions allocate more or less often"},
-                 {"sonde diff old.sonde new.sonde -o diff.html", "A differential flame graph"},
+                 {"sonde diff old-*.sonde --vs new-*.sonde -o diff.html", "A flame graph of what really changed"},
                  {"sonde diff day.sonde --before 1h..2h --after -1h.. --per second", "What changed while it ran"}},
     .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options, &format_options},
-    .max_operands = 2,
+    .max_operands = INT_MAX,
     .completes = COMPLETE_RECORDING,
     .run = run,
 };

@@ -1,6 +1,7 @@
 #include "export/html/document.h"
 
 #include "analysis/json_known.h"
+#include "analysis/selection_text.h"
 #include "base/embedded.h"
 #include "base/escape.h"
 #include "base/text.h"
@@ -112,6 +113,16 @@ void json_standing(struct json *json, const char *key, const struct standing *st
     json_uint(json, "processes", standing->process_count);
     json_string(json, "scope", standing_scope(standing, false).text);
     json_end_object(json);
+}
+
+static void add_option(const char *option, void *json)
+{
+    json_string(json, NULL, option);
+}
+
+void json_selection_options(struct json *json, const struct selection *selection)
+{
+    selection_each_option(selection, add_option, json);
 }
 
 void json_function(struct json *json, const struct function *function, unsigned kind)

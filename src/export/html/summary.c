@@ -34,20 +34,9 @@ static void write_subtitle(struct page *page)
     json_end_array(json);
 }
 
-static void write_filter(struct json *json, const char *option, const char *value)
-{
-    if (!value)
-        return;
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    buffer_printf(&text, "%s ", option);
-    escape_shell(&text, value);
-    json_string(json, NULL, buffer_text(&text));
-}
-
 /* Whoever is sent the page must see that it is not the whole recording. */
 static void write_filters(struct page *page)
 {
-    const struct selection *selection = &page->selection;
     struct json *json = &page->json;
     json_begin_array(json, "filters");
     if (!page->filter->is_whole_time) {
@@ -56,14 +45,7 @@ static void write_filters(struct page *page)
             xformat("%s to %s", format_duration(page->summary->since).text, format_duration(page->summary->until).text);
         json_string(json, NULL, range);
     }
-    write_filter(json, "--process", selection->process);
-    write_filter(json, "--thread", selection->thread);
-    write_filter(json, "--phase", selection->phase);
-    write_filter(json, "--focus", selection->focus);
-    write_filter(json, "--ignore", selection->ignore);
-    write_filter(json, "--wait-kind", selection->wait_kind);
-    if (selection->charge == CHARGE_OWN)
-        json_string(json, NULL, "--own");
+    json_selection_options(json, &page->selection);
     json_end_array(json);
 }
 
