@@ -195,3 +195,10 @@ char *demangle_signature(const char *symbol)
     CLEANUP(free) char *whole = xstrndup(symbol, strcspn(symbol, "."));
     return demangle(whole, true);
 }
+
+char *demangle_in_full(const char *symbol)
+{
+    if (mangling_of(symbol) == MANGLING_NONE || strlen(symbol) > LONGEST_SYMBOL)
+        return NULL;
+    return print((struct request){.symbol = symbol, .options = CXX_OPTIONS | DMGL_PARAMS}, NULL);
+}

@@ -38,3 +38,7 @@ char *demangle_name(const char *symbol);
 
 /* The same with the parameters of a C++ function, such as "Table::find<int>(int) const". NULL if that is too long. */
 char *demangle_signature(const char *symbol);
+
+/* The text that c++filt and the sanitizers show, with the return type and ABI tags, such as "int* make<int>(int)". It
+ * is for matching patterns that were written for those tools. NULL if that is too long. */
+char *demangle_in_full(const char *symbol);

@@ -21,8 +21,9 @@ static enum leak_kind kind_named(const char *name)
 
 struct error *read_leak_groups(struct reader *reader, uint32_t process, leak_group_fn *visit, void *context)
 {
-    static const char sql[] = "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression FROM leak_group"
-                              " WHERE process = ?1 ORDER BY id";
+    static const char sql[] =
+        "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression, entry, has_unknown_module"
+        " FROM leak_group WHERE process = ?1 ORDER BY id";
     CLEANUP(query_end) struct query query = query_begin(reader, sql, process, 0);
     for (int64_t number = 1; query_next(&query); number++) {
         struct stored_leak_group group = {
@@ -33,6 +34,8 @@ struct error *read_leak_groups(struct reader *reader, uint32_t process, leak_gro
             .blocks = query_nullable(&query, 5),
             .bytes = query_nullable(&query, 6),
             .suppression = query_text(&query, 7),
+            .entry = query_text(&query, 8),
+            .has_unknown_module = query_integer(&query, 9) > 0,
         };
         if (query_integer(&query, 0) != number || group.kind == LEAK_KINDS || group.blocks < 0 || group.bytes < 0)
             return reader_damaged(reader, "a leak is not valid");

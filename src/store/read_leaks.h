@@ -23,6 +23,8 @@ struct stored_leak_group {
     uint32_t owner; /* the number of the direct group that holds an indirect one, or 0 */
     int64_t blocks, bytes;
     const char *suppression; /* the pattern that hides it, or NULL */
+    const char *entry;       /* the symbol of the function that allocated the blocks; NULL in format 1 */
+    bool has_unknown_module; /* a frame of its stack lay in no loaded module at the time of the scan */
 };
 
 /* Visits a process's groups in the order of their numbers, which count from 1 without gaps. */

@@ -19,6 +19,8 @@ struct store_leak_group {
     uint32_t owner;   /* the direct group that holds an indirect one, or 0 */
     uint64_t blocks, bytes;
     const char *suppression; /* the pattern that matched, or NULL */
+    const char *entry;       /* the symbol of the function that allocated the blocks */
+    bool has_unknown_module;
 };
 
 /* Notes a pattern that was given, whether or not it will match. */

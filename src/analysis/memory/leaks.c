@@ -10,15 +10,17 @@ struct group {
     uint32_t id, thread, stack, owner;
     enum leak_kind kind;
     struct leak_amount amount;
+    const char *entry;
+    bool has_unknown_module;
 };
 
 struct gathering {
     struct memory_scope scope;
     const struct suppressions *suppressions;
     struct leaks *leaks;
-    struct map item_of_key;      /* kind and stack -> index in `items` */
-    struct map hits_of_pattern;  /* its id among the strings -> index in `suppressions` */
-    struct map pattern_of_frame; /* a pattern's address, or 0 */
+    struct map item_of_key;     /* kind and stack -> index in `items` */
+    struct map hits_of_pattern; /* its id among the strings -> index in `suppressions` */
+    struct suppression_matcher matcher;
 
     /* Of the process being read, by the groups' numbers. */
     VEC(struct group) groups;
@@ -76,22 +78,21 @@ static struct error *add_recorded_pattern(const char *pattern, void *context)
     return NULL;
 }
 
-static const char *match_stack(struct gathering *gathering, uint32_t stack)
+static const char *match_group(struct gathering *gathering, const struct group *group)
 {
     const struct recording *recording = gathering->scope.recording;
-    for (; stack; stack = recording->stacks[stack].parent) {
+    for (uint32_t stack = group->stack; stack; stack = recording->stacks[stack].parent) {
         const struct frame *frame = stack_frame(recording, stack);
         const struct function *function = stack_function(recording, stack);
-        bool added;
-        uint64_t *known = map_slot(&gathering->pattern_of_frame, recording->stacks[stack].frame, &added);
-        if (added)
-            *known = (uintptr_t)suppressions_match_frame(
-                gathering->suppressions, function->kind == FUNCTION_NAMED ? function->short_name : NULL,
-                function->linkage, recording->files[frame->file], recording->modules[frame->module].path);
-        if (*known)
-            return (const char *)(uintptr_t)*known;
+        VEC_PUSH(&gathering->matcher.frames,
+                 (struct suppression_frame){function->kind == FUNCTION_NAMED ? function->short_name : NULL,
+                                            function->linkage, recording->files[frame->file],
+                                            recording->modules[frame->module].path, frame->line});
     }
-    return NULL;
+    bool is_direct = group->kind == LEAK_DIRECT;
+    return suppression_matcher_match(
+        &gathering->matcher,
+        &(struct suppression_leak){group->entry, group->has_unknown_module, is_direct, !is_direct && !group->owner});
 }
 
 static struct error *add_edge(uint64_t holder, uint64_t held, void *context)
@@ -104,11 +105,11 @@ static struct error *add_edge(uint64_t holder, uint64_t held, void *context)
 
 static struct error *apply_suppressions(struct gathering *gathering, uint32_t process)
 {
-    if (!gathering->suppressions || !gathering->suppressions->patterns.count)
+    if (!gathering->suppressions || !gathering->suppressions->items.count)
         return NULL;
     for (size_t id = 1; id < gathering->groups.count; id++)
         if (!gathering->patterns.items[id] && gathering->groups.items[id].kind != LEAK_REACHABLE)
-            gathering->patterns.items[id] = match_stack(gathering, gathering->groups.items[id].stack);
+            gathering->patterns.items[id] = match_group(gathering, &gathering->groups.items[id]);
     gathering->edges.count = 0;
     TRY(read_leak_edges(gathering->scope.recording->reader, process, add_edge, gathering));
     suppressions_spread(gathering->patterns.items, gathering->patterns.count, gathering->edges.items,
@@ -129,14 +130,17 @@ static struct error *add_group(const struct stored_leak_group *stored, void *con
     const struct recording *recording = gathering->scope.recording;
     if (stored->thread >= recording->thread_count)
         return reader_damaged(recording->reader, "a leak is not valid");
-    VEC_PUSH(&gathering->groups, (struct group){
-                                     .id = (uint32_t)gathering->groups.count,
-                                     .thread = (uint32_t)stored->thread,
-                                     .stack = recording_stack(recording, stored->stack),
-                                     .kind = stored->kind,
-                                     .owner = stored->owner,
-                                     .amount = {stored->blocks, stored->bytes},
-                                 });
+    VEC_PUSH(&gathering->groups,
+             (struct group){
+                 .id = (uint32_t)gathering->groups.count,
+                 .thread = (uint32_t)stored->thread,
+                 .stack = recording_stack(recording, stored->stack),
+                 .kind = stored->kind,
+                 .owner = stored->owner,
+                 .amount = {stored->blocks, stored->bytes},
+                 .entry = stored->entry ? intern_text(&gathering->leaks->strings, stored->entry) : NULL,
+                 .has_unknown_module = stored->has_unknown_module,
+             });
     VEC_PUSH(&gathering->patterns,
              stored->suppression ? intern_text(&gathering->leaks->strings, stored->suppression) : NULL);
     return NULL;
@@ -264,8 +268,8 @@ static struct error *gather(struct gathering *gathering)
 {
     const struct recording *recording = gathering->scope.recording;
     TRY(read_leak_suppressions(recording->reader, add_recorded_pattern, gathering));
-    for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->patterns.count; i++)
-        hits_of(gathering, gathering->suppressions->patterns.items[i]);
+    for (size_t i = 0; gathering->suppressions && i < gathering->suppressions->items.count; i++)
+        hits_of(gathering, gathering->suppressions->items.items[i].name);
     for (uint32_t id = 1; id < recording->process_count; id++)
         if (gathering->scope.filter->processes[id])
             TRY(add_process(gathering, id));
@@ -285,7 +289,7 @@ static void gathering_deinit(struct gathering *gathering)
     leaks_destroy(gathering->leaks);
     map_deinit(&gathering->item_of_key);
     map_deinit(&gathering->hits_of_pattern);
-    map_deinit(&gathering->pattern_of_frame);
+    suppression_matcher_deinit(&gathering->matcher);
     vec_deinit(&gathering->groups);
     vec_deinit(&gathering->patterns);
     vec_deinit(&gathering->edges);
@@ -298,6 +302,7 @@ struct error *leaks_read(const struct recording *recording, const struct selecti
     CLEANUP(gathering_deinit)
     struct gathering gathering = {
         .suppressions = suppressions,
+        .matcher.suppressions = suppressions,
         .leaks = xcalloc(1, sizeof(struct leaks)),
     };
     TRY(memory_scope_init(&gathering.scope, recording, selection));

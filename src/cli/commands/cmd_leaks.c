@@ -56,7 +56,8 @@ static struct error *run(struct invocation *invocation)
 static const struct option_spec specs[] = {
     {"all", 0, OPTION_FLAG, NULL, "List the blocks that are still reachable too"},
     {"blocks", 0, OPTION_FLAG, NULL, "List each block's address and size"},
-    {"suppressions", 0, OPTION_PATH, "FILE", "Leave out the leaks that this LeakSanitizer file names; may be repeated"},
+    {"suppressions", 0, OPTION_PATH, "FILE",
+     "Leave out the leaks that this LeakSanitizer or valgrind file names; may be repeated"},
     {"limit", 'n', OPTION_COUNT, "N",
      "Show at most N stacks of each kind, or all with 0 (default 10; all with --all, --blocks, JSON or CSV)"},
     {"depth", 0, OPTION_COUNT, "N", "Print at most N frames of a stack, or all with 0 (default 12)"},

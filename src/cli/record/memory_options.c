@@ -6,7 +6,7 @@ enum {
 
 static const struct option_spec specs[] = {
     {"suppressions", 0, OPTION_PATH, "FILE",
-     "Do not count the leaks that this LeakSanitizer file names; may be repeated"},
+     "Do not count the leaks that this LeakSanitizer or valgrind file names; may be repeated"},
     {"leak-exit-code", 0, OPTION_COUNT, "N", "Exit with this when blocks are lost (default 23; 0 keeps the program's)"},
     {0},
 };

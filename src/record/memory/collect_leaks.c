@@ -1,7 +1,5 @@
 /* Gathers the records of a leak scan, applies the suppressions, and saves it in place of the process's previous one. */
-#include "base/hash.h"
 #include "base/leak_suppressions.h"
-#include "base/map.h"
 #include "base/units.h"
 #include "record/collector.h"
 #include "region/memory_records.h"
@@ -19,8 +17,7 @@ struct charge {
 };
 
 struct scan {
-    const struct suppressions *suppressions;
-    struct map pattern_of_frame;
+    struct suppression_matcher matcher;
     VEC(struct group) groups; /* group N is at N - 1 */
     VEC(struct suppression_edge) edges;
     VEC(struct region_leak_block) blocks;
@@ -30,34 +27,33 @@ struct scan {
 
 /* ---- Suppressions ---- */
 
-/* A search for the first frame of a stack that a pattern matches. */
-struct search {
-    const struct suppressions *suppressions;
-    struct map *pattern_of_frame; /* what each symbolized frame matched, since stacks share most of theirs */
-    const char *pattern;
-};
+#define ENTRY_NAME(name) #name,
 
-static bool search_frame(void *context, const char *module_path, const struct symbols_frame *frame)
+/* NULL if the record is damaged. */
+static const char *entry_of(const struct region_leak_group *group)
 {
-    struct search *search = context;
-    struct symbols_frame named = frame ? *frame : (struct symbols_frame){0};
-    uint64_t key = hash_combine(hash_combine(hash_u64((uintptr_t)module_path), (uintptr_t)named.file),
-                                (uintptr_t)(named.function.linkage ? named.function.linkage : named.function.name));
-    bool is_new;
-    uint64_t *known = map_slot(search->pattern_of_frame, key, &is_new);
-    if (is_new)
-        *known = (uintptr_t)suppressions_match_frame(search->suppressions, named.function.name, named.function.linkage,
-                                                     named.file, module_path);
-    search->pattern = (const char *)(uintptr_t)*known;
-    return !search->pattern;
+    static const char *const names[] = {REGION_ENTRIES(ENTRY_NAME)};
+    return group->entry < COUNT_OF(names) ? names[group->entry] : NULL;
 }
 
-static const char *match_stack(struct scan *scan, struct image *image, region_ref cell)
+static bool push_frame(void *context, const char *module_path, const struct symbols_frame *frame)
 {
-    struct search search = {scan->suppressions, &scan->pattern_of_frame};
-    if (scan->suppressions->patterns.count)
-        image_cell_frames(image, cell, search_frame, &search);
-    return search.pattern;
+    struct suppression_matcher *matcher = context;
+    struct symbols_frame named = frame ? *frame : (struct symbols_frame){0};
+    VEC_PUSH(&matcher->frames, (struct suppression_frame){named.function.name, named.function.linkage, named.file,
+                                                          module_path, named.line});
+    return true;
+}
+
+static const char *match_group(struct scan *scan, struct image *image, const struct region_leak_group *group)
+{
+    if (!scan->matcher.suppressions->items.count)
+        return NULL;
+    image_cell_frames(image, group->cell, push_frame, &scan->matcher);
+    bool is_direct = group->kind == REGION_LEAK_DIRECT;
+    return suppression_matcher_match(
+        &scan->matcher,
+        &(struct suppression_leak){entry_of(group), group->has_unknown_module, is_direct, !is_direct && !group->owner});
 }
 
 static bool is_lost(const struct group *group)
@@ -69,7 +65,7 @@ static bool is_lost(const struct group *group)
 static const char **find_suppressed(const struct scan *scan)
 {
     const char **patterns = xcalloc(scan->groups.count + 1, sizeof *patterns);
-    if (!scan->suppressions->patterns.count)
+    if (!scan->matcher.suppressions->items.count)
         return patterns;
     for (size_t i = 0; i < scan->groups.count; i++)
         patterns[i + 1] = scan->groups.items[i].pattern;
@@ -96,7 +92,7 @@ static void save_findings(struct scan *scan, struct store_writer *store, uint32_
         store_add_leak_group(store, process,
                              &(struct store_leak_group){(uint32_t)id, group->key.thread, group->key.stack,
                                                         kinds[found->kind], found->owner, found->blocks, found->bytes,
-                                                        patterns[id]});
+                                                        patterns[id], entry_of(found), found->has_unknown_module});
         if (is_lost(group) && !patterns[id]) {
             VEC_PUSH(&scan->charges, (struct charge){group->key, (int64_t)found->bytes});
             store_add(store, group->key, &(struct store_counters){.leaked = (int64_t)found->bytes});
@@ -270,7 +266,7 @@ static void add_groups(struct scan *scan, struct image *image, const struct coll
         if (found[i].kind >= REGION_LEAK_KINDS || found[i].bytes > INT64_MAX ||
             !image_cell_key(image, found[i].cell, &group.key))
             continue;
-        group.pattern = is_lost(&group) ? match_stack(scan, image, found[i].cell) : NULL;
+        group.pattern = is_lost(&group) ? match_group(scan, image, &found[i]) : NULL;
         VEC_PUSH(&scan->groups, group);
     }
 }
@@ -294,7 +290,7 @@ static void add_blocks(struct scan *scan, const struct collected_record *record)
 static void forget_records(struct scan *scan)
 {
     scan->end.is_before_exec = false;
-    map_deinit(&scan->pattern_of_frame);
+    suppression_matcher_deinit(&scan->matcher);
     vec_deinit(&scan->groups);
     vec_deinit(&scan->edges);
     vec_deinit(&scan->blocks);
@@ -337,8 +333,8 @@ static void on_checkpoint(void *own, struct image *image, bool last)
 
 static struct error *start(struct recorder *recorder, void **state)
 {
-    VEC_FOREACH (pattern, &recorder_settings(recorder)->memory.suppressions.patterns)
-        store_add_leak_suppression(recorder_store(recorder), *pattern);
+    VEC_FOREACH (suppression, &recorder_settings(recorder)->memory.suppressions.items)
+        store_add_leak_suppression(recorder_store(recorder), suppression->name);
     *state = recorder;
     return NULL;
 }
@@ -348,7 +344,7 @@ static void *image_begin(void *state, struct image *image)
     if (!image_header(image))
         return NULL;
     struct scan *scan = xcalloc(1, sizeof *scan);
-    scan->suppressions = &recorder_settings(state)->memory.suppressions;
+    scan->matcher.suppressions = &recorder_settings(state)->memory.suppressions;
     return scan;
 }
 

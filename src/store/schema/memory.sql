@@ -22,6 +22,8 @@ CREATE TABLE leak_group (
     blocks      INTEGER NOT NULL,
     bytes       INTEGER NOT NULL,
     suppression TEXT,             -- the pattern that matched its stack, or that of a group that holds it
+    entry       TEXT,             -- the symbol of the function that allocated the blocks, which suppressions can name
+    has_unknown_module INTEGER,   -- a frame of a lost group lay in no module that was still loaded
     PRIMARY KEY (process, id)
 ) WITHOUT ROWID;
 

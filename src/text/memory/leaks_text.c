@@ -191,7 +191,8 @@ static void print_suppressions(const struct leaks *leaks)
     VEC_FOREACH (hits, &leaks->suppressions) {
         table_int(&table, hits->amount.blocks);
         table_int(&table, hits->amount.bytes);
-        table_textf(&table, "leak:%s%s", hits->pattern, hits->amount.blocks ? "" : "  (unused)");
+        table_textf(&table, "%s%s%s", suppression_prefix(hits->pattern), hits->pattern,
+                    hits->amount.blocks ? "" : "  (unused)");
     }
     putchar('\n');
     table_print_aligned(&table, stdout);
