@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, build, build_library, folded, record, run, sonde, sonde_json, started
+from harness import PROGRAMS, SONDE, build, build_library, folded, record, run, sonde, sonde_json, started, wait_until
 
 
 def test_go_names_are_whole():
@@ -87,3 +88,34 @@ def test_a_library_has_one_path_under_run_and_attach():
         paths.append({row["module"] for row in rows if row["name"].startswith(("librest", "libc."))})
     assert paths[0] == paths[1]
     assert os.path.join(os.path.realpath("real"), "librest.so.1") in paths[0]
+
+
+def titles(recording):
+    return [row["title"] for row in sonde_json("query", recording, "SELECT title FROM processes ORDER BY id")["rows"]]
+
+
+def test_a_process_goes_by_its_last_title():
+    recording = record(build("names_titles.c"), "--room-for-a-title", input="shop: stopping\n")
+    assert titles(recording) == ["shop: stopping", None, "shop: worker 1", "shop: worker 2"]
+    by_process = "top", recording, "-m", "allocs", "--by", "process"
+    assert "shop: worker 2" in sonde(*by_process, env={"COLUMNS": "200"}).stdout
+    selected = {pattern: len(sonde_json(*by_process, "--process", pattern)["rows"])
+                for pattern in ("*worker*", "shop: worker 1", "names_titles")}
+    assert selected == {"*worker*": 2, "shop: worker 1": 1, "names_titles": 4}
+    assert sonde_json("report", recording)["command"].endswith("--room-for-a-title")
+
+
+def test_a_title_is_followed_from_outside_while_the_process_runs():
+    with started(build("names_titles.c"), "--room-for-a-title") as server:
+        assert server.stdout.readline() == "ready\n"
+        with started(SONDE, "attach", server.pid, "-o", "a.sonde", "-i", "50ms", "--wall", "100") as recorder:
+            wait_until(lambda: "names_titles" in sonde("query", "a.sonde", "SELECT name FROM processes",
+                                                       status=None).stdout)
+            print("shop: reloading", file=server.stdin, flush=True)
+            wait_until(lambda: titles("a.sonde") == ["shop: reloading"], timeout=30)
+            recorder.send_signal(signal.SIGINT)
+            recorder.wait()
+
+
+def test_ordinary_programs_have_no_title():
+    assert set(titles(record("sh", "-c", "ls / | sort; exec env sleep 0.2", options=["-i", "10ms"]))) == {None}

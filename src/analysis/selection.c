@@ -68,6 +68,8 @@ static bool process_matches(const char *pattern, const struct process *process)
         return true;
     if (process->executable && name_matches(pattern, path_basename(process->executable)))
         return true;
+    if (name_matches(pattern, process->title))
+        return true;
     /* `make*` must not also select every program whose path or arguments begin so. */
     return strpbrk(pattern, "/ ") &&
            (name_matches(pattern, process->executable) || name_matches(pattern, process->command));

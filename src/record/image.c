@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "record/attach/process_lookup.h"
 #include "record/encode.h"
+#include "record/names/title.h"
 #include "record/pages/baseline.h"
 #include "record/provenance/typed_name.h"
 #include "symbols/perf_map.h"
@@ -117,6 +118,7 @@ void image_begin(struct image *image, const struct image_birth *birth)
     if (image->view.header)
         pages_discover(image);
     identify(image);
+    title_begin(image);
     insert_row(image, birth);
     threads_discover(image);
     for (size_t i = 0; i < image->recorder->collectors.count; i++) {
@@ -145,6 +147,7 @@ void image_destroy(struct image *image)
     free(image->collector_states);
     free(image->executable);
     free(image->name);
+    free(image->title);
     free(image);
 }
 
@@ -248,6 +251,7 @@ static void save(struct image *image, bool last)
     } else {
         threads_save(image, false);
     }
+    title_follow(image);
     TELL_COLLECTORS(image, image_checkpoint, last)
     if (image->jit)
         names_resolve_jit(image->recorder->names, image->jit, image->perf_map, last);

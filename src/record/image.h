@@ -41,6 +41,7 @@ struct image {
     pid_t pid;
     bool is_namespaced; /* the region's pids and tids are not the recorder's */
     char *executable, *name;
+    char *title;             /* its first argument, as last seen */
     struct buffer arguments; /* each ended by NUL */
     uint64_t started, cpu_at_start;
     struct image_totals totals, saved;

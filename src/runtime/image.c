@@ -26,6 +26,7 @@
 #include "runtime/os/sys.h"
 #include "runtime/records.h"
 #include "runtime/threads.h"
+#include "runtime/title.h"
 #include "runtime/trace/trace.h"
 
 enum {
@@ -135,6 +136,7 @@ static void build_region(void *argument)
     header->lease = lease;
     modules_begin(origin == REGION_ORIGIN_EXEC);
     publish_arguments();
+    title_begin_image();
     control_begin(&plan->settings, invited);
     __atomic_store_n(&header->magic, REGION_MAGIC, __ATOMIC_RELEASE);
 
@@ -279,6 +281,7 @@ void image_exit(int exit_code)
     struct thread *self = thread_enter();
     if (self) {
         thread_note_name(self);
+        title_at_exit();
         sampler_note_clocks();
         memory_at_exit(self);
         thread_leave(self);

@@ -81,6 +81,7 @@ static struct error *add_process(struct outline *outline, const struct query *ro
                                    &process.peak_time, &process.peak_error};
     for (size_t i = 0; i < COUNT_OF(quantities); i++)
         *quantities[i] = quantity(row, 10 + (int)i);
+    process.title = keep_text(outline, row, 10 + (int)COUNT_OF(quantities), NULL);
     TRY(query_expect_id(row, outline->processes.count));
     TRY(query_reference(row, 1, 1, outline->runs.count, &process.run));
     int64_t parent = query_integer(row, 2);
@@ -249,7 +250,7 @@ static const struct {
     {"SELECT run, key, value FROM provenance ORDER BY run, key", add_provenance},
     {"SELECT id, run, parent, pid, name, origin, executable, ending, allocator, heap_late, started, ended, status,"
      " cpu_time, own_cpu, own_memory, cpu_hz, heap_interval, allocs, allocated, frees, peak, peak_time, peak_error"
-     " FROM process ORDER BY id",
+     ", title FROM process ORDER BY id",
      add_process},
     {"SELECT process, outcome, reason FROM leak_scan", add_scan},
     {"SELECT id, process, tid, name, started, ended, cpu_time, own_cpu FROM thread ORDER BY id", add_thread},

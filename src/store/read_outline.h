@@ -33,6 +33,7 @@ struct process {
     int64_t pid;
     const char *name, *origin;
     const char *command;                         /* argv as a shell line */
+    const char *title;                           /* such as "nginx: worker process"; NULL unless it gave itself one */
     const char *executable, *ending, *allocator; /* may be NULL */
     int64_t started, ended, status, cpu_time, own_cpu, own_memory, cpu_hz, heap_interval;
     int64_t allocs, allocated, frees, peak, peak_time, peak_error;

@@ -34,6 +34,11 @@ void store_update_process(struct store_writer *writer, uint32_t id, const struct
 #undef HEAP
 }
 
+void store_set_title(struct store_writer *writer, uint32_t id, const char *title)
+{
+    STORE_EXEC(writer, "UPDATE process SET title = ? WHERE id = ?", SQL_TEXT(title), SQL_INT(id));
+}
+
 void store_end_process(struct store_writer *writer, uint32_t id, int64_t time, const char *ending, int64_t status)
 {
     STORE_EXEC(writer, "UPDATE process SET ended = ?, ending = ?, status = ? WHERE id = ?", SQL_INT(time),

@@ -63,7 +63,7 @@ static void offer_processes(struct choices *choices, const struct ui *ui)
         const struct process *process = &ui->recording->processes[id];
         offer(choices, id, process->name,
               xformat("pid %-8lld %-12s %s", (long long)process->pid, format_cpu(process->cpu_time).text,
-                      process->command),
+                      process->title ? process->title : process->command),
               id == ui->selection.process_id);
     }
 }

@@ -31,8 +31,10 @@ static void add_columns(struct table *table, const struct profile *profile, enum
         figures_add_place_columns(table, by == GROUP_BY_LINE ? PLACE_OF_COST : PLACE_OF_DEFINITION);
     if (by == GROUP_BY_MODULE)
         table_column(table, (struct column){"module", "Path", CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
-    if (by == GROUP_BY_PROCESS)
+    if (by == GROUP_BY_PROCESS) {
         table_column(table, (struct column){"command", "Command line", CELL_TEXT, .style = STYLE_DIM});
+        table_column(table, (struct column){"title", NULL, CELL_TEXT});
+    }
 }
 
 static void add_row(struct table *table, const struct profile *profile, enum group_by by, const struct group_row *row,
@@ -53,8 +55,13 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
     }
     if (by == GROUP_BY_MODULE)
         table_text(table, label.module);
-    if (by == GROUP_BY_PROCESS)
-        table_text(table, profile->recording->processes[row->key].command);
+    if (by == GROUP_BY_PROCESS) {
+        const struct process *process = &profile->recording->processes[row->key];
+        table_text(table, process->command);
+        if (process->title)
+            table_show_as(table, process->title);
+        table_text(table, process->title);
+    }
 }
 
 static struct error *run(struct invocation *invocation)

@@ -116,7 +116,7 @@ static void write_processes(struct page *page)
         const struct process *process = &page->recording->processes[id];
         CLEANUP(free) char *label = xformat("%s (%" PRId64 ")", process->name, process->pid);
         CLEANUP(free) char *ending = process_describe_ending(page->recording, id);
-        CLEANUP(free) char *text = xformat("%s: %s", process->command, ending);
+        CLEANUP(free) char *text = xformat("%s: %s", process->title ? process->title : process->command, ending);
         put_row(&page->json, label, text);
     }
     if (count > MOST_ROWS)

@@ -2,6 +2,8 @@
  * about modules and children are handled here, and the rest are passed to the collectors. */
 #include "record/state.h"
 
+#include "record/names/title.h"
+
 enum {
     MAX_ARGUMENT_BYTES = 4 << 20
 };
@@ -73,6 +75,9 @@ static void take_record(struct image *image, const struct known_page *page, regi
     } else if (kind == REGION_RECORD_UNFOLLOWED) {
         copy->text.text[text_length(&copy->text)] = '\0';
         losses_report_unfollowed(image, copy->text.text);
+    } else if (kind == REGION_RECORD_TITLE) {
+        copy->text.text[text_length(&copy->text)] = '\0';
+        title_note(image, copy->text.text);
     } else if (kind >= REGION_RECORD_MEMORY) {
         struct collected_record record = {&copy->record, kind, copy->record.size, page->thread};
         TELL_COLLECTORS(image, record, &record)

@@ -51,7 +51,8 @@ CREATE TABLE process (
     frees         INTEGER,
     peak          INTEGER,          -- the sum of its `peak` counters
     peak_time     INTEGER,
-    peak_error    INTEGER           -- the true peak is at most this many bytes higher
+    peak_error    INTEGER,          -- the true peak is at most this many bytes higher
+    title         TEXT              -- what it last wrote over its first argument; NULL if it never did
 );
 
 CREATE TABLE thread (

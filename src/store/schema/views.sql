@@ -8,7 +8,7 @@ SELECT run, key, value FROM provenance;
 
 CREATE VIEW processes AS
 SELECT id, run, pid, parent_pid, parent, origin, name, executable, argv, started, ended, ending, status, cpu_time,
-       cpu_hz, heap_interval, allocator, allocs, allocated, frees, peak, peak_time, peak_error
+       cpu_hz, heap_interval, allocator, allocs, allocated, frees, peak, peak_time, peak_error, title
 FROM process;
 
 CREATE VIEW threads AS
