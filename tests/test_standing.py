@@ -18,6 +18,7 @@ from chromium import chromium
 from harness import PYTHON, ROOT, SONDE, build, new_recording_path, record, sonde, sonde_json, started, wait_until
 from runtime_checks import rows
 from serving import serving
+from synthetic import MS, Recording
 from terminal import sonde_line, terminal
 
 LEAKS = ("--leaks", "--leak-exit-code", 0)
@@ -255,6 +256,18 @@ def test_a_total_over_several_processes_says_what_it_sums():
     path = record("sh", "-c", "ls /; ls /; true")
     assert "summed over 3 processes, each at its own end" in sonde("top", path, "-m", "live").stdout
     assert "summed over 3 processes" in " ".join(sonde("report", path).stdout.split())
+
+
+def test_the_old_clock_reading_of_a_killed_process_does_not_understate_its_cpu_time():
+    with Recording("a.sonde", ending="signal", status=9, cpu_time=10 * MS) as recording:
+        recording.add("main", cpu=800 * MS)
+    assert sonde_json("report", "a.sonde")["trust"]["true_cpu"] == 800 * MS
+    assert "mostly off the CPU" not in sonde("report", "a.sonde").stdout
+
+
+def test_having_no_sample_puts_no_upper_limit_on_a_figure():
+    standing = standing_in_report(record("true", options=["--heap", "sampled"]), "peak")
+    assert (standing["kind"], standing["low"], standing["high"]) == ("estimated", 0, None)
 
 
 ORDINARY = {

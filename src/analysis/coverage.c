@@ -51,6 +51,23 @@ static uint32_t count_unsampled_threads(const struct filter *filter, const struc
     return count;
 }
 
+/* A process that is killed cannot give a last reading of its clock, so the one that is stored may be old. This gives
+ * the time by which the samples of such processes exceed their clocks. */
+static int64_t cpu_after_last_readings(const struct filter *filter, const struct profile *cpu)
+{
+    const struct recording *recording = filter->recording;
+    CLEANUP(free) int64_t *sampled = xcalloc(recording->process_count, sizeof *sampled);
+    for (size_t i = 0; i < cpu->entry_count; i++)
+        add_known(&sampled[recording->threads[cpu->entries[i].thread].process], cpu->entries[i].weight.value);
+    int64_t sum = 0;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        const struct process *process = &recording->processes[id];
+        if (process->ending && text_equal(process->ending, "signal") && sampled[id] > MAX(process->cpu_time, 0))
+            add_known(&sum, sampled[id] - MAX(process->cpu_time, 0));
+    }
+    return sum;
+}
+
 struct cpu_coverage cpu_coverage_of(const struct filter *filter, const struct profile *cpu)
 {
     const struct recording *recording = filter->recording;
@@ -63,6 +80,8 @@ struct cpu_coverage cpu_coverage_of(const struct filter *filter, const struct pr
         add_known(&coverage.in_runtime, process->own_cpu);
         coverage.highest_rate = MAX(coverage.highest_rate, process->cpu_hz);
     }
+    if (cpu && coverage.by_kernel != UNKNOWN)
+        add_known(&coverage.by_kernel, cpu_after_last_readings(filter, cpu));
     if (coverage.by_kernel != UNKNOWN)
         coverage.watched = coverage.by_kernel - cpu_while_switched_off(filter);
     if (cpu) {

@@ -380,7 +380,8 @@ struct interval standing_interval(const struct standing *standing, struct estima
     if (standing->kind == STANDING_UNKNOWN)
         return (struct interval){UNKNOWN, UNKNOWN};
     struct interval interval = estimate_interval(figure, standing->metric);
+    /* Without any sample there is no variance either, but that does not show that there was nothing. */
+    bool is_open = standing->shortfall == UNKNOWN || (standing->is_sampled && !figure.value && !(figure.variance > 0));
     return (struct interval){standing->may_be_high ? UNKNOWN : interval.low,
-                             standing->shortfall == UNKNOWN ? UNKNOWN
-                                                            : wrapping_add(interval.high, standing->shortfall)};
+                             is_open ? UNKNOWN : wrapping_add(interval.high, standing->shortfall)};
 }

@@ -184,8 +184,7 @@ static struct stack_quality measure_stacks(const struct profile *profile, const 
 {
     if (!profile || profile->total.value <= 0)
         return (struct stack_quality){0};
-    bool is_telling =
-        profile->metric != METRIC_CPU || (double)profile->samples * UNNAMED_PERCENT / 100 >= FLAWED_EVENTS;
+    double weight = profile->metric == METRIC_CPU && profile->samples < 2 * FLAWED_EVENTS ? 0.01 : 1;
     struct stack_quality quality = {.is_known = true};
     for (size_t i = 0; i < profile->entry_count; i++) {
         uint32_t stack = profile->entries[i].stack;
@@ -194,7 +193,7 @@ static struct stack_quality measure_stacks(const struct profile *profile, const 
         quality.incomplete += roots[stack] == ROOT_INCOMPLETE ? share : 0;
         quality.truncated += roots[stack] == ROOT_TRUNCATED ? share : 0;
         quality.unnamed += leaf->kind == FUNCTION_UNNAMED ? share : 0;
-        unnamed[leaf->module] += leaf->kind == FUNCTION_UNNAMED ? share * (is_telling ? 1 : 0.01) : 0;
+        unnamed[leaf->module] += leaf->kind == FUNCTION_UNNAMED ? share * weight : 0;
     }
     return quality;
 }
@@ -253,6 +252,7 @@ static void assess_sampling(struct trust *trust, const struct filter *filter, co
     struct coverage_gap gap;
     trust->cpu = cpu_coverage_of(filter, cpu);
     trust->cpu_samples = cpu->samples;
+    trust->mostly_waiting &= trust->cpu.by_kernel < trust->elapsed / 3;
     /* Threads that the recorder knew to be unsampled have a notice already. */
     if (!trust->unsampled_threads && coverage_find_unsampled_threads(&trust->cpu, &gap)) {
         trust->unsampled_threads = trust->cpu.unsampled_threads;

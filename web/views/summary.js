@@ -60,7 +60,7 @@ async function metricTile(page, metric) {
     const total = { value, variance: metric.estimated ? variance : 0 };
     const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
     const attributes = {
-        class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""}`,
+        class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""} ${standing.kind}`,
         title: explanation(standing) || `${exact(value, metric.unit)}: ${metric.meaning}`,
         "aria-pressed": String(metric === page.selection.metric),
         "data-key": metric.name,

@@ -48,7 +48,7 @@ export function headline({ report, profile, selection }) {
         "div",
         { class: "headline" },
         h("b", { id: "total", ...(isKnown && exactly) }, totalText(standing, total, metric)),
-        mark && h("span", {}, `(${mark})`),
+        mark && h("span", {}, `(${mark}) `),
         h("span", { class: "muted" }, `${metric.name}: ${metric.meaning}`),
         remarks.map((text) => text && h("p", { class: "remark" }, text)),
     );

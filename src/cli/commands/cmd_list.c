@@ -52,12 +52,12 @@ static void add_figures(struct table *table, const struct recording *recording)
             peak = MAX(peak, recording->processes[id].peak);
     }
     struct standing standing = standing_of_peak(recording);
-    peak = standing_value(&standing, peak);
+    bool is_recorded = peak != UNKNOWN;
     table_int(table, recording->duration);
     figures_add_known(table, cpu_time);
-    figures_add_known(table, peak);
+    figures_add_known(table, standing_value(&standing, peak));
     /* The outline has no variance, and any that is not zero makes a sampled figure show as one. */
-    if (peak != UNKNOWN)
+    if (is_recorded)
         table_show_as(table, standing_figure(&standing, (struct estimate){peak, standing.is_sampled}).text);
 }
 

@@ -136,13 +136,13 @@ static void explain(const struct ledger_view *view)
 
 /* ---- Over time ---- */
 
-static void add_timeline_row(struct table *table, const struct ledger_point *point, int64_t highest)
+static void add_timeline_row(struct table *table, const struct ledger *ledger, const struct ledger_point *point)
 {
     int64_t held = point->allocator_free, heap = point->live_heap == UNKNOWN ? point->heap_unsplit : point->live_heap;
     table_int(table, point->time);
     table_int(table, point->rss);
-    table_real(table, percent_of(point->rss, highest));
-    table_figure(table, heap);
+    table_real(table, percent_of(point->rss, ledger->peak.point.rss));
+    table_figure(table, !heap && ledger->has_unseen_allocator ? UNKNOWN : heap);
     table_figure(table, held);
     table_figure(table, point->mappings);
     table_figure(table, point->files);
@@ -170,13 +170,13 @@ static void print_timeline(const struct ledger *ledger)
     int64_t span = ledger->points.count <= TIMELINE_ROWS ? 1 : (last->time - first->time) / (TIMELINE_ROWS - 1) + 1;
     for (const struct ledger_point *point = first + 1; point <= last; point++) {
         if (point == last || (point->time - first->time) / span != (best->time - first->time) / span) {
-            add_timeline_row(&table, best, ledger->peak.point.rss);
+            add_timeline_row(&table, ledger, best);
             best = point;
         } else if (point->rss >= best->rss) {
             best = point;
         }
     }
-    add_timeline_row(&table, last, ledger->peak.point.rss);
+    add_timeline_row(&table, ledger, last);
     print_heading("Over time");
     table_print_aligned(&table, stdout);
 }
