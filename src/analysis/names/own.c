@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 /* Where distributions and toolchains install libraries. Every list ends with NULL. */
 static const char *const system_modules[] = {
@@ -149,9 +150,18 @@ enum {
     RANK_OWN
 };
 
-static bool is_start_up(const char *name)
+bool function_is_start_up(const struct recording *recording, const struct function *function)
 {
-    return strcmp(name, "_start") == 0 || strncmp(name, "__libc_start", strlen("__libc_start")) == 0;
+    const char *name = function->name;
+    if (text_equal(name, "_start") || text_starts_with(name, "__libc_start") ||
+        text_starts_with(name, "std::rt::lang_start"))
+        return true;
+    /* A program may have functions of its own with these names. */
+    static const char *const in_libc[] = {"start_thread", "clone", "clone3", "__clone", "__clone3"};
+    for (size_t i = 0; i < COUNT_OF(in_libc); i++)
+        if (text_equal(name, in_libc[i]))
+            return module_is_installed(&recording->modules[function->module]);
+    return false;
 }
 
 static uint8_t *rank_sites(const struct recording *recording, const bool *own_frames)
@@ -159,7 +169,7 @@ static uint8_t *rank_sites(const struct recording *recording, const bool *own_fr
     CLEANUP(free) uint8_t *if_own = xcalloc(recording->function_count, 1);
     for (uint32_t id = 1; id < recording->function_count; id++) {
         const struct function *function = &recording->functions[id];
-        if (function->kind == FUNCTION_NAMED && !is_start_up(function->name))
+        if (function->kind == FUNCTION_NAMED && !function_is_start_up(recording, function))
             if_own[id] = is_allocator_wrapper(function->short_name) ? RANK_OWN_WRAPPER : RANK_OWN;
         else if (function->kind == FUNCTION_UNNAMED && *recording->modules[function->module].path == '/')
             if_own[id] = RANK_OWN_UNNAMED;

@@ -2,6 +2,7 @@
 
 #include "analysis/json_known.h"
 #include "analysis/names/abbreviate.h"
+#include "analysis/names/own.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "text/figures.h"
@@ -53,22 +54,13 @@ static void print_frame(const struct recording *recording, uint32_t stack, bool 
     layout_end_line(&layout);
 }
 
-static bool is_start_up(const char *name)
-{
-    static const char *const prefixes[] = {"__libc_start", "start_thread", "std::rt::lang_start"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_starts_with(name, prefixes[i]))
-            return true;
-    return false;
-}
-
 void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth)
 {
     CLEANUP(vec_deinit) VEC(uint32_t) frames = {0};
     size_t site_index = 0, name_width = 0, room = room_for_names(!depth);
     for (; stack; stack = recording->stacks[stack].parent) {
         const char *name = stack_function(recording, stack)->name;
-        if (depth && frames.count && stack < site && is_start_up(name))
+        if (depth && frames.count && stack < site && function_is_start_up(recording, stack_function(recording, stack)))
             break;
         site_index = stack == site ? frames.count : site_index;
         VEC_PUSH(&frames, stack);
