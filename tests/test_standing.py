@@ -233,6 +233,25 @@ def test_a_partial_figure_still_breaks_a_rule_and_the_rest_can_be_selected():
     sonde("check", path, "allocs <= 1M", "--process", rows(path, "SELECT pid FROM processes")[0][0])
 
 
+@pytest.mark.parametrize("compiler, flags", [("gcc", []), ("gcc", ["-O0"]), ("gcc", ["-fno-pie", "-no-pie"]),
+                                             ("gcc", ["-fPIC", "-fno-plt"]), ("g++", []), ("clang", [])])
+def test_the_calls_of_a_function_without_hooks_are_unknown_and_those_of_an_idle_one_are_zero(compiler, flags):
+    path = record(build("budget_untraced.c", "-finstrument-functions", *flags, compiler=compiler), options=["--trace"])
+    rules = ["calls in step_called <= 5", "calls in step_idle <= 0", "calls in step_hidden <= 9",
+             "calls in hidden_with_helper <= 9", "self-time in step_hidden <= 1s", "calls in step_* <= 9",
+             "calls in step_* <= 4"]
+    results = sonde_json("check", path, *rules, status=1)["rules"]
+    assert [(rule["outcome"], rule["standing"]["kind"]) for rule in results] == [
+        ("pass", "exact"), ("pass", "exact"), *[("error", "unknown")] * 3, ("error", "partial"), ("fail", "partial")]
+
+
+def test_the_time_of_a_muted_function_is_partial():
+    path = record(build("budget_untraced.c", "-finstrument-functions", "-DROUNDS=3000000"),
+                  options=["--trace", "--trace-mute", "auto", "-i", "100ms"])
+    assert "not timed" in sonde("check", path, "self-time in step_called <= 1h", status=1).stderr
+    sonde("check", path, "calls in step_called <= 3M")
+
+
 def test_advice_never_names_what_was_asked_for():
     path = attach_without_runtime()
     for command in (["top", "-m", "allocs"], ["top", "-m", "mapped"], ["leaks"], ["sites"], ["check", "peak <= 1"]):

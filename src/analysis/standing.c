@@ -57,6 +57,17 @@ static PRINTF_LIKE(3) void add_flaw(struct assessment *assessment, struct flaw f
     va_end(arguments);
 }
 
+void standing_add_gap(struct standing *standing, const char *cause, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    CLEANUP(free) char *reason = xvformat(format, arguments);
+    va_end(arguments);
+    struct assessment assessment = {.standing = *standing};
+    add_flaw(&assessment, (struct flaw){cause, true, .shortfall = UNKNOWN, .remedy = remedy}, "%s", reason);
+    *standing = assessment.standing;
+}
+
 /* ---- Notices ---- */
 
 /* The notices that bear on one metric, as a list for each process. Process 0 stands for the whole recording. */

@@ -67,6 +67,11 @@ struct error *standing_read(const struct recording *recording, const struct sele
 typedef void standing_visit_fn(uint32_t process, const struct standing *standing, void *context);
 void standing_of_each_process(const struct filter *filter, enum metric metric, standing_visit_fn *visit, void *context);
 
+/* Makes a standing partial, because a part of the figure of unknown size is missing. This becomes the flaw that the
+ * standing describes. `cause` must outlive it, and the format gives the reason. */
+void standing_add_gap(struct standing *standing, const char *cause, const char *remedy, const char *format, ...)
+    PRINTF_LIKE(4);
+
 /* Adjusts the standing of a sampled metric for a total that was counted exactly. */
 static inline void standing_drop_sampling(struct standing *standing)
 {

@@ -21,6 +21,7 @@ enum mangling {
 enum {
     LISTED_WITH_PARAMETERS = 1, /* "work(int)" */
     LISTED_WITH_ARGUMENTS = 2,  /* "app::parse::<u32>" */
+    LISTED_AS_INSTRUMENTED = 3, /* comes before a copy of the entry, if the function calls the tracing hooks */
 };
 
 /* Judges by the symbol's form alone. Accepts NULL. */

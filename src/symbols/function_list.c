@@ -4,6 +4,7 @@
 #include "base/rust_name.h"
 #include "symbols/dwarf_die.h"
 #include "symbols/dwarf_function.h"
+#include "symbols/instrumented.h"
 
 /* What has been seen under one name. */
 struct namesakes {
@@ -63,6 +64,18 @@ static void add_function(struct listing *listing, struct symbols_function functi
     add_signature(listing, function.linkage);
 }
 
+static void add_instrumented(const struct symbol *symbol, void *context)
+{
+    struct listing *listing = context;
+    struct symbols_function function = function_from_symbol(listing->resolver, symbol->name);
+    if (function.name)
+        add_marked(listing, LISTED_AS_INSTRUMENTED, function.name);
+    CLEANUP(free) char *signature = function.linkage ? demangle_signature(function.linkage) : NULL;
+    CLEANUP(free) char *entry = signature ? xformat("%c%s", LISTED_WITH_PARAMETERS, signature) : NULL;
+    if (entry)
+        add_marked(listing, LISTED_AS_INSTRUMENTED, entry);
+}
+
 static bool add_if_inlined(Dwarf_Die *die, unsigned depth, void *context)
 {
     (void)depth;
@@ -90,6 +103,7 @@ void function_list_collect(struct resolver *resolver, bool with_inlined, struct 
     struct listing listing = {resolver, names};
     VEC_FOREACH (symbol, &resolver->symtab.symbols)
         add_function(&listing, function_from_symbol(resolver, symbol->name));
+    instrumented_functions_visit(resolver->files->loaded, &resolver->symtab, add_instrumented, &listing);
     struct dwarf_units *units = with_inlined ? resolver_units(resolver) : NULL;
     if (units) {
         dwarf_units_add_all(units);

@@ -4,5 +4,6 @@
 #include "symbols/resolver.h"
 
 /* Adds the name of every function symbol and, if asked, of every function that was inlined. It also adds the longer
- * spellings that a rule may use: overloads with their parameters, and Rust functions with their type arguments. */
+ * spellings that a rule may use: overloads with their parameters, and Rust functions with their type arguments. It
+ * lists instrumented functions a second time, with a mark. */
 void function_list_collect(struct resolver *resolver, bool with_inlined, struct interner *names);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <math.h>
 
+#include "analysis/budget/traced.h"
 #include "analysis/diff.h"
 #include "analysis/names/abbreviate.h"
 #include "analysis/names/function_glob.h"
@@ -101,17 +102,6 @@ static struct error *refuse_allocator(const struct rule *rule, const struct meas
                       "Name the caller, or leave out `in` to count everything.");
 }
 
-/* For each module, whether any call into it was traced. The others were built without the hooks, for all we know. */
-static struct error *find_traced_modules(const struct recording *recording, bool **out)
-{
-    CLEANUP(profile_destroy) struct profile *calls = NULL;
-    TRY(profile_read(recording, &(struct selection){.include_failed = true}, METRIC_CALLS, &calls));
-    *out = xcalloc(recording->module_count, sizeof **out);
-    for (size_t i = 0; i < calls->entry_count; i++)
-        (*out)[stack_function(recording, calls->entries[i].stack)->module] = true;
-    return NULL;
-}
-
 static bool *stacks_cut_short(const struct recording *recording)
 {
     CLEANUP(free) bool *markers = xcalloc(recording->function_count, sizeof *markers);
@@ -129,9 +119,11 @@ static struct error *narrow_to_function(struct measure *measure, const struct ru
     CLEANUP(free) bool *functions = NULL;
     CLEANUP(free) bool *modules = NULL;
     if (metric_info(rule->metric)->source == SOURCE_CALLS)
-        TRY(find_traced_modules(recording, &modules));
+        TRY(traced_modules_find(recording, &modules));
     bool by_leaf = rule->metric == METRIC_CALLS;
     TRY(function_glob_match(recording, rule->function, !by_leaf, modules, &functions, &measure->function_exists));
+    if (modules)
+        TRY(traced_weigh_rule(recording, rule, functions, &measure->standing));
     CLEANUP(free) bool *through = stacks_through(recording, functions);
     CLEANUP(free) bool *cut_short = stacks_cut_short(recording);
     for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
@@ -165,6 +157,10 @@ static struct error *take_measure(struct measure *measure, const struct rule *ru
         TRY(narrow_to_function(measure, rule));
     for (uint32_t stack = 1; stack < recording->stack_count; stack++)
         estimate_add(&measure->sum, measure->by_stack[stack]);
+    if (measure->standing.cause && text_equal(measure->standing.cause, "not-instrumented") && !measure->sum.value) {
+        measure->standing.kind = STANDING_UNKNOWN;
+        return untrusted(measure);
+    }
     if (!rule->function && summary_exact_total(filter, measure->profile, &measure->sum))
         standing_drop_sampling(&measure->standing);
     return NULL;

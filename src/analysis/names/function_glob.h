@@ -10,5 +10,10 @@
 struct error *function_glob_match(const struct recording *recording, const char *pattern, bool with_closures,
                                   const bool *modules, bool **matches, bool *exists);
 
+/* Looks in `modules` for a match that is not known to be instrumented: its code does not call the tracing hooks, and
+ * `traced` does not mark it. If there is one, this sets `*name`, which the caller frees. */
+struct error *function_glob_find_uninstrumented(const struct recording *recording, const char *pattern,
+                                                const bool *modules, const bool *traced, char **name);
+
 /* An error for a pattern that matches nothing, with the nearest name or the likely cause. */
 struct error *function_glob_not_found(const struct recording *recording, const char *pattern);
