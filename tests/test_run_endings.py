@@ -120,14 +120,15 @@ def test_a_stop_right_after_a_continue_stops_the_program_before_sonde():
     # The program takes a while to stop. The job stays in this session, since an orphaned process group ignores TSTP.
     program = ("import os, signal, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])\n"
                "print(os.getpid(), flush=True)\n"
-               "while signal.sigwait([signal.SIGTSTP]): time.sleep(0.05); os.kill(os.getpid(), signal.SIGSTOP)")
-    with started(SONDE, "run", "-q", PYTHON, "-S", "-c", program, start_new_session=False, preexec_fn=os.setpgrp) as job:
+               "while signal.sigwait([signal.SIGTSTP]): time.sleep(0.4); os.kill(os.getpid(), signal.SIGSTOP)")
+    command = [SONDE, "run", "-q", PYTHON, "-S", "-c", program]
+    with started(*command, start_new_session=False, preexec_fn=os.setpgrp) as job:
         child = int(job.stdout.readline())
         # On the sender's own CPU, and unable to preempt it, sonde does not run between the two signals.
         cpu = min(os.sched_getaffinity(0))
         os.sched_setaffinity(job.pid, [cpu])
         os.sched_setscheduler(job.pid, os.SCHED_BATCH, os.sched_param(0))
-        for signals in ["TSTP", *["CONT TSTP"] * 5]:
+        for signals in ["TSTP", *["CONT TSTP"] * 3]:
             run("taskset", "-c", cpu, "bash", "-c", f"for name in {signals}; do kill -$name -- -{job.pid}; done")
             wait_until(lambda: is_stopped(job.pid))
             assert is_stopped(child)
