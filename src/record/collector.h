@@ -54,6 +54,8 @@ struct collector {
      * Records are read about every 100 ms, and always before cells. */
     void (*record)(void *own, struct image *image, const struct collected_record *record);
     void (*cell)(void *own, struct image *image, const struct collected_cell *cell);
+    /* The program has mapped this many more anonymous bytes, from the stack that ends at a node of the region. */
+    void (*mapping)(void *own, struct image *image, region_ref node, uint64_t bytes);
     /* CPU time that was charged to a stack: one sample or several. All that is due comes before image_checkpoint. */
     void (*cpu)(void *own, struct image *image, struct store_key key, uint64_t time);
     /* A thread has ended at this time of the recording. */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "record/memory/ledger_cgroup.h"
+#include "record/memory/ledger_evidence.h"
 #include "record/memory/ledger_probe.h"
 #include "region/memory_records.h"
 #include "store/write_ledger.h"
@@ -45,6 +46,7 @@ struct watched_image {
     uint64_t read_stats_time;
     int64_t highest_read_rss;
 
+    struct heap_evidence evidence;
     struct buffer exit_smaps, exit_rollup;
     struct region_exit_reading exit;
 };
@@ -76,6 +78,7 @@ static void save(struct watched_image *watched, uint64_t time, struct ledger_rea
         cgroup_read(cgroup_of(watched), reading);
     else
         reading->sources[LEDGER_CGROUP].reason = xstrdup(collector->cgroup_reason);
+    heap_evidence_add_reading(&watched->evidence, &reading->point);
     watched->oom_kills = reading->point.cgroup_oom_kills;
     reading->point.time = recorder_time(collector->recorder, time);
     ledger_write(recorder_store(collector->recorder), &watched->writer, reading);
@@ -126,7 +129,7 @@ static void save_exit_reading(struct watched_image *watched)
     ledger_probe_exit(watched->image, watched->live, watched->exit_smaps.data, buffer_text(&watched->exit_rollup),
                       &reading);
     if (exit->highest_rss)
-        reading.point.highest_rss = MAX((int64_t)exit->highest_rss, reading.point.rss);
+        ledger_set_highest_rss(&reading.point, (int64_t)MIN(exit->highest_rss, INT64_MAX / 2));
     save(watched, MIN(exit->time, recorder_now()), &reading);
 }
 
@@ -277,6 +280,7 @@ static void *image_begin(void *state, struct image *image)
         .index = collector->images.count,
         .writer = {.process = image_id(image)},
         .oom_kills = collector->oom_kills,
+        .evidence = {.image = image},
     };
     VEC_PUSH(&collector->images, watched);
     return watched;
@@ -305,13 +309,19 @@ static void on_cell(void *own, struct image *image, const struct collected_cell 
 {
     (void)image;
     struct watched_image *watched = own;
+    heap_evidence_add_thread(&watched->evidence, cell->key.thread);
     watched->live =
         (int64_t)((uint64_t)watched->live + (uint64_t)cell->change->allocated - (uint64_t)cell->change->freed);
 }
 
-static void image_checkpoint(void *own, struct image *image, bool last)
+static void on_mapping(void *own, struct image *image, region_ref node, uint64_t bytes)
 {
-    struct watched_image *watched = own;
+    (void)image;
+    heap_evidence_add_mapping(&((struct watched_image *)own)->evidence, node, bytes);
+}
+
+static void read_if_due(struct watched_image *watched, bool last)
+{
     uint64_t now = recorder_now();
     if (!is_running(watched)) {
         if (last) {
@@ -322,10 +332,23 @@ static void image_checkpoint(void *own, struct image *image, bool last)
     }
     if (!is_old_enough(watched, now) || (!last && !has_waited(watched, now, ROUTINE_BACKOFF)))
         return;
-    struct glance glance = {ledger_quick_rss(image_pid(image)), watched->live};
+    struct glance glance = {ledger_quick_rss(image_pid(watched->image)), watched->live};
     if (last || glance.rss != watched->read.rss || glance.live != watched->read.live ||
         stats_time(watched) != watched->read_stats_time || now - watched->read_at >= CGROUP_REFRESH)
         take_reading(watched, glance);
+}
+
+/* A reading is judged only once the counts are as new as it is, so the one that is taken now waits its turn. */
+static void image_checkpoint(void *own, struct image *image, bool last)
+{
+    (void)image;
+    struct watched_image *watched = own;
+    bool has_ended = !is_running(watched);
+    if (has_ended)
+        read_if_due(watched, last);
+    heap_evidence_judge(&watched->evidence, last);
+    if (!has_ended)
+        read_if_due(watched, last);
 }
 
 static void image_end(void *own, struct image *image)
@@ -335,6 +358,7 @@ static void image_end(void *own, struct image *image)
     moved->index = watched->index;
     watched->collector->images.items[moved->index] = moved;
     cgroup_deinit(&watched->cgroup);
+    heap_evidence_deinit(&watched->evidence);
     buffer_deinit(&watched->exit_smaps);
     buffer_deinit(&watched->exit_rollup);
     free(watched);
@@ -355,6 +379,7 @@ const struct collector collector_ledger = {
     .image_begin = image_begin,
     .record = on_record,
     .cell = on_cell,
+    .mapping = on_mapping,
     .image_checkpoint = image_checkpoint,
     .image_end = image_end,
     .finish = finish,

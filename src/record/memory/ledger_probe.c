@@ -5,7 +5,6 @@
 
 #include "base/files.h"
 #include "record/memory/ledger_cgroup.h"
-#include "record/memory/ledger_split.h"
 
 #define HIGHEST_ADDRESS (UINT64_C(1) << 57)
 
@@ -76,6 +75,8 @@ static void add_range(struct inside *inside, struct region_range range)
         *total > (int64_t)HIGHEST_ADDRESS)
         return;
     *total += (int64_t)(range.end - range.start);
+    if (range.kind == REGION_RANGE_SHARED_MAPPING)
+        facts->shared_bytes += (int64_t)(range.end - range.start);
     if (range.kind == REGION_RANGE_LARGE_BLOCK)
         facts->large_rounding += (int64_t)rounding_of(facts->allocator, range.end - range.start);
     VEC_PUSH(&inside->hints.ranges, range);
@@ -123,6 +124,13 @@ static void inside_read(struct inside *inside, struct image *image, int64_t coun
     uint32_t chunk_count = header->chunk_count;
     for (uint32_t i = 0; i < MIN(chunk_count, REGION_MAX_CHUNKS); i++)
         VEC_PUSH(&inside->hints.segments, header->chunks[i].shmid);
+}
+
+struct heap_facts ledger_probe_facts(struct image *image)
+{
+    CLEANUP(inside_deinit) struct inside inside = {0};
+    inside_read(&inside, image, image_header(image)->published);
+    return inside.facts;
 }
 
 static void account(struct image *image, struct inside *inside, char *smaps, struct ledger_reading *reading)
@@ -189,12 +197,12 @@ static struct error *read_smaps(pid_t pid, struct buffer *smaps)
 }
 
 /* The high-water mark comes last: a process that ended meanwhile has none, and its smaps may be cut short. */
-static struct error *finish_reading(pid_t pid, struct ledger_reading *reading)
+static struct error *finish_reading(pid_t pid, struct ledger_reading *reading, bool *is_torn)
 {
     int64_t highest = read_highest_rss(pid);
     if (highest == UNKNOWN)
         return no_memory(pid);
-    reading->point.highest_rss = MAX(highest, reading->point.rss);
+    *is_torn |= !ledger_set_highest_rss(&reading->point, highest);
     return NULL;
 }
 
@@ -213,7 +221,7 @@ static struct error *probe_outside(pid_t pid, struct ledger_reading *reading)
     struct residency pages = residency_from_smaps(smaps.data, &(struct address_hints){.pagemap = pagemap}, NULL);
     read_rollup(pid, &reading->sources[LEDGER_SMAPS_ROLLUP]);
     ledger_split(&pages, NULL, reading);
-    return finish_reading(pid, reading);
+    return finish_reading(pid, reading, &(bool){false});
 }
 
 /* The program runs on meanwhile. The reading is torn if its ranges moved, and pages went astray for it. */
@@ -247,8 +255,9 @@ struct error *ledger_probe_image(struct image *image, int64_t live, struct ledge
         ledger_reading_deinit(reading);
         ledger_reading_init(reading);
         TRY(probe_inside(image, live, pagemap, reading, &is_torn));
+        TRY(finish_reading(image_pid(image), reading, &is_torn));
     }
-    return finish_reading(image_pid(image), reading);
+    return NULL;
 }
 
 struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading)

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "record/collector.h"
-#include "store/ledger.h"
+#include "record/memory/ledger_split.h"
 
 /* Of any process, as far as it can be seen from outside. Errors have STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. */
 struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading);
@@ -14,6 +14,9 @@ struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading);
 struct error *ledger_probe_image(struct image *image, int64_t live, struct ledger_reading *reading);
 void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const char *rollup,
                        struct ledger_reading *reading);
+
+/* What an image's region says of its heap now. It makes no system call. */
+struct heap_facts ledger_probe_facts(struct image *image);
 
 /* The kernel's running count, which is cheap and may lag a little; UNKNOWN if the process is gone. */
 int64_t ledger_quick_rss(pid_t pid);

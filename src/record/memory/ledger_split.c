@@ -22,7 +22,7 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
     return MAX(low, MIN(value, high));
 }
 
-static const char *allocator_name(enum region_allocator allocator)
+const char *ledger_allocator_name(enum region_allocator allocator)
 {
     static const char *const names[] = {"glibc", "jemalloc", "tcmalloc", "mimalloc"};
     return (size_t)allocator < COUNT_OF(names) ? names[allocator] : NULL;
@@ -34,7 +34,7 @@ static void describe_allocator(const struct heap_facts *facts, struct ledger_sou
         source->reason = xstrdup("they cannot be read from outside the process");
         return;
     }
-    const char *name = allocator_name(facts->allocator);
+    const char *name = ledger_allocator_name(facts->allocator);
     if (!name) {
         source->reason = xstrdup("the allocator is not one whose statistics Sonde can read");
         return;
@@ -67,6 +67,14 @@ static struct allocator_view view_allocator(const struct heap_facts *facts, cons
         view.system = ledger_source_get(source, "generic.total_physical_bytes");
     }
     return view;
+}
+
+int64_t ledger_allocator_in_use(const struct heap_facts *facts)
+{
+    CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
+    ledger_reading_init(&reading);
+    describe_allocator(facts, &reading.sources[LEDGER_ALLOCATOR]);
+    return view_allocator(facts, &reading.sources[LEDGER_ALLOCATOR]).in_use;
 }
 
 /* How far the heap has moved since the statistics were taken; a program that sleeps is not asked again. */
@@ -108,7 +116,8 @@ static void choose_live(const struct heap_facts *facts, const struct allocator_v
     }
 }
 
-/* Headers and rounding shrink with the heap, if that has shrunk since the statistics were taken. */
+/* Headers and rounding are taken to have shrunk or grown with the heap since the statistics were taken. Otherwise those
+ * of a growing heap would pass for free memory. Growth is that of the small blocks, and needs enough to go by. */
 static int64_t overhead(const struct heap_facts *facts, const struct allocator_view *view)
 {
     if (view->in_use == UNKNOWN)
@@ -116,8 +125,11 @@ static int64_t overhead(const struct heap_facts *facts, const struct allocator_v
     if (!facts->is_whole)
         return view->metadata;
     int64_t then = clamp(facts->stats.live, 0, MOST_BYTES), extra = MAX(view->in_use - then - facts->large_rounding, 0);
+    int64_t small_then = then - known_or_zero(view->direct), small_now = facts->live - facts->large_bytes;
     if (facts->live < then)
         extra = (int64_t)((double)extra * (double)facts->live / (double)then);
+    else if (!stats_are_current(facts) && small_then >= CURRENT_WITHIN && small_now > small_then)
+        extra = (int64_t)MIN((double)extra * (double)small_now / (double)small_then, (double)MOST_BYTES);
     return extra + known_or_zero(view->metadata);
 }
 
@@ -171,4 +183,34 @@ void ledger_split(const struct residency *pages, const struct heap_facts *facts,
         split_heap(pages, facts, &view, claimed, point);
     else
         point->heap_unsplit = pages->arenas + pages->large_blocks + claimed;
+}
+
+/* The kernel's count of resident pages lags behind by up to a batch for each CPU and for each of three kinds of page,
+ * while smaps is exact. Its high-water mark comes from that count, and may be too low by as much. */
+static int64_t kernel_count_error(void)
+{
+    static int64_t cpus;
+    if (!cpus)
+        cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return 3 * cpus * MAX(32, 2 * cpus) * getpagesize();
+}
+
+bool ledger_set_highest_rss(struct ledger_point *point, int64_t highest_rss)
+{
+    int64_t excess = point->rss - highest_rss;
+    point->highest_rss = MAX(highest_rss, point->rss);
+    if (excess <= kernel_count_error())
+        return true;
+    /* The rows that are worked out as remainders come first, since that is where pages that count twice end up. */
+    int64_t *rows[] = {
+        &point->unexplained, &point->allocator_free, &point->heap_unsplit, &point->mappings, &point->allocator_overhead,
+        &point->live_heap,   &point->stacks,         &point->sonde,        &point->shared,   &point->files,
+        &point->static_data};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        int64_t cut = MIN(excess, known_or_zero(*rows[i]));
+        *rows[i] -= cut;
+        excess -= cut;
+    }
+    point->rss = point->highest_rss = highest_rss;
+    return false;
 }

@@ -205,6 +205,7 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
         image_add_samples(image, cell->key, gain.cpu.time, gain.cpu.samples);
     } else if (any_gain) {
         save_change(image, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
+        TELL_COLLECTORS(image, mapping, key->stack, gain.allocated)
     }
 }
 

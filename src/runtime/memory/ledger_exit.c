@@ -1,6 +1,7 @@
 #include "runtime/memory/ledger_exit.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "runtime/channel.h"
 #include "runtime/memory/allocator_stats.h"
@@ -25,6 +26,14 @@ struct workspace {
     char text[REGION_MAX_RECORD - sizeof(struct region_text)];
 };
 
+/* Unlike the heap's peak, this also shows the memory of an allocator that the hooks do not see. */
+static bool has_been_large(void)
+{
+    struct rusage usage = {0};
+    sys(getrusage, RUSAGE_SELF, &usage);
+    return usage.ru_maxrss >= 2 * NOTABLE_HEAP / 1024;
+}
+
 static bool is_worth_reading(void)
 {
     const struct region_header *header = region_header();
@@ -32,7 +41,9 @@ static bool is_worth_reading(void)
     if (!invitation && !load_relaxed(&header->epoch))
         return false;
     return (invitation && header->parent_pid == invitation->recorder_pid) ||
-           load_relaxed(&header->high) >= NOTABLE_HEAP || sys_clock(CLOCK_MONOTONIC) - header->started >= NOTABLE_LIFE;
+           load_relaxed(&header->high) >= NOTABLE_HEAP ||
+           sys_clock(CLOCK_MONOTONIC) - header->started >= NOTABLE_LIFE ||
+           (header->origin == REGION_ORIGIN_EXEC && has_been_large());
 }
 
 static void measure_range(void *context, struct region_range *range)
