@@ -24,7 +24,7 @@ HOOKS = set("""
     malloc calloc realloc reallocarray free free_sized free_aligned_sized aligned_alloc memalign posix_memalign valloc
     pvalloc malloc_usable_size mmap mmap64 mremap munmap pthread_create thrd_create pthread_cancel pthread_setname_np
     sigaction sigaltstack signal __sysv_signal syscall
-    execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp
+    execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp system popen
     _Fork _exit _Exit wait wait3 wait4 waitid waitpid dlclose
 """.split())
 TRACER = {"__cyg_profile_func_enter", "__cyg_profile_func_exit"}

@@ -23,6 +23,8 @@ static uint64_t process_cpu(pid_t pid)
 void image_read_cpu(struct image *image)
 {
     uint64_t clock = image->has_successor ? 0 : process_cpu(image->pid);
+    if (clock)
+        image->cpu_read_at = recorder_now();
     /* The state is read second: if it is still this image's, then so was the clock. */
     enum region_state state = image_state(image);
     if (state == REGION_EXECING || state == REGION_SUPERSEDED || (state == REGION_EXITED && !clock))

@@ -39,7 +39,8 @@ struct image {
     uint64_t region_id;
     int shmid; /* of a region that was found rather than announced; else -1 */
     pid_t pid;
-    bool is_namespaced; /* the region's pids and tids are not the recorder's */
+    uint64_t cpu_read_at; /* when the process's CPU clock was last read */
+    bool is_namespaced;   /* the region's pids and tids are not the recorder's */
     char *executable, *name;
     char *title;             /* its first argument, as last seen */
     struct buffer arguments; /* each ended by NUL */
@@ -139,4 +140,5 @@ void losses_report_end(struct image *image);
 void losses_report_nothing(struct recorder *recorder);
 /* Reports a child that ended without ever having announced itself. */
 void losses_report_unrecorded_child(struct recorder *recorder, int wait_status);
+void losses_report_unrecorded_cpu(struct recorder *recorder, uint64_t by_kernel, uint64_t recorded);
 void losses_report_unfollowed(struct image *image, const char *path);

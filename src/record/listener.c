@@ -9,9 +9,11 @@
 #include <sys/queue.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "record/local_socket.h"
 
@@ -31,6 +33,10 @@ struct listener {
     struct loop *loop;
     struct watch *watch;
     int fd;
+    /* The second socket, for programs in other network namespaces. `path` is NULL if there is none. */
+    char *path;
+    struct watch *path_watch;
+    int path_fd;
     int spare; /* given up to refuse a caller when descriptors run out, so that the loop does not spin */
     uint8_t token[REGION_TOKEN_SIZE];
     listener_callback *callback;
@@ -130,6 +136,8 @@ static void on_readable(void *listener)
 void listener_pause(struct listener *listener, bool is_paused)
 {
     watch_pause(listener->watch, is_paused);
+    if (listener->path_watch)
+        watch_pause(listener->path_watch, is_paused);
 }
 
 static void keep_waiting(struct listener *listener, int fd)
@@ -143,13 +151,13 @@ static void keep_waiting(struct listener *listener, int fd)
     listener->waiting_count++;
 }
 
-static int accept_caller(struct listener *listener)
+static int accept_caller(struct listener *listener, int socket)
 {
-    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept4(socket, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0 || (errno != EMFILE && errno != ENFILE) || listener->spare < 0)
         return fd;
     close(listener->spare);
-    fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    fd = accept4(socket, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0) {
         receive(listener, fd); /* its memfd finds no room, and the callback hears of that */
         close(fd);
@@ -158,20 +166,44 @@ static int accept_caller(struct listener *listener)
     return -1;
 }
 
-void listener_drain(struct listener *listener)
+static void accept_callers(struct listener *listener, int socket)
 {
-    hear_waiting(listener);
     for (int i = 0; i <= MAX_AT_ONCE; i++) {
-        int fd = accept_caller(listener);
+        int fd = accept_caller(listener, socket);
         if (fd < 0)
             break;
-        /* A process sends one message before it connects for the next, so this keeps its messages in order. */
+        /* A process sends one message before it connects for the next, so this keeps its messages in order. Its
+         * earlier ones went to the abstract socket if it has only just entered a network namespace. */
+        if (socket != listener->fd)
+            accept_callers(listener, listener->fd);
         hear_waiting(listener);
         if (receive(listener, fd))
             close(fd);
         else
             keep_waiting(listener, fd);
     }
+}
+
+void listener_drain(struct listener *listener)
+{
+    hear_waiting(listener);
+    accept_callers(listener, listener->fd);
+    if (listener->path)
+        accept_callers(listener, listener->path_fd);
+}
+
+/* A program in another network namespace cannot reach an abstract socket, but it can reach one that has a path. Anyone
+ * may connect to either, since the program may change its user, and the token keeps others out. If the path cannot be
+ * made or seen, such a program goes unrecorded, and is reported when it ends. */
+static void listen_at_path(struct listener *listener, const struct region_invitation *invitation)
+{
+    CLEANUP(free) char *path = xformat(REGION_SOCKET_PATH_PREFIX "%s", invitation->socket_name);
+    listener->path_fd = local_socket_listen(path);
+    if (listener->path_fd < 0)
+        return;
+    chmod(path, 0666);
+    listener->path = TAKE(path);
+    listener->path_watch = loop_watch_fd(listener->loop, listener->path_fd, on_readable, listener);
 }
 
 struct error *listener_create(struct loop *loop, listener_callback *callback, void *context,
@@ -198,6 +230,8 @@ struct error *listener_create(struct loop *loop, listener_callback *callback, vo
         listener_destroy(listener);
         return error;
     }
+    if (invitation->follow)
+        listen_at_path(listener, invitation);
     *out = listener;
     return NULL;
 }
@@ -211,6 +245,12 @@ void listener_destroy(struct listener *listener)
         dismiss(listener, caller);
     }
     watch_cancel(listener->watch);
+    watch_cancel(listener->path_watch);
+    if (listener->path) {
+        unlink(listener->path);
+        close(listener->path_fd);
+        free(listener->path);
+    }
     if (listener->spare >= 0)
         close(listener->spare);
     close(listener->fd);

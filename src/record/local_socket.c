@@ -15,7 +15,7 @@ static socklen_t make_address(const char *name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     size_t length = strnlen(name, sizeof address->sun_path - 1);
-    memcpy(address->sun_path + 1, name, length);
+    memcpy(address->sun_path + (name[0] != '/'), name, length);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 

@@ -1,4 +1,5 @@
-/* Abstract Unix sockets that keep message boundaries. Descriptors close on exec; a failure gives -1, with errno. */
+/* Unix sockets that keep message boundaries. A name is abstract unless it starts with a slash, which makes it a path.
+ * Descriptors close on exec, and a failure gives -1 with errno set. */
 #pragma once
 
 #include <sys/socket.h>

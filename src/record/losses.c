@@ -1,7 +1,11 @@
 /* Writes the notices that tell what a recording lacks: events that were lost, and programs that were not recorded. */
 #include "record/state.h"
 
+#include <signal.h>
+
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "record/unseen_allocator.h"
 
 #define MORE_MEMORY "raise the program's limits on memory and file size (ulimit -v, -f), or use --heap sampled"
@@ -103,11 +107,22 @@ static bool expects_every_program(const struct recorder *recorder)
     return recorder->settings.mode == RECORD_RUN && recorder->settings.follow && !recorder->settings.only;
 }
 
-static const struct store_notice unrecorded = {
-    "unrecorded-process", NULL,
-    "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
-    " left in their environment, and Sonde's network namespace",
-    true, 1};
+static PRINTF_LIKE(2) void report_unrecorded(struct recorder *recorder, const char *format, ...)
+{
+    static const struct store_notice notice = {
+        "unrecorded-process", NULL,
+        "a static or setuid program cannot load Sonde's runtime; others need LD_PRELOAD and " REGION_INVITATION_VARIABLE
+        " left in their environment, and a sandbox must share Sonde's network namespace or its /tmp",
+        true, 1};
+    if (!expects_every_program(recorder))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    CLEANUP(free) char *message = xvformat(format, arguments);
+    va_end(arguments);
+    recorder->has_unrecorded_process = true;
+    recorder_notice(recorder, NULL, &notice, "%s", message);
+}
 
 void losses_report_unfollowed(struct image *image, const char *path)
 {
@@ -115,31 +130,56 @@ void losses_report_unfollowed(struct image *image, const char *path)
         image->exec_is_explained = true;
     else
         image->recorder->explained_children++;
-    if (expects_every_program(image->recorder))
-        recorder_notice(image->recorder, NULL, &unrecorded,
-                        "%s was started without Sonde's runtime, and is not recorded", path);
+    report_unrecorded(image->recorder, "%s was started without Sonde's runtime, and is not recorded", path);
+}
+
+/* A child may be killed before it has loaded anything, and one whose exec fails exits with a status that says so. A
+ * crash shows that a program ran. */
+static bool may_never_have_run(int wait_status)
+{
+    int number = wait_status_number(wait_status);
+    if (WIFSIGNALED(wait_status))
+        return number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE && number != SIGABRT;
+    return number == STATUS_CANNOT_EXECUTE || number == STATUS_NOT_FOUND || number == UINT8_MAX;
 }
 
 void losses_report_unrecorded_child(struct recorder *recorder, int wait_status)
 {
-    /* A child that was killed at once, or whose exec failed after a vfork, ran no program to record. */
-    int code = WEXITSTATUS(wait_status);
-    bool never_ran =
-        WIFSIGNALED(wait_status) || code == STATUS_CANNOT_EXECUTE || code == STATUS_NOT_FOUND || code == UINT8_MAX;
     if (recorder->explained_children)
         recorder->explained_children--;
-    else if (!never_ran && expects_every_program(recorder))
-        recorder_notice(recorder, NULL, &unrecorded,
-                        "a child process did not load Sonde's runtime, and is not recorded");
+    else if (!may_never_have_run(wait_status))
+        report_unrecorded(recorder, "a child process did not load Sonde's runtime, and is not recorded");
+}
+
+/* An orphan that was killed has lived long enough to outlast its parent, so it is taken to have run. */
+void recorder_report_unrecorded_orphan(struct recorder *recorder, int wait_status)
+{
+    losses_report_unrecorded_child(recorder, WIFSIGNALED(wait_status) ? 0 : wait_status);
+}
+
+void losses_report_unrecorded_cpu(struct recorder *recorder, uint64_t by_kernel, uint64_t recorded)
+{
+    if (!recorder->has_unrecorded_process && recorder->total_images)
+        report_unrecorded(recorder,
+                          "a descendant is not recorded: the kernel counts at least %s of CPU time for the program and "
+                          "its children, and the recorded processes used %s",
+                          format_duration((int64_t)by_kernel).text, format_duration((int64_t)recorded).text);
+}
+
+/* A program that has only just been executed when the recording ends may still be about to load the runtime. */
+static bool has_left_by_exec(const struct image *image)
+{
+    return image_state(image) == REGION_EXECING &&
+           (image->ending == ENDING_GONE ||
+            (image->ending == ENDING_DETACHED && recorder_now() - image_ended(image) > NS_PER_SECOND / 2));
 }
 
 void losses_report_end(struct image *image)
 {
-    if (image_state(image) == REGION_EXECING && image->ending == ENDING_GONE && !image->exec_is_explained &&
-        expects_every_program(image->recorder))
-        recorder_notice(image->recorder, NULL, &unrecorded,
-                        "%s executed a program that did not load Sonde's runtime, and is not recorded",
-                        image_name(image));
+    if (has_left_by_exec(image) && !image->exec_is_explained)
+        report_unrecorded(image->recorder,
+                          "%s executed a program that did not load Sonde's runtime, and is not recorded",
+                          image_name(image));
     if (image->view.lost_chunks) {
         struct store_notice notice = {"lost-chunks", NULL, "raise the limits on open files and memory (ulimit -n, -v)",
                                       true, image->view.lost_chunks};

@@ -97,6 +97,7 @@ static void remove_image(struct recorder *recorder, struct image *image)
 static void end_image(struct recorder *recorder, struct image *image)
 {
     image_end(image);
+    child_accounts_end_image(image);
     if (recorder->ended_of_pid.count == MAX_ENDED)
         map_clear(&recorder->ended_of_pid);
     map_put(&recorder->ended_of_pid, (uint32_t)image->pid, image->id);
@@ -145,13 +146,17 @@ static const char *origin_name(const struct recorder *recorder, const struct ima
 static struct image *add_image(struct recorder *recorder, pid_t pid, struct region_view view, bool is_found)
 {
     struct image_birth birth = {.pid = pid, .view = view, .parent = end_predecessor(recorder, pid, view.header)};
-    if (!birth.parent && view.header)
+    bool is_new_process = !birth.parent;
+    if (is_new_process && view.header)
         birth.parent = find_parent(recorder, view.header, pid);
     birth.origin = origin_name(recorder, &birth, is_found);
 
     struct image *image = image_create(recorder, &birth);
     list_image(recorder, image);
     watch_process(image);
+    if (is_new_process && view.header)
+        child_accounts_add_process(image,
+                                   recorder_find_image(&recorder->image_of_region, view.header->parent_image_id));
     image_begin(image, &birth);
     return image;
 }
@@ -273,6 +278,13 @@ static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
     return true;
 }
 
+static void match_status(struct recorder *recorder, struct child_status child)
+{
+    if (child.is_namespaced ? !child_accounts_claim(&recorder->child_accounts, child.pid)
+                            : !apply_status(recorder, child.pid, child.wait_status))
+        losses_report_unrecorded_child(recorder, child.wait_status);
+}
+
 static void take_all_arrivals(struct recorder *recorder)
 {
     chunks_receive(recorder);
@@ -285,26 +297,24 @@ static void take_statuses(struct recorder *recorder)
     while (recorder->statuses.count) {
         size_t count = recorder->statuses.count;
         take_all_arrivals(recorder);
-        for (size_t i = 0; i < count; i++) {
-            struct child_status child = recorder->statuses.items[i];
-            if (!apply_status(recorder, child.pid, child.wait_status))
-                losses_report_unrecorded_child(recorder, child.wait_status);
-        }
+        for (size_t i = 0; i < count; i++)
+            match_status(recorder, recorder->statuses.items[i]);
         recorder->statuses.count -= count;
         memmove(recorder->statuses.items, recorder->statuses.items + count,
                 recorder->statuses.count * sizeof(struct child_status));
     }
 }
 
-void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status)
+bool recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status)
 {
     if (!recorder->store)
-        return;
+        return false;
     take_all_arrivals(recorder);
-    apply_status(recorder, pid, wait_status);
+    bool is_recorded = apply_status(recorder, pid, wait_status);
     struct image *image = recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
     if (image)
         on_process_exit(image);
+    return is_recorded;
 }
 
 static void conclude(struct recorder *recorder, struct image *image)
@@ -384,8 +394,9 @@ void process_table_detach(struct recorder *recorder)
     while (!TAILQ_EMPTY(&recorder->images))
         end_image(recorder, TAILQ_FIRST(&recorder->images));
     VEC_FOREACH (child, &recorder->statuses)
-        apply_status(recorder, child->pid, child->wait_status);
+        match_status(recorder, *child);
     recorder->statuses.count = 0;
+    child_accounts_compare_cpu(recorder);
 }
 
 void process_table_init(struct recorder *recorder)
@@ -411,4 +422,5 @@ void process_table_deinit(struct recorder *recorder)
     map_deinit(&recorder->image_of_pid);
     map_deinit(&recorder->image_of_region);
     map_deinit(&recorder->ended_of_pid);
+    map_deinit(&recorder->child_accounts.inner_pids);
 }

@@ -47,8 +47,13 @@ void recorder_show_progress(struct recorder *recorder, void (*show)(const char *
 /* Makes a checkpoint at once. Not from a callback: use recorder_request_checkpoint() there. */
 void recorder_checkpoint(struct recorder *recorder);
 
-/* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. */
-void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
+/* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. Returns whether
+ * the child is in the recording. */
+bool recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
+/* Reports an orphan of the program that has ended and is not in the recording. */
+void recorder_report_unrecorded_orphan(struct recorder *recorder, int wait_status);
+/* Adds the user time that the kernel gives for a reaped child, which covers all that the child itself has reaped. */
+void recorder_add_reaped_time(struct recorder *recorder, uint64_t user_time);
 
 /* Whether an image of this process is being recorded. */
 bool recorder_follows(const struct recorder *recorder, pid_t pid);

@@ -5,6 +5,7 @@
  *     recorder.c       creates and ends the recording, and decides when a checkpoint is due
  *     service.c        starts the service thread, and shows programs that the recorder is at work
  *     process_table.c  takes images in, and sees them end
+ *     child_accounts.c tests the processes against what the kernel says of children
  *     image.c          saves one image, part by part
  *     pages/           reads the region: recycle.c, cells.c, baseline.c, records.c, stacks.c, threads.c and pages.c
  *     losses.c         writes the notices about what is missing
@@ -16,6 +17,7 @@
  * Control goes the other way only through the callbacks of collectors and of the loop. */
 #pragma once
 
+#include "record/child_accounts.h"
 #include "record/image.h"
 #include "record/listener.h"
 #include "record/recorder.h"
@@ -28,6 +30,7 @@ struct active_collector {
 struct child_status {
     pid_t pid;
     int wait_status;
+    bool is_namespaced; /* the pid is of the parent's namespace, which is not the recorder's */
 };
 
 typedef VEC(struct arrival) arrival_vec;
@@ -74,7 +77,8 @@ struct recorder {
     size_t live_images, total_images;
     size_t pidfd_budget;
     size_t explained_children; /* unrecorded children that a notice has named, and whose end is still to come */
-    bool has_endings, has_phases;
+    struct child_accounts child_accounts;
+    bool has_endings, has_phases, has_unrecorded_process;
 };
 
 /* The list in collectors.c, which ends with NULL. */

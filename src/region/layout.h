@@ -124,6 +124,7 @@ struct region_header {
     int32_t exit_code;
     uint64_t ended, cpu_at_end;     /* valid unless the state is RUNNING */
     _Atomic uint64_t private_bytes; /* the most that the runtime's tables outside the region have held */
+    _Atomic uint64_t command_cpu;   /* the CPU time of the `sonde` commands that the runtime has run as children */
     _Atomic uint64_t losses[REGION_LOSS_KINDS];
 
     /* The mailbox. To switch something, write `wanted`, add one to wanted_serial, then set REGION_GATE_ATTENTION.

@@ -52,6 +52,10 @@ struct region_invitation {
     struct region_settings settings;
 };
 
+/* An abstract socket belongs to one network namespace. For programs in another, a recorder that follows children also
+ * listens at this path followed by the socket's name. */
+#define REGION_SOCKET_PATH_PREFIX "/tmp/."
+
 #define REGION_GOODBYE_SUFFIX "-end"
 
 /* A memfd's name is this, and the control socket in hex. */

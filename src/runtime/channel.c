@@ -107,19 +107,30 @@ bool channel_wants(const char *executable)
     return false;
 }
 
-static int connect_to_recorder(int socket, const char *suffix)
+/* The address is abstract unless `prefix` makes a path of it. */
+static long connect_to(int socket, const char *prefix, const char *suffix)
 {
-    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
-    sys(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct text name = text_in(address.sun_path + 1, sizeof address.sun_path - 1);
+    size_t skipped = *prefix ? 0 : 1;
+    struct text name = text_in(address.sun_path + skipped, sizeof address.sun_path - 1);
+    text_add(&name, prefix);
     text_add(&name, invitation.socket_name);
     text_add(&name, suffix);
     long result;
     do
         result = sys(connect, socket, &address, offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
     while (result == -EINTR);
+    return result;
+}
+
+static int connect_to_recorder(int socket, const char *suffix)
+{
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    sys(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+
+    long result = connect_to(socket, "", suffix);
+    if (result == -ECONNREFUSED)
+        result = connect_to(socket, REGION_SOCKET_PATH_PREFIX, suffix);
     if (result < 0)
         return (int)result;
 

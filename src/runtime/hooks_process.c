@@ -159,6 +159,22 @@ DEFINE_EXEC_LIST(execlp, exec_searching, false)
 DEFINE_SPAWN(posix_spawn)
 DEFINE_SPAWN(posix_spawnp)
 
+/* These two start a shell and wait for it inside libc, where the other hooks do not see it. */
+EXPORT int system(const char *command)
+{
+    ensure_next();
+    if (command)
+        note_if_unfollowed("/bin/sh", environ);
+    return next.system(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    ensure_next();
+    note_if_unfollowed("/bin/sh", environ);
+    return next.popen(command, mode);
+}
+
 #if __GLIBC_PREREQ(2, 34)
 /* This runs no atfork handlers. */
 EXPORT pid_t _Fork(void)

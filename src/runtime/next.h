@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -29,7 +30,7 @@
 #define NEXT_FUNCTIONS(X)                                                                                          \
     X(pthread_create) X(thrd_create) X(pthread_cancel) X(pthread_setname_np) X(sigaction) X(dlclose)               \
     X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(_exit) X(mmap)             \
-    X(munmap) X(mremap) X(signal) X(__sysv_signal) X(syscall) NEWER_FUNCTIONS(X)
+    X(munmap) X(mremap) X(signal) X(__sysv_signal) X(syscall) X(system) X(popen) NEWER_FUNCTIONS(X)
 /* clang-format on */
 
 struct next_functions {

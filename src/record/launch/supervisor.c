@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -150,13 +151,27 @@ static void stop_with_program(struct supervisor *supervisor, int signal)
     stop_self(signal);
 }
 
+static void reap_child(struct supervisor *supervisor, pid_t pid, int wait_status)
+{
+    bool is_recorded = recorder_process_ended(supervisor->recorder, pid, wait_status);
+    bool is_of_program = descendants_include_child(&supervisor->descendants, pid);
+    struct rusage usage = {0};
+    wait4(pid, NULL, 0, &usage);
+    if (!is_of_program)
+        return;
+    recorder_add_reaped_time(supervisor->recorder,
+                             (uint64_t)(usage.ru_utime.tv_sec * NS_PER_SECOND + usage.ru_utime.tv_usec * NS_PER_US));
+    bool was_killed_by_request = WIFSIGNALED(wait_status) && (supervisor->timed_out || supervisor->was_asked_to_end);
+    if (!is_recorded && pid != supervisor->launch.pid && !was_killed_by_request)
+        recorder_report_unrecorded_orphan(supervisor->recorder, wait_status);
+}
+
 static void reap(struct supervisor *supervisor)
 {
     for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
          child.si_pid = 0) {
         int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : W_EXITCODE(0, child.si_status);
-        recorder_process_ended(supervisor->recorder, child.si_pid, status);
-        waitpid(child.si_pid, NULL, 0);
+        reap_child(supervisor, child.si_pid, status);
         map_remove(&supervisor->descendants.others, (uint64_t)child.si_pid);
         if (child.si_pid == supervisor->launch.pid && !supervisor->ended) {
             supervisor->ended = recorder_now();

@@ -68,8 +68,8 @@ static void take_record(struct image *image, const struct known_page *page, regi
     uint32_t kind = copy->record.kind;
     if (kind == REGION_RECORD_MODULE) {
         stacks_module(image, ref);
-    } else if (kind == REGION_RECORD_CHILD_END && !image->is_namespaced) {
-        struct child_status child = {copy->child_end.pid, copy->child_end.wait_status};
+    } else if (kind == REGION_RECORD_CHILD_END) {
+        struct child_status child = {copy->child_end.pid, copy->child_end.wait_status, image->is_namespaced};
         if (WIFEXITED(child.wait_status) || WIFSIGNALED(child.wait_status))
             VEC_PUSH(&image->recorder->statuses, child);
     } else if (kind == REGION_RECORD_UNFOLLOWED) {

@@ -15,6 +15,7 @@
 #include "runtime/api/descriptor_path.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
+#include "runtime/image.h"
 #include "runtime/os/private.h"
 #include "runtime/os/proc.h"
 #include "runtime/os/sys.h"
@@ -240,6 +241,18 @@ static void await_answer(struct internal_command *command)
         continue;
 }
 
+/* The kernel adds the command's time to that of the program's children, where the recorder must not take it for the
+ * time of a process that it has missed. */
+static void reap_go_between(int pid)
+{
+    struct rusage usage = {0};
+    while (sys(wait4, pid, 0, __WCLONE, &usage) == -EINTR)
+        continue;
+    if (region_header())
+        region_header()->command_cpu +=
+            from_timespec((struct timespec){usage.ru_utime.tv_sec, usage.ru_utime.tv_usec * 1000});
+}
+
 static int64_t run(const char *const *words, const char *output, bool detaches, struct region_answer *answer)
 {
     if (getauxval(AT_SECURE))
@@ -258,8 +271,8 @@ static int64_t run(const char *const *words, const char *output, bool detaches, 
     int pid = start_go_between(command);
     if (pid > 0 && stays)
         await_answer(command);
-    while (pid > 0 && !stays && sys(wait4, pid, 0, __WCLONE, 0) == -EINTR)
-        continue;
+    else if (pid > 0)
+        reap_go_between(pid);
     *answer = command->answer;
     if (pid < 0 || !stays)
         private_free(command);
