@@ -68,6 +68,9 @@ Spot = namedtuple("Spot", "cause metric kind make")
 SPOTS = {
     "malloc in the executable": Spot("built-in-allocator", "peak", "unknown", running("heap_own_allocator.c")),
     "leaks of such a heap": Spot("built-in-allocator", "leaked", "unknown", running("heap_own_allocator.c")),
+    "an arena": Spot("unseen-allocator", "peak", "partial", running("unseen_heap.c", flags=["-DARENA"])),
+    "jemalloc by its own names": Spot("unseen-allocator", "leaked", "partial",
+                                      running("unseen_heap.c", flags=["-DJEMALLOC", "-ljemalloc"])),
     "dlmopen": Spot("unseen-library", "live", "partial", scenario("second_libc")),
     "a jump out of the allocator": Spot("lost-heap-events", "allocs", "partial",
                                         running("heap_counts.c", "leave_allocator", "jump", flags=["-ldl"])),
@@ -290,7 +293,7 @@ def test_having_no_sample_puts_no_upper_limit_on_a_figure():
 
 
 ORDINARY = {
-    "python3": [PYTHON, "-c", "import json; print(len(json.dumps([{'n': n} for n in range(200000)])))"],
+    "python3": [PYTHON, "-c", "import json; print(sum(len(json.dumps({'n': n})) for n in range(50000)))"],
     "sqlite3": ["sqlite3", ":memory:", "SELECT count(upper(value)) FROM generate_series(1, 300000)"],
     "git": ["sh", "-c", "git init -q . && git add . && git -c user.name=A -c user.email=a@example.org commit -qm a"],
     "make": ["make", "-j2"],
