@@ -22,7 +22,7 @@ enum {
     MAX_WAITING = 128,       /* anyone may connect and say nothing: past this many, the oldest is dropped */
 };
 
-/* A connection whose message has not come yet. */
+/* A caller is a connection whose message has not come yet. */
 struct caller {
     TAILQ_ENTRY(caller) link;
     struct watch *watch;
@@ -33,11 +33,13 @@ struct listener {
     struct loop *loop;
     struct watch *watch;
     int fd;
-    /* The second socket, for programs in other network namespaces. `path` is NULL if there is none. */
+    /* This second socket is for programs in other network namespaces. `path` is NULL if there is none. */
     char *path;
     struct watch *path_watch;
     int path_fd;
-    int spare; /* given up to refuse a caller when descriptors run out, so that the loop does not spin */
+    /* When descriptors run out, this one is closed so that a caller can be accepted and refused. The loop would
+     * otherwise spin. */
+    int spare;
     uint8_t token[REGION_TOKEN_SIZE];
     listener_callback *callback;
     void *context;
@@ -53,7 +55,7 @@ static bool token_matches(const struct listener *listener, const uint8_t *token)
     return difference == 0;
 }
 
-/* The first descriptor that came with a message, or -1. Any others are closed. */
+/* Returns the first descriptor that came with a message, or -1. Any others are closed. */
 static int take_descriptor(struct msghdr *header)
 {
     struct cmsghdr *control = CMSG_FIRSTHDR(header);
@@ -88,7 +90,7 @@ static void deliver(struct listener *listener, int connection, const struct regi
     listener->callback(listener->context, &arrival);
 }
 
-/* False if the message is still to come. */
+/* Returns false if the message is still to come. */
 static bool receive(struct listener *listener, int connection)
 {
     struct region_message message;

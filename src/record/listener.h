@@ -1,4 +1,5 @@
-/* The abstract socket at which images hand over their chunks. Only those who know its token are heard. */
+/* Listens at the sockets where programs hand over their shared memory. A message without the recording's secret token
+ * is ignored. */
 #pragma once
 
 #include "record/loop.h"
@@ -7,7 +8,7 @@
 struct listener;
 
 struct arrival {
-    pid_t pid; /* by the kernel's word, in the recorder's PID namespace */
+    pid_t pid; /* The kernel vouches for it. It is in the recorder's PID namespace. */
     uint64_t image_id;
     uint32_t index;
     int failure;               /* 0, or the errno that kept the chunk from being mapped; EPROTO for another version */

@@ -26,7 +26,7 @@ enum pointer_encoding {
     ENCODING_OMITTED = 0xff,
 };
 
-/* From `address` to the end of the module's readable bounds. */
+/* Returns a cursor from `address` to the end of the module's readable bounds. */
 static inline struct cursor cursor_at(const struct unwind_module *module, uintptr_t address)
 {
     if (address < module->low || address >= module->high)
@@ -64,7 +64,7 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
     return part;
 }
 
-/* A little-endian integer of up to eight bytes. */
+/* Reads a little-endian integer of up to eight bytes. */
 static inline __attribute__((always_inline)) uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;
@@ -115,14 +115,14 @@ static inline uint64_t cursor_sleb(struct cursor *cursor)
     return cursor_leb(cursor, true);
 }
 
-/* A block that begins with its length. */
+/* Reads a block that begins with its length. */
 static inline struct cursor cursor_block(struct cursor *cursor)
 {
     uint64_t size = cursor_uleb(cursor);
     return cursor_take(cursor, size);
 }
 
-/* A number in the format of `encoding`, whatever that is relative to. */
+/* Reads a number in the format of `encoding`, and ignores what it is relative to. */
 static inline uint64_t cursor_number(struct cursor *cursor, uint8_t encoding)
 {
     switch (encoding & ENCODING_FORMAT_MASK) {

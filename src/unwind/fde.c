@@ -66,7 +66,7 @@ static bool parse_cie(const struct unwind_module *module, uintptr_t address, str
     return true;
 }
 
-/* False for a CIE, and for an FDE that is not sound. */
+/* Returns false for a CIE, and for an FDE that is not sound. */
 static bool parse_fde(const struct unwind_module *module, struct cursor entry, struct fde *fde)
 {
     uintptr_t here = cursor_address(&entry, module);
@@ -120,7 +120,7 @@ static bool search_table(const struct unwind_module *module, struct cursor table
     if (count == 0 || count > cursor_left(&table) / sizeof(struct table_row))
         return false;
 
-    /* The last row that starts at or before the address, with no branch to mispredict. */
+    /* This finds the last row that starts at or before the address, with no branch to mispredict. */
     intptr_t wanted = (intptr_t)(address - module->eh_frame_hdr);
     size_t first = 0;
     while (count > 1) {

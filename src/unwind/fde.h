@@ -24,7 +24,7 @@ struct table_row {
 };
 #define TABLE_ENCODING (ENCODING_FROM_HEADER | ENCODING_S32)
 
-/* False if there is none, or it cannot be parsed. */
+/* Returns false if no entry covers the address, or if it cannot be parsed. */
 bool fde_find(const struct unwind_module *module, uintptr_t address, struct fde *fde);
 
 /* Parses the next sound FDE of a section, and returns its address; 0 at the end. */

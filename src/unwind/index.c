@@ -7,7 +7,7 @@ struct index_header {
     uint32_t count;
 };
 
-/* Heapsort, because the runtime cannot import qsort, which allocates. */
+/* This is a heapsort, because the runtime cannot import qsort, which allocates. */
 static void sift_down(struct table_row *rows, size_t parent, size_t count)
 {
     for (size_t child; (child = 2 * parent + 1) < count; parent = child) {

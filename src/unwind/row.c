@@ -95,7 +95,7 @@ static void restore_location(struct rows *rows, unsigned reg)
         set_location(&rows->current, reg, row_location(&rows->initial, reg));
 }
 
-/* The operands that follow the register in an instruction that says where it is. */
+/* Reads the operands that follow the register, in an instruction that says where the register is saved. */
 static struct location read_location(struct interpreter *self, uint8_t instruction)
 {
     struct cursor *code = &self->code;

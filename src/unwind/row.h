@@ -32,7 +32,7 @@ struct row {
 const struct row *row_find(const struct unwind_module *module, const struct fde *fde, uintptr_t address,
                            struct unwind_scratch *scratch);
 
-/* Room in `scratch` for a value per register, clear of the row. */
+/* Returns room in `scratch` for one value per register, which does not overlap the row. */
 uintptr_t *row_spare_words(struct unwind_scratch *scratch);
 
 static inline struct location row_location(const struct row *row, unsigned reg)

@@ -78,7 +78,7 @@ static void invite(const struct program *program, const struct record_settings *
     /* Before version 2.76, GLib otherwise keeps small objects in pools, where a scan finds them all reachable. */
     if (settings->runtime.leaks)
         setenv("G_SLICE", "always-malloc", 0);
-    if (program->needs_asan) /* which otherwise refuses to start behind a preloaded library */
+    if (program->needs_asan) /* AddressSanitizer otherwise refuses to start behind a preloaded library. */
         prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
@@ -110,7 +110,7 @@ struct error *launch_fork(struct launch *launch, const struct program *program, 
         if (tolerates_runtime(program))
             invite(program, settings, &runtime, &invitation);
         sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(program->path, command); /* which hands a script without #! to the shell */
+        execvp(program->path, command); /* This also hands a script without #! to the shell. */
         int cause = errno;
         send(theirs, &cause, sizeof cause, MSG_NOSIGNAL);
         _exit(STATUS_CANNOT_EXECUTE);

@@ -23,7 +23,7 @@ enum {
 /* The ELF header of this executable, which the linker defines. */
 extern const Elf64_Ehdr own_elf_header __asm__("__ehdr_start");
 
-/* 0, or the errno that executing it would give. */
+/* Returns 0, or the errno that executing the file would give. */
 static int check_executable(const char *path)
 {
     struct stat file;
@@ -93,7 +93,7 @@ static void read_dynamic_section(struct program *program, Elf *elf, bool *is_lib
     }
 }
 
-/* NULL if it names none. */
+/* Returns the dynamic loader that the file names, or NULL. */
 static char *loader_of(Elf *elf)
 {
     size_t size = 0;
@@ -116,7 +116,7 @@ static struct error *inspect_elf(struct program *program, Elf *elf)
         program->is_runnable = header.e_machine == (own_elf_header.e_machine == EM_X86_64 ? EM_386 : EM_ARM);
         return NULL;
     }
-    bool is_library = false; /* as the loader is, when it is run by name */
+    bool is_library = false; /* The loader is one, and it can be run by name. */
     read_dynamic_section(program, elf, &is_library);
     CLEANUP(free) char *loader = loader_of(elf);
     if (loader && text_starts_with(path_basename(loader), "ld-musl")) {

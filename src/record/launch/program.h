@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 enum program_kind {
-    PROGRAM_DYNAMIC, /* or anything that only running it can tell */
+    PROGRAM_DYNAMIC, /* This also stands for any program whose kind only running it can tell. */
     PROGRAM_STATIC,
     PROGRAM_PRIVILEGED, /* setuid, setgid or with file capabilities: the loader ignores LD_PRELOAD */
     PROGRAM_FOREIGN,
@@ -15,9 +15,9 @@ enum program_kind {
 
 struct program {
     char *path;   /* to execute */
-    char *binary; /* the same, or a script's interpreter: what the rest describes */
+    char *binary; /* This is the same file, or a script's interpreter. The members below describe it. */
     enum program_kind kind;
-    bool is_runnable; /* by this kernel, though it may be foreign to the runtime */
+    bool is_runnable; /* This kernel can run it, even if the runtime is for another CPU. */
     bool has_runtime; /* static, and linked with libsonde.a */
     bool needs_asan;
 };
@@ -27,5 +27,6 @@ struct error *program_init(struct program *program, const char *name);
 void program_deinit(struct program *program);
 DEFINE_DEINIT(program_deinit, struct program)
 
-/* Why the runtime cannot be loaded into it, and what to do instead; NULL if it can. */
+/* Returns an error that says why the runtime cannot be loaded into the program and what to do instead, or NULL if it
+ * can be. */
 struct error *program_objection(const struct program *program);

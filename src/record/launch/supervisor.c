@@ -33,7 +33,7 @@ struct supervisor {
     struct buffer token; /* the secret part of the invitation, as it reads in the program's environment */
     struct descendants descendants;
     struct watch *timeout;
-    uint64_t ended; /* when the program did; 0 until then */
+    uint64_t ended; /* This is when the program ended, or 0 while it runs. */
     int wait_status;
     bool is_outside, was_told_to_stop, was_asked_to_end, timed_out, is_done;
 };
@@ -206,7 +206,7 @@ static bool needs_forwarding(struct supervisor *supervisor, const struct signalf
 {
     pid_t sender = (pid_t)signal->ssi_pid;
     if (signal->ssi_signo == SIGCONT && has_moved_on(supervisor))
-        return false; /* as by `fg`; a second one could undo the next Ctrl-Z */
+        return false; /* The shell has continued the whole job, and a second SIGCONT could undo the next Ctrl-Z. */
     if (signal->ssi_code == SI_KERNEL)
         return (signal->ssi_signo == SIGHUP && getsid(0) == getpid()) || signal->ssi_signo == SIGALRM;
     return sender != getpid() && (sender == 0 || !is_descendant(supervisor, sender));
@@ -239,7 +239,7 @@ static void on_signals(void *context)
 
 /* ---- Starting ---- */
 
-/* Everything but the faults, which must still kill a broken sonde. */
+/* Sonde catches every signal but the faults, which must still kill it if it is broken. */
 static void fill_caught_signals(sigset_t *set)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
@@ -254,7 +254,8 @@ static struct error *check_program(struct supervisor *supervisor)
     const struct region_settings *runtime = &settings->runtime;
     enum program_kind kind = supervisor->program.kind;
     CLEANUP(error_free) struct error *objection = program_objection(&supervisor->program);
-    if (!objection || (kind == PROGRAM_STATIC && settings->only)) /* then it only launches what matters */
+    /* With --only, a static program may just launch the one that matters. */
+    if (!objection || (kind == PROGRAM_STATIC && settings->only))
         return NULL;
     supervisor->is_outside = (kind == PROGRAM_STATIC || kind == PROGRAM_MUSL) &&
                              runtime->heap_interval == REGION_HEAP_OFF && !runtime->trace.mode;

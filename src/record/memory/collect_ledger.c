@@ -25,7 +25,7 @@ enum {
     MAX_EXIT_TEXT = 16 << 20,
 };
 
-/* What can be known for next to nothing. */
+/* A glance holds the two figures that cost next to nothing to read. */
 struct glance {
     int64_t rss, live;
 };
@@ -39,7 +39,7 @@ struct watched_image {
     int64_t live;         /* as of the last checkpoint */
     struct glance seen;   /* at the last tick */
 
-    /* Of the last reading. */
+    /* These describe the last full reading. */
     uint64_t read_at, cost;
     struct glance read;
     int64_t oom_kills;
@@ -198,7 +198,7 @@ static void look_at_image(struct watched_image *watched, uint64_t now)
         take_reading(watched, glance);
 }
 
-/* Returns the working set. */
+/* Reads the cgroup's limit and its count of OOM kills again, and returns its working set. */
 static int64_t refresh_cgroup(struct ledger_collector *collector, uint64_t now)
 {
     CLEANUP(ledger_reading_deinit) struct ledger_reading reading;

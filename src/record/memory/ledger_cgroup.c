@@ -111,7 +111,7 @@ static struct error *read_file(const char *directory, const char *name, struct b
     return file_read(path, MAX_FILE_SIZE, out);
 }
 
-/* UNKNOWN if the file is missing, or says that there is no limit. */
+/* Returns UNKNOWN if the file is missing, or says that there is no limit. */
 static int64_t read_number(const char *directory, const char *name)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};

@@ -1,4 +1,4 @@
-/* A process's memory cgroup, of version 1 or 2: finding it, and reading its usage, limit and OOM kills. */
+/* Finds a process's memory cgroup, of version 1 or 2, and reads its usage, its limit and its count of OOM kills. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +12,7 @@ struct cgroup {
     bool is_v2;
 };
 
-/* From the texts of /proc/PID/cgroup and of the reader's own mountinfo. */
+/* Finds the cgroup from the texts of /proc/PID/cgroup and of the reader's own mountinfo. */
 struct error *cgroup_locate(const char *membership, const char *mountinfo, struct cgroup *out);
 struct error *cgroup_of_process(pid_t pid, struct cgroup *out);
 void cgroup_deinit(struct cgroup *cgroup);
@@ -21,5 +21,5 @@ DEFINE_DEINIT(cgroup_deinit, struct cgroup)
 /* Fills the reading's cgroup figures and its source, or the source's reason. */
 void cgroup_read(const struct cgroup *cgroup, struct ledger_reading *reading);
 
-/* One small read; UNKNOWN if it fails. */
+/* Returns the bytes in use, which takes one small read, or UNKNOWN if that fails. */
 int64_t cgroup_usage(const struct cgroup *cgroup);

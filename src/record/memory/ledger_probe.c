@@ -47,7 +47,7 @@ static void copy_stats(const struct region_memory *memory, struct region_allocat
     *stats = (struct region_allocator_stats){0};
 }
 
-/* The region's part of a reading. */
+/* This is the part of a reading that comes from the runtime inside the process. */
 struct inside {
     struct heap_facts facts;
     struct address_hints hints;
@@ -224,7 +224,8 @@ static struct error *probe_outside(pid_t pid, struct ledger_reading *reading)
     return finish_reading(pid, reading, &(bool){false});
 }
 
-/* The program runs on meanwhile. The reading is torn if its ranges moved, and pages went astray for it. */
+/* The program runs on during a reading. If its ranges change meanwhile and pages end up in the wrong row, `is_torn` is
+ * set. */
 static struct error *probe_inside(struct image *image, int64_t live, int pagemap, struct ledger_reading *reading,
                                   bool *is_torn)
 {

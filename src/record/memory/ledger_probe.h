@@ -7,7 +7,7 @@
 #include "record/collector.h"
 #include "record/memory/ledger_split.h"
 
-/* Of any process, as far as it can be seen from outside. Errors have STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. */
+/* Reads any process, as far as it can be seen from outside. Errors have STATUS_NO_PROCESS or STATUS_NOT_PERMITTED. */
 struct error *ledger_probe_process(pid_t pid, struct ledger_reading *reading);
 
 /* These two leave out the time and the cgroup. `live` is the heap at the last checkpoint. The texts are cut up. */
@@ -15,8 +15,9 @@ struct error *ledger_probe_image(struct image *image, int64_t live, struct ledge
 void ledger_probe_exit(struct image *image, int64_t live, char *smaps, const char *rollup,
                        struct ledger_reading *reading);
 
-/* What an image's region says of its heap now. It makes no system call. */
+/* Returns what an image's region says of its heap now. It makes no system call. */
 struct heap_facts ledger_probe_facts(struct image *image);
 
-/* The kernel's running count, which is cheap and may lag a little; UNKNOWN if the process is gone. */
+/* Returns the kernel's running count of resident bytes, which is cheap and may lag a little, or UNKNOWN if the process
+ * is gone. */
 int64_t ledger_quick_rss(pid_t pid);

@@ -9,10 +9,10 @@ enum {
     CURRENT_WITHIN = 256 * 1024
 };
 
-/* The allocators' statistics in common terms. Each may be UNKNOWN. */
+/* This puts the statistics of every allocator in the same terms. Each may be UNKNOWN. */
 struct allocator_view {
     int64_t in_use;   /* blocks, with their headers and rounding */
-    int64_t metadata; /* books that it keeps apart from the blocks */
+    int64_t metadata; /* its own records, apart from the blocks */
     int64_t system;   /* all that it has from the kernel and may have touched */
     int64_t direct;   /* blocks that have a mapping of their own */
 };
@@ -77,7 +77,8 @@ int64_t ledger_allocator_in_use(const struct heap_facts *facts)
     return view_allocator(facts, &reading.sources[LEDGER_ALLOCATOR]).in_use;
 }
 
-/* How far the heap has moved since the statistics were taken; a program that sleeps is not asked again. */
+/* Returns how far the heap has moved since the statistics were taken. They can be old, since a sleeping program is not
+ * asked again. */
 static int64_t change_since_stats(const struct heap_facts *facts)
 {
     return facts->live == UNKNOWN ? 0 : facts->live - clamp(facts->stats.live, 0, MOST_BYTES);
@@ -89,8 +90,9 @@ static bool stats_are_current(const struct heap_facts *facts)
            facts->high - clamp(facts->stats.high, 0, MOST_BYTES) <= CURRENT_WITHIN;
 }
 
-/* The part of the unmarked anonymous memory that is the allocator's. glibc has only its blocks with a mapping of their
- * own there, and is given the pages that cannot be anyone else's. The others keep their whole heap there. */
+/* Returns how much of the anonymous memory that nothing identifies belongs to the allocator. glibc has only its blocks
+ * with a mapping of their own there, and is given the pages that cannot be anyone else's. The other allocators keep
+ * their whole heap there. */
 static int64_t claim_unmarked(const struct residency *pages, const struct heap_facts *facts,
                               const struct allocator_view *view)
 {
@@ -149,7 +151,8 @@ static void split_heap(const struct residency *pages, const struct heap_facts *f
     point->allocator_overhead = extra == UNKNOWN ? UNKNOWN : MIN(extra, pool - small_resident);
     point->allocator_free = pool - small_resident - known_or_zero(point->allocator_overhead);
 
-    /* What the allocator does not own up to is someone else's, such as a program's own sbrk(). */
+    /* Memory that the allocator's statistics do not cover is someone else's, such as that of the program's own
+     * sbrk(). */
     if (view->system != UNKNOWN && view->in_use != UNKNOWN && stats_are_current(facts)) {
         int64_t excess = point->allocator_free - MAX(view->system - view->in_use, 0);
         if (excess > CURRENT_WITHIN) {

@@ -22,7 +22,7 @@ void ledger_split(const struct residency *pages, const struct heap_facts *facts,
  * being counted can have some counted twice, so the rows are cut down to what the mark allows. Returns false then. */
 bool ledger_set_highest_rss(struct ledger_point *point, int64_t highest_rss);
 
-/* The bytes that the allocator says are in use, with headers and rounding; UNKNOWN if it does not say. */
+/* Returns the bytes that the allocator says are in use, with headers and rounding, or UNKNOWN if it does not say. */
 int64_t ledger_allocator_in_use(const struct heap_facts *facts);
 
 /* Returns NULL for an allocator whose statistics Sonde cannot read. */

@@ -29,9 +29,9 @@ struct wall_collector {
 struct wall_thread {
     pid_t tid;
     struct activity activity;
-    bool has_ended;            /* it is kept until the next checkpoint has its last CPU samples */
-    int64_t last_seen, missed; /* the ticks around its end */
-    int64_t said_end;          /* its end in the recording by its own word, or 0 */
+    bool has_ended;            /* An ended thread stays until the next checkpoint has taken its last CPU samples. */
+    int64_t last_seen, missed; /* The thread ended between the ticks at these two times. */
+    int64_t said_end;          /* This is when the runtime says that the thread ended, or 0. */
     struct wall_account account;
 };
 
@@ -44,7 +44,8 @@ struct wall_image {
     struct quotas quotas;
     VEC(struct wall_thread) threads;
     struct map by_tid, by_id; /* to indexes in `threads` */
-    struct map said_ends;     /* by thread id, since the last checkpoint */
+    /* It holds the ends that the runtime has reported since the last checkpoint, by thread id. */
+    struct map said_ends;
     int64_t watched_until;
     uint64_t ticks;
     bool was_forbidden;
@@ -175,7 +176,7 @@ static void *image_begin(void *state, struct image *image)
 {
     struct wall_collector *collector = state;
     struct recorder *recorder = image_recorder(image);
-    /* Not before the first image, so that the program is launched from a process with one thread. */
+    /* The watching thread starts only now, so that the program is launched from a process with one thread. */
     collector->has_thread = collector->has_thread || thread_start(&collector->thread, watch_processes, collector);
     if (!collector->has_thread) {
         report_unavailable(recorder, "Sonde could not start a thread", "raise `ulimit -u`");
@@ -209,7 +210,7 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
         wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
         return;
     }
-    key.phase = 0; /* as for waits */
+    key.phase = 0; /* Wall time is not divided by phase. */
     store_add(recorder_store(image_recorder(image)), key,
               &(struct store_counters){.wall = (int64_t)time, .wall_samples = 1});
 }
@@ -248,7 +249,7 @@ static void thread_end(void *own, struct image *image, uint32_t thread, int64_t 
     map_put(&((struct wall_image *)own)->said_ends, thread, (uint64_t)time);
 }
 
-/* By its own word, if the runtime has passed that on. */
+/* Returns when the thread ended. The time that the runtime reported is used if there is one. */
 static int64_t end_of(const struct wall_image *self, const struct wall_thread *thread)
 {
     struct recorder *recorder = self->process.recorder;

@@ -38,7 +38,8 @@ static int64_t portion(int64_t whole, int64_t part, int64_t total)
     return total > 0 ? (int64_t)((__int128)whole * part / total) : 0;
 }
 
-/* A look cannot tell running from ready to run; the counters can. */
+/* A look at a thread cannot tell whether it is running or only ready to run, so the scheduler's counters divide that
+ * time. */
 static void write_slice(const struct wall_account *account)
 {
     struct recorder *recorder = account->process->recorder;
@@ -58,7 +59,8 @@ static void extend_timeline(struct wall_account *account, enum thread_state stat
     int64_t length = slice->ended - slice->started;
     int64_t shortest = MAX(SHORTEST_SLICE, (until - account->process->started) / SLICES_PER_ELAPSED);
     bool is_same_wait = state != THREAD_RUNNING && slice->time[state] == length;
-    bool lacks_counters = slice->time[THREAD_RUNNING] == length && slice->cpu == 0; /* it has yet to get a CPU */
+    /* The thread has yet to get a CPU. */
+    bool lacks_counters = slice->time[THREAD_RUNNING] == length && slice->cpu == 0;
     if (length > 0 && MAX(length, until - slice->ended) >= shortest && !is_same_wait && !lacks_counters) {
         write_slice(account);
         *slice = (struct state_slice){.started = slice->ended, .ended = slice->ended};
@@ -146,8 +148,9 @@ static void settle_running(struct wall_account *account, bool last)
     }
 }
 
-/* Returns the time charged. What the counters leave also holds time that the hypervisor or a cgroup took, so it may
- * exceed what was seen only by the error of the looks: about one gap for each wait, adding in quadrature. */
+/* Charges the thread's blocked time to the waits that were seen, and returns how much. Time off the CPU also includes
+ * what the hypervisor or a cgroup took. So the charge may exceed the waits that were seen only by their error, which is
+ * the gap between looks times the square root of their number. */
 static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
 {
     int64_t seen = 0;
@@ -171,7 +174,8 @@ static int64_t preemption_weight(const struct activity_share *share)
     return share->activity.state == THREAD_RUNNING ? share->time : share->observations * RUNNABLE_PORTION;
 }
 
-/* A thread is kept from the CPU where it runs, and where it wakes. */
+/* Shares out time in which the thread was waiting for a CPU. That can happen where it was running and where it woke up,
+ * so both kinds of stack get a share. */
 static void spread(const struct wall_account *account, enum thread_state state, int64_t time)
 {
     int64_t total = 0;
@@ -193,8 +197,8 @@ static void spread(const struct wall_account *account, enum thread_state state, 
     }
 }
 
-/* Time off the CPU in which the thread was not seen blocked. A little may be waits too short to have been seen, and is
- * kept for the next that is; beyond that, the thread was ready to run. */
+/* Charges the time off the CPU in which the thread was not seen blocked. A little of it may be waits that were too
+ * short to be seen, and that is kept for the next wait that is seen. For the rest, the thread was ready to run. */
 static void settle_runnable(struct wall_account *account, int64_t time, bool last)
 {
     int64_t counted = MAX(MIN(time, account->delay), 0);

@@ -9,7 +9,7 @@
 #include "record/wall/wall_probe.h"
 #include "store/thread_state.h"
 
-/* A stack, without the marker of its state. */
+/* An activity is a thread's state and its stack. The stack lacks the last frame, which names the kind of wait. */
 struct activity {
     uint32_t stack;
     enum thread_state state;
@@ -18,17 +18,17 @@ struct activity {
 struct activity_share {
     struct activity activity;
     int64_t time;
-    int64_t observations; /* of different waits; or CPU samples */
+    int64_t observations; /* This counts separate waits, or CPU samples. */
 };
 
-/* A row of the timeline in the making. */
+/* A slice is a row of the thread's timeline that is still being filled. */
 struct state_slice {
     int64_t started, ended;
     int64_t time[THREAD_STATE_COUNT];
     int64_t cpu, delay;
 };
 
-/* What the threads of a process share. */
+/* The accounts of all the threads of one process share this. */
 struct wall_process {
     struct recorder *recorder;
     int64_t period;
@@ -41,12 +41,12 @@ struct wall_account {
     uint32_t thread;
     int64_t until; /* time is accounted up to here */
 
-    /* Since the last checkpoint. */
+    /* These have built up since the last checkpoint. */
     int64_t elapsed, cpu, delay, longest_gap;
     VEC(struct activity_share) shares;
     struct map share_of_activity;
 
-    /* Carried over, until there is enough to be sure of. */
+    /* These are carried from one checkpoint to the next, until they are too large to be an error of measurement. */
     int64_t unexplained, runnable, unsampled_cpu;
 
     /* The kernel counts a delay only when it ends. `stalled` is how long the thread has been ready without getting a
@@ -70,8 +70,8 @@ void wall_account_observe(struct wall_account *account, struct activity activity
 
 void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64_t time);
 
-/* Writes what has built up. */
+/* Writes to the recording the time that has built up since the last call. */
 void wall_account_settle(struct wall_account *account, bool last);
 
-/* The stack for time that has none. */
+/* Returns the stack [not sampled], for time whose real stack is not known. */
 uint32_t wall_unsampled_stack(struct recorder *recorder);

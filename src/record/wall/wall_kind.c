@@ -72,7 +72,8 @@ static uint32_t futex_operation(const struct blocked_call *call)
     return (uint32_t)call->arguments[1] & FUTEX_CMD_MASK;
 }
 
-/* Judges by the operation, and by the value that the thread expects the futex word to keep. */
+/* Tells the kind of wait from the futex operation, and from the value that the thread expects the futex word to
+ * keep. */
 static enum thread_state kind_of_futex(const struct blocked_call *call)
 {
     uint32_t operation = futex_operation(call), value = (uint32_t)call->arguments[2];
@@ -114,7 +115,7 @@ static enum thread_state kind_of_descriptor(pid_t tid, uint64_t fd)
                                                                                           : THREAD_FILE;
 }
 
-/* Calls that only the older CPUs have. */
+/* Only the older architectures have these calls. */
 #ifdef SYS_poll
 #define OLD_CALL(name, kind) {SYS_##name, kind},
 #else
@@ -122,7 +123,7 @@ static enum thread_state kind_of_descriptor(pid_t tid, uint64_t fd)
 #endif
 #define CALL(name, kind) {SYS_##name, kind},
 
-/* Kinds that depend on the arguments. */
+/* These stand for kinds of wait that depend on the call's arguments. */
 enum {
     BY_DESCRIPTOR = THREAD_STATE_COUNT,
     BY_FUTEX,

@@ -63,7 +63,7 @@ bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struc
         if (copied == 0 && (errno == EACCES || errno == EPERM))
             return look_without_permission(tid, look);
 
-        /* The copy belongs to the call only if the thread has not had a CPU in between. */
+        /* The copy of the stack matches the system call only if the thread has not run between the two readings. */
         int64_t turns = schedule->turns;
         if (!schedule_read(schedule_fd, schedule))
             return false;

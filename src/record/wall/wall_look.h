@@ -1,4 +1,4 @@
-/* One look at a thread: whether it is blocked, and if so where and for what. */
+/* Takes one look at a thread, to find whether it is blocked, and if so where and for what. */
 #pragma once
 
 #include "record/remote/remote_walk.h"
@@ -9,7 +9,7 @@ enum {
     WALL_STACK_COPY = 32 * 1024
 };
 
-/* Working memory, shared by all looks. */
+/* All looks share this working memory. */
 struct look_scratch {
     uint8_t copy[WALL_STACK_COPY];
     struct remote_frame frames[REMOTE_MAX_DEPTH];
@@ -17,8 +17,8 @@ struct look_scratch {
 
 struct look {
     enum thread_state state;
-    bool is_forbidden;     /* the thread is blocked, but there is no call or stack, and not much of a kind */
-    bool is_kernel_worker; /* it is one of the kernel's own threads in the process, which have neither */
+    bool is_forbidden;     /* The thread is blocked, but its system call and stack may not be read. */
+    bool is_kernel_worker; /* The kernel made the thread, so it has no system call or stack. */
     struct blocked_call call;
     struct remote_stack stack; /* the caller frees its frames */
 };

@@ -1,4 +1,4 @@
-/* What the kernel tells about a thread without disturbing it. */
+/* Reads what the kernel tells about a thread, without disturbing the thread. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,7 @@ struct schedule {
     int64_t cpu, delay, turns;
 };
 
-/* -1 if the thread has gone. */
+/* Opens the thread's schedstat file. Returns -1 if the thread has gone. */
 int schedule_open(pid_t pid, pid_t tid);
 bool schedule_read(int fd, struct schedule *schedule);
 
@@ -26,7 +26,7 @@ struct blocked_call {
 };
 
 enum probe_result {
-    PROBE_RUNNING, /* or ready to */
+    PROBE_RUNNING, /* It is running, or ready to run. */
     PROBE_BLOCKED,
     PROBE_KERNEL_WORKER, /* a blocked thread that the kernel made, as for io_uring; it has no stack to read */
     PROBE_GONE,
@@ -35,10 +35,10 @@ enum probe_result {
 
 enum probe_result probe_call(pid_t pid, pid_t tid, struct blocked_call *call);
 
-/* The letter that ps shows, which needs no permission; 0 if the thread has gone. */
+/* Returns the letter that ps shows for the thread's state, which needs no permission, or 0 if the thread has gone. */
 char probe_state_letter(pid_t tid);
 
-/* When the thread started, on the monotonic clock, to about 5 ms. */
+/* Returns when the thread started, on the monotonic clock, to about 5 ms. */
 int64_t probe_birth(pid_t tid);
 
 /* The CPU quotas that a process is under. */
@@ -50,5 +50,5 @@ struct quotas {
 void quotas_init(struct quotas *quotas, pid_t pid);
 void quotas_deinit(struct quotas *quotas);
 
-/* For how long they have held their cgroups back since the last call. */
+/* Returns how long the quotas have held their cgroups back since the last call. */
 int64_t quotas_read_throttled(struct quotas *quotas);

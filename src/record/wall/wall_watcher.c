@@ -10,7 +10,8 @@ enum {
     MAX_KEPT_DESCRIPTORS = 128,
     REST_PER_WORK = 3, /* a process takes at most a quarter of the watching thread's time */
 };
-#define CENSUS_PERIOD (10 * NS_PER_SECOND) /* of looks at idle threads too, should the clocks have drifted apart */
+/* Idle threads are read this often all the same, in case the clocks have drifted apart. */
+#define CENSUS_PERIOD (10 * NS_PER_SECOND)
 
 void observations_deinit(observation_vec *observations)
 {
@@ -65,7 +66,7 @@ static int64_t blocked_since(const struct wall_watcher *self, pid_t tid, const s
     return MIN(MAX(since, self->image_started), self->now);
 }
 
-/* False if the thread has ended. A CPU time that has fallen is that of a new thread with the same id. */
+/* Returns false if the thread has ended. A CPU time that has fallen is that of a new thread with the same id. */
 static bool note_any_change(struct wall_watcher *self, struct watched_thread *thread)
 {
     struct schedule schedule;
@@ -103,7 +104,7 @@ static void look_at_thread(struct wall_watcher *self, struct watched_thread *thr
     if (thread->schedule_fd < 0) {
         thread->schedule_fd = schedule_open(pid, thread->tid);
         if (thread->schedule_fd < 0 && errno != ENOENT && errno != ESRCH)
-            return; /* out of descriptors: the counters will tell at a later look */
+            return; /* Descriptors have run out. The counters will give the time at a later look. */
         self->shared->kept_descriptors += thread->schedule_fd >= 0;
     }
     if (!note_any_change(self, thread)) {
@@ -150,7 +151,8 @@ static void find_new_threads(struct wall_watcher *self)
 
 static void look_at_process(struct wall_watcher *self)
 {
-    /* Read before the threads are, the clock can exceed their sum only through one that was not read. */
+    /* The process's clock is read before those of its threads. It can then exceed their sum only if a thread that was
+     * not read has run. */
     int64_t process_cpu = self->has_cpu_clock ? clock_read_ns(self->cpu_clock) : 0;
     bool is_census = self->ticks == 0 || process_cpu == 0 || self->now - self->last_census >= CENSUS_PERIOD;
     self->saw_an_end = false;

@@ -13,12 +13,12 @@ enum observation_kind {
     OBSERVATION_END,
 };
 
-/* What became of a thread between two ticks. */
+/* An observation says what became of a thread between two ticks. */
 struct observation {
     enum observation_kind kind;
     pid_t tid;
     int64_t previous, now;
-    int64_t born; /* in a first observation: from when to account for the thread */
+    int64_t born; /* In a first observation, the thread's account starts at this time. */
     struct schedule change;
     struct look look;
 };
@@ -28,7 +28,7 @@ typedef VEC(struct observation) observation_vec;
 void observations_deinit(observation_vec *observations);
 DEFINE_DEINIT(observations_deinit, observation_vec)
 
-/* What all watchers share. Zeroed, it is ready. */
+/* All watchers share this. It is ready for use when it is zeroed. */
 struct watcher_shared {
     struct remote_files files;
     struct look_scratch scratch;

@@ -36,7 +36,7 @@ static int64_t live_bytes(const struct thread *self)
     return load_relaxed(&region_header()->published) + self->heap.drift;
 }
 
-/* How far the heap has fallen from its peak, which is roughly how much the allocator holds in free chunks. */
+/* Returns how far the heap has fallen from its peak, which is roughly how much the allocator holds in free chunks. */
 static int64_t fall_from_peak(const struct thread *self)
 {
     return load_relaxed(&region_header()->high) - live_bytes(self);

@@ -6,7 +6,7 @@
 
 #include "runtime/thread.h"
 
-/* For a new region. */
+/* Call this when a new region begins. */
 void allocator_stats_begin(void);
 
 /* Whether a reading now is likely to keep all of them within a thousandth of the run time. If not, it tells the reader

@@ -16,7 +16,8 @@
 #define MREMAP_DONTUNMAP 4 /* The headers of glibc before 2.32 lack it. */
 #endif
 
-/* For calls that come while the image is starting, before `next` is filled. */
+/* Turns a raw system call's result into libc's. It serves the calls that come while the image is starting, before
+ * `next` is filled. */
 static long with_errno(long result)
 {
     if (!sys_failed(result))

@@ -102,7 +102,7 @@ static void unlink_node(region_ref *link)
     unused = ref;
 }
 
-/* The link to a range that overlaps these addresses, or an empty one. */
+/* Returns the link to a range that overlaps these addresses, or an empty link. */
 static region_ref *find(enum range_set set, uintptr_t start, uintptr_t end)
 {
     region_ref *link = &roots[set];

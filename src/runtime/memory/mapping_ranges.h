@@ -15,7 +15,7 @@ enum range_set {
 
 typedef void range_removed(void *context, region_ref cell, uint64_t bytes);
 
-/* For a new region. */
+/* Call this when a new region begins. It empties both sets. */
 void ranges_begin(void);
 
 bool ranges_are_empty(enum range_set set);

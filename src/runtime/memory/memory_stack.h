@@ -3,7 +3,7 @@
 
 #include "runtime/thread.h"
 
-/* At start-up. */
+/* Call this once, at start-up. */
 void memory_stack_init(void);
 
 /* Steps `regs` out of the runtime's frames and of exit()'s, as far as it can. Those frames hold none of the

@@ -1,4 +1,4 @@
-/* The life of tracers, and the slow path of the hooks. */
+/* Gives each thread a tracer, takes it back when the thread ends, and holds the slow path of the hooks. */
 #include "runtime/trace/trace.h"
 
 #include "runtime/control.h"
@@ -18,7 +18,8 @@ enum readiness {
     RING_FULL,
 };
 
-/* Only ever grows. Those of an earlier region are left as they are: a hook may still be reading one. */
+/* This list only grows. The tracers of an earlier region are left as they are, since a hook may still be reading
+ * one. */
 static struct tracer *_Atomic all_tracers;
 
 static struct tracer *take_tracer(void)
@@ -192,7 +193,7 @@ static enum readiness enter_and_prepare(const struct trace_call *call, uint64_t 
     return readiness;
 }
 
-/* The calling thread's tracer, if it has a ring in this image's region. */
+/* Returns the calling thread's tracer, if it has a ring in this image's region. */
 static struct tracer *tracer_with_ring(void)
 {
     struct tracer *tracer = region_header() && current_thread ? current_thread->tracer : NULL;

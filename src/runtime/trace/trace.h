@@ -1,4 +1,4 @@
-/* What the runtime's core tells the tracer. */
+/* The core of the runtime calls these to tell the tracer of new regions and of ending threads. */
 #pragma once
 
 #include "runtime/thread.h"

@@ -6,7 +6,7 @@
 #include "runtime/trace/tracer.h"
 
 enum {
-    PREFETCH_WORDS = 64, /* the reader's core had these lines last */
+    PREFETCH_WORDS = 64, /* The ring is fetched this far ahead, since the reader's core had its cache lines last. */
     CALIBRATION_BATCHES = 9,
     CALIBRATION_CALLS = 64,
 };
@@ -82,7 +82,8 @@ INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bo
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(head >= tracer->limit))
         return false;
-    /* In place of a time, an untimed event has what makes it differ from the slot's word of the lap before. */
+    /* An untimed event holds part of the head in place of a time. That makes it differ from the word that it
+     * overwrites, which commit() relies on. */
     if (unlikely(load_relaxed(&tracer->ring->muted[region_muted_slot(call->function)]) == call->function))
         event |= REGION_EVENT_UNTIMED | region_event_time(head);
     else if (unlikely(!stamp(tracer, plain, &event)))
@@ -108,7 +109,7 @@ INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bo
     return commit(tracer, head, event);
 }
 
-/* The calling thread's tracer, if it may write events. */
+/* Returns the calling thread's tracer, if it may write events. */
 INLINE struct tracer *ready_tracer(void)
 {
     const struct region_header *header = region_header();
@@ -167,20 +168,21 @@ void __cyg_profile_func_exit(void *function, void *caller)
 
 /* ---- Calibration ---- */
 
-/* Stands for the function, its hook and its caller. */
+/* During calibration, this address stands for the function, its hook and its caller. */
 #define PROBE ((uintptr_t)trace_calibrate)
 
 static NOINLINE void probe_hook(struct tracer *tracer, bool is_exit)
 {
     struct trace_call call = {PROBE, PROBE, PROBE, REGION_POSITION_UNIT, 0, is_exit};
-    __asm__("" : "+r"(call.function), "+r"(call.caller), "+r"(call.hook)); /* unknown, as in a real hook */
+    /* This hides the values from the compiler, as they are in a real hook. */
+    __asm__("" : "+r"(call.function), "+r"(call.caller), "+r"(call.hook));
     if (tracer->clock == REGION_CLOCK_COUNTER)
         write_event(tracer, &call, true);
     else
         write_event(tracer, &call, false);
 }
 
-/* The median batch, which an interrupt cannot move. */
+/* Returns the cost of one hook in the median batch of calls, which a few interrupts cannot change. */
 static uint32_t measure(struct tracer *tracer)
 {
     uint64_t sorted[CALIBRATION_BATCHES];

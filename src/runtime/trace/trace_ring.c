@@ -1,4 +1,4 @@
-/* The tracer's rings: carving them from raw chunks, writing control messages, and waiting for room. */
+/* Cuts each thread's ring of events from shared memory, writes control messages to it, and waits for room in it. */
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -217,7 +217,8 @@ bool trace_ring_write(struct tracer *tracer, enum region_trace_control kind, con
     uint64_t head = load_relaxed(&ring->head), words = 1 + size / sizeof(uint64_t);
     if (free_words(tracer, head) < words)
         return false;
-    /* The lap, as its position, makes the first word differ from the one that it replaces. */
+    /* The first word holds the number of times that the ring has wrapped, so that it differs from the word that it
+     * overwrites. */
     uint64_t lap = (uint16_t)(head / (tracer->mask + 1));
     ring->words[head & tracer->mask] = lap << REGION_EVENT_TIME_BITS | kind;
     for (uint64_t i = 1; i < words; i++)

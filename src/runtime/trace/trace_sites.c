@@ -1,4 +1,5 @@
-/* The sites of entry hooks: how each finds its frame address, and the message that describes it to the reader. */
+/* A site is a call to the entry hook, together with the caller of the traced function. This file works out how each
+ * site finds its frame address, and describes the site to the reader. */
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -36,7 +37,8 @@ static bool grow(struct tracer *tracer)
     return true;
 }
 
-/* Without CFI: the frame ends just above its return address. An old copy of that may come first. */
+/* Without CFI, the frame is taken to end just above its return address. The search can be misled by a stale copy of
+ * that address. */
 static int32_t guess_frame_size(const struct trace_call *call)
 {
     for (uintptr_t at = call->sp; at - call->sp < LONGEST_SCAN; at += sizeof at) {
@@ -56,7 +58,7 @@ static bool is_signal_return(uintptr_t caller, const struct module *module, stru
     return range_holds(module_range(getauxval(AT_SYSINFO_EHDR)), caller);
 }
 
-/* Returns the rule at the hook. */
+/* Finds the modules of the site's addresses, and returns the unwinding rule at the hook. */
 static struct unwind_rule find_modules(const struct trace_call *call, struct unwind_scratch *scratch,
                                        struct region_trace_site *message)
 {

@@ -40,7 +40,7 @@ struct open_phase {
 };
 
 struct tracer {
-    /* The fast path's. */
+    /* The fast path uses these. */
     uint32_t gate; /* the header's while events may be written, else STALE_GATE */
     uint32_t clock;
     struct region_ring *ring; /* NULL until the first event */
@@ -72,7 +72,7 @@ struct tracer {
 
 /* ---- trace.c ---- */
 
-/* The thread's tracer, taken at first use; NULL without memory. */
+/* Returns the thread's tracer, and gives it one at first use. Returns NULL if there is no memory. */
 struct tracer *tracer_of(struct thread *self);
 
 /* Makes the fast path able to write this call. Returns false if the call is not to be written. */
@@ -111,7 +111,7 @@ INLINE struct trace_site *trace_site_first_slot(struct trace_sites *sites, uintp
     return &sites->slots[(hook + 8 * caller) * 0x61c88647 >> 16 & sites->mask];
 }
 
-/* The site's slot, or the empty one where it belongs. */
+/* Returns the site's slot, or the empty one where it belongs. */
 INLINE struct trace_site *trace_site_slot(struct trace_sites *sites, uintptr_t hook, uintptr_t caller)
 {
     struct trace_site *site = trace_site_first_slot(sites, hook, caller);
