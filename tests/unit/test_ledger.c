@@ -13,6 +13,7 @@
 #include "base/leak_suppressions.h"
 #include "record/memory/ledger_cgroup.h"
 #include "record/memory/ledger_smaps.h"
+#include "record/memory/ledger_split.h"
 #include "replace_file.h"
 #include "store/statement.h"
 #include "store/write_ledger.h"
@@ -154,6 +155,21 @@ static void thread_stacks_are_known_by_a_guard_inside_their_mapping(void **state
     }
 }
 
+static void a_reading_is_cut_down_to_the_kernels_high_water_mark(void **state)
+{
+    (void)state;
+    const int64_t gib = INT64_C(1) << 30;
+    struct ledger_point point = {
+        .rss = 500 * gib, .live_heap = 300 * gib, .allocator_free = 190 * gib, .files = 10 * gib};
+    assert_false(ledger_set_highest_rss(&point, 310 * gib));
+    assert_int_equal(point.rss, 310 * gib);
+    assert_int_equal(point.highest_rss, 310 * gib);
+    assert_int_equal(point.allocator_free, 0);
+    assert_int_equal(point.live_heap, 300 * gib);
+    assert_true(ledger_set_highest_rss(&point, 400 * gib));
+    assert_int_equal(point.rss, 310 * gib);
+}
+
 static void a_long_ledger_stays_small_and_keeps_its_peak(void **state)
 {
     enum {
@@ -209,6 +225,7 @@ int main(void)
         cmocka_unit_test(a_merged_area_is_shared_out_among_its_ranges),
         cmocka_unit_test(an_area_that_is_listed_again_after_it_grew_counts_once),
         cmocka_unit_test(thread_stacks_are_known_by_a_guard_inside_their_mapping),
+        cmocka_unit_test(a_reading_is_cut_down_to_the_kernels_high_water_mark),
         cmocka_unit_test(a_long_ledger_stays_small_and_keeps_its_peak),
         cmocka_unit_test(suppression_patterns_match_as_leak_sanitizers_do),
     };
