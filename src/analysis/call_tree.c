@@ -31,7 +31,7 @@ static struct builder begin(const struct recording *recording)
     return builder;
 }
 
-/* The child of `parent` for the last frame of `stack`. */
+/* Gives the child of `parent` that stands for the last frame of `stack`, and adds it if it is new. */
 static uint32_t find_child(struct builder *builder, uint32_t parent, uint32_t stack)
 {
     const struct recording *recording = builder->tree->recording;
@@ -63,7 +63,7 @@ static void sort_children(struct call_tree *tree, uint32_t parent, uint32_t *scr
         tree->nodes[scratch[i]].next_sibling = i + 1 < count ? scratch[i + 1] : 0;
 }
 
-/* Derives the totals and links from the nodes' self and parent. */
+/* Works out each node's total and its links to children and siblings, from the own weights and the parents. */
 static struct call_tree *finish(struct builder *builder)
 {
     struct call_tree *tree = builder->tree;
@@ -105,7 +105,8 @@ struct call_tree *call_tree_create(const struct profile *profile)
     return finish(&builder);
 }
 
-/* A stack on its way from leaf to root. */
+/* An inverted tree is built by following every stack from its leaf to its root. This is one stack on that way: the node
+ * that it has reached, and the frames that are left. */
 struct climber {
     uint32_t node, rest;
     struct estimate weight;

@@ -3,7 +3,8 @@
 
 #include "analysis/profile.h"
 
-/* Node 0 is the root: it has no function, and its total is the profile's. parent < id. As a link, 0 means none. */
+/* Node 0 is the root: it has no function, and its total is the profile's. A parent's id is always lower than its
+ * children's. In a link to a child or a sibling, 0 means none. */
 struct call_node {
     uint32_t parent, first_child, next_sibling; /* siblings are in order of falling magnitude, then of name */
     uint32_t function;                          /* one of the functions with this name */
@@ -18,7 +19,7 @@ struct call_tree {
     uint32_t max_depth;
 };
 
-/* Top down, from the entry points. Linear in the number of stacks. */
+/* Builds the tree top down, from the entry points, in time linear in the number of stacks. */
 struct call_tree *call_tree_create(const struct profile *profile);
 
 /* Bottom up: the root's children are the leaves, and a node's children are its callers. A node's self is the weight of
@@ -29,8 +30,8 @@ struct call_tree *call_tree_create_inverted(const struct profile *profile, uint6
 void call_tree_destroy(struct call_tree *tree);
 DEFINE_CLEANUP(call_tree_destroy, struct call_tree *)
 
-/* The node after `node` in depth-first order, or 0 at the end; start from 0. Without `descend` it skips the children.
- * Trees can be thousands of levels deep, so walk them with this and not by recursion. */
+/* Gives the node after `node` in depth-first order, or 0 at the end; start from 0. Without `descend` it skips the
+ * children. Trees can be thousands of levels deep, so walk them with this and not by recursion. */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend);
 
 static inline const char *call_node_name(const struct call_tree *tree, uint32_t node)

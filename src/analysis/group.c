@@ -153,7 +153,7 @@ struct group_label group_label(const struct recording *recording, enum group_by 
     }
 }
 
-/* The key of a stack's last frame, or NO_KEY if that frame is not to be counted. */
+/* Gives the key of a stack's last frame, or NO_KEY if that frame is not to be counted. */
 typedef uint32_t stack_key_fn(const void *context, uint32_t stack);
 #define NO_KEY UINT32_MAX
 
@@ -212,7 +212,7 @@ static void add_stacks(const struct profile *profile, stack_key_fn *key_of, cons
     add_totals(profile, weights, key_of, context, rows, key_count);
 }
 
-/* Takes `rows`, which are indexed by key, and keeps those with any weight. */
+/* Makes the grouping from the rows that have any weight. `rows` is indexed by key, and this takes ownership of it. */
 static struct grouping *keep_weighted(const struct profile *profile, enum group_by by, struct group_row *rows,
                                       uint32_t key_count)
 {

@@ -3,7 +3,7 @@
 
 #include "analysis/profile.h"
 
-/* The comments say what a row's key is the id of. */
+/* Each row of a grouping has a key, which is an id. The comments here say what it is the id of. */
 enum group_by {
     GROUP_BY_FUNCTION, /* function */
     GROUP_BY_LINE,     /* source line */
@@ -33,7 +33,8 @@ struct grouping {
     size_t row_count;
 };
 
-/* What to show for a key. Strings belong to the recording; those that do not apply are NULL, numbers 0. */
+/* This is what to show for a key. Its strings belong to the recording. A string that does not apply is NULL, and such a
+ * number is 0. */
 struct group_label {
     const char *name; /* never NULL; by line, the function's */
     const char *file, *module;
@@ -45,7 +46,7 @@ struct group_label {
 struct error *group_by_parse(const char *name, enum group_by *out);
 const char *group_by_name(enum group_by by);
 
-/* Linear in the number of stacks. Sorted by self. */
+/* Groups a profile, in time linear in the number of stacks. The rows are sorted by their own weight. */
 struct grouping *grouping_create(const struct profile *profile, enum group_by by);
 
 /* Groups functions by keys of the caller's, which are below `key_count`. The rows are in no order, and have no labels.
@@ -53,8 +54,8 @@ struct grouping *grouping_create(const struct profile *profile, enum group_by by
 struct grouping *grouping_create_keyed(const struct profile *profile, const uint32_t *key_of_function,
                                        uint32_t key_count);
 
-/* The functions that call `function` directly, or that it calls. A row's total is the weight of the stacks with that
- * call; its self is the part that ends in the callee. */
+/* These list the functions that call `function` directly, and those that it calls. A row's total is the weight of the
+ * stacks with that call, and its self is the part that ends in the callee. */
 struct grouping *grouping_create_callers(const struct profile *profile, uint32_t function);
 struct grouping *grouping_create_callees(const struct profile *profile, uint32_t function);
 
@@ -76,9 +77,9 @@ void group_keys_init(struct group_keys *keys, const struct recording *recording,
 void group_keys_deinit(struct group_keys *keys);
 DEFINE_DEINIT(group_keys_deinit, struct group_keys)
 
-/* Whether keys belong to frames, so that self and total differ. */
+/* Tells whether keys belong to frames, so that self and total differ. */
 bool group_by_frames(enum group_by by);
 uint32_t group_key_of_frame(const struct group_keys *keys, const struct frame *frame);
 
-/* The key that an entry is charged to as self. */
+/* Gives the key of the row whose own weight includes this entry. */
 uint32_t group_key_of_entry(const struct group_keys *keys, const struct profile_entry *entry);

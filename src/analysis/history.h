@@ -21,8 +21,8 @@ struct error *history_read(const struct recording *recording, const struct selec
 void history_destroy(struct history *history);
 DEFINE_CLEANUP(history_destroy, struct history *)
 
-/* The series of several rows of a grouping, one after the other. Each has step_count values: for a level its height at
- * times[N], else what step N added. The value of keys[K] at step N is at [K * step_count + N]. `order` chooses self or
- * total. The caller frees them. */
+/* Gives the series of several rows of a grouping, one after the other. Each has step_count values: for a level its
+ * height at times[N], and otherwise what step N added. The value of keys[K] at step N is at [K * step_count + N].
+ * `order` chooses self or total. The caller frees the result. */
 int64_t *history_series_of(const struct history *history, enum group_by by, enum group_order order,
                            const uint32_t *keys, size_t key_count);

@@ -8,7 +8,8 @@
 
 #include "base/buffer.h"
 
-/* What recordings have defined. An entry is complete before its count is raised, so only adding needs the lock. */
+/* These are the metrics and sources that recordings have defined. An entry is complete before its count is raised, so
+ * only adding one needs the lock. */
 static struct {
     pthread_mutex_t lock;
     struct metric_info metrics[METRIC_LIMIT - METRICS_BUILT_IN];

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "store/sources.h"
 
-/* A value with its uncertainty. Independent estimates add, both members alike. */
+/* An estimate is a value with its variance. To add independent estimates, add the values and add the variances. */
 struct estimate {
     int64_t value;
     double variance; /* 0 when exact. Sampled times have one too, for telling a change from noise. */
@@ -37,16 +37,16 @@ enum source source_named(const char *name);
  */
 size_t topic_metrics(enum topic topic, enum metric *out);
 
-/* Any letter case, and _ for -. An unknown name is a usage error that lists the known ones. */
+/* Accepts any letter case, and _ in place of -. An unknown name is a usage error that lists the known ones. */
 struct error *metric_parse(const char *name, enum metric *out);
 
-/* "ns", "bytes" or "count". */
+/* Gives "ns", "bytes" or "count". */
 const char *metric_unit_name(enum metric metric);
 
-/* The word in the `affects` column of notices. */
+/* Gives the word in the `affects` column of notices. */
 const char *source_name(enum source source);
 
-/* How to get this source next time: "record with --leaks". */
+/* Says how to get this source next time, such as "record with --leaks". */
 const char *source_remedy(enum source source);
 
 /* Wraps on overflow, which only a damaged file can cause. */
@@ -60,7 +60,7 @@ static inline uint64_t magnitude(int64_t value)
     return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
 
-/* For sorting with the largest first. */
+/* Orders two values by their size without the sign, the largest first. */
 static inline int compare_magnitudes(int64_t a, int64_t b)
 {
     return COMPARE(magnitude(b), magnitude(a));
@@ -72,14 +72,14 @@ static inline void estimate_add(struct estimate *sum, struct estimate term)
     sum->variance += term.variance;
 }
 
-/* The 95% confidence interval. Both ends equal the value when it is exact. */
+/* Gives the 95% confidence interval. Both ends equal the value when it is exact. */
 struct interval estimate_interval(struct estimate estimate, enum metric metric);
 
-/* In the metric's unit: "1.23 s", "4.00 MiB", "1,234,567". */
+/* Formats a value in the metric's unit: "1.23 s", "4.00 MiB" or "1,234,567". */
 struct formatted format_metric(enum metric metric, int64_t value);
 
-/* The same, with large counts as "123M". */
+/* Does the same, but shortens large counts, as in "123M". */
 struct formatted format_metric_brief(enum metric metric, int64_t value);
 
-/* How far the 95% interval reaches from the value, on its longer side: "±12%". */
+/* Says how far the 95% interval reaches from the value, on its longer side: "±12%". */
 struct formatted format_margin(struct estimate estimate, enum metric metric);

@@ -45,7 +45,8 @@ static uint32_t process_of(const struct profile *profile, const struct profile_e
     return profile->recording->threads[entry->thread].process;
 }
 
-/* For each process, whether it is the largest of its rivals, given each one's `heights`. Sets `*largest`. */
+/* Peaks do not add up, so only one process of each group counts; the selection's peak_scope says what the groups are.
+ * This marks the process with the greatest height in each group, and sets `*largest` to the highest of all. */
 static bool *choose_peaks(const struct filter *filter, const int64_t *heights, uint32_t *largest)
 {
     const struct recording *recording = filter->recording;
@@ -86,7 +87,7 @@ static void keep_largest_peaks(struct profile *profile, const struct filter *fil
     profile->peak_time = recording->processes[profile->peak_process].peak_time;
 }
 
-/* Each process's highest checkpoint in a range. */
+/* This holds each process's highest checkpoint in a range. */
 struct heights {
     const struct filter *filter;
     int64_t *bytes;
@@ -131,7 +132,8 @@ static struct error *add_live_at(struct profile *profile, const struct heights *
     return NULL;
 }
 
-/* The peak between checkpoints is known only for the whole recording. */
+/* Reads the peak inside a time range as the live heap at its highest checkpoint. The true peak, which may lie between
+ * checkpoints, is stored only for the whole recording. */
 static struct error *read_peak_in_range(const struct filter *filter, struct profile **out)
 {
     const struct recording *recording = filter->recording;
@@ -152,8 +154,9 @@ static struct error *read_peak_in_range(const struct filter *filter, struct prof
     return NULL;
 }
 
-/* Blocks that come and go inside the range add to the variances of allocated and freed, but not to that of growth.
- * Those live throughout add to the variances of live at both ends, but not to it either. So each sum bounds it. */
+/* The variance of growth is not stored, but two stored sums are each at least as large, and this takes the lower. One
+ * is the variance of allocated and freed, which also counts blocks that come and go inside the range. The other is that
+ * of live at both ends, which also counts blocks that are live throughout. */
 static struct error *bound_growth_variance(struct profile *profile, const struct filter *filter)
 {
     CLEANUP(tally_deinit) struct tally ends;

@@ -29,19 +29,20 @@ struct profile {
     uint32_t peak_process; /* for peak: whose, and when */
     int64_t peak_time;
 
-    /* Failed phase repetitions are left out of every metric but the state of memory (levels and growth), and out of
-     * that too under --phase. */
+    /* Failed phase repetitions are left out of most metrics. They stay in the levels and in growth, since their memory
+     * is still held, unless --phase is given. */
     uint32_t failed_repetitions;
     int64_t failed_value;
     bool failed_included;
 
-    /* Sentences that a view must pass on: a snapped range, a filter that matched nothing, failed repetitions. */
+    /* These are sentences that a view must pass on, about a snapped range, a filter that matched nothing, or failed
+     * repetitions. */
     char *notes[PROFILE_MAX_NOTES];
     size_t note_count;
     unsigned range_notes; /* bit N: note N is only about the time range, for views that show the range themselves */
 };
 
-/* A metric that no selected process recorded is an error with the remedy. `selection` may be NULL. */
+/* Reads one metric. If no selected process recorded it, that is an error with a remedy. `selection` may be NULL. */
 struct error *profile_read(const struct recording *recording, const struct selection *selection, enum metric metric,
                            struct profile **out);
 
@@ -51,14 +52,16 @@ struct error *profile_read_many(const struct filter *filter, const bool *wanted,
 void profile_destroy(struct profile *profile);
 DEFINE_CLEANUP(profile_destroy, struct profile *)
 
-/* `value` as a percentage of the profile. */
+/* Gives `value` as a percentage of the profile. */
 static inline double profile_share(const struct profile *profile, int64_t value)
 {
     return profile->whole ? 100.0 * (double)value / (double)profile->whole : 0;
 }
 
-/* The weight that ends at each stack, indexed by stack and summed over threads and phases. The caller frees it. */
+/* Gives the weight that ends at each stack, indexed by stack and summed over threads and phases. The caller frees
+ * it. */
 struct estimate *profile_by_stack(const struct profile *profile);
 
-/* For each stack, whether it passes through a function for which `functions[id]` is set. The caller frees it. */
+/* Says for each stack whether it passes through a function for which `functions[id]` is set. The caller frees the
+ * result. */
 bool *stacks_through(const struct recording *recording, const bool *functions);

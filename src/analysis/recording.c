@@ -166,7 +166,7 @@ enum metric recording_default_metric(const struct recording *recording)
     return METRIC_CPU;
 }
 
-/* The index of the first checkpoint whose id, or time, is at least `value`, or checkpoint_count. */
+/* Gives the index of the first checkpoint whose id, or time, is at least `value`, or checkpoint_count. */
 static uint32_t first_not_below(const struct recording *recording, bool by_id, int64_t value)
 {
     uint32_t low = 0;

@@ -32,8 +32,8 @@ struct source_line {
     uint32_t function, file, line; /* file and line are 0 without debug information */
 };
 
-/* One function at one code address. The frames of an address are adjacent, innermost first: while `is_inlined`, the
- * next frame is the function that this one was inlined into. */
+/* A frame is one function at one code address. The frames of an address are adjacent, innermost first: while
+ * `is_inlined` is set, the next frame is the function that this one was inlined into. */
 struct frame {
     uint32_t function, file, line;
     uint32_t source_line; /* the same three as one id */
@@ -86,7 +86,8 @@ struct recording {
 
 struct error *recording_open(const char *path, struct recording **out);
 
-/* Leaves out files, functions, frames and stacks: enough to describe a recording, not to read a profile from it. */
+/* Opens a recording without its files, functions, frames and stacks. That is enough to describe it, but not to read a
+ * profile from it. */
 struct error *recording_open_outline(const char *path, struct recording **out);
 
 void recording_close(struct recording *recording);
@@ -112,13 +113,13 @@ static inline const struct function *stack_function(const struct recording *reco
     return &recording->functions[stack_frame(recording, stack)->function];
 }
 
-/* "complete", "in-progress" or "interrupted". */
+/* Gives "complete", "in-progress" or "interrupted". */
 const char *recording_state_name(enum recording_state state);
 
-/* A value of the first run's provenance, such as "host" or "setting.heap"; NULL if absent. */
+/* Gives a value of the first run's provenance, such as "host" or "setting.heap", or NULL if it is absent. */
 const char *recording_provenance(const struct recording *recording, const char *key);
 
-/* What was profiled, as a shell line; "" if no process was recorded. */
+/* Gives what was profiled as a shell line, or "" if no process was recorded. */
 const char *recording_command(const struct recording *recording);
 
 /* Adds a figure to a sum, either of which may be UNKNOWN. The sum stays UNKNOWN until some figure is known. */
@@ -133,17 +134,17 @@ static inline bool process_has(const struct process *process, enum metric metric
     return process->sources >> metric_info(metric)->source & 1;
 }
 
-/* Whether any process recorded the metric. */
+/* Tells whether any process recorded the metric. */
 bool recording_has(const struct recording *recording, enum metric metric);
 
 /* Unless recording_has(), gives an error that says why not and how to get the metric. */
 struct error *recording_require(const struct recording *recording, enum metric metric);
 
-/* cpu if recorded, else peak, else whatever was. */
+/* Gives cpu if it was recorded, otherwise peak, and otherwise any metric that was. */
 enum metric recording_default_metric(const struct recording *recording);
 
-/* The index of the checkpoint nearest to `time`. */
+/* Gives the index of the checkpoint nearest to `time`. */
 uint32_t recording_checkpoint_near(const struct recording *recording, int64_t time);
 
-/* The index of the checkpoint with this id, or of the next one; checkpoint_count if there is none. */
+/* Gives the index of the checkpoint with this id, or of the next one. It is checkpoint_count if there is none. */
 uint32_t recording_checkpoint_index(const struct recording *recording, int64_t id);

@@ -5,7 +5,7 @@
 #include "analysis/recording.h"
 #include "base/intern.h"
 
-/* From ids in the file to ids in memory. */
+/* This translates ids in the file to ids in memory. */
 typedef VEC(uint32_t) id_table;
 
 struct stack_links {
@@ -40,10 +40,10 @@ struct recording_index {
         (recording)->count++;                                                                            \
     })
 
-/* The blank elements and the built-in markers. */
+/* Adds the blank elements and the built-in markers. */
 void dictionary_init(struct recording *recording);
 
-/* Reads the files, functions, locations and stacks that are new. Needs the modules. */
+/* Reads the files, functions, locations and stacks that are new. The modules must have been read first. */
 struct error *dictionary_load(struct recording *recording);
 
 void dictionary_deinit(struct recording *recording);

@@ -4,7 +4,7 @@
 #include "analysis/recording.h"
 #include "base/text.h"
 
-/* One that was left running as the recording ended still counts; one of an earlier run does not. */
+/* A process that was left running when the recording ended still counts, but one of an earlier run does not. */
 static inline bool process_runs_at(const struct recording *recording, const struct process *process, int64_t time)
 {
     if (process->run != recording->run_count - 1 || process->started > time)

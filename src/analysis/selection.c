@@ -19,7 +19,7 @@ enum {
     MAX_CHOICES = 8
 };
 
-/* The names that an error offers in place of one that matched nothing. */
+/* These are the names that an error offers in place of one that matched nothing. */
 struct choices {
     const char *names[MAX_CHOICES];
     size_t count;
@@ -153,7 +153,7 @@ static struct error *select_range(struct filter *filter, const struct selection 
     uint32_t final = recording->checkpoint_count - 1;
     filter->first = recording_checkpoint_near(recording, since);
     filter->last = until >= end ? final : recording_checkpoint_near(recording, until);
-    /* A range that falls between two checkpoints grows to them. */
+    /* A range that falls between two checkpoints is widened to reach both. */
     if (filter->first == filter->last && since < until) {
         if (recording->checkpoints[filter->last].time < since + (until - since) / 2 || filter->first == 0)
             filter->last += filter->last < final;
@@ -186,7 +186,8 @@ static bool *match_wait_kind(const struct recording *recording, const char *kind
     return stacks_through(recording, functions);
 }
 
-/* Stacks are kept or dropped by all their frames, and only then cut. */
+/* The filters look at all the frames of a stack. Only afterwards is the stack cut at the frame that it is charged
+ * to. */
 static struct error *select_stacks(struct filter *filter, const struct selection *selection)
 {
     const struct recording *recording = filter->recording;

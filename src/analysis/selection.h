@@ -3,21 +3,21 @@
 
 #include "analysis/recording.h"
 
-/* The frame that a stack is cut at, and so charged to. */
+/* This chooses the frame that a stack is cut at, and so charged to. */
 enum charge {
     CHARGE_LEAF,
     CHARGE_OWN,  /* --own: the innermost frame in the user's own source, else STACK_FOREIGN */
     CHARGE_SITE, /* for summaries: own code, by preference named and no allocator wrapper, else a library's */
 };
 
-/* Whose peak to take when several processes are selected. */
+/* This says whose peak to take when several processes are selected. */
 enum peak_scope {
     PEAK_OF_LARGEST,
     PEAK_OF_EACH_PROCESS,
     PEAK_OF_EACH_COMMAND, /* the largest process of each name */
 };
 
-/* All zeros selects everything. The strings are borrowed. */
+/* A selection that is all zeros selects everything. It does not own its strings. */
 struct selection {
     int64_t since, until; /* snapped to the nearest checkpoints; a negative time counts back from the end */
     bool has_until;
@@ -34,7 +34,7 @@ struct selection {
     uint32_t process_id, thread_id; /* exactly this one, for views that offer a list; 0 for any */
 };
 
-/* Valid until the recording is refreshed. The arrays are indexed by id. */
+/* A filter is valid until the recording is refreshed. Its arrays are indexed by id. */
 struct filter {
     const struct recording *recording;
     struct selection selection;
@@ -54,21 +54,22 @@ struct error *filter_create(const struct recording *recording, const struct sele
 void filter_destroy(struct filter *filter);
 DEFINE_CLEANUP(filter_destroy, struct filter *)
 
-/* Whether a selected process recorded the metric, and whether one did so by sampling the heap. */
+/* These tell whether a selected process recorded the metric, and whether one did so by sampling the heap. */
 bool filter_has(const struct filter *filter, enum metric metric);
 bool filter_is_estimated(const struct filter *filter, enum metric metric);
 
-/* An error that names the flag to record with, unless filter_has(); or one for waits in a phase. */
+/* Gives an error with a remedy if no selected process recorded the metric, or if it is a wait and phases are
+ * selected. */
 struct error *filter_require(const struct filter *filter, enum metric metric);
 
-/* Whether everything is kept of each selected process. */
+/* Tells whether everything is kept of each selected process. */
 bool filter_keeps_whole_processes(const struct filter *filter);
 
-/* What a user should hear of the filter, for the caller to free; or NULL. */
+/* These give a note that the user should see about the filter, or NULL. The caller frees it. */
 char *filter_describe_snapping(const struct filter *filter);
 char *filter_describe_unmatched(const struct filter *filter);
 
-/* Whether the metric means anything under the filter: only waits have a kind, and they have no phase. */
+/* Tells whether the metric means anything under the filter. Only waits have a kind, and waits have no phase. */
 bool filter_applies_to(const struct filter *filter, enum metric metric);
 
 /* A leak scan runs when a process exits, so nothing is known of leaks before that. */

@@ -13,7 +13,7 @@
 
 #define ANY_UNNAMED UINT32_MAX
 
-/* For each of a metric's sites, the id that has been given the most weight. */
+/* For each of a metric's sites, this tracks which line or callee has been given the most weight. */
 struct heaviest {
     struct map weights; /* by site and id */
     uint32_t ids[SUMMARY_MAX_SITES];
@@ -45,8 +45,8 @@ static void insert_site(struct summary_metric *metric, uint32_t *keys, uint32_t 
     keys[at] = key;
 }
 
-/* For each stack, the outermost named function below the site that it is charged to, else the outermost unnamed one,
- * else 0. */
+/* Gives for each stack the outermost named function that its site calls. Failing that it gives the outermost unnamed
+ * one, or 0. */
 static uint32_t *find_callees(const struct recording *recording, const uint32_t *charged)
 {
     uint32_t *callees = xcalloc(recording->stack_count, sizeof(uint32_t));

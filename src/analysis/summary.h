@@ -40,8 +40,8 @@ struct summary {
     int64_t peak_rss;                            /* of all at a checkpoint, or of one at any time; or UNKNOWN */
     struct summary_metric metrics[METRIC_LIMIT]; /* those that summary_covers() */
     struct trust *trust;
-    /* The standings of metrics that were asked for and are flawed for a reason that no item of `trust` gives. No two
-     * have the same cause. */
+    /* These are the standings of metrics that were asked for and are flawed for a reason that no item of `trust` gives.
+     * No two have the same cause. */
     const struct standing *doubts[METRIC_LIMIT];
     size_t doubt_count;
     char *notes[PROFILE_MAX_NOTES];
@@ -62,8 +62,8 @@ DEFINE_CLEANUP(summary_destroy, struct summary *)
  * sets `*out` to the exact figure and returns true. */
 bool summary_exact_total(const struct filter *filter, const struct profile *profile, struct estimate *out);
 
-/* The image that a process had become at its end, through any execs. */
+/* Gives the image that a process had become at its end, through any execs. */
 uint32_t process_last_image(const struct recording *recording, uint32_t process);
 
-/* "exited with status 3", "was killed by SIGSEGV", "is still running". The caller frees it. */
+/* Gives "exited with status 3", "was killed by SIGSEGV", "is still running" and the like. The caller frees it. */
 char *process_describe_ending(const struct recording *recording, uint32_t process);

@@ -38,12 +38,12 @@ void tally_clear(struct tally *tally);
  * read. */
 struct error *tally_add(struct tally *tally, uint32_t first, uint32_t last);
 
-/* The index of a key, which is added if it is new. */
+/* Gives the index of a key, which is added if it is new. */
 size_t tally_find(struct tally *tally, struct tally_key key);
 
-/* The sum for one key and one of the metrics. */
+/* Gives the sum for one key and one of the metrics. */
 struct profile_entry tally_entry(const struct tally *tally, size_t key, size_t column);
 
-/* Whether a filter counts the failed phase repetitions in a metric. Memory that one of them allocated is still held,
- * so leaving it out would understate the state of the whole process. */
+/* Tells whether a filter counts the failed phase repetitions in a metric. Memory that one of them allocated is still
+ * held, so leaving it out would understate the state of the whole process. */
 bool counts_failed_phases(const struct filter *filter, enum metric metric);

@@ -8,7 +8,7 @@ struct ending {
     uint32_t process;
 };
 
-/* Replays the readings in order. A process keeps its figures until it reports new ones. */
+/* The timeline is made by replaying the readings in order. A process keeps its figures until it reports new ones. */
 struct replay {
     const struct filter *filter;
     struct timeline *timeline;

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/vec.h"
 
-/* Below these, a flaw changes no conclusion. */
+/* A flaw below these thresholds changes no conclusion, and gets no warning. */
 #define BROKEN_STACKS_PERCENT 1.0
 #define UNNAMED_PERCENT 10.0
 #define WAITING_NS 250000000
@@ -14,7 +14,7 @@ enum {
     FLAWED_EVENTS = 5
 };
 
-/* Takes the item's strings. Warnings stay ahead of notes. */
+/* Adds an item, and takes ownership of its strings. Warnings stay ahead of notes. */
 static void add_item(struct trust *trust, struct trust_item item)
 {
     trust->items = xreallocarray(trust->items, trust->item_count + 1, sizeof item);
@@ -198,7 +198,8 @@ static struct stack_quality measure_stacks(const struct profile *profile, const 
     return quality;
 }
 
-/* Says of whichever metrics pass the threshold: "3.0% of CPU time and 12.0% of allocations". NULL if neither does. */
+/* Names the metrics whose share passes the threshold, as in "3.0% of CPU time and 12.0% of allocations". It gives NULL
+ * if neither does. */
 static char *describe_flaw(const struct trust *trust, double cpu, double heap, int64_t allocs, double threshold)
 {
     bool in_cpu = cpu >= threshold && cpu / 100 * (double)trust->cpu_samples >= FLAWED_EVENTS;

@@ -13,14 +13,14 @@ struct trust_item {
     char *remedy; /* may be NULL */
 };
 
-/* Percentages of a metric, by what its stacks are like. */
+/* These are the percentages of a metric that lie in stacks with each kind of defect. */
 struct stack_quality {
     bool is_known; /* the metric was recorded and is not zero */
     double incomplete, truncated;
     double unnamed; /* the innermost frame has no name */
 };
 
-/* Of a selection, only the processes apply. Figures may be UNKNOWN. */
+/* Only the processes of a selection apply to this. Its figures may be UNKNOWN. */
 struct trust {
     struct trust_item *items; /* warnings first */
     size_t item_count, warning_count;

@@ -14,10 +14,10 @@ enum {
     MAX_PROCESSES = 500 /* the oldest ones; each has about a hundred series */
 };
 
-/* The metrics whose standing is published. The series of each are left out while it is unknown. */
+/* These are the metrics whose standing is published. The series of each are left out while it is unknown. */
 static const enum metric judged_metrics[] = {METRIC_ALLOCS, METRIC_LIVE, METRIC_PEAK};
 
-/* A running process. */
+/* This holds the figures of one running process. */
 struct subject {
     struct process process;
     struct ledger_reading ledger;
@@ -64,7 +64,7 @@ static void put_sample(struct family *family, const char *labels, int64_t value)
         fprintf(family->out, "%" PRId64 "\n", value);
 }
 
-/* A sample with one label more. */
+/* Writes a sample that has one label besides `labels`. */
 static void put_labelled(struct family *family, const char *labels, const char *name, const char *label, int64_t value)
 {
     CLEANUP(buffer_deinit) struct buffer all = {0};
@@ -160,7 +160,7 @@ static void put_subjects(FILE *out, const subject_vec *subjects)
         put_source(out, subjects, kind);
 }
 
-/* The sum for each process, for the caller to free. Takes the profile, which may be NULL. */
+/* Gives the sum for each process, which the caller frees. It destroys the profile, which may be NULL. */
 static int64_t *sum_by_process(const struct recording *recording, struct profile *profile)
 {
     int64_t *sums = xcalloc(recording->process_count, sizeof *sums);
@@ -234,7 +234,8 @@ struct loss {
     int64_t count;
 };
 
-/* The commonest kinds are there from the start, so that Prometheus sees them rise. */
+/* The commonest kinds of loss are published as 0 from the start, because Prometheus cannot see a series rise from
+ * nothing. */
 static void put_losses(FILE *out, const struct recording *recording)
 {
     CLEANUP(vec_deinit) VEC(struct loss) losses = {0};

@@ -6,7 +6,7 @@
 #include "analysis/standing_text.h"
 #include "text/table.h"
 
-/* The width to give abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
+/* Gives the width to pass to abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
 size_t figures_name_width(size_t other_columns);
 
 /* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */

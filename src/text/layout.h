@@ -26,12 +26,12 @@ void layout_print_right(struct layout *layout, enum style style, const char *tex
 /* Prints words, going on to lines that begin at `indent` as the width requires. */
 void layout_print_wrapped(struct layout *layout, enum style style, size_t indent, const char *text);
 
-/* A bar that is `width` columns long at 100%. */
+/* Prints a bar that is `width` columns long at 100%. */
 void layout_print_bar(struct layout *layout, enum style style, double percent, size_t width);
 
 /* Moves right to `column`, if it is not there yet. */
 void layout_move_to(struct layout *layout, size_t column);
 void layout_end_line(struct layout *layout);
 
-/* The columns that `text` takes once it is escaped. */
+/* Gives the columns that `text` takes once it is escaped. */
 size_t layout_measure(const char *text);

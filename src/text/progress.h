@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-/* Call it as often as is handy. A `total` of 0 means unknown. The first call starts the step. */
+/* Reports progress, and may be called at any rate. The first call starts the step. A `total` of 0 means that it is
+ * unknown. */
 void progress_update(const char *label, uint64_t done, uint64_t total);
 
 /* Ends the step and erases its line. */

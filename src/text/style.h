@@ -16,13 +16,14 @@ enum style {
     STYLE_BAD,
 };
 
-/* True on a terminal, unless NO_COLOR is set or TERM is dumb. CLICOLOR_FORCE turns it on elsewhere. */
+/* Colour is used on a terminal, unless NO_COLOR is set or TERM is dumb. CLICOLOR_FORCE turns it on elsewhere. */
 bool style_enabled(FILE *stream);
 
-/* The columns to fit into: COLUMNS, else the terminal's, else 0 for a file or a pipe, where nothing need be cut. */
+/* Gives the columns to fit into, from COLUMNS or else the terminal. It is 0 for a file or a pipe, where nothing need be
+ * cut. */
 size_t style_width(FILE *stream);
 
-/* The escape sequence that starts a style, or "" without colour. STYLE_PLAIN ends one. */
+/* Gives the escape sequence that starts a style, or "" without colour. STYLE_PLAIN ends one. */
 const char *style_code(FILE *stream, enum style style);
 
 /* Prints in a style. Newlines that end `format` are kept; every other control character is made visible. */
@@ -31,9 +32,9 @@ void style_print(FILE *stream, enum style style, const char *format, ...) PRINTF
 /* Prints `text` from column `indent`, where the cursor must be, wrapping to that column, and ends the line. */
 void style_wrap(FILE *stream, enum style style, size_t indent, const char *text);
 
-/* A line on stderr: "sonde: ..." and "sonde: warning: ...". */
+/* These print a line on stderr: "sonde: ..." and "sonde: warning: ...". */
 void print_note(const char *format, ...) PRINTF_LIKE(1);
 void print_warning(const char *format, ...) PRINTF_LIKE(1);
 
-/* The cause and the remedy, on stderr. */
+/* Prints an error's cause and remedy on stderr. */
 void print_failure(const struct error *error);

@@ -133,7 +133,7 @@ static void append_csv_cell(struct buffer *line, const struct column *column, co
         escape_csv(line, cell->text);
 }
 
-/* Without `cells`, the header. */
+/* Prints a row of cells, or the header if `cells` is NULL. */
 static void print_csv_line(const struct table *table, const struct cell *cells, FILE *stream)
 {
     CLEANUP(buffer_deinit) struct buffer line = {0};

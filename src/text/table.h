@@ -16,7 +16,7 @@
 #include "base/utf8.h"
 #include "text/style.h"
 
-/* The `version` of every JSON document. It changes only if a field goes or changes its meaning. */
+/* This is the `version` of every JSON document. It changes only if a field goes or changes its meaning. */
 #define JSON_VERSION 1
 
 enum output_format {
@@ -28,7 +28,7 @@ enum output_format {
 /* Starts a JSON document: an object with its `version`. End it with json_end_object(). */
 void output_json_begin(struct json *json, FILE *stream);
 
-/* How a column's numbers are shown to people. Any column can hold any kind of cell. */
+/* This says how a column's numbers are shown to people. Any column can hold any kind of cell. */
 enum cell_type {
     CELL_TEXT,
     CELL_NUMBER, /* as it is: ids, line numbers */
@@ -69,7 +69,7 @@ struct cell {
     };
 };
 
-/* Zeroed, it is empty. It copies every string that it is given. */
+/* A table that is all zeros is empty. It copies every string that it is given. */
 struct table {
     size_t indent;        /* spaces before each line for people */
     bool headerless;      /* no titles for people */
@@ -103,8 +103,9 @@ size_t table_row_count(const struct table *table);
 /* As JSON it is `{"version": 1, "rows": [...]}`. */
 void table_print(const struct table *table, enum output_format format, FILE *stream);
 
-/* The rows as an array of objects, inside a larger document. */
+/* Writes the rows as an array of objects, inside a larger document. */
 void table_write_json(const struct table *table, struct json *json, const char *key);
 
-/* What table_print() does for OUTPUT_TEXT: fitted to the terminal, if there is one. */
+/* Prints the table for people, fitted to the terminal if there is one. This is what table_print() does for
+ * OUTPUT_TEXT. */
 void table_print_aligned(const struct table *table, FILE *stream);

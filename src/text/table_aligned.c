@@ -53,7 +53,7 @@ static void append_number(struct buffer *out, const struct column *column, const
         buffer_printf(out, "%" PRId64, integer);
 }
 
-/* Without a `cell`, the title. */
+/* Renders a cell, or the column's title if `cell` is NULL. */
 static const char *render(struct buffer *out, const struct column *column, const struct cell *cell)
 {
     buffer_clear(out);
@@ -90,7 +90,7 @@ static size_t capped_width(const struct layout *layout, size_t index, size_t cap
     return column->type == CELL_TEXT && !column->keep_whole ? MIN(layout->widths[index], cap) : layout->widths[index];
 }
 
-/* The width of a line if no text is wider than `cap`. */
+/* Gives the width that a line has if no text is wider than `cap`. */
 static size_t line_width(const struct layout *layout, size_t cap)
 {
     size_t total = 0;
@@ -125,7 +125,7 @@ static enum style style_of(const struct column *column, const struct cell *cell)
     return column->type == CELL_BAR && column->style == STYLE_PLAIN ? STYLE_ACCENT : column->style;
 }
 
-/* Without `cells`, the titles. Padding is written only when something follows it. */
+/* Prints a row of cells, or the titles if `cells` is NULL. Padding is written only when something follows it. */
 static void print_line(const struct layout *layout, const struct cell *cells, FILE *stream)
 {
     CLEANUP(buffer_deinit) struct buffer whole = {0};

@@ -7,7 +7,7 @@
 
 #include "base/dynamic.h"
 
-/* From <term.h>, which would also define hundreds of lower-case macros. */
+/* This is declared here because <term.h> would also define hundreds of lower-case macros. */
 struct term;
 int setupterm(const char *name, int fd, int *problem);
 struct term *set_curterm(struct term *description);

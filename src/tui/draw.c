@@ -93,7 +93,7 @@ void pen_bar(struct pen *pen, int width, enum paint paint, double percent)
     pen_repeat(pen, PAINT_PLAIN, " ", end - pen->x);
 }
 
-/* The length of the words that fit, or of as much as fits of a word that is too long. */
+/* Gives the length of the words that fit, or of as much as fits of a word that is too long. */
 static size_t wrap_length(const char *text, size_t width)
 {
     const char *end = text;

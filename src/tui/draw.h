@@ -4,16 +4,16 @@
 #include "base/vec.h"
 #include "tui/terminal.h"
 
-/* Each cuts some lines off `area`, as many as it has at most, and gives them. */
+/* These cut some lines off `area`, but no more than it has, and return them. */
 struct rect take_top(struct rect *area, int lines);
 struct rect take_bottom(struct rect *area, int lines);
 
-/* Writes along one line, from left to right. */
+/* A pen writes along one line, from left to right. */
 struct pen {
     int x, y, end;
 };
 
-/* On a line of `area`. Outside it, the pen has no room. */
+/* Gives a pen at the start of a line of `area`. If the line lies outside the area, the pen has no room to write. */
 struct pen pen_at(struct rect area, int line);
 
 static inline int pen_room(const struct pen *pen)
@@ -34,13 +34,13 @@ enum fit {
 /* Fills exactly `width` columns, or what room is left. */
 void pen_cell(struct pen *pen, int width, enum fit fit, enum paint paint, const char *text);
 
-/* A function's name in at most `width` columns, without padding. */
+/* Writes a function's name in at most `width` columns, without padding. */
 void pen_name(struct pen *pen, int width, enum paint paint, const char *name);
 
-/* A bar that is `percent` of `width` long. */
+/* Draws a bar whose length is `percent` of `width`. */
 void pen_bar(struct pen *pen, int width, enum paint paint, double percent);
 
-/* Lines of prose, wrapped to a width. Zeroed but for the width, it is empty. */
+/* These hold lines of prose, wrapped to a width. To start, set the width and leave the rest zero. */
 struct prose_line {
     enum paint paint;
     int indent;

@@ -96,7 +96,7 @@ static int hints_width(const binding_list *hints)
     return width;
 }
 
-/* Draws those from `next` on that fit, and gives the first that did not. */
+/* Draws as many hints as fit, starting at `next`, and gives the index of the first that did not fit. */
 static size_t draw_hints(struct ui *ui, struct pen pen, const binding_list *hints, size_t next)
 {
     for (; next < hints->count && hint_width(hints->items[next]) <= pen_room(&pen); next++) {

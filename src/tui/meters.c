@@ -61,7 +61,8 @@ static double highest_peak(const struct ui *ui, struct period window)
     return highest;
 }
 
-/* While the window follows a running program the figure is the latest; otherwise it is the mean or the highest. */
+/* While the window follows a running program, the figure is the latest one. Otherwise it is the mean of a rate, or the
+ * highest of a level. */
 static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *timeline, const struct meter *meter)
 {
     size_t count = timeline->point_count;

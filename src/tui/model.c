@@ -52,7 +52,7 @@ void model_forget(struct model *model)
     error_free(TAKE(model->error));
 }
 
-/* Compares what the UI can change. */
+/* Compares the members of a selection that the UI can change. */
 static bool same_selection(const struct selection *a, const struct selection *b)
 {
     return a->process_id == b->process_id && a->thread_id == b->thread_id && a->process == b->process &&
@@ -99,7 +99,7 @@ static struct selection selection_of_figures(const struct model *model)
     return question->is_windowed ? selection_within(model, question->window) : question->selection;
 }
 
-/* The window, widened to checkpoints so that a chart has data up to both of its edges. */
+/* Gives the window, widened to checkpoints so that a chart has data up to both of its edges. */
 static struct selection selection_of_charts(const struct model *model)
 {
     const struct recording *recording = model->recording;
@@ -131,7 +131,7 @@ const struct rows *model_rows(struct model *model)
     return model->rows;
 }
 
-/* A profile's rows, indexed by key, for the caller to free. */
+/* Gives a profile's rows, indexed by key. The caller frees them. */
 static struct group_row *rows_by_key(const struct profile *profile, enum group_by by)
 {
     CLEANUP(group_keys_deinit) struct group_keys keys;

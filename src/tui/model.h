@@ -38,7 +38,7 @@ struct neighbourhood {
     struct grouping *callers, *callees;
 };
 
-/* By line of one file, from 1. */
+/* These are the costs in one file, indexed by line from 1. */
 struct line_costs {
     uint32_t file;
     VEC(struct group_row) lines;
@@ -66,7 +66,7 @@ struct model {
 
 /* Drops the answers that the new question changes. */
 void model_ask(struct model *model, const struct question *question);
-/* Drops every answer: after the recording has changed, and at the end. */
+/* Drops every answer. Call it after the recording has changed, and at the end. */
 void model_forget(struct model *model);
 
 const struct profile *model_profile(struct model *model);
@@ -74,18 +74,19 @@ const struct call_tree *model_tree(struct model *model, bool is_inverted);
 const struct neighbourhood *model_neighbourhood(struct model *model, uint32_t function);
 const struct line_costs *model_line_costs(struct model *model, uint32_t file, size_t line_count);
 
-/* Heaviest first. The last interval and the companion cost further passes over the file, so they come on request. */
+/* The rows come heaviest first. The figures of the last interval and of the companion metric cost further passes over
+ * the file, so they are read only on request. */
 const struct rows *model_rows(struct model *model);
 void model_add_details(struct model *model);
 
-/* The metric that is worth seeing beside this one, or METRIC_NONE. */
+/* Gives the metric that is worth seeing beside this one, or METRIC_NONE. */
 enum metric model_companion(enum metric metric);
 
-/* "median 1.2 us, p99 8 us · " for a traced function that ran in one of the selected phases, else "". Quantiles of
- * several phases cannot be joined. The caller frees it. */
+/* Gives text like "median 1.2 us, p99 8 us · " for a traced function that ran in exactly one of the selected phases,
+ * since the quantiles of several cannot be joined. Otherwise it gives "". The caller frees it. */
 char *model_describe_calls(struct model *model, uint32_t function);
 
-/* Of the window. */
+/* Gives the history of the time window that the charts show. */
 const struct history *model_history(struct model *model);
 const struct timeline *model_timeline(struct model *model);
 const struct ledger *model_ledger(struct model *model);

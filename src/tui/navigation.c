@@ -188,7 +188,7 @@ static void erase_character(struct buffer *text)
     buffer_truncate(text, length);
 }
 
-/* False for a key that is not about the text, such as an arrow. */
+/* Applies a key to the text being typed. It returns false for a key that does not edit text, such as an arrow. */
 static bool edit_prompt(struct ui *ui, int key)
 {
     bool is_input = ui->prompt == PROMPT_INPUT;

@@ -39,9 +39,9 @@ struct look {
     short pair;
 };
 
-/* Once the terminal has started. Heeds NO_COLOR. */
+/* Sets up the colours, unless NO_COLOR is set. Call it once the terminal has started. */
 void paints_init(void);
 struct look paint_look(enum paint paint);
 
-/* For a percentage: louder as it grows. */
+/* Gives the paint for a percentage, which stands out more as the percentage grows. */
 enum paint paint_of_share(double percent);

@@ -74,7 +74,7 @@ static int64_t time_at(struct period period, int column, int width)
     return period.since + (int64_t)((double)(period.until - period.since) * column / width);
 }
 
-/* A value for each column, for the caller to free. Widens the bounds to hold them. */
+/* Gives a value for each column, and widens the bounds to hold them all. The caller frees the values. */
 static double *resample(const struct series *series, struct period period, int width, double *low, double *high)
 {
     double *columns = xcalloc((size_t)width + 1, sizeof *columns);
@@ -105,7 +105,7 @@ void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct se
 {
     double low = 0, high = 0;
     CLEANUP(free) double *columns = resample(series, period, MAX(width, 0), &low, &high);
-    /* Short of the top, so that rows stay apart. */
+    /* A sparkline stops short of the top of its cell, so that the rows stay apart. */
     int steps = (int)fmax(2, round((EIGHTHS - 1) * (tallest > high ? sqrt(high / tallest) : 1)));
     for (int x = 0; x < width; x++)
         pen_repeat(pen, paint, blocks[height_of(columns[x], low, high, steps)], 1);

@@ -16,24 +16,25 @@ struct series {
     enum metric_unit unit;
 };
 
-/* "1.5 MiB" for a level; else a rate, with time as a share of one CPU: "1.5 MiB/s", "98%". */
+/* Formats a level as "1.5 MiB" and anything else as a rate, such as "1.5 MiB/s". A rate of time is a share of one CPU,
+ * such as "98%". */
 struct formatted format_plotted(const struct series *series, double value);
 
-/* "0:42", "1:02:03"; with decimals if `period` is short. */
+/* Formats a time as "0:42" or "1:02:03", with decimals if `period` is short. */
 struct formatted format_moment(int64_t time, struct period period);
 
-/* The highest level, or the mean rate per second. NAN where the series has nothing. */
+/* Gives the highest level in the period, or the mean rate per second. It is NAN if the series has nothing there. */
 double series_over(const struct series *series, struct period period);
 
-/* The highest value of any step. */
+/* Gives the highest value of any step. */
 double series_highest(const struct series *series);
 
-/* It has a scale of its own, but is drawn lower the further it stays below `tallest`, the highest value of its
- * neighbours. 0 gives it the full height. */
+/* Draws a sparkline on a scale of its own. It is drawn lower the further it stays below `tallest`, the highest value of
+ * its neighbours. If `tallest` is 0, it gets the full height. */
 void pen_sparkline(struct pen *pen, int width, enum paint paint, const struct series *series, struct period period,
                    double tallest);
 
-/* With both axes. `behind` may be NULL; it is a whole of which `series` is a part. */
+/* Draws a chart with both axes. `behind` is the whole of which `series` is a part, and may be NULL. */
 void draw_chart(struct rect area, const struct series *series, const struct series *behind, struct period period);
 
 /* Marks times along a line that spans the period. */

@@ -14,7 +14,7 @@ static const struct call_tree *shown_tree(const struct ui *ui)
     return ui->flame.boxes.count ? ui->model.trees[ui->flame.is_inverted] : NULL;
 }
 
-/* The node that the first `depth` names of the path lead to, or the last on the way that still exists. */
+/* Gives the node that the first `depth` names of the path lead to, or the last on the way that still exists. */
 static uint32_t follow_path(const struct flame_state *flame, const struct call_tree *tree, size_t depth)
 {
     uint32_t node = 0;
@@ -39,7 +39,8 @@ static void select_node(struct ui *ui, int node)
     flame->zoom_depth = MIN(flame->zoom_depth, flame->path.count);
 }
 
-/* Breadth first, so the boxes are in reading order. A call too light for a column has no box. */
+/* Lays the boxes out breadth first, so that they are in reading order. A call that is too light for one column gets no
+ * box. */
 static void lay_out(struct flame_state *flame, const struct call_tree *tree, uint32_t root, int width)
 {
     CLEANUP(vec_deinit) VEC(double) lefts = {0};
@@ -65,7 +66,7 @@ static void lay_out(struct flame_state *flame, const struct call_tree *tree, uin
     }
 }
 
-/* The box of the selected node, or of the nearest caller that has one. */
+/* Gives the box of the selected node, or of the nearest caller that has one. */
 static const struct flame_box *selected_box(const struct flame_state *flame, const struct call_tree *tree)
 {
     for (uint32_t node = follow_path(flame, tree, SIZE_MAX); node; node = tree->nodes[node].parent)
@@ -106,7 +107,7 @@ static void draw_box(struct ui *ui, struct pen pen, const struct call_tree *tree
     pen_cell(&pen, pen_room(&pen), FIT_NAME, paint, pen_room(&pen) >= 3 ? call_node_name(tree, node) : "");
 }
 
-/* Of the stacks that pass through a match, each counted once. */
+/* Gives the share of the stacks that pass through a match of the search, counting each once. */
 static double matched_share(struct ui *ui, const struct profile *profile)
 {
     const struct recording *recording = ui->recording;
@@ -151,7 +152,7 @@ static void draw(struct ui *ui, struct rect area)
     draw_detail(ui, take_bottom(&area, 1), tree, selected->node);
     ui->spot = spot_of_function(ui->recording, tree->nodes[selected->node].function);
     ui->page = area.height;
-    /* The selection keeps a few of its callees in sight. */
+    /* The view scrolls so that a few callees of the selected call stay in sight. */
     int lowest = MIN(selected->level + area.height / 3, VEC_LAST(&flame->boxes).level);
     flame->top = MAX(MIN(MAX(flame->top, lowest - area.height + 1), selected->level), 0);
     VEC_FOREACH (box, &flame->boxes) {
@@ -174,7 +175,7 @@ static void move_sideways(struct ui *ui, int step)
         select_node(ui, (int)flame->boxes.items[next].node);
 }
 
-/* Down is to the heaviest callee. Going up past the zoomed call zooms out. */
+/* Moving down goes to the heaviest callee. Moving up past the zoomed call zooms out. */
 static void move_levels(struct ui *ui, int levels)
 {
     const struct call_tree *tree = shown_tree(ui);

@@ -1,7 +1,7 @@
 /* Where a process's resident memory is, row by row, above a chart of the selected row. */
 #include "tui/ui.h"
 
-/* The rows of the ledger come first; the rest stand beside it. */
+/* The rows of the ledger come first, and after them the figures that are not part of its sum. */
 enum {
     RSS = LEDGER_ROWS,
     SWAP,
@@ -28,7 +28,7 @@ static int64_t value_of(const struct ledger_point *point, uint32_t row)
     return row < LEDGER_ROWS ? ledger_row_value(point, row) : others[row - LEDGER_ROWS];
 }
 
-/* One row over time. Each reading stands for the time since the one before. */
+/* This holds one row of the ledger over time. Each reading stands for the time since the one before. */
 struct trace {
     int64_t *times, *values;
     struct series series;

@@ -92,7 +92,7 @@ void output_deinit(struct output_state *output)
     buffer_deinit(&output->open_line);
 }
 
-/* It follows the end, unless the user has scrolled away from there. */
+/* The screen follows the end of the output, unless the user has scrolled away from there. */
 static void draw(struct ui *ui, struct rect area)
 {
     struct output_state *output = &ui->output;

@@ -6,7 +6,7 @@ enum {
     NAME_WIDTH = 22
 };
 
-/* Of a process, thread, phase or kind of wait, key 0 is all of them. */
+/* In a list of processes, threads, phases or kinds of wait, the key 0 stands for all of them. */
 struct choice {
     const char *name;
     char *remark;
@@ -19,7 +19,7 @@ struct choices {
     VEC(uint32_t) keys;
 };
 
-/* Takes `remark`. */
+/* Adds a choice, and takes ownership of `remark`. */
 static void offer(struct choices *choices, uint32_t key, const char *name, char *remark, bool is_current)
 {
     if (!ui_matches(choices->ui, name) && !ui_matches(choices->ui, remark)) {

@@ -19,7 +19,7 @@ static char *expand_tabs(const char *line)
     return buffer_take(&out);
 }
 
-/* The line that was asked for, else the heaviest of the function, else of the file. */
+/* Gives the line that was asked for. Failing that it gives the heaviest line of the function, or else of the file. */
 static uint32_t line_of_interest(const struct ui *ui, const struct line_costs *costs)
 {
     const struct recording *recording = ui->recording;

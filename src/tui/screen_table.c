@@ -62,7 +62,7 @@ static int compare_by_column(const struct table *table, const struct row *a, con
     }
 }
 
-/* The rows lie in the order of self, which breaks ties. */
+/* The rows are stored in the order of their own weight, so their positions break ties. */
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct table *table = context;
@@ -86,7 +86,7 @@ static void order_rows(struct table *table)
         VEC_PUSH(&table->keys, (*row)->key);
 }
 
-/* Columns are given room in the order of their worth, and the names, places and trends share what is left. */
+/* Columns are given room in the order of their importance, and the names, places and trends share what is left. */
 static void lay_out(struct table *table, int width)
 {
     struct table_state *state = &table->ui->table;
@@ -136,7 +136,7 @@ static void lay_out(struct table *table, int width)
 
 /* ---- Sorting ---- */
 
-/* The column that is sorted by when this one is asked for. */
+/* Gives the column that is sorted by when this one is asked for. */
 static enum table_column sorter_of(enum table_column column)
 {
     switch (column) {
@@ -354,7 +354,7 @@ static void draw(struct ui *ui, struct rect area)
     vec_deinit(&table.keys);
 }
 
-/* A thread or a process has no callers: it is looked into. */
+/* A thread or a process has no callers, so opening its row narrows the view to it instead. */
 static void open_row(struct ui *ui, int unused)
 {
     struct place *place = &ui->places[ui->tab];

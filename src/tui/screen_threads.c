@@ -11,7 +11,7 @@ enum {
     LABEL_WIDTH = 1 + NAME_WIDTH + TID_WIDTH + SHARE_WIDTH + 1,
 };
 
-/* Each has a character of its own, so that colour is not needed. Idle states are quiet. */
+/* Each state has a character of its own, so that colour is not needed. Idle states get faint ones. */
 static const struct {
     const char *glyph;
     enum paint paint;

@@ -82,7 +82,7 @@ static void catch_signals(void)
 
 struct error *terminal_start(int fd)
 {
-    /* A UTF-8 locale that is not installed, as is common over ssh, still tells what the terminal speaks. */
+    /* A UTF-8 locale may not be installed, as is common over ssh. Its name still tells the terminal's encoding. */
     if (!setlocale(LC_CTYPE, "")) {
         const char *name = getenv("LC_ALL") ?: getenv("LC_CTYPE") ?: getenv("LANG") ?: "";
         if (strcasestr(name, "utf"))

@@ -38,7 +38,7 @@ struct press {
 struct error *terminal_start(int fd);
 void terminal_stop(void);
 
-/* The signal that has asked the UI to end, or 0. A terminal that has gone counts as SIGHUP. */
+/* Gives the signal that has asked the UI to end, or 0. A terminal that has gone counts as SIGHUP. */
 int terminal_ending_signal(void);
 
 struct press terminal_read(int timeout_ms);
@@ -50,5 +50,5 @@ void terminal_put(int x, int y, enum paint paint, const char *text);
 void terminal_repaint(struct rect line, enum paint paint);
 void terminal_show(void);
 
-/* The next picture is sent whole, in case something else wrote to the terminal. */
+/* Makes the next picture be sent whole, in case something else wrote to the terminal. */
 void terminal_distrust(void);

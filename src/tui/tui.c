@@ -49,7 +49,7 @@ static void draw(struct ui *ui, bool is_hasty)
         draw_once(ui);
 }
 
-/* True if there is something new to draw. */
+/* Reads what has changed in the recording, and returns true if there is something new to draw. */
 static bool catch_up(struct ui *ui)
 {
     bool changed = false;

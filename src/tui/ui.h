@@ -54,7 +54,7 @@ struct tab_info {
 };
 extern const struct tab_info tabs[TAB_COUNT];
 
-/* A place in a list. Once it has been touched it stays on its row, wherever that goes. */
+/* This is the position in a list. Once the user has moved it, it stays on its row when the rows change order. */
 struct place {
     int index, top;
     uint32_t key;
@@ -96,7 +96,7 @@ struct flame_state {
     VEC(struct flame_box) boxes; /* as last drawn */
 };
 
-/* A place in the code. Members are 0 where they are not known. */
+/* This is a place in the program's code. A member is 0 if it is not known. */
 struct spot {
     uint32_t function, file, line;
 };
@@ -175,7 +175,7 @@ struct ui {
     struct source_state source;
     struct output_state output;
 
-    /* Left by drawing, for the next key. */
+    /* Drawing fills these in, and the next key or click uses them. */
     VEC(struct hotspot) hotspots;
     struct place *place;
     int page;
@@ -186,7 +186,7 @@ struct ui {
 const struct screen *ui_screen(const struct ui *ui);
 enum metric ui_metric(const struct ui *ui);
 
-/* The first metric of a tab that the recording has, or else its first of all. */
+/* Gives the first of a tab's metrics that the recording has, or else the tab's very first. */
 enum metric ui_first_metric(const struct ui *ui, enum tab tab);
 bool ui_has_tab(const struct ui *ui, enum tab tab);
 void ui_show_tab(struct ui *ui, int tab);
@@ -194,7 +194,7 @@ void ui_show_metric(struct ui *ui, enum metric metric);
 void ui_go_back(struct ui *ui, int unused);
 void ui_press(struct ui *ui, struct press press);
 
-/* The search of the screen that is shown: whether a text passes it. */
+/* These give the search text of the screen that is shown, and tell whether a text matches it. */
 struct buffer *ui_search(struct ui *ui);
 bool ui_matches(struct ui *ui, const char *text);
 
@@ -202,28 +202,28 @@ void ui_on_click(struct ui *ui, struct rect area, action_fn *action, int argumen
 
 /* ---- list.c ---- */
 
-/* Makes it the list that keys and mouse move in, and scrolls it. `keys` may be NULL. Gives the rows to draw, from top.
- */
+/* Makes this the list that keys and mouse move in, and scrolls it. `keys` may be NULL. It returns how many rows to
+ * draw, starting at the list's top. */
 int list_show(struct ui *ui, struct place *place, struct rect area, const uint32_t *keys, size_t count);
 
-/* After its rows are drawn. */
+/* Marks the selected row. Call it after the rows are drawn. */
 void list_mark(const struct place *place, struct rect area, size_t count);
 
-/* For text, which scrolls and has no selection: the index is its first line. */
+/* Shows text, which scrolls and has no selection. The index of `place` is the first line in sight. */
 void list_show_prose(struct ui *ui, struct place *place, struct rect area, const struct prose *prose);
 
 /* ---- window.c: the part of time that charts show ---- */
 
 struct period ui_window(const struct ui *ui);
 
-/* False for a run that ended within its first interval: it has nothing to chart. */
+/* This is false for a run that ended within its first interval, which has nothing to chart. */
 bool ui_has_history(const struct ui *ui);
 
-/* The rule above a chart, with a name and what is to be said of it. */
+/* Draws the horizontal line above a chart, with a name and a remark in it. */
 void window_draw_rule(struct rect line, const char *name, const char *remark);
 
-/* Cuts the space for a chart off the bottom. Its first line is for the rule. It is empty when the terminal is low or
- * the user has hidden it, and only that line without a history. */
+/* Cuts the space for a chart off the bottom of `area`. Its first line is for window_draw_rule(). The space is empty if
+ * the terminal is too low or the user has hidden the chart, and is only that line if there is no history. */
 struct rect window_take_chart(const struct ui *ui, struct rect *area);
 
 /* ---- frame.c and meters.c ---- */
@@ -234,19 +234,20 @@ void meters_draw(struct ui *ui, struct rect line);
 
 /* ---- figures.c ---- */
 
-/* Takes a line off `area` for what is being measured. NULL, with the reason drawn, if there is nothing to show. */
+/* Takes a line off `area` to say what is being measured, and gives the profile. If there is nothing to show, it draws
+ * the reason and gives NULL. */
 const struct profile *figures_begin(struct ui *ui, struct rect *area, const char *view);
 void draw_model_error(const struct ui *ui, struct rect area);
 
 /* Appends what narrows the view: a process, a thread, a search. */
 void pen_filters(struct pen *pen, const struct ui *ui);
 
-/* Estimates are marked, and 0 is a dot. */
+/* Formats a figure for a table, with a mark if it is an estimate and a dot if it is 0. */
 struct formatted format_figure(const struct profile *profile, enum metric metric, int64_t value);
 void pen_figure(struct pen *pen, int width, const struct profile *profile, int64_t value);
 void pen_share(struct pen *pen, int width, const struct profile *profile, int64_t value);
 
-/* "parser.c:41", "libc.so.6", "tid 7" or "". The caller frees it. */
+/* Gives "parser.c:41", "libc.so.6", "tid 7" or "". The caller frees it. */
 char *describe_place(const struct group_label *label);
 struct spot spot_of_function(const struct recording *recording, uint32_t function);
 enum paint paint_of_function(struct ui *ui, uint32_t function);
@@ -262,7 +263,7 @@ void callers_open(struct ui *ui, int unused);
 void source_open(struct ui *ui, int unused);
 void picker_open(struct ui *ui, int picker);
 
-/* As if the user had picked it: a metric, a grouping, or the id of a process, thread or phase. */
+/* Chooses a metric, a grouping, or the id of a process, thread or phase, as if the user had picked it. */
 void ui_choose(struct ui *ui, enum picker picker, uint32_t key);
 
 /* Reads what the program has written since the last call. True if there was any. */

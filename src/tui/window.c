@@ -22,7 +22,7 @@ static const int64_t spans[] = {
     HOUR,          3 * HOUR,          6 * HOUR,          12 * HOUR,          24 * HOUR,
 };
 
-/* The recording, or what --since and --until leave of it. */
+/* Gives the time of the whole recording, or what --since and --until leave of it. */
 static struct period bounds(const struct ui *ui)
 {
     const struct selection *asked = &ui->selection;
@@ -54,7 +54,7 @@ static void end_window_at(struct ui *ui, int64_t end)
     ui->end = end >= bounds(ui).until ? 0 : MAX(end, 1);
 }
 
-/* A window that follows the recording keeps doing so; another keeps its middle. */
+/* A window that follows the end of the recording keeps doing so. Any other window keeps its middle. */
 static void zoom(struct ui *ui, int direction)
 {
     struct period window = ui_window(ui);

@@ -20,7 +20,7 @@ enum {
     SHOWN_NAME_WIDTH = 70,
 };
 
-/* What a rule measures in one recording. */
+/* This is what a rule measures in one recording. */
 struct measure {
     struct profile *profile;
     struct estimate *by_stack; /* 0 for the stacks that the rule leaves out */
@@ -43,7 +43,7 @@ const char *outcome_name(enum outcome outcome)
     return (const char *[]){[OUTCOME_PASS] = "pass", [OUTCOME_FAIL] = "fail", [OUTCOME_ERROR] = "error"}[outcome];
 }
 
-/* The error for a figure that may be wrong in a way that could change the outcome. */
+/* Gives the error for a figure that may be wrong in a way that could change the outcome. */
 static struct error *untrusted(const struct measure *measure)
 {
     const struct standing *standing = &measure->standing;
@@ -76,7 +76,8 @@ static struct error *require_finished(const struct profile *profile, const struc
     return NULL;
 }
 
-/* The hooks take the place of these, so no stack of a memory metric passes through them. */
+/* Sonde's hooks take the place of the allocator's functions, so no stack of a memory metric passes through one. This
+ * gives the first of them that the pattern matches, or NULL. */
 static const char *matching_allocator(const char *pattern)
 {
     static const char *const names[] = {"malloc",           "calloc",         "realloc",        "reallocarray",
@@ -90,7 +91,8 @@ static const char *matching_allocator(const char *pattern)
     return NULL;
 }
 
-/* A glob that also matches an allocator stands if it has matched something else, or if there was nothing to match. */
+/* Refuses a rule about an allocator's function, which would always come to zero. A glob that merely includes one is
+ * accepted if it also matched some cost, or if the program had no cost at all. */
 static struct error *refuse_allocator(const struct rule *rule, const struct measure *measure)
 {
     const char *allocator = matching_allocator(rule->function);
@@ -112,7 +114,7 @@ static bool *stacks_cut_short(const struct recording *recording)
     return stacks_through(recording, markers);
 }
 
-/* Keeps the stacks that pass through the function; of `calls`, those that end in it. */
+/* Keeps the stacks that pass through the rule's function. For the metric `calls`, it keeps those that end in it. */
 static struct error *narrow_to_function(struct measure *measure, const struct rule *rule)
 {
     const struct recording *recording = measure->profile->recording;
@@ -166,7 +168,7 @@ static struct error *take_measure(struct measure *measure, const struct rule *ru
     return NULL;
 }
 
-/* For each stack, a hash of its function names: the same in every build. The caller frees it. */
+/* Gives for each stack a hash of its function names, which is the same in every build. The caller frees it. */
 static uint64_t *hash_stacks(const struct recording *recording)
 {
     CLEANUP(free) uint64_t *names = xcalloc(recording->function_count, sizeof *names);
@@ -224,7 +226,8 @@ static void find_culprits(struct judgement *judgement, const struct measure *cur
             judgement->culprits[judgement->culprit_count++] = *culprit;
 }
 
-/* A sampled figure breaks its rule only if its whole interval does, beside the base's own uncertainty. */
+/* A sampled figure breaks its rule only if its whole interval lies above the limit. `limit_margin` is the uncertainty
+ * of a limit that was taken from a base recording, and `extra` is added to the figure first. */
 static bool exceeds(const struct judgement *judgement, double extra, double limit_margin)
 {
     struct change over = {judgement->limit, judgement->value + extra};

@@ -14,14 +14,14 @@ enum {
     MOST_CULPRITS = 5
 };
 
-/* Stacks with the same function names, and their part of the figure. */
+/* A culprit is a group of stacks with the same function names, with its part of a figure that broke a rule. */
 struct culprit {
     uint32_t stack; /* the heaviest of them */
     double value;
     double excess; /* the value, less the base's for a relative rule */
 };
 
-/* Figures are per iteration if the rule is. */
+/* The result of one rule. Its figures are per iteration if the rule is. */
 struct judgement {
     const struct rule *rule;
     enum outcome outcome;
@@ -41,11 +41,12 @@ struct judgement budget_judge(const struct rule *rule, const struct recording *r
                               const struct selection *selection);
 void judgement_deinit(struct judgement *judgement);
 
-/* "pass", "fail" or "error". */
+/* Gives "pass", "fail" or "error". */
 const char *outcome_name(enum outcome outcome);
 
-/* Lines for people: the figure against its limit, or why there is none; and one of the culprits with its callers. The
- * caller frees them. They hold the program's names, and need escaping. */
+/* These give text for people. The first compares the figure with its limit, or says why there is no figure, and the
+ * second shows a culprit with its callers. The caller frees the text. It holds the program's names, and needs
+ * escaping. */
 char *judgement_describe(const struct judgement *judgement);
 char *culprit_describe(const struct judgement *judgement, const struct culprit *culprit,
                        const struct recording *recording);

@@ -19,8 +19,8 @@ struct rule {
 
 typedef VEC(struct rule) rule_vec;
 
-/* Add to `rules`. A line that is blank or only a comment adds nothing; one that is no rule is a usage error that names
- * its origin. */
+/* These add to `rules`. A line that is blank or only a comment adds nothing. A line that is not a rule is a usage
+ * error, which names `origin`. */
 struct error *rules_parse_line(const char *line, const char *origin, rule_vec *rules);
 struct error *rules_read_file(const char *path, rule_vec *rules);
 

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* What a finding needs before it is made. docs/memory.md lists these. */
+/* These are the thresholds that a finding must reach. docs/memory.md lists them. */
 enum {
     LEAST_LIVE_WHEN_KILLED = 1 << 20,
     LEAST_GROWTH = 256 * 1024,
@@ -44,7 +44,8 @@ static bool was_oom_kill(const struct recording *recording, uint32_t process)
     return false;
 }
 
-/* Of the processes that died of a signal that want of memory can bring, the one with the highest peak; or 0. */
+/* Of the processes that died of a signal which a lack of memory can cause, this gives the one with the highest peak, or
+ * 0. */
 static uint32_t find_killed_process(const struct memory_scope *scope)
 {
     const struct process *processes = scope->recording->processes;
@@ -59,7 +60,7 @@ static uint32_t find_killed_process(const struct memory_scope *scope)
     return largest;
 }
 
-/* A stack that ends at the source line with the most weight. */
+/* Gives a stack that ends at the source line with the most weight. */
 static uint32_t heaviest_line(const struct profile *profile, int64_t *weight)
 {
     CLEANUP(free) int64_t *by_line = xcalloc(profile->recording->source_line_count, sizeof *by_line);
@@ -107,13 +108,13 @@ static struct error *find_killed(const struct memory_scope *scope, struct findin
 
 /* ---- Leaks and growth ---- */
 
-/* Whether memory that looks held may have been freed where Sonde could not see. No finding may rest on that. */
+/* Tells whether memory that looks held may have been freed where Sonde could not see. No finding may rest on that. */
 static bool may_be_freed(const struct memory_scope *scope)
 {
     return standing_of(scope->filter, METRIC_LIVE).may_be_high;
 }
 
-/* A scan's blocks are not divided by phase. */
+/* A scan's blocks are not divided by phase, so a selection of phases gets no such finding. */
 static struct error *find_leak(const struct memory_scope *scope, struct findings *findings)
 {
     if (scope->selection.phase || standing_of(scope->filter, METRIC_LEAKED).kind == STANDING_UNKNOWN ||
@@ -155,7 +156,7 @@ static struct error *find_growth(const struct memory_scope *scope, struct findin
     if (may_be_freed(scope))
         return NULL;
     CLEANUP(growth_destroy) struct growth *growth = NULL;
-    /* A history costs as much as it is long, and what still grows shows in its latest part. */
+    /* Reading a history takes time in proportion to its length, and whatever still grows shows in its latest part. */
     struct selection latest = scope->selection;
     if (scope->filter->last - scope->filter->first > MOST_CHECKPOINTS)
         latest.since = scope->recording->checkpoints[scope->filter->last - MOST_CHECKPOINTS].time;

@@ -5,7 +5,7 @@
 #include "base/vec.h"
 
 struct finding {
-    /* A stable word: killed, leak, growth, fragmentation, realloc-chain, churn. */
+    /* This is a stable word: killed, leak, growth, fragmentation, realloc-chain or churn. */
     const char *kind;
     char *message;       /* one sentence, with the function, file and line; names in it need escaping */
     char *advice;        /* one sentence */

@@ -18,7 +18,8 @@ enum {
 
 /* ---- Judging one level ---- */
 
-/* The lowest point of each stretch of time. Buffers come and go, but what has leaked stays under them. */
+/* The floor of a series is its lowest point in each stretch of time. Buffers come and go above the floor, but memory
+ * that has leaked raises it. */
 struct floor {
     size_t count;
     size_t at[WINDOWS];
@@ -45,7 +46,8 @@ static double slope(const struct floor *floor, size_t from, size_t to)
     return (floor->level[to] - floor->level[from]) / fmax(floor->time[to] - floor->time[from], 1);
 }
 
-/* A vector or a hash table that doubles stands still for ever longer, and grows all the same. */
+/* A vector or a hash table that doubles its size stays level for longer each time, although it keeps growing. This
+ * recognises that pattern. */
 static bool keeps_doubling(const int64_t *times, const int64_t *levels, size_t count, size_t *last_jump)
 {
     size_t jumps = 0, last = 0, before_last = 0;
@@ -153,8 +155,8 @@ static void build_series(const struct history *history, series_vec *series)
     }
 }
 
-/* The steps at which a process was running. Its last one is left out, since a program tidies up as it exits. Returns
- * how many there are. */
+/* Finds the steps during which a process was running, and returns how many there are. The last one is left out, since a
+ * program frees much of its memory as it exits. */
 static size_t steps_alive(const struct history *history, const struct process *process, size_t *first)
 {
     size_t end = history->step_count;

@@ -1,4 +1,5 @@
-/* Tells memory that keeps growing from a cache that levels off: the leak of a server, which no scan finds. */
+/* Tells memory that keeps growing from a cache that levels off. This is how a server usually leaks, and a scan does not
+ * find it, because the blocks are still reachable. */
 #pragma once
 
 #include "analysis/standing.h"
@@ -39,6 +40,7 @@ struct error *growth_read(const struct recording *recording, const struct select
 void growth_destroy(struct growth *growth);
 DEFINE_CLEANUP(growth_destroy, struct growth *)
 
-/* Judges a level at `count` rising times. If it grew, `*first` and `*last` are the indexes between which it did. */
+/* Judges a series of `count` levels, whose times rise. If it grew, `*first` and `*last` are the indexes between which
+ * it did. */
 enum growth_verdict growth_judge(const int64_t *times, const int64_t *levels, size_t count, size_t *first,
                                  size_t *last);

@@ -5,7 +5,7 @@
 #include "analysis/unrecorded.h"
 #include "base/text.h"
 
-/* The blocks of one process that share a thread, a stack and a kind. */
+/* A group is the blocks of one process that share a thread, a stack and a kind. */
 struct group {
     uint32_t id, thread, stack, owner;
     enum leak_kind kind;
@@ -22,7 +22,7 @@ struct gathering {
     struct map hits_of_pattern; /* its id among the strings -> index in `suppressions` */
     struct suppression_matcher matcher;
 
-    /* Of the process being read, by the groups' numbers. */
+    /* These belong to the process being read, and are indexed by the numbers of its groups. */
     VEC(struct group) groups;
     VEC(const char *) patterns;
     VEC(struct suppression_edge) edges;
@@ -177,7 +177,8 @@ static struct error *read_groups(struct gathering *gathering, uint32_t process)
     return NULL;
 }
 
-/* An image that went on as another had no end, so what it held says nothing unless a scan was asked for. */
+/* A process that was replaced by exec, or reset, did not really end. What it held then matters only if a scan was asked
+ * for. */
 static bool is_passing_image(const struct recording *recording, const struct process *process)
 {
     return was_replaced(process) && !source_was_asked_for(recording, SOURCE_LEAKS);

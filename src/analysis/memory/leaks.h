@@ -10,7 +10,7 @@ struct leak_amount {
     int64_t blocks, bytes;
 };
 
-/* The blocks of one stack and kind, summed over the selected processes and threads. */
+/* A leak is the blocks of one stack and kind, summed over the selected processes and threads. */
 struct leak {
     enum leak_kind kind;
     uint32_t stack;
@@ -25,7 +25,7 @@ struct leak_hits {
     struct leak_amount amount;
 };
 
-/* A selected process that allocated, and has no complete scan. */
+/* A gap is a selected process that allocated, and has no complete scan. */
 struct leak_gap {
     uint32_t process;
     bool was_scanned; /* but the scan could not see everything */
@@ -63,8 +63,8 @@ struct error *leaks_read(const struct recording *recording, const struct selecti
 void leaks_destroy(struct leaks *leaks);
 DEFINE_CLEANUP(leaks_destroy, struct leaks *)
 
-/* The blocks that the scans listed, in the order of `items` and then largest first. */
+/* Reads the blocks that the scans listed, in the order of `items` and then largest first. */
 struct error *leaks_read_blocks(const struct recording *recording, const struct leaks *leaks, leak_block_vec *out);
 
-/* Direct and indirect together. */
+/* Gives the sum of what was lost directly and indirectly. */
 struct leak_amount leaks_lost(const struct leaks *leaks);

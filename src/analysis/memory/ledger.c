@@ -64,7 +64,8 @@ const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledge
 
 /* ---- Reading ---- */
 
-/* A note is left for a small allocator inside the program, whose memory the ledger has under its mappings. */
+/* Only a warning counts here. A mere note is about a small allocator inside the program, whose memory the ledger
+ * already has under the program's mappings. */
 static bool has_unseen_allocator(const struct recording *recording, uint32_t process)
 {
     for (uint32_t id = 1; id < recording->notice_count; id++) {
@@ -115,7 +116,7 @@ static struct error *read_sources(struct reader *reader, uint32_t process, bool 
     return NULL;
 }
 
-/* The latest of the highest. */
+/* Gives the index of the point with the highest RSS, and the latest one if several are equal. */
 static size_t highest_of(const struct ledger_point *points, size_t first, size_t end)
 {
     size_t highest = first;
@@ -197,7 +198,8 @@ struct highest {
     int64_t rss;
 };
 
-/* The kernel's mark counts from the start of a process, so it serves only if the range holds that start. */
+/* The kernel's high-water mark covers the whole life of a process, so it is used only if the range includes the start
+ * of that. */
 static struct error *offer_highest(const struct ledger_height *height, void *context)
 {
     struct highest *highest = context;

@@ -14,7 +14,7 @@ struct ledger_row_info {
     const char *meaning;
 };
 
-/* The rows that add up to RSS, from 0 to LEDGER_ROWS. A value may be UNKNOWN. */
+/* These describe the rows that add up to RSS, numbered from 0 up to LEDGER_ROWS. A value may be UNKNOWN. */
 const struct ledger_row_info *ledger_row_info(unsigned row);
 int64_t ledger_row_value(const struct ledger_point *point, unsigned row);
 
@@ -23,12 +23,13 @@ struct ledger {
     uint32_t process_count;    /* of the selected processes that have readings */
     bool has_unseen_allocator; /* so memory that looks free may be in use */
     ledger_points points;      /* in order of time; about a thousand at most */
-    /* Of the range. Raw sources are kept only for the highest and the last reading of the whole run. */
+    /* These are the highest and the last reading of the range. Their raw sources are known only if they are also the
+     * highest and the last of the whole run. */
     struct ledger_reading peak, last;
 };
 
-/* Of a selection, the time range and the processes apply. Of several processes it takes the one with the highest RSS;
- * set `process_id` for a given one. `selection` may be NULL. */
+/* Reads the ledger of the selected process with the highest RSS; set `process_id` to get a given one. Only the time
+ * range and the processes of the selection apply, and it may be NULL. */
 struct error *ledger_read(const struct recording *recording, const struct selection *selection, struct ledger **out);
 void ledger_destroy(struct ledger *ledger);
 DEFINE_CLEANUP(ledger_destroy, struct ledger *)
@@ -42,8 +43,8 @@ struct error *ledger_raise_to_highest_rss(const struct filter *filter, int64_t *
 /* Visits the live heap and the RSS of each selected process, at each checkpoint of the range in turn. */
 struct error *memory_levels_read(const struct filter *filter, memory_level_fn *visit, void *context);
 
-/* The share of RSS that has a name, in percent. */
+/* Gives the share of RSS that has a name, in percent. */
 double ledger_explained(const struct ledger_point *point);
 
-/* The reading at which the allocator held back the most free memory, if a user should hear of it; else NULL. */
+/* Gives the reading at which the allocator held the most free memory, or NULL if that was too little to mention. */
 const struct ledger_point *ledger_worst_fragmentation(const struct ledger *ledger);

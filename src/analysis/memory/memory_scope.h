@@ -15,8 +15,8 @@ struct error *memory_scope_init(struct memory_scope *scope, const struct recordi
 void memory_scope_deinit(struct memory_scope *scope);
 DEFINE_DEINIT(memory_scope_deinit, struct memory_scope)
 
-/* Whether some selected process recorded it. */
+/* Tells whether some selected process recorded the source. */
 bool memory_scope_has(const struct memory_scope *scope, enum source source);
 
-/* "parse (parser.c:41)", or "parse (libjson.so.1)" without line information. The caller frees it. */
+/* Gives "parse (parser.c:41)", or "parse (libjson.so.1)" without line information. The caller frees it. */
 char *describe_site(const struct recording *recording, uint32_t stack);

@@ -38,7 +38,7 @@ int site_median_class(const int64_t *counts, unsigned class_count)
     return -1;
 }
 
-/* NULL if the selection drops the stack. */
+/* Gives the site to which a stack is charged, or NULL if the selection drops the stack. */
 static struct site *site_of(struct gathering *gathering, uint32_t stack)
 {
     uint32_t cut = filter_stack(gathering->scope->filter, stack);

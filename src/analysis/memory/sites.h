@@ -5,7 +5,7 @@
 #include "base/vec.h"
 #include "store/sites.h"
 
-/* A source line, chosen as CHARGE_SITE does, with all the stacks that allocate through it. */
+/* A site is a source line, chosen as CHARGE_SITE does, with all the stacks that allocate through it. */
 struct site {
     uint32_t stack; /* one of them, cut at the line */
     struct estimate allocs, allocated, temporary;
@@ -24,9 +24,9 @@ struct error *sites_read(const struct recording *recording, const struct selecti
 void sites_destroy(struct sites *sites);
 DEFINE_CLEANUP(sites_destroy, struct sites *)
 
-/* The upper limit of a class, in bytes or nanoseconds; UNKNOWN for the last. */
+/* These give the upper limit of a class of the histogram, in bytes or nanoseconds. It is UNKNOWN for the last class. */
 int64_t site_size_limit(unsigned class);
 int64_t site_lifetime_limit(unsigned class);
 
-/* The class that holds the median of a histogram, or -1 if it is empty. */
+/* Gives the class that holds the median of a histogram, or -1 if it is empty. */
 int site_median_class(const int64_t *counts, unsigned class_count);

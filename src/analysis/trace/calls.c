@@ -11,7 +11,7 @@
 
 #define NOT_COUNTED UINT32_MAX
 
-/* Of figures, one for each repetition. */
+/* This holds the lowest and the highest of a figure, of which each repetition has one. */
 struct range {
     double low, high, sum;
     uint32_t count;
@@ -25,7 +25,7 @@ struct function_sums {
     struct range totals;
 };
 
-/* The repetitions of one name, or what ran outside phases. */
+/* A group is the repetitions of the phases with one name, or whatever ran outside any phase. */
 struct group {
     struct call_phase figures;
     struct range elapsed;
@@ -173,7 +173,7 @@ static void merge_durations(struct function_sums *function)
     function->merged_durations = durations->count = kept;
 }
 
-/* The least duration that this share of the calls did not exceed. The durations are merged. */
+/* Gives the least duration that this share of the calls did not exceed. Equal durations must have been merged. */
 static int64_t percentile(const duration_counts *durations, double share)
 {
     double total = 0, seen = 0;
@@ -255,7 +255,7 @@ static struct error *add_edge(const struct stored_call_edge *stored, void *conte
 
 /* ---- Allocations ---- */
 
-/* The innermost function of the stack that was traced in this group, or NULL. */
+/* Gives the innermost function of the stack that was traced in this group, or NULL. */
 static struct function_sums *traced_function_of(const struct gathering *gathering, uint32_t group, uint32_t stack)
 {
     const struct recording *recording = gathering->recording;
@@ -321,7 +321,8 @@ static void finish_function(struct function_sums *function, struct call_phase *p
 {
     struct call_function *figures = &function->figures;
     merge_durations(function);
-    /* A function that only returns inside a phase spent its call elsewhere. */
+    /* A function may have been called before the phase and only return inside it. Its call is then counted
+     * elsewhere. */
     if (!figures->calls) {
         function->durations.count = 0;
         figures->min = figures->max = UNKNOWN;

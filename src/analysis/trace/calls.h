@@ -24,7 +24,7 @@ struct call_edge {
     int64_t calls, total;
 };
 
-/* All the counted repetitions of one name. */
+/* This sums all the counted repetitions of one name. */
 struct call_phase {
     const char *name; /* NULL for what ran outside phases */
     uint32_t repetitions;
@@ -51,10 +51,10 @@ struct calls {
     const char *clock;                         /* counter, fenced or monotonic */
 };
 
-/* An error with the remedy if the recording has neither calls nor phases. `selection` may be NULL. */
+/* Reads the calls. A recording with neither calls nor phases is an error with a remedy. `selection` may be NULL. */
 struct error *calls_read(const struct recording *recording, const struct selection *selection, struct calls **out);
 void calls_destroy(struct calls *calls);
 DEFINE_CLEANUP(calls_destroy, struct calls *)
 
-/* NAN if either is not known. */
+/* Divides a value by the phase's iterations. The result is NAN if either is not known. */
 double calls_per_iteration(const struct call_phase *phase, int64_t value);

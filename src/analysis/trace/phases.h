@@ -23,7 +23,7 @@ struct repetitions {
     size_t count, failed;
 };
 
-/* Those that the selection touches. An outline of the recording is enough if `selection` is NULL. */
+/* Reads the repetitions that the selection touches. An outline of the recording is enough if `selection` is NULL. */
 struct error *repetitions_read(const struct recording *recording, const struct selection *selection,
                                struct repetitions *out);
 void repetitions_deinit(struct repetitions *repetitions);
@@ -31,5 +31,5 @@ DEFINE_DEINIT(repetitions_deinit, struct repetitions)
 
 enum verdict phase_verdict(const struct phase *phase);
 
-/* PASS, FAIL or OPEN. */
+/* Gives PASS, FAIL or OPEN. */
 const char *verdict_name(enum verdict verdict);

@@ -9,10 +9,10 @@ struct call_site {
     uint32_t file, line; /* of the call; 0 if not known */
 };
 
-/* Indexed by the ids of the table trace_site; element 0 is blank. */
+/* This is indexed by the stored ids of the sites, and element 0 is blank. */
 typedef VEC(struct call_site) call_sites;
 
 struct error *call_sites_read(const struct recording *recording, call_sites *out);
 
-/* The function whose entry is at this stored location; 0 if there is no such location. */
+/* Gives the function whose entry is at this stored location, or 0 if there is no such location. */
 uint32_t function_at_location(const struct recording *recording, int64_t location);

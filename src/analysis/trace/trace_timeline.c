@@ -54,7 +54,8 @@ static struct error *add_block(const struct trace_blocks *blocks, const struct t
     return NULL;
 }
 
-/* Of two calls with the same times, the outer ended later. */
+/* Sorts calls by their start. Of two calls with the same times, the outer one is that which was recorded as ending
+ * later. */
 static int compare_calls(const void *a, const void *b)
 {
     const struct timed_call *first = a, *second = b;

@@ -29,5 +29,5 @@ struct error *trace_blocks_init(struct trace_blocks *out, const struct filter *f
 void trace_blocks_deinit(struct trace_blocks *blocks);
 DEFINE_DEINIT(trace_blocks_deinit, struct trace_blocks)
 
-/* Replaces `out` with a thread's calls, by their start, and each before those inside it. */
+/* Replaces `out` with a thread's calls in the order of their starts. Each call comes before those inside it. */
 struct error *trace_blocks_read_thread(const struct trace_blocks *blocks, uint32_t thread, timed_calls *out);

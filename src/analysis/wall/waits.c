@@ -103,7 +103,7 @@ static enum thread_state state_of_stack(const struct recording *recording, uint3
     return THREAD_RUNNING;
 }
 
-/* A group in the making. */
+/* This collects the waits of a group of threads while the summary is being made. */
 struct tally {
     struct wait_group *group;
     VEC(struct wait_site) sites;

@@ -9,20 +9,20 @@
  * else is a usage error that lists the kinds. */
 struct error *wait_kind_parse(const char *text, const char **out);
 
-/* "waiting for a lock": for legends. */
+/* Gives a state's name for a legend, such as "waiting for a lock". */
 const char *thread_state_title(enum thread_state state);
 
-/* Nanoseconds in each state. */
+/* This holds the nanoseconds spent in each state. */
 struct state_times {
     int64_t time[THREAD_STATE_COUNT];
 };
 
 int64_t state_times_total(const struct state_times *times);
 
-/* The state with the most time; THREAD_STATE_COUNT if there is no time at all. */
+/* Gives the state with the most time, or THREAD_STATE_COUNT if there is no time at all. */
 enum thread_state state_times_dominant(const struct state_times *times);
 
-/* The percentage spent on conditions, sleeps and polls, as a thread does that has no work. */
+/* Gives the percentage spent on conditions, sleeps and polls, which is where a thread without work waits. */
 double state_times_idle_share(const struct state_times *times);
 
 bool thread_is_main(const struct recording *recording, uint32_t thread);
@@ -52,7 +52,7 @@ DEFINE_CLEANUP(state_timeline_destroy, struct state_timeline *)
 
 /* ---- The summary ---- */
 
-/* A place in the user's code, chosen as CHARGE_SITE does, and what threads did there. */
+/* A site is a place in the user's code, chosen as CHARGE_SITE does. This says what threads did there. */
 struct wait_site {
     uint32_t function, file, line; /* file and line are 0 without debug information */
     enum thread_state state;

@@ -3,7 +3,8 @@
 #include "base/alloc.h"
 #include "store/read_waits.h"
 
-/* Slices are read twice, so that only the lanes that are shown need columns. */
+/* The slices of time are read twice: first to choose the threads to show, and then to fill in columns for those
+ * alone. */
 struct timeline_reader {
     const struct filter *filter;
     struct state_timeline *timeline;

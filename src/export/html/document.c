@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "export/gzip.h"
 
-/* The browser itself refuses any use of the network. */
+/* The content security policy makes the browser itself refuse any use of the network. */
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"

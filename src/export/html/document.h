@@ -15,13 +15,13 @@ void document_end_report(struct json *json);
 
 void document_end(FILE *out);
 
-/* The members of a Metric. */
+/* Writes the members of a Metric. */
 void json_metric_members(struct json *json, enum metric metric, const char *title, bool is_estimated);
 
 /* Adds the filters of a selection to the array that is open. */
 void json_selection_options(struct json *json, const struct selection *selection);
 
-/* A FunctionRow. `kind` is an enum code_kind. */
+/* Writes what web/model/report.js calls a FunctionRow. `kind` is an enum code_kind. */
 void json_function(struct json *json, const struct function *function, unsigned kind);
 
 /* Writes what web/model/standing.js calls a Standing. */

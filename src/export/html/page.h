@@ -25,13 +25,13 @@ struct page {
     bool is_estimated[METRIC_LIMIT];
 };
 
-/* The page's number for a stack. Its callers are numbered before it. */
+/* Gives the page's number for a stack. Its callers are numbered before it. */
 uint32_t page_stack(struct page *page, uint32_t stack);
 
-/* A block for each metric that was recorded. These come before the report. */
+/* Writes a block of numbers for each metric that was recorded. These come before the report. */
 struct error *page_write_series(struct page *page);
 
-/* Members of the report, which web/model/report.js describes. */
+/* These write members of the report, which web/model/report.js describes. */
 struct error *page_write_summary(struct page *page);
 struct error *page_write_timeline(struct page *page);
 void page_write_facts(struct page *page);
@@ -41,5 +41,5 @@ struct error *page_write_ledgers(struct page *page);
 struct error *page_write_states(struct page *page);
 struct error *page_write_phases(struct page *page);
 
-/* The tables of names, and into `block` the tree of stacks. No stack may be numbered after this. */
+/* Writes the tables of names, and puts the tree of stacks into `block`. page_stack() must not be called after this. */
 struct error *page_write_stacks(struct page *page, struct buffer *block);

@@ -10,7 +10,8 @@ struct series {
     uint32_t last_stack;
 };
 
-/* Then, `step_count` times: series_begin_step(), and series_add() for each of the step's rows. */
+/* Starts a series. The caller then calls series_begin_step() `step_count` times, each followed by series_add() for
+ * every row of that step. */
 static inline struct series series_begin(size_t row_count, uint32_t step_count, bool has_variance)
 {
     struct series series = {.has_variance = has_variance};

@@ -15,7 +15,7 @@ struct hot_file {
     float heat;
 };
 
-/* By line, from 1: whether to keep it. */
+/* Says for each line, counted from 1, whether the page keeps it. */
 static bool *lines_to_keep(const struct page *page, uint32_t file, size_t line_count)
 {
     bool *keep = xcalloc(line_count + 1, sizeof *keep);
@@ -72,7 +72,8 @@ void page_write_sources(struct page *page)
     CLEANUP(free) struct hot_file *files = xcalloc(recording->file_count, sizeof *files);
     for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
         uint32_t file = stack_frame(recording, stack)->file;
-        /* Each stack counts where it enters the file, so that one reached in many light ways is hot too. */
+        /* A stack counts at each place where it enters a file, so that a file which many light stacks reach is hot
+         * too. */
         if (file && file != stack_frame(recording, recording->stacks[stack].parent)->file)
             files[file] = (struct hot_file){file, files[file].heat + page->heat[stack]};
     }

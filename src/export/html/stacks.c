@@ -126,7 +126,7 @@ static void write_names(struct page *page, const struct code_kinds *kinds)
     json_end_array(json);
 }
 
-/* Whether the page has a use for its switch between own code and everything. */
+/* Tells whether the page has a use for its switch between own code and everything. */
 static bool has_own_code(const struct page *page, const struct code_kinds *kinds)
 {
     for (uint32_t id = 1; page->selection.charge == CHARGE_LEAF && id < page->recording->source_line_count; id++)

@@ -187,7 +187,8 @@ struct error *page_write_summary(struct page *page)
     return write_findings(page);
 }
 
-/* The cores that were busy before a point. Clocks advance in ticks, so a very short step borrows from earlier ones. */
+/* Writes how many cores were busy before a point. CPU clocks advance in ticks, so a very short step is averaged with
+ * earlier ones. */
 static void write_load(struct json *json, const struct timeline_point *first, const struct timeline_point *point)
 {
     const struct timeline_point *from = point;

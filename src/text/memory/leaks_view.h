@@ -14,7 +14,7 @@ struct leaks_view {
     size_t depth; /* 0 is all */
 };
 
-/* One leak to show, with its listed blocks. */
+/* This is one leak to show, with its listed blocks. */
 struct leak_entry {
     const struct leak *leak;
     const struct leak_block *blocks;
@@ -22,7 +22,7 @@ struct leak_entry {
     size_t rank; /* among those of its kind, from 0 */
 };
 
-/* `for (struct leak_entry entry = {0}; leaks_view_next(view, &entry);)` */
+/* Steps through the leaks to show, as in `for (struct leak_entry entry = {0}; leaks_view_next(view, &entry);)`. */
 bool leaks_view_next(const struct leaks_view *view, struct leak_entry *entry);
 
 void leaks_print_text(const struct leaks_view *view);

@@ -152,7 +152,8 @@ static void add_timeline_row(struct table *table, const struct ledger *ledger, c
     table_figure(table, point->live);
 }
 
-/* Of each stretch of time, the highest reading, or the latest of equals. */
+/* Prints one line for each stretch of time. It shows the highest reading in the stretch, and the latest if several are
+ * equal. */
 static void print_timeline(const struct ledger *ledger)
 {
     static const char *const titles[] = {"Heap", "Held free", "Mappings", "Files", "Other"};

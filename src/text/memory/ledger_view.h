@@ -15,5 +15,5 @@ void ledger_print_text(const struct ledger_view *view);
 void ledger_print_json(const struct ledger_view *view);
 void ledger_print_csv(const struct ledger_view *view);
 
-/* How old the allocator's statistics were at a reading; UNKNOWN without any. */
+/* Says how old the allocator's statistics were at a reading. It is UNKNOWN if there were none. */
 int64_t ledger_allocator_age(const struct ledger_point *point);

@@ -17,7 +17,7 @@ enum {
     LOG_WIDTH = 100
 };
 
-/* The caller frees it. */
+/* Gives the file and line of a stack's last frame, or else its module. The caller frees it. */
 static char *place_of(const struct recording *recording, uint32_t stack)
 {
     const struct frame *frame = stack_frame(recording, stack);
@@ -67,7 +67,7 @@ void frames_print(const struct recording *recording, uint32_t stack, uint32_t si
         if (depth && stack <= site && text_equal(name, "main"))
             break;
     }
-    /* Of a deep way from the site to the allocator, only its end is shown. */
+    /* If many frames lie between the site and the allocator, only those at the two ends are shown. */
     size_t head = depth ? depth / 4 : SIZE_MAX, resume = site_index > head + 2 ? site_index - 1 : 0;
     size_t skipped = resume ? resume - head : 0;
     size_t end = depth ? MIN(frames.count, MAX(depth + skipped, site_index + 1)) : frames.count;

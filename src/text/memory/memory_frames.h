@@ -8,18 +8,18 @@
  * is 0; the site is always shown. */
 void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth);
 
-/* Every frame, leaf first, as the array "frames". */
+/* Writes every frame, leaf first, as the array "frames". */
 void frames_write_json(struct json *json, const struct recording *recording, uint32_t stack);
 
-/* The members function, file, line and module of a stack's leaf. */
+/* Writes the members function, file, line and module of a stack's leaf. */
 void frame_write_json(struct json *json, const struct recording *recording, uint32_t stack);
 
-/* The same as the columns and cells of a table. */
+/* These add the same facts to a table, as columns and as cells. */
 void frame_add_columns(struct table *table);
 void frame_add_cells(struct table *table, const struct recording *recording, uint32_t stack);
 
-/* "root;...;leaf", for the caller to free. */
+/* Gives the stack as "root;...;leaf". The caller frees it. */
 char *frames_fold(const struct recording *recording, uint32_t stack);
 
-/* An empty cell for UNKNOWN. */
+/* Adds a cell, which is empty if the value is UNKNOWN. */
 void table_figure(struct table *table, int64_t value);

@@ -19,7 +19,7 @@ enum report_length {
     REPORT_FULL,
 };
 
-/* The command that best follows the report, such as "view". */
+/* Gives the command that best follows the report, such as "view". */
 const char *report_next_command(const struct report *report);
 
 void report_write_text(const struct report *report, enum report_length length, FILE *out);

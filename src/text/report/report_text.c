@@ -1,4 +1,4 @@
-/* The report for the eye: one screen at 80 columns. */
+/* The report as text for people. It fits one screen of 80 columns. */
 #include <math.h>
 
 #include "base/escape.h"
@@ -9,7 +9,7 @@
 #include "text/layout.h"
 #include "text/report/report.h"
 
-/* Where the parts of a site's row end or begin. */
+/* These columns are where the parts of a site's row end or begin. */
 enum {
     SHARE_END = 8,
     VALUE_END = 20,
@@ -358,7 +358,7 @@ static void print_item(struct layout *layout, enum style style, const char *labe
     }
 }
 
-/* A leak has its own section above. */
+/* The finding about leaks is left out here, because leaks have their own section above. */
 static void print_findings(struct printer *printer)
 {
     enum {
@@ -404,7 +404,7 @@ static void print_phases(struct printer *printer)
     }
 }
 
-/* Rounded down, so that 100% means all. */
+/* The percentage is rounded down, so that 100% really means all stacks. */
 static void append_whole_stacks(struct buffer *out, const struct trust *trust)
 {
     const struct stack_quality *cpu = &trust->cpu_stacks;

@@ -79,7 +79,7 @@ static int compare_functions(const void *a, const void *b, void *view)
     return order ? order : COMPARE(first->function, second->function);
 }
 
-/* People see the columns that say something of the first phase. */
+/* The text form has only the columns for which the first phase has figures. */
 static void add_function_columns(struct table *table, const struct calls_view *view)
 {
     const struct call_phase *phase = view->phase_count ? view->phases : &(struct call_phase){0};

@@ -25,5 +25,5 @@ void calls_fill_functions(struct table *table, const struct calls_view *view);
 void calls_fill_edges(struct table *table, const struct calls_view *view);
 void calls_fill_phases(struct table *table, const struct calls_view *view);
 
-/* "4", "0.25", "1,234.5". */
+/* Formats a ratio as "4", "0.25" or "1,234.5". */
 char *calls_format_ratio(double ratio);

@@ -89,7 +89,7 @@ struct error *phase_verdicts_print(const char *path, bool quiet, size_t *failed)
     CLEANUP(repetitions_deinit) struct repetitions repetitions = {0};
     TRY(repetitions_read(recording, NULL, &repetitions));
 
-    /* After --append, those of earlier runs have been judged already. */
+    /* After --append, the repetitions of earlier runs have been judged already. */
     size_t kept = 0;
     repetitions.failed = 0;
     for (size_t i = 0; i < repetitions.count; i++) {

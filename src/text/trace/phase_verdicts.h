@@ -11,5 +11,6 @@ void phase_verdicts_fill(struct table *table, const struct recording *recording,
 void phase_failures_warn(const struct recording *recording, const struct repetitions *repetitions,
                          const char *consequence);
 
-/* For the end of `sonde run`, on stderr: the verdicts, or if `quiet` only the failures, which it also counts. */
+/* Prints the verdicts on stderr at the end of `sonde run`, or only the failures if `quiet` is set. It also counts the
+ * failures. */
 struct error *phase_verdicts_print(const char *path, bool quiet, size_t *failed);
