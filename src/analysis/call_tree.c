@@ -7,37 +7,33 @@
 #include "base/map.h"
 #include "base/vec.h"
 
-struct builder {
-    struct call_tree *tree;
-    size_t capacity;
-    struct map children; /* by parent and name */
-};
-
-static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t function)
+static uint32_t add_node(struct call_tree *tree, struct call_node node)
 {
-    struct call_tree *tree = builder->tree;
-    tree->nodes = vec_reserve(tree->nodes, &builder->capacity, (size_t)tree->node_count + 1, sizeof *tree->nodes);
-    uint32_t depth = tree->node_count ? tree->nodes[parent].depth + 1 : 0;
-    tree->nodes[tree->node_count] = (struct call_node){.parent = parent, .function = function, .depth = depth};
-    tree->max_depth = MAX(tree->max_depth, depth);
+    tree->nodes = vec_reserve(tree->nodes, &tree->capacity, (size_t)tree->node_count + 1, sizeof *tree->nodes);
+    node.depth = tree->node_count ? tree->nodes[node.parent].depth + 1 : 0;
+    tree->nodes[tree->node_count] = node;
+    tree->max_depth = MAX(tree->max_depth, node.depth);
     return tree->node_count++;
 }
 
-static struct builder begin(const struct recording *recording)
+struct call_tree *call_tree_create_shared(const struct matching *matching)
 {
-    struct builder builder = {.tree = xcalloc(1, sizeof(struct call_tree))};
-    builder.tree->recording = recording;
-    add_node(&builder, 0, 0);
-    return builder;
+    struct call_tree *tree = xcalloc(1, sizeof *tree);
+    tree->matching = matching;
+    add_node(tree, (struct call_node){0});
+    return tree;
 }
 
 /* Gives the child of `parent` that stands for the last frame of `stack`, and adds it if it is new. */
-static uint32_t find_child(struct builder *builder, uint32_t parent, uint32_t stack)
+static uint32_t find_child(struct call_tree *tree, uint32_t parent, const struct recording *recording, uint32_t stack)
 {
-    const struct recording *recording = builder->tree->recording;
-    uint64_t *child = map_slot(&builder->children, map_pair(parent, stack_function(recording, stack)->name_id), NULL);
+    uint32_t function = stack_frame(recording, stack)->function;
+    uint32_t name =
+        tree->matching ? matching_names(tree->matching, recording)[function] : recording->functions[function].name_id;
+    uint64_t *child = map_slot(&tree->children, map_pair(parent, name), NULL);
     if (!*child)
-        *child = add_node(builder, parent, stack_frame(recording, stack)->function);
+        *child = add_node(
+            tree, (struct call_node){.parent = parent, .name = name, .function = function, .recording = recording});
     return (uint32_t)*child;
 }
 
@@ -64,11 +60,10 @@ static void sort_children(struct call_tree *tree, uint32_t parent, uint32_t *scr
 }
 
 /* Works out each node's total and its links to children and siblings, from the own weights and the parents. */
-static struct call_tree *finish(struct builder *builder)
+static struct call_tree *finish(struct call_tree *tree)
 {
-    struct call_tree *tree = builder->tree;
     struct call_node *nodes = tree->nodes;
-    map_deinit(&builder->children);
+    map_deinit(&tree->children);
     for (uint32_t id = 0; id < tree->node_count; id++)
         nodes[id].total = nodes[id].self;
     for (uint32_t id = tree->node_count - 1; id > 0; id--) {
@@ -83,7 +78,7 @@ static struct call_tree *finish(struct builder *builder)
     return tree;
 }
 
-struct call_tree *call_tree_create(const struct profile *profile)
+struct estimate *call_tree_add(struct call_tree *tree, const struct profile *profile)
 {
     const struct recording *recording = profile->recording;
     const struct stack *stacks = recording->stacks;
@@ -94,15 +89,24 @@ struct call_tree *call_tree_create(const struct profile *profile)
         is_used[stacks[id].parent] |= is_used[id];
     }
 
-    struct builder builder = begin(recording);
     CLEANUP(free) uint32_t *node_of = xcalloc(recording->stack_count, sizeof(uint32_t));
-    for (uint32_t id = 1; id < recording->stack_count; id++) {
-        if (!is_used[id])
-            continue;
-        node_of[id] = find_child(&builder, node_of[stacks[id].parent], id);
-        estimate_add(&builder.tree->nodes[node_of[id]].self, weights[id]);
-    }
-    return finish(&builder);
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (is_used[id])
+            node_of[id] = find_child(tree, node_of[stacks[id].parent], recording, id);
+    struct estimate *by_node = xcalloc(tree->node_count, sizeof *by_node);
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (is_used[id])
+            estimate_add(&by_node[node_of[id]], weights[id]);
+    return by_node;
+}
+
+struct call_tree *call_tree_create(const struct profile *profile)
+{
+    struct call_tree *tree = call_tree_create_shared(NULL);
+    CLEANUP(free) struct estimate *weights = call_tree_add(tree, profile);
+    for (uint32_t id = 0; id < tree->node_count; id++)
+        tree->nodes[id].self = weights[id];
+    return finish(tree);
 }
 
 /* An inverted tree is built by following every stack from its leaf to its root. This is one stack on that way: the node
@@ -113,24 +117,25 @@ struct climber {
 };
 
 /* Moves every climber up one frame, which makes one level of the tree. Returns how many go on. */
-static size_t climb(struct builder *builder, struct climber *climbers, size_t count, uint64_t min_weight)
+static size_t climb(struct call_tree *tree, const struct recording *recording, struct climber *climbers, size_t count,
+                    uint64_t min_weight)
 {
-    const struct stack *stacks = builder->tree->recording->stacks;
-    uint32_t level_start = builder->tree->node_count;
+    const struct stack *stacks = recording->stacks;
+    uint32_t level_start = tree->node_count;
     CLEANUP(free) uint64_t *magnitudes = xcalloc(count, sizeof(uint64_t)); /* signed weights could cancel */
     for (size_t i = 0; i < count; i++) {
-        climbers[i].node = find_child(builder, climbers[i].node, climbers[i].rest);
+        climbers[i].node = find_child(tree, climbers[i].node, recording, climbers[i].rest);
         climbers[i].rest = stacks[climbers[i].rest].parent;
         magnitudes[climbers[i].node - level_start] += magnitude(climbers[i].weight.value);
     }
-    map_deinit(&builder->children);
+    map_deinit(&tree->children);
 
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (climbers[i].rest && magnitudes[climbers[i].node - level_start] >= min_weight)
             climbers[kept++] = climbers[i];
         else
-            estimate_add(&builder->tree->nodes[climbers[i].node].self, climbers[i].weight);
+            estimate_add(&tree->nodes[climbers[i].node].self, climbers[i].weight);
     }
     return kept;
 }
@@ -145,16 +150,18 @@ struct call_tree *call_tree_create_inverted(const struct profile *profile, uint6
         if (weights[id].value)
             climbers[count++] = (struct climber){.rest = id, .weight = weights[id]};
 
-    struct builder builder = begin(recording);
+    struct call_tree *tree = call_tree_create_shared(NULL);
     while (count)
-        count = climb(&builder, climbers, count, min_weight);
-    return finish(&builder);
+        count = climb(tree, recording, climbers, count, min_weight);
+    return finish(tree);
 }
 
 void call_tree_destroy(struct call_tree *tree)
 {
-    if (tree)
-        free(tree->nodes);
+    if (!tree)
+        return;
+    map_deinit(&tree->children);
+    free(tree->nodes);
     free(tree);
 }
 

@@ -19,9 +19,8 @@ static char *folded_name(const char *name)
     return buffer_take(&text);
 }
 
-static void write_tree(const struct call_tree *tree, FILE *out)
+static void write_tree(const struct recording *recording, const struct call_tree *tree, FILE *out)
 {
-    const struct recording *recording = tree->recording;
     CLEANUP(free) char **names = xcalloc(recording->function_count, sizeof *names);
     CLEANUP(free) size_t *lengths = xcalloc((size_t)tree->max_depth + 1, sizeof *lengths); /* of `path`, by depth */
     CLEANUP(buffer_deinit) struct buffer path = {0};
@@ -49,6 +48,6 @@ struct error *export_folded(const struct export_request *request, FILE *out)
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(export_read_profile(request, &profile));
     CLEANUP(call_tree_destroy) struct call_tree *tree = call_tree_create(profile);
-    write_tree(tree, out);
+    write_tree(profile->recording, tree, out);
     return NULL;
 }

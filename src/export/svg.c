@@ -1,6 +1,7 @@
 /* A flame graph as one SVG file. It is whole without its script, which adds zoom and search in a browser. */
 #include <math.h>
 
+#include "analysis/call_tree.h"
 #include "analysis/names/abbreviate.h"
 #include "analysis/selection_text.h"
 #include "analysis/standing_text.h"
@@ -10,7 +11,6 @@
 #include "export/code_kind.h"
 #include "export/comparison.h"
 #include "export/export.h"
-#include "export/flame.h"
 
 /* In pixels. web/svg.js lays labels out the same way when it zooms. */
 enum {
@@ -26,7 +26,7 @@ enum {
 };
 static const double character_width = 6.7, least_box_width = 0.2;
 
-/* A node of the flame, with totals. */
+/* A box is drawn for a node of the call tree. */
 struct box {
     struct change total;
     double self[SIDE_COUNT];
@@ -42,7 +42,7 @@ struct placement {
 
 struct picture {
     FILE *out;
-    struct flame flame;
+    struct call_tree *tree;
     enum metric metric;
     const struct comparison *comparison; /* for one profile, it has nothing before */
     const struct code_kinds *kinds;      /* NULL where colours show change */
@@ -61,14 +61,14 @@ static bool is_comparison(const struct picture *picture)
 static void add_run(struct picture *picture, enum side side, size_t run)
 {
     const struct comparison_side *runs = &picture->comparison->sides[side];
-    CLEANUP(free) struct estimate *weights = flame_add(&picture->flame, runs->runs[run].profile);
-    size_t count = picture->flame.nodes.count;
+    CLEANUP(free) struct estimate *weights = call_tree_add(picture->tree, runs->runs[run].profile);
+    size_t count = picture->tree->node_count;
     VEC_RESIZE(&picture->boxes, count);
     for (size_t id = 0; id < count; id++)
         picture->boxes.items[id].self[side] +=
             (double)weights[id].value / runs->runs[run].divisor / (double)runs->run_count;
     for (size_t id = count - 1; id; id--)
-        estimate_add(&weights[picture->flame.nodes.items[id].parent], weights[id]);
+        estimate_add(&weights[picture->tree->nodes[id].parent], weights[id]);
     for (size_t id = 0; id < count; id++)
         change_add(&picture->boxes.items[id].total, picture->comparison, side, run, weights[id]);
 }
@@ -78,10 +78,10 @@ static void weigh(struct picture *picture)
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         for (size_t run = 0; run < picture->comparison->sides[side].run_count; run++)
             add_run(picture, side, run);
-    for (size_t id = picture->flame.nodes.count - 1; id; id--) {
+    for (size_t id = picture->tree->node_count - 1; id; id--) {
         struct box *box = &picture->boxes.items[id];
         box->width += fmax(fabs(box->self[BEFORE]), fabs(box->self[AFTER]));
-        picture->boxes.items[picture->flame.nodes.items[id].parent].width += box->width;
+        picture->boxes.items[picture->tree->nodes[id].parent].width += box->width;
     }
 }
 
@@ -96,9 +96,9 @@ static int compare_placements(const void *left, const void *right)
 static void lay_out(struct picture *picture)
 {
     double least = picture->boxes.items[0].width * least_box_width / GRAPH_WIDTH;
-    for (uint32_t id = 1; id < picture->flame.nodes.count; id++)
+    for (uint32_t id = 1; id < picture->tree->node_count; id++)
         if (picture->boxes.items[id].width > least)
-            VEC_PUSH(&picture->visible, {id, picture->flame.nodes.items[id].parent, picture->boxes.items[id].width});
+            VEC_PUSH(&picture->visible, {id, picture->tree->nodes[id].parent, picture->boxes.items[id].width});
     VEC_SORT(&picture->visible, compare_placements);
     picture->row_count = 1;
     VEC_FOREACH (placement, &picture->visible) {
@@ -137,13 +137,13 @@ static void put_figures(const struct picture *picture, const struct box *box)
     fputs(change_is_noise(box->total) ? ", within noise)" : ")", picture->out);
 }
 
-static void put_paint(const struct picture *picture, const struct box *box, uint32_t name)
+static void put_paint(const struct picture *picture, const struct box *box, uint32_t id)
 {
     const char *colour = "same";
     double strength = 1, ratio = box->width > 0 ? change_delta(box->total) / box->width : 0;
-    if (picture->kinds && name) {
-        colour = code_kind_name(picture->kinds->of_function[picture->flame.functions.items[name].id]);
-        strength = code_shade(interner_text(&picture->flame.names, name));
+    if (picture->kinds && id) {
+        colour = code_kind_name(picture->kinds->of_function[picture->tree->nodes[id].function]);
+        strength = code_shade(call_node_name(picture->tree, id));
     } else if (!picture->kinds && fabs(ratio) >= 0.01 && !(is_comparison(picture) && change_is_noise(box->total))) {
         colour = ratio > 0 ? "more" : "less";
         strength = fmin(1, 0.25 + 0.75 * sqrt(fabs(ratio)));
@@ -154,8 +154,7 @@ static void put_paint(const struct picture *picture, const struct box *box, uint
 static void put_box(const struct picture *picture, uint32_t id)
 {
     const struct box *box = &picture->boxes.items[id];
-    uint32_t name = picture->flame.nodes.items[id].name;
-    const char *text = interner_text(&picture->flame.names, name);
+    const char *text = call_node_name(picture->tree, id);
     double scale = id ? GRAPH_WIDTH / picture->boxes.items[0].width : 0;
     double x = MARGIN + box->start * scale, width = id ? box->width * scale : GRAPH_WIDTH;
     uint32_t y = HEADER_HEIGHT + box->depth * ROW_HEIGHT;
@@ -165,7 +164,7 @@ static void put_box(const struct picture *picture, uint32_t id)
     put_figures(picture, box);
     fprintf(picture->out, "</title><rect x=\"%.3f\" y=\"%u\" width=\"%.3f\" height=\"%d\" rx=\"2\"", x, y, width,
             ROW_HEIGHT - 1);
-    put_paint(picture, box, name);
+    put_paint(picture, box, id);
     fprintf(picture->out, "/><text x=\"%.1f\" y=\"%u\">", x + LABEL_PADDING, y + ROW_HEIGHT - 6);
     double columns = (width - 2 * LABEL_PADDING) / character_width;
     if (columns >= 3) {
@@ -195,7 +194,7 @@ static void put_legend(const struct picture *picture, uint32_t y)
                 x, y - 9);
         fprintf(picture->out, "<text class=\"note\" x=\"%u\" y=\"%u\">%s</text>\n", x + 15, y, (*entry)[1]);
     }
-    size_t hidden = picture->flame.nodes.count - 1 - picture->visible.count;
+    size_t hidden = picture->tree->node_count - 1 - picture->visible.count;
     if (hidden)
         fprintf(
             picture->out,
@@ -241,13 +240,13 @@ static void put_document(const struct picture *picture)
 
 static void draw(struct picture *picture)
 {
-    flame_init(&picture->flame, is_comparison(picture) ? &picture->comparison->matching : NULL);
+    picture->tree = call_tree_create_shared(is_comparison(picture) ? &picture->comparison->matching : NULL);
     weigh(picture);
     lay_out(picture);
     put_document(picture);
     vec_deinit(&picture->boxes);
     vec_deinit(&picture->visible);
-    flame_deinit(&picture->flame);
+    call_tree_destroy(picture->tree);
 }
 
 static char *caption_of(const struct profile *profile)

@@ -6,7 +6,7 @@
 
 static uint32_t name_of(const struct call_tree *tree, uint32_t node)
 {
-    return tree->recording->functions[tree->nodes[node].function].name_id;
+    return tree->nodes[node].name;
 }
 
 static const struct call_tree *shown_tree(const struct ui *ui)

@@ -79,7 +79,7 @@ static void add_row(struct table *table, const struct view *view, uint32_t id, b
     table_text(table, call_node_name(view->tree, id));
     CLEANUP(free) char *branch = draw_branch(view, id);
     table_show_as(table, branch);
-    struct group_label label = group_label(view->tree->recording, GROUP_BY_FUNCTION, node->function);
+    struct group_label label = group_label(node->recording, GROUP_BY_FUNCTION, node->function);
     figures_add_place(table, label.file, label.line, label.module);
 }
 

@@ -1,40 +1,69 @@
 /* The page for a comparison: its flame graph and its table of functions, before and after. */
 #include "export/comparison.h"
 
+#include "analysis/call_tree.h"
 #include "export/code_kind.h"
-#include "export/flame.h"
 #include "export/html/document.h"
 #include "export/html/series.h"
 
 /* Each run is a block of its own, such as "before-0", since the page works out the spread of whatever it sums. */
-static struct error *write_run(FILE *out, struct flame *flame, const struct profile *profile, enum side side,
+static struct error *write_run(FILE *out, struct call_tree *tree, const struct profile *profile, enum side side,
                                size_t run)
 {
-    CLEANUP(free) struct estimate *weights = flame_add(flame, profile);
+    CLEANUP(free) struct estimate *weights = call_tree_add(tree, profile);
     size_t count = 0;
-    for (uint32_t id = 1; id < flame->nodes.count; id++)
+    for (uint32_t id = 1; id < tree->node_count; id++)
         count += weights[id].value || weights[id].variance;
     CLEANUP(series_deinit) struct series series = series_begin(count, 1, profile->total.variance > 0);
     series_begin_step(&series, count);
-    for (uint32_t id = 1; id < flame->nodes.count; id++)
+    for (uint32_t id = 1; id < tree->node_count; id++)
         if (weights[id].value || weights[id].variance)
             series_add(&series, id, 0, weights[id]);
     CLEANUP(free) char *name = xformat("%s-%zu", side == BEFORE ? "before" : "after", run);
     return document_block(out, name, &series.data);
 }
 
-/* Lines do not match across builds, so each name is one function with one site. */
-static struct error *write_stacks(FILE *out, const struct flame *flame)
+/* The page numbers the functions from 1, in the order in which the tree first has them. */
+struct numbering {
+    const struct call_tree *tree;
+    uint32_t *number_of_name;
+    VEC(uint32_t) first_nodes; /* by number */
+};
+
+static struct numbering number_functions(const struct call_tree *tree)
 {
-    CLEANUP(buffer_deinit) struct buffer block = {0};
-    buffer_put_varint(&block, flame->nodes.count);
-    for (uint32_t id = 1; id < flame->nodes.count; id++) {
-        buffer_put_varint(&block, id - flame->nodes.items[id].parent);
-        buffer_put_varint(&block, flame->nodes.items[id].name);
+    struct numbering numbering = {tree, xcalloc(tree->matching->names.strings.count, sizeof(uint32_t))};
+    VEC_PUSH(&numbering.first_nodes, 0);
+    for (uint32_t id = 1; id < tree->node_count; id++) {
+        uint32_t *number = &numbering.number_of_name[tree->nodes[id].name];
+        if (!*number) {
+            *number = (uint32_t)numbering.first_nodes.count;
+            VEC_PUSH(&numbering.first_nodes, id);
+        }
     }
-    buffer_put_varint(&block, flame->functions.count);
-    for (uint32_t name = 1; name < flame->functions.count; name++) {
-        const uint32_t site[] = {name, 0, 0, false}; /* function, file, line, own */
+    return numbering;
+}
+
+static void numbering_deinit(struct numbering *numbering)
+{
+    free(numbering->number_of_name);
+    vec_deinit(&numbering->first_nodes);
+}
+DEFINE_DEINIT(numbering_deinit, struct numbering)
+
+/* Lines do not match across builds, so each name is one function with one site. */
+static struct error *write_stacks(FILE *out, const struct numbering *numbering)
+{
+    const struct call_tree *tree = numbering->tree;
+    CLEANUP(buffer_deinit) struct buffer block = {0};
+    buffer_put_varint(&block, tree->node_count);
+    for (uint32_t id = 1; id < tree->node_count; id++) {
+        buffer_put_varint(&block, id - tree->nodes[id].parent);
+        buffer_put_varint(&block, numbering->number_of_name[tree->nodes[id].name]);
+    }
+    buffer_put_varint(&block, numbering->first_nodes.count);
+    for (uint32_t number = 1; number < numbering->first_nodes.count; number++) {
+        const uint32_t site[] = {number, 0, 0, false}; /* function, file, line, own */
         for (size_t i = 0; i < COUNT_OF(site); i++)
             buffer_put_varint(&block, site[i]);
     }
@@ -49,17 +78,18 @@ static void write_strings(struct json *json, const char *key, const struct inter
     json_end_array(json);
 }
 
-static void write_names(struct json *json, const struct flame *flame)
+static void write_names(struct json *json, const struct numbering *numbering)
 {
     CLEANUP(interner_deinit) struct interner modules = {0}, files = {0};
     intern(&modules, "");
     intern(&files, "");
     json_begin_array(json, "functions");
     json_function(json, &(struct function){0}, CODE_MARKER);
-    for (size_t name = 1; name < flame->functions.count; name++) {
-        const struct recording *recording = flame->functions.items[name].recording;
-        struct function function = recording->functions[flame->functions.items[name].id];
-        function.name = interner_text(&flame->names, (uint32_t)name);
+    for (size_t number = 1; number < numbering->first_nodes.count; number++) {
+        uint32_t node = numbering->first_nodes.items[number];
+        const struct recording *recording = numbering->tree->nodes[node].recording;
+        struct function function = recording->functions[numbering->tree->nodes[node].function];
+        function.name = call_node_name(numbering->tree, node);
         function.module = intern(&modules, recording->modules[function.module].path);
         function.file = intern(&files, recording->files[function.file]);
         json_function(json, &function, CODE_SYSTEM);
@@ -108,7 +138,8 @@ static void describe_side(struct json *json, const struct comparison *comparison
     json_end_object(json);
 }
 
-static void write_report(FILE *out, const struct comparison *comparison, const char *title, const struct flame *flame)
+static void write_report(FILE *out, const struct comparison *comparison, const char *title,
+                         const struct numbering *numbering)
 {
     struct json json = {.out = out};
     document_begin_report(&json);
@@ -131,22 +162,22 @@ static void write_report(FILE *out, const struct comparison *comparison, const c
     json_uint(&json, "foreignStack", 0);
     write_metric(&json, comparison);
     write_notes(&json, comparison);
-    write_names(&json, flame);
+    write_names(&json, numbering);
     document_end_report(&json);
 }
 
 struct error *comparison_write_html(const struct comparison *comparison, FILE *out)
 {
-    CLEANUP(flame_deinit) struct flame flame = {0};
-    flame_init(&flame, &comparison->matching);
+    CLEANUP(call_tree_destroy) struct call_tree *tree = call_tree_create_shared(&comparison->matching);
     CLEANUP(free) char *title = xformat("%s → %s", comparison->sides[BEFORE].label, comparison->sides[AFTER].label);
     document_begin(out, title);
     /* The later side comes first, so that a function is described as it is now. */
     for (int side = AFTER; side >= BEFORE; side--)
         for (size_t run = 0; run < comparison->sides[side].run_count; run++)
-            TRY(write_run(out, &flame, comparison->sides[side].runs[run].profile, (enum side)side, run));
-    write_report(out, comparison, title, &flame);
-    TRY(write_stacks(out, &flame));
+            TRY(write_run(out, tree, comparison->sides[side].runs[run].profile, (enum side)side, run));
+    CLEANUP(numbering_deinit) struct numbering numbering = number_functions(tree);
+    write_report(out, comparison, title, &numbering);
+    TRY(write_stacks(out, &numbering));
     document_end(out);
     return NULL;
 }
