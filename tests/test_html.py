@@ -163,8 +163,9 @@ def test_estimates_are_marked_and_warnings_shown(driver):
 
 FORMULAS = """
 const [vectors, done] = arguments;
-const modules = ["#model/standing.js", "#widgets/format.js", "#views/flame.js"].map((name) => import(name));
-Promise.all(modules).then(([{ interval, margin, markOf, totalText }, { amount, share }, { shade }]) => {
+const names = ["#model/standing.js", "#model/comparison.js", "#widgets/format.js", "#views/flame.js"];
+Promise.all(names.map((name) => import(name))).then((modules) => {
+    const { amount, interval, margin, marginOf, markOf, shade, share, totalText } = Object.assign({}, ...modules);
     const formulas = {
         interval: (value, variance, signed) => interval({ value, variance }, signed).join(" "),
         margin: (value, variance, signed) => margin({ value, variance }, signed),
@@ -173,6 +174,8 @@ Promise.all(modules).then(([{ interval, margin, markOf, totalText }, { amount, s
         count: (value) => amount(value, "count"),
         share,
         shade: (name) => shade(name).toFixed(2),
+        noise: (a, b, c, d, variance, spreadFactor, bound) =>
+            marginOf({ runs: [[a, b], [c, d]], variance, spreadFactor, bound }, Number).toFixed(2),
         total(index, sampled, mayBeHigh, limit, value, variance) {
             const kind = ["exact", "estimated", "partial", "unknown"][index];
             const standing = { kind, sampled, mayBeHigh, shortfall: limit < 0 ? null : limit };

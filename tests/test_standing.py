@@ -182,7 +182,7 @@ def test_no_rule_passes(case):
 
 def test_a_diff(case):
     done = sonde("diff", case.path, case.path, "-m", case.metric, status=None)
-    assert done.returncode == 1 if not done.stdout else done.stderr or case.kind in done.stdout
+    assert (done.returncode, done.stdout) == (1, "") if case.kind == "unknown" else "partial" in done.stdout
 
 
 def test_the_page(case, driver):

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "analysis/comparison.h"
 #include "analysis/standing_text.h"
 #include "base/alloc.h"
 #include "base/text.h"
@@ -19,11 +20,22 @@ static char *total_of(const int64_t *numbers)
     return xformat("%s%s", standing_figure(&standing, figure).text, standing_mark(&standing).text);
 }
 
+static char *noise_of(const int64_t *numbers)
+{
+    const struct compared_run runs[] = {{.divisor = 1}, {.divisor = 1}};
+    struct comparison comparison = {
+        .sides = {{runs, 2}, {runs, 2}}, .spread_factor = (double)numbers[5], .bound = (double)numbers[6]};
+    struct change change = {.variance = (double)numbers[4]};
+    for (size_t i = 0; i < 4; i++)
+        change_add(&change, &comparison, i < 2 ? BEFORE : AFTER, i % 2, (struct estimate){numbers[i]});
+    return xformat("%.2f", change_margin(change));
+}
+
 static char *result_of(const char *formula, char *arguments)
 {
     if (text_equal(formula, "shade"))
         return xformat("%.2f", code_shade(arguments));
-    int64_t numbers[6];
+    int64_t numbers[7];
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         numbers[i] = strtoll(arguments, &arguments, 10);
     struct estimate estimate = {numbers[0], (double)numbers[1]};
@@ -41,6 +53,8 @@ static char *result_of(const char *formula, char *arguments)
         return xstrdup(format_count(numbers[0]).text);
     if (text_equal(formula, "share"))
         return xstrdup(format_percent(percent_of(numbers[0], numbers[1])).text);
+    if (text_equal(formula, "noise"))
+        return noise_of(numbers);
     assert_string_equal(formula, "total");
     return total_of(numbers);
 }
