@@ -83,7 +83,7 @@ function threadTable(page) {
         return owner ? `${owner.name} (${owner.pid})` : "";
     };
     return table({
-        rows: [...profile.byThread].map(([key, total]) => ({ key, self: total, total, before: null, variance: null })),
+        rows: [...profile.byThread].map(([key, total]) => ({ key, self: total, total, before: null, variance: null, margin: null })),
         columns: [
             ...weightColumns(profile, "total", profile.metric.title),
             { id: "tid", title: "Id", style: "number", order: tid, cell: (row) => String(tid(row)) },
