@@ -54,6 +54,10 @@ def test_the_spread_of_the_runs_decides_what_is_noise(sides):
     assert "~-150" in text and "means of 3 and 3" in text and UNKNOWN not in text
 
 
+def test_a_note_that_holds_for_every_recording_is_said_once_a_side(sides):
+    assert sonde("diff", *sides, "--ignore", "absent").stderr.count("matches no function") == 2
+
+
 def test_a_side_with_one_recording_takes_the_spread_of_the_other(sides):
     rows = rows_of(*sides[:5], "-m", "cpu")
     assert rows["steady"]["margin"] == pytest.approx(4.303 * (4 / 3) ** .5 * MS)

@@ -232,7 +232,7 @@ void reading_deinit(struct reading *reading)
 }
 
 /* Prints each warning that bears on a metric, and then the reason for its standing if no warning has given that. */
-static struct error *warn_of(const struct reading *reading, const struct standing *standing)
+struct error *reading_warn_of(const struct reading *reading, const struct standing *standing)
 {
     struct selection processes = {.process = reading->selection.process, .process_id = reading->selection.process_id};
     CLEANUP(filter_destroy) struct filter *filter = NULL;
@@ -258,7 +258,7 @@ struct error *reading_warn(const struct reading *reading, enum metric metric)
 {
     struct standing standing;
     TRY(standing_read(reading->recording, &reading->selection, metric, &standing));
-    return warn_of(reading, &standing);
+    return reading_warn_of(reading, &standing);
 }
 
 struct error *reading_explain_filters(const struct reading *reading)
@@ -278,7 +278,7 @@ struct error *reading_profile(const struct reading *reading, struct profile **ou
 {
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(profile_read(reading->recording, &reading->selection, reading->metric, &profile));
-    TRY(warn_of(reading, &profile->standing));
+    TRY(reading_warn_of(reading, &profile->standing));
     for (size_t i = 0; i < profile->note_count; i++)
         print_note("%s", profile->notes[i]);
     *out = TAKE(profile);

@@ -39,6 +39,9 @@ struct error *reading_explain_filters(const struct reading *reading);
 /* Prints to stderr the warnings that bear on a metric, and why it is partial or unknown if it is. */
 struct error *reading_warn(const struct reading *reading, enum metric metric);
 
+/* Does the same for a profile that has been read already, and so has its standing. */
+struct error *reading_warn_of(const struct reading *reading, const struct standing *standing);
+
 /* Opens the file that `option` names, or stdout. --force replaces a file, but never a recording. */
 struct error *reading_open_output(const struct invocation *invocation, const char *option, struct output_file *out);
 

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "base/vec.h"
 #include "store/query.h"
+#include "store/reader_private.h"
 
 struct code_reading {
     struct reader *reader;
@@ -74,13 +75,13 @@ static struct error *read_frames(struct code_reading *reading)
 typedef VEC(uint32_t) location_vec;
 
 /* Lists the locations of a row of `stack_run`, innermost first. */
-static struct error *read_run(const struct query *query, size_t location_count, location_vec *run)
+static struct error *read_run(const struct query *query, const char *callers, size_t location_count, location_vec *run)
 {
     run->count = 0;
     uint32_t location = 0;
     TRY(query_reference(query, 2, 1, location_count, &location));
     VEC_PUSH(run, location);
-    for (const char *callers = query_text(query, 3); callers && *callers;) {
+    while (callers && *callers) {
         location = utf8_next(&callers);
         if (location >= location_count)
             return reader_damaged(query->reader, "a row refers to one that does not exist");
@@ -91,13 +92,16 @@ static struct error *read_run(const struct query *query, size_t location_count, 
 
 static struct error *read_stacks(struct code_reading *reading)
 {
-    static const char sql[] = "SELECT id, parent, location, callers FROM stack_run WHERE id >= ?1 ORDER BY id";
+    /* Format 1 has a row for every frame, so fetching a column that is always empty would cost much time. */
+    bool has_runs = reading->reader->format > 1;
+    const char *sql = has_runs ? "SELECT id, parent, location, callers FROM stack_run WHERE id >= ?1 ORDER BY id"
+                               : "SELECT id, parent, location FROM stack_run WHERE id >= ?1 ORDER BY id";
     struct code_counts *counts = &reading->counts;
     CLEANUP(vec_deinit) location_vec run = {0};
     CLEANUP(query_end) struct query query = query_begin(reading->reader, sql, (int64_t)counts->stacks, 0);
     while (query_next(&query)) {
         uint32_t parent = 0;
-        TRY(read_run(&query, counts->locations, &run));
+        TRY(read_run(&query, has_runs ? query_text(&query, 3) : NULL, counts->locations, &run));
         TRY(query_expect_id(&query, counts->stacks + run.count - 1));
         TRY(query_reference(&query, 1, 0, counts->stacks, &parent));
         while (run.count) {

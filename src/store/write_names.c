@@ -1,5 +1,6 @@
 #include "store/write_names.h"
 
+#include "store/packed_rows.h"
 #include "store/reader.h"
 #include "store/statement.h"
 
@@ -26,9 +27,13 @@ void store_module_functions(struct store_writer *writer, uint32_t id, const void
 
 void store_add_locations(struct store_writer *writer, const struct store_location *locations, size_t count)
 {
+    CLEANUP(buffer_deinit) struct buffer rows = {0};
     for (const struct store_location *row = locations; row < locations + count; row++)
-        STORE_EXEC(writer, "INSERT INTO location VALUES (NULL, ?, ?, ?)", SQL_NONZERO(row->module),
-                   SQL_INT_IF(row->module, row->address), SQL_INT(row->into_function));
+        PACK_ROW(&rows, row->module ? PACKED_INT(row->module) : PACKED_NULL,
+                 row->module ? PACKED_INT(row->address) : PACKED_NULL, PACKED_INT(row->into_function));
+    if (count)
+        STORE_EXEC(writer, "INSERT OR FAIL INTO location SELECT NULL, c0, c1, c2 FROM unpack(?)",
+                   SQL_BLOB(rows.data, rows.length));
 }
 
 struct visit {

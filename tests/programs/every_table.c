@@ -71,6 +71,7 @@ static NOINLINE void work(void)
     pid_t child = fork();
     if (child == 0) {
         temporary(500);
+        lose_list(); /* the scan of a child is cautious, which makes a notice */
         _exit(3);
     }
     CHECK(waitpid(child, NULL, 0) == child);

@@ -82,8 +82,9 @@ function threadTable(page) {
         const owner = report.processes?.[threadOf(page, key).process];
         return owner ? `${owner.name} (${owner.pid})` : "";
     };
+    const plain = { before: null, variance: null, margin: null };
     return table({
-        rows: [...profile.byThread].map(([key, total]) => ({ key, self: total, total, before: null, variance: null, margin: null })),
+        rows: [...profile.byThread].map(([key, total]) => ({ key, self: total, total, ...plain })),
         columns: [
             ...weightColumns(profile, "total", profile.metric.title),
             { id: "tid", title: "Id", style: "number", order: tid, cell: (row) => String(tid(row)) },

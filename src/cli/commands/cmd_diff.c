@@ -153,8 +153,22 @@ static struct error *open_sides(const struct invocation *invocation, struct inpu
     return inputs_open(after, invocation, paths + first_after, count - first_after, "after");
 }
 
+/* Recordings of one program mostly have the same notes, which are said only once. */
+static struct error *read_profile(struct input *input, struct interner *said)
+{
+    const struct reading *reading = &input->reading;
+    TRY(profile_read(reading->recording, &reading->selection, reading->metric, &input->profile));
+    TRY(reading_warn_of(reading, &input->profile->standing));
+    for (size_t i = 0; i < input->profile->note_count; i++) {
+        uint32_t known = interner_count(said);
+        if (intern(said, input->profile->notes[i]) == known)
+            print_note("%s", input->profile->notes[i]);
+    }
+    return NULL;
+}
+
 static struct error *read_input(struct input *input, const struct invocation *invocation, enum metric metric,
-                                struct compared_run *run)
+                                struct interner *said, struct compared_run *run)
 {
     struct reading *reading = &input->reading;
     int64_t iterations = 1;
@@ -163,7 +177,7 @@ static struct error *read_input(struct input *input, const struct invocation *in
         reading->selection.peak_scope = PEAK_OF_EACH_COMMAND;
     if (option_is(invocation, "per", "iteration"))
         TRY(iterations_count(reading->recording, &reading->selection, &iterations));
-    TRY(reading_profile(reading, &input->profile));
+    TRY(read_profile(input, said));
     *run = (struct compared_run){input->profile, (double)iterations};
     if (option_is(invocation, "per", "second"))
         run->divisor = (double)(input->profile->until - input->profile->since) / NS_PER_SECOND;
@@ -176,9 +190,10 @@ static struct error *read_input(struct input *input, const struct invocation *in
 static struct error *inputs_read(struct inputs *inputs, const struct invocation *invocation, enum metric metric,
                                  struct comparison_side *side)
 {
+    CLEANUP(interner_deinit) struct interner said = {0};
     bool is_estimated = false;
     VEC_FOREACH (input, &inputs->files) {
-        TRY(read_input(input, invocation, metric, VEC_ADD(&inputs->runs)));
+        TRY(read_input(input, invocation, metric, &said, VEC_ADD(&inputs->runs)));
         is_estimated |= input->profile->is_estimated;
     }
     if (is_estimated)
