@@ -150,7 +150,7 @@ static void settle_running(struct wall_account *account, bool last)
 
 /* Charges the thread's blocked time to the waits that were seen, and returns how much. Time off the CPU also includes
  * what the hypervisor or a cgroup took. So the charge may exceed the waits that were seen only by their error, which is
- * the gap between looks times the square root of their number. */
+ * about the gap between looks times the square root of their number. */
 static int64_t settle_blocked(struct wall_account *account, int64_t off_cpu)
 {
     int64_t seen = 0;
