@@ -118,7 +118,8 @@ static void on_question(void *context)
     }
     watch_cancel(TAKE(client->watch));
     const struct image *image = find_image(server->recorder, question);
-    bool is_known = image && (question->image_id || image_state(image) != REGION_SUPERSEDED);
+    bool is_replaced = image && (image_state(image) == REGION_SUPERSEDED || image_state(image) == REGION_EXECING);
+    bool is_known = image && (question->image_id || !is_replaced);
     if (!is_known || question->action == CONTROL_CHECKPOINT) {
         client->stage = CLIENT_WAITING;
         client->earlier_checkpoints = server->recorder->checkpoints_begun;
