@@ -14,6 +14,10 @@
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)
 
+enum {
+    READ_AHEAD = 8 /* a cell is fetched into the cache this many cells before it is saved */
+};
+
 struct cell_reading {
     struct known_page *page;
     uint32_t index;
@@ -197,6 +201,7 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
     if (!cell->identity)
         return;
     cell->values = now;
+    cell->had_gained = any_gain != 0;
     if (cell->is_balanced)
         add_balance(image, cell, &gain);
     if (is_heap(cell)) {
@@ -207,6 +212,13 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
         save_change(image, cell->key, &(struct store_counters){.mapped = (int64_t)live_bytes(&gain)});
         TELL_COLLECTORS(image, mapping, key->stack, gain.allocated)
     }
+}
+
+static void prefetch_cell(const struct cell_reading *reading)
+{
+    __builtin_prefetch(&saved_cells(reading->page)->cells[reading->index]);
+    __builtin_prefetch(&shared_cells(reading->page)->keys[reading->index]);
+    __builtin_prefetch(&shared_cells(reading->page)->cells[reading->index]);
 }
 
 static bool is_due(const struct image *image, struct known_page *page, enum cell_pass pass)
@@ -222,13 +234,30 @@ static bool is_due(const struct image *image, struct known_page *page, enum cell
            (!saved->was_clean || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
 }
 
-/* Returns how many cells the page had. */
-static uint32_t read_cells(struct known_page *page, bool foreign, reading_vec *readings)
+/* Most cells of a dirty page have not changed, and are passed over at this point. */
+static bool has_news(const struct image *image, const struct region_cell *shared, const struct saved_cell *cell,
+                     const struct cell_values *now)
 {
+    return cell->had_gained || memcmp(now, &cell->values, sizeof *now) != 0 ||
+           (is_heap(cell) && read_peak(shared, now, image->high) != cell->peak);
+}
+
+/* Reads either the page's foreign cells or its own, and returns how many cells it had in all. */
+static uint32_t read_cells(const struct image *image, struct known_page *page, bool foreign, enum cell_pass pass,
+                           reading_vec *readings)
+{
+    struct saved_cells *saved = page->saved;
+    bool is_last_reading = pass == CELLS_ALL || saved->is_retiring;
     uint32_t count = published_cells(page);
-    for (uint32_t i = 0; i < count; i++) {
-        if ((shared_cells(page)->keys[i].foreign != 0) == foreign)
-            VEC_PUSH(readings, (struct cell_reading){page, i, read_values(&shared_cells(page)->cells[i])});
+    for (uint32_t i = foreign && !saved->has_foreign ? saved->count : 0; i < count; i++) {
+        bool is_foreign = shared_cells(page)->keys[i].foreign != 0;
+        saved->has_foreign |= is_foreign;
+        if (is_foreign != foreign)
+            continue;
+        const struct region_cell *shared = &shared_cells(page)->cells[i];
+        struct cell_values now = read_values(shared);
+        if (is_last_reading || has_news(image, shared, &saved->cells[i], &now))
+            VEC_PUSH(readings, (struct cell_reading){page, i, now});
     }
     return count;
 }
@@ -247,12 +276,13 @@ static void retire(struct image *image, struct known_page *page)
     }
 }
 
-static void read_own_cells(const struct image *image, struct known_page *page, reading_vec *readings)
+static void read_own_cells(const struct image *image, struct known_page *page, enum cell_pass pass,
+                           reading_vec *readings)
 {
     struct saved_cells *saved = page->saved;
     if (!image->recorder->settings.passive)
         saved->was_clean = !atomic_exchange_explicit(&page->shared->dirty, 0, memory_order_acq_rel);
-    saved->count = read_cells(page, false, readings);
+    saved->count = read_cells(image, page, false, pass, readings);
 }
 
 static void settle_page(struct image *image, struct known_page *page)
@@ -298,18 +328,21 @@ void cells_save(struct image *image, enum cell_pass pass)
         if (!page->is_retired)
             saved_cells(page)->is_retiring = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
         if (is_due(image, page, pass))
-            read_cells(page, true, &readings);
+            read_cells(image, page, true, pass, &readings);
     }
     pages_discover(image); /* A block that was just seen freed may have been allocated in a new page. */
     for (size_t i = 0; i < image->cell_pages.count; i++) {
         struct known_page *page = image->cell_pages.items[i];
         if (!is_due(image, page, pass))
             continue;
-        read_own_cells(image, page, &readings);
+        read_own_cells(image, page, pass, &readings);
         VEC_PUSH(&due, page);
     }
-    VEC_FOREACH (reading, &readings)
-        save_cell(image, reading);
+    for (size_t i = 0; i < readings.count; i++) {
+        if (i + READ_AHEAD < readings.count)
+            prefetch_cell(&readings.items[i + READ_AHEAD]);
+        save_cell(image, &readings.items[i]);
+    }
     VEC_FOREACH (page, &due)
         settle_page(image, *page);
     if (baseline_has_heap(image->baseline))

@@ -22,6 +22,7 @@ struct saved_cell {
     struct store_key key;
     uint8_t kind;
     bool is_balanced; /* its changes are added to `balances` */
+    bool had_gained;  /* at its last reading; its detail changes a moment after it, and may have been read too soon */
 };
 
 struct saved_cells {
@@ -29,6 +30,7 @@ struct saved_cells {
     bool is_unsettled; /* some cell's share of the peak differs from its live bytes */
     bool was_clean;    /* the page was not dirty at the previous checkpoint */
     bool is_retiring;  /* the page had retired when this pass began */
+    bool has_foreign;  /* one of its first `count` cells is foreign */
     uint32_t count;
     struct saved_cell cells[REGION_CELLS_PER_PAGE];
 };

@@ -112,13 +112,14 @@ struct found_node {
     uint32_t *stack;
 };
 
-static bool find_node(struct image *image, region_ref ref, struct found_node *out)
+static inline bool find_node(struct image *image, region_ref ref, struct found_node *out)
 {
     size_t offset = ref_offset(ref);
     if (ref < REGION_ROOTS || offset < sizeof(struct region_page))
         return false;
-    struct known_page *page = pages_find(image, ref_page(ref), REGION_PAGE_NODES);
-    if (!page)
+    struct known_page *page = ref_page(ref) < image->pages.count ? image->pages.items[ref_page(ref)] : NULL;
+    page = page ? page : pages_find(image, ref_page(ref), REGION_PAGE_NODES);
+    if (!page || page->kind != REGION_PAGE_NODES)
         return false;
     uint32_t *stacks = page->saved ? page->saved : page_saved(page, REGION_NODES_PER_PAGE * sizeof *stacks);
     size_t index = (offset - sizeof(struct region_page)) / sizeof(struct region_node);
@@ -146,8 +147,12 @@ uint32_t image_stack(struct image *image, region_ref node)
     }
     if (!stack)
         stack = root_stack(image, node);
-    while (depth-- > 0) {
-        const struct loaded_module *load = stacks_module(image, path[depth].node.module);
+    const struct loaded_module *load = NULL;
+    for (region_ref module = 0; depth-- > 0;) {
+        if (module != path[depth].node.module) { /* Neighbouring frames are mostly in one module. */
+            module = path[depth].node.module;
+            load = stacks_module(image, module);
+        }
         if (!load || !load->is_sonde)
             stack = store_stack(image->store, stack, locate(image, load, path[depth].node.address));
         *path[depth].stack = stack;
