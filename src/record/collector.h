@@ -32,7 +32,8 @@ struct collected_record {
     uint32_t thread; /* the serial number of the page's writer */
 };
 
-/* A heap cell, exact or sampled, whose counters have changed. Foreign cells come too, under the allocating key. */
+/* A cell of the exact or the sampled heap whose counters have changed. A foreign cell counts the frees of blocks that
+ * another lane allocated, and comes under the key of the allocation. */
 struct collected_cell {
     region_ref ref;
     struct store_key key;
@@ -40,7 +41,7 @@ struct collected_cell {
     bool foreign;
     unsigned size_class;                 /* below REGION_SIZE_CLASSES */
     const struct store_counters *change; /* since the cell was last saved */
-    /* Likewise the change, but for longest_chain, which is the value itself. NULL if the cell has no detail. */
+    /* What the cell's detail has gained, or NULL if nothing. Only longest_chain is a value and not a gain. */
     const struct region_detail *detail;
 };
 
@@ -50,21 +51,22 @@ struct collector {
     struct error *(*start)(struct recorder *recorder, void **state);
     /* Returns what the image's callbacks get as `own`, or NULL to ignore the image. Without it, `own` is `state`. */
     void *(*image_begin)(void *state, struct image *image);
-    /* Each record of kind REGION_RECORD_MEMORY or above, once, in each page's order and pages by their serial numbers.
+    /* Gets each record of kind REGION_RECORD_MEMORY or above once, page by page from the oldest page on.
      * Records are read about every 100 ms, and always before cells. */
     void (*record)(void *own, struct image *image, const struct collected_record *record);
     void (*cell)(void *own, struct image *image, const struct collected_cell *cell);
     /* The program has mapped this many more anonymous bytes, from the stack that ends at a node of the region. */
     void (*mapping)(void *own, struct image *image, region_ref node, uint64_t bytes);
-    /* CPU time that was charged to a stack: one sample or several. All that is due comes before image_checkpoint. */
+    /* Gets the CPU time of one or more samples of a stack. All of a checkpoint's come before image_checkpoint. */
     void (*cpu)(void *own, struct image *image, struct store_key key, uint64_t time);
     /* A thread has ended at this time of the recording. */
     void (*thread_end)(void *own, struct image *image, uint32_t thread, int64_t time);
-    /* At each checkpoint, after records and cells; and with `last` as the image ends, when its process may be gone. */
+    /* Runs at each checkpoint, after records and cells. With `last` the image is ending, and its process
+     * may be gone. */
     void (*image_checkpoint)(void *own, struct image *image, bool last);
     /* Free `own`. The region is still mapped. */
     void (*image_end)(void *own, struct image *image);
-    /* Just before each commit, the last one too, which follows the end of every image. */
+    /* Runs just before each commit. The last commit comes after every image has ended. */
     void (*checkpoint)(void *state, bool last);
     /* Free `state`. Nothing more is written. Also called if the recording never began. */
     void (*finish)(void *state);
@@ -121,38 +123,40 @@ pid_t image_pid(const struct image *image);             /* in the recorder's PID
 const char *image_name(const struct image *image);      /* as the user knows it */
 const char *image_file_name(const struct image *image); /* its executable's base name, after symbolic links */
 uint64_t image_started(const struct image *image);      /* when its recording began */
-/* False once the process is known to have ended or to run another image: /proc no longer speaks of this one. */
+/* Returns false once the process is known to have ended or exec'd. What /proc says is then not about this image. */
 bool image_is_running(const struct image *image);
-/* When the image said that it ended; if it did not, now. */
+/* Returns the time at which the image said that it ended, or the present time if it has not said so. */
 uint64_t image_ended(const struct image *image);
 
-/* NULL for a process without the runtime. The program can change any of it at any time: read each field once. */
+/* Returns NULL for a process without the runtime. The program can change it at any time, so read each field once. */
 struct region_header *image_header(const struct image *image);
-/* `size` bytes at `ref`, or NULL unless they lie within one mapped page. */
+/* Returns the `size` bytes at `ref`, or NULL unless they lie within one mapped page. */
 void *image_resolve(struct image *image, region_ref ref, size_t size);
-/* The chunk with this index in the header's list, or NULL if it has not arrived. It stays until the image ends. */
+/* Returns the chunk with this index in the header's list, or NULL if it has not come. It lasts as long as the image. */
 void *image_chunk(struct image *image, uint32_t index, size_t *size);
 
-/* For an image without a region: says that its CPU is sampled from outside. */
+/* Says that the CPU of an image without a region is sampled from outside. */
 void image_set_cpu_source(struct image *image, const char *source, uint32_t hz);
 /* Charges one CPU sample of this many nanoseconds, and tells the collectors. */
 void image_add_cpu(struct image *image, struct store_key key, uint64_t time);
-/* For an image without a region: the process has exec'd. After this turn of the loop, a new image takes its place. */
+/* Says that an image without a region has exec'd. After this step of the loop, a new image takes its place. */
 void image_note_exec(struct image *image);
 
-/* Ids in the table `thread`; a row is made at first use. `tid` is in the recorder's PID namespace. */
+/* These return a thread's id in the recording, and add the thread at first use. `tid` is in the recorder's PID
+ * namespace. */
 uint32_t image_thread(struct image *image, uint32_t serial);
 uint32_t image_thread_by_tid(struct image *image, pid_t tid);
-/* For an image without a region, whose threads' ends the recorder cannot see. */
+/* Ends a thread of an image without a region, where the recorder cannot see that for itself. */
 void image_thread_ended(struct image *image, pid_t tid, uint64_t time);
 
-/* The id in the table `phase`; 0 for serial 0. At first use a row is made for the thread with this id, with an empty
- * name and repetition 0, for the collector that knows better to update. */
+/* Returns a phase's id in the recording, which is 0 for serial 0. At first use the phase is added for the thread with
+ * this id. It has no name until the collector of phases gives it one. */
 uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread);
 
 /* ---- Locations and stacks ---- Stacks are built from the root with store_stack(), and charged with store_add(). */
 
-/* A run-time address in a module load of the region; module 0 is code outside any, named from the perf map. */
+/* Returns the location of a run-time address in one of the region's module loads. Module 0 stands for code outside
+ * every module, which is named from the JIT's perf map. */
 uint32_t image_location(struct image *image, region_ref module, uint64_t address);
 /* Names such an address now. The frames last as long as the recorder; there are none if it has no name. */
 struct symbols_location image_symbols(struct image *image, region_ref module, uint64_t address);
@@ -170,16 +174,16 @@ struct module_load {
 
 /* Opens the file now, while the process lives. The module lasts as long as the recorder. */
 struct record_module *image_module(struct image *image, const struct module_load *load);
-/* For a collector that needs a name at once. */
+/* Gives the module's symbols, for a collector that needs a name at once. */
 struct symbols_module *record_module_symbols(struct record_module *module);
 /* `address` is an ELF virtual address: the run-time one less the bias. */
 uint32_t recorder_location(struct recorder *recorder, struct record_module *module, uint64_t address);
-/* A frame that is no code, such as "[incomplete]" or "[wait: lock]". */
+/* Returns the location of a frame that is not code, such as "[incomplete]" or "[wait: lock]". */
 uint32_t recorder_marker(struct recorder *recorder, const char *name);
 
-/* The stack that ends at a node of the region, or that is an enum region_root alone. Never 0. */
+/* Returns the stack that ends at a node of the region, or at an enum region_root. It is never 0. */
 uint32_t image_stack(struct image *image, region_ref node);
-/* The key under which the cell at `ref` is saved; false if no cell is there. */
+/* Finds the key under which the cell at `ref` is saved. Returns false if no cell is there. */
 bool image_cell_key(struct image *image, region_ref ref, struct store_key *key);
 /* Calls back for each frame of that cell's stack, from the leaf, until the callback returns false. `frame` is NULL for
  * an address without a name. */

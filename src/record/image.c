@@ -13,7 +13,7 @@
 #include "record/provenance/typed_name.h"
 #include "symbols/perf_map.h"
 
-/* 0 once the process has been reaped. */
+/* Returns 0 once the process has been reaped. */
 static uint64_t process_cpu(pid_t pid)
 {
     clockid_t clock;
@@ -33,7 +33,7 @@ void image_read_cpu(struct image *image)
         image->totals.cpu_time = MAX(image->totals.cpu_time, clock - image->cpu_at_start);
 }
 
-/* 0 if it is not known. */
+/* Returns 0 if it is not known. */
 static uint64_t resident_bytes(const struct image *image)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/statm", (int)image->pid);

@@ -108,8 +108,8 @@ struct image_birth {
 struct image *image_create(struct recorder *recorder, const struct image_birth *birth);
 /* Writes its row and shows it to the collectors, once the process table knows it. */
 void image_begin(struct image *image, const struct image_birth *birth);
-/* Between checkpoints: opens new modules, reads records, and recycles the pages of ended threads, whose number
- * it returns. */
+/* Runs between checkpoints. It opens new modules, reads records and recycles the pages of ended threads. Returns how
+ * many threads had ended. */
 size_t image_poll(struct image *image);
 void image_checkpoint(struct image *image);
 /* Leaves out of the recording what the region has counted so far. Call it before anything is read of the image. */
@@ -120,7 +120,7 @@ void image_destroy(struct image *image);
 
 enum region_state image_state(const struct image *image); /* REGION_RUNNING without a region */
 void image_read_cpu(struct image *image);
-/* A time from the region, kept between the image's start and now, for the store. */
+/* Converts a time from the region for the store, first clamping it between the image's start and now. */
 int64_t image_time(const struct image *image, uint64_t monotonic);
 /* Says, once, that the region holds something that no runtime writes. */
 void image_note_damage(struct image *image);

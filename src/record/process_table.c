@@ -262,7 +262,7 @@ void image_note_exec(struct image *image)
 
 /* ---- Endings ---- */
 
-/* False if no image has had this pid. */
+/* Returns false if no image has had this pid. */
 static bool apply_status(struct recorder *recorder, pid_t pid, int wait_status)
 {
     struct image *image = recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);

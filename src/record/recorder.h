@@ -44,7 +44,7 @@ void recorder_step(struct recorder *recorder, int timeout_ms);
 /* From now on, calls back as modules are symbolized, which is the one step that can be slow. */
 void recorder_show_progress(struct recorder *recorder, void (*show)(const char *label, uint64_t done, uint64_t total));
 
-/* Makes a checkpoint at once. Not from a callback: use recorder_request_checkpoint() there. */
+/* Makes a checkpoint at once. In a callback, use recorder_request_checkpoint() instead. */
 void recorder_checkpoint(struct recorder *recorder);
 
 /* Tells the recorder that its child is about to be reaped, while its CPU clock can still be read. Returns whether
@@ -58,7 +58,7 @@ void recorder_add_reaped_time(struct recorder *recorder, uint64_t user_time);
 /* Whether an image of this process is being recorded. */
 bool recorder_follows(const struct recorder *recorder, pid_t pid);
 
-/* Images whose process is not known to have ended. */
+/* Counts the images whose process is not known to have ended. */
 size_t recorder_live_images(const struct recorder *recorder);
 size_t recorder_total_images(const struct recorder *recorder);
 bool recorder_has_phases(const struct recorder *recorder);
@@ -69,8 +69,8 @@ bool image_is_sampled_outside(const struct image *image);
 /* The pid of the child that the recorder runs for the provenance, or 0. */
 pid_t recorder_helper(const struct recorder *recorder);
 
-/* False once the duration has passed, a write has failed, or recorder_finish() was called: the file is then closed.
- * Further steps only switch off the images that still announce themselves. */
+/* Returns false once the duration has passed, a write has failed or recorder_finish() was called. The file is then
+ * closed. Further steps only switch off the images that still announce themselves. */
 bool recorder_is_recording(const struct recorder *recorder);
 
 /* Ends the recording, if it has not ended, and switches off the images that go on running. Returns the error that cut

@@ -1,9 +1,9 @@
 /* Internal commands: the work that the runtime leaves to the `sonde` command. It runs one of these:
  *
- *     sonde errand -- dump   REGION PATH FORMAT METRIC
- *     sonde errand -- leaks  REGION PATH STYLE
- *     sonde errand -- ledger REGION "" LIVE
- *     sonde errand -- record PID [RECORD OPTION...]
+ *     sonde NAME -- dump   REGION PATH FORMAT METRIC
+ *     sonde NAME -- leaks  REGION PATH STYLE
+ *     sonde NAME -- ledger REGION "" LIVE
+ *     sonde NAME -- record PID [RECORD OPTION...]
  *
  * REGION is four numbers: the pid, the first chunk's SysV id plus one, the control socket's id and the image's id. An
  * empty word stands for a default. STYLE is "text", "json", or "lost" for text only if something was lost. `record`
@@ -11,6 +11,9 @@
 #pragma once
 
 #include "region/settings.h"
+
+/* NAME above. Programs that were linked with the first release call the command by this name, so it cannot change. */
+#define REGION_INTERNAL_COMMAND "errand"
 
 enum {
     REGION_ANSWER_FD = 3,

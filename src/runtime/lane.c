@@ -56,7 +56,7 @@ void lane_retire(struct lane *lane)
     }
 }
 
-/* The page `*current`, or a new one if that has no room. */
+/* Returns the page `*current`, or a new one if that has no room. */
 static struct region_page *page_with_room(struct lane *lane, uint32_t *current, enum region_page_kind kind,
                                           uint32_t capacity)
 {
@@ -125,7 +125,8 @@ region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref s
     return add_cell(lane, wanted, &key);
 }
 
-/* The origin's page cannot be recycled while one of its blocks is live. If it is later, it is for another lane. */
+/* The origin's page cannot be recycled while one of its blocks is live. Afterwards another lane may get that page, and
+ * so the origin's lane is part of the key. */
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
 {
     struct table_entry wanted = {.key = (uint64_t)lane_holding(origin) << 32 | origin, .subkey = FOREIGN_SUBKEY};

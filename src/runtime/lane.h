@@ -54,7 +54,7 @@ INLINE uint32_t path_hash(uint32_t parent_hash, uintptr_t address)
 
 region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash);
 
-/* The stack that is `node.parent` and then this frame, or NO_STACK. */
+/* Returns the stack that is `node.parent` and then this frame, or NO_STACK. */
 INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t hash)
 {
     const struct table_entry *entry = table_find(&lane->nodes, node.address, hash);
@@ -63,13 +63,14 @@ INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t
     return lane_add_node(lane, node, hash);
 }
 
-/* The lane's cell for this key, made if need be with `size_class`. 0 if there is no memory. */
+/* Returns the lane's cell for this key, and makes it with `size_class` if need be. Returns 0 if there is no memory. */
 region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
                      unsigned size_class);
 
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin);
 
-/* Where this lane counts the free of a block that was allocated in the cell `origin`. 0 if there is no memory. */
+/* Returns the cell in which this lane counts the free of a block that was allocated in the cell `origin`. If `origin`
+ * is in another lane, that is a foreign cell with the same key. Returns 0 if there is no memory. */
 INLINE region_ref lane_cell_for_frees(struct lane *lane, region_ref origin)
 {
     return likely(lane_holding(origin) == lane->id) ? origin : lane_foreign_cell(lane, origin);
@@ -81,7 +82,7 @@ static inline struct region_cell_key *cell_key(const struct region_cell *cell)
     return &page->keys[cell - page->cells];
 }
 
-/* The detail of one of the lane's cells, made if need be. NULL if there is no memory. */
+/* Returns the detail of one of the lane's cells, and makes it if need be. Returns NULL if there is no memory. */
 struct region_detail *lane_detail(struct lane *lane, const struct region_cell *cell);
 
 /* Call before each change to a cell, so that the reader looks at it. */

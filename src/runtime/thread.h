@@ -13,7 +13,7 @@
 enum thread_state {
     THREAD_IDLE,       /* in the program */
     THREAD_FORWARDING, /* in the allocator, called from a hook: hooks that it calls pass straight through */
-    THREAD_BUSY,       /* in Sonde's own work: likewise, and a CPU sample counts as overhead */
+    THREAD_BUSY,       /* in Sonde's own work: hooks pass through, and a CPU sample counts as overhead */
 };
 
 enum thread_life {
@@ -96,7 +96,7 @@ INLINE void thread_leave(struct thread *self)
     thread_set_state(self, THREAD_IDLE);
 }
 
-/* The gate's mode; or a larger number if the image has not started or the gate has a flag set. */
+/* Returns the gate's mode, or a larger number if the image has not started or the gate has a flag set. */
 INLINE uint32_t hooks_mode(const struct region_header *header)
 {
     return likely(header) ? load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS) : UINT32_MAX;
@@ -124,19 +124,21 @@ INLINE struct thread *hook_enter_quickly(const struct region_header *header, uin
     return NULL;
 }
 
-/* For the allocator hooks. Returns the thread, THREAD_FORWARDING and up to date, or NULL if the call is nested in
- * another hook or cannot be counted. Either way, `next` can be used. */
+/* The allocator hooks use this. It returns the thread, THREAD_FORWARDING and up to date, or NULL if the call is nested
+ * in another hook or cannot be counted. Either way, `next` can be used. */
 INLINE struct thread *hook_enter(uintptr_t sp)
 {
     struct thread *self = hook_enter_quickly(region_header(), sp);
     return likely(self) ? self : hook_enter_slowly(sp);
 }
 
-/* For every other way in, such as the public API. Starts the image and adopts the thread if need be, and returns it
- * THREAD_BUSY and up to date; or NULL if it is inside a hook, the image is not recorded, or there is no memory. */
+/* Every way in but the allocator hooks uses this. It starts the image and adopts the thread if need be, and returns the
+ * thread THREAD_BUSY and up to date. It returns NULL inside a hook, in an image that is not recorded, or without
+ * memory. */
 struct thread *thread_enter(void);
 
-/* The thread, THREAD_BUSY but otherwise as it was, or NULL. Enough to write a record, and safe in a vfork child. */
+/* Makes the thread THREAD_BUSY without bringing it up to date, and returns it or NULL. That is enough to write a
+ * record, and it is safe in the child of a vfork. */
 struct thread *thread_borrow(void);
 
 /* Brings a THREAD_BUSY thread up to date with the gate. Returns false while the threads are paused. */
@@ -157,5 +159,5 @@ void thread_reset(struct thread *thread);
 /* Drops all that the state held of the previous region, whether or not a thread is using it. */
 void thread_forget_image(struct thread *thread);
 
-/* For a new region. */
+/* Numbers threads from 1 again, for a new region. */
 void thread_serials_begin(void);

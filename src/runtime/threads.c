@@ -79,7 +79,7 @@ static bool reclaim_if_gone(struct thread *thread, long pid)
     return true;
 }
 
-/* Now and then all are looked at: a thread can end without its destructor, as by a raw exit. */
+/* A thread can end without running its destructor, as by a raw exit. So now and then every thread is looked at. */
 static void reclaim(void)
 {
     long pid = sys(getpid);

@@ -205,7 +205,7 @@ static struct error *run(struct invocation *invocation)
 }
 
 const struct command command_internal = {
-    .name = "errand",
+    .name = REGION_INTERNAL_COMMAND,
     .section = SECTION_HIDDEN,
     .summary = "Do a job for libsonde",
     .operands = "WORD...",

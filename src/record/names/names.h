@@ -1,4 +1,5 @@
-/* The recording's modules, locations, functions and files: each is written once, and named through the symbolizer. */
+/* Gives ids to the recording's modules and locations, and has the symbolizer name them. A location is an address in a
+ * module. It gets its id when it is first seen, and its function, file and line at the next checkpoint. */
 #pragma once
 
 #include "record/collector.h"
@@ -18,10 +19,11 @@ uint32_t names_marker(struct names *names, const char *name);
 
 const char *record_module_path(const struct record_module *module);
 
-/* Whether the address lies in a C++ operator new: part of the allocator, and not of a heap stack. */
+/* Whether the address lies in a C++ operator new. That is part of the allocator, so heap stacks leave it out. */
 bool module_is_operator_new(struct record_module *module, uint64_t address);
 
-/* A module for one image's code outside any file. Its addresses are run-time ones, named by names_resolve_jit(). */
+/* Makes a module for an image's code that lies in no file. It has run-time addresses, and
+ * names_resolve_jit() names them. */
 struct record_module *names_jit_module(struct names *names);
 /* Names what the map now covers. With `last`, the rest stays unnamed and the module's tables are released. */
 void names_resolve_jit(struct names *names, struct record_module *module, struct perf_map *map, bool last);

@@ -3,7 +3,8 @@
 #include "base/hash.h"
 #include "record/state.h"
 
-/* What a key has gained since the baseline. Unsigned, so that a hostile region can only make them wrap. */
+/* What a key has gained since the baseline. These are unsigned, so that nonsense in a region can make
+ * them wrap but never overflow. */
 struct account {
     struct store_key key;
     uint64_t blocks, bytes, mapped;

@@ -107,8 +107,8 @@ static void release_unneeded(struct image *image, page_vec *pages, const struct 
 
 void recycle_pages(struct image *image)
 {
-    /* Finding the needed nodes costs as much as the retired cells that remain, so it waits for changes in proportion.
-     */
+    /* Finding the needed nodes takes a walk over every retired cell that remains. So it is put off until the number of
+     * pages that have retired or been released is a quarter of those that remain. */
     size_t kept = recycle_cells(image);
     bool sweeps_nodes = image->changes_since_sweep && image->changes_since_sweep * 4 >= kept;
     if (!sweeps_nodes && !image->has_newly_retired)

@@ -1,4 +1,4 @@
-/* A region as the recorder sees it: its chunks mapped, and every access checked against them. */
+/* Maps a region's chunks into the recorder, and checks every access against them. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,7 +38,7 @@ void chunk_unmap(struct mapped_chunk *chunk);
 /* Returns NULL unless the chunk begins with a header of this version. */
 struct region_header *chunk_header(const struct mapped_chunk *chunk);
 
-/* Takes over the first chunk; false, with the chunk released, if it holds no header of this version. */
+/* Takes over the first chunk. If it holds no header of this version, this releases it and returns false. */
 bool region_view_init(struct region_view *view, struct mapped_chunk first);
 void region_view_deinit(struct region_view *view);
 
@@ -54,7 +54,7 @@ void region_view_place(struct region_view *view, uint32_t count);
 /* The number of pages that may be in use. */
 uint32_t region_view_pages(const struct region_view *view);
 
-/* NULL for the header, and for a page that is not mapped. */
+/* Returns NULL for the header, and for a page that is not mapped. */
 static inline struct region_page *region_view_page(const struct region_view *view, uint32_t index)
 {
     uint32_t segment = index / REGION_SEGMENT_PAGES;
@@ -78,10 +78,10 @@ static inline region_ref ref_make(uint32_t page, size_t offset)
     return page * REGION_REFS_PER_PAGE + (uint32_t)(offset / REGION_REF_UNIT);
 }
 
-/* NULL unless `size` bytes at `ref` lie within one mapped page, after its header. */
+/* Returns NULL unless `size` bytes at `ref` lie within one mapped page, after its header. */
 void *region_view_resolve(const struct region_view *view, region_ref ref, size_t size);
 
-/* Hands a page back to the runtime. False if the list would not hold still; the page is then never used again. */
+/* Hands a page back to the runtime. Returns false if the list kept changing; the page then stays unused. */
 bool region_view_free_page(struct region_view *view, uint32_t index);
 
 /* Asks the runtime to drop this region and its tables, and to lie dormant. */

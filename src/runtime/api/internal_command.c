@@ -202,7 +202,7 @@ static struct internal_command *prepare(const char *const *words)
 
     const char **argument = command->arguments;
     *argument++ = "sonde";
-    *argument++ = "errand";
+    *argument++ = REGION_INTERNAL_COMMAND;
     *argument++ = "--";
     while (*words && argument < command->arguments + MAX_WORDS - 1)
         *argument++ = *words++;
