@@ -74,6 +74,8 @@ SPOTS = {
     "dlmopen": Spot("unseen-library", "live", "partial", scenario("second_libc")),
     "a jump out of the allocator": Spot("lost-heap-events", "allocs", "partial",
                                         running("heap_counts.c", "leave_allocator", "jump", flags=["-ldl"])),
+    "a free by another name": Spot("missed-frees", "live", "partial",
+                                   running("unseen_heap.c", 1000, 1000, flags=["-DSIZED_FREE", "-ljemalloc"])),
     "SIGKILL": Spot("unscanned-process", "leaked", "unknown", scenario("killed")),
     "a raw exit": Spot("unscanned-process", "leaked", "unknown", scenario("raw_exit")),
     "a killed child": Spot("unscanned-process", "leaked", "partial",
@@ -82,6 +84,7 @@ SPOTS = {
     "no timers": Spot("unsampled-threads", "cpu", "partial",
                       running("signals.c", "unequal_threads", 20, 20, preexec_fn=without_timers)),
     "a cleared environment": Spot("unrecorded-process", "allocs", "partial", shell("env -i ls /; true")),
+    "a shell without the variables": Spot("unrecorded-process", "peak", "partial", scenario("shell_after_clearenv")),
     "a static child": Spot("unrecorded-process", "leaked", "partial",
                            shell("{} leaf 1; true", "run_tree.c", flags=["-static"])),
     "a static program": Spot("not-recorded", "peak", "unknown",
@@ -170,8 +173,20 @@ def test_the_exports(case, format):
     assert case.kind.encode() in data or format == "folded", "folded stacks have no place for a comment"
 
 
+def test_the_timeline_and_the_list(case):
+    if case.metric not in ("peak", "live") or not ask(case, "top"):
+        return
+    events = json.loads(sonde("export", case.path, "--format", "chrome").stdout)["traceEvents"]
+    # A counter is of one process, and is whole if only another process was missed.
+    assert "live heap" not in {event["name"] for event in events} or case.cause == "unrecorded-process"
+    assert case.metric != "peak" or re.search("unknown|at least|none seen", sonde("list", case.path.parent).stdout)
+
+
 def test_no_rule_passes(case):
+    # Each limit lies where the part that is missing could decide the outcome.
     limit = {"cpu": "100ms", "allocs": "1G", "calls": "1G"}.get(case.metric, "1TiB")
+    if case.cause == "missed-frees":
+        limit = "1"
     for rule, options in [(f"{case.metric} <= {limit}", []), (f"{case.metric} in main <= {limit}", []),
                           (f"{case.metric} <= +1000%", ["--base", case.path])]:
         result = sonde_json("check", case.path, rule, *options, "--junit", "out.xml", status=1)
@@ -203,10 +218,9 @@ def test_the_terminal_ui(case):
         window.wait_for(case.kind if ask(case, "top") else "was not recorded")
 
 
-@pytest.mark.parametrize("source, scene, kind", [("blind_spots.c", ["second_libc"], "partial"),
-                                                 ("blind_spots.c", ["nothing_hidden"], "exact")])
-def test_prometheus_metrics(source, scene, kind):
-    with serving("--heap", "exact", "-i", "100ms", "--", build(source, "-ldl"), *scene, "wait") as served:
+@pytest.mark.parametrize("scene, kind", [("second_libc", "partial"), ("nothing_hidden", "exact")])
+def test_prometheus_metrics(scene, kind):
+    with serving("--heap", "exact", "-i", "100ms", "--", build("blind_spots.c", "-ldl"), scene, "wait") as served:
         served.process.stdout.readline()
         wait_until(lambda: any(f'metric="live",standing="{kind}"' in labels
                                for labels in served.metrics("sonde_heap_standing")))
@@ -228,6 +242,20 @@ def test_an_unscanned_process_is_warned_of_even_when_quiet(script):
     command = ["sh", "-c", script.format(build("blind_spots.c", "-ldl"))]
     assert "not scanned" in sonde("run", "-q", *LEAKS, "--", *command).stderr
     sonde("run", "-q", "--strict", *LEAKS, "--", *command, status=3)
+
+
+def test_the_bound_on_the_peak_of_many_threads_reaches_every_surface(driver):
+    path = record(build("heap_counts.c", "-ldl"), "crowd", 50, 150, 40000)
+    peak = sonde_json("report", path)["metrics"]["peak"]
+    assert peak["standing"]["kind"] == "estimated" and peak["total"] < peak["standing"]["high"] >= 50 * 40000
+    sonde("check", path, f"peak <= {peak['total']}", status=1)
+    sonde("check", path, f"peak <= {peak['standing']['high']}")
+    for command in (["report"], ["top", "-m", "peak"], ["export", "-m", "peak", "--format", "svg"]):
+        assert "(or up to" in sonde(command[0], path, *command[1:]).stdout
+    sonde("export", path, "-o", "report.html")
+    assert "or up to" in Page(driver, "report.html").text("[data-key=peak].tile")
+    with terminal(sonde_line("view", path, "-m", "peak"), width=140) as window:
+        window.wait_for("or up to")
 
 
 def test_a_partial_figure_still_breaks_a_rule_and_the_rest_can_be_selected():

@@ -3,7 +3,7 @@
 
 #include "analysis/profile.h"
 
-/* Of the selected processes, over the whole recording. Times may be UNKNOWN. */
+/* These figures are of the selected processes, over the whole recording. Times may be UNKNOWN. */
 struct cpu_coverage {
     int64_t by_kernel;          /* all CPU time, by the kernel's clocks */
     int64_t watched;            /* the part of it during which sampling was on */
@@ -16,16 +16,16 @@ struct cpu_coverage {
 /* `cpu` is a profile of the whole of each selected process. If it is NULL, only the clocks are read. */
 struct cpu_coverage cpu_coverage_of(const struct filter *filter, const struct profile *cpu);
 
-/* The same for a profile of any selection. If that is narrower than whole processes, the rest is read too. */
+/* Does the same for a profile of any selection. If that is narrower than whole processes, the rest is read too. */
 struct error *cpu_coverage_read(const struct filter *filter, const struct profile *cpu, struct cpu_coverage *out);
 
-/* The percentage of the watched time that is in samples; NaN if that is not known. */
+/* Gives the percentage of the watched time that is in samples, or NaN if that is not known. */
 double coverage_percent(const struct cpu_coverage *coverage);
 
-/* The watched time that is in no sample. */
+/* Gives the watched time that is in no sample. */
 int64_t coverage_missed(const struct cpu_coverage *coverage);
 
-/* A part of the CPU time that is large enough to warn of. */
+/* A gap is a missed part of the CPU time that is large enough to warn of. */
 struct coverage_gap {
     const char *kind, *remedy;
     char *message;

@@ -18,7 +18,7 @@ struct flaw {
     const char *remedy; /* may be NULL */
 };
 
-/* A standing in the making. */
+/* This holds a standing while the evidence is being weighed. */
 struct assessment {
     const struct filter *filter;
     struct standing standing;
@@ -70,7 +70,8 @@ void standing_add_gap(struct standing *standing, const char *cause, const char *
 
 /* ---- Notices ---- */
 
-/* The notices that bear on one metric, as a list for each process. Process 0 stands for the whole recording. */
+/* These are the notices that bear on one metric, as a list for each process. Process 0 stands for the whole recording.
+ */
 struct evidence {
     uint32_t *first; /* by process */
     uint32_t *next;  /* by notice */
@@ -101,7 +102,7 @@ static void evidence_deinit(struct evidence *evidence)
 }
 DEFINE_DEINIT(evidence_deinit, struct evidence)
 
-/* Whether the metric is what was allocated less what was freed, in some form. */
+/* Tells whether the metric is what was allocated less what was freed, in some form. */
 static bool is_net_of_frees(enum metric metric)
 {
     const struct metric_info *info = metric_info(metric);
@@ -254,7 +255,7 @@ static struct standing assessment_end(struct assessment *assessment, const struc
     struct standing *standing = &assessment->standing;
     const struct recording *recording = assessment->filter->recording;
     enum source source = metric_info(standing->metric)->source;
-    /* A source that nobody asked for is missing from every process, which needs no name of one. */
+    /* A source that nobody asked for is missing from every process, so the reason names none. */
     if (!assessment->seen && !source_was_asked_for(recording, source) && !recording_has(recording, standing->metric))
         rule_out(assessment, "not-recorded", "it was not recorded", source_remedy(source));
     else if (weigh_notices(assessment, evidence, 0, is_one_process ? EFFECT_OF_OTHER_PROCESS : 0) & EFFECT_NOTHING_SEEN)
@@ -275,7 +276,7 @@ static struct standing assessment_end(struct assessment *assessment, const struc
     return *standing;
 }
 
-/* A name may also be that of a process which is not in the recording, but a pid cannot. */
+/* A selection by name may also match a process that went unrecorded, but a selection by pid cannot. */
 static bool selects_one_process(const struct selection *selection)
 {
     const char *process = selection->process;

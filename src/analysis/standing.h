@@ -8,7 +8,7 @@
 
 #include "analysis/selection.h"
 
-/* In the order of falling worth. */
+/* Each kind says less about the truth than the one before it. */
 enum standing_kind {
     STANDING_EXACT,
     STANDING_ESTIMATED, /* the true figure lies in a known interval */
@@ -43,7 +43,7 @@ static inline bool standing_may_be_low(const struct standing *standing)
     return standing->shortfall != 0;
 }
 
-/* Whether the figure is partial or unknown, so that no clean verdict may rest on it. */
+/* Tells whether the figure is partial or unknown, so that no clean verdict may rest on it. */
 static inline bool standing_is_flawed(const struct standing *standing)
 {
     return standing->kind >= STANDING_PARTIAL;

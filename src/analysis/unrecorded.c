@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-/* With 0 for `run`, it asks of any run. */
+/* Tells whether the options of a run switched the source on. If `run` is 0, any run counts. */
 static bool run_asked_for(const struct recording *recording, uint32_t run, enum source source)
 {
     const char *option = source == SOURCE_CALLS ? "trace" : source_name(source == SOURCE_MAPPED ? SOURCE_HEAP : source);

@@ -17,7 +17,7 @@ struct absence {
 bool absence_of(const struct recording *recording, const struct process *process, enum source source,
                 struct absence *out);
 
-/* Whether the options of the recording switched the source on. */
+/* Tells whether the options of the recording switched the source on. */
 bool source_was_asked_for(const struct recording *recording, enum source source);
 
 /* Says what to do about a source that no selected process recorded. */

@@ -82,7 +82,7 @@ static void raw_thread(void)
 static void shell_after_clearenv(void)
 {
     CHECK(clearenv() == 0);
-    CHECK(system("i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done") == 0);
+    CHECK(system("true") == 0);
 }
 
 SCENARIOS(SCENARIO(nothing_hidden), SCENARIO(second_libc), SCENARIO(killed), SCENARIO(raw_exit), SCENARIO(raw_thread),

@@ -82,7 +82,7 @@ function rootBox(nodes, width) {
 }
 
 /**
- * From the entry points down to the leaves.
+ * Lays the graph out from the entry points down to the leaves.
  * @param {Stacks} stacks
  * @param {Weights} width
  * @param {number} functionCount
@@ -105,7 +105,8 @@ export function topDown({ end, fn }, width, functionCount) {
 }
 
 /**
- * From the leaves up to their callers. A box's nodes are the leaves of its stacks, and a part of its parent's array.
+ * Lays the graph out from the leaves up to their callers.
+ * A box's nodes are the leaves of its stacks, and a part of its parent's array.
  * @param {Stacks} stacks
  * @param {Weights} width
  * @param {number} functionCount
@@ -113,7 +114,7 @@ export function topDown({ end, fn }, width, functionCount) {
  */
 export function bottomUp({ count, parent, fn }, width, functionCount) {
     const slots = new Int32Array(functionCount);
-    // By leaf: the outermost frame of its stack that has no box yet.
+    // This holds, for each leaf, the outermost frame of its stack that has no box yet.
     const next = new Int32Array(count);
     const leaves = new Int32Array(count);
     let leafCount = 0;
@@ -140,7 +141,7 @@ export function pathOf(box) {
 }
 
 /**
- * The box at a path of functions, or the nearest one above it that exists.
+ * Finds the box at a path of functions, or the nearest one above it that exists.
  * @param {Layout} layout
  * @param {number[]} path
  */

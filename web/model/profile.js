@@ -44,7 +44,7 @@ function accumulate({ parent }, self) {
 }
 
 /**
- * The process and step at which a level is highest.
+ * Finds the process and step at which a level is highest.
  * @param {Report} report
  * @param {Series} series
  * @param {[number, number]} range of steps
@@ -67,7 +67,7 @@ function highest(report, series, [first, last], only) {
 }
 
 /**
- * The steps, first to last, that sum to the selected metric.
+ * Chooses the steps, first to last, that sum to the selected metric.
  * @param {Report} report
  * @param {Selection} selection
  * @returns {Promise<Slice>}
@@ -208,7 +208,7 @@ export async function selectProfile(report, stacks, selection) {
 }
 
 /**
- * A profile's total and its variance, without the work of weighing the tree.
+ * Gives a profile's total and its variance, without the work of weighing the tree.
  * @param {Report} report
  * @param {Stacks} stacks
  * @param {Selection} selection

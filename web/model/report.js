@@ -85,7 +85,7 @@ export class Cursor {
         this.at = 0;
     }
 
-    /** A base-128 number, exact up to 2^53. */
+    /** Reads a base-128 number, which is exact up to 2^53. */
     unsigned() {
         let byte = this.bytes[this.at++];
         let value = byte & 0x7f;
@@ -96,7 +96,7 @@ export class Cursor {
         return value;
     }
 
-    /** The lowest bit is the sign. */
+    /** Reads a signed number, whose lowest bit is the sign. */
     signed() {
         const negative = this.bytes[this.at] & 1;
         const value = this.unsigned();

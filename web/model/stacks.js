@@ -68,7 +68,7 @@ export class Stacks {
     }
 
     /**
-     * For each node, its innermost frame in the user's own code.
+     * Finds for each node its innermost frame in the user's own code.
      * @param {number} fallback the node for stacks that have none
      */
     ownAncestors(fallback) {
@@ -80,7 +80,7 @@ export class Stacks {
     }
 
     /**
-     * The sites of a stack, innermost first.
+     * Lists the sites of a stack, innermost first.
      * @param {number} id as in the report
      */
     sitesOf(id) {

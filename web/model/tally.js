@@ -66,7 +66,7 @@ export function tally(stacks, profile, keyCount, keyOf) {
 }
 
 /**
- * The functions that call one directly, and those that it calls. A row's total is what passes through that call.
+ * Lists the functions that call one directly, and those that it calls. A row's total is what passes through that call.
  * @param {Stacks} stacks
  * @param {Profile} profile
  * @param {number} functionCount
@@ -81,7 +81,7 @@ export function neighbours(stacks, profile, functionCount, target) {
 }
 
 /**
- * The weight of the stacks that pass through any marked function.
+ * Sums the weight of the stacks that pass through any marked function.
  * @param {Stacks} stacks
  * @param {Weights} weights
  * @param {Uint8Array} marked by function

@@ -36,7 +36,7 @@ const titleOf = ({ name }) => name ?? "[outside phases]";
 const perIteration = ({ iterations }, value) => (iterations && value !== null ? value / iterations : null);
 
 /**
- * A column of numbers, or none if no row knows its value.
+ * Gives a column of numbers, or none if no row knows its value.
  * @template R
  * @param {R[]} rows
  * @param {[string, Unit, (row: R) => Known]} about its title, unit and value

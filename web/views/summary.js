@@ -118,7 +118,7 @@ export async function renderTiles(page, element) {
 }
 
 /**
- * Text as the terminal shows it, with a full stop, and with `commands` as code.
+ * Turns a message for the terminal into a sentence for the page, with a full stop, and with `commands` as code.
  * @param {string} text
  */
 function sentence(text) {
@@ -133,7 +133,7 @@ function remark(kind, label, message, more) {
     return h("li", {}, h("span", { class: `badge ${kind}` }, label), text);
 }
 
-/** @type {(page: Page, finding: Finding) => Partial<State>} the view that bears a finding out */
+/** @type {(page: Page, finding: Finding) => Partial<State>} gives the view that shows the evidence for a finding */
 function evidenceOf({ report, stacks }, { kind, stack }) {
     if (kind === "leak") return { view: "leaks" };
     if (!stack) return { view: "memory" };

@@ -81,7 +81,7 @@ function describe(lanes, points, time, event) {
 }
 
 /**
- * The charts, under a brush that snaps to the report's steps.
+ * Draws the charts. Dragging over them selects a range, which snaps to the report's steps.
  * @param {Page} page
  * @param {Lane[]} lanes
  * @param {Point[]} points

@@ -26,7 +26,7 @@ export const markedChange = (difference, unit) =>
 const hasNoise = ({ noise }) => Boolean(noise && (noise.spreadFactor || noise.bound || noise.variance.total[0]));
 
 /**
- * The metric's total and meaning, and whatever must be said with it.
+ * Shows the metric's total and meaning, and whatever must be said with it.
  * @param {Page} page
  */
 export function headline({ report, profile, selection }) {
@@ -100,7 +100,7 @@ function changeColumns({ metric: { unit } }, part, title) {
 }
 
 /**
- * The columns for the self or the total of rows.
+ * Gives the columns for the self or the total of rows.
  * @type {(profile: Profile, part: "self" | "total", title: string) => Column<Row>[]}
  */
 export function weightColumns(profile, part, title) {

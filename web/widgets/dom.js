@@ -66,7 +66,7 @@ export const legend = (entries) =>
 export const empty = (title, detail) => h("div", { class: "empty" }, h("b", {}, title), detail && h("p", {}, detail));
 
 /**
- * Buttons of which one is pressed.
+ * Builds a row of buttons, of which one is pressed.
  * @param {string} label
  * @param {string[][]} choices each a value and its text
  * @param {string} current

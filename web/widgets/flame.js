@@ -108,7 +108,7 @@ export class Flame {
         const isFaded = box.depth < scene.zoom.depth || scene.isFaded(box);
         context.beginPath();
         context.roundRect(x, y, width > 2 ? width - 1 : width, ROW - 1, width > 6 ? 2.5 : 0);
-        // A box lies on a light ground in either theme. A faded one lets the page through, and takes the page's ink.
+        // A box is light in either theme. A faded one is translucent, so its text takes the page's colour.
         context.globalAlpha = 1;
         context.fillStyle = style.borderColor;
         if (!isFaded) context.fill();
@@ -182,7 +182,7 @@ export class Flame {
 }
 
 /**
- * Text that fits. A qualified name first loses its scopes, since its end says the most.
+ * Shortens a name until it fits. A qualified name first loses its scopes, since its end says the most.
  * @param {CanvasRenderingContext2D} context
  * @param {string} text
  * @param {number} room

@@ -1,4 +1,4 @@
-// Numbers and names for the eye.
+// Formats numbers and names for people to read.
 
 /** @import { Unit } from "#model/report.js" */
 

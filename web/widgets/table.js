@@ -87,7 +87,7 @@ export function table(spec) {
 }
 
 /**
- * A bar behind a cell's text.
+ * Draws a bar behind a cell's text.
  * @param {number} fraction
  * @param {string} text
  */
