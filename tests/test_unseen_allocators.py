@@ -56,6 +56,11 @@ def test_a_static_jemalloc_under_other_names_is_named_however_little_it_holds(he
     assert_no_verdict(recording, "jemalloc, which is built into program")
 
 
+def test_a_mimalloc_that_is_not_the_malloc_of_the_process_is_named():
+    program = build("unseen_heap.c", "-s", f'-DPRIVATE_MIMALLOC="{allocator_library("mimalloc")}"', "-ldl")
+    assert_no_verdict(record(program, *FEW_BYTES), "allocates with mimalloc")
+
+
 def test_a_global_allocator_in_rust_is_noticed():
     recording = record(build("unseen_global_allocator.rs", "-Clink-arg=-s"), options=["--leaks"])
     assert_no_verdict(recording, "an allocator of its own")

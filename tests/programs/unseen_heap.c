@@ -18,6 +18,8 @@ void sdallocx(void *block, size_t size, int flags);
 #elif defined(MIMALLOC)
 void *mi_malloc(size_t size);
 #define allocate mi_malloc
+#elif defined(PRIVATE_MIMALLOC)
+#define allocate(size) ((void *(*)(size_t))dlsym(dlopen(PRIVATE_MIMALLOC, RTLD_NOW), "mi_malloc"))(size)
 #elif defined(TCMALLOC)
 void *tc_malloc(size_t size);
 #define allocate tc_malloc
