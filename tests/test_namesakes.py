@@ -115,12 +115,23 @@ def test_a_rust_function_is_found_by_every_spelling(mangling, symbol_text):
 @pytest.mark.parametrize("mangling, pattern", [
     ("legacy", "names_closures::Plain::grow"),
     ("v0", "names_closures::Plain::grow"),
+    ("legacy", "elsewhere::<impl names_closures::Plain>::grow"),
+    ("v0", "<names_closures::Plain>::grow"),
 ])
 def test_a_suppression_takes_each_spelling(mangling, pattern):
     Path("known.supp").write_text(f"leak:{pattern}\n")
     program = build("names_closures.rs", *MANGLINGS[mangling])
     assert folded(record(program, options=["--leaks"], status=23), "leaked").total() == 1000
     assert folded(record(program, options=["--leaks", "--suppressions", "known.supp"]), "leaked").total() == 0
+
+
+def test_a_suppression_takes_the_name_that_lambdas_share():
+    Path("app.cc").write_text("#include <cstdlib>\nvoid *volatile kept;\n"
+                              "int main() { [] { for (int i = 0; i < 10; i++) kept = std::malloc(8); }(); }")
+    run("g++", "-O2", "-g", "app.cc", "-o", "app")
+    Path("known.supp").write_text("leak:^main::{lambda}::operator()$\n")
+    assert folded(record("./app", options=["--leaks"], status=23), "leaked").total() == 72
+    assert folded(record("./app", options=["--leaks", "--suppressions", "known.supp"]), "leaked").total() == 0
 
 
 def test_the_report_puts_each_cost_beside_its_line():

@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "base/closures.h"
 #include "base/demangle.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -55,9 +56,10 @@ static const char *match_frame(struct suppression_matcher *matcher, const struct
     if (is_new) {
         CLEANUP(free) char *whole = demangle_in_full(frame->linkage);
         CLEANUP(free) char *bare = demangle_name(frame->linkage);
+        CLEANUP(free) char *shared = frame->function ? closure_shared_name(frame->function) : NULL;
         /* Where a function has no symbol, its linkage name is its signature in plain text. */
         const char *plain = mangling_of(frame->linkage) == MANGLING_NONE ? frame->linkage : NULL;
-        const char *texts[] = {whole, bare, plain, frame->function, frame->file, frame->module};
+        const char *texts[] = {whole, bare, plain, frame->function, shared, frame->file, frame->module};
         *known = (uintptr_t)first_matching(matcher->suppressions, texts, COUNT_OF(texts));
     }
     return (const char *)(uintptr_t)*known;

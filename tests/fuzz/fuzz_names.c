@@ -3,8 +3,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "analysis/names/closures.h"
 #include "base/alloc.h"
+#include "base/closures.h"
 #include "base/rust_name.h"
 #include "symbols/names.h"
 

@@ -1,7 +1,7 @@
 #include "analysis/names/matching.h"
 
-#include "analysis/names/closures.h"
 #include "analysis/names/functions.h"
+#include "base/closures.h"
 #include "base/demangle.h"
 #include "base/rust_name.h"
 #include "base/text.h"

@@ -2,8 +2,8 @@
 
 #include <regex.h>
 
-#include "analysis/names/closures.h"
 #include "analysis/recording_index.h"
+#include "base/closures.h"
 #include "base/demangle.h"
 #include "base/text.h"
 

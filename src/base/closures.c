@@ -1,4 +1,4 @@
-#include "analysis/names/closures.h"
+#include "base/closures.h"
 
 #include <ctype.h>
 
