@@ -35,7 +35,7 @@ void debug_search_deinit(struct debug_search *search)
     path_vec_deinit(&search->directories);
 }
 
-/* One search: what is wanted, and the best file so far. */
+/* The state of one search, which is the file that is wanted and the best match so far. */
 struct hunt {
     const struct build_id *build_id;
     const char *link_name; /* from .gnu_debuglink, or NULL */

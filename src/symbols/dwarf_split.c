@@ -71,7 +71,7 @@ static bool read_package_index(struct bytes section, struct package_index *index
     return !cursor.failed;
 }
 
-/* Rows count from 1; 0 if the unit is absent. */
+/* Returns the unit's row in the index, counted from 1, or 0 if the package does not have the unit. */
 static uint64_t find_row(const struct package_index *index, uint64_t id)
 {
     for (uint64_t probes = 0; probes < index->slot_count; probes++) {

@@ -188,7 +188,7 @@ struct line_table *dwarf_unit_lines(struct dwarf_units *units, struct dwarf_unit
     return &unit->lines;
 }
 
-/* Where a walk over a unit's entries stands. */
+/* The position of a walk over the entries of one unit. */
 struct walk {
     const struct dwarf_units *units;
     struct dwarf_unit *unit;

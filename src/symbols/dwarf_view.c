@@ -53,7 +53,8 @@ static void write_header(struct image_header *header, struct view_sections secti
 
     sections.of[VIEW_STR] = whole_strings(sections.of[VIEW_STR]);
     sections.of[VIEW_LINE_STR] = whole_strings(sections.of[VIEW_LINE_STR]);
-    /* The file that dwz shares may hold only strings, which libdw does not accept as DWARF. One zero byte will do. */
+    /* dwz moves what several debug files have in common into a shared file. That file may hold only strings, which
+     * libdw does not accept as DWARF, so it is given one zero byte of entries. */
     if (!sections.of[VIEW_INFO].size)
         sections.of[VIEW_INFO] = (struct bytes){(const uint8_t *)header->names[0], 1};
     for (unsigned i = 0; i < VIEW_SECTION_COUNT; i++) {
@@ -104,7 +105,7 @@ void dwarf_view_init_copy(struct dwarf_view *view, const struct view_sections *s
     open_image(view, view->buffer, size);
 }
 
-/* The image is the mapped file together with the room in front of it. */
+/* libdw is given an ELF image that consists of the mapped file and the room in front of it. */
 static void open_in_place(struct dwarf_view *view, struct elf_file *file, struct elf_section *const *found)
 {
     for (size_t i = 0; i < VIEW_SECTION_COUNT; i++)

@@ -77,7 +77,8 @@ static struct bytes find_build_id_note(struct bytes notes, uint64_t alignment)
     return (struct bytes){0};
 }
 
-/* Sections come first, as the segments of a separate debug file describe the original. */
+/* The sections are searched before the segments, because the segments of a separate debug file describe the original
+ * file. */
 static struct bytes find_build_id(const struct elf_file *file, const Elf64_Ehdr *header)
 {
     struct bytes id = {0};
@@ -144,7 +145,8 @@ void elf_file_close(struct elf_file *file)
     free(file);
 }
 
-/* A file that was deleted or renamed over is still ours. With a build id to go by, a new time alone is no change. */
+/* A mapped file keeps its contents when it is deleted or replaced by a rename. If it has a build id to compare, a newer
+ * modification time alone does not count as a change. */
 static bool was_rewritten(const struct elf_file *file)
 {
     const struct stat *then = &file->status;

@@ -15,14 +15,15 @@ struct search_entry {
     int32_t start, description;
 };
 
-/* The head of an FDE. `start` is an offset from its own address. */
+/* The first fields of an FDE, the record in .eh_frame that describes one function. `start` is an offset from that
+ * field's own address. */
 struct description {
     uint32_t length, common;
     int32_t start;
     uint32_t size;
 };
 
-/* The last entry that starts at or below `offset`. */
+/* Finds the last entry of the table that starts at or below `offset`. */
 static bool find_entry(struct bytes index, int64_t offset, struct search_entry *out)
 {
     struct search_header header;
@@ -58,7 +59,7 @@ uint64_t function_start(struct elf_file *file, uint64_t address)
     struct description found;
     if (!bytes_copy(elf_file_read(file, frames), at - frames->header.sh_addr, &found, sizeof found))
         return address;
-    /* A description that repeats the entry's start has the encoding that was assumed. */
+    /* If the FDE gives the same start as the table's entry, then it has the encoding that this code assumes. */
     bool agrees = at + offsetof(struct description, start) + (uint64_t)found.start == start;
     return agrees && address - start < found.size ? start : address;
 }

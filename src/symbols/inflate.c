@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-/* libdeflate is about three times as fast as zlib, and the C library's debug file is on most profiles' path. */
+/* libdeflate is about three times as fast as zlib. That matters because most profiles need the C library's compressed
+ * debug file. */
 static bool inflate_zlib(struct bytes input, uint8_t *output, size_t size)
 {
     struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();

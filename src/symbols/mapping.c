@@ -11,7 +11,7 @@
 
 #include "base/alloc.h"
 
-/* The handler walks these at any moment, so they are reused and never freed. */
+/* The SIGBUS handler may walk this list at any moment, so its entries are reused and never freed. */
 struct mapping {
     struct mapping *next;
     struct mapping *next_free;
@@ -75,7 +75,8 @@ static struct mapping *register_mapping(void *start, size_t size)
     return mapping;
 }
 
-/* Maps the file behind one anonymous page, whose end is the preface. */
+/* Maps one anonymous page and the file directly after it. The caller may write a header, called the preface, at the end
+ * of that page. */
 static void *map_after_preface(int fd, size_t size)
 {
     size_t page = (size_t)getpagesize();
@@ -91,7 +92,8 @@ static void *map_after_preface(int fd, size_t size)
 
 struct mapping *mapping_open(const char *path, struct stat *status)
 {
-    /* Paths come from the profiled program, and opening a device or a FIFO has effects. */
+    /* Only regular files are opened. Paths come from the profiled program, and merely opening a device or a FIFO can
+     * have effects. */
     if (stat(path, status) != 0 || !S_ISREG(status->st_mode))
         return NULL;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

@@ -18,7 +18,8 @@ static bool files_are_intact(const struct symbols_module *module)
            (!resolver || !resolver->units || dwarf_units_are_intact(resolver->units));
 }
 
-/* Asked before the files are read, and again before what was read is believed. */
+/* A file may be overwritten at any time. So this is checked before the files are read, and again before the results are
+ * used. */
 static bool can_read(struct symbols_module *module)
 {
     if (!module->is_spoiled && !files_are_intact(module))
@@ -31,7 +32,7 @@ static bool lacks_split_units(const struct symbols_module *module)
     return module->resolver && module->resolver->units && module->resolver->units->lacks_split_units;
 }
 
-/* Why some of the module's DWARF could not be read, or NULL. */
+/* Returns the reason why some of the module's DWARF could not be read, or NULL. */
 static const char *dwarf_problem(const struct symbols_module *module)
 {
     return module->resolver && module->resolver->units ? module->resolver->units->problem : NULL;
@@ -63,7 +64,8 @@ static void find_files(struct symbols_module *module)
     files->shared = debug_search_find_shared(search, module_files_dwarf(files));
     if (!files->debug && !elf_file_find(files->loaded, ".symtab"))
         files->mini = unpack_mini_symbols(files->loaded);
-    /* Entries are named after the files that they came from, so better debug information gets fresh ones. */
+    /* A cache entry is named after the files that it was made from, so that newly installed debug information leads to
+     * a new entry. */
     module->fingerprint =
         hash_combine(hash_combine(elf_file_fingerprint(files->loaded), elf_file_fingerprint(files->debug)),
                      elf_file_fingerprint(files->shared));
@@ -156,7 +158,8 @@ uint64_t symbols_function_start(struct symbols_module *module, uint64_t address)
     return module->is_spoiled ? address : function_start(module->files.loaded, address);
 }
 
-/* Walking all of the C library's DWARF would cost more than the rest of a short run. */
+/* Inlined functions are not listed for the system's libraries, since walking all of the C library's DWARF would cost
+ * more than the rest of a short run. */
 static bool has_system_dwarf(const struct symbols_module *module)
 {
     return module->files.debug && strstr(module->files.debug->path, SYSTEM_DEBUG_DIRECTORY "/");

@@ -39,7 +39,7 @@ static long status_field(const char *status, const char *label, long otherwise)
     return tab ? strtol(tab, NULL, 10) : otherwise;
 }
 
-/* Read anew while the process lives, as it may change its user. */
+/* The owner is read again each time while the process lives, because the process may change its user. */
 static void read_identity(struct perf_map *map)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/status", map->pid);
@@ -70,7 +70,8 @@ void perf_map_destroy(struct perf_map *map)
     free(map);
 }
 
-/* Anyone can write to /tmp. File times come from a clock that lags by up to a tick. */
+/* Anyone can write to /tmp, so a file there is not trusted for its name alone. File times come from a clock that lags
+ * by up to a tick. */
 static int open_if_trusted(const struct perf_map *map, const char *path)
 {
     CLEANUP(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
@@ -110,7 +111,7 @@ void perf_map_refresh(struct perf_map *map)
     }
 }
 
-/* A number in hex, with or without 0x, and the blanks after it. */
+/* Reads a hexadecimal number, with or without 0x, and skips the blanks after it. */
 static bool parse_hex(char **text, uint64_t *out)
 {
     if (!isxdigit((unsigned char)**text))

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-/* Works in place: the result is never longer than what has been read. */
+/* The path is rewritten in place, which is safe because the result is never longer than the part that has been read. */
 static void normalize(char *path)
 {
     char *first = path + (*path == '/');

@@ -1,4 +1,5 @@
-/* Pins the file behind each module, makes sure that it is the one that was loaded, and shares it between processes. */
+/* Maps each module's file at once, so that it stays readable after a rebuild. It checks that the file is the one that
+ * was loaded, and shares it between processes. */
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/auxv.h>
@@ -53,7 +54,7 @@ static bool link_names(const char *link, const char *path)
     return !target[strlen(path)] || text_equal(target + strlen(path), " (deleted)");
 }
 
-/* A search for the loaded file among the ways to it. */
+/* The state of a search for the loaded file among the paths that may lead to it. */
 struct pin {
     const struct build_id *build_id;
     struct elf_file *file;
@@ -159,7 +160,7 @@ const char *symbols_usual_path(const struct symbols_module *module)
     return module->usual_path ? module->usual_path : module->path;
 }
 
-/* What stands in for a build id. */
+/* Makes a text that identifies a file which has no build id. */
 static char *file_identity(const struct pin *pin)
 {
     if (!pin->file)

@@ -21,7 +21,7 @@ void symtab_add(struct symtab *symtab, struct elf_file *file)
         int type = ELF64_ST_TYPE(entry.st_info);
         if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF)
             continue;
-        /* One without a size, such as glibc's signal trampoline, names its first byte alone. */
+        /* A symbol without a size, such as glibc's signal trampoline, names only its first byte. */
         struct symbol symbol = {entry.st_value, MAX(entry.st_size, 1), bytes_string(names, entry.st_name),
                                 ELF64_ST_BIND(entry.st_info) == STB_LOCAL};
         if (symbol.name && *symbol.name)

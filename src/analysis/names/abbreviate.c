@@ -15,7 +15,7 @@ static const char *closing_bracket(const char *open)
     return NULL;
 }
 
-/* Neither operator< and operator<<, nor Rust's <Type as Trait>::method. */
+/* A '<' opens no argument list in operator< and operator<<, or in Rust's <Type as Trait>::method. */
 static bool opens_arguments(const char *name, const char *at)
 {
     size_t length = strlen("operator");

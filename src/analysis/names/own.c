@@ -119,8 +119,8 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
         own[id] = files[frame->file] && (own_path || modules[frame->module]);
         has_own_source[frame->module] |= own[id];
     }
-    /* Beside own source, code without line information is start-up code or a static library. Alone, it is a program
-     * built without -g. */
+    /* If a module has frames in the user's source, its code without line information is start-up code or a static
+     * library. If it has none, it was built without -g, and that code is the user's. */
     for (uint32_t id = 1; id < recording->frame_count; id++) {
         const struct frame *frame = &recording->frames[id];
         own[id] |= !frame->file && modules[frame->module] && !has_own_source[frame->module];
@@ -128,7 +128,8 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
     return own;
 }
 
-/* xmalloc, PyMem_RawRealloc, g_strdup, __rust_alloc: a site there would say nothing about who wanted the memory. */
+/* Recognises wrappers such as xmalloc, PyMem_RawRealloc, g_strdup and __rust_alloc. Charging one of them would not say
+ * who wanted the memory. */
 static bool is_allocator_wrapper(const char *name)
 {
     static const char *const patterns[] = {
@@ -141,7 +142,8 @@ static bool is_allocator_wrapper(const char *name)
     return false;
 }
 
-/* How well each frame describes a site. A stack is charged to the innermost of its best frames. */
+/* Ranks each frame by how well it describes where a cost arose. A stack is charged to the innermost of its best
+ * frames. */
 enum {
     RANK_NONE,
     RANK_NAMED,

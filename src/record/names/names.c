@@ -10,7 +10,7 @@
 #include "symbols/perf_map.h"
 #include "symbols/symbols.h"
 
-/* Bits of a location's entry, above its id. */
+/* These flags are kept in a location's entry, in the bits above its id. */
 #define LEAF_CHECKED (UINT64_C(1) << 32)
 #define LEAF_IS_NEW (UINT64_C(1) << 33)
 
