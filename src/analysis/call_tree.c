@@ -42,7 +42,7 @@ static int compare_nodes(const void *left, const void *right, void *context)
     const struct call_tree *tree = context;
     uint32_t a = *(const uint32_t *)left;
     uint32_t b = *(const uint32_t *)right;
-    int order = compare_magnitudes(tree->nodes[a].total.value, tree->nodes[b].total.value);
+    int order = compare_magnitudes(tree->totals[a].value, tree->totals[b].value);
     return order ? order : strcmp(call_node_name(tree, a), call_node_name(tree, b));
 }
 
@@ -64,11 +64,11 @@ static struct call_tree *finish(struct call_tree *tree)
 {
     struct call_node *nodes = tree->nodes;
     map_deinit(&tree->children);
-    for (uint32_t id = 0; id < tree->node_count; id++)
-        nodes[id].total = nodes[id].self;
+    size_t size = tree->node_count * sizeof *tree->totals;
+    tree->totals = memcpy(xmalloc(size), tree->selves, size);
     for (uint32_t id = tree->node_count - 1; id > 0; id--) {
         struct call_node *parent = &nodes[nodes[id].parent];
-        estimate_add(&parent->total, nodes[id].total);
+        estimate_add(&tree->totals[nodes[id].parent], tree->totals[id]);
         nodes[id].next_sibling = parent->first_child;
         parent->first_child = id;
     }
@@ -103,9 +103,7 @@ struct estimate *call_tree_add(struct call_tree *tree, const struct profile *pro
 struct call_tree *call_tree_create(const struct profile *profile)
 {
     struct call_tree *tree = call_tree_create_shared(NULL);
-    CLEANUP(free) struct estimate *weights = call_tree_add(tree, profile);
-    for (uint32_t id = 0; id < tree->node_count; id++)
-        tree->nodes[id].self = weights[id];
+    tree->selves = call_tree_add(tree, profile);
     return finish(tree);
 }
 
@@ -129,13 +127,15 @@ static size_t climb(struct call_tree *tree, const struct recording *recording, s
         magnitudes[climbers[i].node - level_start] += magnitude(climbers[i].weight.value);
     }
     map_deinit(&tree->children);
+    tree->selves = xreallocarray(tree->selves, tree->node_count, sizeof *tree->selves);
+    memset(tree->selves + level_start, 0, (tree->node_count - level_start) * sizeof *tree->selves);
 
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (climbers[i].rest && magnitudes[climbers[i].node - level_start] >= min_weight)
             climbers[kept++] = climbers[i];
         else
-            estimate_add(&tree->nodes[climbers[i].node].self, climbers[i].weight);
+            estimate_add(&tree->selves[climbers[i].node], climbers[i].weight);
     }
     return kept;
 }
@@ -151,6 +151,7 @@ struct call_tree *call_tree_create_inverted(const struct profile *profile, uint6
             climbers[count++] = (struct climber){.rest = id, .weight = weights[id]};
 
     struct call_tree *tree = call_tree_create_shared(NULL);
+    tree->selves = xcalloc(1, sizeof *tree->selves);
     while (count)
         count = climb(tree, recording, climbers, count, min_weight);
     return finish(tree);
@@ -162,6 +163,8 @@ void call_tree_destroy(struct call_tree *tree)
         return;
     map_deinit(&tree->children);
     free(tree->nodes);
+    free(tree->selves);
+    free(tree->totals);
     free(tree);
 }
 

@@ -13,12 +13,12 @@ struct call_node {
     uint32_t function;                          /* one of the functions with this name */
     uint32_t depth;                             /* 1 for the root's children */
     const struct recording *recording;          /* the one that `function` belongs to */
-    struct estimate self, total;
 };
 
 struct call_tree {
     const struct matching *matching; /* NULL unless the tree has the stacks of several recordings */
     struct call_node *nodes;
+    struct estimate *selves, *totals; /* by node: its own weight, and that of its whole subtree */
     uint32_t node_count;
     uint32_t max_depth;
 

@@ -34,9 +34,9 @@ static void write_tree(const struct recording *recording, const struct call_tree
             buffer_putc(&path, ';');
         buffer_puts(&path, names[node->function]);
         lengths[node->depth] = path.length;
-        if (node->self.value) {
+        if (tree->selves[id].value) {
             fwrite(path.data, 1, path.length, out);
-            fprintf(out, " %" PRId64 "\n", node->self.value);
+            fprintf(out, " %" PRId64 "\n", tree->selves[id].value);
         }
     }
     for (uint32_t function = 0; function < recording->function_count; function++)

@@ -44,7 +44,7 @@ static void select_node(struct ui *ui, int node)
 static void lay_out(struct flame_state *flame, const struct call_tree *tree, uint32_t root, int width)
 {
     CLEANUP(vec_deinit) VEC(double) lefts = {0};
-    double scale = width / fmax((double)tree->nodes[root].total.value, 1);
+    double scale = width / fmax((double)tree->totals[root].value, 1);
     flame->boxes.count = 0;
     VEC_PUSH(&flame->boxes, {root, 0, width, 0});
     VEC_PUSH(&lefts, 0);
@@ -52,7 +52,7 @@ static void lay_out(struct flame_state *flame, const struct call_tree *tree, uin
         struct flame_box parent = flame->boxes.items[i];
         double left = lefts.items[i];
         for (uint32_t child = tree->nodes[parent.node].first_child; child; child = tree->nodes[child].next_sibling) {
-            double span = (double)tree->nodes[child].total.value * scale;
+            double span = (double)tree->totals[child].value * scale;
             int x = (int)lround(left);
             int end = (int)lround(fmin(fmax(left + span, 0), parent.x + parent.width));
             if (span < 0.5 || x >= parent.x + parent.width)
@@ -124,12 +124,11 @@ static double matched_share(struct ui *ui, const struct profile *profile)
 static void draw_detail(struct ui *ui, struct rect line, const struct call_tree *tree, uint32_t id)
 {
     const struct profile *profile = ui->model.profile;
-    const struct call_node *node = &tree->nodes[id];
     CLEANUP(buffer_deinit) struct buffer remark = {0};
-    buffer_printf(&remark, "%s, %s", format_figure(profile, profile->metric, node->total.value).text,
-                  format_percent(profile_share(profile, node->total.value)).text);
-    if (node->self.value && !ui->flame.is_inverted)
-        buffer_printf(&remark, " · self %s", format_figure(profile, profile->metric, node->self.value).text);
+    buffer_printf(&remark, "%s, %s", format_figure(profile, profile->metric, tree->totals[id].value).text,
+                  format_percent(profile_share(profile, tree->totals[id].value)).text);
+    if (tree->selves[id].value && !ui->flame.is_inverted)
+        buffer_printf(&remark, " · self %s", format_figure(profile, profile->metric, tree->selves[id].value).text);
     if (ui->search.length)
         buffer_printf(&remark, " · matched %s", format_percent(matched_share(ui, profile)).text);
     window_draw_rule(line, call_node_name(tree, id), remark.data);

@@ -29,7 +29,7 @@ static bool *choose_nodes(const struct call_tree *tree, uint64_t min_weight, int
     bool *shown = xcalloc(tree->node_count, sizeof(bool));
     for (uint32_t id = tree->node_count - 1; id > 0; id--) {
         const struct call_node *node = &tree->nodes[id];
-        shown[id] |= magnitude(node->total.value) >= min_weight;
+        shown[id] |= magnitude(tree->totals[id].value) >= min_weight;
         shown[node->parent] |= shown[id];
         shown[id] &= !max_depth || node->depth <= max_depth;
     }
@@ -71,11 +71,11 @@ static void add_row(struct table *table, const struct view *view, uint32_t id, b
     else
         table_null(table);
     table_int(table, node->depth - 1);
-    figures_add_cells(table, view->profile, node->total);
+    figures_add_cells(table, view->profile, view->tree->totals[id]);
     figures_add_cells(table, view->profile,
-                      !is_inverted   ? node->self
+                      !is_inverted   ? view->tree->selves[id]
                       : node->parent ? (struct estimate){0}
-                                     : node->total);
+                                     : view->tree->totals[id]);
     table_text(table, call_node_name(view->tree, id));
     CLEANUP(free) char *branch = draw_branch(view, id);
     table_show_as(table, branch);
