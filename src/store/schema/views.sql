@@ -38,7 +38,8 @@ FROM location l LEFT JOIN frame r ON r.location = l.id LEFT JOIN function f ON f
      LEFT JOIN file s ON s.id = r.file LEFT JOIN module m ON m.id = l.module;
 
 -- `stacks` and `frames` walk from a stack to its root, one frame to a step. A step takes the next location of the same run
--- if there is one. Otherwise it finds the run that holds the parent, and enters it there.
+-- if there is one. Otherwise it finds the run that holds the parent, and enters it there. `stacks` takes names straight
+-- from `frame` where it can, because ordering the rows of `locations` would start a sort at every step.
 CREATE VIEW stacks AS
 SELECT s.id, l.function, l.file, l.line, l.module,
        (WITH RECURSIVE up(location, callers, parent, folded) AS (
@@ -48,8 +49,10 @@ SELECT s.id, l.function, l.file, l.line, l.module,
                         ELSE unicode(substr(r.callers, r.id - up.parent)) END,
                    iif(r.id IS NULL, substr(up.callers, 2), substr(r.callers, r.id - up.parent + 1)),
                    coalesce(r.parent, up.parent),
-                   (SELECT group_concat(function, ';')
-                    FROM (SELECT function FROM locations WHERE id = up.location ORDER BY inline_depth DESC))
+                   coalesce((SELECT group_concat(name, ';')
+                             FROM (SELECT f.name FROM frame i JOIN function f ON f.id = i.function
+                                   WHERE i.location = up.location ORDER BY i.depth DESC)),
+                            (SELECT function FROM locations WHERE id = up.location))
                    || coalesce(';' || up.folded, '')
             FROM up LEFT JOIN stack_run r ON r.parent < up.parent AND r.id =
                  iif(up.callers = '' AND up.parent > 0, (SELECT min(id) FROM stack_run WHERE id >= up.parent), NULL)
