@@ -114,12 +114,14 @@ def kill_while_starting(count, option):
 def kill_while_writing(count):
     """With its log, the file is always whole. Copied without it, the file is whole or refused."""
     chance, seen = random.Random(1), Counter()
+    has_counts = "SELECT 1 FROM totals WHERE function = 'branch' AND allocs LIMIT 1"
     agreement = "SELECT (SELECT sum(allocs) FROM totals) = (SELECT max(allocs) FROM timeline) AS agrees"
     for _ in range(count):
         remove("k.sonde")
         with started(SONDE, "run", "-q", "-i", "2ms", "--max-size", "1MB", "-o", "k.sonde", *stacks(11)) as job:
             job.stdout.readline()
-            wait_until(lambda: checkpoints("k.sonde") and allocs("k.sonde"))
+            # The first checkpoints can come before the recorder has met the program.
+            wait_until(lambda: checkpoints("k.sonde") and sonde_json("query", "k.sonde", has_counts)["rows"])
             time.sleep(chance.random() * 0.1)
             os.killpg(job.pid, signal.SIGKILL)
             job.wait()

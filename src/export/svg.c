@@ -75,6 +75,7 @@ static void add_run(struct picture *picture, enum side side, size_t run)
 
 static void weigh(struct picture *picture)
 {
+    VEC_RESIZE(&picture->boxes, 1);
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         for (size_t run = 0; run < picture->comparison->sides[side].run_count; run++)
             add_run(picture, side, run);

@@ -123,7 +123,8 @@ static struct error *inputs_open(struct inputs *inputs, const struct invocation 
                                  int count, const char *range_option)
 {
     inputs->label = label_of(invocation, paths, count, range_option);
-    for (int i = 0; i < count; i++)
+    TRY(open_input(inputs, invocation, paths[0], range_option));
+    for (int i = 1; i < count; i++)
         TRY(open_input(inputs, invocation, paths[i], range_option));
     return NULL;
 }
