@@ -159,7 +159,7 @@ def test_damaged_values_never_crash_an_export(recording):
     for _ in range(6):
         shutil.copy(recording, "damaged.sonde")
         with closing(sqlite3.connect("damaged.sonde")) as db, db:
-            for table in generator.sample(["change", "reading", "process", "thread", "function", "module", "run"], 3):
+            for table in generator.sample(["counts", "reading", "process", "thread", "function", "module", "run"], 3):
                 columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if not row[5]]
                 column = generator.choice(columns)
                 db.execute(f"UPDATE OR IGNORE {table} SET {column} = ?", [generator.choice(extremes)])
