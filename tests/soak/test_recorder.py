@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from busy_recorder import busy_recorder
 from harness import SONDE, build, record, sonde, started, wait_until
 from recording_tables import assert_consistent, charged, checkpoints, value
 from thread_churn import memory_for_threads
+from tracing import cue, cued, instrumented, stop
 
 SCALE = float(os.environ.get("SOAK_SCALE", 1))
 SECONDS_IN_A_WEEK = 7 * 24 * 3600
@@ -76,3 +78,18 @@ def test_a_million_distinct_stacks():
 def test_a_hundred_thousand_ended_threads_with_live_blocks_cost_at_most_50_mib_on_each_side():
     [(program, recorder)] = memory_for_threads(100_000)
     assert program <= 50 << 20 and recorder <= 50 << 20
+
+
+def test_a_dump_outwaits_a_recorder_that_is_busy_for_longer_than_any_timeout():
+    with busy_recorder() as (_, pid, may_answer), started(SONDE, "ctl", pid, "dump", "-o", "dump.sonde") as dump:
+        time.sleep(13)
+        may_answer.set()
+        assert dump.wait() == 0, dump.stderr.read()
+
+
+def test_a_traced_program_soon_stops_waiting_for_a_stopped_recorder():
+    with cued("-o", "r.sonde", "--trace", instrumented("trace_cases.c"), "cue", 1_000_000) as process:
+        stop(process)
+        start = time.monotonic()
+        assert cue(process) == "done\n"
+        assert 5 <= time.monotonic() - start < 20

@@ -232,12 +232,12 @@ static void *mark_region(void *state, struct image *image)
 static void finish(void *state)
 {
     struct control_socket *server = state;
+    watch_cancel(server->ready_watch);
     SERVICE_LOCK(server->recorder);
     while (!TAILQ_EMPTY(&server->clients))
         hang_up(unlist(server, TAILQ_FIRST(&server->clients)));
     watch_cancel(server->watch);
     watch_cancel(server->reminder);
-    watch_cancel(server->ready_watch);
     close(server->ready_fd);
     close(server->fd);
     free(server->path);
