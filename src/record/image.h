@@ -90,8 +90,8 @@ struct image {
     struct perf_map *perf_map;
 
     /* cells.c */
-    int64_t high;                /* the heap's high, as last read from the header */
-    struct map balances;         /* the blocks that are still live, by the identity of the cell that allocated them */
+    int64_t high;        /* the heap's high, as last read from the header */
+    struct map balances; /* what foreign cells have freed, as a negative count, by the allocating cell's identity */
     struct map remainder_of_key; /* indexes in `remainders`, plus one */
     VEC(struct peak_remainder) remainders;
 };

@@ -152,14 +152,16 @@ static void examine_executable(struct heap_evidence *evidence)
 
 void heap_evidence_add_thread(struct heap_evidence *evidence, uint32_t thread)
 {
-    map_put(&evidence->threads, thread, 1);
+    uint64_t *word = map_slot(&evidence->threads, thread / 64, NULL), bit = UINT64_C(1) << thread % 64;
+    evidence->thread_count += !(*word & bit);
+    *word |= bit;
 }
 
 /* The statistics count the blocks in a thread's cache as in use. */
 static double cached_bytes(const struct heap_evidence *evidence)
 {
     bool is_glibc = image_header(evidence->image)->allocator == REGION_ALLOCATOR_GLIBC;
-    double threads = (double)evidence->threads.count + 1;
+    double threads = (double)evidence->thread_count + 1;
     double freed_into_caches = MIN((double)evidence->image->totals.allocated * ROUNDING, threads * 8 * MIB);
     return is_glibc ? threads * MIB / 4 : threads * MIB + freed_into_caches;
 }
@@ -220,7 +222,7 @@ static void judge_allocator_pages(struct heap_evidence *evidence)
     const struct region_header *header = image_header(evidence->image);
     const struct image_totals *totals = &evidence->image->totals;
     double explained = (double)totals->allocated * ROUNDING + (double)totals->allocs * BYTES_PER_BLOCK +
-                       most_live(header, header->high) + ((double)evidence->threads.count + 3) * 8 * MIB;
+                       most_live(header, header->high) + ((double)evidence->thread_count + 3) * 8 * MIB;
     const char *name = ledger_allocator_name(header->allocator);
     if (name && (double)evidence->in_allocator > explained)
         report(evidence, true, CALL_MALLOC,

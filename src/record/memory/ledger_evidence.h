@@ -18,7 +18,8 @@
 struct heap_evidence {
     struct image *image;
     bool is_reported, has_examined_executable;
-    struct map threads; /* the set of those that have allocated */
+    struct map threads; /* the set of those that have allocated, as one bit each in words of 64 */
+    size_t thread_count;
 
     /* Anonymous mappings that the program made. Unmapping is not subtracted. */
     uint64_t mapped;

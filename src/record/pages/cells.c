@@ -32,13 +32,6 @@ static uint32_t published_cells(const struct known_page *page)
     return MIN(count, REGION_CELLS_PER_PAGE);
 }
 
-static void add_balance(struct image *image, const struct saved_cell *cell, const struct cell_values *values)
-{
-    uint64_t held = cell->kind == REGION_CELL_MAPPING ? live_bytes(values) : values->allocs - values->frees;
-    if (cell->kind != REGION_CELL_CPU && held && !(*map_slot(&image->balances, cell->identity, NULL) += held))
-        map_remove(&image->balances, cell->identity);
-}
-
 static void resolve_key(struct image *image, const struct region_cell_key *shared, struct saved_cell *cell)
 {
     region_ref node = shared->stack;
@@ -50,7 +43,7 @@ static void resolve_key(struct image *image, const struct region_cell_key *share
 
     /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, phase and
      * kind, and so the same identity. A stack without frames has no node of its own, so cells in several of a thread's
-     * lanes can share its identity, and they must be added up from the start and not only as each retires. */
+     * lanes can share its identity, and they are added up in `balances` like foreign cells. */
     cell->identity = hash_combine(hash_combine(map_pair(node, thread), phase), cell->kind) | 1;
     cell->is_balanced |= shared->foreign || node < REGION_ROOTS;
 }
@@ -238,8 +231,10 @@ static bool is_due(const struct image *image, struct known_page *page, enum cell
 static bool has_news(const struct image *image, const struct region_cell *shared, const struct saved_cell *cell,
                      const struct cell_values *now)
 {
-    return cell->had_gained || memcmp(now, &cell->values, sizeof *now) != 0 ||
-           (is_heap(cell) && read_peak(shared, now, image->high) != cell->peak);
+    const struct cell_values *before = &cell->values;
+    bool has_gained = now->allocs != before->allocs || now->allocated != before->allocated ||
+                      now->frees != before->frees || now->freed != before->freed || now->temporary != before->temporary;
+    return has_gained || cell->had_gained || (is_heap(cell) && read_peak(shared, now, image->high) != cell->peak);
 }
 
 /* Reads either the page's foreign cells or its own, and returns how many cells it had in all. */
@@ -264,16 +259,9 @@ static uint32_t read_cells(const struct image *image, struct known_page *page, b
 
 static void retire(struct image *image, struct known_page *page)
 {
-    struct saved_cells *saved = page->saved;
     page->is_retired = true;
     image->has_newly_retired = true;
     image->changes_since_sweep++;
-    for (uint32_t i = 0; i < saved->count; i++) {
-        struct saved_cell *cell = &saved->cells[i];
-        if (!cell->is_balanced)
-            add_balance(image, cell, &cell->values);
-        cell->is_balanced = true;
-    }
 }
 
 static void read_own_cells(const struct image *image, struct known_page *page, enum cell_pass pass,

@@ -54,3 +54,18 @@ static inline uint64_t live_bytes(const struct cell_values *values)
 {
     return values->allocated - values->freed;
 }
+
+/* What keeps a cell in use: its live blocks, or for mappings, which can be unmapped in parts, their live bytes. */
+static inline uint64_t held_by(const struct saved_cell *cell, const struct cell_values *values)
+{
+    if (cell->kind == REGION_CELL_CPU)
+        return 0;
+    return cell->kind == REGION_CELL_MAPPING ? live_bytes(values) : values->allocs - values->frees;
+}
+
+static inline void add_balance(struct image *image, const struct saved_cell *cell, const struct cell_values *values)
+{
+    uint64_t held = held_by(cell, values);
+    if (held && !(*map_slot(&image->balances, cell->identity, NULL) += held))
+        map_remove(&image->balances, cell->identity);
+}

@@ -2,7 +2,7 @@
  *
  * A page of details can go as soon as its lane's cells are saved. A page of cells must stay while a block that was
  * allocated in it is live, because the free will look up the cell's key. That free is counted in a foreign cell of
- * another lane, so `balances` adds the two up: a retired page can go when none of its cells has a balance. A page of
+ * another lane, and `balances` adds those up. A retired page can go when they cancel what its cells hold. A page of
  * nodes must stay while the stack of a remaining cell passes through it. */
 #include "record/pages/cells.h"
 
@@ -33,7 +33,11 @@ static bool holds_blocks(const struct image *image, const struct known_page *pag
 {
     const struct saved_cells *saved = page->saved;
     for (uint32_t i = 0; i < saved->count; i++) {
-        if (!shared_cells(page)->keys[i].foreign && map_find(&image->balances, saved->cells[i].identity))
+        const struct saved_cell *cell = &saved->cells[i];
+        uint64_t balance = 0;
+        map_get(&image->balances, cell->identity, &balance);
+        balance += cell->is_balanced ? 0 : held_by(cell, &cell->values);
+        if (balance && !shared_cells(page)->keys[i].foreign)
             return true;
     }
     return false;
@@ -63,8 +67,10 @@ static size_t recycle_cells(struct image *image)
             continue;
         }
         const struct saved_cells *saved = (*page)->saved;
-        for (uint32_t i = 0; saved->is_unsettled && i < saved->count; i++) {
+        for (uint32_t i = 0; i < saved->count; i++) {
             const struct saved_cell *cell = &saved->cells[i];
+            if (!cell->is_balanced) /* This cancels the cell's foreign frees, which takes it out of `balances`. */
+                add_balance(image, cell, &cell->values);
             if (is_heap(cell) && cell->peak != live_bytes(&cell->values))
                 leave_remainder(image, cell->key, live_bytes(&cell->values) - cell->peak);
         }

@@ -272,8 +272,10 @@ static void rename_outside_threads(struct image *image)
 
 size_t threads_save(struct image *image, bool ended_only)
 {
-    if (!image->view.header)
+    if (!image->view.header) {
         rename_outside_threads(image);
+        return 0;
+    }
     threads_discover(image);
     size_t ended = 0;
     for (size_t i = 0; i < image->thread_pages.count; i++)
