@@ -10,10 +10,10 @@
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
 /* libiberty's demanglers call the functions of these five names too, and get ours. */
-NEVER_NULL void *xmalloc(size_t size);
-NEVER_NULL void *xcalloc(size_t count, size_t size);
-NEVER_NULL char *xstrdup(const char *text);
-NEVER_NULL char *xstrndup(const char *text, size_t length);
+NEVER_NULL void *xmalloc(size_t size);                      // NOLINT(readability-redundant-declaration)
+NEVER_NULL void *xcalloc(size_t count, size_t size);        // NOLINT(readability-redundant-declaration)
+NEVER_NULL char *xstrdup(const char *text);                 // NOLINT(readability-redundant-declaration)
+NEVER_NULL char *xstrndup(const char *text, size_t length); // NOLINT(readability-redundant-declaration)
 
 NEVER_NULL void *xreallocarray(void *block, size_t count, size_t size);
 

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
+#include <libiberty/demangle.h>
+
 #include "base/buffer.h"
 #include "base/macros.h"
 #include "base/text.h"
 #include "base/utf8.h"
-
-#define HAVE_DECL_BASENAME 1    /* or libiberty declares its own */
-#include <libiberty/demangle.h> // NOLINT(readability-redundant-declaration)
 
 enum {
     LONGEST_SYMBOL = 16 << 10, /* the demangler takes some 70 bytes of stack for each character */
