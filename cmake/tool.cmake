@@ -32,7 +32,7 @@ sonde_embed(tool embedded_web "${web_folder}" ${web})
 
 # libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
 # Before glibc 2.34, pthread, dl and rt are libraries apart from libc.
-target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m pthread dl rt)
+target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m pthread dl rt util)
 target_link_options(tool PUBLIC LINKER:--as-needed)
 
 if(SONDE_SANITIZE)

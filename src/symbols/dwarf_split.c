@@ -83,16 +83,24 @@ static uint64_t find_row(const struct package_index *index, uint64_t id)
     return 0;
 }
 
+/* DWARF calls these DW_SECT_*, which the headers of elfutils 0.183 lack. */
+enum {
+    COLUMN_INFO = 1,
+    COLUMN_ABBREV = 3,
+    COLUMN_STR_OFFSETS = 6,
+    COLUMN_RNGLISTS = 8,
+};
+
 static struct bytes *column_section(struct view_sections *sections, uint64_t column, uint32_t version)
 {
     switch (column) {
-    case DW_SECT_INFO:
+    case COLUMN_INFO:
         return &sections->of[VIEW_INFO];
-    case DW_SECT_ABBREV:
+    case COLUMN_ABBREV:
         return &sections->of[VIEW_ABBREV];
-    case DW_SECT_STR_OFFSETS:
+    case COLUMN_STR_OFFSETS:
         return &sections->of[VIEW_STR_OFFSETS];
-    case DW_SECT_RNGLISTS:
+    case COLUMN_RNGLISTS:
         return version >= 5 ? &sections->of[VIEW_RNGLISTS] : NULL;
     default:
         return NULL;
