@@ -31,7 +31,7 @@ list(FILTER web EXCLUDE REGEX "\\.(config\\.js|d\\.ts)$")
 sonde_embed(tool embedded_web "${web_folder}" ${web})
 
 # libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
-# Before glibc 2.34, pthread, dl and rt are libraries apart from libc.
+# Before glibc 2.34, pthread, dl, rt and util are libraries apart from libc.
 target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m pthread dl rt util)
 target_link_options(tool PUBLIC LINKER:--as-needed)
 
