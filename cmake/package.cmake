@@ -12,8 +12,12 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+find_file(SONDE_CAPSTONE_HEADER capstone/capstone.h)
+file(STRINGS "${SONDE_CAPSTONE_HEADER}" capstone_version REGEX "^#define CS_API_MAJOR ")
+string(REGEX MATCH "[0-9]+" capstone_version "${capstone_version}")
 # dpkg-shlibdeps cannot see the libraries that are loaded on demand. The second names are those from Debian 13 on.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 | libcurl4t64, libmicrohttpd12 | libmicrohttpd12t64, libncursesw6")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libcapstone${capstone_version}, libcurl4 | libcurl4t64, libmicrohttpd12 | libmicrohttpd12t64, libncursesw6")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1 | libdebuginfod1t64, libc6-dbg")
 
 include(CPack)

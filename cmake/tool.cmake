@@ -30,7 +30,7 @@ file(GLOB web RELATIVE "${web_folder}" CONFIGURE_DEPENDS web/*.html web/*.css we
 list(FILTER web EXCLUDE REGEX "\\.(config\\.js|d\\.ts)$")
 sonde_embed(tool embedded_web "${web_folder}" ${web})
 
-# libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
+# Capstone, libcurl, libmicrohttpd and ncursesw are loaded when a command needs them: see base/dynamic.h.
 # Before glibc 2.34, pthread, dl, rt and util are libraries apart from libc.
 target_link_libraries(tool PUBLIC deflate dw elf iberty sqlite3 z zstd lzma m pthread dl rt util)
 target_link_options(tool PUBLIC LINKER:--as-needed)

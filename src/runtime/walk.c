@@ -5,6 +5,7 @@
 
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
+#include "runtime/patch/patcher.h"
 #include "unwind/policy.h"
 
 /* The module of frames that are left out of every stack. No record has this ref. */
@@ -409,10 +410,16 @@ region_ref walk_from_caller(struct walker *walker, struct lane *lane, const stru
     return finish(&walk, lane, outcome, 0);
 }
 
+static void read_context(const void *ucontext, struct unwind_regs *regs)
+{
+    unwind_regs_from_context(ucontext, regs);
+    regs->pc = patcher_original_address(regs->pc);
+}
+
 region_ref walk_from_signal(struct walker *walker, struct lane *lane, const void *ucontext)
 {
     struct unwind_regs regs;
-    unwind_regs_from_context(ucontext, &regs);
+    read_context(ucontext, &regs);
     struct walk walk;
     begin(&walk, walker, regs.value[UNWIND_SP]);
     enum outcome outcome = step_interrupted(&walk, &regs);
@@ -423,7 +430,7 @@ region_ref walk_from_signal(struct walker *walker, struct lane *lane, const void
         outcome = walk_outwards(&walk);
     }
     if (outcome == NEEDS_REGISTERS) {
-        unwind_regs_from_context(ucontext, &regs);
+        read_context(ucontext, &regs);
         outcome = walk_with_all_registers(&walk, &regs, 0);
     }
     return finish(&walk, lane, outcome, interrupted);

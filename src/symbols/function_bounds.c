@@ -47,19 +47,29 @@ static bool find_entry(struct bytes index, int64_t offset, struct search_entry *
     return low > 0;
 }
 
-uint64_t function_start(struct elf_file *file, uint64_t address)
+bool function_bounds(struct elf_file *file, uint64_t address, uint64_t *start_out, uint64_t *size_out)
 {
     struct elf_section *index = elf_file_find(file, ".eh_frame_hdr"), *frames = elf_file_find(file, ".eh_frame");
     struct search_entry entry = {0};
     if (!index || !frames ||
         !find_entry(elf_file_read(file, index), (int64_t)(address - index->header.sh_addr), &entry))
-        return address;
+        return false;
     uint64_t start = index->header.sh_addr + (uint64_t)entry.start;
     uint64_t at = index->header.sh_addr + (uint64_t)entry.description;
     struct description found;
     if (!bytes_copy(elf_file_read(file, frames), at - frames->header.sh_addr, &found, sizeof found))
-        return address;
+        return false;
     /* If the FDE gives the same start as the table's entry, then it has the encoding that this code assumes. */
     bool agrees = at + offsetof(struct description, start) + (uint64_t)found.start == start;
-    return agrees && address - start < found.size ? start : address;
+    if (!agrees || address - start >= found.size)
+        return false;
+    *start_out = start;
+    *size_out = found.size;
+    return true;
+}
+
+uint64_t function_start(struct elf_file *file, uint64_t address)
+{
+    uint64_t start, size;
+    return function_bounds(file, address, &start, &size) ? start : address;
 }

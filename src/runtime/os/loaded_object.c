@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include "runtime/os/sys.h"
 
@@ -50,6 +51,26 @@ const ElfW(Phdr) * loaded_object_segments(const struct loaded_object *object, si
     if (sys_readable((uintptr_t)segments) && sys_readable((uintptr_t)(segments + elf->e_phnum) - 8))
         *count = elf->e_phnum;
     return segments;
+}
+
+int loaded_object_protection(const struct loaded_object *object, uintptr_t address)
+{
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_object_segments(object, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t flags = segments[i].p_flags;
+        if (segments[i].p_type == PT_LOAD && address - object->map->l_addr - segments[i].p_vaddr < segments[i].p_memsz)
+            return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
+    }
+    return -1;
+}
+
+bool loaded_object_is_permanent(const struct link_map *wanted)
+{
+    const struct link_map *map = _r_debug.r_map;
+    for (size_t index = 1; map && map != wanted && index < permanent_count; index++)
+        map = map->l_next;
+    return map == wanted;
 }
 
 /* ---- Before glibc 2.35 ---- */

@@ -25,3 +25,9 @@ bool loaded_object_is_executable(const struct link_map *map);
 
 /* The object's program headers. `count` is 0 if they cannot be read. */
 const ElfW(Phdr) * loaded_object_segments(const struct loaded_object *object, size_t *count);
+
+/* The flags of mprotect() for the segment that holds the address, or -1 if none does. */
+int loaded_object_protection(const struct loaded_object *object, uintptr_t address);
+
+/* Whether the object was loaded with the program. */
+bool loaded_object_is_permanent(const struct link_map *wanted);

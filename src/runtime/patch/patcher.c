@@ -1,0 +1,195 @@
+#include "runtime/patch/patcher.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "runtime/os/sys.h"
+#include "runtime/patch/patch_arch.h"
+
+enum {
+    MOST_AREAS = 256,
+    LOWEST_MAPPING = 65536,
+    PLACES_TRIED = 64,
+};
+
+/* What an area holds for each patch. */
+struct slot {
+    uint8_t stub[PATCH_STUB_SIZE];
+    uint8_t trampoline[REGION_TRAMPOLINE_SIZE];
+    uintptr_t function;
+    struct region_place places[REGION_PATCH_PLACES];
+    size_t place_count;
+};
+
+/* A signal handler may read these at any time, so `size` is set last and cleared first. */
+static struct area {
+    uintptr_t start, module_start;
+    _Atomic size_t size;
+} areas[MOST_AREAS];
+static _Atomic unsigned area_count;
+
+const char *patch_result_text(enum patch_result result)
+{
+    return result == PATCH_OTHER_CODE  ? "its code in memory differs from its file"
+           : result == PATCH_NO_ROOM   ? "no memory could be mapped near it"
+           : result == PATCH_FORBIDDEN ? "the kernel does not let the process change its code"
+                                       : "the process has a shadow stack";
+}
+
+uintptr_t patcher_original_address(uintptr_t address)
+{
+    for (const struct area *area = areas, *end = areas + load_acquire(&area_count); area < end; area++) {
+        size_t size = load_acquire(&area->size);
+        if (!range_holds((struct address_range){area->start, size}, address))
+            continue;
+        const struct slot *slot = (const struct slot *)area->start + (address - area->start) / sizeof *slot;
+        uintptr_t original = slot->function;
+        for (const struct region_place *place = slot->places; place < slot->places + slot->place_count; place++)
+            if (address >= (uintptr_t)slot->trampoline + place->in_trampoline)
+                original = slot->function + place->in_function;
+        return original;
+    }
+    return address;
+}
+
+void patcher_forget(uintptr_t module_start)
+{
+    for (struct area *area = areas; area < areas + area_count; area++) {
+        size_t size = area->module_start == module_start ? atomic_exchange(&area->size, 0) : 0;
+        if (size)
+            sys(munmap, area->start, size);
+    }
+}
+
+/* ---- Stubs and trampolines ---- */
+
+static uintptr_t try_to_map(const struct loaded_object *module, uintptr_t hint, size_t size)
+{
+    long result = sys(mmap, hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (sys_failed(result))
+        return 0;
+    uintptr_t start = (uintptr_t)result;
+    if ((start < module->start ? module->end - start : start + size - module->start) <= patch_arch_reach)
+        return start;
+    sys(munmap, start, size);
+    return 0;
+}
+
+/* The kernel takes a hint only if the place is free. The heap grows up from the executable, so only a library gets an
+ * area above it. */
+static uintptr_t map_near(const struct loaded_object *module, size_t size)
+{
+    uintptr_t start = 0, page = getauxval(AT_PAGESZ);
+    for (uintptr_t i = 0; !start && i < PLACES_TRIED; i++) {
+        uintptr_t gap =
+            i < PLACES_TRIED / 2 ? i * LOWEST_MAPPING : patch_arch_reach / PLACES_TRIED * (2 * i - PLACES_TRIED + 1);
+        if (module->start >= LOWEST_MAPPING + gap + size)
+            start = try_to_map(module, (module->start - gap - size) & -page, size);
+        if (!start && !loaded_object_is_executable(module->map))
+            start = try_to_map(module, round_up(module->end + gap, page), size);
+    }
+    return start;
+}
+
+static bool fill_slot(struct slot *slot, const struct patch_hook *hook, uintptr_t bias)
+{
+    const struct region_patch *patch = hook->patch;
+    patch_arch_write_stub(slot->stub, hook);
+    memcpy(slot->trampoline, patch->trampoline, sizeof slot->trampoline);
+    memcpy(slot->places, patch->places, sizeof slot->places);
+    slot->place_count = patch->place_count;
+    slot->function = bias + patch->function;
+    for (const struct region_fixup *fixup = patch->fixups; fixup < patch->fixups + patch->fixup_count; fixup++) {
+        uintptr_t target = bias + fixup->target;
+        if (fixup->kind == REGION_FIXUP_ABSOLUTE)
+            memcpy(slot->trampoline + fixup->at, &target, sizeof target);
+        else if (!patch_arch_fix(slot->trampoline, fixup, target))
+            return false;
+    }
+    return true;
+}
+
+/* ---- The module's code ---- */
+
+static enum patch_result check(const struct loaded_object *module, const struct region_patch *patch)
+{
+    uintptr_t function = module->map->l_addr + patch->function;
+    size_t size = (size_t)patch->kept + patch->moved;
+    int first = loaded_object_protection(module, function),
+        last = loaded_object_protection(module, function + size - 1);
+    if (first < 0 || first != last || !(first & PROT_EXEC) || !sys_readable(function & -sizeof function) ||
+        memcmp((const void *)function, patch->original, size) != 0)
+        return PATCH_OTHER_CODE;
+    return patch->flags & REGION_PATCH_PUSHES_RETURN && patch_arch_has_shadow_stack() ? PATCH_SHADOW_STACK : PATCH_DONE;
+}
+
+/* The pages stay executable throughout, since other threads may be running other code on them. Neighbouring patches
+ * share one call. */
+static bool protect(const struct loaded_object *module, const struct patch_hook *hooks, size_t count, int extra)
+{
+    uintptr_t page = getauxval(AT_PAGESZ), done_start = 0, done_end = 0;
+    bool succeeds = true;
+    for (const struct patch_hook *hook = hooks; hook < hooks + count; hook++) {
+        uintptr_t site = module->map->l_addr + hook->patch->function + hook->patch->kept;
+        uintptr_t start = site & -page, end = round_up(site + hook->patch->moved, page);
+        if (start >= done_start && end <= done_end)
+            continue;
+        int protection = loaded_object_protection(module, site) | patch_arch_protection(hook->patch) | extra;
+        succeeds &= sys(mprotect, start, end - start, protection) == 0;
+        done_start = start;
+        done_end = end;
+    }
+    return succeeds;
+}
+
+/* Everything that can fail comes before the first change to the module. */
+static enum patch_result install(const struct loaded_object *module, const struct patch_hook *hooks, size_t count,
+                                 struct area *area, size_t size)
+{
+    struct slot *slots = (struct slot *)area->start;
+    for (size_t i = 0; i < count; i++)
+        if (!fill_slot(&slots[i], &hooks[i], module->map->l_addr))
+            return PATCH_NO_ROOM;
+    __builtin___clear_cache((char *)slots, (char *)(slots + count));
+    if (sys(mprotect, slots, size, PROT_READ | PROT_EXEC) < 0)
+        return PATCH_FORBIDDEN;
+    bool is_writable = protect(module, hooks, count, PROT_WRITE);
+    for (size_t i = 0; is_writable && i < count; i++)
+        *hooks[i].original = slots[i].trampoline;
+    store_release(&area->size, is_writable ? size : 0);
+    for (size_t i = 0; is_writable && i < count; i++) {
+        char *site = (char *)slots[i].function + hooks[i].patch->kept;
+        patch_arch_write_jump((uint8_t *)site, hooks[i].patch, (uintptr_t)slots[i].stub);
+        __builtin___clear_cache(site, site + hooks[i].patch->moved);
+    }
+    protect(module, hooks, count, 0);
+    return is_writable ? PATCH_DONE : PATCH_FORBIDDEN;
+}
+
+static struct area *find_unused_area(void)
+{
+    for (struct area *area = areas; area < areas + area_count; area++)
+        if (!area->size)
+            return area;
+    return area_count < MOST_AREAS ? &areas[area_count++] : NULL;
+}
+
+enum patch_result patcher_apply(const struct loaded_object *module, const struct patch_hook *hooks, size_t count)
+{
+    enum patch_result result = PATCH_DONE;
+    for (size_t i = 0; i < count && result == PATCH_DONE; i++)
+        result = check(module, hooks[i].patch);
+    if (result != PATCH_DONE || !count)
+        return result;
+
+    size_t size = round_up(count * sizeof(struct slot), getauxval(AT_PAGESZ));
+    struct area *area = find_unused_area();
+    if (!area || !(area->start = map_near(module, size)))
+        return PATCH_NO_ROOM;
+    area->module_start = module->start;
+    result = install(module, hooks, count, area, size);
+    if (result != PATCH_DONE)
+        sys(munmap, area->start, size);
+    return result;
+}
