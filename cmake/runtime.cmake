@@ -3,7 +3,7 @@
 sonde_sources(runtime_sources src/runtime/*.c src/runtime/*.S src/unwind/*.c src/unwind/*.S)
 
 # The shared library and the archive differ in how they find the functions that they hide.
-set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|linkage|next)\\.[cS]$")
+set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|linkage|next|patch/plans)\\.[cS]$")
 set(archive_only "/src/runtime/archive/")
 set(shared_sources ${runtime_sources})
 set(archive_sources ${runtime_sources})

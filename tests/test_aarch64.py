@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from harness import BUILD, SONDE, Folded, build, folded, new_recording_path, run
+from recording_tables import notices
 from test_unwind import QEMU
 
 LIBRARY = BUILD / "aarch64/lib/libsonde.so"
@@ -53,3 +54,19 @@ def test_samples_and_allocations_on_odd_stacks(scenario, frames):
 @pytest.mark.parametrize("scenario", ["jumps_from_a_tight_stack", "preempted_fibers", "large_handler", "idle_stack"])
 def test_handlers_run_on_the_programs_own_stacks(scenario):
     assert emulated("handler_stacks.c", scenario, flags=["-Wl,-z,now"])[1] == "done\n"
+
+
+def with_prologue(name, *arguments):
+    return emulated("patch_caller.c", *arguments, flags=["-fno-builtin", "patch_prologues.S", f"-D{name}"])
+
+
+@pytest.mark.parametrize("prologue", ["JUMP", "LANDING_PAD", "SIGNED_RETURN", "VARIABLE", "BRANCH"])
+def test_a_built_in_allocator_is_patched_however_it_begins(prologue):
+    recording, output = with_prologue(prologue)
+    assert (output, folded(recording, "allocated").leaf("main", "work")) == ("done\n", 24000)
+    assert folded(recording, "live").total("work") == 0
+
+
+def test_a_function_that_cannot_be_patched_is_left_alone():
+    recording, output = with_prologue("UNMOVABLE")
+    assert output == "done\n" and "cannot be moved" in notices(recording)["unpatched-allocator"]

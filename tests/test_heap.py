@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (ALLOCATORS, PYTHON, Folded, allocator_library, build, build_library, folded, new_recording_path,
+from allocators import MALLOCS, family_of, with_malloc
+from harness import (PYTHON, Folded, build, build_library, folded, new_recording_path,
                      record, record_unharmed, run, sonde)
 from runtime_checks import notices, rows
 
@@ -21,29 +22,33 @@ def counts(*arguments, **options):
     return record_unharmed(build("heap_counts.c"), *arguments, **options)
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize("allocator", MALLOCS)
 def test_each_entry_point_is_counted_once_at_its_caller(allocator):
-    recording = record_unharmed(build("heap_entry_points.cc"), "each", env={"LD_PRELOAD": allocator_library(allocator)})
+    program, environment = with_malloc(allocator, "heap_entry_points.cc")
+    recording = record_unharmed(program, "each", env=environment)
     allocs, allocated, live = (folded(recording, metric) for metric in ("allocs", "allocated", "live-blocks"))
     assert {name: allocated.leaf(name) for name in SIZES} == {name: 10 * size for name, size in SIZES.items()}
     assert {(allocs.leaf(name), allocs.total(name), live.total(name)) for name in SIZES} == {(10, 10, 0)}
-    assert rows(recording, "SELECT allocator FROM process") == [(allocator,)]
+    assert rows(recording, "SELECT allocator FROM process") == [(family_of(allocator),)]
 
 
 def test_pvalloc_is_counted_by_its_requested_size():
     assert folded(record(build("heap_entry_points.cc"), "by_pvalloc"), "allocated").leaf("by_pvalloc") == 109
 
 
-def test_an_allocator_preloaded_before_the_runtime_is_reported():
+@pytest.mark.parametrize("options, allocator, count", [([], "jemalloc", 10), (["--no-patch"], "built-in", 0)])
+def test_an_allocator_preloaded_before_the_runtime_is_patched_or_reported(options, allocator, count):
     script = f'LD_PRELOAD="libjemalloc.so.2:$LD_PRELOAD" exec {build("heap_entry_points.cc")} each'
-    recording = record("sh", "-c", script)
-    assert rows(recording, "SELECT allocator FROM process ORDER BY id") == [("glibc",), ("built-in",)]
+    recording = record("sh", "-c", script, options=options)
+    assert rows(recording, "SELECT allocator FROM process ORDER BY id") == [("glibc",), (allocator,)]
+    assert folded(recording, "allocs").leaf("by_new") == count
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+@pytest.mark.parametrize("allocator", [name for name in MALLOCS if name != "mimalloc"])
 def test_a_failing_new_runs_its_handler_and_throws(allocator):
-    environment = {"LD_PRELOAD": allocator_library(allocator), "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD": 2**62}
-    recording = record_unharmed(build("heap_entry_points.cc"), "out_of_memory", env=environment)
+    program, environment = with_malloc(allocator, "heap_entry_points.cc")
+    environment["TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD"] = 2**62
+    recording = record_unharmed(program, "out_of_memory", env=environment)
     allocated = folded(recording, "allocated")
     assert (allocated.leaf("in_handler"), allocated.leaf("afterwards")) == (66, 44)
 
@@ -54,8 +59,14 @@ def test_a_programs_own_operator_new_is_still_reached():
     assert folded(recording, "live").total("each") == 0
 
 
-def test_an_allocator_in_the_executable_is_explained():
+def test_an_unknown_allocator_in_the_executable_is_counted():
     recording = record_unharmed(build("heap_own_allocator.c", "-fno-builtin"))
+    assert rows(recording, "SELECT allocator FROM process") == [("other",)]
+    assert folded(recording, "allocated").leaf("main") == 100 and folded(recording, "allocated").total("strdup") == 5
+
+
+def test_an_allocator_in_the_executable_that_is_not_patched_is_explained():
+    recording = record_unharmed(build("heap_own_allocator.c", "-fno-builtin"), options=["--no-patch"])
     assert rows(recording, "SELECT allocator FROM process") == [("built-in",)]
     assert any("allocator" in kind for kind in notices(recording))
     assert folded(recording, "cpu").total("main") > 0

@@ -10,9 +10,9 @@ UNSUPPORTED = 77
 HAZARDS = "leak_hazards.c"
 
 
-def scan(program, *arguments, status=23, env=None):
+def scan(program, *arguments, status=23, env=None, options=()):
     path = new_recording_path()
-    done = sonde("run", "-q", "--leaks", "-o", path, "--", program, *arguments, status=None, env=env)
+    done = sonde("run", "-q", "--leaks", *options, "-o", path, "--", program, *arguments, status=None, env=env)
     if done.returncode == UNSUPPORTED:
         pytest.skip("the system lacks this feature, or needs root for it")
     assert done.returncode == status, done.stderr
@@ -99,7 +99,8 @@ def test_a_block_that_may_have_been_freed_unseen_is_not_called_lost():
     ("__libc_free", None), ("sdallocx", "libjemalloc.so.2"), ("tc_free", "libtcmalloc_minimal.so.4"),
 ])
 def test_a_block_that_the_allocators_own_function_may_have_freed_is_not_called_lost(function, library):
-    recording, _ = scan(build("leak_own_free.c", f"-DFREE={function}"), status=0, env={"LD_PRELOAD": library})
+    recording, _ = scan(build("leak_own_free.c", f"-DFREE={function}"), status=0, env={"LD_PRELOAD": library},
+                        options=["--no-patch"])
     assert lost(recording) == [] and "blind-scan" in notice_kinds(recording)
 
 

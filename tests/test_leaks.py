@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import (ALLOCATORS, PYTHON, ROOT, allocator_library, build, build_library, folded, record, run, sonde,
-                     sonde_json)
+from allocators import MALLOCS, with_malloc
+from harness import PYTHON, ROOT, build, build_library, folded, record, run, sonde, sonde_json
 
 C, CXX = "leak_cases.c", "leak_containers.cc"
 NONE = (0, 0)
@@ -98,10 +98,13 @@ def test_the_scan_agrees_with_a_random_graphs_own_account(seed):
     assert sonde_json("leaks", "a.sonde")["lost"]["blocks"] == int(lost)
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS[1:])
-@pytest.mark.parametrize("case", ["list", "next_header", "busy_threads"])
+@pytest.mark.parametrize("allocator", MALLOCS[1:])
+@pytest.mark.parametrize("case", ["list", "next_header", "sizes", "held_by_freed", "in_slack", "tls", "plugin",
+                                  "mapped", "recycled", "busy_threads"])
 def test_other_allocators_neither_hide_leaks_nor_add_any(allocator, case):
-    leaks = sonde_json("leaks", scan(case, env={"LD_PRELOAD": allocator_library(allocator)}))
+    program, environment = with_malloc(allocator, C)
+    recording = record(program, case, options=["--leaks"], status=None, env={**plugin(), **environment})
+    leaks = sonde_json("leaks", recording)
     assert (amount(leaks["direct"]), amount(leaks["indirect"])) == {**AGREED, **OWN}[C, case]
 
 

@@ -53,7 +53,8 @@ def test_the_exports_are_the_header_with_versions_and_the_hooks_without():
     operators = {name for name in exported if re.match("_Z(nw|na|dl|da)", name)}
     api = {f"sonde_{name}@@SONDE_1" for name in VERSION_1}
     assert len(operators) == 20
-    assert exported - operators == api | HOOKS | {"dlopen", "dlmopen"} | TRACER | {"__asan_default_options"}
+    only_shared = {"dlopen", "dlmopen", "__gmon_start__", "__asan_default_options"}
+    assert exported - operators == api | HOOKS | TRACER | only_shared
     declared, stubs = (set(re.findall(r"^(?!typedef)\w.* sonde_(\w+)\(", part, re.M))
                        for part in HEADER.read_text().split("#else", 1))
     assert declared == stubs == VERSION_1

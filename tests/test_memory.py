@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import (ALLOCATORS, PYTHON, ROOT, SONDE, allocator_library, build, folded, record, run, sonde, sonde_json,
-                     started, wait_until)
+from allocators import MALLOCS, family_of, with_malloc
+from harness import PYTHON, ROOT, SONDE, build, folded, record, run, sonde, sonde_json, started, wait_until
 from synthetic import SECOND, Recording
 
 MIB = 1 << 20
@@ -42,10 +42,10 @@ def select(path, sql):
 
 # ---- The ledger ----
 
-@pytest.mark.parametrize("allocator, heap", [*((name, "exact") for name in ALLOCATORS), ("glibc", "sampled")])
+@pytest.mark.parametrize("allocator, heap", [*((name, "exact") for name in MALLOCS), ("glibc", "sampled")])
 def test_the_ledger_tells_untouched_heap_mappings_files_and_fragmentation_apart(allocator, heap):
-    preload = {"LD_PRELOAD": allocator_library(allocator)}
-    recording = record(shapes(), "phases", options=["--heap", heap], input="", env=preload)
+    program, environment = with_malloc(allocator, "memory_shapes.c")
+    recording = record(program, "phases", options=["--heap", heap], input="", env=environment)
     ledger = sonde_json("memory", recording)
     for point in ledger["timeline"]:
         assert_adds_up(point)
@@ -54,7 +54,7 @@ def test_the_ledger_tells_untouched_heap_mappings_files_and_fragmentation_apart(
     assert near(last["live"], 201.5 * MIB, 1 * MIB if heap == "exact" else 30 * MIB)
     assert rows["mappings"] == last["mapped"] == 100 * MIB
     assert near(rows["files"] + rows["shared"], 53 * MIB, 5 * MIB)
-    assert last["sources"]["allocator"]["name"] == allocator
+    assert last["sources"]["allocator"]["name"] == family_of(allocator)
     assert last["sources"]["smaps_rollup"]["fields"]["Rss"] == pytest.approx(last["rss"], rel=0.02)
     if allocator == "glibc":
         assert near(rows["allocator_free"], 97 * MIB, 2 * MIB if heap == "exact" else 30 * MIB)
@@ -147,9 +147,10 @@ def test_a_trim_gives_free_memory_back():
 
 # ---- Mappings ----
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize("allocator", MALLOCS)
 def test_mapped_is_what_the_program_itself_still_has_mapped(allocator):
-    mapped = folded(record(shapes(), "mappings", env={"LD_PRELOAD": allocator_library(allocator)}), "mapped")
+    program, environment = with_malloc(allocator, "memory_shapes.c")
+    mapped = folded(record(program, "mappings", env=environment), "mapped")
     assert {stack[stack.index("mappings") + 1]: value for stack, value in mapped.items()} == {
         "map_with_hole": 7 * MIB, "grow_mapping": 3 * MIB, "map_over": MIB, "map_odd_size": os.sysconf("SC_PAGESIZE")}
 

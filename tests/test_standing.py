@@ -22,6 +22,7 @@ from synthetic import MS, Recording
 from terminal import sonde_line, terminal
 
 LEAKS = ("--leaks", "--leak-exit-code", 0)
+UNPATCHED = (*LEAKS, "--no-patch")
 
 
 def running(source, *arguments, flags=(), options=LEAKS, **run_options):
@@ -70,12 +71,13 @@ SPOTS = {
     "leaks of such a heap": Spot("built-in-allocator", "leaked", "unknown", running("heap_own_allocator.c")),
     "an arena": Spot("unseen-allocator", "peak", "partial", running("unseen_heap.c", flags=["-DARENA"])),
     "jemalloc by its own names": Spot("unseen-allocator", "leaked", "partial",
-                                      running("unseen_heap.c", flags=["-DJEMALLOC", "-ljemalloc"])),
+                                      running("unseen_heap.c", flags=["-DJEMALLOC", "-ljemalloc"], options=UNPATCHED)),
     "dlmopen": Spot("unseen-library", "live", "partial", scenario("second_libc")),
     "a jump out of the allocator": Spot("lost-heap-events", "allocs", "partial",
                                         running("heap_counts.c", "leave_allocator", "jump", flags=["-ldl"])),
     "a free by another name": Spot("missed-frees", "live", "partial",
-                                   running("unseen_heap.c", 1000, 1000, flags=["-DSIZED_FREE", "-ljemalloc"])),
+                                   running("unseen_heap.c", 1000, 1000, flags=["-DSIZED_FREE", "-ljemalloc"],
+                                           options=UNPATCHED)),
     "SIGKILL": Spot("unscanned-process", "leaked", "unknown", scenario("killed")),
     "a raw exit": Spot("unscanned-process", "leaked", "unknown", scenario("raw_exit")),
     "a killed child": Spot("unscanned-process", "leaked", "partial",

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.sanitized
 
 JEMALLOC = ["-Wl,--no-as-needed", "-ljemalloc"]
 FEW_BYTES = [10, 100]
+UNPATCHED = ["--leaks", "--no-patch"]
 
 
 def assert_no_verdict(recording, *words):
@@ -26,12 +27,12 @@ def assert_no_verdict(recording, *words):
 ])
 def test_calls_to_a_shared_allocator_by_its_own_names_are_noticed_however_few(allocator, function):
     program = build("unseen_heap.c", "-s", f"-D{allocator.upper()}", f"-l:{allocator_library(allocator)}")
-    assert_no_verdict(record(program, *FEW_BYTES, options=["--leaks"]), f"calls {allocator}", function)
+    assert_no_verdict(record(program, *FEW_BYTES, options=UNPATCHED), f"calls {allocator}", function)
 
 
 def test_the_statistics_of_the_allocator_show_blocks_that_no_import_does():
     program = build("unseen_heap.c", "-s", "-DLOOKED_UP", *JEMALLOC, "-ldl")
-    assert_no_verdict(record(program, options=["--leaks"]), "has blocks that Sonde does not see: jemalloc")
+    assert_no_verdict(record(program, options=UNPATCHED), "has blocks that Sonde does not see: jemalloc")
 
 
 @pytest.mark.parametrize("source", ["ARENA", "RAW_ARENA", "SBRK"])
@@ -58,7 +59,7 @@ def test_a_static_jemalloc_under_other_names_is_named_however_little_it_holds(he
 
 def test_a_mimalloc_that_is_not_the_malloc_of_the_process_is_named():
     program = build("unseen_heap.c", "-s", f'-DPRIVATE_MIMALLOC="{allocator_library("mimalloc")}"', "-ldl")
-    assert_no_verdict(record(program, *FEW_BYTES), "allocates with mimalloc")
+    assert_no_verdict(record(program, *FEW_BYTES, options=["--no-patch"]), "allocates with mimalloc")
 
 
 def test_a_global_allocator_in_rust_is_noticed():
@@ -74,7 +75,7 @@ def test_the_heap_of_go_is_named():
 
 def test_blocks_that_jemalloc_frees_by_another_name_do_not_fail_a_budget():
     program = build("unseen_heap.c", "-DSIZED_FREE", *JEMALLOC)
-    recording = record(program, 1000, 1000, options=["--leaks"])
+    recording = record(program, 1000, 1000, options=UNPATCHED)
     assert "sdallocx" in notices(recording)["missed-frees"]
     assert "FAIL" not in sonde("check", recording, "leaked <= 0", "live <= 500kB", status=None).stdout
 

@@ -5,6 +5,9 @@
  * chunks, so all of this happens under the service lock. */
 #include "record/state.h"
 
+#include "record/patch/plan_server.h"
+#include "region/plans.h"
+
 enum {
     /* Each waiting chunk takes one of the recorder's mappings. Past this many, senders wait in the socket's queue. */
     MOST_WAITING_CHUNKS = 4096
@@ -28,9 +31,21 @@ static bool add_chunk(struct recorder *recorder, const struct arrival *arrival)
     return true;
 }
 
+static void on_plan_request(struct recorder *recorder, const struct arrival *request)
+{
+    if (!recorder->plan_server)
+        recorder->plan_server = plan_server_create(&recorder->settings);
+    if (recorder->plan_server)
+        plan_server_ask(recorder->plan_server, request->connection, request->file);
+}
+
 static void on_arrival(void *context, const struct arrival *arrival)
 {
     struct recorder *recorder = context;
+    if (arrival->index == REGION_PLAN_REQUEST && !arrival->failure) {
+        on_plan_request(recorder, arrival);
+        return;
+    }
     if (arrival->index != 0 && (arrival->failure || add_chunk(recorder, arrival)))
         return;
     VEC_PUSH(&recorder->arrivals, *arrival);
@@ -42,6 +57,7 @@ struct error *recorder_listen(struct recorder *recorder, struct region_invitatio
 {
     *invitation = (struct region_invitation){
         .follow = recorder->settings.follow, .recorder_pid = getpid(), .settings = recorder->settings.runtime};
+    invitation->has_planner = !recorder->settings.patches_nothing;
     invitation->control_socket = recorder->control_socket;
     return listener_create(recorder->service, on_arrival, recorder, invitation, &recorder->listener);
 }

@@ -39,6 +39,7 @@ struct collected_cell {
     struct store_key key;
     enum region_cell_kind kind;
     bool foreign;
+    unsigned allocator;                  /* an index into the header's `allocators.families` */
     unsigned size_class;                 /* below REGION_SIZE_CLASSES */
     const struct store_counters *change; /* since the cell was last saved */
     /* What the cell's detail has gained, or NULL if nothing. Only longest_chain is a value and not a gain. */

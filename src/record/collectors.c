@@ -2,13 +2,14 @@
 #include "record/state.h"
 
 extern const struct collector collector_attach, collector_control_socket, collector_leaks, collector_ledger,
-    collector_perf, collector_phases, collector_sites, collector_trace, collector_wall;
+    collector_patches, collector_perf, collector_phases, collector_sites, collector_trace, collector_wall;
 
 const struct collector *const all_collectors[] = {
     /* This one is first, because it finds out whether the program was already profiling itself. The control socket's
      * collector needs to know that, and no other may read counts before those from before the attach are set aside. */
     &collector_attach,
     &collector_control_socket,
+    &collector_patches,
     &collector_leaks,
     &collector_ledger,
     &collector_sites,

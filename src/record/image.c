@@ -209,7 +209,7 @@ static void add_region_totals(const struct image *image, struct store_process_to
     out->cpu_source = !out->cpu_hz ? NULL : header->used_perf ? "perf" : "timer";
     out->own_cpu = KNOWN_IF(out->cpu_hz, image->totals.own_cpu);
     out->own_memory = (int64_t)own_memory(image);
-    out->allocator = allocator_name(header->allocator);
+    out->allocator = allocator_name(region_main_allocator(header));
     out->heap_interval = header->most_heap_interval;
     out->heap_late = header->heap_late || is_rebased;
     out->peak_time = image_time(image, is_rebased ? baseline_peak_time(image->baseline) : header->high_time);

@@ -16,6 +16,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "record/local_socket.h"
+#include "region/plans.h"
 
 enum {
     MAX_AT_ONCE = SOMAXCONN, /* all that the socket's queue can hold */
@@ -81,6 +82,8 @@ static void deliver(struct listener *listener, int connection, const struct regi
     struct arrival arrival = {.pid = peer.pid, .image_id = message->image_id, .index = message->chunk};
     if (message->version != REGION_VERSION)
         arrival.failure = EPROTO;
+    else if (message->chunk == REGION_PLAN_REQUEST)
+        arrival = (struct arrival){.index = REGION_PLAN_REQUEST, .connection = connection, .file = memfd};
     else if (memfd >= 0)
         arrival.failure = -chunk_map_memfd(memfd, message->pages, &arrival.chunk);
     else if (message->shmid >= 0)

@@ -13,6 +13,7 @@ struct arrival {
     uint32_t index;
     int failure;               /* 0, or the errno that kept the chunk from being mapped; EPROTO for another version */
     struct mapped_chunk chunk; /* the callback takes it over */
+    int connection, file;      /* If `index` is REGION_PLAN_REQUEST, these stay open during the callback. */
 };
 
 typedef void listener_callback(void *context, const struct arrival *arrival);

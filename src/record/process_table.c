@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "record/patch/plan_server.h"
 #include "region/lease_end.h"
 #include "unwind/maps.h"
 
@@ -415,6 +416,7 @@ void process_table_deinit(struct recorder *recorder)
     while (!TAILQ_EMPTY(&recorder->images))
         remove_image(recorder, TAILQ_FIRST(&recorder->images));
     listener_destroy(recorder->listener);
+    plan_server_destroy(recorder->plan_server);
     VEC_FOREACH (arrival, &recorder->arrivals)
         chunk_unmap(&arrival->chunk);
     vec_deinit(&recorder->arrivals);

@@ -44,4 +44,5 @@ struct record_settings {
     const char *pin;        /* a list of CPUs, such as 0,2-3; or NULL */
     const char *only;       /* globs, one to a line; or NULL */
     bool follow;
+    bool patches_nothing;
 };

@@ -67,7 +67,8 @@ struct recorder {
 
     /* The service lock covers these. Only the main thread changes the last three, so it can read them without it. */
     struct listener *listener;
-    arrival_vec arrivals; /* chunks that wait for their image to be made */
+    struct plan_server *plan_server; /* It is made at the first request. */
+    arrival_vec arrivals;            /* chunks that wait for their image to be made */
     bool listener_is_paused;
     TAILQ_HEAD(, image) images;
     struct map image_of_pid, image_of_region;

@@ -62,15 +62,6 @@ enum region_state {
     REGION_SUPERSEDED, /* a region of origin RESET replaces this one */
 };
 
-enum region_allocator {
-    REGION_ALLOCATOR_GLIBC,
-    REGION_ALLOCATOR_JEMALLOC,
-    REGION_ALLOCATOR_TCMALLOC,
-    REGION_ALLOCATOR_MIMALLOC,
-    REGION_ALLOCATOR_OTHER,
-    REGION_ALLOCATOR_BUILT_IN, /* the executable, or a library preloaded before Sonde, defines malloc: it is unseen */
-};
-
 enum region_loss {
     REGION_LOST_HEAP_EVENTS, /* no memory to count them, a table stayed locked, or a handler allocated inside a hook */
     REGION_LOST_CPU_SAMPLES, /* no memory to count them */
@@ -106,7 +97,7 @@ struct region_header {
     int32_t pid, parent_pid;  /* in the program's own PID namespace */
     uint64_t started;
     uint64_t cpu_at_start; /* the process's CPU clock; not zero after an exec */
-    uint32_t allocator;    /* enum region_allocator */
+    uint32_t allocator;    /* the enum region_allocator behind malloc() */
     uint32_t tick_hz;      /* the kernel's tick: the highest rate that a timer gives */
 
     /* Read by every hook, and rarely written. */
@@ -139,6 +130,7 @@ struct region_header {
     uint16_t cpu_was_off;        /* CPU sampling has been off at some time */
     uint16_t follows_allocator;  /* it is BUILT_IN only in that the runtime was loaded after it, as by dlopen */
     uint64_t most_heap_interval; /* the highest that was ever applied; 0 if none */
+    struct region_allocators allocators;
     struct region_memory memory;
     struct region_lease lease;
     _Atomic uint32_t heartbeat; /* reader: changes ten times a second while the recorder is at work */
@@ -151,6 +143,15 @@ struct region_header {
     struct region_chunk chunks[REGION_MAX_CHUNKS];
 };
 _Static_assert(sizeof(struct region_header) <= REGION_PAGE_SIZE, "the header is one page");
+
+/* A program that brings an allocator of its own leaves little to glibc's. */
+static inline enum region_allocator region_main_allocator(const struct region_header *header)
+{
+    uint32_t behind_malloc = header->allocator;
+    uint32_t brought =
+        header->allocators.in_use & ((1U << REGION_ALLOCATOR_OTHER) - 1) & ~(1U << REGION_ALLOCATOR_GLIBC);
+    return behind_malloc == REGION_ALLOCATOR_GLIBC && brought ? (uint32_t)__builtin_ctz(brought) : behind_malloc;
+}
 
 enum {
     REGION_MOST_DRIFT = 48 * 1024 /* the most live bytes that one thread keeps out of `published` */
@@ -254,10 +255,6 @@ enum region_cell_kind {
     REGION_CELL_MAPPING, /* allocated and freed count the bytes of anonymous mappings */
 };
 
-enum {
-    REGION_ALLOCATOR_BITS = 3
-};
-
 /* Never changes once published, but for `detail`. A foreign cell, whose stack is not of its page's lane, holds
  * frees alone, of blocks that another lane allocated: they belong to this key all the same. Such a cell can outlive
  * the stack and the phase that it names, so resolve it when it first changes, not when it first appears. */
@@ -269,7 +266,7 @@ struct region_cell_key {
     uint8_t kind;       /* enum region_cell_kind */
     uint8_t size_class; /* of the allocations that the detail's histogram does not count */
     uint8_t foreign;    /* holds the frees of another lane's blocks */
-    /* Where a heap cell's blocks come from. Only the runtime reads these, and it sets them after publishing the key. */
+    /* Where a heap cell's blocks come from. The runtime sets `entry` after publishing the key. */
     uint8_t entry : 8 - REGION_ALLOCATOR_BITS; /* enum region_entry */
     uint8_t allocator : REGION_ALLOCATOR_BITS; /* an index into the runtime's list of allocators */
 };

@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "region/allocators.h"
+
 /* The thread that serves requests under SONDE_CONTROL=thread. */
 #define REGION_CONTROL_THREAD_NAME "sonde-control"
 
@@ -13,23 +15,6 @@ enum region_memory_request {
     REGION_REQUEST_SCAN,       /* look for leaks */
     REGION_REQUEST_LIST,       /* list every live block, without a scan */
     REGION_REQUEST_KINDS,
-};
-
-enum {
-    REGION_ALLOCATOR_FIELDS = 12,
-    REGION_FIELD_NAME_SIZE = 40
-};
-
-/* What the allocator said of itself. */
-struct region_allocator_stats {
-    uint64_t time;      /* 0 if it has not been asked */
-    int64_t live, high; /* the heap by Sonde's count at that time, and its highest so far */
-    uint32_t field_count;
-    uint32_t reserved;
-    struct {
-        char name[REGION_FIELD_NAME_SIZE]; /* the allocator's own */
-        uint64_t value;
-    } fields[REGION_ALLOCATOR_FIELDS];
 };
 
 struct region_memory {

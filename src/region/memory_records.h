@@ -14,6 +14,9 @@ enum region_memory_record_kind {
     REGION_RECORD_SCAN_EDGES,   /* event: struct region_list of struct region_leak_edge */
     REGION_RECORD_SCAN_BLOCKS,  /* event: struct region_list of struct region_leak_block */
     REGION_RECORD_SCAN_END,     /* event: struct region_scan */
+    /* These two are kept, and are a struct region_text that names an allocator and says why it is not patched. */
+    REGION_RECORD_UNPATCHED_MALLOC, /* It is the one behind malloc(). */
+    REGION_RECORD_UNPATCHED_ALLOCATOR,
 };
 
 /* ---- The ledger ---- */

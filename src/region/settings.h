@@ -46,7 +46,7 @@ struct region_invitation {
     /* If not 0, the recorder is detached, and this process started it. As it exits it connects to the socket's name
      * with REGION_GOODBYE_SUFFIX, and waits for the connection to close: the recording can then be read. */
     int32_t first_pid;
-    uint32_t reserved;
+    uint32_t has_planner;    /* If 0, the recorder is not asked what to patch. See plans.h. */
     uint64_t control_socket; /* where the recorder answers questions; it is in the name of each memfd, for `sonde ctl`
                                 to find */
     struct region_settings settings;

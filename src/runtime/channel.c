@@ -164,7 +164,7 @@ static int send_with_descriptor(int socket, struct region_message *message, int 
     return result < 0 ? (int)result : 0;
 }
 
-int channel_send(struct region_message *message, int fd)
+int channel_ask(struct region_message *message, int fd)
 {
     if (!invited)
         return -ENOTCONN;
@@ -177,8 +177,17 @@ int channel_send(struct region_message *message, int fd)
     int result = connect_to_recorder(socket, "");
     if (result == 0)
         result = send_with_descriptor(socket, message, fd);
-    sys(close, socket);
-    return result;
+    if (result < 0)
+        sys(close, socket);
+    return result < 0 ? result : socket;
+}
+
+int channel_send(struct region_message *message, int fd)
+{
+    int socket = channel_ask(message, fd);
+    if (socket >= 0)
+        sys(close, socket);
+    return socket < 0 ? socket : 0;
 }
 
 static void await_recorder(void *unused)

@@ -22,6 +22,9 @@ void channel_close(void);
 /* Sends one chunk: a memfd, or with `fd` -1 the segment that the message names. Call it inside descriptors_run(). */
 int channel_send(struct region_message *message, int fd);
 
+/* Likewise, but it returns the connection, on which an answer may come. The caller closes it. */
+int channel_ask(struct region_message *message, int fd);
+
 /* Whether a program that starts with this environment will announce itself to the recorder. */
 bool channel_reaches(char *const *environment);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/channel.h"
+#include "runtime/heap/patched_allocators.h"
 #include "runtime/image.h"
 #include "runtime/leaks/leak_scan.h"
 #include "runtime/modules.h"
@@ -313,7 +314,9 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
 EXPORT int dlclose(void *library)
 {
     ensure_next();
+    patched_allocators_before_unload();
     int result = next.dlclose(library);
+    patched_allocators_after_unload();
     struct thread *self = thread_borrow();
     if (self) {
         modules_notice_unloads();

@@ -16,6 +16,7 @@
 #include "runtime/heap/callbacks.h"
 #include "runtime/heap/heap.h"
 #include "runtime/heap/hooks.h"
+#include "runtime/heap/patched_allocators.h"
 #include "runtime/heap/pools.h"
 #include "runtime/heap/totals.h"
 #include "runtime/lease.h"
@@ -24,6 +25,7 @@
 #include "runtime/next.h"
 #include "runtime/os/descriptors.h"
 #include "runtime/os/sys.h"
+#include "runtime/patch/plans.h"
 #include "runtime/records.h"
 #include "runtime/threads.h"
 #include "runtime/title.h"
@@ -89,7 +91,9 @@ static void fill_header(struct region_header *header, enum region_origin origin,
     header->parent_pid = (int32_t)sys(getppid);
     header->started = sys_clock(CLOCK_MONOTONIC);
     header->cpu_at_start = origin == REGION_ORIGIN_FORK ? 0 : sys_clock(CLOCK_PROCESS_CPUTIME_ID);
-    header->allocator = binding.is_bypassed ? REGION_ALLOCATOR_BUILT_IN : malloc_allocator.family;
+    header->allocator = binding.patched_malloc ? binding.patched_malloc->family
+                        : binding.is_bypassed  ? REGION_ALLOCATOR_BUILT_IN
+                                               : malloc_allocator.family;
     header->tick_hz = tick_hz;
     header->control_socket = channel_invitation() ? channel_invitation()->control_socket : 0;
     entropy += header->started ^ (uint64_t)header->pid << 40;
@@ -137,6 +141,7 @@ static void build_region(void *argument)
     modules_begin(origin == REGION_ORIGIN_EXEC);
     publish_arguments();
     title_begin_image();
+    patched_allocators_publish(true);
     control_begin(&plan->settings, invited);
     __atomic_store_n(&header->magic, REGION_MAGIC, __ATOMIC_RELEASE);
 
@@ -197,6 +202,7 @@ static void start_after_exec(void)
     walk_init();
     threads_init();
     signals_init();
+    plans_begin();
     begin_region(REGION_ORIGIN_EXEC, first_settings());
 }
 
@@ -204,6 +210,7 @@ static void start_after_fork(void)
 {
     threads_after_fork();
     callbacks_after_fork();
+    patched_allocators_after_fork();
     api_after_fork();
     const struct region_invitation *invitation = channel_invitation();
     /* If a handler forked inside a hook, that hook will go on with the tables and the region as they are. */

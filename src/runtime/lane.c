@@ -1,6 +1,6 @@
 #include "runtime/lane.h"
 
-/* In `cells`, a cell of the lane's own has its enum region_cell_kind as the subkey. These lie beyond those. */
+/* In `cells`, a cell of the lane's own has a subkey made of its kind and its allocator. These lie beyond those. */
 enum {
     FOREIGN_SUBKEY = 256,
     SHARED_DETAIL_SUBKEY,
@@ -111,17 +111,23 @@ static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry,
     return (region_ref)entry.value;
 }
 
-region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
-                     unsigned size_class)
+region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
+                          unsigned size_class, unsigned allocator)
 {
     if (stack == NO_STACK)
         return 0;
-    struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1), .subkey = kind, .tag = lane->thread};
+    struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1),
+                                 .subkey = kind << REGION_ALLOCATOR_BITS | allocator,
+                                 .tag = lane->thread};
     const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
     if (entry && entry->tag == lane->thread) /* Otherwise the cell is an earlier thread's, and a new one replaces it. */
         return (region_ref)entry->value;
-    struct region_cell_key key = {
-        .stack = stack, .thread = lane->thread, .phase = phase, .kind = kind, .size_class = (uint8_t)size_class};
+    struct region_cell_key key = {.stack = stack,
+                                  .thread = lane->thread,
+                                  .phase = phase,
+                                  .kind = kind,
+                                  .size_class = (uint8_t)size_class,
+                                  .allocator = allocator};
     return add_cell(lane, wanted, &key);
 }
 
@@ -134,8 +140,12 @@ region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
     if (likely(entry))
         return (region_ref)entry->value;
     const struct region_cell_key *own = cell_key(region_at(origin));
-    struct region_cell_key key = {
-        .stack = own->stack, .thread = own->thread, .phase = own->phase, .kind = own->kind, .foreign = 1};
+    struct region_cell_key key = {.stack = own->stack,
+                                  .thread = own->thread,
+                                  .phase = own->phase,
+                                  .kind = own->kind,
+                                  .foreign = 1,
+                                  .allocator = own->allocator};
     region_ref ref = add_cell(lane, wanted, &key);
     if (ref)
         ((struct region_cell *)region_at(ref))->origin_lane = lane_holding(origin);

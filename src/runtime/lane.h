@@ -64,8 +64,15 @@ INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t
 }
 
 /* Returns the lane's cell for this key, and makes it with `size_class` if need be. Returns 0 if there is no memory. */
-region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
-                     unsigned size_class);
+region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
+                          unsigned size_class, unsigned allocator);
+
+/* This is the same, for a cell that counts no allocator's blocks. */
+static inline region_ref lane_cell(struct lane *lane, enum region_cell_kind kind, region_ref stack, uint32_t phase,
+                                   unsigned size_class)
+{
+    return lane_heap_cell(lane, kind, stack, phase, size_class, 0);
+}
 
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin);
 

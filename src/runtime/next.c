@@ -42,5 +42,6 @@ void next_resolve(void)
     deep_binding_init();
     const struct link_map *in_use = dynsym_first("malloc").module;
     binding.is_bypassed = in_use != dynsym_own_module();
+    allocator->is_used = !binding.is_bypassed;
     binding.follows_allocator = binding.is_bypassed && in_use && in_use->l_prev;
 }

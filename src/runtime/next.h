@@ -40,7 +40,8 @@ struct next_functions {
 };
 
 struct binding {
-    bool is_bypassed;       /* The malloc that the program calls is not the hook, so its heap is not seen at all. */
+    struct allocator *patched_malloc; /* The malloc that passes the hook by is this one's, and has been patched. */
+    bool is_bypassed; /* The malloc that the program calls is not the hook, so it is unseen unless it is patched. */
     bool follows_allocator; /* The reason is that the allocator's library was loaded before the runtime. */
     bool misses_calls;      /* With libsonde.a, shared libraries or an operator new do not call the hooks. */
     bool misses_library;    /* A library has been opened whose calls do not reach the hooks (heap/deep_binding.c). */

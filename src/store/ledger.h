@@ -43,6 +43,10 @@ enum ledger_source_kind {
     LEDGER_SOURCES,
 };
 
+/* If a process has several allocators, the allocator's source also has Sonde's own count of each one's live bytes. The
+ * field's name is this, followed by the allocator's. */
+#define LEDGER_LIVE_PREFIX "sonde.live."
+
 struct ledger_field {
     char name[64];
     int64_t value;

@@ -51,6 +51,7 @@ static const struct option_spec launch_specs[] = {
     {"timeout", 0, OPTION_DURATION, "DURATION", "End the program after this long, with TERM and then KILL"},
     {"pin", 0, OPTION_TEXT, "CPUS", "Run the program on these CPUs, such as 2 or 0-3,8"},
     {"no-follow", 0, OPTION_FLAG, NULL, "Record the program alone, not what it forks or executes"},
+    {"no-patch", 0, OPTION_FLAG, NULL, "Change no code, and so see only the allocator behind malloc"},
     {"only", 0, OPTION_TEXT, "GLOB", "Record only executables whose name or path matches; may be repeated"},
     {"wait-children", 0, OPTION_DURATION, "DURATION|forever",
      "Wait this long for descendants that outlive the program (default 2s)", .choices = CHOICES("forever")},
@@ -151,6 +152,7 @@ static struct error *read_launch(struct record_request *request, const struct in
     settings->only = request->only = globs.data;
     if (option_given(invocation, "only") && !globs.length)
         return error_new(STATUS_USAGE, "--only needs a name or a glob, such as 'test_*'");
+    settings->patches_nothing = option_given(invocation, "no-patch");
     settings->follow = !option_given(invocation, "no-follow");
     settings->wait_children = option_is(invocation, "wait-children", "forever")
                                   ? RECORD_FOREVER

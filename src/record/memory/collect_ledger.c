@@ -37,7 +37,8 @@ struct watched_image {
     struct ledger_writer writer;
     struct cgroup cgroup; /* its own; without a directory, the recording's is used */
     int64_t live;         /* as of the last checkpoint */
-    struct glance seen;   /* at the last tick */
+    int64_t live_by_family[REGION_ALLOCATOR_OTHER + 1];
+    struct glance seen; /* at the last tick */
 
     /* These describe the last full reading. */
     uint64_t read_at, cost;
@@ -71,6 +72,20 @@ static const struct cgroup *cgroup_of(const struct watched_image *watched)
     return watched->cgroup.directory ? &watched->cgroup : &watched->collector->cgroup;
 }
 
+/* Blocks of the program's pools belong to no allocator, and cannot be told from the first one's. */
+static void tell_allocators_apart(const struct watched_image *watched, struct ledger_reading *reading)
+{
+    const struct region_header *header = image_header(watched->image);
+    uint32_t in_use = header && !(header->gate & REGION_GATE_OBSERVED) ? header->allocators.in_use : 0;
+    if (__builtin_popcount(in_use) < 2 || reading->point.live_is_counted != 1)
+        return;
+    for (enum region_allocator family = 0; family <= REGION_ALLOCATOR_OTHER; family++) {
+        CLEANUP(free) char *field = xformat(LEDGER_LIVE_PREFIX "%s", region_allocator_name(family) ?: "other");
+        if (in_use & 1U << family)
+            ledger_source_add(&reading->sources[LEDGER_ALLOCATOR], field, MAX(watched->live_by_family[family], 0));
+    }
+}
+
 static void save(struct watched_image *watched, uint64_t time, struct ledger_reading *reading)
 {
     struct ledger_collector *collector = watched->collector;
@@ -78,6 +93,7 @@ static void save(struct watched_image *watched, uint64_t time, struct ledger_rea
         cgroup_read(cgroup_of(watched), reading);
     else
         reading->sources[LEDGER_CGROUP].reason = xstrdup(collector->cgroup_reason);
+    tell_allocators_apart(watched, reading);
     heap_evidence_add_reading(&watched->evidence, &reading->point);
     watched->oom_kills = reading->point.cgroup_oom_kills;
     reading->point.time = recorder_time(collector->recorder, time);
@@ -307,11 +323,13 @@ static void on_record(void *own, struct image *image, const struct collected_rec
 
 static void on_cell(void *own, struct image *image, const struct collected_cell *cell)
 {
-    (void)image;
     struct watched_image *watched = own;
     heap_evidence_add_thread(&watched->evidence, cell->key.thread);
-    watched->live =
-        (int64_t)((uint64_t)watched->live + (uint64_t)cell->change->allocated - (uint64_t)cell->change->freed);
+    uint8_t family = image_header(image)->allocators.families[cell->allocator];
+    int64_t *of_family = &watched->live_by_family[MIN(family, REGION_ALLOCATOR_OTHER)];
+    uint64_t change = (uint64_t)cell->change->allocated - (uint64_t)cell->change->freed;
+    watched->live = (int64_t)((uint64_t)watched->live + change);
+    *of_family = (int64_t)((uint64_t)*of_family + change);
 }
 
 static void on_mapping(void *own, struct image *image, region_ref node, uint64_t bytes)

@@ -93,7 +93,8 @@ static void examine_file(struct heap_evidence *evidence, const char *path)
         evidence->object_heap = found;
     /* The allocator may be the very malloc that libsonde.a wraps, or the program may report its blocks as a pool's. */
     if (!found || found->kind != SIGNATURE_ALLOCATOR || header->allocator == REGION_ALLOCATOR_OTHER ||
-        header->allocator == found->allocator || header->gate & REGION_GATE_OBSERVED)
+        header->allocator == found->allocator || header->allocators.patched & 1U << found->allocator ||
+        header->gate & REGION_GATE_OBSERVED)
         return;
     report(evidence, true, found->remedy ? found->remedy : USUAL_REMEDY,
            "allocates with %s, which is built into %s, and Sonde does not see those blocks", found->name,
@@ -139,9 +140,10 @@ static void examine_executable(struct heap_evidence *evidence)
 {
     const struct image *image = evidence->image;
     const struct region_header *header = image_header(image);
-    const char *allocator = ledger_allocator_name(header->allocator);
+    const char *allocator = region_allocator_name(header->allocator);
     evidence->has_examined_executable = true;
-    if (image->executable && allocator && header->allocator != REGION_ALLOCATOR_GLIBC)
+    if (image->executable && allocator && header->allocator != REGION_ALLOCATOR_GLIBC &&
+        !(header->allocators.patched & 1U << header->allocator))
         examine_imports(evidence, allocator);
     /* An allocator that started before the heap was counted need not map anything more. */
     if (!evidence->is_reported && (header->heap_late || image->baseline))
@@ -160,7 +162,7 @@ void heap_evidence_add_thread(struct heap_evidence *evidence, uint32_t thread)
 /* The statistics count the blocks in a thread's cache as in use. */
 static double cached_bytes(const struct heap_evidence *evidence)
 {
-    bool is_glibc = image_header(evidence->image)->allocator == REGION_ALLOCATOR_GLIBC;
+    bool is_glibc = region_main_allocator(image_header(evidence->image)) == REGION_ALLOCATOR_GLIBC;
     double threads = (double)evidence->thread_count + 1;
     double freed_into_caches = MIN((double)evidence->image->totals.allocated * ROUNDING, threads * 8 * MIB);
     return is_glibc ? threads * MIB / 4 : threads * MIB + freed_into_caches;
@@ -179,7 +181,7 @@ static void judge_statistics(struct heap_evidence *evidence)
     if ((double)evidence->stats_in_use > explained)
         report(evidence, true, CALL_MALLOC,
                "has blocks that Sonde does not see: %s says that %s is in use, and Sonde counted at most %s",
-               ledger_allocator_name(header->allocator), format_size(evidence->stats_in_use).text,
+               region_allocator_name(region_main_allocator(header)), format_size(evidence->stats_in_use).text,
                format_size(MAX(evidence->stats_high, 0)).text);
     evidence->stats_in_use = 0;
 }
@@ -223,7 +225,7 @@ static void judge_allocator_pages(struct heap_evidence *evidence)
     const struct image_totals *totals = &evidence->image->totals;
     double explained = (double)totals->allocated * ROUNDING + (double)totals->allocs * BYTES_PER_BLOCK +
                        most_live(header, header->high) + ((double)evidence->thread_count + 3) * 8 * MIB;
-    const char *name = ledger_allocator_name(header->allocator);
+    const char *name = region_allocator_name(region_main_allocator(header));
     if (name && (double)evidence->in_allocator > explained)
         report(evidence, true, CALL_MALLOC,
                "has blocks that Sonde does not see: %s holds %s of resident memory, and Sonde saw %s allocated in all",

@@ -111,7 +111,10 @@ static void inside_read(struct inside *inside, struct image *image, int64_t coun
 {
     const struct region_header *header = image_header(image);
     struct heap_facts *facts = &inside->facts;
-    *facts = (struct heap_facts){.allocator = header->allocator, .live = UNKNOWN, .high = UNKNOWN};
+    *facts = (struct heap_facts){.allocator = region_main_allocator(header),
+                                 .in_use = header->allocators.in_use,
+                                 .live = UNKNOWN,
+                                 .high = UNKNOWN};
     facts->sees_mappings = header->gate & REGION_GATE_MODE;
     if (header->applied.heap_interval != REGION_HEAP_OFF && facts->allocator != REGION_ALLOCATOR_BUILT_IN) {
         facts->live = live_now(header, counted);

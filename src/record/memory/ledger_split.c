@@ -1,5 +1,6 @@
 #include "record/memory/ledger_split.h"
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 #define MOST_BYTES (INT64_C(1) << 50)
@@ -22,10 +23,15 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
     return MAX(low, MIN(value, high));
 }
 
-const char *ledger_allocator_name(enum region_allocator allocator)
+/* Gives "jemalloc", or "jemalloc and glibc". */
+static char *name_allocators(const struct heap_facts *facts)
 {
-    static const char *const names[] = {"glibc", "jemalloc", "tcmalloc", "mimalloc"};
-    return (size_t)allocator < COUNT_OF(names) ? names[allocator] : NULL;
+    struct buffer names = {0};
+    buffer_puts(&names, region_allocator_name(facts->allocator));
+    for (enum region_allocator other = 0; other < REGION_ALLOCATOR_OTHER; other++)
+        if (other != facts->allocator && facts->in_use & 1U << other)
+            buffer_printf(&names, " and %s", region_allocator_name(other));
+    return buffer_take(&names);
 }
 
 static void describe_allocator(const struct heap_facts *facts, struct ledger_source *source)
@@ -34,39 +40,57 @@ static void describe_allocator(const struct heap_facts *facts, struct ledger_sou
         source->reason = xstrdup("they cannot be read from outside the process");
         return;
     }
-    const char *name = ledger_allocator_name(facts->allocator);
-    if (!name) {
+    if (!region_allocator_name(facts->allocator)) {
         source->reason = xstrdup("the allocator is not one whose statistics Sonde can read");
         return;
     }
-    source->name = xstrdup(name);
-    for (size_t i = 0; i < MIN(facts->stats.field_count, REGION_ALLOCATOR_FIELDS); i++) {
-        CLEANUP(free) char *field = xstrndup(facts->stats.fields[i].name, REGION_FIELD_NAME_SIZE);
-        ledger_source_add(source, field, (int64_t)MIN(facts->stats.fields[i].value, (uint64_t)MOST_BYTES));
-    }
+    source->name = name_allocators(facts);
+    for (size_t i = 0; i < REGION_ALLOCATOR_FIELDS; i++)
+        if (facts->stats.given >> i & 1)
+            ledger_source_add(source, region_allocator_field(i)->name,
+                              (int64_t)MIN(facts->stats.values[i], (uint64_t)MOST_BYTES));
     if (!source->fields.count)
         source->reason = xstrdup(facts->stats.time ? "this build of the allocator keeps no statistics"
                                                    : "the program had not called its allocator since Sonde asked");
 }
 
-static struct allocator_view view_allocator(const struct heap_facts *facts, const struct ledger_source *source)
+static struct allocator_view view_family(enum region_allocator family, const struct ledger_source *source)
 {
     struct allocator_view view = {UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
-    if (!facts || source->reason)
-        return view;
-    if (facts->allocator == REGION_ALLOCATOR_GLIBC) {
+    if (family == REGION_ALLOCATOR_GLIBC) {
         view.direct = known_or_zero(ledger_source_get(source, "hblkhd"));
         view.in_use = known_or_zero(ledger_source_get(source, "uordblks")) + view.direct;
         view.system = known_or_zero(ledger_source_get(source, "arena")) + view.direct;
-    } else if (facts->allocator == REGION_ALLOCATOR_JEMALLOC) {
+    } else if (family == REGION_ALLOCATOR_JEMALLOC) {
         view.in_use = ledger_source_get(source, "stats.allocated");
         view.metadata = ledger_source_get(source, "stats.metadata");
         view.system = ledger_source_get(source, "stats.resident");
-    } else if (facts->allocator == REGION_ALLOCATOR_TCMALLOC) {
+    } else if (family == REGION_ALLOCATOR_TCMALLOC) {
         view.in_use = ledger_source_get(source, "generic.current_allocated_bytes");
         view.system = ledger_source_get(source, "generic.total_physical_bytes");
     }
     return view;
+}
+
+static int64_t sum_if_known(int64_t a, int64_t b)
+{
+    return a == UNKNOWN || b == UNKNOWN ? UNKNOWN : a + b;
+}
+
+/* Sonde's count covers all of the allocators, so it is compared with their sum. */
+static struct allocator_view view_allocator(const struct heap_facts *facts, const struct ledger_source *source)
+{
+    if (!facts || source->reason)
+        return view_family(REGION_ALLOCATOR_OTHER, source);
+    struct allocator_view sum = view_family(facts->allocator, source);
+    for (enum region_allocator other = 0; other <= REGION_ALLOCATOR_OTHER; other++) {
+        if (other == facts->allocator || !(facts->in_use & 1U << other))
+            continue;
+        struct allocator_view view = view_family(other, source);
+        sum = (struct allocator_view){sum_if_known(sum.in_use, view.in_use), MAX(sum.metadata, view.metadata),
+                                      sum_if_known(sum.system, view.system), MAX(sum.direct, view.direct)};
+    }
+    return sum;
 }
 
 int64_t ledger_allocator_in_use(const struct heap_facts *facts)

@@ -5,7 +5,8 @@
 
 /* What the runtime knows of a process. Figures may be UNKNOWN. */
 struct heap_facts {
-    enum region_allocator allocator;
+    enum region_allocator allocator; /* the main one */
+    uint32_t in_use;                 /* a bit for each enum region_allocator */
     struct region_allocator_stats stats;
     int64_t live, high;                /* by Sonde's count; UNKNOWN if the heap is off */
     bool is_whole;                     /* the count is exact, and has missed no block */
@@ -24,6 +25,3 @@ bool ledger_set_highest_rss(struct ledger_point *point, int64_t highest_rss);
 
 /* Returns the bytes that the allocator says are in use, with headers and rounding, or UNKNOWN if it does not say. */
 int64_t ledger_allocator_in_use(const struct heap_facts *facts);
-
-/* Returns NULL for an allocator whose statistics Sonde cannot read. */
-const char *ledger_allocator_name(enum region_allocator allocator);

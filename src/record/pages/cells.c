@@ -41,10 +41,11 @@ static void resolve_key(struct image *image, const struct region_cell_key *share
     cell->key.phase = image_phase(image, phase, cell->key.thread);
     cell->key.stack = image_stack(image, is_heap(cell) ? stacks_skip_allocator(image, node) : node);
 
-    /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, phase and
-     * kind, and so the same identity. A stack without frames has no node of its own, so cells in several of a thread's
-     * lanes can share its identity, and they are added up in `balances` like foreign cells. */
-    cell->identity = hash_combine(hash_combine(map_pair(node, thread), phase), cell->kind) | 1;
+    /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, phase,
+     * kind and allocator, and so the same identity. A stack without frames has no node of its own, so cells in several
+     * of a thread's lanes can share its identity, and they are added up in `balances` like foreign cells. */
+    cell->identity =
+        hash_combine(hash_combine(map_pair(node, thread), phase), map_pair(cell->kind, shared->allocator)) | 1;
     cell->is_balanced |= shared->foreign || node < REGION_ROOTS;
 }
 
@@ -162,6 +163,7 @@ static void save_heap_cell(struct image *image, struct known_page *page, uint32_
             .key = cell->key,
             .kind = cell->kind,
             .foreign = key->foreign,
+            .allocator = key->allocator,
             .size_class = MIN(size_class, REGION_SIZE_CLASSES - 1),
             .change = &change,
             .detail = has_detail ? &detail : NULL,

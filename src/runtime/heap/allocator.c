@@ -5,7 +5,6 @@
 #include "runtime/os/dynsym.h"
 
 enum {
-    WORD_SPACING_BITS = 3,
     GLIBC_SPACING_BITS = 5, /* Its smallest chunk has 32 bytes. blocks_add() copes if that ever changes. */
 };
 
@@ -37,6 +36,7 @@ struct allocator *allocators_add(enum region_allocator family, const struct link
     struct allocator *allocator = &allocators.items[allocators.count++];
     allocator->module = module;
     allocator->family = family;
+    allocator->is_used = true;
     allocator->spacing_bits = WORD_SPACING_BITS;
     find_controls(&allocator->controls, family, module);
     if (family == REGION_ALLOCATOR_GLIBC) {
@@ -54,12 +54,43 @@ struct allocator *allocators_add(enum region_allocator family, const struct link
     return allocator;
 }
 
+/* The first span that ends above the address, or an empty range. */
+static struct address_range next_span(const struct region_spans *spans, uintptr_t bias, uintptr_t address)
+{
+    size_t count = spans->count, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (bias + spans->items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == count)
+        return (struct address_range){0};
+    return (struct address_range){bias + spans->items[low].start, spans->items[low].end - spans->items[low].start};
+}
+
 const struct allocator *allocator_with_code(uintptr_t address)
 {
-    FOR_EACH_ALLOCATOR (allocator)
-        if (range_holds(allocator->code, address))
+    FOR_EACH_ALLOCATOR (allocator) {
+        const struct allocator_parts *parts = allocator->parts;
+        if (range_holds(allocator->code, address) ||
+            (parts && range_holds(next_span(&parts->code, parts->bias, address), address)))
             return allocator;
+    }
     return NULL;
+}
+
+struct address_range allocators_next_data_part(uintptr_t start)
+{
+    struct address_range lowest = {0};
+    FOR_EACH_ALLOCATOR (allocator) {
+        const struct allocator_parts *parts = allocator->parts;
+        struct address_range part = parts ? next_span(&parts->data, parts->bias, start) : lowest;
+        if (part.size && (!lowest.size || part.start < lowest.start))
+            lowest = part;
+    }
+    return lowest;
 }
 
 bool allocators_own_data(uintptr_t address)
@@ -79,7 +110,7 @@ static bool is_unhooked_free(const char *name)
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
             FOR_EACH_ALLOCATOR (allocator)
-                if (dynsym_in(allocator->module, name).address)
+                if (!allocator->is_patched && allocator->is_used && dynsym_in(allocator->module, name).address)
                     return true;
     return false;
 }

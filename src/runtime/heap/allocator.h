@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "region/plans.h"
 #include "runtime/runtime.h"
 
 /* clang-format off */
@@ -46,6 +47,8 @@ struct allocator_controls {
     void (*release_free_memory)(void);
     void (*mi_process_info)(size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *, size_t *);
     void (*mi_collect)(bool force);
+    bool (*mi_heap_visit_blocks)(void *heap, bool visits_blocks,
+                                 bool (*visit)(const void *, const void *, void *, size_t, void *), void *argument);
 };
 
 /* How a leak scan learns how many bytes of a block the program may use. */
@@ -53,6 +56,12 @@ enum usable_size_source {
     USABLE_SIZE_UNKNOWN,     /* The allocator might take a lock to answer, so it is not asked. */
     USABLE_SIZE_FROM_ENTRY,  /* malloc_usable_size() takes no lock, and reads nothing that lies beside the block. */
     USABLE_SIZE_FROM_HEADER, /* The size is in the word before the block, as glibc keeps it. */
+};
+
+/* The code and the variables of an allocator that shares its module with the program. */
+struct allocator_parts {
+    uintptr_t bias; /* This is added to the spans' addresses. */
+    struct region_spans code, data;
 };
 
 struct allocator {
@@ -64,7 +73,10 @@ struct allocator {
     /* A sanitizer's allocator notes who calls it, by following frame pointers, and its verdicts depend on that. Its
      * calls take the hooks' slow paths, which keep that chain whole. */
     bool notes_callers;
-    unsigned spacing_bits; /* Two live blocks start at least 2 to this power bytes apart. */
+    bool is_patched; /* Every function that allocates or frees leads to a hook, under whatever name it is called. */
+    _Atomic bool is_used;     /* The program has called it. Asking it anything before that would set it up. */
+    _Atomic bool has_offsets; /* The program has asked it to align an address inside a block. */
+    unsigned spacing_bits;    /* Two live blocks start at least 2 to this power bytes apart. */
 
     /* Memory that code in this range maps belongs to the heap, not to the program. The range is empty if the
      * allocator cannot be told from the code around it, as with glibc's. */
@@ -73,10 +85,12 @@ struct allocator {
     struct address_range data;
     /* Variables in this range are roots, but some of them point to the headers of free chunks. */
     struct address_range shared_data;
+    const struct allocator_parts *parts; /* These add to `code` and `data`. It may be NULL. */
 };
 
 enum {
-    MOST_ALLOCATORS = 1 << REGION_ALLOCATOR_BITS
+    MOST_ALLOCATORS = 1 << REGION_ALLOCATOR_BITS,
+    WORD_SPACING_BITS = 3,
 };
 
 extern __attribute__((visibility("hidden"))) struct allocators {
@@ -84,7 +98,8 @@ extern __attribute__((visibility("hidden"))) struct allocators {
     unsigned count;
 } allocators;
 
-/* The first allocator is the one behind malloc() and operator new. */
+/* The first allocator is the one to which the hooks on malloc() and operator new forward. Of the entries of the others,
+ * only malloc_usable_size() is known. */
 #define malloc_allocator (allocators.items[0])
 
 #define FOR_EACH_ALLOCATOR(name) \
@@ -96,11 +111,14 @@ extern __attribute__((visibility("hidden"))) struct allocators {
 struct allocator *allocators_add(enum region_allocator family, const struct link_map *module,
                                  struct address_range range);
 
-/* The allocator whose `code` holds the address, or NULL. */
+/* The allocator whose code holds the address, or NULL. */
 const struct allocator *allocator_with_code(uintptr_t address);
 
 /* Whether the address lies in the `data` of any allocator. */
 bool allocators_own_data(uintptr_t address);
+
+/* The lowest of the allocators' `parts` of data that ends above `start`. It is empty if there is none. */
+struct address_range allocators_next_data_part(uintptr_t start);
 
 /* Whether the module calls a function that frees an allocator's blocks and has no hook, such as jemalloc's sdallocx().
  */

@@ -38,18 +38,6 @@ void deep_binding_init(void)
     next_dlmopen = dynsym_next("dlmopen").address;
 }
 
-/* Returns the protection that the loader gave to this address of libc, or -1. */
-static int protection_at(uintptr_t address)
-{
-    struct loaded_object object;
-    size_t count = 0;
-    const ElfW(Phdr) *segments = loaded_object_find(address, &object) ? loaded_object_segments(&object, &count) : NULL;
-    for (const ElfW(Phdr) *segment = segments; segment && segment < segments + count; segment++)
-        if (segment->p_type == PT_LOAD && address - libc->l_addr - segment->p_vaddr < segment->p_memsz)
-            return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-    return -1;
-}
-
 /* Other threads may be reading the table, or running code on the same page. They see the old address or the new. */
 static bool redirect(const char *name)
 {
@@ -58,7 +46,9 @@ static bool redirect(const char *name)
     if (!symbol || !hook || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
         return false;
     uintptr_t page = (uintptr_t)&symbol->st_value & -getauxval(AT_PAGESZ);
-    int protection = protection_at((uintptr_t)symbol);
+    struct loaded_object object;
+    int protection =
+        loaded_object_find((uintptr_t)symbol, &object) ? loaded_object_protection(&object, (uintptr_t)symbol) : -1;
     if (protection < 0 || sys(mprotect, page, 1, protection | PROT_WRITE) < 0)
         return false;
     __atomic_store_n(&symbol->st_value, hook - libc->l_addr, __ATOMIC_RELAXED);
@@ -102,7 +92,7 @@ static void note_unseen_library(bool shares_allocator)
 
 void *deep_binding_before_dlopen(const char *path, int flags)
 {
-    if (!image_ensure() || !path || binding.is_bypassed)
+    if (!image_ensure() || !path || (binding.is_bypassed && !binding.patched_malloc))
         return next_dlopen;
     bool is_deep = flags & RTLD_DEEPBIND;
     if ((is_deep || control_settings()->leaks) && !redirect_all() && is_deep)

@@ -97,8 +97,10 @@ static bool find_cell(struct thread *self, enum region_cell_kind kind, uint64_t 
         thread_note_name(self); /* no hook sees prctl(), by which it may have named itself */
     }
     thread_trim_lane(self);
-    region_ref stack = walk_from_caller(&self->walker, &self->lane, caller);
-    region_ref ref = lane_cell(&self->lane, kind, stack, self->phase, region_size_class(size));
+    unsigned allocator = caller->sp % MOST_ALLOCATORS; /* See caller_of_allocator(). */
+    region_ref stack =
+        walk_from_caller(&self->walker, &self->lane, &(struct caller){caller->pc, caller->sp - allocator, caller->fp});
+    region_ref ref = lane_heap_cell(&self->lane, kind, stack, self->phase, region_size_class(size), allocator);
     if (unlikely(!ref)) {
         count_loss(REGION_LOST_HEAP_EVENTS);
         return false;
@@ -233,33 +235,58 @@ void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, c
 
 /* The old block leaves the table first, since once it has moved another thread may be given its address. This does the
  * work of blocks_take() itself to keep the packed form, whose free is quicker to count. */
-void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
+INLINE void begin_reallocation(struct thread *self, void *old, struct reallocation *reallocation)
 {
-    KEEP_FRAME_POINTER();
     uintptr_t address = (uintptr_t)old;
     thread_set_state(self, THREAD_BUSY);
     packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
-    struct block previous = unpack_block(address, packed), replaced;
-    bool known =
-        likely(packed) || (wide_blocks_may_hold(address) && wide_blocks_take(address, BLOCK_OF_ALLOCATOR, &previous));
+    reallocation->packed = packed;
+    reallocation->previous = unpack_block(address, packed);
+    reallocation->is_known = likely(packed) || (wide_blocks_may_hold(address) &&
+                                                wide_blocks_take(address, BLOCK_OF_ALLOCATOR, &reallocation->previous));
     thread_set_state(self, THREAD_FORWARDING);
-    void *block = malloc_allocator.entries.realloc(old, size);
-    thread_set_state(self, THREAD_BUSY);
+}
 
+INLINE void end_reallocation(struct thread *self, const struct reallocation *reallocation, void *block, size_t size,
+                             const struct caller *caller)
+{
+    const struct block *previous = reallocation->is_known ? &reallocation->previous : NULL;
+    thread_set_state(self, THREAD_BUSY);
     if (unlikely(!block && size != 0)) {
-        if (known && blocks_add(&previous, &replaced) == BLOCK_DROPPED)
+        struct block replaced;
+        if (previous && blocks_add(previous, &replaced) == BLOCK_DROPPED)
             count_loss(REGION_LOST_HEAP_EVENTS);
-        return NULL;
+        return;
     }
     if (self->heap.mode == REGION_GATE_SAMPLED)
         add_relaxed(&self->entry->frees, 1);
-    if (likely(packed))
-        heap_count_packed_free(self, address, packed);
-    else if (known)
-        heap_count_free(self, &previous);
+    if (likely(reallocation->packed))
+        heap_count_packed_free(self, reallocation->previous.address, reallocation->packed);
+    else if (previous)
+        heap_count_free(self, previous);
     else
         note_unmatched(self);
     if (block)
-        count_filled_block(self, (uintptr_t)block, size, caller, known ? &previous : NULL);
+        count_filled_block(self, (uintptr_t)block, size, caller, previous);
+}
+
+void heap_begin_reallocation(struct thread *self, void *old, struct reallocation *reallocation)
+{
+    begin_reallocation(self, old, reallocation);
+}
+
+void heap_end_reallocation(struct thread *self, const struct reallocation *reallocation, void *block, size_t size,
+                           const struct caller *caller)
+{
+    end_reallocation(self, reallocation, block, size, caller);
+}
+
+void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller)
+{
+    KEEP_FRAME_POINTER();
+    struct reallocation reallocation;
+    begin_reallocation(self, old, &reallocation);
+    void *block = malloc_allocator.entries.realloc(old, size);
+    end_reallocation(self, &reallocation, block, size, caller);
     return block;
 }

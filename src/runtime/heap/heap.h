@@ -16,6 +16,14 @@
 
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval);
 
+/* One call may lead to several allocators, through a pointer, and each must count in a cell of its own. The low bits of
+ * a stack pointer are always zero, so the functions here take the allocator's index in those. The stack cache then
+ * keeps the allocators apart at no cost. */
+INLINE struct caller caller_of_allocator(struct caller caller, unsigned index)
+{
+    return (struct caller){caller.pc, caller.sp | index, caller.fp};
+}
+
 /* The general paths, for which the thread must be THREAD_BUSY. `previous` is the block that a realloc replaced. */
 void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
                       const struct cell_handle *known, const struct block *previous);
@@ -176,6 +184,18 @@ void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, c
 
 /* Counts a block of a pool. Its memory is never touched. */
 void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
+
+/* A block that has been taken out of the table while an allocator resizes it. */
+struct reallocation {
+    struct block previous;
+    packed_block packed;
+    bool is_known;
+};
+
+/* These two enclose a call that is like realloc(), on a block that is not NULL. */
+void heap_begin_reallocation(struct thread *self, void *old, struct reallocation *reallocation);
+void heap_end_reallocation(struct thread *self, const struct reallocation *reallocation, void *block, size_t size,
+                           const struct caller *caller);
 
 /* Calls the allocator's realloc on a block that is not NULL, and counts the result. */
 void *heap_reallocate(struct thread *self, void *old, size_t size, const struct caller *caller);

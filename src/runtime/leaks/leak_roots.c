@@ -69,12 +69,25 @@ static bool is_foreign_module(uintptr_t address)
     return range_holds(fixed_modules.sonde, address) || allocators_own_data(address);
 }
 
+/* An allocator that is built in has its variables among the program's. */
+static void mark_around_allocators(struct leak_marker *marker, uintptr_t start, uintptr_t end)
+{
+    while (start < end) {
+        struct address_range part = allocators_next_data_part(start);
+        if (!part.size || part.start > end)
+            part = (struct address_range){end, 0};
+        if (start < part.start)
+            mark_outside_blocks(marker, start, part.start);
+        start = round_up(part.start + part.size, sizeof start);
+    }
+}
+
 static void mark_variables(struct leak_marker *marker, uintptr_t start, uintptr_t end)
 {
     if (range_holds(malloc_allocator.shared_data, start))
         leak_space_read(&marker->space, start, end, leak_mark_glibc_words, marker);
     else if (!is_foreign_module(start))
-        mark_outside_blocks(marker, start, end);
+        mark_around_allocators(marker, start, end);
 }
 
 /* The kernel may have merged a module's bss with the anonymous memory after it. */
@@ -197,11 +210,18 @@ static void mark_mapping(void *marker, struct region_range *range)
         mark_outside_blocks(marker, range->start, range->end);
 }
 
+/* An unknown allocator's code may include functions of the program's. */
+static bool is_known_allocators_code(uintptr_t address)
+{
+    const struct allocator *allocator = allocator_with_code(address);
+    return allocator && allocator->family != REGION_ALLOCATOR_OTHER;
+}
+
 static bool is_system_block(region_ref cell)
 {
     region_ref stack = cell_key(region_at(cell))->stack;
     uintptr_t caller = stack >= REGION_ROOTS ? ((const struct region_node *)region_at(stack))->address : 0;
-    return range_holds(fixed_modules.loader, caller) || allocators_own_data(caller);
+    return range_holds(fixed_modules.loader, caller) || is_known_allocators_code(caller);
 }
 
 /* The loader and the allocator keep their pointers where no root is. The loader's blocks include the TLS of libraries

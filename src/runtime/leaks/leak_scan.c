@@ -100,23 +100,25 @@ static bool are_threads_listed(const struct scan *scan)
     return scan->threads.are_from_proc || libc_has_one_thread();
 }
 
-/* The loader's list of modules can be followed only while no thread can be changing it. Its first module, the
+/* Returns whether a module calls a function that frees blocks and has no hook.
+ *
+ * The loader's list of modules can be followed only while no thread can be changing it. Its first module, the
  * executable, always stays. */
-static bool calls_unhooked_free(bool is_frozen)
+static bool examine_imports(bool is_frozen)
 {
-    bool is_list_stable = is_frozen && _r_debug.r_state == RT_CONSISTENT;
-    for (const struct link_map *module = _r_debug.r_map; module; module = is_list_stable ? module->l_next : NULL)
-        if (allocators_are_freed_unseen_by(module))
-            return true;
-    return false;
+    bool is_list_stable = is_frozen && _r_debug.r_state == RT_CONSISTENT, frees_unseen = false;
+    for (const struct link_map *module = _r_debug.r_map; module; module = is_list_stable ? module->l_next : NULL) {
+        leak_slack_examine(module);
+        frees_unseen |= allocators_are_freed_unseen_by(module);
+    }
+    return frees_unseen;
 }
 
 static uint32_t find_limits(const struct scan *scan)
 {
     const struct leak_marker *marker = &scan->marker;
-    bool misses_frees = binding.misses_frees || marker->index.has_stale_block ||
-                        load_relaxed(&region_header()->losses[REGION_MISSED_FREES]) ||
-                        calls_unhooked_free(marker->space.is_frozen);
+    bool misses_frees = examine_imports(marker->space.is_frozen) || binding.misses_frees ||
+                        marker->index.has_stale_block || load_relaxed(&region_header()->losses[REGION_MISSED_FREES]);
     return (misses_frees ? REGION_SCAN_UNSEEN_FREES : 0) | (binding.misses_library ? REGION_SCAN_UNSEEN_LIBRARY : 0) |
            (marker->space.areas.have_slice_allocator && !glib_uses_malloc ? REGION_SCAN_GLIB_SLICES : 0) |
            (leak_roots_guess_tls() ? REGION_SCAN_GUESSED_TLS : 0) |

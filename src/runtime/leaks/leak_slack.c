@@ -1,8 +1,11 @@
 #include "runtime/leaks/leak_slack.h"
 
-#include "runtime/heap/allocator.h"
+#include <string.h>
+
+#include "runtime/heap/patched_allocators.h"
 #include "runtime/image.h"
 #include "runtime/lane.h"
+#include "runtime/os/dynsym.h"
 #include "runtime/os/sys.h"
 
 enum {
@@ -46,6 +49,24 @@ EXPORT size_t malloc_usable_size(void *block)
     return malloc_allocator.entries.malloc_usable_size(block);
 }
 
+static bool tells_size(const char *name)
+{
+    static const char names[][sizeof "mi_malloc_usable_size"] = {
+        "sallocx",        "nallocx",      "tc_malloc_size", "tc_nallocx",
+        "mi_usable_size", "mi_good_size", "mi_malloc_size", "mi_malloc_usable_size"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+void leak_slack_examine(const struct link_map *module)
+{
+    if (slack == SLACK_UNUSED && malloc_allocator.usable_size == USABLE_SIZE_FROM_ENTRY &&
+        dynsym_imports(module, tells_size))
+        slack = SLACK_USED;
+}
+
 bool leak_slack_is_unknown(void)
 {
     return slack == SLACK_UNKNOWN;
@@ -55,9 +76,12 @@ bool leak_slack_is_unknown(void)
 uintptr_t leak_slack_end(struct leak_space *space, const struct leak_block *block)
 {
     uintptr_t end = block->address + block->size, header = block->address - sizeof header;
-    if (likely(load_relaxed(&slack) != SLACK_USED) || block->is_of_pool)
+    bool is_asked_for = load_relaxed(&slack) == SLACK_USED;
+    if (likely(!is_asked_for && allocators.count == 1) || block->is_of_pool)
         return end;
     const struct allocator *allocator = &allocators.items[cell_key(region_at(block->cell))->allocator];
+    if ((!is_asked_for && allocator == &malloc_allocator) || !allocator_can_be_asked(allocator))
+        return end;
     size_t usable = 0;
     if (allocator->usable_size == USABLE_SIZE_FROM_HEADER) {
         bool is_on_plain_page = block->is_plain && block->address % REGION_PAGE_SIZE;

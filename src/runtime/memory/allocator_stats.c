@@ -1,8 +1,8 @@
 #include "runtime/memory/allocator_stats.h"
 
-#include <string.h>
+#include <sys/resource.h>
 
-#include "runtime/next.h"
+#include "runtime/heap/patched_allocators.h"
 #include "runtime/os/sys.h"
 
 enum {
@@ -15,13 +15,6 @@ enum {
 
 static uint64_t spent, last_cost; /* in nanoseconds of CPU time */
 static int64_t last_fall_from_peak;
-
-/* The region has room for the statistics of one allocator, the one behind malloc(). */
-static const struct allocator_controls *controls(void)
-{
-    static const struct allocator_controls none;
-    return binding.is_bypassed ? &none : &malloc_allocator.controls;
-}
 
 void allocator_stats_begin(void)
 {
@@ -63,7 +56,7 @@ static uint64_t mean_freed_size(const struct thread *self)
 static uint64_t likely_cost(const struct thread *self)
 {
     int64_t fall = fall_from_peak(self) - last_fall_from_peak;
-    if (!controls()->mallinfo || fall < (int64_t)1 << 20)
+    if (!malloc_allocator.controls.mallinfo || !malloc_allocator.is_used || fall < (int64_t)1 << 20)
         return last_cost;
     return last_cost + (uint64_t)fall / mean_freed_size(self) * NANOSECONDS_PER_FREE_CHUNK;
 }
@@ -80,15 +73,15 @@ bool allocator_stats_are_affordable(const struct thread *self)
 
 /* ---- The allocators ---- */
 
-static void add_field(struct region_allocator_stats *stats, const char *name, uint64_t value)
+static void add_value(struct region_allocator_stats *stats, size_t field, uint64_t value)
 {
-    memcpy(stats->fields[stats->field_count].name, name, strlen(name) + 1);
-    stats->fields[stats->field_count++].value = value;
+    stats->given |= UINT64_C(1) << field;
+    stats->values[field] += value;
 }
 
 /* Before glibc 2.33 the fields have 32 bits, and wrap round without a sign of it. They are used only while the process
  * has never come near that size. */
-static bool ask_old_glibc(struct glibc_statistics *answer)
+static bool ask_old_glibc(const struct allocator_controls *controls, struct glibc_statistics *answer)
 {
     enum {
         SAFE_SIZE = 1 << 30
@@ -97,60 +90,52 @@ static bool ask_old_glibc(struct glibc_statistics *answer)
     sys(getrusage, RUSAGE_SELF, &usage);
     if (usage.ru_maxrss > SAFE_SIZE / 1024 || load_relaxed(&region_header()->high) > SAFE_SIZE)
         return false;
-    struct glibc_narrow_statistics narrow = controls()->mallinfo();
+    struct glibc_narrow_statistics narrow = controls->mallinfo();
     for (size_t i = 0; i < GLIBC_STATISTICS; i++)
         answer->fields[i] = narrow.fields[i];
     return true;
 }
 
-static void ask_glibc(struct region_allocator_stats *stats)
+static void ask_glibc(const struct allocator_controls *controls, struct region_allocator_stats *stats)
 {
-    static const char names[GLIBC_STATISTICS][sizeof "uordblks"] = {
-        "arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"};
     struct glibc_statistics answer;
-    if (controls()->mallinfo2)
-        answer = controls()->mallinfo2();
-    else if (!ask_old_glibc(&answer))
+    if (controls->mallinfo2)
+        answer = controls->mallinfo2();
+    else if (!ask_old_glibc(controls, &answer))
         return;
     for (size_t i = 0; i < GLIBC_STATISTICS; i++)
-        add_field(stats, names[i], answer.fields[i]);
+        add_value(stats, i, answer.fields[i]);
 }
 
-static void ask_jemalloc(struct region_allocator_stats *stats)
+static bool ask_by_name(const struct allocator_controls *controls, const struct region_field *field, size_t *value)
 {
-    static const char names[][REGION_FIELD_NAME_SIZE] = {"stats.allocated", "stats.active", "stats.metadata",
-                                                         "stats.resident",  "stats.mapped", "stats.retained"};
-    uint64_t epoch = 1;
-    controls()->mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        size_t value, size = sizeof value;
-        if (controls()->mallctl(names[i], &value, &size, NULL, 0) == 0)
-            add_field(stats, names[i], value);
-    }
+    if (field->allocator == REGION_ALLOCATOR_JEMALLOC && controls->mallctl)
+        return controls->mallctl(field->name, value, &(size_t){sizeof *value}, NULL, 0) == 0;
+    return field->allocator == REGION_ALLOCATOR_TCMALLOC && controls->get_property &&
+           controls->get_property(field->name, value);
 }
 
-static void ask_tcmalloc(struct region_allocator_stats *stats)
+/* Its three fields are the last. */
+static void ask_mimalloc(const struct allocator_controls *controls, struct region_allocator_stats *stats)
 {
-    static const char names[][REGION_FIELD_NAME_SIZE] = {
-        "generic.current_allocated_bytes",    "generic.heap_size",
-        "generic.total_physical_bytes",       "tcmalloc.pageheap_free_bytes",
-        "tcmalloc.pageheap_unmapped_bytes",   "tcmalloc.central_cache_free_bytes",
-        "tcmalloc.transfer_cache_free_bytes", "tcmalloc.thread_cache_free_bytes",
-    };
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        size_t value;
-        if (controls()->get_property(names[i], &value))
-            add_field(stats, names[i], value);
-    }
+    size_t times[3], rss[2], values[3];
+    controls->mi_process_info(&times[0], &times[1], &times[2], &rss[0], &rss[1], &values[0], &values[1], &values[2]);
+    for (size_t i = 0; i < 3; i++)
+        add_value(stats, REGION_ALLOCATOR_FIELDS - 3 + i, values[i]);
 }
 
-static void ask_mimalloc(struct region_allocator_stats *stats)
+static void ask(const struct allocator_controls *controls, struct region_allocator_stats *stats)
 {
-    size_t times[3], rss[2], commit, peak_commit, faults;
-    controls()->mi_process_info(&times[0], &times[1], &times[2], &rss[0], &rss[1], &commit, &peak_commit, &faults);
-    add_field(stats, "current_commit", commit);
-    add_field(stats, "peak_commit", peak_commit);
-    add_field(stats, "page_faults", faults);
+    if (controls->mallinfo)
+        ask_glibc(controls, stats);
+    if (controls->mi_process_info)
+        ask_mimalloc(controls, stats);
+    if (controls->mallctl) /* This refreshes jemalloc's statistics. */
+        controls->mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t));
+    size_t value;
+    for (size_t i = 0; i < REGION_ALLOCATOR_FIELDS; i++)
+        if (ask_by_name(controls, region_allocator_field(i), &value))
+            add_value(stats, i, value);
 }
 
 /* A thread that exits and one that serves a request may both get here. The later one drops its reading. */
@@ -168,14 +153,11 @@ void allocator_stats_take(const struct thread *self, uint64_t since_cpu)
     struct region_header *header = region_header();
     struct region_allocator_stats stats = {0};
     int saved_errno = errno;
-    if (controls()->mallinfo)
-        ask_glibc(&stats);
-    else if (controls()->mallctl)
-        ask_jemalloc(&stats);
-    else if (controls()->get_property)
-        ask_tcmalloc(&stats);
-    else if (controls()->mi_process_info)
-        ask_mimalloc(&stats);
+    patched_allocators_hold();
+    FOR_EACH_ALLOCATOR (allocator)
+        if (allocator_can_be_asked(allocator))
+            ask(&allocator->controls, &stats);
+    patched_allocators_release();
     errno = saved_errno;
     stats.time = sys_clock(CLOCK_MONOTONIC);
     stats.live = live_bytes(self);
@@ -207,8 +189,10 @@ bool allocators_trim(void)
 {
     int saved_errno = errno;
     bool is_supported = false;
+    patched_allocators_hold();
     FOR_EACH_ALLOCATOR (allocator)
-        is_supported |= !binding.is_bypassed && trim(&allocator->controls);
+        is_supported |= allocator_can_be_asked(allocator) && trim(&allocator->controls);
+    patched_allocators_release();
     errno = saved_errno;
     return is_supported;
 }

@@ -1,6 +1,7 @@
 /* `sonde memory` for people. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "text/memory/ledger_view.h"
 #include "text/memory/memory_frames.h"
@@ -86,10 +87,22 @@ static void explain_untouched(const char *what, int64_t whole, int64_t resident)
                        format_size(whole).text, format_size(whole - known_or_zero(resident)).text);
 }
 
+static void tell_allocators_apart(const struct ledger_source *source)
+{
+    CLEANUP(buffer_deinit) struct buffer shares = {0};
+    VEC_FOREACH (field, &source->fields)
+        if (text_starts_with(field->name, LEDGER_LIVE_PREFIX))
+            buffer_printf(&shares, "%s%s in %s", shares.length ? ", " : "", format_size(field->value).text,
+                          field->name + strlen(LEDGER_LIVE_PREFIX));
+    if (shares.length)
+        print_sentence(STYLE_PLAIN, "At the last reading, the live heap was %s.", shares.data);
+}
+
 static void explain_allocator(const struct ledger_reading *last)
 {
     const struct ledger_source *source = &last->sources[LEDGER_ALLOCATOR];
     int64_t age = ledger_allocator_age(&last->point);
+    tell_allocators_apart(source);
     if (age != UNKNOWN)
         print_sentence(STYLE_DIM, "The statistics of %s were %s old at the last reading.",
                        source->name ? source->name : "the allocator", format_duration(age).text);

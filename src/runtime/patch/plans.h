@@ -1,0 +1,7 @@
+/* Asks the recorder what to patch in each module, before any of the module's code has run. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+/* For the modules that were loaded with the program. It is part of starting the first image. */
+void plans_begin(void);
