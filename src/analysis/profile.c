@@ -5,6 +5,7 @@
 
 #include "analysis/group.h"
 #include "analysis/tally.h"
+#include "analysis/time/exact_range.h"
 #include "base/units.h"
 
 static PRINTF_LIKE(2) void add_note(struct profile *profile, const char *format, ...)
@@ -28,6 +29,10 @@ static struct profile *profile_from_tally(const struct tally *tally, size_t colu
                                 .since = recording->checkpoints[filter->first].time,
                                 .until = recording->checkpoints[filter->last].time,
                                 .peak_time = UNKNOWN};
+    if (filter_is_exact_for(filter, metric)) {
+        profile->since = filter_since(filter);
+        profile->until = filter_until(filter);
+    }
     size_t capacity = 0;
     for (size_t key = 0; key < tally->keys.count; key++) {
         if (!tally->cells.items[key * tally->width + column].value)
@@ -223,7 +228,11 @@ static void add_up(struct profile *profile, const struct filter *filter)
 static void explain_range(struct profile *profile, const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
-    CLEANUP(free) char *snapping = filter_describe_snapping(filter);
+    bool is_exact = filter_is_exact_for(filter, profile->metric);
+    CLEANUP(free) char *snapping = is_exact ? NULL : filter_describe_snapping(filter);
+    if (is_exact && filter->grain)
+        add_note(profile, "the samples there were thinned, so each end of the range may be off by %s",
+                 format_duration(filter->grain).text);
     if (snapping)
         add_note(profile, "%s", snapping);
     if (selection->since && metric_info(profile->metric)->is_level && profile->metric != METRIC_PEAK)
@@ -285,10 +294,32 @@ static struct error *read_from(const struct filter *filter, uint32_t first, cons
     return NULL;
 }
 
+/* Reads the wanted metrics of a source whose samples have their time, if the range needs those. */
+static struct error *read_exactly(const struct filter *filter, enum source source, const bool *wanted,
+                                  struct profile **out)
+{
+    enum metric metrics[METRIC_LIMIT];
+    size_t count = 0;
+    for (enum metric metric = 0; metric < metric_count(); metric++)
+        if (wanted[metric] && metric_info(metric)->source == source && filter_is_exact_for(filter, metric) &&
+            filter_has(filter, metric))
+            metrics[count++] = metric;
+    if (!count)
+        return NULL;
+    CLEANUP(tally_deinit) struct tally tally;
+    tally_init(&tally, filter, metrics, count);
+    TRY(exact_range_add(&tally));
+    for (size_t column = 0; column < count; column++)
+        out[metrics[column]] = profile_from_tally(&tally, column, metrics[column]);
+    return NULL;
+}
+
 static struct error *read_all(const struct filter *filter, const bool *wanted, struct profile **out)
 {
     if (wanted[METRIC_PEAK] && !filter->is_whole_time && filter_has(filter, METRIC_PEAK))
         TRY(read_peak_in_range(filter, &out[METRIC_PEAK]));
+    TRY(read_exactly(filter, SOURCE_CPU, wanted, out));
+    TRY(read_exactly(filter, SOURCE_WALL, wanted, out));
     TRY(read_from(filter, 0, wanted, out));
     TRY(read_from(filter, filter->first, wanted, out));
     for (enum metric metric = 0; metric < metric_count(); metric++)

@@ -25,7 +25,7 @@ struct profile {
     bool is_estimated; /* from the sampled heap: views mark the figures and give estimate_interval() */
     bool *own_frames;  /* by frame, with CHARGE_OWN; else NULL */
 
-    int64_t since, until;  /* the range, snapped to checkpoints */
+    int64_t since, until;  /* the range; snapped to checkpoints, unless the metric's samples have their time */
     uint32_t peak_process; /* for peak: whose, and when */
     int64_t peak_time;
 

@@ -9,6 +9,7 @@
 #include "analysis/names/own.h"
 #include "analysis/names/spellings.h"
 #include "analysis/profile.h"
+#include "analysis/time/exact_range.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/files.h"
@@ -221,7 +222,8 @@ static struct error *resolve(struct filter *filter, const struct selection *sele
     TRY(select_range(filter, selection));
     TRY(select_processes(filter, selection));
     TRY(select_threads(filter, selection));
-    return select_phases(filter, selection->phase);
+    TRY(select_phases(filter, selection->phase));
+    return exact_range_resolve(filter);
 }
 
 struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out)
@@ -301,8 +303,8 @@ bool filter_is_estimated(const struct filter *filter, enum metric metric)
 bool filter_keeps_whole_processes(const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
-    return filter->is_whole_time && !selection->thread && !selection->thread_id && !selection->phase &&
-           !selection->focus && !selection->ignore && !selection->wait_kind;
+    return filter->is_whole_time && !filter->is_exact && !selection->thread && !selection->thread_id &&
+           !selection->phase && !selection->focus && !selection->ignore && !selection->wait_kind;
 }
 
 char *filter_describe_snapping(const struct filter *filter)
@@ -311,7 +313,8 @@ char *filter_describe_snapping(const struct filter *filter)
     int64_t until = filter->recording->checkpoints[filter->last].time;
     if (since == filter->asked_since && until == filter->asked_until)
         return NULL;
-    return xformat("the range is snapped to checkpoints: %s to %s", format_duration(since).text,
+    return xformat("%sthe range is snapped to checkpoints: %s to %s",
+                   filter->is_exact ? "except for CPU and wall time, " : "", format_duration(since).text,
                    format_duration(until).text);
 }
 

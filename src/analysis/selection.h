@@ -19,7 +19,7 @@ enum peak_scope {
 
 /* A selection that is all zeros selects everything. It does not own its strings. */
 struct selection {
-    int64_t since, until; /* snapped to the nearest checkpoints; a negative time counts back from the end */
+    int64_t since, until; /* a negative time counts back from the end */
     bool has_until;
     const char *process;   /* a pid, or a glob on the name, the executable's path or the command line */
     const char *thread;    /* a tid, or a glob on the name */
@@ -40,7 +40,9 @@ struct filter {
     struct selection selection;
     uint32_t first, last; /* indexes of checkpoints: the range is what happened after `first`, through `last` */
     int64_t asked_since, asked_until; /* the range before it was snapped */
-    bool is_whole_time;
+    bool is_whole_time;               /* once it was snapped */
+    bool is_exact; /* snapping changed the range, but the samples give CPU and wall time over it as it was asked for */
+    int64_t grain; /* how far the ends of that range may be off, since the samples there were thinned; or 0 */
     bool *processes; /* has a selected thread, or is selected and has none */
     bool *threads;
     bool *phases;     /* by name, whether it failed or not; element 0 is "outside phases" */
@@ -76,6 +78,17 @@ bool filter_applies_to(const struct filter *filter, enum metric metric);
 static inline bool filter_ends_before_scan(const struct filter *filter)
 {
     return filter->last + 1 < filter->recording->checkpoint_count;
+}
+
+/* These give the range as finely as any metric knows it. */
+static inline int64_t filter_since(const struct filter *filter)
+{
+    return filter->is_exact ? filter->asked_since : filter->recording->checkpoints[filter->first].time;
+}
+
+static inline int64_t filter_until(const struct filter *filter)
+{
+    return filter->is_exact ? filter->asked_until : filter->recording->checkpoints[filter->last].time;
 }
 
 /* Divides the range into `steps` runs of checkpoints, and gives the index at which run `step` ends, counting from 1. */

@@ -237,9 +237,9 @@ struct error *summary_create(const struct recording *recording, const struct sel
     TRY(timeline_read_filtered(filter, 1, &timeline));
     CLEANUP(summary_destroy) struct summary *summary = xcalloc(1, sizeof *summary);
     summary->recording = recording;
-    summary->since = recording->checkpoints[filter->first].time;
-    summary->until = recording->checkpoints[filter->last].time;
-    summary->is_whole_time = filter->is_whole_time;
+    summary->since = filter_since(filter);
+    summary->until = filter_until(filter);
+    summary->is_whole_time = filter->is_whole_time && !filter->is_exact;
     summary->peak_time = UNKNOWN;
     summary->peak_rss = MAX(timeline->points[0].max_rss, timeline->points[timeline->point_count - 1].max_rss);
     TRY(ledger_raise_to_highest_rss(filter, &summary->peak_rss));

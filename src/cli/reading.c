@@ -27,11 +27,12 @@ const struct option_group metric_options = {
                }};
 
 const struct option_group range_options = {
-    "Filters", (const struct option_spec[]){
-                   {"since", 0, OPTION_TEXT, "TIME", "Begin at this time, such as 30s; -30s counts back from the end"},
-                   {"until", 0, OPTION_TEXT, "TIME", "End at this time; both snap to the nearest checkpoint"},
-                   {0},
-               }};
+    "Filters",
+    (const struct option_spec[]){
+        {"since", 0, OPTION_TEXT, "TIME", "Begin at this time, such as 30s; -30s counts back from the end"},
+        {"until", 0, OPTION_TEXT, "TIME", "End at this time; but for CPU and wall time, both snap to a checkpoint"},
+        {0},
+    }};
 
 const struct option_group process_options = {"Filters",
                                              (const struct option_spec[]){

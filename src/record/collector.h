@@ -140,6 +140,8 @@ void *image_chunk(struct image *image, uint32_t index, size_t *size);
 void image_set_cpu_source(struct image *image, const char *source, uint32_t hz);
 /* Charges one CPU sample of this many nanoseconds, and tells the collectors. */
 void image_add_cpu(struct image *image, struct store_key key, uint64_t time);
+/* Keeps the time at which such a sample was taken. */
+void image_time_sample(struct image *image, struct store_key key, uint64_t weight, uint64_t monotonic);
 /* Says that an image without a region has exec'd. After this step of the loop, a new image takes its place. */
 void image_note_exec(struct image *image);
 

@@ -159,12 +159,14 @@ void image_skip_earlier_counts(struct image *image)
         image->losses[kind] = image_header(image)->losses[kind];
     records_skip(image);
     threads_skip(image);
+    samples_skip(image);
     image->baseline = baseline_create(image, cells_skip(image));
 }
 
 static void save_cells(struct image *image, enum cell_pass pass)
 {
     cells_save(image, pass);
+    samples_save(image);
     if (pages_may_recycle(image))
         recycle_pages(image);
 }
@@ -178,6 +180,8 @@ size_t image_poll(struct image *image)
     size_t ended = threads_save(image, true);
     if (ended)
         save_cells(image, CELLS_RETIRED);
+    else
+        samples_save(image);
     return ended;
 }
 

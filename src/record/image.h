@@ -72,7 +72,10 @@ struct image {
     page_vec pages;        /* by index; NULL if free or not seen yet */
     VEC(uint32_t) unknown; /* indexes to look at again */
     page_vec record_pages, thread_pages, cell_pages;
-    page_vec node_pages, detail_pages;
+    page_vec node_pages, detail_pages, sample_pages;
+
+    /* samples.c */
+    uint64_t samples_read_at;
 
     /* recycle.c */
     bool has_newly_retired;     /* a page of cells has retired since pages were last recycled */

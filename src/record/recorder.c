@@ -8,6 +8,7 @@
 #include "record/output_name.h"
 #include "record/provenance/git.h"
 #include "record/provenance/provenance.h"
+#include "store/write_samples.h"
 
 /* An ended thread holds its pages until the next poll, so polls come faster at first, and while many threads end. */
 #define SHORTEST_POLL (10 * NS_PER_MS)
@@ -80,6 +81,7 @@ static struct error *set_up(struct recorder *recorder)
     TRY(loop_create(&recorder->service));
     TRY(output_open(&recorder->settings, &recorder->subject, &recorder->path, &recorder->store));
     store_set_max_size(recorder->store, recorder->settings.max_size);
+    store_set_sample_budget(recorder->store, recorder->settings.sample_budget);
     open_run(recorder);
     return start_collectors(recorder);
 }

@@ -11,6 +11,7 @@
 #include "store/writer.h"
 
 #define RECORD_FOREVER UINT64_MAX
+#define RECORD_DEFAULT_SAMPLE_BUDGET (UINT64_C(32) << 20)
 
 enum record_mode {
     RECORD_RUN,
@@ -23,9 +24,10 @@ struct record_settings {
     enum record_mode mode;
     const char *output; /* may hold %p, %t and %n; NULL for the default name */
     enum store_disposition disposition;
-    uint64_t max_size; /* 0 is no limit */
-    uint64_t interval; /* between checkpoints */
-    uint64_t duration; /* 0 is no limit */
+    uint64_t max_size;      /* 0 is no limit */
+    uint64_t sample_budget; /* bytes for the times of samples; 0 keeps none */
+    uint64_t interval;      /* between checkpoints */
+    uint64_t duration;      /* 0 is no limit */
     bool quiet;
     bool passive; /* never write to a region, and leave it switched on: for a dump beside another recorder */
 

@@ -2,6 +2,7 @@
 #include "record/state.h"
 
 #include "base/files.h"
+#include "store/write_samples.h"
 
 const struct record_settings *recorder_settings(const struct recorder *recorder)
 {
@@ -146,6 +147,12 @@ void image_add_samples(struct image *image, struct store_key key, uint64_t time,
 {
     store_add(image->store, key, &(struct store_counters){.cpu = (int64_t)time, .cpu_samples = (int64_t)samples});
     TELL_COLLECTORS(image, cpu, key, time)
+}
+
+void image_time_sample(struct image *image, struct store_key key, uint64_t weight, uint64_t monotonic)
+{
+    store_add_sample(image->store, SAMPLES_CPU,
+                     (struct stored_sample){image_time(image, monotonic), (int64_t)weight, key, .count = 1});
 }
 
 int64_t image_time(const struct image *image, uint64_t monotonic)

@@ -117,6 +117,7 @@ struct region_header {
     _Atomic uint64_t private_bytes; /* the most that the runtime's tables outside the region have held */
     _Atomic uint64_t command_cpu;   /* the CPU time of the `sonde` commands that the runtime has run as children */
     _Atomic uint64_t losses[REGION_LOSS_KINDS];
+    _Atomic uint64_t times_lost_until; /* the time of the latest CPU sample that left the log unread */
 
     /* The mailbox. To switch something, write `wanted`, add one to wanted_serial, then set REGION_GATE_ATTENTION.
      * The runtime applies it at the next allocation, or within 100 ms of CPU time. */
@@ -167,6 +168,7 @@ enum region_page_kind {
     REGION_PAGE_DETAILS, /* struct region_detail_page */
     REGION_PAGE_KEPT,    /* records that every reader needs: never freed */
     REGION_PAGE_EVENTS,  /* records that are read once */
+    REGION_PAGE_SAMPLES, /* struct region_sample_page, in region/samples.h */
 };
 
 /* Nodes, cells and details belong to a lane, which only one thread writes at a time. A lane retires when it has grown

@@ -20,7 +20,8 @@ struct region_settings {
     uint32_t cpu_hz;        /* 0 is off */
     uint8_t leaks;          /* scan at exit */
     uint8_t frame_pointers; /* walk by frame pointers alone */
-    uint8_t reserved[2];
+    uint8_t untimed;        /* CPU samples are counted without their time */
+    uint8_t reserved[1];
     struct region_trace_settings trace;
 };
 

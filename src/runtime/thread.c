@@ -113,6 +113,7 @@ void thread_forget_image(struct thread *thread)
     if (thread_is_alive(thread))
         thread_reset(thread);
     lane_forget(&thread->lane);
+    thread->sample_log = (struct sample_log){0};
 }
 
 void thread_reset(struct thread *thread)

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "runtime/cpu/sample_log.h"
 #include "runtime/cpu/sampler.h"
 #include "runtime/heap/stack_cache.h"
 
@@ -58,6 +59,7 @@ struct thread {
     uint64_t rules_era;  /* see control_era(): the walker's rules can serve the next thread too */
     uint64_t random;
     struct sampler sampler;
+    struct sample_log sample_log;
 
     _Atomic uint8_t life; /* enum thread_life */
     int tid;

@@ -98,6 +98,7 @@ void writer_deinit_rows(struct store_writer *writer)
 {
     count_writer_deinit(&writer->counts);
     stack_writer_deinit(&writer->stacks);
+    sample_writer_deinit(&writer->samples);
     map_deinit(&writer->notices);
 }
 
@@ -123,6 +124,8 @@ struct error *store_commit(struct store_writer *writer, int64_t time)
     store_flush(writer);
     STORE_EXEC(writer, "INSERT INTO checkpoint VALUES (?, ?)", SQL_INT(writer->checkpoint), SQL_INT(time));
     writer->rows_since_keyframe += writer->counts.row_count;
+    samples_flush(writer);
+    samples_thin(writer);
     history_maintain(writer);
     writer->checkpoint++;
     writer->counts.next_batch = first_batch_of(writer->checkpoint);

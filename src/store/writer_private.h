@@ -8,6 +8,7 @@
 #include "store/claim.h"
 #include "store/statement.h"
 #include "store/write_counts.h"
+#include "store/write_samples.h"
 #include "store/write_stacks.h"
 
 /* The latest id of each kind of row that the store numbers. */
@@ -39,6 +40,7 @@ struct store_writer {
     int64_t checkpoint;
     struct count_writer counts;
     struct stack_writer stacks;
+    struct sample_writer samples;
 
     uint64_t max_size;
     bool is_oversized;

@@ -17,7 +17,8 @@
 
 enum {
     MAX_WALL_HZ = 1000,
-    LEAST_MAX_SIZE = 500000
+    LEAST_MAX_SIZE = 500000,
+    LEAST_SAMPLE_BUDGET = 1000,
 };
 
 static const struct option_spec record_specs[] = {
@@ -39,6 +40,9 @@ static const struct option_spec record_specs[] = {
     {"interval", 'i', OPTION_DURATION, "INTERVAL", "Write a checkpoint this often (default 1s)"},
     {"duration", 'd', OPTION_DURATION, "DURATION", "Stop recording after this long; the program goes on"},
     {"max-size", 0, OPTION_SIZE, "SIZE", "Thin old checkpoints to keep the recording within this size"},
+    {"sample-times", 0, OPTION_SIZE, "SIZE|off",
+     "Keep the time of each sample, and thin the oldest to stay within this size (default 32MiB)",
+     .choices = CHOICES("off")},
     {"debug-dir", 0, OPTION_PATH, "DIR", "Look for debug information here too; may be repeated",
      .completes = COMPLETE_DIRECTORY},
     {"debuginfod", 0, OPTION_FLAG, NULL, "Fetch missing debug information from the servers in DEBUGINFOD_URLS"},
@@ -125,6 +129,11 @@ static struct error *read_output(struct record_settings *settings, const struct 
     settings->max_size = (uint64_t)option_number(invocation, "max-size", 0);
     if (option_given(invocation, "max-size") && settings->max_size < LEAST_MAX_SIZE)
         return error_new(STATUS_USAGE, "--max-size must be at least 500kB");
+    settings->runtime.untimed = option_is(invocation, "sample-times", "off");
+    if (!settings->runtime.untimed)
+        settings->sample_budget = (uint64_t)option_number(invocation, "sample-times", RECORD_DEFAULT_SAMPLE_BUDGET);
+    if (!settings->runtime.untimed && settings->sample_budget < LEAST_SAMPLE_BUDGET)
+        return error_new(STATUS_USAGE, "--sample-times must be at least 1kB, or off");
     TRY(read_duration(invocation, "interval", &settings->interval));
     return read_duration(invocation, "duration", &settings->duration);
 }

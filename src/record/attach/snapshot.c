@@ -66,6 +66,7 @@ static struct error *visit_init(struct visit *visit, const struct runtime_link *
     const struct region_header *header = link->first.base;
     struct record_settings settings = {
         .mode = RECORD_LIBRARY, .output = path, .interval = NS_PER_SECOND, .passive = true, .runtime = header->applied};
+    settings.sample_budget = header->applied.untimed ? 0 : RECORD_DEFAULT_SAMPLE_BUDGET;
     /* What has been switched off since is in the region all the same. */
     settings.runtime.cpu_hz = header->most_cpu_hz;
     settings.runtime.heap_interval = header->most_heap_interval;

@@ -12,6 +12,8 @@ static page_vec *list_of(struct image *image, uint32_t kind)
         return &image->node_pages;
     case REGION_PAGE_DETAILS:
         return &image->detail_pages;
+    case REGION_PAGE_SAMPLES:
+        return &image->sample_pages;
     case REGION_PAGE_KEPT:
     case REGION_PAGE_EVENTS:
         return &image->record_pages;
@@ -134,8 +136,8 @@ void pages_prune(page_vec *list)
 
 void pages_deinit(struct image *image)
 {
-    page_vec *lists[] = {&image->record_pages, &image->thread_pages, &image->cell_pages, &image->node_pages,
-                         &image->detail_pages};
+    page_vec *lists[] = {&image->record_pages, &image->thread_pages, &image->cell_pages,
+                         &image->node_pages,   &image->detail_pages, &image->sample_pages};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         VEC_FOREACH (page, lists[i])
             page_destroy(*page);

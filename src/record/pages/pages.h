@@ -15,7 +15,7 @@ struct known_page {
     enum region_page_kind kind;
     uint64_t serial, lane;
     uint32_t thread;
-    uint32_t offset;  /* in a page of records, where the next unread one begins */
+    uint32_t offset;  /* in a page of records, where the next unread one begins; of samples, how many were read */
     bool is_retired;  /* the runtime is done with it, and the recorder has read it to its end */
     bool is_needed;   /* in a page of nodes, a stack that is still in use passes through it */
     bool is_released; /* it is the runtime's again */
@@ -90,6 +90,13 @@ enum cell_pass {
 void cells_save(struct image *image, enum cell_pass pass);
 /* Makes later saves count from where the cells stand now, and returns the live bytes that this leaves out. */
 uint64_t cells_skip(struct image *image);
+
+/* ---- samples.c ---- */
+
+/* Saves the times of the CPU samples that are new. They name cells, so call it before any of those are recycled. */
+void samples_save(struct image *image);
+/* Steps over the samples that are in the region now. */
+void samples_skip(struct image *image);
 
 /* ---- recycle.c ---- */
 

@@ -44,7 +44,7 @@ static void take_sample(struct perf_image *self, uint32_t ring, struct cursor re
     struct image *image = self->process.image;
     pid_t pid = (pid_t)cursor_u32(&record);
     pid_t tid = (pid_t)cursor_u32(&record);
-    cursor_u64(&record); /* the time */
+    uint64_t time = cursor_u64(&record);
     uint64_t event = cursor_u64(&record);
     if (pid != image_pid(image))
         return;
@@ -69,6 +69,7 @@ static void take_sample(struct perf_image *self, uint32_t ring, struct cursor re
     }
     struct store_key key = {.thread = image_thread_by_tid(image, tid), .stack = remote_stack_save(image, &stack)};
     image_add_cpu(image, key, self->request.period);
+    image_time_sample(image, key, self->request.period, time);
 }
 
 static void take_mapping(struct perf_image *self, struct cursor record)

@@ -59,6 +59,10 @@ static void put_settings(struct store_writer *store, const struct record_setting
     store_provenance_number(store, "setting.interval", (int64_t)settings->interval);
     store_provenance_number(store, "setting.duration", KNOWN_IF(settings->duration, settings->duration));
     store_provenance_number(store, "setting.max_size", KNOWN_IF(settings->max_size, settings->max_size));
+    if (settings->sample_budget)
+        store_provenance_number(store, "setting.sample_times", (int64_t)settings->sample_budget);
+    else
+        store_provenance_text(store, "setting.sample_times", "off");
     if (settings->mode != RECORD_RUN)
         return;
     store_provenance_number(store, "setting.timeout", KNOWN_IF(settings->timeout, settings->timeout));

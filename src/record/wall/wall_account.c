@@ -20,6 +20,7 @@ void wall_account_init(struct wall_account *account, const struct wall_process *
 {
     *account = (struct wall_account){
         .process = process, .thread = thread, .until = since, .slice = {.started = since, .ended = since}};
+    wall_trail_init(&account->trail, process->recorder, thread, since);
 }
 
 void wall_account_deinit(struct wall_account *account)
@@ -88,6 +89,7 @@ void wall_account_pass(struct wall_account *account, struct activity activity, i
     if (activity.state != THREAD_RUNNING)
         share_of(account, activity)->time += until - account->until;
     extend_timeline(account, activity.state, until);
+    wall_trail_extend(&account->trail, activity.stack, activity.state, until);
     account->elapsed += until - account->until;
     account->until = until;
 }
@@ -97,6 +99,7 @@ void wall_account_observe(struct wall_account *account, struct activity activity
 {
     if (activity.state != THREAD_RUNNING)
         share_of(account, activity)->observations++;
+    wall_trail_observe(&account->trail, change, account->process->throttled > 0);
     account->cpu += change->cpu;
     account->delay += MAX(change->delay - account->prepaid, 0);
     if (activity.state == THREAD_RUNNING && change->cpu == 0 && change->delay == 0)
@@ -220,6 +223,7 @@ void wall_account_settle(struct wall_account *account, bool last)
     settle_running(account, last);
     settle_runnable(account, off_cpu - settle_blocked(account, off_cpu), last);
     write_slice(account);
+    wall_trail_write(&account->trail);
 
     account->elapsed = account->cpu = account->delay = 0;
     account->longest_gap = account->process->period;

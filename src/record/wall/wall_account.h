@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "record/collector.h"
 #include "record/wall/wall_probe.h"
+#include "record/wall/wall_trail.h"
 #include "store/thread_state.h"
 
 /* An activity is a thread's state and its stack. The stack lacks the last frame, which names the kind of wait. */
@@ -55,6 +56,7 @@ struct wall_account {
 
     uint32_t last_stack;
     struct state_slice slice;
+    struct wall_trail trail;
 };
 
 void wall_account_init(struct wall_account *account, const struct wall_process *process, uint32_t thread,

@@ -164,6 +164,8 @@ static void count_sample(struct thread *self, region_ref stack, uint64_t weight)
     struct region_cell *cell = region_at(ref);
     cell_mark_dirty(region_header(), cell);
     cell_add(&cell->cpu.samples, 1, weight);
+    if (!control_settings()->untimed)
+        sample_log_add(&self->sample_log, ref, weight);
 }
 
 static void take_sample(struct thread *self, const siginfo_t *info, const ucontext_t *context, bool in_own_work)

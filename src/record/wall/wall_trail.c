@@ -1,0 +1,70 @@
+#include "record/wall/wall_trail.h"
+
+#include "record/wall/wall_account.h"
+#include "store/write_samples.h"
+
+/* A smaller share of time without a CPU is left in the running stretch, which keeps a busy thread's trail short. */
+#define LEAST_HELD_BACK 0.05
+
+void wall_trail_init(struct wall_trail *trail, struct recorder *recorder, uint32_t thread, int64_t since)
+{
+    *trail = (struct wall_trail){recorder, thread, .started = since, .ended = since, .checked = since};
+}
+
+/* Writes the trail up to `until`. A stack of 0 stands for [not sampled]. */
+static void write_until(struct wall_trail *trail, uint32_t stack, enum thread_state state, int64_t until)
+{
+    struct recorder *recorder = trail->recorder;
+    if (until <= trail->started || !recorder_settings(recorder)->sample_budget)
+        return;
+    stack = stack ? stack : wall_unsampled_stack(recorder);
+    if (state != THREAD_RUNNING) {
+        char marker[WAIT_MARKER_SIZE];
+        snprintf(marker, sizeof marker, WAIT_MARKER_FORMAT, thread_state_name(state));
+        stack = store_stack(recorder_store(recorder), stack, recorder_marker(recorder, marker));
+    }
+    struct stored_sample sample = {.time = recorder_time(recorder, (uint64_t)until),
+                                   .weight = until - trail->started,
+                                   .key = {.thread = trail->thread, .stack = stack},
+                                   .count = !trail->is_continued,
+                                   .state = state};
+    store_add_sample(recorder_store(recorder), SAMPLES_WALL, sample);
+    trail->started = until;
+}
+
+void wall_trail_write(struct wall_trail *trail)
+{
+    bool is_pending = trail->ended > trail->started;
+    write_until(trail, trail->stack, trail->state, trail->ended);
+    trail->is_continued |= is_pending && trail->state != THREAD_RUNNING;
+    trail->checked = trail->ended;
+}
+
+void wall_trail_extend(struct wall_trail *trail, uint32_t stack, enum thread_state state, int64_t until)
+{
+    if (stack != trail->stack || state != trail->state) {
+        wall_trail_write(trail);
+        trail->is_continued = false;
+    }
+    trail->stack = stack;
+    trail->state = state;
+    trail->ended = until;
+}
+
+/* A look cannot tell a running thread from one that is only ready to run, so the scheduler's counters divide the time
+ * since the previous look. They count a delay only when it ends, so no change at all means that it still lasts. */
+void wall_trail_observe(struct wall_trail *trail, const struct schedule *change, bool is_throttled)
+{
+    if (trail->state != THREAD_RUNNING) {
+        wall_trail_write(trail);
+        trail->is_continued = false;
+        return;
+    }
+    int64_t length = trail->ended - trail->checked;
+    double share = change->cpu > 0 ? (double)change->delay / (double)(change->cpu + change->delay) : 1;
+    if (share >= LEAST_HELD_BACK) {
+        write_until(trail, 0, THREAD_RUNNING, trail->ended - (int64_t)(share * (double)length));
+        write_until(trail, 0, is_throttled ? THREAD_THROTTLED : THREAD_RUNNABLE, trail->ended);
+    }
+    trail->checked = trail->ended;
+}
