@@ -3,7 +3,7 @@
 sonde_sources(runtime_sources src/runtime/*.c src/runtime/*.S src/unwind/*.c src/unwind/*.S)
 
 # The shared library and the archive differ in how they find the functions that they hide.
-set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|linkage|next|patch/plans)\\.[cS]$")
+set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|inject/.*|linkage|next|patch/plans)\\.[cS]$")
 set(archive_only "/src/runtime/archive/")
 set(shared_sources ${runtime_sources})
 set(archive_sources ${runtime_sources})
@@ -29,7 +29,8 @@ add_library(runtime SHARED $<TARGET_OBJECTS:runtime_objects> $<TARGET_OBJECTS:sh
 set_target_properties(runtime PROPERTIES
     OUTPUT_NAME sonde SOVERSION 1 VERSION ${PROJECT_VERSION} LINK_DEPENDS "${version_script}")
 target_link_options(runtime PRIVATE
-    LINKER:-z,now,-z,nodelete,-z,noexecstack,-z,defs,--as-needed "LINKER:--version-script=${version_script}")
+    LINKER:-z,now,-z,nodelete,-z,noexecstack,-z,defs,--as-needed,--entry=injection_entry
+    "LINKER:--version-script=${version_script}")
 # Before glibc 2.34 these are libraries apart. The runtime forwards calls to them, so they must be loaded with it.
 target_link_libraries(runtime PRIVATE -Wl,--no-as-needed pthread dl -Wl,--as-needed)
 

@@ -33,7 +33,7 @@ TRACER = {"__cyg_profile_func_enter", "__cyg_profile_func_exit"}
 SAFE_ANYWHERE = set("""
     memchr memcmp memcpy memmove memset strchr strchrnul strcmp strlen strncmp strncpy strnlen strpbrk strrchr strspn
     strstr __errno_location _dl_find_object clock_gettime getauxval pthread_self __libc_current_sigrtmin clone
-    pthread_attr_init pthread_attr_getstack pthread_attr_getstacksize
+    pthread_attr_init pthread_attr_getstack pthread_attr_getstacksize pthread_mutex_trylock pthread_mutex_unlock
     environ __environ __libc_single_threaded __libc_stack_end _r_debug program_invocation_name __progname_full
 """.split())
 AT_START_UP = set("""

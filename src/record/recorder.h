@@ -57,6 +57,8 @@ void recorder_add_reaped_time(struct recorder *recorder, uint64_t user_time);
 
 /* Whether an image of this process is being recorded. */
 bool recorder_follows(const struct recorder *recorder, pid_t pid);
+/* Returns that image, or NULL. It lasts until the next step. */
+struct image *recorder_image_of(const struct recorder *recorder, pid_t pid);
 
 /* Counts the images whose process is not known to have ended. */
 size_t recorder_live_images(const struct recorder *recorder);

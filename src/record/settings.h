@@ -40,6 +40,8 @@ struct record_settings {
     size_t debug_dir_count;
     bool debuginfod;
 
+    bool takes_children; /* An attach records the descendants of its processes too. */
+
     /* For a launched program. */
     uint64_t timeout;       /* 0 is no limit */
     uint64_t wait_children; /* or RECORD_FOREVER */

@@ -72,6 +72,11 @@ void recorder_notice(struct recorder *recorder, const struct image *image, const
     store_add_notice(recorder->store, image ? image->id : 0, notice, message);
 }
 
+struct image *recorder_image_of(const struct recorder *recorder, pid_t pid)
+{
+    return recorder_find_image(&recorder->image_of_pid, (uint32_t)pid);
+}
+
 struct image *recorder_find_image(const struct map *map, uint64_t key)
 {
     uint64_t image = 0;

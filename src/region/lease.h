@@ -9,13 +9,21 @@
 
 #include "region/settings.h"
 
+/* Whether the program's calls reach the hooks. Only a runtime that was injected can withdraw them. */
+enum region_binding {
+    REGION_BINDING_PERMANENT,
+    REGION_BINDING_BOUND,
+    REGION_BINDING_WITHDRAWN, /* There is nothing to borrow until the runtime is injected again. */
+};
+
 struct region_lease {
     _Atomic uint64_t holder;    /* the borrower's control socket, put here by a compare-and-swap; 0 if there is none */
     _Atomic uint32_t heartbeat; /* the borrower keeps changing it */
     _Atomic uint32_t chunks_seen; /* how many of this region's chunks it has mapped */
     uint32_t profiles_itself;     /* the program has counts of its own here, which must stay whole */
-    uint32_t reserved;
-    struct region_settings lent; /* what the borrower switched on; zero for what was on already */
+    uint16_t follows_forks;       /* the child of a fork starts with this lease and these settings */
+    _Atomic uint16_t binding;     /* enum region_binding; the runtime writes it */
+    struct region_settings lent;  /* what the borrower switched on; zero for what was on already */
 };
 
 static inline bool region_settings_any(const struct region_settings *settings)

@@ -10,6 +10,7 @@ static inline void region_lease_end(struct region_header *header, uint64_t holde
         return;
     header->wanted = region_lease_repay(&header->lease, header->wanted);
     header->lease.lent = (struct region_settings){0};
+    header->lease.follows_forks = false;
     atomic_fetch_add(&header->wanted_serial, 1);
     if (!header->lease.profiles_itself)
         atomic_store(&header->reset_wanted, 1);

@@ -9,6 +9,7 @@
 #include "runtime/heap/spans.h"
 #include "runtime/image.h"
 #include "runtime/lease.h"
+#include "runtime/linkage.h"
 #include "runtime/memory/memory.h"
 #include "runtime/next.h"
 #include "runtime/os/lock.h"
@@ -183,7 +184,7 @@ static void serve_mailbox(struct thread *self, enum control_context context)
         else if (!reset(self, true) && !header->control_socket)
             store_release(&header->reset_wanted, 0);
     }
-    if (unfinished)
+    if (!linkage_settle(self, context == CONTROL_IN_HOOK) || unfinished)
         region_header()->gate |= REGION_GATE_ATTENTION;
 }
 

@@ -4,11 +4,13 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "runtime/linkage.h"
 #include "runtime/os/stack_bounds.h"
 
 char **environment_of_process(void)
 {
-    if (getauxval(AT_SECURE))
+    /* Under an injected runtime the variables were not meant for it, and other threads may be changing them. */
+    if (getauxval(AT_SECURE) || linkage_is_injected())
         return NULL;
     if (environ)
         return environ;

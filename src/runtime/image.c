@@ -118,7 +118,9 @@ static void build_region(void *argument)
     struct region_plan *plan = argument;
     enum region_origin origin = plan->origin;
     uint64_t parent_image_id = latest ? latest->image_id : 0;
-    struct region_lease lease = origin == REGION_ORIGIN_RESET ? lease_carry(region_header()) : (struct region_lease){0};
+    struct region_lease lease = lease_carry(latest, origin);
+    if (origin == REGION_ORIGIN_FORK && lease.holder)
+        plan->settings = latest->wanted;
     for (struct thread *thread = threads_first(); thread; thread = thread->next)
         thread_forget_image(thread);
     trace_begin_image();
@@ -143,6 +145,9 @@ static void build_region(void *argument)
     title_begin_image();
     patched_allocators_publish(true);
     control_begin(&plan->settings, invited);
+    /* A child that has inherited an injected runtime, but no lease, withdraws it at its first allocation. */
+    if (lease.binding == REGION_BINDING_BOUND && !lease.holder)
+        header->gate |= REGION_GATE_ATTENTION;
     __atomic_store_n(&header->magic, REGION_MAGIC, __ATOMIC_RELEASE);
 
     if (invited && !chunks_announce()) {

@@ -1,6 +1,7 @@
 #include "runtime/lease.h"
 
 #include "region/lease_end.h"
+#include "runtime/linkage.h"
 #include "runtime/os/sys.h"
 
 #define LONGEST_SILENCE (10 * NANOSECONDS) /* The holder renews its lease 50 times a second, however busy it is. */
@@ -25,11 +26,16 @@ void lease_watch(struct region_header *header)
     }
 }
 
-struct region_lease lease_carry(const struct region_header *header)
+struct region_lease lease_carry(const struct region_header *earlier, enum region_origin origin)
 {
-    const struct region_lease *lease = &header->lease;
-    return (struct region_lease){
-        .holder = lease->holder, .profiles_itself = lease->profiles_itself, .lent = lease->lent};
+    const struct region_lease *lease = earlier ? &earlier->lease : NULL;
+    if (!lease || (origin == REGION_ORIGIN_FORK && !lease->follows_forks))
+        return (struct region_lease){.binding = linkage_binding()};
+    return (struct region_lease){.holder = lease->holder,
+                                 .profiles_itself = lease->profiles_itself,
+                                 .follows_forks = lease->follows_forks,
+                                 .binding = linkage_binding(),
+                                 .lent = lease->lent};
 }
 
 void lease_await_borrower(const struct region_header *header)

@@ -1,5 +1,5 @@
 /* What depends on how the runtime came into the program. linkage.c is for libsonde.so; archive/ has its counterpart for
- * libsonde.a, with a next.c and a dynsym.c of its own. */
+ * libsonde.a, with a next.c and a dynsym.c of its own. The part about injection is in inject/injection.c. */
 #pragma once
 
 #include "runtime/runtime.h"
@@ -15,3 +15,13 @@ void linkage_on_load(void);
 
 /* Part of starting the first image, after modules_init(). False if another copy of the runtime does the work. */
 bool linkage_begin(void);
+
+/* Whether `sonde attach --inject` loaded the runtime, long after the program had started. */
+bool linkage_is_injected(void);
+
+enum region_binding linkage_binding(void);
+
+/* After the mailbox has been served: withdraws an injected runtime that has nothing left to do. Returns false if that
+ * must wait for another call to the allocator. */
+struct thread;
+bool linkage_settle(struct thread *self, bool is_in_hook);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "runtime/linkage.h"
 #include "runtime/os/loaded_object.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/proc.h"
@@ -41,7 +42,7 @@ struct address_range module_range(uintptr_t address)
 
 void modules_init(void)
 {
-    loaded_objects_init();
+    loaded_objects_init(linkage_is_injected());
     clock_init();
     vdso = getauxval(AT_SYSINFO_EHDR);
     fixed_modules.loader = module_range(_r_debug.r_brk);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "runtime/control.h"
+#include "runtime/cpu/earlier_threads.h"
 #include "runtime/heap/peak.h"
 #include "runtime/heap/totals.h"
 #include "runtime/os/lock.h"
@@ -17,6 +18,7 @@ enum {
     GUARD_SIZE = LARGEST_PAGE_SIZE,
     TYPICAL_RESIDENT_SIZE = 8 * REGION_PAGE_SIZE,
     FIRST_SWEEP = 64,
+    KEYS_WITHOUT_ALLOCATION = 32, /* glibc keeps the values of these in the thread's descriptor */
 };
 
 static struct lock threads_lock;
@@ -148,11 +150,11 @@ void threads_give_back(struct thread *thread)
     lock_release(&threads_lock);
 }
 
-void threads_attach(struct thread *self)
+static void attach(struct thread *self, uintptr_t sp, bool may_allocate)
 {
     self->tid = (int)sys(gettid);
     self->handle = pthread_self();
-    self->walker.stack = stack_bounds_current(self->start.stack);
+    self->walker.stack = stack_bounds_current(self->start.stack, sp);
     self->hook_sp = 0;
     /* A high key makes glibc allocate; that block is not the program's. */
     thread_set_state(self, THREAD_FORWARDING);
@@ -160,10 +162,42 @@ void threads_attach(struct thread *self)
     atomic_store(&self->life, THREAD_RUNNING);
     alternate_stack_attach(self);
     int saved_errno = errno;
-    if (has_end_key)
+    if (has_end_key && (may_allocate || end_key < KEYS_WITHOUT_ALLOCATION))
         pthread_setspecific(end_key, (void *)1);
     errno = saved_errno;
     thread_leave(self);
+}
+
+void threads_attach(struct thread *self)
+{
+    bool was_adopting = adopting;
+    adopting = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    attach(self, (uintptr_t)__builtin_frame_address(0), true);
+    adopting = was_adopting;
+}
+
+struct adoption {
+    struct thread *self;
+    ucontext_t *context;
+};
+
+/* When the handler returns, the kernel installs the alternate stack that its context names. */
+static void attach_in_handler(void *argument)
+{
+    const struct adoption *adoption = argument;
+    bool has_no_stack = adoption->context->uc_stack.ss_size == 0;
+    attach(adoption->self, arch_context_sp(adoption->context), false);
+    if (has_no_stack)
+        adoption->context->uc_stack = alternate_stack_own(adoption->self);
+}
+
+struct thread *threads_adopt_in_handler(ucontext_t *context)
+{
+    struct thread *self = adopting ? NULL : take(false);
+    if (self)
+        arch_call_on_stack(&(struct adoption){self, context}, attach_in_handler, self);
+    return self;
 }
 
 /* Reclaiming writes to the region, which takes a thread that is THREAD_BUSY; so it is done afterwards, for the next. */
@@ -190,6 +224,7 @@ struct thread *threads_adopt(void)
 void threads_after_fork(void)
 {
     lock_release(&threads_lock);
+    earlier_threads_after_fork();
     unused = ending = NULL;
     for (struct thread *thread = all; thread; thread = thread->next) {
         if (thread != current_thread) {

@@ -24,5 +24,8 @@ void threads_attach(struct thread *self);
 /* Gives a state to a thread that was not created through a hook. Returns NULL if there is no memory. */
 struct thread *threads_adopt(void);
 
+/* Does the same from the handler of Sonde's signal, which may have interrupted the allocator and have little stack. */
+struct thread *threads_adopt_in_handler(ucontext_t *context);
+
 /* Call this in the child of a fork, where every thread but the calling one is gone, and so are all timers. */
 void threads_after_fork(void);

@@ -53,8 +53,12 @@ static void announce(const struct invocation *invocation, struct attachment *att
         if (!settings->quiet)
             print_note("attached to %s (%d)%s: %s%s", target->name, (int)target->pid,
                        target->blindness ? " from outside" : "", sources, settings->wall_hz ? ", and waiting" : "");
+        if (!settings->quiet && target->is_injected)
+            print_note("injected the runtime, which held up one thread for %s", format_duration(target->pause).text);
         warn_of_unheeded(invocation, target, &settings->runtime);
     }
+    if (!settings->quiet && option_given(invocation, "children"))
+        print_note("also recording its descendants: %zu now, and any that start", attachment_descendants(attachment));
     if (!settings->quiet && settings->duration)
         print_note("recording for %s; Ctrl-C stops sooner", format_duration((int64_t)settings->duration).text);
     else if (!settings->quiet)
@@ -65,7 +69,7 @@ static struct error *record(const struct invocation *invocation, const struct re
                             const pid_vec *pids, struct live_view *view, struct fleet *fleet, struct outcome *outcome)
 {
     struct attach_request request = {pids->items, pids->count, .from_outside = option_given(invocation, "outside"),
-                                     .catches_signals = true};
+                                     .injects = option_given(invocation, "inject"), .catches_signals = true};
     CLEANUP(attachment_destroy) struct attachment *attachment = NULL;
     TRY(attachment_create(settings, &request, &attachment));
     struct recorder *recorder = attachment_recorder(attachment);
@@ -74,7 +78,7 @@ static struct error *record(const struct invocation *invocation, const struct re
     live_view_begin(view, recorder);
     fleet_begin(fleet, recorder);
     while (!attachment_is_done(attachment))
-        recorder_step(recorder, -1);
+        attachment_step(attachment);
     outcome->is_interrupted = attachment_is_interrupted(attachment);
 
     if (!settings->quiet)
@@ -104,8 +108,9 @@ static const struct option_spec launch_specs[] = {
     {"timeout", 0, OPTION_TEXT, "DURATION", "Attach never ends a process; -d stops the recording", .hidden = true},
     {"pin", 0, OPTION_TEXT, "CPUS", "Attach leaves a process where it runs; taskset -p moves it", .hidden = true},
     {"only", 0, OPTION_TEXT, "GLOB", "Attach records the processes that it is given", .hidden = true},
-    {"no-follow", 0, OPTION_FLAG, NULL, "Attach follows no child process", .hidden = true},
-    {"wait-children", 0, OPTION_TEXT, "DURATION", "Attach follows no child process", .hidden = true},
+    {"no-follow", 0, OPTION_FLAG, NULL, "Attach follows no child process without --children", .hidden = true},
+    {"wait-children", 0, OPTION_TEXT, "DURATION", "With --children, attach records until every child has ended",
+     .hidden = true},
     {0},
 };
 static const struct option_group refused_options = {"Process options", launch_specs};
@@ -116,8 +121,12 @@ static struct error *run(struct invocation *invocation)
         if (option_given(invocation, spec->name))
             return error_hint(error_new(STATUS_USAGE, "--%s is only for `sonde run`", spec->name), "%s.", spec->help);
     }
+    if (option_given(invocation, "inject") && option_given(invocation, "outside"))
+        return error_hint(error_new(STATUS_USAGE, "--inject and --outside exclude each other"),
+                          "--inject puts the runtime into the process, and --outside leaves any runtime alone.");
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, invocation, RECORD_ATTACH, REGION_DEFAULT_HEAP_INTERVAL));
+    request.settings.takes_children = option_given(invocation, "children");
     CLEANUP(vec_deinit) pid_vec pids = {0};
     for (char **word = invocation->operands; *word; word++) {
         struct error *error = process_lookup(*word, option_given(invocation, "all"), &pids);
@@ -139,6 +148,8 @@ static struct error *run(struct invocation *invocation)
 
 static const struct option_spec specs[] = {
     {"all", 0, OPTION_FLAG, NULL, "Record every process that has the NAME"},
+    {"children", 0, OPTION_FLAG, NULL, "Record its descendants too, present and future"},
+    {"inject", 0, OPTION_FLAG, NULL, "Load the runtime into a process that lacks it, to see its heap"},
     {"outside", 0, OPTION_FLAG, NULL, "Sample through perf events, even if the process has the runtime"},
     {0},
 };
@@ -151,17 +162,17 @@ const struct command command_attach = {
     .summary = "Record a process that is already running",
     .operands = "PID|NAME...",
     .description =
-        "Records until Ctrl-C, --duration or the process's end, and leaves the process as it was. It is never "
-        "stopped.\n"
+        "Records until Ctrl-C, --duration or the process's end, and leaves the process as it was. Without --inject it "
+        "is never stopped.\n"
         "Any process gives CPU stacks, waiting and the memory ledger. Allocations (sampled unless --heap says "
-        "otherwise) and calls need Sonde's runtime in it: start it with LD_PRELOAD=libsonde.so, or link it with "
-        "-lsonde.\n"
-        "The exit status is 4 if there is no such process, and 5 if it may not be looked into.",
+        "otherwise) and calls need Sonde's runtime in it. --inject loads that, by stopping one thread for a few "
+        "milliseconds; or start the process with LD_PRELOAD=libsonde.so, or link it with -lsonde.\n"
+        "The exit status is 4 if there is no such process, and 5 if it may not be looked or injected into.",
     .examples =
         {
             {"sonde attach redis-server -d 30s", "Half a minute of a server"},
             {"sonde attach 4242 --wall 50", "Where its threads wait too, until Ctrl-C"},
-            {"sonde attach --all nginx", "The master and every worker, in one recording"},
+            {"sonde attach 4242 --inject --children -d 5m", "Find what grows in a server and its workers"},
             {"sonde attach 4242 -d 1m --append -o day.sonde", "Add to an earlier recording"},
         },
     .groups = {&record_options, &live_options, &trace_options, &attach_options, &refused_options, &push_options,

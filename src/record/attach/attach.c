@@ -3,25 +3,18 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "base/files.h"
-#include "base/text.h"
-#include "record/attach/attach_lease.h"
-#include "record/attach/ipc_namespace.h"
+#include "base/clock.h"
+#include "record/attach/attach_target.h"
+#include "record/attach/family.h"
 #include "record/attach/process_lookup.h"
 #include "record/attach/subject.h"
-#include "record/perf/perf_ring.h"
-#include "unwind/maps.h"
 
-enum {
-    MAX_MAPS_SIZE = 64 << 20,
-    /* A runtime that is starting or resetting has no region for a moment. */
-    REGION_PAUSE_US = 5000,
-    REGION_PAUSES = 30,
-};
+#define INJECTION_PATIENCE (5 * NS_PER_SECOND)
 
 struct attachment {
     struct recorder *recorder;
     VEC(struct attach_target) targets;
+    struct family *family; /* NULL unless children are taken or runtimes injected */
     struct found_subject first;
     char *first_name;
 
@@ -29,119 +22,6 @@ struct attachment {
     sigset_t earlier_mask;
     bool is_interrupted;
 };
-
-/* ---- Finding the runtime ---- */
-
-static bool has_loaded_runtime(pid_t pid)
-{
-    CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)pid);
-    CLEANUP(buffer_deinit) struct buffer maps = {0};
-    error_free(file_read(path, MAX_MAPS_SIZE, &maps));
-    struct maps_entry entry;
-    for (char *rest = maps.data; maps_next(&rest, &entry);) {
-        if (text_starts_with(path_basename(entry.path), "libsonde.so") || text_starts_with(entry.path, "/SYSV00000000"))
-            return true;
-    }
-    return false;
-}
-
-struct error *attach_link(struct runtime_link *link, pid_t pid)
-{
-    TRY(runtime_link_init(link, pid));
-    for (int i = 0; i < REGION_PAUSES && !runtime_link_exists(link) && has_loaded_runtime(pid); i++) {
-        usleep(REGION_PAUSE_US);
-        TRY(runtime_link_init(link, pid));
-    }
-    struct region_header *header = link->first.base;
-    if (!header || !lease_end_if_abandoned(header))
-        return NULL;
-    for (int i = 0; i < REGION_PAUSES && header->reset_wanted && header->state == REGION_RUNNING; i++)
-        usleep(REGION_PAUSE_US);
-    runtime_link_deinit(link);
-    return attach_link(link, pid);
-}
-
-struct attach_blindness attach_explain_absence(const struct runtime_link *link)
-{
-    if (runtime_link_exists(link))
-        return (struct attach_blindness){"has a runtime that still counts for a recorder that has gone",
-                                         "if that recorder ended normally, try again once the process has run; if it "
-                                         "was killed, restart the process",
-                                         STATUS_FAILED};
-    if (!has_loaded_runtime(link->pid))
-        return (struct attach_blindness){
-            "does not have Sonde's runtime",
-            "start it with LD_PRELOAD=libsonde.so, or link it with -lsonde; that lies dormant until it is asked",
-            STATUS_FAILED};
-    if (ipc_namespace_differs(link->pid) && geteuid() != 0)
-        return (struct attach_blindness){"has its runtime in an IPC namespace that only root may enter",
-                                         "run as root; or for a rootless container, under `nsenter -t PID -U -i "
-                                         "--preserve-credentials`",
-                                         STATUS_NOT_PERMITTED};
-    return (struct attach_blindness){"has a runtime whose counters are out of reach",
-                                     "it must be allowed SysV shared memory (shmget), and not be left out by --only; "
-                                     "if it has changed its user, run as root",
-                                     STATUS_FAILED};
-}
-
-/* ---- Adding processes ---- */
-
-static struct error *refuse_second_recorder(const struct attach_target *target, pid_t recorder)
-{
-    CLEANUP(free) char *who = recorder ? xformat("sonde (%d)", (int)recorder) : xstrdup("another sonde");
-    return error_hint(
-        error_new(STATUS_FAILED, "%s (%d) is being recorded already, by %s", target->name, (int)target->pid, who),
-        "`sonde ctl %d dump -o now.sonde` gives what that has so far; --outside samples the CPU beside it.",
-        (int)target->pid);
-}
-
-static struct error *add_from_inside(struct recorder *recorder, struct attach_target *target,
-                                     const struct runtime_link *link)
-{
-    struct region_header *header = link->first.base;
-    if (!lease_claim(header, control_socket_id(recorder))) {
-        pid_t holder = 0;
-        control_socket_is_open(header->lease.holder, &holder);
-        return refuse_second_recorder(target, holder);
-    }
-    struct image *image;
-    TRY(recorder_add_process(recorder, target->pid, link->shmid, &image));
-    target->settings = header->wanted;
-    return NULL;
-}
-
-static struct error *add_from_outside(struct recorder *recorder, struct attach_target *target,
-                                      struct attach_blindness blindness)
-{
-    struct image *image;
-    TRY(recorder_add_process(recorder, target->pid, -1, &image));
-    target->blindness = blindness.cause;
-    target->remedy = blindness.remedy;
-    target->settings.cpu_hz = recorder_settings(recorder)->runtime.cpu_hz;
-    if (target->settings.cpu_hz && !image_is_sampled_outside(image))
-        return perf_explain_refusal(target->pid);
-    recorder_notice(recorder, image, &(struct store_notice){"no-runtime", "heap", blindness.remedy},
-                    "allocations, leaks and calls were not recorded: %s %s", target->name, blindness.cause);
-    return NULL;
-}
-
-static struct error *add_target(struct recorder *recorder, struct attach_target *target, bool from_outside)
-{
-    CLEANUP(runtime_link_deinit) struct runtime_link link = {0};
-    if (from_outside)
-        return add_from_outside(recorder, target,
-                                (struct attach_blindness){"was sampled with --outside",
-                                                          "they need its runtime, and an attach without --outside"});
-    TRY(attach_link(&link, target->pid));
-    pid_t other;
-    if (control_socket_is_open(link.control_socket, &other))
-        return refuse_second_recorder(target, other);
-    if (link.first.base)
-        return add_from_inside(recorder, target, &link);
-    return add_from_outside(recorder, target, attach_explain_absence(&link));
-}
-
-/* ---- The attachment ---- */
 
 static void take_signals(void *context)
 {
@@ -169,22 +49,25 @@ static struct error *block_signals(struct attachment *attachment)
     return NULL;
 }
 
-/* Before any file is made or any process touched. */
-static struct error *check_access(const struct attach_request *request)
+static struct error *add_named(struct attachment *attachment, pid_t pid, enum attach_way way)
 {
-    for (size_t i = 0; i < request->count; i++) {
-        CLEANUP(runtime_link_deinit) struct runtime_link link;
-        CLEANUP(error_free) struct error *error = runtime_link_init(&link, request->pids[i]);
-        if (error && (!request->from_outside || error->status != STATUS_FAILED))
-            return TAKE(error);
-    }
-    return NULL;
+    VEC_PUSH(&attachment->targets, (struct attach_target){.pid = pid, .name = process_name(pid)});
+    struct attach_target *target = &VEC_LAST(&attachment->targets);
+    if (attachment->family)
+        family_add(attachment->family, pid);
+    TRY(attach_target_add_inside(attachment->recorder, target, way, INJECTION_PATIENCE));
+    return target->blindness ? attach_target_add_outside(attachment->recorder, target) : NULL;
 }
 
 static struct error *set_up(struct attachment *attachment, const struct record_settings *settings,
                             const struct attach_request *request)
 {
-    TRY(check_access(request));
+    enum attach_way way = request->from_outside ? ATTACH_FROM_OUTSIDE
+                          : request->injects    ? ATTACH_INJECTING
+                                                : ATTACH_AS_IT_IS;
+    /* This comes before any file is made or any process touched. */
+    for (size_t i = 0; i < request->count; i++)
+        TRY(attach_target_check(request->pids[i], way));
     if (request->catches_signals)
         TRY(block_signals(attachment));
     found_subject_init(&attachment->first, request->pids[0]);
@@ -193,11 +76,12 @@ static struct error *set_up(struct attachment *attachment, const struct record_s
     if (request->catches_signals &&
         !recorder_watch_fd(attachment->recorder, attachment->signals, take_signals, attachment))
         return error_errno(STATUS_FAILED, "cannot wait for signals");
-    for (size_t i = 0; i < request->count; i++) {
-        pid_t pid = request->pids[i];
-        VEC_PUSH(&attachment->targets, (struct attach_target){.pid = pid, .name = process_name(pid)});
-        TRY(add_target(attachment->recorder, &VEC_LAST(&attachment->targets), request->from_outside));
-    }
+    if (request->injects || settings->takes_children)
+        attachment->family = family_create(attachment->recorder, way, settings->takes_children);
+    for (size_t i = 0; i < request->count; i++)
+        TRY(add_named(attachment, request->pids[i], way));
+    if (attachment->family)
+        family_begin(attachment->family);
     recorder_begin(attachment->recorder);
     return NULL;
 }
@@ -219,14 +103,17 @@ void attachment_destroy(struct attachment *attachment)
 {
     if (!attachment)
         return;
+    if (attachment->family)
+        family_stop(attachment->family);
     recorder_destroy(attachment->recorder);
+    family_destroy(attachment->family);
     if (attachment->signals >= 0) {
         take_signals(attachment);
         close(attachment->signals);
         pthread_sigmask(SIG_SETMASK, &attachment->earlier_mask, NULL);
     }
     VEC_FOREACH (target, &attachment->targets)
-        free(target->name);
+        attach_target_deinit(target);
     vec_deinit(&attachment->targets);
     found_subject_deinit(&attachment->first);
     free(attachment->first_name);
@@ -236,6 +123,18 @@ void attachment_destroy(struct attachment *attachment)
 struct recorder *attachment_recorder(struct attachment *attachment)
 {
     return attachment->recorder;
+}
+
+void attachment_step(struct attachment *attachment)
+{
+    recorder_step(attachment->recorder, -1);
+    if (attachment->family)
+        family_update(attachment->family);
+}
+
+size_t attachment_descendants(const struct attachment *attachment)
+{
+    return attachment->family ? family_descendants(attachment->family) : 0;
 }
 
 bool attachment_is_done(const struct attachment *attachment)

@@ -1,8 +1,9 @@
 /* Records processes that are already running, and leaves each as it was found.
  *
- *     attachment_create(), recorder_step() until attachment_is_done(), recorder_finish(), attachment_destroy().
+ *     attachment_create(), attachment_step() until attachment_is_done(), recorder_finish(), attachment_destroy().
  *
- * A process with the runtime has it switched on for the time; one without is sampled from outside. */
+ * A process with the runtime has it switched on for the time; one without is sampled from outside, unless the
+ * runtime is injected into it. */
 #pragma once
 
 #include "base/error.h"
@@ -15,6 +16,7 @@ struct attach_request {
     const pid_t *pids; /* at least one; see process_lookup.h */
     size_t count;
     bool from_outside; /* leave any runtime alone */
+    bool injects;      /* load the runtime into each process that lacks it */
     /* Blocks INT, TERM, HUP and QUIT, and is done when one comes. Then create the attachment before any thread. */
     bool catches_signals;
 };
@@ -24,11 +26,17 @@ struct attach_request {
  * must outlive the attachment. */
 struct error *attachment_create(const struct record_settings *settings, const struct attach_request *request,
                                 struct attachment **out);
-/* Also gives the calling thread the signal mask that it had before. */
+/* Also withdraws the runtimes that were injected, and gives the calling thread the signal mask that it had before. */
 void attachment_destroy(struct attachment *attachment);
 DEFINE_CLEANUP(attachment_destroy, struct attachment *)
 
 struct recorder *attachment_recorder(struct attachment *attachment);
+
+/* Waits until something happens, and does what is due. */
+void attachment_step(struct attachment *attachment);
+
+/* How many descendants of the named processes have been added so far. */
+size_t attachment_descendants(const struct attachment *attachment);
 
 /* Every process has ended, a signal has come, or the recorder has stopped. */
 bool attachment_is_done(const struct attachment *attachment);
@@ -38,7 +46,9 @@ struct attach_target {
     pid_t pid;
     char *name;
     /* NULL if it is recorded through its runtime. Else why not, to follow its name, and how to change that. */
-    const char *blindness, *remedy;
+    char *blindness, *remedy;
+    bool is_injected;
+    int64_t pause;                   /* the longest time for which the injection held up a thread, in nanoseconds */
     struct region_settings settings; /* what is recorded of it, which what it had on may make differ from the request */
 };
 

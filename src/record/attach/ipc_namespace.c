@@ -50,3 +50,9 @@ void *ipc_namespace_attach(pid_t pid, int shmid, struct shmid_ds *status)
     errno = cause;
     return base;
 }
+
+/* No segment has a negative id, so the attempt fails either way, but for that reason only once it is inside. */
+bool ipc_namespace_may_be_entered(pid_t pid)
+{
+    return !ipc_namespace_attach(pid, -1, NULL) && errno != EPERM && errno != EACCES;
+}

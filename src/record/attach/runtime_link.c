@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "record/recorder.h"
+#include "record/remote/remote_process.h"
 #include "unwind/maps.h"
 
 #define MEMFD_NAME "/memfd:" REGION_MEMFD_PREFIX
@@ -36,13 +37,28 @@ static uint64_t find_control_socket(char *maps)
     return 0;
 }
 
+/* The child of a vfork, and that of a fork for a moment, still has its parent's region. */
+static bool is_region_of(const struct region_header *header, pid_t pid)
+{
+    char status[TASK_STATUS_SIZE];
+    return !remote_read_text(status, sizeof status, "/proc/%d/status", (int)pid) ||
+           task_status_inner_id(status) == header->pid;
+}
+
 struct error *runtime_link_init(struct runtime_link *link, pid_t pid)
 {
     *link = (struct runtime_link){.pid = pid, .shmid = -1};
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     TRY(read_maps(pid, &maps));
     int shmid = recorder_find_region(pid);
-    return runtime_link_init_at(link, pid, shmid, shmid < 0 ? find_control_socket(maps.data) : 0, 0);
+    TRY(runtime_link_init_at(link, pid, shmid, shmid < 0 ? find_control_socket(maps.data) : 0, 0));
+    const struct region_header *header = link->first.base;
+    bool is_withdrawn = header && header->lease.binding == REGION_BINDING_WITHDRAWN;
+    if (is_withdrawn || (header && !is_region_of(header, pid))) {
+        runtime_link_deinit(link);
+        *link = (struct runtime_link){.pid = pid, .shmid = -1, .is_withdrawn = is_withdrawn};
+    }
+    return NULL;
 }
 
 struct error *runtime_link_init_at(struct runtime_link *link, pid_t pid, int shmid, uint64_t control_socket,

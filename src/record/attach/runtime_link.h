@@ -14,6 +14,7 @@ struct runtime_link {
      * the first has gone, and what is left is of no use until the runtime has reset it. */
     uint64_t control_socket;
     uint64_t image_id; /* 0 if not known */
+    bool is_withdrawn; /* The link does not exist, because the runtime was injected and no call reaches it now. */
 };
 
 /* Looks in /proc/PID/maps. A process without the runtime is no error. Deinit the link in any case. */

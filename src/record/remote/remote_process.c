@@ -26,6 +26,11 @@ void remote_process_init(struct remote_process *process, struct image *image, st
     *process = (struct remote_process){.image = image, .files = files, .viewer = image_pid(image), .memory = -1};
 }
 
+void remote_process_init_unrecorded(struct remote_process *process, pid_t pid, struct remote_files *files)
+{
+    *process = (struct remote_process){.files = files, .viewer = pid, .memory = -1};
+}
+
 void remote_forget_mappings(struct remote_process *process)
 {
     VEC_FOREACH (mapping, &process->mappings)
@@ -74,6 +79,22 @@ bool remote_read_text(char *text, size_t size, const char *path_format, ...)
         errno = ENODATA;
     text[MAX(length, 0)] = '\0';
     return length > 0;
+}
+
+const char *task_status_field(const char *status, const char *name)
+{
+    CLEANUP(free) char *label = xformat("\n%s:", name);
+    const char *line = strstr(status, label);
+    return line ? line + strlen(label) + strspn(line + strlen(label), " \t") : "";
+}
+
+pid_t task_status_inner_id(const char *status)
+{
+    const char *at = task_status_field(status, "NSpid");
+    long id = strtol(task_status_field(status, "Pid"), NULL, 10);
+    for (char *end; *at >= '0' && *at <= '9'; at = end + strspn(end, " \t"))
+        id = strtol(at, &end, 10);
+    return (pid_t)id;
 }
 
 long remote_kernel_setting(const char *name, long otherwise)
@@ -221,7 +242,7 @@ static const struct remote_file *read_module(struct remote_process *process, con
     if (!file && mapping->base && remote_read(process, mapping->base, &first_byte, 1))
         file = remote_file_read_loaded(
             process->files, process->memory, mapping->base,
-            hash_combine(hash_combine(image_id(process->image), mapping->inode), mapping->base));
+            hash_combine(hash_combine(process->image ? image_id(process->image) : 0, mapping->inode), mapping->base));
     return file;
 }
 
@@ -231,7 +252,7 @@ static bool is_the_executable(const struct remote_process *process, const struct
     struct stat status;
     if (stat(path, &status) == 0)
         return status.st_ino == mapping->inode;
-    return text_equal(path_basename(mapping->path), image_file_name(process->image));
+    return process->image && text_equal(path_basename(mapping->path), image_file_name(process->image));
 }
 
 static struct remote_module *module_of(struct remote_process *process, const struct module_load *load)

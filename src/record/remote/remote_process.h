@@ -43,6 +43,8 @@ struct remote_process {
 };
 
 void remote_process_init(struct remote_process *process, struct image *image, struct remote_files *files);
+/* For a process that has no image in a recording, whose stacks are only looked at. */
+void remote_process_init_unrecorded(struct remote_process *process, pid_t pid, struct remote_files *files);
 void remote_process_deinit(struct remote_process *process);
 
 typedef VEC(pid_t) tid_vec;
@@ -52,6 +54,16 @@ void remote_list_threads(pid_t pid, tid_vec *tids);
 
 /* Reads a small file of /proc or /sys as a string. False, with errno set, if it cannot be read or is empty. */
 bool remote_read_text(char *text, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
+
+enum {
+    TASK_STATUS_SIZE = 16384
+};
+
+/* The text after "NAME:" in /proc/PID/status, or "" if there is no such line. */
+const char *task_status_field(const char *status, const char *name);
+
+/* The id that a thread or process has in its own PID namespace. */
+pid_t task_status_inner_id(const char *status);
 
 /* The number in a file of /proc/sys/kernel, such as "perf_event_paranoid"; `otherwise` if there is no such file. */
 long remote_kernel_setting(const char *name, long otherwise);

@@ -58,6 +58,7 @@ static enum unwind_move leave_frame(struct walker *walker, const struct remote_m
     struct unwind_code code = {.cfi = file ? &mapping->cfi : NULL,
                                .entry = file && file->entry ? mapping->bias + file->entry : 0};
     enum unwind_move move = unwind_leave_frame(&code, &walker->memory, &walker->scratch, &walker->at.regs);
+    walker->stack->crosses_signal |= move == UNWIND_TO_INTERRUPTED;
     if (move == UNWIND_TO_INTERRUPTED && !mapping->is_sonde)
         walker->stack->frames[walker->at.depth - 1].address++;
     if (move == UNWIND_PAST_ROOT && !mapping->is_sonde)
@@ -153,6 +154,7 @@ void remote_walk(struct remote_process *process, const struct remote_sample *sam
     walker.block_address = 0;
 
     process->walk_count++;
+    stack->crosses_signal = false;
     stack->ending = walk_on(&walker);
     if (walker.needs_frame_pointer && sample->is_asleep)
         stack->ending = walk_on_by_search(&walker);

@@ -28,6 +28,7 @@ enum remote_ending {
 
 struct remote_stack {
     enum remote_ending ending;
+    bool crosses_signal; /* Some of the frames are those of a signal handler. */
     size_t depth;
     struct remote_frame *frames; /* innermost first, without Sonde's own */
 };

@@ -39,6 +39,23 @@ bool linkage_begin(void)
     return true;
 }
 
+bool linkage_is_injected(void)
+{
+    return false;
+}
+
+enum region_binding linkage_binding(void)
+{
+    return REGION_BINDING_PERMANENT;
+}
+
+bool linkage_settle(struct thread *self, bool is_in_hook)
+{
+    (void)self;
+    (void)is_in_hook;
+    return true;
+}
+
 /* The archive has no operator new of its own: the program's calls malloc. */
 void operators_resolve(void)
 {

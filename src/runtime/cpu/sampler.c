@@ -4,6 +4,7 @@
 #include "runtime/cpu/perf_event.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/image.h"
+#include "runtime/linkage.h"
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
 #include "runtime/threads.h"
@@ -65,7 +66,7 @@ static uint64_t first_expiry(struct thread *self, uint64_t period)
 void sampler_configure(struct thread *self, uint32_t hz)
 {
     struct sampler *sampler = &self->sampler;
-    if (sampler->hz == hz || sampler->stopped)
+    if (sampler->hz == hz || sampler->stopped || linkage_binding() == REGION_BINDING_WITHDRAWN)
         return;
     note_clock(self);
     close_perf(sampler);
@@ -105,6 +106,20 @@ void sampler_stop(struct thread *thread)
     if (sampler->has_timer)
         sys(timer_delete, sampler->timer);
     *sampler = (struct sampler){.stopped = true};
+}
+
+void sampler_suspend(struct thread *thread)
+{
+    bool was_stopped = thread->sampler.stopped;
+    sampler_stop(thread);
+    thread->sampler = (struct sampler){.hz = SAMPLER_STALE, .stopped = was_stopped};
+}
+
+void sampler_postpone(struct thread *self)
+{
+    const struct sampler *sampler = &self->sampler;
+    if (sampler->has_timer)
+        set_timer(sampler, LATE_TICKS * tick_period(), is_sampling(sampler) ? sampler->timer_period : POLL_PERIOD);
 }
 
 void sampler_pause(struct thread *self)

@@ -33,6 +33,12 @@ void sampler_configure(struct thread *self, uint32_t hz);
 /* For good: the thread is ending, or has ended. */
 void sampler_stop(struct thread *thread);
 
+/* For a runtime that withdraws: removes a paused thread's timer until that thread next configures its sampler. */
+void sampler_suspend(struct thread *thread);
+
+/* Keeps the calling thread's timer from firing for the next few ticks. */
+void sampler_postpone(struct thread *self);
+
 /* Before an exec, after which a perf event's signal would kill. The next hook or tick starts it again. */
 void sampler_pause(struct thread *self);
 

@@ -1,5 +1,6 @@
 #include "runtime/cpu/signals.h"
 
+#include "runtime/cpu/earlier_threads.h"
 #include "runtime/image.h"
 #include "runtime/memory/memory.h"
 #include "runtime/os/sys.h"
@@ -47,6 +48,8 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     }
     /* A Go program without cgo puts its own data where libc's thread descriptor and all TLS would be. */
     if (!image_is_live() || !pthread_self())
+        return;
+    if (earlier_threads_on_signal(info, context))
         return;
     struct delivery delivery = {current_thread, info, context};
     if (!delivery.self) {

@@ -9,8 +9,6 @@
  */
 #include "runtime/heap/deep_binding.h"
 
-#include <sys/auxv.h>
-
 #include "runtime/control.h"
 #include "runtime/image.h"
 #include "runtime/modules.h"
@@ -18,7 +16,6 @@
 #include "runtime/os/dynsym.h"
 #include "runtime/os/loaded_object.h"
 #include "runtime/os/lock.h"
-#include "runtime/os/sys.h"
 
 #define REDIRECTED_FUNCTIONS(X) ALLOCATOR_ENTRIES(X) X(mmap) X(mmap64) X(munmap) X(mremap)
 #define FUNCTION_NAME(name) #name,
@@ -41,19 +38,11 @@ void deep_binding_init(void)
 /* Other threads may be reading the table, or running code on the same page. They see the old address or the new. */
 static bool redirect(const char *name)
 {
-    ElfW(Sym) *symbol = (ElfW(Sym) *)dynsym_in(libc, name).symbol;
+    const ElfW(Sym) *symbol = dynsym_in(libc, name).symbol;
     uintptr_t hook = (uintptr_t)dynsym_in(own_module, name).address;
     if (!symbol || !hook || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
         return false;
-    uintptr_t page = (uintptr_t)&symbol->st_value & -getauxval(AT_PAGESZ);
-    struct loaded_object object;
-    int protection =
-        loaded_object_find((uintptr_t)symbol, &object) ? loaded_object_protection(&object, (uintptr_t)symbol) : -1;
-    if (protection < 0 || sys(mprotect, page, 1, protection | PROT_WRITE) < 0)
-        return false;
-    __atomic_store_n(&symbol->st_value, hook - libc->l_addr, __ATOMIC_RELAXED);
-    sys(mprotect, page, 1, protection);
-    return true;
+    return loaded_object_replace_word((uintptr_t)&symbol->st_value, symbol->st_value, hook - libc->l_addr);
 }
 
 /* If the hooks forward to another library, the new one must go on calling libc, as it would without Sonde. That other

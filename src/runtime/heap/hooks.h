@@ -27,3 +27,6 @@ int counted_memalign(void **block, size_t alignment, size_t size, struct caller 
 
 /* Decides how operator new is forwarded. It is called once, at start-up. */
 void operators_resolve(void);
+
+/* For an injected runtime: the mangled name of each operator whose hook should be bound, and NULL after the last. */
+const char *operators_name_to_bind(size_t index);

@@ -11,6 +11,7 @@
 
 #include "runtime/heap/heap.h"
 #include "runtime/image.h"
+#include "runtime/linkage.h"
 #include "runtime/next.h"
 #include "runtime/os/dynsym.h"
 
@@ -67,9 +68,16 @@ void operators_resolve(void)
             continue;
         bool of_allocator = range_holds(malloc_allocator.code, (uintptr_t)definition.address);
         of_unknown_allocator |= of_allocator && malloc_allocator.family == REGION_ALLOCATOR_OTHER;
-        replaced |= dynsym_first(names[i]).module != own || (!of_allocator && !is_standard_library(definition.module));
+        bool is_hidden = linkage_is_injected() ? !definition.module->l_prev : dynsym_first(names[i]).module != own;
+        replaced |= is_hidden || (!of_allocator && !is_standard_library(definition.module));
     }
     route = of_unknown_allocator ? FORWARDED_COUNTED : replaced ? FORWARDED : AS_MALLOC;
+}
+
+/* Operators that are only forwarded reach the malloc hook just as well without their own. */
+const char *operators_name_to_bind(size_t index)
+{
+    return route != FORWARDED && index < OPERATOR_COUNT ? names[index] : NULL;
 }
 
 /* Without any operator to forward to, the program's malloc stands in, as it does in the standard libraries. */

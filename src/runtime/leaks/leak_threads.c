@@ -1,6 +1,5 @@
 #include "runtime/leaks/leak_threads.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -11,6 +10,7 @@
 #include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
+#include "runtime/os/proc.h"
 #include "runtime/os/text.h"
 #include "runtime/threads.h"
 
@@ -141,30 +141,15 @@ static void ask_if_new(struct listing *listing, int tid)
     ask_to_park(&threads->items[threads->count++]);
 }
 
-/* Returns false if there is no /proc, or it belongs to another PID namespace and so has other numbers. */
-static bool ask_threads_in_proc(struct listing *listing)
+static void ask_listed(void *listing, int tid)
 {
-    _Alignas(struct dirent64) char buffer[4096] = {0};
-    task_path(buffer, sizeof buffer, listing->helper, "");
-    if (sys(faccessat, AT_FDCWD, buffer, F_OK) < 0)
-        return false;
-    long fd = sys_descriptor(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    for (long length; (length = sys(getdents64, fd, buffer, sizeof buffer)) > 0;) {
-        for (long at = 0; at < length; at += ((const struct dirent64 *)(buffer + at))->d_reclen) {
-            const char *name = ((const struct dirent64 *)(buffer + at))->d_name;
-            ask_if_new(listing, *name == '.' ? 0 : (int)parse_number(&name));
-        }
-    }
-    sys(close, fd);
-    return true;
+    ask_if_new(listing, tid);
 }
 
 static void ask_new_threads(struct parked_threads *threads, const struct thread *scanner)
 {
     struct listing listing = {threads, scanner->tid, (int)sys(gettid), threads->count, 0};
-    threads->are_from_proc = ask_threads_in_proc(&listing);
+    threads->are_from_proc = proc_visit_threads(ask_listed, &listing);
     for (const struct thread *thread = threads_first(); thread && !threads->are_from_proc; thread = thread->next) {
         listing.known = threads->count; /* An ended thread's id may have been given to a later one. */
         if (thread_is_alive(thread))

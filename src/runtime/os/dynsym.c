@@ -129,6 +129,40 @@ bool dynsym_imports(const struct link_map *module, bool (*test)(const char *name
             any_import_passes(&symbols, symbols.call_relocations, 0, test));
 }
 
+static bool holds_address(const ElfW(Rela) * relocation)
+{
+#if defined(__x86_64__)
+    static const uint32_t kinds[] = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64};
+#else
+    static const uint32_t kinds[] = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_ABS64};
+#endif
+    uint32_t kind = ELF64_R_TYPE(relocation->r_info);
+    return (kind == kinds[0] || kind == kinds[1] || kind == kinds[2]) && !relocation->r_addend &&
+           relocation->r_offset % sizeof(uintptr_t) == 0;
+}
+
+void dynsym_visit_slots(const struct link_map *module, slot_visitor *visit, void *context)
+{
+    if (!sys_readable((uintptr_t)module->l_ld))
+        return;
+    struct symbols symbols = read_dynamic_section(module);
+    if (!sys_readable((uintptr_t)symbols.table) || !sys_readable((uintptr_t)symbols.names))
+        return;
+    const struct address_range tables[] = {symbols.relocations, symbols.call_relocations};
+    uintptr_t readable_page = 0;
+    for (size_t table = 0; table < 2; table++) {
+        const ElfW(Rela) *relocations = (const ElfW(Rela) *)tables[table].start;
+        size_t count = sys_readable(tables[table].start) ? tables[table].size / sizeof *relocations : 0;
+        for (size_t i = table == 0 ? symbols.relative_count : 0; i < count; i++) {
+            uintptr_t slot = module->l_addr + relocations[i].r_offset;
+            if (!holds_address(&relocations[i]) || (slot / REGION_PAGE_SIZE != readable_page && !sys_readable(slot)))
+                continue;
+            readable_page = slot / REGION_PAGE_SIZE;
+            visit(context, slot, symbols.names + symbols.table[ELF64_R_SYM(relocations[i].r_info)].st_name);
+        }
+    }
+}
+
 static struct definition search_from(const struct link_map *module, const struct link_map *skipped, const char *name)
 {
     struct definition found = {0};

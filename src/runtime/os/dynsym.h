@@ -26,3 +26,8 @@ const struct link_map *dynsym_own_module(void);
 
 /* Whether the module refers to a symbol of another module whose name passes the test. */
 bool dynsym_imports(const struct link_map *module, bool (*test)(const char *name));
+
+/* Calls back with the address of each word that the loader fills with a symbol's address, and with the symbol's name.
+ */
+typedef void slot_visitor(void *context, uintptr_t slot, const char *name);
+void dynsym_visit_slots(const struct link_map *module, slot_visitor *visit, void *context);

@@ -1,5 +1,6 @@
 #include "runtime/os/loaded_object.h"
 
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -25,10 +26,14 @@ extern int glibc_find_object(void *address, struct glibc_object *object) __asm__
 
 static size_t permanent_count;
 
-void loaded_objects_init(void)
+void loaded_objects_init(bool late)
 {
-    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
-        permanent_count++;
+    size_t count = 0;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        count++;
+        if (!late || map->l_addr == _r_debug.r_ldbase || strstr(map->l_name, "/libc.so"))
+            permanent_count = count;
+    }
 }
 
 /* This does not ask _r_debug, which a static program may not have set up. */
@@ -133,5 +138,29 @@ bool loaded_object_find(uintptr_t address, struct loaded_object *object)
         return false;
     *object =
         (struct loaded_object){(uintptr_t)found.start, (uintptr_t)found.end, found.map, (uintptr_t)found.eh_frame_hdr};
+    return true;
+}
+
+/* ---- Changing an object ---- */
+
+/* The kernel is asked to OR the word with zero, atomically, and to wake no one. */
+static bool is_writable(uintptr_t address)
+{
+    int unused = 0;
+    return sys(futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address, FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
+
+bool loaded_object_replace_word(uintptr_t address, uintptr_t old, uintptr_t new)
+{
+    uintptr_t page = address & -getauxval(AT_PAGESZ);
+    bool is_protected = !is_writable(address);
+    struct loaded_object object;
+    int protection =
+        is_protected && loaded_object_find(address, &object) ? loaded_object_protection(&object, address) : -1;
+    if (is_protected && (protection < 0 || sys(mprotect, page, 1, protection | PROT_WRITE) < 0))
+        return false;
+    __atomic_compare_exchange_n((uintptr_t *)address, &old, new, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    if (is_protected)
+        sys(mprotect, page, 1, protection & ~PROT_WRITE);
     return true;
 }

@@ -14,8 +14,9 @@ struct loaded_object {
     uintptr_t eh_frame_hdr; /* 0 if the object has none */
 };
 
-/* Notes which objects were loaded with the program, and so are never unloaded. */
-void loaded_objects_init(void);
+/* Notes which objects were loaded with the program, and so are never unloaded. If this is called `late`, when others
+ * may have been opened, only those up to libc and the loader in the list are known to be of that kind. */
+void loaded_objects_init(bool late);
 
 /* Another thread may be unloading a library meanwhile, provided that `address` is not in it. With an older glibc, the
  * caller should also keep the loader from freeing that library's entry in the list, as module_find() does. */
@@ -31,3 +32,8 @@ int loaded_object_protection(const struct loaded_object *object, uintptr_t addre
 
 /* Whether the object was loaded with the program. */
 bool loaded_object_is_permanent(const struct link_map *wanted);
+
+/* Changes an aligned word of a loaded object if it holds `old`, and leaves the page as protected as it was. Other
+ * threads see the old value or the new. Returns false if the page cannot be made writable. No other thread may be
+ * changing its protection. */
+bool loaded_object_replace_word(uintptr_t address, uintptr_t old, uintptr_t new);

@@ -1,6 +1,8 @@
 #include "runtime/os/proc.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "runtime/os/descriptors.h"
 #include "runtime/os/text.h"
@@ -91,4 +93,28 @@ bool proc_find_mapping(uintptr_t address, struct proc_mapping *mapping, char *pa
     struct mapping_search search = {address, mapping, path, path_size, false};
     descriptors_run(search_maps, &search);
     return search.is_reached && address >= mapping->start;
+}
+
+bool proc_visit_threads(void (*visit)(void *context, int tid), void *context)
+{
+    _Alignas(struct dirent64) char buffer[4096] = {0};
+    struct text own = text_in(buffer, sizeof buffer);
+    text_add(&own, "/proc/self/task/");
+    text_add_number(&own, (uint64_t)sys(gettid));
+    if (sys(faccessat, AT_FDCWD, buffer, F_OK) < 0)
+        return false;
+    long fd = sys_descriptor(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    for (long length; (length = sys(getdents64, fd, buffer, sizeof buffer)) > 0;) {
+        for (long at = 0; at < length; at += ((const struct dirent64 *)(buffer + at))->d_reclen) {
+            int tid = 0;
+            for (const char *digit = ((const struct dirent64 *)(buffer + at))->d_name; *digit >= '0'; digit++)
+                tid = tid * 10 + *digit - '0';
+            if (tid)
+                visit(context, tid);
+        }
+    }
+    sys(close, fd);
+    return true;
 }

@@ -22,3 +22,7 @@ bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping, char *
 void proc_maps_close(struct proc_maps *maps);
 
 bool proc_find_mapping(uintptr_t address, struct proc_mapping *mapping, char *path, size_t path_size);
+
+/* Calls back with the id of each thread. It needs descriptors_run(). Returns false if there is no /proc, or if that
+ * belongs to another PID namespace and so has other numbers. */
+bool proc_visit_threads(void (*visit)(void *context, int tid), void *context);

@@ -38,9 +38,9 @@ static struct address_range main_stack(void)
 
 /* glibc puts the descriptor of any thread but the first at the top of its stack. Each answer is checked against the
  * stack pointer, so where that does not hold the bounds are empty, and walks ask the kernel about each page. */
-struct address_range stack_bounds_current(struct address_range planned)
+struct address_range stack_bounds_current(struct address_range planned, uintptr_t sp)
 {
-    uintptr_t top = (uintptr_t)pthread_self(), sp = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t top = (uintptr_t)pthread_self();
     uintptr_t start = planned.start ? planned.start : round_up(top, REGION_PAGE_SIZE) - planned.size;
     if (planned.size && start <= sp && sp < top && top - start <= planned.size)
         return (struct address_range){start, top - start};

@@ -13,5 +13,5 @@ extern void *__libc_stack_end;
 /* What a thread's creator knows of its stack: the size, and the start if the program supplied the memory. */
 struct address_range stack_bounds_planned(const pthread_attr_t *attributes);
 
-/* Of the calling thread, from the plan if there is one. Empty if they cannot be found. */
-struct address_range stack_bounds_current(struct address_range planned);
+/* Of the calling thread, in whose stack `sp` lies, from the plan if there is one. Empty if they cannot be found. */
+struct address_range stack_bounds_current(struct address_range planned, uintptr_t sp);

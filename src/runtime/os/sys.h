@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -60,10 +61,12 @@ static inline clockid_t sys_thread_clock(int tid)
     return (clockid_t)(~(unsigned)tid << 3 | 6);
 }
 
+/* nanosleep() would erase what the kernel remembers of a sleep that an injection has interrupted. */
 static inline void sys_sleep(uint64_t nanoseconds)
 {
     struct timespec time = to_timespec(nanoseconds);
-    sys(nanosleep, &time);
+    int never_woken = 0;
+    sys(futex, &never_woken, FUTEX_WAIT_PRIVATE, 0, &time);
 }
 
 /* Asks the kernel, without risk of a fault: it reads the set before it finds the operation invalid. */

@@ -1,6 +1,7 @@
 #include "runtime/signals/alternate_stack.h"
 
 #include "runtime/image.h"
+#include "runtime/linkage.h"
 #include "runtime/os/signal_mask.h"
 
 enum {
@@ -12,15 +13,10 @@ enum {
 
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
-static stack_t own_stack(struct thread *self)
-{
-    return (stack_t){.ss_sp = (char *)self - SIGNAL_STACK_SIZE, .ss_size = SIGNAL_STACK_SIZE};
-}
-
 static void swap_in_own_stack(void *thread)
 {
     struct thread *self = thread;
-    stack_t own = own_stack(self), previous = no_stack;
+    stack_t own = alternate_stack_own(self), previous = no_stack;
     if (sys(sigaltstack, &own, &previous) == 0 && previous.ss_sp != own.ss_sp)
         self->program_stack = previous;
 }
@@ -39,9 +35,9 @@ void alternate_stack_attach(struct thread *self)
     uint64_t mask = signals_block_all();
     stack_t current = no_stack;
     sys(sigaltstack, 0, &current);
-    if (current.ss_sp != own_stack(self).ss_sp) {
+    if (current.ss_sp != alternate_stack_own(self).ss_sp) {
         self->program_stack = no_stack;
-        if (current.ss_flags & SS_DISABLE || current.ss_size < ROOMY_STACK)
+        if (current.ss_flags & SS_DISABLE || (current.ss_size < ROOMY_STACK && !linkage_is_injected()))
             take_over(self);
     }
     signals_set_mask(mask);
@@ -57,7 +53,7 @@ long alternate_stack_change(const stack_t *stack, stack_t *old)
     uint64_t mask = signals_block_all();
     stack_t current = no_stack;
     sys(sigaltstack, 0, &current);
-    bool was_own = current.ss_sp == own_stack(self).ss_sp;
+    bool was_own = current.ss_sp == alternate_stack_own(self).ss_sp;
     if (was_own)
         sys(sigaltstack, &self->program_stack, 0);
     long result = sys(sigaltstack, stack, old);

@@ -8,13 +8,19 @@
 
 #include "runtime/thread.h"
 
+static inline stack_t alternate_stack_own(struct thread *self)
+{
+    return (stack_t){.ss_sp = (char *)self - SIGNAL_STACK_SIZE, .ss_size = SIGNAL_STACK_SIZE};
+}
+
 static inline bool alternate_stack_is_own(const struct thread *self, uintptr_t address)
 {
     return (uintptr_t)self - address <= SIGNAL_STACK_SIZE;
 }
 
 /* Gives the calling thread the runtime's stack. One that was installed behind the runtime's back, as Go does, is left
- * in place if it has plenty of room for samples. */
+ * in place if it has plenty of room for samples. An injected runtime never replaces one, since it has no hook on
+ * sigaltstack() to hide that. */
 void alternate_stack_attach(struct thread *self);
 
 /* Does what the system call would do without Sonde, and returns its result. */

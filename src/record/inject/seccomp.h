@@ -1,0 +1,11 @@
+/* Finds out whether a process's seccomp filters could kill it for a system call of the runtime's. A filter that only
+ * makes calls fail, as Docker's does, is no danger. */
+#pragma once
+
+#include "record/inject/target.h"
+
+/* Refuses what /proc alone shows to be unsafe. `has_filters` tells whether seccomp_check_filters() is needed too. */
+struct error *seccomp_check_modes(const struct target *target, bool *has_filters);
+
+/* The thread must be stopped under ptrace. */
+struct error *seccomp_check_filters(const struct target *target, pid_t tid);

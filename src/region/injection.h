@@ -1,0 +1,31 @@
+/* What `sonde attach --inject` and the runtime agree on.
+ *
+ * Sonde makes one thread of the process open the library, and then call the function that the library's ELF header
+ * names as its entry point. That function takes a struct region_injection and returns an enum region_injection_result.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* The library is opened under a path that begins like this, which is how its constructor knows that it was injected. */
+#define REGION_INJECTED_PREFIX "/./"
+
+enum region_injection_action {
+    REGION_INJECTION_BIND,    /* Send the program's calls to the hooks, and give the lease to `holder`. */
+    REGION_INJECTION_RELEASE, /* End that lease. If nothing is left on, put the original bindings back. */
+};
+
+struct region_injection {
+    uint32_t version; /* REGION_VERSION */
+    uint32_t action;
+    uint64_t holder;
+    uint64_t loader_lock; /* the address of the recursive mutex that dlopen() and dlclose() hold */
+};
+
+enum region_injection_result {
+    REGION_INJECTION_DONE = 1,
+    REGION_INJECTION_BUSY, /* Nothing was done, and another try may succeed. */
+    REGION_INJECTION_OTHER_VERSION,
+    REGION_INJECTION_NO_REGION,
+    REGION_INJECTION_LEASED, /* Another sonde has the lease. */
+};
