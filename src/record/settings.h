@@ -29,6 +29,7 @@ struct record_settings {
     uint64_t interval;      /* between checkpoints */
     uint64_t duration;      /* 0 is no limit */
     bool quiet;
+    bool patches_nothing;
     bool passive; /* never write to a region, and leave it switched on: for a dump beside another recorder */
 
     struct region_settings runtime;
@@ -48,5 +49,4 @@ struct record_settings {
     const char *pin;        /* a list of CPUs, such as 0,2-3; or NULL */
     const char *only;       /* globs, one to a line; or NULL */
     bool follow;
-    bool patches_nothing;
 };

@@ -1,6 +1,7 @@
 /* Calls an allocator by its own names. Build it with -DJEMALLOC, -DTCMALLOC or -DMIMALLOC, and with -DPREFIX="..." if
- * the allocator's names have one. With -DPLUGIN it is a library. */
+ * the allocator's names have one. With -DPLUGIN it is a library. With -DNOTES it reports the blocks of lose(). */
 #include <dlfcn.h>
+#include <sonde.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -120,6 +121,17 @@ NOINLINE static void each(void)
     CALLS(RUN)
 }
 
+#ifdef NOTES
+static void *noted(void *block, size_t size)
+{
+    sonde_note_alloc(block, size);
+    return block;
+}
+#else
+#define noted(block, size) (block)
+#endif
+#define OBTAIN(size) noted(ALLOCATE(size), size)
+
 static void *volatile global;
 
 /* 2,000 blocks are lost, some of them large. The others are held by a global, from the slack of a block, and from a
@@ -127,11 +139,11 @@ static void *volatile global;
 NOINLINE void lose(void)
 {
     for (int i = 0; i < 2000; i++)
-        KEEP(ALLOCATE(i % 100 ? 100 : 100000));
+        KEEP(OBTAIN(i % 100 ? 100 : 100000));
     void **holder = global = ALLOCATE(1030);
     void **mapping = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     holder[(word)USABLE(holder) / sizeof *holder - 1] = ALLOCATE(20);
-    mapping[1] = ALLOCATE(30);
+    mapping[1] = OBTAIN(30);
     wipe_stack();
 }
 

@@ -37,6 +37,7 @@ static const struct option_spec record_specs[] = {
      .choices = CHOICES("off")},
     {"unwind", 0, OPTION_CHOICE, "auto|fp", "Walk stacks by unwind tables, or by frame pointers alone",
      .choices = CHOICES("auto", "fp")},
+    {"no-patch", 0, OPTION_FLAG, NULL, "Change no code, and so see only the allocator behind malloc"},
     {"interval", 'i', OPTION_DURATION, "INTERVAL", "Write a checkpoint this often (default 1s)"},
     {"duration", 'd', OPTION_DURATION, "DURATION", "Stop recording after this long; the program goes on"},
     {"max-size", 0, OPTION_SIZE, "SIZE", "Thin old checkpoints to keep the recording within this size"},
@@ -55,7 +56,6 @@ static const struct option_spec launch_specs[] = {
     {"timeout", 0, OPTION_DURATION, "DURATION", "End the program after this long, with TERM and then KILL"},
     {"pin", 0, OPTION_TEXT, "CPUS", "Run the program on these CPUs, such as 2 or 0-3,8"},
     {"no-follow", 0, OPTION_FLAG, NULL, "Record the program alone, not what it forks or executes"},
-    {"no-patch", 0, OPTION_FLAG, NULL, "Change no code, and so see only the allocator behind malloc"},
     {"only", 0, OPTION_TEXT, "GLOB", "Record only executables whose name or path matches; may be repeated"},
     {"wait-children", 0, OPTION_DURATION, "DURATION|forever",
      "Wait this long for descendants that outlive the program (default 2s)", .choices = CHOICES("forever")},
@@ -106,6 +106,7 @@ static struct error *read_sources(struct record_settings *settings, const struct
     struct region_settings *runtime = &settings->runtime;
     TRY(read_rate(invocation, "cpu", REGION_DEFAULT_CPU_HZ, REGION_MAX_CPU_HZ, &runtime->cpu_hz));
     TRY(read_rate(invocation, "wall", 0, MAX_WALL_HZ, &settings->wall_hz));
+    settings->patches_nothing = option_given(invocation, "no-patch");
     runtime->frame_pointers = option_is(invocation, "unwind", "fp");
     runtime->leaks = option_given(invocation, "leaks");
     runtime->heap_interval = runtime->leaks ? REGION_HEAP_EXACT : runtime->trace.mode ? REGION_HEAP_OFF : default_heap;
@@ -161,7 +162,6 @@ static struct error *read_launch(struct record_request *request, const struct in
     settings->only = request->only = globs.data;
     if (option_given(invocation, "only") && !globs.length)
         return error_new(STATUS_USAGE, "--only needs a name or a glob, such as 'test_*'");
-    settings->patches_nothing = option_given(invocation, "no-patch");
     settings->follow = !option_given(invocation, "no-follow");
     settings->wait_children = option_is(invocation, "wait-children", "forever")
                                   ? RECORD_FOREVER
