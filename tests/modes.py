@@ -9,6 +9,7 @@ from collections import namedtuple
 
 import pytest
 
+from allocators import link_flags
 from harness import ROOT, SONDE, build, build_library, new_recording_path, run, sonde, sonde_json
 from library_programs import LINK
 
@@ -19,12 +20,12 @@ MODES = {
     "rate": [(), ("--cpu", 10000)],
 }
 
-Scenario = namedtuple("Scenario", "source arguments flags answers_vary")
+Scenario = namedtuple("Scenario", "source arguments flags answers_vary allocator")
 
 
-def scenarios(source, *plays, flags=(), answers_vary=False):
+def scenarios(source, *plays, flags=(), answers_vary=False, allocator=None):
     """`plays` are command lines. With `answers_vary`, the program asks Sonde things that depend on the modes."""
-    return [Scenario(source, play.split(), flags, answers_vary) for play in plays]
+    return [Scenario(source, play.split(), flags, answers_vary, allocator) for play in plays]
 
 
 UNSUPPORTED = 77  # A program exits with this if the system lacks what it needs.
@@ -54,6 +55,11 @@ SCENARIOS = [
     *scenarios("leak_hazards.c", "guard_pages all", "truncated_file all", "protection_key all", "userfault all",
                "worker_with_threads setuid", "plain chroot", "then_exec all", "deep_bound all a.so", flags=("-ldl",)),
     *scenarios("leak_waiters.c", ""),
+    *scenarios("allocator_names.c", "each", "threads", "forks", flags=("-DJEMALLOC",), allocator="jemalloc as _rjem_"),
+    *scenarios("allocator_names.c", "heaps", flags=("-DMIMALLOC",), allocator="mimalloc"),
+    *scenarios("heap_entry_points.cc", "each", "out_of_memory", allocator="jemalloc built in"),
+    *scenarios("confined.c", "forks clone 10", "filtered", allocator="tcmalloc built in"),
+    *scenarios("patch_caller.c", "", flags=("-fno-builtin", "patch_prologues.S", "-DBRANCH")),
     *scenarios(ROOT / "examples/library.c", "", flags=LINK, answers_vary=True),
     *scenarios(ROOT / "examples/library.cc", "", flags=LINK, answers_vary=True),
     *scenarios(ROOT / "examples/library.rs", "", answers_vary=True,
@@ -62,7 +68,7 @@ SCENARIOS = [
 
 
 def name_of(scenario):
-    return "-".join([str(scenario.source).rsplit("/", 1)[-1], *scenario.arguments])
+    return "-".join([str(scenario.source).rsplit("/", 1)[-1], *scenario.arguments, *(scenario.allocator or "").split()])
 
 
 def every_combination():
@@ -87,7 +93,8 @@ def check_unharmed(scenario, combinations):
     """Runs the scenario under each combination. It must print what it prints bare, and leave a readable recording."""
     arguments = [build_library("plugin.c", "-ldl", name=word) if word.endswith(".so") else word
                  for word in scenario.arguments]
-    program = build(scenario.source, *scenario.flags)
+    flags = [*scenario.flags, *(link_flags(scenario.allocator) if scenario.allocator else [])]
+    program = build(scenario.source, *flags)
     variables = {"SONDE_COMMAND": SONDE, "ANY_MODE": 1 if scenario.answers_vary else None}
     bare = None if scenario.answers_vary else run(program, *arguments, env=variables, status=None)
     if bare and bare.returncode == UNSUPPORTED:
@@ -95,7 +102,7 @@ def check_unharmed(scenario, combinations):
     assert not bare or bare.returncode == 0, bare.stderr
     for options in combinations:
         is_traced = "--trace" in options and not str(scenario.source).endswith(".rs")
-        built = build(scenario.source, *scenario.flags, "-finstrument-functions") if is_traced else program
+        built = build(scenario.source, *flags, "-finstrument-functions") if is_traced else program
         recording = new_recording_path()
         output = sonde("run", "-q", "-o", recording, *options, "--", built, *arguments, env=variables).stdout
         assert output if scenario.answers_vary else output == bare.stdout, options

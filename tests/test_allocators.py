@@ -1,14 +1,16 @@
 """Allocators that are called by their own names, or are built into the program, and whose entries are patched."""
 
 import platform
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from allocators import MALLOCS, by_own_names, link_flags, prefixed_jemalloc, with_malloc
-from harness import (ALLOCATORS, allocator_library, build, build_library, folded, record, record_unharmed, run, sonde,
-                     sonde_json)
+from attaching import server
+from harness import (ALLOCATORS, LIBRARY, SONDE, WATCHDOG_SECONDS, allocator_library, build, build_library, folded,
+                     record, record_unharmed, run, sonde, sonde_json, started, wait_until)
 from library_programs import LINK
 from runtime_checks import notices, rows
 
@@ -105,7 +107,38 @@ def test_an_arc_cycle_in_rust_is_found_with_its_exact_count():
     assert folded(record(program), "allocs").total("allocator_cycle::make_pair") == 2000
 
 
+@pytest.mark.parametrize("allocator, is_stripped", [("jemalloc", False), (PREFIXED, False), (PREFIXED, True)])
+def test_blocks_that_are_reported_over_an_allocator_are_counted_once_and_scanned(allocator, is_stripped):
+    program = by_own_names(allocator, "-DNOTES", *LINK, *["-s"] * is_stripped)
+    lost = sonde_json("leaks", record(program, "lose", options=["--leaks"], status=23))["lost"]
+    assert {key: lost[key] for key in LOST} == LOST
+
+
 # ---- The ledger ----
+
+def test_trim_reaches_a_built_in_allocator():
+    program, _ = with_malloc("jemalloc built in", "attach_server.c")
+    variables = {"SONDE_CONTROL": "thread", "MALLOC_CONF": "dirty_decay_ms:-1"}
+    with server(SONDE, "run", "-q", "-o", "a.sonde", runtime=LIBRARY, program=program, **variables) as target:
+        target.do("litter")
+        assert sonde_json("ctl", target.pid, "trim", "--timeout", WATCHDOG_SECONDS)["released"] > 16 << 20
+
+
+def test_the_live_heap_of_redis_agrees_with_its_own_figure():
+    """Redis counts its blocks by their size classes, and its defragmenter calls mallocx() and dallocx()."""
+    def ask(*words):
+        return run("redis-cli", "-s", "redis.sock", *words, status=None).stdout
+
+    with started(SONDE, "run", "-q", "-o", "a.sonde", "--leaks", "--", "redis-server", "--port", 0, "--save", "",
+                 "--unixsocket", "redis.sock", "--enable-debug-command", "yes") as process:
+        wait_until(lambda: ask("ping") == "PONG\n")
+        ask("debug", "populate", 100000, "key", 1000)
+        used = int(re.search(r"used_memory:(\d+)", ask("info", "memory"))[1])
+        ask("shutdown", "nosave")
+        process.wait()
+    live = folded("a.sonde", "live").total()
+    assert 0.95 * used < live <= used and not doubts("a.sonde")
+
 
 def test_two_allocators_are_told_apart_even_at_one_call():
     recording = record(by_own_names(PREFIXED), "two_allocators", options=["--leaks"])

@@ -98,6 +98,15 @@ void leak_mark_words(void *marker, const uintptr_t *words, size_t count, uintptr
         reach(marker, target_of(marker, words[i]));
 }
 
+static void mark_gap(struct leak_marker *marker, const uintptr_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct leak_block *target = target_of(marker, words[i]);
+        if (target && !(marker->ignores_pools && target->is_of_pool))
+            reach(marker, target);
+    }
+}
+
 void leak_mark_outside_blocks(void *context, const uintptr_t *words, size_t count, uintptr_t address)
 {
     struct leak_marker *marker = context;
@@ -106,8 +115,7 @@ void leak_mark_outside_blocks(void *context, const uintptr_t *words, size_t coun
         bool is_last = block == marker->index.blocks + marker->index.sorted_count || block->address >= end;
         uintptr_t gap_end = is_last ? end : block->address;
         if (start < gap_end)
-            leak_mark_words(marker, words + (start - address) / sizeof *words, (gap_end - start) / sizeof *words,
-                            start);
+            mark_gap(marker, words + (start - address) / sizeof *words, (gap_end - start) / sizeof *words);
         start = is_last ? end : round_up(block->address + block->size, sizeof *words);
     }
 }

@@ -7,7 +7,8 @@
 struct leak_marker {
     struct leak_index index;
     struct leak_space space;
-    uint32_t waiting; /* the top of the stack of blocks to scan, as its index + 1 */
+    bool ignores_pools; /* While this is set, leak_mark_outside_blocks() marks no block of a pool. */
+    uint32_t waiting;   /* the top of the stack of blocks to scan, as its index + 1 */
 };
 
 typedef void target_visitor(void *context, struct leak_block *target);

@@ -4,6 +4,7 @@
 
 #include "runtime/heap/allocator.h"
 #include "runtime/heap/pool_marks.h"
+#include "runtime/leaks/leak_foreign.h"
 #include "runtime/memory/mapping_ranges.h"
 #include "runtime/modules.h"
 #include "runtime/os/dynsym.h"
@@ -204,10 +205,25 @@ static void mark_threads(struct leak_marker *marker, const struct parked_threads
 
 /* ---- The rest ---- */
 
-static void mark_mapping(void *marker, struct region_range *range)
+struct mapping_roots {
+    struct leak_marker *marker;
+    struct foreign_mappers foreign;
+};
+
+static void mark_mapping(void *context, struct region_range *range)
 {
+    struct mapping_roots *roots = context;
+    roots->marker->ignores_pools = leak_foreign_owns(&roots->foreign, range);
     if (range->kind != REGION_RANGE_LARGE_BLOCK)
-        mark_outside_blocks(marker, range->start, range->end);
+        mark_outside_blocks(roots->marker, range->start, range->end);
+}
+
+static void mark_mappings(struct leak_marker *marker)
+{
+    struct mapping_roots roots = {.marker = marker};
+    leak_foreign_find(&roots.foreign, &marker->index);
+    ranges_for_each(mark_mapping, &roots);
+    marker->ignores_pools = false;
 }
 
 /* An unknown allocator's code may include functions of the program's. */
@@ -268,7 +284,7 @@ void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *th
     mark_threads(marker, threads);
     mark_to_area_end(marker, (uintptr_t)__libc_stack_end); /* argv and the environment */
     mark_all_variables(marker);
-    ranges_for_each(mark_mapping, marker);
+    mark_mappings(marker);
     pool_backings_for_each(mark_backing, marker);
     mark_containers(marker);
     mark_system_blocks(marker);
