@@ -125,19 +125,25 @@ def test_trim_reaches_a_built_in_allocator():
 
 
 def test_the_live_heap_of_redis_agrees_with_its_own_figure():
-    """Redis counts its blocks by their size classes, and its defragmenter calls mallocx() and dallocx()."""
+    """Redis counts its blocks by their size classes. It leaves out those of Lua and of the libraries."""
+    def size_class(size):
+        step = 8 if size <= 8 else max(16, 1 << (size - 1).bit_length() - 3)
+        return -(-size // step) * step
+
     def ask(*words):
         return run("redis-cli", "-s", "redis.sock", *words, status=None).stdout
 
     with started(SONDE, "run", "-q", "-o", "a.sonde", "--leaks", "--", "redis-server", "--port", 0, "--save", "",
                  "--unixsocket", "redis.sock", "--enable-debug-command", "yes") as process:
         wait_until(lambda: ask("ping") == "PONG\n")
-        ask("debug", "populate", 100000, "key", 1000)
+        run("redis-benchmark", "-s", "redis.sock", "-n", 5000, "-r", 100000, "-P", 16, "-d", 700, "-t", "set,hset,zadd")
         used = int(re.search(r"used_memory:(\d+)", ask("info", "memory"))[1])
         ask("shutdown", "nosave")
         process.wait()
-    live = folded("a.sonde", "live").total()
-    assert 0.95 * used < live <= used and not doubts("a.sonde")
+    groups = sonde_json("leaks", "a.sonde", "--all", "--blocks", "-n", 0)["leaks"]
+    sizes = [block["size"] for group in groups for block in group["block_list"]]
+    assert sum(sizes) == folded("a.sonde", "live").total()
+    assert sum(map(size_class, sizes)) == pytest.approx(used, rel=0.03) and not doubts("a.sonde")
 
 
 def test_two_allocators_are_told_apart_even_at_one_call():

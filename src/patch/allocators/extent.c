@@ -17,10 +17,11 @@ enum {
 typedef VEC(struct region_span) span_vec;
 
 /* Adds to `reached` the starts of the functions that those in `start` call, to this depth, but follows no call to an
- * entry. It empties `start`. */
-static void follow_calls(struct code *code, const struct allocator_search *search, address_vec *start, unsigned depth,
+ * entry. Returns whether there was such a call. It empties `start`. */
+static bool follow_calls(struct code *code, const struct allocator_search *search, address_vec *start, unsigned depth,
                          struct map *reached)
 {
+    bool calls_entry = false;
     for (; depth > 0 && start->count; depth--) {
         CLEANUP(vec_deinit) address_vec callees = {0};
         struct code_range function;
@@ -29,25 +30,29 @@ static void follow_calls(struct code *code, const struct allocator_search *searc
                 code_add_callees(code, function, &callees);
         start->count = 0;
         VEC_FOREACH (callee, &callees) {
-            if (!code_find_function(code, *callee, &function) || map_find(reached, function.start) ||
-                allocator_with_entry(search, function.start))
+            bool is_entry = allocator_with_entry(search, *callee);
+            calls_entry |= is_entry;
+            if (is_entry || !code_find_function(code, *callee, &function) || map_find(reached, function.start))
                 continue;
             map_put(reached, function.start, function.end);
             VEC_PUSH(start, function.start);
         }
     }
     start->count = 0;
+    return calls_entry;
 }
 
 /* ---- Operators ---- */
 
-static bool shares_callee(struct code *code, const struct allocator_search *search, uint64_t address,
-                          const struct map *inner)
+/* An unknown allocator may reach its inner functions through pointers, so there it is enough to call no entry. */
+static bool belongs_to(struct code *code, const struct allocator_search *search, const struct family *family,
+                       uint64_t address, const struct map *inner)
 {
     CLEANUP(vec_deinit) address_vec start = {0};
     CLEANUP(map_deinit) struct map reached = {0};
     VEC_PUSH(&start, address);
-    follow_calls(code, search, &start, OPERATOR_DEPTH, &reached);
+    if (!follow_calls(code, search, &start, OPERATOR_DEPTH, &reached) && family->id == REGION_ALLOCATOR_OTHER)
+        return true;
     struct map_entry function;
     for (size_t at = 0; map_next(&reached, &at, &function);)
         if (map_find(inner, function.key))
@@ -68,7 +73,8 @@ void extent_claim_operators(struct code *code, struct allocator_search *search)
                 VEC_PUSH(&start, entry->address);
         follow_calls(code, search, &start, 1, &inner);
         VEC_FOREACH (entry, &search->operators)
-            if (!allocator_with_entry(search, entry->address) && shares_callee(code, search, entry->address, &inner))
+            if (!allocator_with_entry(search, entry->address) &&
+                belongs_to(code, search, allocator->family, entry->address, &inner))
                 VEC_PUSH(&allocator->entries, *entry);
     }
 }

@@ -57,8 +57,17 @@ const struct known_function mapping_functions[] = {
 /* Each family has the standard functions too, under its prefix and stem. */
 
 static const struct known_function jemalloc_functions[] = {
-    {"mallocx", REGION_ALLOCATE, "s-"}, {"rallocx", REGION_REALLOCATE, "ps-"}, {"xallocx", REGION_RESIZE, "ps--"},
-    {"dallocx", REGION_FREE, "p-"},     {"sdallocx", REGION_FREE, "p--"},      {0},
+    {"mallocx", REGION_ALLOCATE, "s-"},
+    {"rallocx", REGION_REALLOCATE, "ps-"},
+    {"xallocx", REGION_RESIZE, "ps--"},
+    {"dallocx", REGION_FREE, "p-"},
+    {"sdallocx", REGION_FREE, "p--"},
+    /* The copy in Redis 8 has these too. */
+    {"malloc_with_usize", REGION_ALLOCATE, "s-"},
+    {"calloc_with_usize", REGION_ALLOCATE, "ns-"},
+    {"realloc_with_usize", REGION_REALLOCATE, "ps--"},
+    {"free_with_usize", REGION_FREE, "p-"},
+    {0},
 };
 
 static const struct known_function tcmalloc_functions[] = {

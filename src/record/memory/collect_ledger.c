@@ -319,6 +319,8 @@ static void on_record(void *own, struct image *image, const struct collected_rec
         append_text(&watched->exit_rollup, record);
     else if (record->kind == REGION_RECORD_EXIT_READING)
         memcpy(&watched->exit, record->record, sizeof watched->exit);
+    else if (record->kind == REGION_RECORD_UNPATCHED_ALLOCATOR)
+        watched->evidence.is_reported = true;
 }
 
 static void on_cell(void *own, struct image *image, const struct collected_cell *cell)

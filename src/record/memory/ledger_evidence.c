@@ -226,6 +226,9 @@ static void judge_allocator_pages(struct heap_evidence *evidence)
     double explained = (double)totals->allocated * ROUNDING + (double)totals->allocs * BYTES_PER_BLOCK +
                        most_live(header, header->high) + ((double)evidence->thread_count + 3) * 8 * MIB;
     const char *name = region_allocator_name(region_main_allocator(header));
+    /* One that is built in may have other entries, of which nothing is known. */
+    if (!name && header->allocators.patched & 1U << REGION_ALLOCATOR_OTHER)
+        name = "its allocator";
     if (name && (double)evidence->in_allocator > explained)
         report(evidence, true, CALL_MALLOC,
                "has blocks that Sonde does not see: %s holds %s of resident memory, and Sonde saw %s allocated in all",
