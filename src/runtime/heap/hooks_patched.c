@@ -146,6 +146,22 @@ static word allocate_for_new(const struct call *call)
     return block;
 }
 
+/* An allocator may free, as a thread ends for instance, what it took for itself while it was serving a call. That was
+ * never counted, so it is no sign of a block that was missed. */
+static word release(const struct call *call)
+{
+    word block = call->arguments[0];
+    struct thread *self = allocator_with_code(call->caller.pc) ? hook_enter(call->caller.sp) : NULL;
+    if (self) {
+        thread_set_state(self, THREAD_BUSY);
+        bool is_own = self->heap.mode == REGION_GATE_EXACT && !blocks_peek(block, &(struct block){0});
+        thread_set_state(self, is_own ? THREAD_FORWARDING : THREAD_IDLE);
+        if (is_own)
+            return forward_and_leave(self, call);
+    }
+    return forward_and_leave(begin_free(block, call->caller), call);
+}
+
 /* What became of a block, in the terms of realloc(): without a block, a size of 0 means that the old one was freed, and
  * any other that it is as it was. */
 struct outcome {
@@ -280,7 +296,7 @@ static NOINLINE word serve(const struct call *call)
     case REGION_NEW:
         return allocate_for_new(call);
     case REGION_FREE:
-        return forward_and_leave(begin_free(call->arguments[0], call->caller), call);
+        return release(call);
     case REGION_REALLOCATE:
     case REGION_REALLOCATE_OR_FREE:
     case REGION_REALLOCATE_INTO:
@@ -385,7 +401,8 @@ static NOINLINE word counted_free(struct thread *self, word a, word b, word c, e
 static word free_hook(PARAMETERS)
 {
     const struct region_header *header = region_header();
-    if (!can_be_quick(hook) || unlikely(range_holds(fixed_modules.loader, CALLER_PC)))
+    if (!can_be_quick(hook) ||
+        unlikely(range_holds(fixed_modules.loader, CALLER_PC) || range_holds(hook->nearby_code, CALLER_PC)))
         return general_hook(ARGUMENTS);
     struct thread *self = hooks_mode(header) == REGION_GATE_DORMANT ? NULL : hook_enter_quickly(header, CALLER_SP);
     if (likely(self))

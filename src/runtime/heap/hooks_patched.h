@@ -12,6 +12,8 @@ typedef uintptr_t entry_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uin
 struct entry_hook {
     entry_function *original;
     struct allocator *allocator;
+    /* This holds most of the allocator's code, and may hold some of the program's. */
+    struct address_range nearby_code;
     struct region_signature signature;
     uint8_t allocator_index;
     _Atomic bool is_used;

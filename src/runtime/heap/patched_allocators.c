@@ -121,6 +121,26 @@ static struct patch_hook mapping_hook(const struct region_entry_plan *entry)
                                PATCH_IN_SCRATCH_REGISTER, original};
 }
 
+/* A linker may put an allocator's seldom used functions far from the others, with the program's code in between. So
+ * this takes only the spans that follow each other closely around the function. */
+static struct address_range code_near(const struct loaded_object *module, const struct region_allocator_plan *plan,
+                                      uint64_t function)
+{
+    enum {
+        LARGEST_GAP = 16384
+    };
+    if (plan->is_whole_module)
+        return (struct address_range){module->start, module->end - module->start};
+    struct region_span run = {function, function};
+    for (const struct region_span *span = plan->code.items; span < plan->code.items + plan->code.count; span++) {
+        bool is_apart = span == plan->code.items || span->start > run.end + LARGEST_GAP;
+        if (is_apart && span->start > function)
+            break;
+        run = (struct region_span){is_apart ? span->start : run.start, span->end};
+    }
+    return (struct address_range){module->map->l_addr + run.start, run.end - run.start};
+}
+
 static enum patch_result patch_entries(const struct loaded_object *module, const struct region_allocator_plan *plan,
                                        struct patched *patched, unsigned index, bool comes_first)
 {
@@ -129,6 +149,8 @@ static enum patch_result patch_entries(const struct loaded_object *module, const
         const struct region_entry_plan *entry = &plan->entries[i];
         patched->contexts[i] = (struct entry_hook){
             .allocator = &allocators.items[index], .signature = entry->signature, .allocator_index = (uint8_t)index};
+        if (entry->signature.action == REGION_FREE)
+            patched->contexts[i].nearby_code = code_near(module, plan, entry->patch.function);
         if (entry->signature.action < REGION_MMAP)
             patched->hooks[count++] = hooks_patched_choose(&patched->contexts[i], &entry->patch);
         else if (comes_first)
