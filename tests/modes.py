@@ -17,7 +17,7 @@ MODES = {
     "heap": [("--heap", "off"), ("--heap", "sampled:4KiB"), ("--heap", "exact"), ("--leaks", "--leak-exit-code", 0)],
     "wall": [(), ("--wall", 200)],
     "trace": [(), ("--trace",)],
-    "rate": [(), ("--cpu", 10000)],
+    "rate": [(), ("--cpu", 10000), ("--event", "page-faults:3", "--event", "context-switches")],
 }
 
 Scenario = namedtuple("Scenario", "source arguments flags answers_vary allocator")

@@ -10,6 +10,7 @@
 #include "analysis/names/spellings.h"
 #include "analysis/profile.h"
 #include "analysis/time/exact_range.h"
+#include "analysis/unrecorded.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/files.h"
@@ -293,7 +294,7 @@ struct error *filter_require(const struct filter *filter, enum metric metric)
 bool filter_is_estimated(const struct filter *filter, enum metric metric)
 {
     if (metric_info(metric)->source != SOURCE_HEAP)
-        return false;
+        return source_has_period(filter->recording, metric_info(metric)->source);
     for (uint32_t id = 1; id < filter->recording->process_count; id++)
         if (filter->processes[id] && filter->recording->processes[id].heap_interval > 1)
             return true;

@@ -213,7 +213,9 @@ static void weigh_process(struct assessment *assessment, const struct evidence *
 
 static struct assessment assessment_begin(const struct filter *filter, enum metric metric)
 {
-    return (struct assessment){filter, {.metric = metric, .is_sampled = metric_info(metric)->is_sampled}};
+    const struct metric_info *info = metric_info(metric);
+    bool is_sampled = info->is_sampled || source_has_period(filter->recording, info->source);
+    return (struct assessment){filter, {.metric = metric, .is_sampled = is_sampled}};
 }
 
 static void weigh_interruption(struct assessment *assessment, uint32_t run)

@@ -21,6 +21,17 @@ bool source_was_asked_for(const struct recording *recording, enum source source)
     return run_asked_for(recording, 0, source);
 }
 
+bool source_has_period(const struct recording *recording, enum source source)
+{
+    if (!source_is_event(source))
+        return false;
+    CLEANUP(free) char *key = xformat("setting.%s", source_name(source));
+    for (uint32_t id = 1; id < recording->provenance_count; id++)
+        if (text_equal(recording->provenance[id].key, key) && !text_equal(recording->provenance[id].value, "1"))
+            return true;
+    return false;
+}
+
 const char *absence_remedy(const struct recording *recording, enum source source)
 {
     if (!source_was_asked_for(recording, source))

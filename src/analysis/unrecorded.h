@@ -20,5 +20,8 @@ bool absence_of(const struct recording *recording, const struct process *process
 /* Tells whether the options of the recording switched the source on. */
 bool source_was_asked_for(const struct recording *recording, enum source source);
 
+/* Tells whether the source is a perf event of which some run sampled only one in several. */
+bool source_has_period(const struct recording *recording, enum source source);
+
 /* Says what to do about a source that no selected process recorded. */
 const char *absence_remedy(const struct recording *recording, enum source source);

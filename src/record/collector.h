@@ -77,6 +77,10 @@ struct collector {
 
 const struct record_settings *recorder_settings(const struct recorder *recorder);
 struct store_writer *recorder_store(struct recorder *recorder);
+pid_t recorder_subject_pid(const struct recorder *recorder); /* of the launched program, or the first one attached to */
+bool recorder_subject_is_outside(const struct recorder *recorder); /* it is launched without the runtime */
+/* Returns how many page faults the kernel has charged to the launched processes that have been reaped. */
+uint64_t recorder_reaped_faults(const struct recorder *recorder);
 uint64_t recorder_now(void);
 int64_t recorder_time(const struct recorder *recorder, uint64_t monotonic);
 
@@ -177,6 +181,8 @@ struct module_load {
 
 /* Opens the file now, while the process lives. The module lasts as long as the recorder. */
 struct record_module *image_module(struct image *image, const struct module_load *load);
+/* The same for a process that has no image. */
+struct record_module *recorder_module(struct recorder *recorder, pid_t pid, const struct module_load *load);
 /* Gives the module's symbols, for a collector that needs a name at once. */
 struct symbols_module *record_module_symbols(struct record_module *module);
 /* `address` is an ELF virtual address: the run-time one less the bias. */

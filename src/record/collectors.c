@@ -1,9 +1,9 @@
 /* Lists the collectors, in the order in which each of their callbacks is called. */
 #include "record/state.h"
 
-extern const struct collector collector_attach, collector_busy_children, collector_control_socket, collector_leaks,
-    collector_ledger, collector_patches, collector_perf, collector_phases, collector_sites, collector_trace,
-    collector_wall;
+extern const struct collector collector_attach, collector_busy_children, collector_control_socket, collector_events,
+    collector_leaks, collector_ledger, collector_patches, collector_perf, collector_phases, collector_sites,
+    collector_trace, collector_wall;
 
 const struct collector *const all_collectors[] = {
     /* This one is first, because it finds out whether the program was already profiling itself. The control socket's
@@ -18,6 +18,7 @@ const struct collector *const all_collectors[] = {
     &collector_phases,
     &collector_trace,
     &collector_perf,
+    &collector_events,
     /* This one is last, because it shares out running time by the CPU samples that the others have delivered. */
     &collector_wall,
     NULL,

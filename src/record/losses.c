@@ -43,7 +43,8 @@ static const struct {
 static void report_unseen_allocator(struct image *image)
 {
     bool is_late = image->view.header->follows_allocator;
-    struct store_notice notice = {"built-in-allocator", "heap", unseen_allocator_remedy(image->view.header), true};
+    CLEANUP(free) char *remedy = unseen_heap_remedy(image->recorder, unseen_allocator_remedy(image->view.header));
+    struct store_notice notice = {"built-in-allocator", "heap", remedy, true};
     image->allocator_is_noted = true;
     if (is_late)
         notice.kind = "loaded-after-allocator";

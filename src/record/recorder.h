@@ -14,6 +14,7 @@ struct record_subject {
     pid_t pid;
     const char *name;
     char *const *command; /* ended by NULL */
+    bool is_outside;      /* it is launched without the runtime */
 };
 
 /* Creates the file and starts the collectors. The settings and the subject are copied, but not their strings. The
@@ -54,6 +55,8 @@ bool recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_statu
 void recorder_report_unrecorded_orphan(struct recorder *recorder, int wait_status);
 /* Adds the user time that the kernel gives for a reaped child, which covers all that the child itself has reaped. */
 void recorder_add_reaped_time(struct recorder *recorder, uint64_t user_time);
+/* The same for its page faults. */
+void recorder_add_reaped_faults(struct recorder *recorder, uint64_t faults);
 
 /* Whether an image of this process is being recorded. */
 bool recorder_follows(const struct recorder *recorder, pid_t pid);

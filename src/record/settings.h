@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "record/memory/memory_settings.h"
+#include "record/perf/event_settings.h"
 #include "record/trace/trace_settings.h"
 #include "region/settings.h"
 #include "store/writer.h"
@@ -30,10 +31,12 @@ struct record_settings {
     uint64_t duration;      /* 0 is no limit */
     bool quiet;
     bool patches_nothing;
-    bool passive; /* never write to a region, and leave it switched on: for a dump beside another recorder */
+    bool heap_is_optional; /* nobody asked for it, and --event works without it */
+    bool passive;          /* never write to a region, and leave it switched on: for a dump beside another recorder */
 
     struct region_settings runtime;
     uint32_t wall_hz; /* 0 is off */
+    struct event_settings events;
     struct memory_settings memory;
     struct trace_settings trace;
 

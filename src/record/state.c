@@ -14,6 +14,26 @@ struct store_writer *recorder_store(struct recorder *recorder)
     return recorder->store;
 }
 
+pid_t recorder_subject_pid(const struct recorder *recorder)
+{
+    return recorder->subject.pid;
+}
+
+bool recorder_subject_is_outside(const struct recorder *recorder)
+{
+    return recorder->subject.is_outside;
+}
+
+void recorder_add_reaped_faults(struct recorder *recorder, uint64_t faults)
+{
+    recorder->reaped_faults += faults;
+}
+
+uint64_t recorder_reaped_faults(const struct recorder *recorder)
+{
+    return recorder->reaped_faults;
+}
+
 const char *recorder_path(const struct recorder *recorder)
 {
     return recorder->path;

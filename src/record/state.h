@@ -79,6 +79,7 @@ struct recorder {
     size_t pidfd_budget;
     size_t explained_children; /* unrecorded children that a notice has named, and whose end is still to come */
     struct child_accounts child_accounts;
+    uint64_t reaped_faults;
     bool has_endings, has_phases, has_unrecorded_process;
 };
 

@@ -80,7 +80,43 @@
     COUNTER(self_time, int64_t, 6, 1)                                                                                  \
     METRIC(CALLS, CALLS, COUNT, "calls", "Calls", "traced calls", {"calls"}, .headline = 3)                            \
     METRIC(SELF_TIME, CALLS, NANOSECONDS, "self-time", "Self time", "self time of traced calls", {"self_time"},        \
-           .rank = 1, .companion = "calls")
+           .rank = 1, .companion = "calls")                                                                            \
+                                                                                                                       \
+    /* Perf events. With a period above 1 the counters are already weighted, and each has a variance beside it. */     \
+    SOURCE(PAGE_FAULTS, "page-faults", "record with --event page-faults", TOPIC_MEMORY)                                \
+    COUNTER(page_faults, int64_t, 8, 0)                                                                                \
+    COUNTER(page_faults_var, double, 8, 1)                                                                             \
+    COUNTER(faulted, int64_t, 8, 2)                                                                                    \
+    COUNTER(faulted_var, double, 8, 3)                                                                                 \
+    METRIC(PAGE_FAULTS, PAGE_FAULTS, COUNT, "page-faults", "Page faults", "page faults, minor and major",              \
+           {"page_faults", "page_faults_var"}, .companion = "faulted")                                                 \
+    METRIC(FAULTED, PAGE_FAULTS, BYTES, "faulted", "Faulted in", "bytes of the pages that faults brought in",          \
+           {"faulted", "faulted_var"}, .headline = 8, .companion = "page-faults")                                      \
+    SOURCE(CONTEXT_SWITCHES, "context-switches", "record with --event context-switches", TOPIC_CPU)                    \
+    COUNTER(context_switches, int64_t, 9, 0)                                                                           \
+    COUNTER(context_switches_var, double, 9, 1)                                                                        \
+    METRIC(CONTEXT_SWITCHES, CONTEXT_SWITCHES, COUNT, "context-switches", "Context switches",                          \
+           "times that a thread left the CPU", {"context_switches", "context_switches_var"}, .headline = 9)            \
+    SOURCE(CYCLES, "cycles", "record with --event cycles", TOPIC_CPU)                                                  \
+    COUNTER(cycles, int64_t, 10, 0)                                                                                    \
+    COUNTER(cycles_var, double, 10, 1)                                                                                 \
+    METRIC(CYCLES, CYCLES, COUNT, "cycles", "Cycles",                                                                  \
+           "CPU cycles", {"cycles", "cycles_var"}, .headline = 10)                                                     \
+    SOURCE(INSTRUCTIONS, "instructions", "record with --event instructions", TOPIC_CPU)                                \
+    COUNTER(instructions, int64_t, 11, 0)                                                                              \
+    COUNTER(instructions_var, double, 11, 1)                                                                           \
+    METRIC(INSTRUCTIONS, INSTRUCTIONS, COUNT, "instructions", "Instructions",                                          \
+           "instructions retired", {"instructions", "instructions_var"}, .headline = 11)                               \
+    SOURCE(CACHE_MISSES, "cache-misses", "record with --event cache-misses", TOPIC_CPU)                                \
+    COUNTER(cache_misses, int64_t, 12, 0)                                                                              \
+    COUNTER(cache_misses_var, double, 12, 1)                                                                           \
+    METRIC(CACHE_MISSES, CACHE_MISSES, COUNT, "cache-misses", "Cache misses",                                          \
+           "misses of the last level of cache", {"cache_misses", "cache_misses_var"}, .headline = 12)                  \
+    SOURCE(BRANCH_MISSES, "branch-misses", "record with --event branch-misses", TOPIC_CPU)                             \
+    COUNTER(branch_misses, int64_t, 13, 0)                                                                             \
+    COUNTER(branch_misses_var, double, 13, 1)                                                                          \
+    METRIC(BRANCH_MISSES, BRANCH_MISSES, COUNT, "branch-misses", "Branch misses",                                      \
+           "mispredicted branches", {"branch_misses", "branch_misses_var"}, .headline = 13)
 /* clang-format on */
 
 /* Stands in for the rows that a use of the table does not need. */
@@ -92,6 +128,16 @@ enum source {
     STORE_SOURCES(SOURCE_ENUMERATOR, SKIP_ROW, SKIP_ROW) SOURCES_BUILT_IN,
     SOURCE_LIMIT = 32,
 };
+
+/* The sources that --event switches on follow one another in the table. */
+enum {
+    EVENT_SOURCE_COUNT = SOURCE_BRANCH_MISSES - SOURCE_PAGE_FAULTS + 1
+};
+
+static inline bool source_is_event(enum source source)
+{
+    return source >= SOURCE_PAGE_FAULTS && source <= SOURCE_BRANCH_MISSES;
+}
 
 #define METRIC_ENUMERATOR(id, ...) METRIC_##id,
 enum metric {

@@ -17,6 +17,12 @@ void store_add_process(struct store_writer *writer, uint32_t id, const struct st
                SQL_TEXT(process->executable), SQL_TEXT(process->arguments), SQL_INT(process->started));
 }
 
+void store_note_source(struct store_writer *writer, uint32_t id, enum source source)
+{
+    STORE_EXEC(writer, "INSERT OR IGNORE INTO process_kind SELECT ?, kind FROM counter WHERE source = ?", SQL_INT(id),
+               SQL_TEXT(built_in_sources[source].name));
+}
+
 void store_update_process(struct store_writer *writer, uint32_t id, const struct store_process_totals *totals)
 {
 #define HEAP(member) SQL_INT_IF(totals->heap_interval, totals->member)

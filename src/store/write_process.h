@@ -29,6 +29,8 @@ uint32_t store_reserve_process(struct store_writer *writer);
 void store_add_process(struct store_writer *writer, uint32_t id, const struct store_process *process);
 /* Saves the totals, and makes them the point of the process's timeline at the coming checkpoint. */
 void store_update_process(struct store_writer *writer, uint32_t id, const struct store_process_totals *totals);
+/* Says that the process has the source, even if nothing is ever counted for it. */
+void store_note_source(struct store_writer *writer, uint32_t id, enum source source);
 /* Replaces the title that the process has given itself. */
 void store_set_title(struct store_writer *writer, uint32_t id, const char *title);
 void store_end_process(struct store_writer *writer, uint32_t id, int64_t time, const char *ending, int64_t status);

@@ -1,4 +1,5 @@
 /* sonde attach: records processes that are already running. */
+#include "base/buffer.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/ctl/ctl.h"
@@ -49,10 +50,15 @@ static void announce(const struct invocation *invocation, struct attachment *att
     const struct record_settings *settings = recorder_settings(attachment_recorder(attachment));
     const struct attach_target *target;
     for (size_t i = 0; (target = attachment_target(attachment, i)); i++) {
-        CLEANUP(free) char *sources = ctl_describe(&target->settings);
+        CLEANUP(free) char *described = ctl_describe(&target->settings);
+        CLEANUP(buffer_deinit) struct buffer sources = {0};
+        buffer_puts(&sources, described);
+        for (size_t event = 0; event < settings->events.count; event++)
+            buffer_printf(&sources, ", %s", built_in_sources[settings->events.items[event].source].name);
         if (!settings->quiet)
             print_note("attached to %s (%d)%s: %s%s", target->name, (int)target->pid,
-                       target->blindness ? " from outside" : "", sources, settings->wall_hz ? ", and waiting" : "");
+                       target->blindness ? " from outside" : "", sources.data,
+                       settings->wall_hz ? ", and waiting" : "");
         if (!settings->quiet && target->is_injected)
             print_note("injected the runtime, which held up one thread for %s", format_duration(target->pause).text);
         warn_of_unheeded(invocation, target, &settings->runtime);

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/record/event_options.h"
 #include "cli/record/memory_options.h"
 #include "cli/record/trace_options.h"
 #include "record/launch/launch.h"
@@ -35,6 +36,10 @@ static const struct option_spec record_specs[] = {
     {"leaks", 0, OPTION_FLAG, NULL, "Scan for unreachable blocks at exit"},
     {"wall", 0, OPTION_COUNT, "HZ|off", "Sample threads in every state, waiting ones too (default off)",
      .choices = CHOICES("off")},
+    {"event", 0, OPTION_TEXT, "NAME[:PERIOD]",
+     "Sample one in PERIOD of page-faults, context-switches, cycles, instructions, cache-misses or branch-misses too; "
+     "may be repeated",
+     .choices = EVENT_NAMES},
     {"unwind", 0, OPTION_CHOICE, "auto|fp", "Walk stacks by unwind tables, or by frame pointers alone",
      .choices = CHOICES("auto", "fp")},
     {"no-patch", 0, OPTION_FLAG, NULL, "Change no code, and so see only the allocator behind malloc"},
@@ -107,8 +112,10 @@ static struct error *read_sources(struct record_settings *settings, const struct
     TRY(read_rate(invocation, "cpu", REGION_DEFAULT_CPU_HZ, REGION_MAX_CPU_HZ, &runtime->cpu_hz));
     TRY(read_rate(invocation, "wall", 0, MAX_WALL_HZ, &settings->wall_hz));
     settings->patches_nothing = option_given(invocation, "no-patch");
+    TRY(event_options_read(invocation, &settings->events));
     runtime->frame_pointers = option_is(invocation, "unwind", "fp");
     runtime->leaks = option_given(invocation, "leaks");
+    settings->heap_is_optional = settings->events.count && !runtime->leaks && !option_given(invocation, "heap");
     runtime->heap_interval = runtime->leaks ? REGION_HEAP_EXACT : runtime->trace.mode ? REGION_HEAP_OFF : default_heap;
     if (option_given(invocation, "heap"))
         TRY(parse_heap(option_text(invocation, "heap", NULL), &runtime->heap_interval));

@@ -7,6 +7,7 @@
 #include "record/attach/ipc_namespace.h"
 #include "record/inject/inject.h"
 #include "record/perf/perf_ring.h"
+#include "record/unseen_allocator.h"
 #include "region/lease_end.h"
 #include "unwind/maps.h"
 
@@ -187,7 +188,8 @@ struct error *attach_target_add_outside(struct recorder *recorder, struct attach
     if (!image || image_header(image))
         TRY(recorder_add_process(recorder, target->pid, -1, &image));
     target->settings = (struct region_settings){.cpu_hz = recorder_settings(recorder)->runtime.cpu_hz};
-    recorder_notice(recorder, image, &(struct store_notice){"no-runtime", "heap", target->remedy},
+    CLEANUP(free) char *remedy = unseen_heap_remedy(recorder, target->remedy);
+    recorder_notice(recorder, image, &(struct store_notice){"no-runtime", "heap", remedy},
                     "allocations, leaks and calls were not recorded: %s %s", target->name, target->blindness);
     return target->settings.cpu_hz && !image_is_sampled_outside(image) ? perf_explain_refusal(target->pid) : NULL;
 }

@@ -199,7 +199,8 @@ void program_deinit(struct program *program)
     free(program->binary);
 }
 
-#define CPU_ALONE "add --heap off to sample its CPU alone, from outside."
+#define CPU_ALONE \
+    "add --heap off to sample its CPU alone, from outside. --event page-faults shows where it takes memory."
 
 struct error *program_objection(const struct program *program)
 {

@@ -161,6 +161,7 @@ static void reap_child(struct supervisor *supervisor, pid_t pid, int wait_status
         return;
     recorder_add_reaped_time(supervisor->recorder,
                              (uint64_t)(usage.ru_utime.tv_sec * NS_PER_SECOND + usage.ru_utime.tv_usec * NS_PER_US));
+    recorder_add_reaped_faults(supervisor->recorder, (uint64_t)(usage.ru_minflt + usage.ru_majflt));
     bool was_killed_by_request = WIFSIGNALED(wait_status) && (supervisor->timed_out || supervisor->was_asked_to_end);
     if (!is_recorded && pid != supervisor->launch.pid && !was_killed_by_request)
         recorder_report_unrecorded_orphan(supervisor->recorder, wait_status);
@@ -258,7 +259,8 @@ static struct error *check_program(struct supervisor *supervisor)
     if (!objection || (kind == PROGRAM_STATIC && settings->only))
         return NULL;
     supervisor->is_outside = (kind == PROGRAM_STATIC || kind == PROGRAM_MUSL) &&
-                             runtime->heap_interval == REGION_HEAP_OFF && !runtime->trace.mode;
+                             (runtime->heap_interval == REGION_HEAP_OFF || settings->heap_is_optional) &&
+                             !runtime->trace.mode;
     return supervisor->is_outside ? NULL : TAKE(objection);
 }
 
@@ -284,7 +286,7 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     fill_caught_signals(&caught);
     sigprocmask(SIG_BLOCK, &caught, NULL);
     TRY(launch_fork(&supervisor->launch, &supervisor->program, command, settings, &supervisor->original_mask));
-    struct record_subject subject = {supervisor->launch.pid, supervisor->program.path, command};
+    struct record_subject subject = {supervisor->launch.pid, supervisor->program.path, command, supervisor->is_outside};
     TRY(recorder_create(settings, &subject, &supervisor->recorder));
     TRY(watch_signals(supervisor, &caught));
     struct region_invitation invitation;
@@ -296,10 +298,13 @@ static struct error *start(struct supervisor *supervisor, char *const *command)
     struct image *image = NULL;
     if (supervisor->is_outside)
         TRY(recorder_add_process(supervisor->recorder, subject.pid, -1, &image));
-    if (image && !image_is_sampled_outside(image) && !settings->wall_hz)
+    if (image && !image_is_sampled_outside(image) && !settings->wall_hz && !settings->events.count)
         return error_with_status(
             error_wrap(perf_explain_refusal(subject.pid), "cannot sample %s from outside", subject.name),
             STATUS_FAILED);
+    if (image && settings->runtime.heap_interval != REGION_HEAP_OFF)
+        recorder_notice(supervisor->recorder, image, &(struct store_notice){"no-runtime", "heap"},
+                        "allocations were not recorded: %s cannot load Sonde's runtime", image_name(image));
     TRY(launch_release(&supervisor->launch, &invitation));
 
     recorder_begin(supervisor->recorder);

@@ -7,6 +7,7 @@
 #include "record/image.h"
 #include "record/memory/allocator_signature.h"
 #include "record/memory/ledger_probe.h"
+#include "record/unseen_allocator.h"
 
 #define MIB (1024.0 * 1024.0)
 
@@ -71,8 +72,9 @@ static void report(struct heap_evidence *evidence, bool is_warning, const char *
     CLEANUP(free) char *clause = xvformat(format, arguments);
     va_end(arguments);
     evidence->is_reported = true;
+    CLEANUP(free) char *remedies = unseen_heap_remedy(image_recorder(evidence->image), remedy);
     recorder_notice(image_recorder(evidence->image), evidence->image,
-                    &(struct store_notice){"unseen-allocator", "heap", remedy, is_warning}, "%s %s",
+                    &(struct store_notice){"unseen-allocator", "heap", remedies, is_warning}, "%s %s",
                     image_name(evidence->image), clause);
 }
 

@@ -26,6 +26,11 @@ struct record_module *image_module(struct image *image, const struct module_load
     return names_module(image->recorder->names, image->pid, load, loaded_by(image, load));
 }
 
+struct record_module *recorder_module(struct recorder *recorder, pid_t pid, const struct module_load *load)
+{
+    return names_module(recorder->names, pid, load, 0);
+}
+
 uint32_t recorder_location(struct recorder *recorder, struct record_module *module, uint64_t address)
 {
     return names_location(recorder->names, module, address);

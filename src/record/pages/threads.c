@@ -230,11 +230,13 @@ static void save_thread(struct image *image, uint32_t id, const struct region_th
         TELL_COLLECTORS(image, thread_end, id, thread.ended)
 }
 
-/* Only --wall asks for a thread by its tid after it has ended, as it hands over what it saw a moment later. */
+/* Only --wall and --event ask for a thread by its tid after it has ended: they hand over what they saw a moment later.
+ */
 static void forget_tid(struct image *image, pid_t tid, uint32_t id)
 {
     const uint64_t *known = map_find(&image->thread_of_tid, (uint32_t)tid);
-    if (known && (uint32_t)*known == id && !image->recorder->settings.wall_hz)
+    const struct record_settings *settings = &image->recorder->settings;
+    if (known && (uint32_t)*known == id && !settings->wall_hz && !settings->events.count)
         map_remove(&image->thread_of_tid, (uint32_t)tid);
 }
 

@@ -1,5 +1,6 @@
 /* Writes a notice for an allocator that the runtime has found and could not patch. */
 #include "record/collector.h"
+#include "record/unseen_allocator.h"
 #include "region/memory_records.h"
 
 #define REMEDY \
@@ -18,8 +19,9 @@ static void on_record(void *recorder, struct image *image, const struct collecte
     if (recorder_settings(recorder)->runtime.heap_interval == REGION_HEAP_OFF &&
         !image_header(image)->most_heap_interval)
         return;
+    CLEANUP(free) char *remedy = unseen_heap_remedy(recorder, REMEDY);
     if (collected->kind == REGION_RECORD_UNPATCHED_ALLOCATOR)
-        recorder_notice(recorder, image, &(struct store_notice){"built-in-allocator", "heap", REMEDY, true},
+        recorder_notice(recorder, image, &(struct store_notice){"built-in-allocator", "heap", remedy, true},
                         "%s has blocks that Sonde does not see, since it could not patch %s", image_name(image),
                         reason->text);
     else if (collected->kind == REGION_RECORD_UNPATCHED_MALLOC)

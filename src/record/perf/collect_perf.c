@@ -1,21 +1,15 @@
 /* CPU stacks of a process that has no runtime: the kernel copies registers and stack at each tick of a perf event, and
  * the recorder walks the copy. The process gets no signal and is never stopped. */
 #include <errno.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
-#include "base/cursor.h"
 #include "record/perf/perf_queue.h"
-#include "record/remote/remote_arch.h"
-#include "record/remote/remote_walk.h"
+#include "record/perf/perf_records.h"
 
 enum {
     LARGEST_RING = 4 << 20,
-    SMALLEST_RING = 512 << 10,       /* what the kernel grants every user for each CPU */
-    LOCKED_MEMORY_BUDGET = 64 << 20, /* for all CPUs, unless that makes the rings smaller still */
     LARGEST_STACK = 60 << 10,
     MIN_SAMPLES_IN_RING = 16,
-    MAX_THREAD_LISTINGS = 16,
 };
 #define DRAIN_PERIOD (20 * NS_PER_MS)
 
@@ -39,176 +33,83 @@ struct perf_image {
     uint64_t lost, reported_lost, throttled;
 };
 
-static void take_sample(struct perf_image *self, uint32_t ring, struct cursor record)
+static void take_sample(struct perf_image *self, const struct perf_record *record)
 {
     struct image *image = self->process.image;
-    pid_t pid = (pid_t)cursor_u32(&record);
-    pid_t tid = (pid_t)cursor_u32(&record);
-    uint64_t time = cursor_u64(&record);
-    uint64_t event = cursor_u64(&record);
-    if (pid != image_pid(image))
+    uint64_t *first_event = map_slot(&self->event_of_thread, map_pair(record->ring, (uint32_t)record->tid), NULL);
+    if (*first_event != 0 && *first_event != record->event)
         return;
-    uint64_t *first_event = map_slot(&self->event_of_thread, map_pair(ring, (uint32_t)tid), NULL);
-    if (*first_event != 0 && *first_event != event)
-        return;
-    *first_event = event;
+    *first_event = record->event;
 
-    struct remote_stack stack = {.ending = REMOTE_INCOMPLETE, .frames = self->collector->frames};
-    if (cursor_u64(&record) == PERF_SAMPLE_REGS_ABI_64) {
-        struct remote_sample sample = {0};
-        const uint64_t *words =
-            cursor_bytes(&record, sizeof *words * (size_t)__builtin_popcountll(arch_perf_register_mask));
-        cursor_u64(&record); /* the room for the stack */
-        sample.stack = record.at;
-        sample.stack_size = record.left;
-        if (!record.failed) {
-            arch_regs_from_perf(words, &sample.regs);
-            self->process.viewer = tid;
-            remote_walk(&self->process, &sample, &stack);
-        }
-    }
-    struct store_key key = {.thread = image_thread_by_tid(image, tid), .stack = remote_stack_save(image, &stack)};
+    struct remote_stack stack = {.frames = self->collector->frames};
+    perf_record_walk(record, &self->process, &stack);
+    struct store_key key = {.thread = image_thread_by_tid(image, record->tid),
+                            .stack = remote_stack_save(image, &stack)};
     image_add_cpu(image, key, self->request.period);
-    image_time_sample(image, key, self->request.period, time);
+    image_time_sample(image, key, self->request.period, record->time);
 }
 
-static void take_mapping(struct perf_image *self, struct cursor record)
+static void take_exec(struct perf_image *self)
 {
-    pid_t pid = (pid_t)cursor_u32(&record);
-    cursor_u32(&record); /* the thread */
-    struct remote_mapping mapping = {.start = cursor_u64(&record)};
-    mapping.end = mapping.start + cursor_u64(&record);
-    mapping.offset = cursor_u64(&record);
-    cursor_u64(&record); /* the device */
-    mapping.inode = cursor_u64(&record);
-    cursor_bytes(&record, 2 * sizeof(uint64_t)); /* the inode's generation, protection and flags */
-    mapping.path = (char *)cursor_string(&record);
-    if (pid == image_pid(self->process.image) && !record.failed)
-        remote_add_mapping(&self->process, &mapping);
-}
-
-static void take_exec(struct perf_image *self, struct cursor record)
-{
-    if ((pid_t)cursor_u32(&record) != image_pid(self->process.image))
-        return;
     self->has_execed = !self->request.from_exec;
     self->request.from_exec = false;
     if (self->has_execed)
         image_note_exec(self->process.image);
 }
 
-static void take_exit(struct perf_image *self, struct cursor record)
+static void take_exit(struct perf_image *self, const struct perf_record *record)
 {
-    pid_t pid = (pid_t)cursor_u32(&record);
-    cursor_u32(&record); /* the parent */
-    pid_t tid = (pid_t)cursor_u32(&record);
-    cursor_u32(&record);
-    if (pid != image_pid(self->process.image))
-        return;
     bool was_sampled = false;
     for (uint32_t ring = 0; ring < self->queue.rings.count; ring++)
-        was_sampled |= map_remove(&self->event_of_thread, map_pair(ring, (uint32_t)tid));
+        was_sampled |= map_remove(&self->event_of_thread, map_pair(ring, (uint32_t)record->tid));
     if (was_sampled)
-        image_thread_ended(self->process.image, tid, cursor_u64(&record));
+        image_thread_ended(self->process.image, record->tid, record->time);
 }
 
-static void take_record(struct perf_image *self, struct cursor *records)
+static void take_record(struct perf_image *self, const struct perf_record *record)
 {
-    uint32_t ring = (uint32_t)cursor_u64(records);
-    struct perf_event_header header;
-    cursor_read(records, sizeof header, &header);
-    size_t size = header.size - sizeof header;
-    struct cursor record = cursor_over(cursor_bytes(records, size), size);
-    switch (header.type) {
-    case PERF_RECORD_SAMPLE:
-        take_sample(self, ring, record);
-        break;
-    case PERF_RECORD_MMAP2:
-        take_mapping(self, record);
-        break;
-    case PERF_RECORD_COMM:
-        if (header.misc & PERF_RECORD_MISC_COMM_EXEC)
-            take_exec(self, record);
-        break;
-    case PERF_RECORD_EXIT:
-        take_exit(self, record);
-        break;
-    case PERF_RECORD_LOST:
-        cursor_u64(&record); /* the event */
-        self->lost += cursor_u64(&record);
+    if (record->kind == PERF_LOSS) {
+        self->lost += record->lost;
         remote_read_mappings(&self->process); /* news of a mapping may be among the lost */
-        break;
-    case PERF_RECORD_THROTTLE:
-        self->throttled++;
-        break;
-    default:
-        break;
     }
+    self->throttled += record->kind == PERF_THROTTLE;
+    if (record->pid != image_pid(self->process.image))
+        return;
+    if (record->kind == PERF_SAMPLE)
+        take_sample(self, record);
+    else if (record->kind == PERF_MAPPING)
+        remote_add_mapping(&self->process, &record->mapping);
+    else if (record->kind == PERF_EXEC)
+        take_exec(self);
+    else if (record->kind == PERF_EXIT)
+        take_exit(self, record);
 }
 
 static void drain(void *context)
 {
     struct perf_image *self = context;
     CLEANUP(buffer_deinit) struct buffer taken = perf_queue_take(&self->queue);
-    for (struct cursor records = cursor_over(taken.data, taken.length); records.left > 0 && !self->has_execed;)
-        take_record(self, &records);
+    struct perf_record record;
+    for (struct cursor rest = cursor_over(taken.data, taken.length);
+         !self->has_execed && perf_record_next(&rest, false, &record);)
+        take_record(self, &record);
 }
 
-static bool open_rings(struct perf_image *self)
+static bool open_rings(struct perf_image *self, const struct record_settings *settings)
 {
-    long cpu_count = sysconf(_SC_NPROCESSORS_CONF);
-    struct rlimit locked = {.rlim_cur = RLIM_INFINITY};
-    if (geteuid() != 0)
-        getrlimit(RLIMIT_MEMLOCK, &locked);
-    size_t size = LARGEST_RING;
-    while (size > SMALLEST_RING && size * (size_t)cpu_count > MIN(locked.rlim_cur, LOCKED_MEMORY_BUDGET))
-        size /= 2;
-
-    for (int cpu = 0; cpu < cpu_count; cpu++) {
-        struct perf_ring ring;
-        if (perf_ring_open(&ring, cpu, size)) {
-            VEC_PUSH(&self->queue.rings, ring);
-            size = ring.size;
-        } else if (errno != ENODEV) { /* the CPU is offline */
-            return false;
-        }
-    }
+    size_t size = perf_queue_open_rings(&self->queue, LARGEST_RING, settings->events.count ? 2 : 1);
     self->request.stack_size = (uint32_t)MIN(size / MIN_SAMPLES_IN_RING, LARGEST_STACK);
-    return self->queue.rings.count > 0;
+    return size > 0;
 }
 
-static bool follow_thread(struct perf_image *self, pid_t tid)
+static bool follow_thread(void *context, pid_t tid)
 {
+    struct perf_image *self = context;
     VEC_FOREACH (ring, &self->queue.rings) {
         int event = perf_ring_follow(ring, tid, &self->request);
         if (event < 0)
             return errno == ESRCH; /* it has ended meanwhile */
         VEC_PUSH(&self->events, event);
-    }
-    return true;
-}
-
-/* Threads started by one that is followed inherit its events, but those not yet followed may start more meanwhile. */
-static bool follow_threads(struct perf_image *self)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    CLEANUP(map_deinit) struct map followed = {0};
-    CLEANUP(vec_deinit) tid_vec tids = {0};
-    for (int listing = 0; listing < MAX_THREAD_LISTINGS; listing++) {
-        size_t before = followed.count;
-        remote_list_threads(image_pid(self->process.image), &tids);
-        VEC_FOREACH (tid, &tids) {
-            bool is_new;
-            map_slot(&followed, (uint64_t)*tid, &is_new);
-            if (is_new && !follow_thread(self, *tid))
-                return false;
-        }
-        if (followed.count == before)
-            break;
     }
     return true;
 }
@@ -238,13 +139,16 @@ static void *image_begin(void *state, struct image *image)
 
     struct perf_image *self = xcalloc(1, sizeof *self);
     self->collector = collector;
-    self->request = (struct perf_request){.period = NS_PER_SECOND / settings->runtime.cpu_hz,
+    self->request = (struct perf_request){.type = PERF_TYPE_SOFTWARE,
+                                          .config = PERF_COUNT_SW_TASK_CLOCK,
+                                          .reports_processes = true,
+                                          .period = NS_PER_SECOND / settings->runtime.cpu_hz,
                                           .from_exec = is_first && settings->mode == RECORD_RUN,
                                           .with_kernel = true,
                                           .threads_only = true,
                                           .counts_lost = true};
     remote_process_init(&self->process, image, &collector->files);
-    if (!open_rings(self) || !follow_threads(self)) {
+    if (!open_rings(self, settings) || !remote_visit_threads(image_pid(image), follow_thread, self)) {
         int failure = errno;
         recorder_notice(recorder, image,
                         &(struct store_notice){"perf-refused", "cpu", perf_remedy(failure), .warning = true},
@@ -273,7 +177,7 @@ static uint64_t count_lost(const struct perf_image *self)
 {
     uint64_t lost = 0;
     VEC_FOREACH (event, &self->events)
-        lost += perf_event_lost(*event);
+        lost += perf_event_totals(*event).lost;
     return lost;
 }
 

@@ -1,13 +1,40 @@
 #include "record/perf/perf_queue.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 
 enum {
-    MAX_QUEUED = 128 << 20
+    MAX_QUEUED = 128 << 20,
+    SMALLEST_RING = 512 << 10,       /* what the kernel grants every user for each CPU */
+    LOCKED_MEMORY_BUDGET = 64 << 20, /* for all CPUs, unless that makes the rings smaller still */
 };
+
+size_t perf_queue_open_rings(struct perf_queue *queue, size_t largest, unsigned sharers)
+{
+    long cpu_count = sysconf(_SC_NPROCESSORS_CONF);
+    struct rlimit locked = {.rlim_cur = RLIM_INFINITY};
+    if (geteuid() != 0)
+        getrlimit(RLIMIT_MEMLOCK, &locked);
+    size_t size = largest;
+    while (size > SMALLEST_RING / sharers &&
+           size * (size_t)cpu_count > MIN(locked.rlim_cur / sharers, LOCKED_MEMORY_BUDGET))
+        size /= 2;
+
+    for (int cpu = 0; cpu < cpu_count; cpu++) {
+        struct perf_ring ring;
+        if (perf_ring_open(&ring, cpu, size)) {
+            VEC_PUSH(&queue->rings, ring);
+            size = ring.size;
+        } else if (errno != ENODEV) { /* the CPU is offline */
+            return 0;
+        }
+    }
+    return queue->rings.count ? size : 0;
+}
 
 static struct perf_ring *ring_with_earliest(const struct perf_queue *queue, uint64_t until)
 {

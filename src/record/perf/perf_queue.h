@@ -13,7 +13,7 @@
 
 /* Zeroed, it has no rings. */
 struct perf_queue {
-    VEC(struct perf_ring) rings; /* add them before perf_queue_start() */
+    VEC(struct perf_ring) rings;
     bool has_thread;
     pthread_t thread;
     int stop_fd;
@@ -21,10 +21,14 @@ struct perf_queue {
     struct buffer records;
 };
 
+/* Opens a ring of at most `largest` bytes for each CPU. They take no more than 1/`sharers` of the memory that may be
+ * locked. Returns the size of the smallest, or 0 with errno set. */
+size_t perf_queue_open_rings(struct perf_queue *queue, size_t largest, unsigned sharers);
+
 void perf_queue_start(struct perf_queue *queue);
 
 /* Also closes the rings. */
 void perf_queue_deinit(struct perf_queue *queue);
 
-/* Every record made until now, for the caller to free. Each follows its ring's index as a 64-bit word. */
+/* Every record made until now, for the caller to free. perf_records.h reads them. */
 struct buffer perf_queue_take(struct perf_queue *queue);

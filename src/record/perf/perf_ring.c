@@ -18,8 +18,9 @@ enum {
 /* Parts of the kernel's interface that the headers of an older system lack. The kernel that runs may still have them.
  */
 enum {
-    READ_FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, from Linux 6.0 */
-    FLAG_INHERIT_THREAD = 35,  /* the position of the bit field inherit_thread, from Linux 5.13 */
+    READ_FORMAT_LOST = 1 << 4,  /* PERF_FORMAT_LOST, from Linux 6.0 */
+    SAMPLE_PAGE_SIZE = 1 << 22, /* PERF_SAMPLE_DATA_PAGE_SIZE, from Linux 5.11 */
+    FLAG_INHERIT_THREAD = 35,   /* the position of the bit field inherit_thread, from Linux 5.13 */
 };
 
 /* The bit fields fill the word that follows `read_format`. */
@@ -70,11 +71,20 @@ void perf_ring_close(struct perf_ring *ring)
     close(ring->fd);
 }
 
-static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
+bool perf_has_page_sizes(void)
 {
-    struct perf_event_attr attr = software_event(PERF_COUNT_SW_TASK_CLOCK);
+    struct perf_event_attr attr = software_event(PERF_COUNT_SW_DUMMY);
+    attr.sample_type = SAMPLE_PAGE_SIZE;
+    CLEANUP(close) int fd = open_event(&attr, 0, -1);
+    return fd >= 0;
+}
+
+static int open_request(pid_t tid, const struct perf_ring *ring, const struct perf_request *request)
+{
+    struct perf_event_attr attr = software_event(request->config);
+    attr.type = request->type;
     attr.sample_period = request->period;
-    attr.sample_type = PERF_SAMPLE_FIELDS;
+    attr.sample_type = PERF_SAMPLE_FIELDS | (ring->has_page_sizes ? SAMPLE_PAGE_SIZE : 0);
     attr.sample_regs_user = arch_perf_register_mask;
     attr.sample_stack_user = request->stack_size;
     attr.read_format = request->counts_lost ? READ_FORMAT_LOST : 0;
@@ -82,34 +92,42 @@ static int open_clock(pid_t tid, int cpu, const struct perf_request *request)
     attr.exclude_kernel = !request->with_kernel;
     attr.inherit = 1;
     attr.disabled = attr.enable_on_exec = request->from_exec;
-    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = request->reports_processes;
+    attr.context_switch = request->reports_switches;
     if (request->threads_only)
         set_flag(&attr, FLAG_INHERIT_THREAD);
-    return open_event(&attr, tid, cpu);
+    return open_event(&attr, tid, ring->cpu);
 }
 
 int perf_ring_follow(const struct perf_ring *ring, pid_t tid, struct perf_request *request)
 {
-    CLEANUP(close) int fd = open_clock(tid, ring->cpu, request);
+    CLEANUP(close) int fd = open_request(tid, ring, request);
     if (fd < 0 && errno == EINVAL && request->counts_lost) { /* before Linux 6.0 */
         request->counts_lost = false;
-        fd = open_clock(tid, ring->cpu, request);
+        fd = open_request(tid, ring, request);
     }
     if (fd < 0 && errno == EINVAL && request->threads_only) { /* before Linux 5.13 */
         request->threads_only = false;
-        fd = open_clock(tid, ring->cpu, request);
+        fd = open_request(tid, ring, request);
     }
     if (fd < 0 && errno == EACCES && request->with_kernel) {
         request->with_kernel = false;
-        fd = open_clock(tid, ring->cpu, request);
+        fd = open_request(tid, ring, request);
     }
     return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 ? TAKE_FD(fd) : -1;
 }
 
-uint64_t perf_event_lost(int event)
+struct perf_totals perf_event_totals(int event)
 {
-    uint64_t value_and_lost[2];
-    return read(event, value_and_lost, sizeof value_and_lost) == sizeof value_and_lost ? value_and_lost[1] : 0;
+    struct perf_totals totals = {0};
+    return read(event, &totals, sizeof totals) > 0 ? totals : (struct perf_totals){0};
+}
+
+uint64_t perf_event_id(int event)
+{
+    uint64_t id = 0;
+    ioctl(event, PERF_EVENT_IOC_ID, &id);
+    return id;
 }
 
 /* From `offset` bytes into the next record, which may wrap around the ring's end. */
@@ -135,16 +153,17 @@ bool perf_ring_peek(const struct perf_ring *ring, uint64_t *time)
     return true;
 }
 
-/* A sample with registers ends with the room for its stack, that many bytes, and how many of them are filled. */
-static size_t used_size(const struct perf_ring *ring, const struct perf_event_header *header)
+/* A sample with registers goes on with the room for its stack, that many bytes, and how many of them are filled. That
+ * last word ends at `end`. */
+static size_t used_size(const struct perf_ring *ring, size_t end)
 {
     size_t words_before_stack = 5 + (size_t)__builtin_popcountll(arch_perf_register_mask);
-    size_t stack = sizeof *header + words_before_stack * sizeof(uint64_t);
+    size_t stack = sizeof(struct perf_event_header) + words_before_stack * sizeof(uint64_t);
     uint64_t filled;
-    if (header->type != PERF_RECORD_SAMPLE || header->size < stack + sizeof filled)
-        return header->size;
-    copy_out(ring, header->size - sizeof filled, &filled, sizeof filled);
-    return stack + MIN(filled, header->size - sizeof filled - stack) / sizeof filled * sizeof filled;
+    if (end < stack + sizeof filled)
+        return end;
+    copy_out(ring, end - sizeof filled, &filled, sizeof filled);
+    return stack + MIN(filled, end - sizeof filled - stack) / sizeof filled * sizeof filled;
 }
 
 void perf_ring_take(struct perf_ring *ring, struct buffer *out)
@@ -152,9 +171,14 @@ void perf_ring_take(struct perf_ring *ring, struct buffer *out)
     struct perf_event_header header;
     copy_out(ring, 0, &header, sizeof header);
     uint64_t next = ring->page->data_tail + header.size;
-    header.size = (uint16_t)used_size(ring, &header);
+    bool is_sample = header.type == PERF_RECORD_SAMPLE;
+    size_t trailer = is_sample && ring->has_page_sizes ? sizeof(uint64_t) : 0;
+    size_t end = header.size - trailer;
+    size_t used = is_sample ? used_size(ring, end) : end;
+    header.size = (uint16_t)(used + trailer);
     buffer_append(out, &header, sizeof header);
-    copy_out(ring, sizeof header, buffer_extend(out, header.size - sizeof header), header.size - sizeof header);
+    copy_out(ring, sizeof header, buffer_extend(out, used - sizeof header), used - sizeof header);
+    copy_out(ring, end, buffer_extend(out, trailer), trailer);
     /* Pairs with the kernel's read of the tail: it reuses the space only after the copy. */
     __atomic_store_n(&ring->page->data_tail, next, __ATOMIC_RELEASE);
 }
@@ -183,7 +207,8 @@ struct error *perf_explain_refusal(pid_t pid)
     struct perf_ring ring;
     int failure = EMFILE; /* if one event can be opened, it was their number */
     if (perf_ring_open(&ring, sched_getcpu(), MIN_RING_SIZE)) {
-        CLEANUP(close) int event = perf_ring_follow(&ring, pid, &(struct perf_request){.period = UINT32_MAX});
+        struct perf_request request = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, .period = UINT32_MAX};
+        CLEANUP(close) int event = perf_ring_follow(&ring, pid, &request);
         failure = event < 0 ? errno : failure;
         perf_ring_close(&ring);
     } else {

@@ -18,6 +18,7 @@
 
 enum {
     MAX_STRAYS = 4096,
+    MAX_THREAD_LISTINGS = 16,
     MAX_FILE_PARTS = 1 << 16,
 };
 
@@ -65,6 +66,25 @@ void remote_list_threads(pid_t pid, tid_vec *tids)
         if (entry->d_name[0] != '.')
             VEC_PUSH(tids, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(folder);
+}
+
+bool remote_visit_threads(pid_t pid, bool (*visit)(void *context, pid_t tid), void *context)
+{
+    CLEANUP(map_deinit) struct map visited = {0};
+    CLEANUP(vec_deinit) tid_vec tids = {0};
+    for (int listing = 0; listing < MAX_THREAD_LISTINGS; listing++) {
+        size_t before = visited.count;
+        remote_list_threads(pid, &tids);
+        VEC_FOREACH (tid, &tids) {
+            bool is_new;
+            map_slot(&visited, (uint64_t)*tid, &is_new);
+            if (is_new && !visit(context, *tid))
+                return false;
+        }
+        if (visited.count == before)
+            break;
+    }
+    return true;
 }
 
 bool remote_read_text(char *text, size_t size, const char *path_format, ...)
@@ -187,6 +207,14 @@ void remote_add_mapping(struct remote_process *process, const struct remote_mapp
     insert_mapping(process, first, *mapping);
 }
 
+void remote_inherit_mappings(struct remote_process *child, const struct remote_process *parent)
+{
+    child->executable_inode = parent->executable_inode;
+    VEC_FOREACH (from, &parent->mappings)
+        remote_add_mapping(child, &(struct remote_mapping){from->start, from->end, from->offset,
+                                                           from->is_moved ? 0 : from->inode, from->base, from->path});
+}
+
 bool remote_read_mappings(struct remote_process *process)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/maps", process->viewer);
@@ -239,15 +267,17 @@ static const struct remote_file *read_module(struct remote_process *process, con
     if (!file)
         file = read_if_same(process, mapping, open(mapping->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     char first_byte;
+    uint64_t owner = process->image ? image_id(process->image) : map_pair(1, (uint32_t)process->viewer);
     if (!file && mapping->base && remote_read(process, mapping->base, &first_byte, 1))
-        file = remote_file_read_loaded(
-            process->files, process->memory, mapping->base,
-            hash_combine(hash_combine(process->image ? image_id(process->image) : 0, mapping->inode), mapping->base));
+        file = remote_file_read_loaded(process->files, process->memory, mapping->base,
+                                       hash_combine(hash_combine(owner, mapping->inode), mapping->base));
     return file;
 }
 
 static bool is_the_executable(const struct remote_process *process, const struct remote_mapping *mapping)
 {
+    if (process->executable_inode)
+        return process->executable_inode == mapping->inode;
     CLEANUP(free) char *path = xformat("/proc/%d/exe", process->viewer);
     struct stat status;
     if (stat(path, &status) == 0)

@@ -30,7 +30,8 @@ struct remote_mapping {
 };
 
 struct remote_process {
-    struct image *image;
+    struct image *image;       /* NULL for a process that is followed across its images */
+    uint64_t executable_inode; /* 0 unless the owner knows it better than /proc does */
     struct remote_files *files;
     pid_t viewer; /* a live thread, through which /proc is read: the main one may have ended */
     int memory;
@@ -51,6 +52,10 @@ typedef VEC(pid_t) tid_vec;
 
 /* Replaces the content of `tids`, which is left empty if the process has gone. */
 void remote_list_threads(pid_t pid, tid_vec *tids);
+
+/* Calls back once for each thread, and lists them again until none is new, since those not yet visited may start more.
+ * Returns false as soon as the callback does. */
+bool remote_visit_threads(pid_t pid, bool (*visit)(void *context, pid_t tid), void *context);
 
 /* Reads a small file of /proc or /sys as a string. False, with errno set, if it cannot be read or is empty. */
 bool remote_read_text(char *text, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
@@ -77,6 +82,9 @@ bool remote_read_mappings(struct remote_process *process);
 /* For a caller that is told of each new mapping. Only the members up to `path` are used, and are copied. */
 void remote_add_mapping(struct remote_process *process, const struct remote_mapping *mapping);
 void remote_forget_mappings(struct remote_process *process);
+
+/* Gives a forked child the mappings of its parent. */
+void remote_inherit_mappings(struct remote_process *child, const struct remote_process *parent);
 
 bool remote_is_code(const struct remote_process *process, uint64_t address);
 

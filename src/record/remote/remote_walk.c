@@ -161,9 +161,8 @@ void remote_walk(struct remote_process *process, const struct remote_sample *sam
     stack->depth = walker.at.depth;
 }
 
-uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack)
+static uint32_t save_stack(struct recorder *recorder, struct image *image, const struct remote_stack *stack)
 {
-    struct recorder *recorder = image_recorder(image);
     struct store_writer *store = recorder_store(recorder);
     uint32_t id = 0;
     if (stack->ending != REMOTE_WHOLE || stack->depth == 0) {
@@ -174,8 +173,24 @@ uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack
         const struct remote_frame *frame = &stack->frames[i];
         uint32_t location = frame->module
                                 ? recorder_location(recorder, remote_module_save(image, frame->module), frame->address)
-                                : image_location(image, 0, frame->address);
+                            : image ? image_location(image, 0, frame->address)
+                                    : recorder_marker(recorder, "[jit]");
         id = store_stack(store, id, location);
     }
     return id;
+}
+
+uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack)
+{
+    return save_stack(image_recorder(image), image, stack);
+}
+
+uint32_t remote_stack_save_without_image(struct recorder *recorder, pid_t pid, const struct remote_stack *stack)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        struct remote_module *module = stack->frames[i].module;
+        if (module && !module->saved)
+            module->saved = recorder_module(recorder, pid, &module->load);
+    }
+    return save_stack(recorder, NULL, stack);
 }

@@ -38,3 +38,5 @@ void remote_walk(struct remote_process *process, const struct remote_sample *sam
 
 /* The stack's id in the store, under the marker of its ending. Never 0. For the recorder's thread only. */
 uint32_t remote_stack_save(struct image *image, const struct remote_stack *stack);
+/* The same for a process that has no image. Its generated code gets no names. */
+uint32_t remote_stack_save_without_image(struct recorder *recorder, pid_t pid, const struct remote_stack *stack);

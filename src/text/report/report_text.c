@@ -275,12 +275,25 @@ static void print_heap(struct printer *printer)
         print_live(printer);
 }
 
+static void print_faults(struct printer *printer)
+{
+    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    buffer_puts(&detail, " by ");
+    append_total(&detail, printer->report->summary, METRIC_PAGE_FAULTS);
+    buffer_puts(&detail, " page faults");
+    print_metric(printer, METRIC_FAULTED, "Faulted in", detail.data, printer->length == REPORT_FULL ? 6 : 4);
+}
+
 /* The sources after SOURCE_CALLS have no section of their own, and get this plain one for each headline metric. */
 static void print_other_sources(struct printer *printer)
 {
     for (enum metric metric = 0; metric < metric_count(); metric++) {
         const struct metric_info *info = metric_info(metric);
-        if (info->source > SOURCE_CALLS && info->headline && printer->report->summary->metrics[metric].is_recorded)
+        if (info->source <= SOURCE_CALLS || !info->headline || !printer->report->summary->metrics[metric].is_recorded)
+            continue;
+        if (metric == METRIC_FAULTED)
+            print_faults(printer);
+        else
             print_metric(printer, metric, info->title, "", 3);
     }
 }
