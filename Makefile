@@ -23,7 +23,7 @@ endef
 SANITIZE = -DSONDE_SANITIZE=address,undefined
 PYTEST = $(PYTHON) -m pytest -q -n $(JOBS)
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROOTS,MIRROR)
-CTEST = ctest --output-on-failure --parallel $(JOBS) $(if $(ONLY),-R '^test_$(ONLY)$$') --test-dir
+CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(if $(ONLY),-R '^test_$(ONLY)$$')
 
 .PHONY: all demo install uninstall package test unit integration asan sanitized aarch64 lint tidy format fuzz soak \
         distros bench reference clean help
@@ -50,7 +50,7 @@ test: deps-build deps-core-test deps-test unit aarch64 integration sanitized ## 
 
 unit: ## Run the unit tests, or only tests/unit/test_ONLY.c
 	$(call build,$(BUILD),,$(if $(ONLY),test_$(ONLY),unit-tests))
-	@$(CTEST) $(BUILD)
+	@cd $(BUILD) && $(CTEST)
 
 integration: all web/node_modules ## Run the tests in tests/*.py, or only tests/test_ONLY.py, or what TESTS tells pytest
 	$(PYTEST) $(if $(ONLY),tests/test_$(ONLY).py) $(TESTS)
@@ -59,11 +59,11 @@ asan:
 	$(call build,$(BUILD)/asan,$(SANITIZE),all unit-tests)
 
 sanitized: all asan ## Run the unit tests and the tests marked `sanitized` under ASan and UBSan
-	@$(CTEST) $(BUILD)/asan
+	@cd $(BUILD)/asan && $(CTEST)
 	SONDE=$(BUILD)/asan/bin/sonde $(PYTEST) -m sanitized
 
 aarch64: ## Cross-build the runtime into build/aarch64
-	$(call build,$(BUILD)/aarch64,--toolchain cmake/aarch64.cmake -DSONDE_RUNTIME_ONLY=ON,all)
+	$(call build,$(BUILD)/aarch64,-DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake -DSONDE_RUNTIME_ONLY=ON,all)
 
 # Every system is tried, even after one has failed.
 distros: web/node_modules ## Run `make demo test` on other Debian releases; ONLY=13,unstable and TESTS narrow it
