@@ -59,8 +59,11 @@ class Page:
         """Actions that move to a fraction of an element's width, `down` pixels below its top."""
         element = self.find(selector)
         size = element.size
-        return (actions or webdriver.ActionChains(self.driver, duration=0)).move_to_element_with_offset(
-            element, int((across - 0.5) * size["width"]), int(down - size["height"] / 2))
+        actions = actions or webdriver.ActionChains(self.driver)
+        # The offsets of move_to_element_with_offset() mean different things in different versions of Selenium.
+        actions.w3c_actions.pointer_action.source.create_pointer_move(
+            duration=0, origin=element, x=int((across - 0.5) * size["width"]), y=int(down - size["height"] / 2))
+        return actions
 
     def perform(self, actions):
         actions.perform()

@@ -60,7 +60,8 @@ def speedscope_profiles(path):
     for profile in document["profiles"]:
         stacks = profiles[profile["name"]] = Folded()
         assert profile["endValue"] == sum(profile["weights"])
-        for frames, weight in zip(profile["samples"], profile["weights"], strict=True):
+        assert len(profile["samples"]) == len(profile["weights"])
+        for frames, weight in zip(profile["samples"], profile["weights"]):
             assert weight > 0
             stack = tuple(names[frame] for frame in frames)
             stacks[stack] = stacks.get(stack, 0) + weight

@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -24,6 +25,9 @@ LIBRARY = BUILD / "lib/libsonde.so"
 PROGRAMS = ROOT / "tests/programs"
 WORKLOADS = ROOT / "bench/workloads"
 PYTHON = "/usr/bin/python3"
+
+# Before this, libpthread and libdl were libraries apart, and libc had no _Fork() or execveat().
+HAS_GLIBC_2_34 = tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 34)
 
 ALLOCATORS = ["glibc", "jemalloc", "tcmalloc", "mimalloc"]
 WATCHDOG_SECONDS = 120
@@ -120,6 +124,16 @@ def folded(recording, metric, *filters):
     return Folded.parse(sonde("export", recording, "--format", "folded", "-m", metric, *filters).stdout)
 
 
+def skip_without_linker(*flags):
+    if "-fuse-ld=mold" in flags and not shutil.which("mold"):
+        pytest.skip("this system has no mold")
+
+
+def skip_if_older(compiler, version, feature):
+    if int(run(compiler, "-dumpversion").stdout.split(".")[0]) < version:
+        pytest.skip(f"{compiler} before {version} lacks {feature}")
+
+
 def build(source, *flags, compiler=None, name=None):
     """Compiles a file of tests/programs, or any absolute path, and gives the result's path.
 
@@ -128,13 +142,14 @@ def build(source, *flags, compiler=None, name=None):
     """
     source = PROGRAMS / source
     compiler = compiler or COMPILERS[source.suffix]
-    defaults = ["-O", "-g", "--edition=2021"] if compiler == "rustc" else [
+    defaults = ["-O", "-g", "--edition=2021", "-Zcrate-attr=feature(bench_black_box)"] if compiler == "rustc" else [
         "-O2", "-g", "-pthread", "-D_GNU_SOURCE=", f"-I{PROGRAMS}", f"-I{ROOT / 'include'}"]
     command = [compiler, *defaults, str(source), *map(str, flags)]
     if compiler != "rustc":
         command += ["-ldl", "-lrt"]  # These are libraries apart before glibc 2.34.
-    if "-fuse-ld=mold" in command and not shutil.which("mold"):
-        pytest.skip("this system has no mold")
+    if compiler.endswith("++"):
+        command.insert(1, "-std=gnu++17")
+    skip_without_linker(*command)
 
     inputs = [source, *PROGRAMS.rglob("*.h"), *ROOT.glob("include/*.h")]
     inputs += [PROGRAMS / flag for flag in map(str, flags) if os.path.isfile(PROGRAMS / flag)]
@@ -147,7 +162,8 @@ def build(source, *flags, compiler=None, name=None):
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
-            run(*command, "-o", output, cwd=PROGRAMS)
+            # Rust 1.63 has std::hint::black_box only as an unstable feature.
+            run(*command, "-o", output, cwd=PROGRAMS, env={"RUSTC_BOOTSTRAP": 1} if compiler == "rustc" else None)
             done.touch()
     return output
 

@@ -69,7 +69,9 @@ class Profile:
         self.samples, self.label_keys = [], set()
         for sample in map(fields, message[2]):
             stack = tuple(reversed([name for location in packed(sample[1]) for name in names[location]]))
-            self.samples.append((stack, dict(zip(self.types, packed(sample[2]), strict=True))))
+            values = list(packed(sample[2]))
+            assert len(values) == len(self.types)
+            self.samples.append((stack, dict(zip(self.types, values))))
             self.label_keys |= {strings[number(fields(label), 1)] for label in sample[3]}
 
     def __getitem__(self, kind):

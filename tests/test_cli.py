@@ -85,7 +85,8 @@ def complete_in_bash(line):
 
 def complete_in_fish(line):
     script = "$argv[1] completions fish | source; complete -C $argv[2]"
-    output = run("fish", "--no-config", "-c", script, SONDE, line, env={"PATH": f"{SONDE.parent}:/usr/bin"}).stdout
+    variables = {"PATH": f"{SONDE.parent}:/usr/bin", "XDG_CONFIG_HOME": Path.cwd(), "XDG_DATA_HOME": Path.cwd()}
+    output = run("fish", "-c", script, SONDE, line, env=variables).stdout
     return [offer.split("\t")[0] for offer in output.splitlines()]
 
 

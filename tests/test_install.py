@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Folded, build, run
+from harness import BUILD, HAS_GLIBC_2_34, ROOT, Folded, build, run
 
 USER_PROGRAM = "#include <sonde.h>\nint main(void) { return 0; }\n"
 
@@ -32,7 +32,8 @@ def test_the_tree_is_whole(installed):
 def test_the_runtime_needs_libc_alone(installed):
     dynamic = run("readelf", "-d", installed / "lib/libsonde.so").stdout
     assert "soname: [libsonde.so.1]" in dynamic
-    assert [name for name in re.findall(r"library: \[(.*)]", dynamic) if not name.startswith("ld-")] == ["libc.so.6"]
+    needed = {name for name in re.findall(r"library: \[(.*)]", dynamic) if not name.startswith("ld-")}
+    assert needed == {"libc.so.6"} | (set() if HAS_GLIBC_2_34 else {"libpthread.so.0", "libdl.so.2"})
 
 
 @pytest.mark.parametrize("folder", ["plain", "with a space"])
@@ -73,7 +74,7 @@ def test_pkg_config_links_the_archive(installed):
 def test_cmake_finds_a_moved_tree(installed):
     Path("user.c").write_text(USER_PROGRAM)
     Path("CMakeLists.txt").write_text("""
-        cmake_minimum_required(VERSION 3.20)
+        cmake_minimum_required(VERSION 3.18)
         project(user C)
         find_package(Sonde 1 REQUIRED)
         add_executable(user user.c)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, LIBRARY, PROGRAMS, ROOT, SONDE, WORKLOADS, build, folded, record, run
+from harness import BUILD, HAS_GLIBC_2_34, LIBRARY, PROGRAMS, ROOT, SONDE, WORKLOADS, build, folded, record, run
 from library_programs import dumped, linked
 
 HEADER = ROOT / "include/sonde.h"
@@ -24,9 +24,9 @@ HOOKS = set("""
     malloc calloc realloc reallocarray free free_sized free_aligned_sized aligned_alloc memalign posix_memalign valloc
     pvalloc malloc_usable_size mmap mmap64 mremap munmap pthread_create thrd_create pthread_cancel pthread_setname_np
     sigaction sigaltstack signal __sysv_signal syscall
-    execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp system popen
-    _Fork _exit _Exit wait wait3 wait4 waitid waitpid dlclose
-""".split())
+    execl execle execlp execv execve execvp execvpe fexecve posix_spawn posix_spawnp system popen
+    _exit _Exit wait wait3 wait4 waitid waitpid dlclose
+""".split()) | ({"_Fork", "execveat"} if HAS_GLIBC_2_34 else set())
 TRACER = {"__cyg_profile_func_enter", "__cyg_profile_func_exit"}
 
 # These take no lock and allocate nothing, so a signal handler or an allocator hook may call them.
@@ -34,7 +34,7 @@ SAFE_ANYWHERE = set("""
     memchr memcmp memcpy memmove memset strchr strchrnul strcmp strlen strncmp strncpy strnlen strpbrk strrchr strspn
     strstr __errno_location _dl_find_object clock_gettime getauxval pthread_self __libc_current_sigrtmin clone
     pthread_attr_init pthread_attr_getstack pthread_attr_getstacksize pthread_mutex_trylock pthread_mutex_unlock
-    environ __environ __libc_single_threaded __libc_stack_end _r_debug program_invocation_name __progname_full
+    environ _environ __environ __libc_single_threaded __libc_stack_end _r_debug program_invocation_name __progname_full
 """.split())
 AT_START_UP = set("""
     __register_atfork on_exit gnu_get_libc_version makecontext sysconf pthread_key_create pthread_setspecific
@@ -131,8 +131,8 @@ def test_a_program_with_the_archive_is_counted_once_under_run(how):
 
 def test_static_cxx_on_jemalloc_is_seen_through_the_standard_operator_new_or_else_not_scanned():
     source, variables = build(EXAMPLES / "library.cc", "-c"), {"SONDE_HEAP": "exact", "SONDE_COMMAND": SONDE}
-    run("gcc", "-static", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-o", "standard")
-    run("g++", "-static", source, *ARCHIVE, "-ljemalloc", "-o", "its-own")
+    run("gcc", "-static", "-pthread", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-o", "standard")
+    run("g++", "-static", "-pthread", source, *ARCHIVE, "-ljemalloc", "-o", "its-own")
     assert re.match(r"growing: 11 allocations; reserved: 1\n\d blocks lost", run("./standard", env=variables).stdout)
     assert "no scan" in run("./its-own", env=variables).stdout
 

@@ -11,7 +11,7 @@ from harness import PROGRAMS, SONDE, build, build_library, folded, record, run, 
 
 
 def test_go_names_are_whole():
-    run("go", "build", "-o", "app", PROGRAMS / "names_suffixes.go", env={"GOFLAGS": "-buildvcs=false"})
+    run("go", "build", "-o", "app", shutil.copy(PROGRAMS / "names_suffixes.go", "."))
     run("objcopy", "--strip-debug", "app", "bare")
     for program in "./app", "./bare":
         profile = folded(record(program), "cpu")

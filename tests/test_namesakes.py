@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, build, folded, record, run, sonde, sonde_json
+from harness import PROGRAMS, build, folded, record, run, skip_if_older, sonde, sonde_json
 
 CXX_BUILDS = [("g++", "-O2"), ("g++", "-O0"), ("clang++", "-O2")]
 MANGLINGS = {"legacy": (), "v0": ("-Csymbol-mangling-version=v0",)}
@@ -74,10 +74,8 @@ def test_they_match_across_a_rebuild_that_renumbers_them(compiler):
 
 @pytest.mark.parametrize("compiler, debug", [("g++", "-g"), ("g++", "-g0"), ("clang++", "-g"), ("clang++", "-g0")])
 def test_a_coroutine_includes_its_body(compiler, debug):
-    flags = ["-std=c++20", debug] + (["-fcoroutines"] if compiler == "g++" else [])
-    if run(compiler, *flags, "-fsyntax-only", PROGRAMS / "names_coroutine.cc", status=None).returncode:
-        pytest.skip("this compiler has no coroutines")
-    recording = record(build("names_coroutine.cc", *flags, compiler=compiler))
+    skip_if_older(compiler, 11 if compiler == "g++" else 14, "coroutines")
+    recording = record(build("names_coroutine.cc", "-std=c++20", debug, compiler=compiler))
     assert measured(recording, "allocs in app::render") == 1001  # The one more is its frame.
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -144,13 +145,14 @@ def test_prometheus_scrapes_with_a_token():
     Path("token").write_text("sesame\n")
     with launched(*EXACT, "--token-file", "token") as served:
         served.do("keep_early")
-        job = {"job_name": "sonde", "authorization": {"credentials_file": "token"},
+        # Prometheus 2.24 has only this older form of `authorization`, and does not say which port it took.
+        job = {"job_name": "sonde", "bearer_token_file": "token",
                "static_configs": [{"targets": [f"127.0.0.1:{served.port}"]}]}
         Path("prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
         with started("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
-                     "--web.listen-address=127.0.0.1:0") as prometheus:
-            address = next(match[1] for line in prometheus.stderr
-                           if (match := re.search(r'"Listening on" address=(127.0.0.1:\d+)', line)))
+                     "--web.listen-address=127.0.0.1:0", stderr=subprocess.DEVNULL) as prometheus:
+            listening = re.compile(rf"(127.0.0.1:\d+) .*pid={prometheus.pid},")
+            address = wait_until(lambda: listening.search(run("ss", "-ltnp").stdout))[1]
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             url = f"http://{address}/api/v1/query?query=sonde_heap_live_bytes"
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import re
 import resource
 import signal
@@ -104,9 +105,8 @@ Case = namedtuple("Case", "path cause metric kind")
 @pytest.fixture(scope="module", params=SPOTS)
 def case(request, tmp_path_factory):
     spot = SPOTS[request.param]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("spot"))
-        return Case(spot.make(), *spot[:3])
+    os.chdir(tmp_path_factory.mktemp("spot"))  # Each test then moves to a folder of its own.
+    return Case(spot.make(), *spot[:3])
 
 
 @pytest.fixture(scope="module")

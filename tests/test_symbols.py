@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, build, build_library, record, run, sonde, sonde_json
+from harness import PROGRAMS, build, build_library, record, run, skip_if_older, skip_without_linker, sonde, sonde_json
 
 SOURCE = PROGRAMS / "symbols_inline.c"
 SIZE = 1234
@@ -76,6 +76,9 @@ def split_off(*flags, debug="app.debug"):
     ("clang", "-fuse-ld=mold -no-pie -gdwarf-5 -Wl,--compress-debug-sections=zstd"),
 ])
 def test_every_toolchain_gives_the_same_frames(compiler, flags):
+    skip_without_linker(*flags.split())
+    if compiler == "gcc" and ("-gdwarf64" in flags or "-gdwarf-5 -gsplit-dwarf" in flags):
+        skip_if_older("gcc", 11, "this form of DWARF 5")
     run(compiler, "-O2", "-g", SOURCE, *flags.split(), *COLLECT_GARBAGE, "-o", "app")
     let_file_times_pass()
     for _ in "cold", "cached":
@@ -92,6 +95,8 @@ def test_a_library_is_named_after_a_relative_load_and_a_change_of_folder():
 @pytest.mark.parametrize("compiler, version, packer", [("gcc", 4, "dwp"), ("clang", 5, "llvm-dwp")])
 @pytest.mark.sanitized
 def test_split_dwarf_is_found_later_in_a_package(compiler, version, packer):
+    if version == 5:
+        skip_if_older(compiler, 12, "packages of DWARF 5")
     run(compiler, "-O2", f"-gdwarf-{version}", "-g", "-gsplit-dwarf", "-c", SOURCE, "-o", "app.o")
     run(compiler, "app.o", "-o", "app")
     Path("debug").mkdir()

@@ -4,7 +4,8 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import PROGRAMS, WORKLOADS, build, build_library, folded, record, record_unharmed, sonde, sonde_json
+from harness import (PROGRAMS, WORKLOADS, build, build_library, folded, record, record_unharmed, skip_if_older, sonde,
+                     sonde_json)
 from tracing import STALL, TRACE, cue, cued, functions, instrumented, notices, query, slices, stall, stop, timeline
 
 
@@ -61,7 +62,7 @@ def test_frames_that_were_jumped_over_are_closed(compiler, flags, how):
     recording = record(program, how[0], rounds, *how[1:], options=TRACE)
     path = ("main", "a", "b", "c", "leave") + (("handler",) if how[0] == "signal" else ())
     expected = {("main",): 1, ("main", "d"): rounds, **{path[:n]: rounds for n in range(2, len(path) + 1)}}
-    assert {stack: n for stack, n in folded(recording, "calls").items() if stack[-1] != "atoi"} == expected
+    assert {stack: n for stack, n in folded(recording, "calls").items() if "atoi" not in stack[-1]} == expected
 
 
 @pytest.mark.sanitized
@@ -268,6 +269,7 @@ def test_bad_options_are_refused_before_the_program_runs(options, tmp_path):
 
 @pytest.mark.parametrize("arguments", [(), ("created_by_main",)])
 def test_a_coroutine_of_clang_runs_under_the_call_that_resumes_it(arguments):
+    skip_if_older("clang++", 14, "coroutines")
     recording = record(instrumented("trace_coroutine.cc", "-std=c++20", compiler="clang++"), *arguments, options=TRACE)
     [(stack, calls)] = [item for item in folded(recording, "calls").items() if item[0][-1] == "slow_step"]
     assert calls == 10 and stack[-3] == "scheduler" and stack[-2].endswith("::resume")

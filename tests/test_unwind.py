@@ -7,7 +7,9 @@ import pytest
 
 from harness import ROOT, build, run
 
-QEMU = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"]
+# From qemu 6 on, a cheaper algorithm can sign return addresses.
+CPU = "max" if "version 5." in run("qemu-aarch64", "--version").stdout else "max,pauth-impdef=on"
+QEMU = ["qemu-aarch64", "-cpu", CPU, "-L", "/usr/aarch64-linux-gnu"]
 
 
 def with_unwinder(program, *flags, cpu=platform.machine()):

@@ -1,6 +1,7 @@
 /* Hooks on exec, spawn, exit, wait, syscall and dlclose. They change no argument and no environment: they only note
  * what happens, and in a vfork child not even that. */
 #include <fcntl.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -273,6 +274,17 @@ static long exec_by_number(long number, const char *path, char *const *environme
     return after_failed_exec(noted);
 }
 
+/* The child's next hook would start its image. But a signal handler may have forked in the middle of a hook, and that
+ * hook needs a header to go on with. */
+static long fork_by_number(long number, const long arguments[5])
+{
+    long pid =
+        sys_result(arch_syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], 0));
+    if (pid == 0 && current_thread && load_relaxed(&current_thread->state) != THREAD_IDLE)
+        image_after_fork();
+    return pid;
+}
+
 static NOINLINE long call_with_hook(long number, long a, long b, long c, long d, long e)
 {
     switch (number) {
@@ -280,6 +292,8 @@ static NOINLINE long call_with_hook(long number, long a, long b, long c, long d,
         return exec_by_number(number, (const char *)a, (char *const *)c, (const long[]){a, b, c, d, e});
     case SYS_execveat:
         return exec_by_number(number, (const char *)b, (char *const *)d, (const long[]){a, b, c, d, e});
+    case SYS_clone:
+        return fork_by_number(number, (const long[]){a, b, c, d, e});
     case SYS_sigaltstack:
         return sys_result(alternate_stack_change((const stack_t *)a, (stack_t *)b));
     case SYS_rt_sigaction:
@@ -302,7 +316,8 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
     if (unlikely(!next.syscall))
         return sys_result(arch_syscall(number, a, b, c, d, e, f));
     if (unlikely(number == SYS_execve || number == SYS_execveat || number == SYS_exit_group ||
-                 number == SYS_sigaltstack || number == SYS_rt_sigaction))
+                 number == SYS_sigaltstack || number == SYS_rt_sigaction ||
+                 (number == SYS_clone && !(a & CLONE_VM) && !b)))
         return call_with_hook(number, a, b, c, d, e);
     return next.syscall(number, a, b, c, d, e, f);
 }

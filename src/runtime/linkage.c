@@ -4,8 +4,35 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "runtime/heap/allocator.h"
+#include "runtime/os/dynsym.h"
+
 bool linkage_is_ready(void)
 {
+    return true;
+}
+
+static const struct link_map *library_below(uintptr_t address)
+{
+    const struct link_map *nearest = _r_debug.r_map;
+    for (const struct link_map *module = nearest; module; module = module->l_next)
+        if (module->l_addr <= address && (module->l_addr > nearest->l_addr || nearest->l_addr > address))
+            nearest = module;
+    return nearest;
+}
+
+bool linkage_defers_to_sanitizer(uintptr_t caller)
+{
+    const struct link_map *allocator = dynsym_next("malloc").module;
+    if (!allocator || !dynsym_in(allocator, "__sanitizer_get_allocated_size").address)
+        return false;
+    const struct link_map *library = library_below(caller);
+    bool is_libdl = dynsym_in(library, "dlsym").address && !dynsym_in(library, "malloc").address;
+    if (!is_libdl && !dynsym_in(library, "_r_debug").address)
+        return false;
+#define RESOLVE(name) malloc_allocator.entries.name = (__typeof__(name) *)dynsym_next(#name).address;
+    ALLOCATOR_ENTRIES(RESOLVE)
+#undef RESOLVE
     return true;
 }
 

@@ -10,6 +10,11 @@
 /* Whether an image can start yet. Until then the hooks only forward. */
 bool linkage_is_ready(void);
 
+/* Before glibc 2.34, dlsym() allocates. A sanitizer calls it while it is setting up its own versions of libc's
+ * functions, and an image cannot start without those. Returns whether the allocator was called from there, at this
+ * address. If so, the call must be passed on with nothing else done, and the allocator's entries are ready for that. */
+bool linkage_defers_to_sanitizer(uintptr_t caller);
+
 /* From the runtime's constructor. */
 void linkage_on_load(void);
 

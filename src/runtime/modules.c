@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <limits.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -48,6 +49,7 @@ void modules_init(void)
     fixed_modules.loader = module_range(_r_debug.r_brk);
     fixed_modules.sonde = module_range((uintptr_t)modules_init);
     fixed_modules.libc = module_range((uintptr_t)gnu_get_libc_version());
+    fixed_modules.pthread = module_range((uintptr_t)pthread_setspecific);
 
     /* Without AT_BASE the kernel ran the loader itself, and /proc/self/exe names that. */
     struct proc_mapping mapping;

@@ -13,7 +13,13 @@ struct module {
 /* Modules that the walk and the hooks treat specially. They are never unloaded. */
 extern __attribute__((visibility("hidden"))) struct fixed_modules {
     struct address_range loader, sonde, libc;
+    struct address_range pthread; /* This is a library apart before glibc 2.34, and libc itself from then on. */
 } fixed_modules;
+
+static inline bool modules_is_libc(uintptr_t address)
+{
+    return range_holds(fixed_modules.libc, address) || range_holds(fixed_modules.pthread, address);
+}
 
 /* The bounds of the module that holds `address`; empty if none does. */
 struct address_range module_range(uintptr_t address);

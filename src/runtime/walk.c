@@ -92,7 +92,7 @@ INLINE bool read_word(struct walk *walk, uintptr_t address, uintptr_t *word)
 
 static bool is_system_code(uintptr_t address)
 {
-    return range_holds(fixed_modules.libc, address) || range_holds(fixed_modules.loader, address) ||
+    return modules_is_libc(address) || range_holds(fixed_modules.loader, address) ||
            range_holds(fixed_modules.sonde, address);
 }
 

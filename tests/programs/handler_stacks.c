@@ -45,6 +45,10 @@ static void note_sp(int signal)
 /* Room for the kernel's frame on this machine and a small handler, but not for a second frame. */
 static stack_t tight_stack(void)
 {
+    /* The loader needs a large stack to bind a function at its first call. */
+    sigjmp_buf here;
+    if (!sigsetjmp(here, 1))
+        siglongjmp(here, 1);
     stack_t trial = guarded_stack(1 << 16);
     CHECK(sigaltstack(&trial, NULL) == 0);
     handle(SIGUSR1, note_sp, SA_ONSTACK);

@@ -259,8 +259,8 @@ static void own_thread_pointer(void)
     };
     static uintptr_t words[2 * WORDS];
     memset(words, 1, WORDS * sizeof *words);
-    void *libcs = __builtin_thread_pointer();
-    KEEP(libcs);
+    void *libcs;
+    __asm__ volatile("mov %%fs:0, %0" : "=r"(libcs));
     syscall(SYS_arch_prctl, SET_FS, &words[WORDS]);
     spin_ms(50);
     syscall(SYS_arch_prctl, SET_FS, libcs);

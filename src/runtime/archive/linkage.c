@@ -23,6 +23,12 @@ bool linkage_is_ready(void)
     return is_loaded || getauxval(AT_BASE);
 }
 
+bool linkage_defers_to_sanitizer(uintptr_t caller)
+{
+    (void)caller;
+    return false;
+}
+
 void linkage_on_load(void)
 {
     is_loaded = true;
@@ -36,6 +42,8 @@ bool linkage_begin(void)
         fixed_modules.loader = (struct address_range){0};
     if (range_holds(fixed_modules.libc, start))
         fixed_modules.libc = (struct address_range){0};
+    if (range_holds(fixed_modules.pthread, start))
+        fixed_modules.pthread = (struct address_range){0};
     return true;
 }
 

@@ -12,11 +12,14 @@
 #include "runtime/heap/heap.h"
 #include "runtime/heap/pools.h"
 #include "runtime/image.h"
+#include "runtime/linkage.h"
 
 /* LeakSanitizer forgives a block if the very caller of its allocator is the loader. So the loader's calls reach a
  * sanitizer by a jump, which leaves no frame of the runtime's in between, and they are not counted. */
 static COLD bool is_left_to_sanitizer(uintptr_t pc)
 {
+    if (!region_header() && linkage_defers_to_sanitizer(pc))
+        return true;
     image_ensure();
     return malloc_allocator.notes_callers && range_holds(fixed_modules.loader, pc);
 }
@@ -100,7 +103,7 @@ static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
 {
     bool was_counted = !is_left_to_sanitizer(pc);
     callbacks_before_free(block);
-    struct thread *self = hook_enter_slowly(sp);
+    struct thread *self = was_counted || region_header() ? hook_enter_slowly(sp) : NULL;
     if (self) {
         if (!was_counted)
             on_loader_free(self, block);

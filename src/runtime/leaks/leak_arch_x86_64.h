@@ -2,9 +2,11 @@
 #pragma once
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "runtime/modules.h"
 #include "runtime/os/sys.h"
 
 enum {
@@ -56,16 +58,61 @@ static inline bool leak_arch_interrupted(const ucontext_t *context)
     return arch_after_syscall(context) && context->uc_mcontext.gregs[REG_RAX] == -EINTR;
 }
 
+/* The size of the instruction if it loads an argument from the stack, as `mov 8(%rsp), %rsi` does. Otherwise 0. */
+static inline size_t x86_argument_load_size(const uint8_t *code)
+{
+    enum {
+        REX_W = 0x48,
+        REX_R = 0x44,
+        LOAD = 0x8b,
+        FROM_STACK = 0x44, /* The other bits of this byte, under REGISTER_MASK, name the register. */
+        REGISTER_MASK = 0x38,
+        STACK_INDEX = 0x24
+    };
+    bool has_prefix = *code == REX_W || *code == REX_R || *code == (REX_W | REX_R);
+    const uint8_t *rest = code + has_prefix;
+    bool spares_rax = (rest[1] & REGISTER_MASK) || (has_prefix && *code != REX_W);
+    bool is_load = rest[0] == LOAD && (rest[1] & ~REGISTER_MASK) == FROM_STACK && rest[2] == STACK_INDEX;
+    return is_load && spares_rax ? 4 + has_prefix : 0;
+}
+
+/* The number of the call that ends at `pc`, if its code is `mov $NUMBER, %eax`, loads of arguments and `syscall`. */
+static inline uint32_t x86_number_in_code(uintptr_t pc)
+{
+    enum {
+        MOST_LOAD_BYTES = 25
+    };
+    const uint8_t *call = (const uint8_t *)pc - X86_SYSCALL_SIZE;
+    for (const uint8_t *loads = call; loads >= call - MOST_LOAD_BYTES; loads--) {
+        const uint8_t *mov = loads - X86_WITH_WORD_SIZE, *at = loads;
+        if (!sys_readable((uintptr_t)mov - 1))
+            break;
+        while (at + 2 < call && x86_argument_load_size(at))
+            at += x86_argument_load_size(at);
+        if (at == call && *mov == X86_MOV_TO_EAX && (uint32_t)x86_operand(mov) < X86_MOST_CALLS)
+            return (uint32_t)x86_operand(mov);
+    }
+    return X86_MOST_CALLS;
+}
+
+/* The waits of libpthread take the number from a register that is gone by now, but their arguments give them away. */
+static inline bool x86_is_wait_of_libpthread(const greg_t *registers)
+{
+    return range_holds(fixed_modules.pthread, (uintptr_t)registers[REG_RIP]) &&
+           !range_holds(fixed_modules.libc, (uintptr_t)registers[REG_RIP]) &&
+           ((int)registers[REG_RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET &&
+           (uint32_t)registers[REG_R9] == FUTEX_BITSET_MATCH_ANY;
+}
+
 /* The result has overwritten the call's number. Before glibc 2.41, and for calls that cannot be cancelled, the code
- * tells it, since it ends in `mov $NUMBER, %eax; syscall`. Otherwise `seen` must be of this very call. */
+ * tells it. Otherwise `seen` must be of this very call. */
 static inline bool leak_arch_restart(ucontext_t *context, const struct blocked_call *seen)
 {
     greg_t *registers = context->uc_mcontext.gregs;
     uintptr_t pc = (uintptr_t)registers[REG_RIP];
-    const uint8_t *mov = (const uint8_t *)pc - X86_SYSCALL_SIZE - X86_WITH_WORD_SIZE;
-    uint32_t number = X86_MOST_CALLS;
-    if (sys_readable(pc - sizeof(uint64_t)) && *mov == X86_MOV_TO_EAX)
-        number = (uint32_t)x86_operand(mov);
+    uint32_t number = x86_number_in_code(pc);
+    if (number >= X86_MOST_CALLS && x86_is_wait_of_libpthread(registers))
+        number = __NR_futex;
     if (number >= X86_MOST_CALLS && seen->number >= 0 && seen->pc == pc && seen->sp == (uintptr_t)registers[REG_RSP] &&
         seen->first_argument == (uintptr_t)registers[REG_RDI] && seen->number != __NR_restart_syscall)
         number = (uint32_t)seen->number;

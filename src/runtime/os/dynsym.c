@@ -1,6 +1,5 @@
 #include "runtime/os/dynsym.h"
 
-#include <string.h>
 #include <sys/auxv.h>
 
 #include "runtime/os/sys.h"
@@ -49,11 +48,19 @@ static struct symbols read_dynamic_section(const struct link_map *module)
     return symbols;
 }
 
+/* A sanitizer's strcmp() does not work yet when the first symbols are looked up. */
+static bool is_same_name(const char *a, const char *b)
+{
+    while (*a && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
+
 static bool defines(const struct symbols *symbols, uint32_t index, const char *name)
 {
     const ElfW(Sym) *symbol = &symbols->table[index];
     return symbol->st_shndx != SHN_UNDEF && !(symbols->versions && symbols->versions[index] & VERSION_HIDDEN) &&
-           strcmp(symbols->names + symbol->st_name, name) == 0;
+           is_same_name(symbols->names + symbol->st_name, name);
 }
 
 /* The table is: bucket count, first symbol, Bloom words, Bloom shift, then the Bloom filter, buckets and chains. */
