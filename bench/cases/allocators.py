@@ -24,9 +24,10 @@ def built_in(bench: Bench) -> Iterator[Row]:
                   ratio.at_most(1.2), f"added per pair: {ours:.0f} ns and {theirs:.0f} ns; "
                   f"CPU: built in {patched.cpu_text}, preloaded {preloaded.cpu_text}")
 
-    load = Command([program, 1])
+    # heaptrack never ends on a program with a malloc of its own, so it is given the preloaded one.
+    load, shared = (replace(load, words=[load.words[0], 1]) for load in loads)
     cold = replace(bench.sonde(load).with_env(SONDE_CACHE="off"), warm_up=False)
-    warm, unplanned, heaptrack = bench.compare(bench.sonde(load), cold, bench.heaptrack(load), repeat=5)
+    warm, unplanned, heaptrack = bench.compare(bench.sonde(load), cold, bench.heaptrack(shared), repeat=5)
     faster = heaptrack.wall / warm.wall
     yield Row(MODE, "start to finish", f"{faster:.1f}x faster than heaptrack", "at least 5x", faster >= 5,
               f"wall: Sonde {warm.wall_text}, without its cache {unplanned.wall_text}, heaptrack {heaptrack.wall_text}")
