@@ -20,7 +20,7 @@ struct patched {
 };
 
 static struct {
-    struct patched *memory; /* NULL unless this place in the list of allocators has a patched one. */
+    struct patched *memory; /* It is kept for the next allocator in this place of the list. */
     uintptr_t module_start;
     bool is_late, is_free;
 } places[MOST_ALLOCATORS];
@@ -186,19 +186,17 @@ static const char *add(const struct loaded_object *module, const struct region_a
 {
     if (index == MOST_ALLOCATORS)
         return "the process has too many allocators";
-    struct patched *patched = private_alloc(sizeof *patched);
+    struct patched *patched = places[index].memory ? places[index].memory : private_alloc(sizeof *patched);
+    places[index].memory = patched;
     enum patch_result result = patched ? patch_entries(module, plan, patched, index, comes_first) : PATCH_NO_ROOM;
-    if (result != PATCH_DONE) {
-        private_free(patched);
+    if (result != PATCH_DONE)
         return patch_result_text(result);
-    }
     struct allocator *allocator = &allocators.items[index];
     describe(allocator, module, plan, &patched->parts);
     allocator->spacing_bits = WORD_SPACING_BITS;
     /* Blocks of the allocator that had this place may remain, and the new one must not be asked about them. */
     if (places[index].is_free)
         allocator->usable_size = USABLE_SIZE_UNKNOWN;
-    places[index].memory = patched;
     places[index].module_start = module->start;
     places[index].is_free = false;
     if (index == 0)
@@ -233,8 +231,7 @@ void patched_allocators_add(const struct loaded_object *module, const struct reg
 
 /* ---- Unloading ---- */
 
-/* A leak scan or a hook of another allocator may be reading the description, so its parts are not freed at once. They
- * go with the next allocator that takes the place. */
+/* A leak scan or a hook of another allocator may be reading the description, so it is emptied and not freed. */
 static void retire(unsigned index)
 {
     struct allocator *allocator = &allocators.items[index];
