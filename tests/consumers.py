@@ -68,6 +68,19 @@ def speedscope_profiles(path):
     return profiles
 
 
+def firefox_stacks(thread):
+    """The samples of a thread of the Firefox Profiler's format, each as its stack and its weight in Sonde's unit."""
+    tables = [table for table in thread.values() if isinstance(table, dict)]
+    assert all(len(column) == table["length"] for table in tables for column in table.values() if type(column) is list)
+    stacks = []
+    for frame, prefix in zip(thread["stackTable"]["frame"], thread["stackTable"]["prefix"]):
+        name = thread["stringArray"][thread["funcTable"]["name"][thread["frameTable"]["func"][frame]]]
+        stacks.append((*(() if prefix is None else stacks[prefix]), name))
+    samples = thread["samples"]
+    scale = 10**6 if samples["weightType"] == "tracing-ms" else 1
+    return [(stacks[stack], round(weight * scale)) for stack, weight in zip(samples["stack"], samples["weight"])]
+
+
 Box = collections.namedtuple("Box", "name figures x y width colour")
 
 

@@ -1,5 +1,8 @@
 """CPU and wall samples keep their time, so that ranges over them are exact."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from pytest import approx
 
@@ -68,3 +71,54 @@ def test_without_times_a_range_snaps():
     assert sql(recording, "SELECT count(*) FROM sample_block") == [(0,)]
     assert "snapped to checkpoints" in sonde("top", recording, *between(*marks[:2])).stderr
     assert folded(recording, "cpu", *between(*marks[:2])) == folded(recording, "cpu")
+
+
+def test_thinned_samples_leave_totals_whole_and_say_so():
+    recording, marks = record_stages("--sample-times", "1kB", "--cpu", 250, "--wall", 1000, "-i", "10ms")
+    assert sql(recording, "SELECT sum(length(data)) FROM sample_block")[0][0] < 1000
+    assert folded(recording, "cpu").total("first") == approx(150 * MS, rel=0.3)
+    notes = sonde("top", recording, *between(marks[0] + MS, marks[1] - MS)).stderr
+    assert "thinned" in notes or "snapped" in notes
+
+
+@pytest.fixture(scope="module")
+def in_berlin(tmp_path_factory):
+    """A recording that was made at UTC+1, and began on 1 March 2026 at 23:59:59.9 there."""
+    path = tmp_path_factory.mktemp("clock") / "a.sonde"
+    sonde("run", "-q", "-o", path, "--heap", "off", "--", build("stages.c"), env={"TZ": "CET-1"})
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute("UPDATE run SET unix_time = 1772405999900000000")
+        database.execute("VACUUM")
+    return path
+
+
+@pytest.mark.parametrize("text", [
+    "00:00:00.150", " 0:00:00,15 ", "12:00:00.150 am", "2026-03-02 00:00:00.150", "2026-03-02T00:00:00.150000000",
+    "2026-03-01T23:00:00.15Z", "2026-03-01t23:00:00.15z", "2026-03-02T08:00:00.150+09:00", "23:00:00.150 UTC",
+    "2026-03-01 18:00:00.150 -0500 EST", "2026-03-02 00:00:00.150 CET", "2026-03-02 00:00:00.15+01",
+    "2026/03/02 00:00:00.150", "[02/Mar/2026:00:00:00.150 +0100]", "Mar  2 00:00:00.150", "02 Mar 2026 00:00:00.150",
+    "[Mon Mar 02 00:00:00.150000 2026]", "Sun, 01 Mar 2026 23:00:00.150 GMT", "Mon Mar  2 00:00:00.15 CET 2026",
+    "I0302 00:00:00.150000", '"2026-03-02 00:00:00,150"\r', "1772406000.15", "@1772406000.150", "1772406000150",
+    "1772406000150000000",
+])
+def test_a_clock_time_is_taken_as_logs_write_it(in_berlin, text):
+    assert sonde_json("top", in_berlin, "--since", text, env={"TZ": "CET-1"})["since"] == 250 * MS
+
+
+def test_a_clock_time_may_be_in_the_readers_zone_or_in_the_recordings(in_berlin):
+    for text in "08:00:00.150", "00:00:00.150":
+        assert sonde_json("top", in_berlin, "--until", text, env={"TZ": "JST-9"})["until"] == 250 * MS
+    assert sonde_json("top", in_berlin, "--since", "23:59:59", env={"TZ": "CET-1"})["since"] == 0
+    assert sonde("diff", in_berlin, "--range", "..00:00:00.150", "--vs", "00:00:00.150..", status=None).stderr.count(
+        "clock time") == 0
+
+
+@pytest.mark.parametrize("option, text, status, complaint", [
+    ("--since", "00:10", 1, "after the recording"),
+    ("--until", "2026-03-01 23:59:00", 1, "from 2026-03-01 23:59:59.900 +0100"),
+    ("--since", "25:00:00", 2, "not a clock time"),
+    ("--since", "00:00:00 PST", 2, "add UTC or +01:00"),
+    ("--since", "03/02/2026 00:00:00", 2, "not a clock time"),
+])
+def test_a_clock_time_that_cannot_be_placed_is_refused(in_berlin, option, text, status, complaint):
+    assert complaint in sonde("top", in_berlin, option, text, status=status, env={"TZ": "CET-1"}).stderr

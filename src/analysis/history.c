@@ -1,6 +1,7 @@
 #include "analysis/history.h"
 
 #include "analysis/tally.h"
+#include "analysis/time/exact_range.h"
 
 static void append_step(struct history *history, size_t *capacity, struct tally *tally, int64_t time)
 {
@@ -26,11 +27,14 @@ static struct error *read_steps(struct history *history, const struct filter *fi
     tally_init(&tally, filter, &(enum metric){history->metric == METRIC_PEAK ? METRIC_LIVE : history->metric}, 1);
     if (metric_info(history->metric)->is_level)
         TRY(tally_add(&tally, 0, filter->first));
-    append_step(history, &capacity, &tally, checkpoints[filter->first].time);
+    bool is_exact = filter_is_exact_for(filter, history->metric);
+    append_step(history, &capacity, &tally, is_exact ? filter_since(filter) : checkpoints[filter->first].time);
     for (uint32_t step = 1; step <= steps; step++) {
         uint32_t last = filter_step_end(filter, step, steps);
-        TRY(tally_add(&tally, filter_step_end(filter, step - 1, steps), last));
-        append_step(history, &capacity, &tally, checkpoints[last].time);
+        int64_t end = is_exact && step == steps ? filter_until(filter) : checkpoints[last].time;
+        TRY(is_exact ? exact_range_add(&tally, history->times[step - 1], end)
+                     : tally_add(&tally, filter_step_end(filter, step - 1, steps), last));
+        append_step(history, &capacity, &tally, end);
     }
     return NULL;
 }

@@ -308,7 +308,7 @@ static struct error *read_exactly(const struct filter *filter, enum source sourc
         return NULL;
     CLEANUP(tally_deinit) struct tally tally;
     tally_init(&tally, filter, metrics, count);
-    TRY(exact_range_add(&tally));
+    TRY(exact_range_add(&tally, filter_since(filter), filter_until(filter)));
     for (size_t column = 0; column < count; column++)
         out[metrics[column]] = profile_from_tally(&tally, column, metrics[column]);
     return NULL;

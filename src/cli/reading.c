@@ -6,6 +6,7 @@
 
 #include "analysis/notice_effects.h"
 #include "analysis/standing_text.h"
+#include "analysis/time/clock.h"
 #include "analysis/trust.h"
 #include "analysis/wall/waits.h"
 #include "base/clock.h"
@@ -27,12 +28,13 @@ const struct option_group metric_options = {
                }};
 
 const struct option_group range_options = {
-    "Filters",
-    (const struct option_spec[]){
-        {"since", 0, OPTION_TEXT, "TIME", "Begin at this time, such as 30s; -30s counts back from the end"},
-        {"until", 0, OPTION_TEXT, "TIME", "End at this time; but for CPU and wall time, both snap to a checkpoint"},
-        {0},
-    }};
+    "Filters", (const struct option_spec[]){
+                   {"since", 0, OPTION_TEXT, "TIME",
+                    "Begin at this time: 30s, -30s from the end, or a clock time such as 14:03:07.250"},
+                   {"until", 0, OPTION_TEXT, "TIME",
+                    "End at this time. Exact for cpu, wall and wait; other metrics snap to checkpoints"},
+                   {0},
+               }};
 
 const struct option_group process_options = {"Filters",
                                              (const struct option_spec[]){
@@ -143,8 +145,13 @@ struct error *reading_open_output(const struct invocation *invocation, const cha
     return output_file_open(out, path, 0666, option_given(invocation, "force"));
 }
 
-struct error *reading_parse_time(const char *text, int64_t *out)
+struct error *reading_parse_time(const struct recording *recording, const char *text, bool is_end, int64_t *out)
 {
+    if (looks_like_clock_time(text)) {
+        struct clock_time clock;
+        TRY(parse_clock_time(text, &clock));
+        return recording ? recording_find_clock_time(recording, &clock, is_end, out) : NULL;
+    }
     bool from_end = *text == '-';
     TRY(parse_duration(text + from_end, out));
     if (from_end)
@@ -174,12 +181,20 @@ static struct error *read_single(const struct invocation *invocation, const char
     return NULL;
 }
 
+/* This runs twice: to check the options before any file is opened, and then to place clock times in the recording. */
+static struct error *read_range(struct reading *reading, const struct invocation *invocation)
+{
+    struct selection *selection = &reading->selection;
+    const char *since = option_text(invocation, "since", "0"), *until = option_text(invocation, "until", "0");
+    selection->has_until = option_given(invocation, "until");
+    TRY(error_wrap(reading_parse_time(reading->recording, since, false, &selection->since), "--since"));
+    return error_wrap(reading_parse_time(reading->recording, until, true, &selection->until), "--until");
+}
+
 static struct error *read_selection(struct reading *reading, const struct invocation *invocation)
 {
     struct selection *selection = &reading->selection;
-    selection->has_until = option_given(invocation, "until");
-    TRY(error_wrap(reading_parse_time(option_text(invocation, "since", "0"), &selection->since), "--since"));
-    TRY(error_wrap(reading_parse_time(option_text(invocation, "until", "0"), &selection->until), "--until"));
+    TRY(read_range(reading, invocation));
     TRY(read_single(invocation, "process", &selection->process));
     TRY(read_single(invocation, "thread", &selection->thread));
     TRY(read_single(invocation, "phase", &selection->phase));
@@ -219,6 +234,7 @@ struct error *reading_open(struct reading *reading, const struct invocation *inv
     if (!path)
         TRY(recordings_newest(&newest));
     TRY(recording_open(path ? path : newest, &reading->recording));
+    TRY(read_range(reading, invocation));
     if (!metric)
         reading->metric = recording_default_metric(reading->recording);
     return NULL;

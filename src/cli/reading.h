@@ -45,8 +45,9 @@ struct error *reading_warn_of(const struct reading *reading, const struct standi
 /* Opens the file that `option` names, or stdout. --force replaces a file, but never a recording. */
 struct error *reading_open_output(const struct invocation *invocation, const char *option, struct output_file *out);
 
-/* Reads a time of --since or --until: a duration, with a minus if it counts back from the end. */
-struct error *reading_parse_time(const char *text, int64_t *out);
+/* Reads a time of --since or --until: a duration, with a minus if it counts back from the end, or a clock time. Without
+ * a recording, a clock time is only checked. */
+struct error *reading_parse_time(const struct recording *recording, const char *text, bool is_end, int64_t *out);
 
 /* The paths of the recordings in a directory, newest first. */
 typedef VEC(char *) recording_paths;

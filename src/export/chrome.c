@@ -1,11 +1,15 @@
-/* The Trace Event format, which Perfetto opens: threads, their traced calls and phases, and memory over time.
+/* The Trace Event format, which Perfetto opens: threads with their traced calls, phases, CPU samples and states, and
+ * memory over time.
  *
- * A phase need not nest with the calls, so a thread's phases have a track of their own. Times are microseconds, written
- * with exactly three decimals so that no rounding can break the nesting. */
+ * Phases, samples and states need not nest with the calls, so each has a track of its own beside its thread's. Times
+ * are microseconds, written with exactly three decimals so that no rounding can break the nesting. */
 #include <inttypes.h>
 
 #include "analysis/memory/ledger.h"
+#include "analysis/names/own.h"
 #include "analysis/standing_text.h"
+#include "analysis/time/flame_chart.h"
+#include "analysis/time/trail.h"
 #include "analysis/trace/phases.h"
 #include "analysis/trace/trace_timeline.h"
 #include "base/escape.h"
@@ -18,6 +22,8 @@ enum {
     BYTES_A_CALL = 130,
     FLUSH_BYTES = 1 << 16,
     PHASE_TRACK_OFFSET = 1 << 22, /* above any tid */
+    SAMPLE_TRACK_OFFSET = 2 * PHASE_TRACK_OFFSET,
+    STATE_TRACK_OFFSET = 3 * PHASE_TRACK_OFFSET,
 };
 
 struct span {
@@ -30,7 +36,10 @@ struct chrome {
     const struct recording *recording;
     struct filter *filter;
     struct trace_blocks blocks;
-    struct repetitions repetitions; /* by thread, then by start */
+    struct repetitions repetitions;   /* by thread, then by start */
+    sample_vec samples[SAMPLE_KINDS]; /* by thread, then by time */
+    size_t written[SAMPLE_KINDS];     /* how many of those have been gone through */
+    uint32_t *sites;                  /* by stack, for the states */
     struct span range;
     char **site_texts; /* the end of a call's event, made at first use */
     FILE *out;
@@ -46,6 +55,9 @@ static void chrome_deinit(struct chrome *chrome)
     trace_blocks_deinit(&chrome->blocks);
     repetitions_deinit(&chrome->repetitions);
     buffer_deinit(&chrome->text);
+    for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+        vec_deinit(&chrome->samples[kind]);
+    free(chrome->sites);
     if (chrome->filter)
         filter_destroy(chrome->filter);
 }
@@ -204,6 +216,87 @@ static struct error *write_calls(struct chrome *chrome, uint32_t id, const struc
     return NULL;
 }
 
+/* ---- Samples and states ---- */
+
+static struct error *read_samples(struct chrome *chrome)
+{
+    const struct filter *filter = chrome->filter;
+    const struct recording *recording = chrome->recording;
+    struct sample_query query = {SAMPLES_WALL, filter->asked_since, filter->asked_until, .is_unfiltered = true};
+    TRY(samples_read(filter, &query, &chrome->samples[SAMPLES_WALL]));
+    if (chrome->samples[SAMPLES_WALL].count) {
+        CLEANUP(free) bool *own_frames = own_frames_find(recording, filter->selection.own_path);
+        chrome->sites = own_charge_stacks(recording, own_frames, CHARGE_SITE);
+    }
+    query = (struct sample_query){SAMPLES_CPU, query.since, query.until};
+    return samples_read(filter, &query, &chrome->samples[SAMPLES_CPU]);
+}
+
+/* Steps over a thread's samples of one kind, and names their track if there are any. */
+static const struct sample *begin_samples(struct chrome *chrome, enum sample_kind kind, uint32_t id, size_t *count,
+                                          struct buffer *track)
+{
+    const sample_vec *all = &chrome->samples[kind];
+    size_t first = chrome->written[kind];
+    while (chrome->written[kind] < all->count && all->items[chrome->written[kind]].thread == id)
+        chrome->written[kind]++;
+    *count = chrome->written[kind] - first;
+
+    const struct thread *thread = &chrome->recording->threads[id];
+    int64_t pid = chrome->recording->processes[thread->process].pid;
+    int64_t tid = wrapping_add(thread->tid, kind == SAMPLES_CPU ? SAMPLE_TRACK_OFFSET : STATE_TRACK_OFFSET);
+    CLEANUP(free) char *name = xformat("%s %s", thread->name, kind == SAMPLES_CPU ? "samples" : "states");
+    if (*count)
+        write_name(chrome, "thread_name", pid, tid, name);
+    put_track(track, "X", pid, tid);
+    buffer_printf(track, ",\"cat\":\"%s\"", kind == SAMPLES_CPU ? "sample" : "state");
+    return all->items + first;
+}
+
+static struct buffer *begin_slice(struct chrome *chrome, const struct buffer *track, struct span span, const char *name)
+{
+    struct buffer *text = begin_event(chrome);
+    buffer_append(text, track->data, track->length);
+    put_span(text, span);
+    buffer_puts(text, ",\"name\":\"");
+    escape_json(text, name);
+    buffer_putc(text, '"');
+    return text;
+}
+
+static void write_samples(struct chrome *chrome, uint32_t id)
+{
+    CLEANUP(buffer_deinit) struct buffer track = {0};
+    CLEANUP(vec_deinit) chart_slices slices = {0};
+    size_t count;
+    const struct sample *samples = begin_samples(chrome, SAMPLES_CPU, id, &count, &track);
+    flame_chart_build(chrome->recording, samples, count, &slices);
+    VEC_FOREACH (slice, &slices) {
+        const char *name = chrome->recording->functions[slice->function].name;
+        buffer_putc(begin_slice(chrome, &track, (struct span){slice->start, slice->end}, name), '}');
+    }
+}
+
+/* A wait says in which function it is. Stretches that nothing tells apart become one slice. */
+static void write_states(struct chrome *chrome, uint32_t id)
+{
+    CLEANUP(buffer_deinit) struct buffer track = {0};
+    size_t count;
+    const struct sample *sample = begin_samples(chrome, SAMPLES_WALL, id, &count, &track), *end = sample + count;
+    for (; sample < end; sample++) {
+        struct span span = {sample->time - sample->weight, sample->time};
+        while (sample + 1 < end && sample[1].stack == sample->stack && sample[1].time - sample[1].weight == span.end)
+            span.end = (++sample)->time;
+        struct buffer *text = begin_slice(chrome, &track, span, thread_state_name(sample->state));
+        if (thread_state_is_blocked(sample->state)) {
+            buffer_puts(text, ",\"args\":{");
+            put_string(text, "in", stack_function(chrome->recording, chrome->sites[sample->stack])->name);
+            buffer_putc(text, '}');
+        }
+        buffer_putc(text, '}');
+    }
+}
+
 /* ---- Threads and processes ---- */
 
 /* Viewers hide a thread without events, so one that was not traced is shown by its life. */
@@ -236,6 +329,8 @@ static struct error *write_thread(struct chrome *chrome, uint32_t id, const stru
     }
     for (const struct repetition *repetition = first; repetition < end; repetition++)
         write_phase(chrome, repetition, process->pid, track);
+    write_states(chrome, id);
+    write_samples(chrome, id);
     if (process->sources & 1U << SOURCE_CALLS)
         return write_calls(chrome, id, first, end);
     write_life(chrome, thread);
@@ -252,13 +347,6 @@ static void write_counter(struct chrome *chrome, int64_t pid, int64_t time, cons
     buffer_printf(text, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRId64 "}}", name, bytes);
 }
 
-/* The name of a process's counter says if the figures are partial. There is no counter if they are unknown. */
-static void name_heap_counter(uint32_t process, const struct standing *standing, void *names)
-{
-    if (standing->kind != STANDING_UNKNOWN)
-        ((const char **)names)[process] = standing->kind == STANDING_PARTIAL ? "live heap (partial)" : "live heap";
-}
-
 static struct error *write_levels(const struct memory_level *level, void *context)
 {
     struct chrome *chrome = context;
@@ -271,8 +359,7 @@ static struct error *write_levels(const struct memory_level *level, void *contex
 static struct error *write_processes(struct chrome *chrome)
 {
     const struct recording *recording = chrome->recording;
-    CLEANUP(free) const char **heap_counters = xcalloc(recording->process_count, sizeof *heap_counters);
-    standing_of_each_process(chrome->filter, METRIC_LIVE, name_heap_counter, (void *)heap_counters);
+    CLEANUP(free) const char **heap_counters = export_name_heap_counters(chrome->filter);
     chrome->heap_counters = heap_counters;
     for (uint32_t id = 1; id < recording->process_count; id++) {
         const struct process *process = &recording->processes[id];
@@ -316,7 +403,15 @@ static void give_notes(const struct chrome *chrome)
     if (!request->note)
         return;
     if (selection && (selection->focus || selection->ignore))
-        request->note("--focus and --ignore do not apply to a timeline; record with --trace-only or --trace-skip");
+        request->note("--focus and --ignore do not apply to a timeline of calls or states, only to its samples; "
+                      "record with --trace-only or --trace-skip");
+    const struct filter *filter = chrome->filter;
+    if (filter_has(filter, METRIC_CPU) &&
+        metric_sample_count(chrome->recording, METRIC_CPU, filter->asked_since, filter->asked_until) == UNKNOWN)
+        request->note("samples that have no time in the recording are left out");
+    if (chrome->samples[SAMPLES_CPU].count > COMFORTABLE_CALLS / 3)
+        request->note("warning: the timeline has over a million samples, which is too large for most viewers to open. "
+                      "Choose less with --since, --until or --thread");
     for (uint32_t id = 1; id < chrome->recording->notice_count; id++)
         if (strncmp(chrome->recording->notices[id].kind, "timeline-", strlen("timeline-")) == 0)
             request->note(chrome->recording->notices[id].message);
@@ -345,6 +440,7 @@ struct error *export_chrome(const struct export_request *request, FILE *out)
     chrome.range.end = !selection->has_until  ? INT64_MAX
                        : selection->until < 0 ? recording->duration + selection->until
                                               : selection->until;
+    TRY(read_samples(&chrome));
     give_notes(&chrome);
 
     buffer_puts(&chrome.text, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");

@@ -13,6 +13,7 @@
     X("speedscope", ".speedscope.json .speedscope .json", "application/json", false, export_speedscope) \
     X("callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind)   \
     X("chrome", ".trace.json .chrome.json .trace", "application/json", false, export_chrome)            \
+    X("firefox", ".firefox.json .firefox", "application/json", false, export_firefox)                   \
     X("svg", ".svg", "image/svg+xml", false, export_svg)                                                \
     X("html", ".html .htm", "text/html; charset=utf-8", false, export_html)
 
@@ -82,4 +83,17 @@ struct error *export_read_profile(const struct export_request *request, struct p
         request->note(note);
     }
     return NULL;
+}
+
+static void name_heap_counter(uint32_t process, const struct standing *standing, void *names)
+{
+    if (standing->kind != STANDING_UNKNOWN)
+        ((const char **)names)[process] = standing->kind == STANDING_PARTIAL ? "live heap (partial)" : "live heap";
+}
+
+const char **export_name_heap_counters(const struct filter *filter)
+{
+    const char **names = xcalloc(filter->recording->process_count, sizeof *names);
+    standing_of_each_process(filter, METRIC_LIVE, name_heap_counter, (void *)names);
+    return names;
 }

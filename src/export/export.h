@@ -37,10 +37,15 @@ char *export_format_names(void);
 /* For exporters: reads the requested profile, and passes its notes on. */
 struct error *export_read_profile(const struct export_request *request, struct profile **out);
 
+/* For exporters: gives by process the name of its counter of live bytes, which says if the figures are partial, or NULL
+ * if they are unknown. The caller frees the array. */
+const char **export_name_heap_counters(const struct filter *filter);
+
 struct error *export_folded(const struct export_request *request, FILE *out);
 struct error *export_pprof(const struct export_request *request, FILE *out);
 struct error *export_speedscope(const struct export_request *request, FILE *out);
 struct error *export_callgrind(const struct export_request *request, FILE *out);
 struct error *export_chrome(const struct export_request *request, FILE *out);
+struct error *export_firefox(const struct export_request *request, FILE *out);
 struct error *export_svg(const struct export_request *request, FILE *out);
 struct error *export_html(const struct export_request *request, FILE *out);

@@ -28,6 +28,13 @@ static inline void numbering_deinit(struct numbering *numbering)
 }
 DEFINE_DEINIT(numbering_deinit, struct numbering)
 
+/* Starts again from 1. */
+static inline void numbering_clear(struct numbering *numbering)
+{
+    while (numbering->count > 1)
+        numbering->numbers[numbering->ids[--numbering->count]] = 0;
+}
+
 static inline uint32_t number_of(struct numbering *numbering, uint32_t id)
 {
     if (id && !numbering->numbers[id]) {

@@ -1,7 +1,8 @@
-/* speedscope's own format: a sampled profile for each thread. */
+/* speedscope's own format: a sampled profile for each thread, in order of time. */
 #include <inttypes.h>
 
 #include "analysis/standing_text.h"
+#include "analysis/time/ordered.h"
 #include "base/json.h"
 #include "base/vec.h"
 #include "export/export.h"
@@ -10,21 +11,37 @@
 struct speedscope {
     struct json json;
     const struct profile *profile;
+    sample_vec samples;
     struct numbering functions;
     VEC(uint32_t) path;
 };
 
 /* Weights cannot be negative, so what shrank in a thread is a profile of its own. */
-static int compare_profiles(const struct profile_entry *a, const struct profile_entry *b)
+static int compare_profiles(const struct sample *a, const struct sample *b)
 {
-    return a->thread != b->thread ? COMPARE(a->thread, b->thread) : COMPARE(a->weight.value < 0, b->weight.value < 0);
+    return a->thread != b->thread ? COMPARE(a->thread, b->thread) : COMPARE(a->weight < 0, b->weight < 0);
 }
 
-static int compare_entries(const void *left, const void *right)
+/* Puts what shrank last in each thread. Only a metric without times has any. */
+static int compare_untimed(const void *left, const void *right)
 {
-    const struct profile_entry *a = left, *b = right;
+    const struct sample *a = left, *b = right;
     int order = compare_profiles(a, b);
     return order ? order : COMPARE(a->stack, b->stack);
+}
+
+/* Successive samples of one stack become one. */
+static void join_repeats(sample_vec *samples)
+{
+    size_t kept = 0;
+    VEC_FOREACH (sample, samples) {
+        struct sample *last = kept ? &samples->items[kept - 1] : NULL;
+        if (last && last->stack == sample->stack && compare_profiles(last, sample) == 0)
+            last->weight = wrapping_add(last->weight, sample->weight);
+        else
+            samples->items[kept++] = *sample;
+    }
+    samples->count = kept;
 }
 
 static const char *unit_name(enum metric metric)
@@ -37,11 +54,11 @@ static const char *unit_name(enum metric metric)
     return names[metric_info(metric)->unit];
 }
 
-static char *profile_name(const struct profile *profile, const struct profile_entry *entry)
+static char *profile_name(const struct profile *profile, const struct sample *sample)
 {
-    const struct thread *thread = &profile->recording->threads[entry->thread];
+    const struct thread *thread = &profile->recording->threads[sample->thread];
     const struct process *process = &profile->recording->processes[thread->process];
-    const char *direction = entry->weight.value < 0 ? ", shrank" : "";
+    const char *direction = sample->weight < 0 ? ", shrank" : "";
     return xformat("%s (tid %" PRId64 ") in %s (pid %" PRId64 "): %s%s%s%s", thread->name, thread->tid, process->name,
                    process->pid, metric_info(profile->metric)->name, direction,
                    profile->is_estimated ? ", estimated" : "", standing_mark(&profile->standing).text);
@@ -59,8 +76,7 @@ static void write_stack(struct speedscope *file, uint32_t stack)
 }
 
 /* Gives the sum of the weights. */
-static uint64_t write_profile(struct speedscope *file, const char *name, const struct profile_entry *entries,
-                              size_t count)
+static uint64_t write_profile(struct speedscope *file, const char *name, const struct sample *samples, size_t count)
 {
     struct json *json = &file->json;
     json_begin_object(json, NULL);
@@ -69,14 +85,14 @@ static uint64_t write_profile(struct speedscope *file, const char *name, const s
     json_string(json, "unit", unit_name(file->profile->metric));
     json_begin_array(json, "samples");
     for (size_t i = 0; i < count; i++)
-        write_stack(file, entries[i].stack);
+        write_stack(file, samples[i].stack);
     json_end_array(json);
 
     uint64_t total = 0;
     json_begin_array(json, "weights");
     for (size_t i = 0; i < count; i++) {
-        json_uint(json, NULL, magnitude(entries[i].weight.value));
-        total += magnitude(entries[i].weight.value);
+        json_uint(json, NULL, magnitude(samples[i].weight));
+        total += magnitude(samples[i].weight);
     }
     json_end_array(json);
     json_uint(json, "startValue", 0);
@@ -88,20 +104,20 @@ static uint64_t write_profile(struct speedscope *file, const char *name, const s
 static void write_profiles(struct speedscope *file)
 {
     const struct profile *profile = file->profile;
-    const struct profile_entry *entries = profile->entries;
+    const struct sample *samples = file->samples.items;
     uint64_t heaviest_total = 0, heaviest = 0, index = 0;
     json_begin_array(&file->json, "profiles");
-    for (size_t first = 0, end = 0; first < profile->entry_count; first = end, index++) {
-        while (end < profile->entry_count && compare_profiles(&entries[first], &entries[end]) == 0)
+    for (size_t first = 0, end = 0; first < file->samples.count; first = end, index++) {
+        while (end < file->samples.count && compare_profiles(&samples[first], &samples[end]) == 0)
             end++;
-        CLEANUP(free) char *name = profile_name(profile, &entries[first]);
-        uint64_t total = write_profile(file, name, &entries[first], end - first);
+        CLEANUP(free) char *name = profile_name(profile, &samples[first]);
+        uint64_t total = write_profile(file, name, &samples[first], end - first);
         if (total > heaviest_total) {
             heaviest_total = total;
             heaviest = index;
         }
     }
-    if (!profile->entry_count) {
+    if (!file->samples.count) {
         CLEANUP(free) char *doubt = standing_explain(&profile->standing);
         write_profile(file, doubt ? doubt : metric_info(profile->metric)->name, NULL, 0);
     }
@@ -133,12 +149,16 @@ struct error *export_speedscope(const struct export_request *request, FILE *out)
 {
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(export_read_profile(request, &profile));
-    if (profile->entry_count)
-        qsort(profile->entries, profile->entry_count, sizeof *profile->entries, compare_entries);
+    CLEANUP(vec_deinit) sample_vec samples = {0};
+    TRY(profile_in_time_order(profile, request->selection, &samples));
+    if (metric_info(profile->metric)->is_signed || metric_info(profile->metric)->is_level)
+        VEC_SORT(&samples, compare_untimed);
+    join_repeats(&samples);
 
     struct speedscope file = {
         .json = {.out = out},
         .profile = profile,
+        .samples = samples,
         .functions = numbering_for(request->recording->function_count),
     };
     json_begin_object(&file.json, NULL);

@@ -51,15 +51,50 @@ static void take_key(struct cursor *rest, struct stored_sample *sample)
     sample->state = state < THREAD_STATE_COUNT ? (enum thread_state)state : THREAD_OTHER;
 }
 
+enum {
+    WEIGHT_IN_NANOSECONDS = 1,
+    WEIGHT_HAS_COUNT = 2,
+    WEIGHT_FLAGS = 4,
+};
+
+static void put_weight(struct buffer *rest, const struct stored_sample *sample, int64_t unit)
+{
+    bool is_whole = sample->weight % unit == 0;
+    uint64_t flags = (is_whole ? 0 : WEIGHT_IN_NANOSECONDS) | (sample->count == 1 ? 0 : WEIGHT_HAS_COUNT);
+    buffer_put_varint(rest, (uint64_t)(is_whole ? sample->weight / unit : sample->weight) * WEIGHT_FLAGS + flags);
+    if (sample->count != 1)
+        buffer_put_varint(rest, sample->count);
+}
+
+static void take_weight(struct cursor *rest, struct stored_sample *sample, int64_t unit)
+{
+    uint64_t code = cursor_varint(rest);
+    if (__builtin_mul_overflow(code / WEIGHT_FLAGS, code & WEIGHT_IN_NANOSECONDS ? 1 : unit, &sample->weight))
+        cursor_fail(rest);
+    if (code & WEIGHT_HAS_COUNT)
+        sample->count = (uint32_t)cursor_varint(rest);
+}
+
+/* The lightest CPU sample is one period, and a timer that comes late gives a multiple of that. */
+static int64_t choose_unit(enum sample_kind kind, const stored_sample_vec *samples)
+{
+    int64_t unit = SAMPLE_WEIGHT_MAX;
+    VEC_FOREACH (sample, samples)
+        unit = MIN(unit, MAX(sample->weight, 1));
+    return kind == SAMPLES_CPU ? unit : SAMPLE_TIME_UNIT;
+}
+
 void sample_block_encode(enum sample_kind kind, int64_t started, const stored_sample_vec *samples, struct buffer *out)
 {
     CLEANUP(buffer_deinit) struct buffer heads = {0}, times = {0}, rest = {0}, plain = {0};
     CLEANUP(map_deinit) struct map numbers = {0};
     struct stored_sample previous = {0}, previous_key = {0};
+    int64_t unit = choose_unit(kind, samples);
+    buffer_put_varint(&rest, (uint64_t)unit);
     VEC_FOREACH (sample, samples) {
         uint64_t *number = map_slot(&numbers, hash_key(sample), NULL);
         int64_t gap = sample->time - (sample->key.thread == previous.key.thread ? previous.time : started);
-        bool is_expected = sample->count == 1 && sample->weight == (kind == SAMPLES_WALL ? gap : previous.weight);
+        bool is_expected = sample->count == 1 && sample->weight == (kind == SAMPLES_WALL ? gap : unit);
         buffer_put_varint(&heads, 2 * *number + !is_expected);
         buffer_put_varint(&times, (uint64_t)gap / SAMPLE_TIME_UNIT);
         if (!*number) {
@@ -67,10 +102,8 @@ void sample_block_encode(enum sample_kind kind, int64_t started, const stored_sa
             put_key(&rest, sample, &previous_key);
             previous_key = *sample;
         }
-        if (!is_expected) {
-            buffer_put_varint(&rest, (uint64_t)sample->weight);
-            buffer_put_varint(&rest, sample->count);
-        }
+        if (!is_expected)
+            put_weight(&rest, sample, unit);
         previous = *sample;
     }
     buffer_put_varint(&plain, heads.length);
@@ -90,9 +123,10 @@ static bool decode_columns(enum sample_kind kind, int64_t started, struct cursor
 {
     CLEANUP(vec_deinit) stored_sample_vec keys = {0};
     struct stored_sample previous = {.time = started}, previous_key = {0};
+    int64_t unit = (int64_t)cursor_varint(&rest);
     for (size_t count = 0; heads.left; count++) {
         uint64_t head = cursor_varint(&heads), units = cursor_varint(&times);
-        if (head / 2 > keys.count || count == SAMPLE_BLOCK_MAX || units > SAMPLE_TIME_MAX / SAMPLE_TIME_UNIT)
+        if (head / 2 > keys.count || count == SAMPLE_BLOCK_MAX || units >= SAMPLE_TIME_MAX / SAMPLE_TIME_UNIT)
             return false;
         if (head / 2 == 0) {
             take_key(&rest, &previous_key);
@@ -101,8 +135,10 @@ static bool decode_columns(enum sample_kind kind, int64_t started, struct cursor
         struct stored_sample sample = head / 2 ? keys.items[head / 2 - 1] : previous_key;
         int64_t gap = (int64_t)units * SAMPLE_TIME_UNIT;
         sample.time = (sample.key.thread == previous.key.thread ? previous.time : started) + gap;
-        sample.weight = head % 2 ? (int64_t)cursor_varint(&rest) : kind == SAMPLES_WALL ? gap : previous.weight;
-        sample.count = head % 2 ? (uint32_t)cursor_varint(&rest) : 1;
+        sample.weight = kind == SAMPLES_WALL ? gap : unit;
+        sample.count = 1;
+        if (head % 2)
+            take_weight(&rest, &sample, unit);
         if (sample.time > SAMPLE_TIME_MAX || sample.weight < 0 || sample.weight > SAMPLE_WEIGHT_MAX)
             return false;
         VEC_PUSH(out, sample);

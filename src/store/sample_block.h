@@ -35,7 +35,8 @@ struct stored_sample {
     int64_t time, weight;
     struct store_key key;
     /* Of CPU samples, how many this stands for, which is 1 until thinning merges them. Of wall samples, how often the
-     * thread was found to have run, so it is 0 for the continuation of a wait. */
+     * thread was found to have run, so it is 0 for the continuation of a wait, and above 1 if the wait may be several.
+     */
     uint32_t count;
     enum thread_state state;
 };

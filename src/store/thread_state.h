@@ -1,6 +1,8 @@
 /* What a thread can be doing. The numbers are stored in the table `thread_state`, the names in markers. */
 #pragma once
 
+#include <stdbool.h>
+
 enum thread_state {
     THREAD_RUNNING,
     THREAD_LOCK,
@@ -14,6 +16,12 @@ enum thread_state {
     THREAD_OTHER,
     THREAD_STATE_COUNT,
 };
+
+/* Whether the thread waits for something other than a CPU. */
+static inline bool thread_state_is_blocked(enum thread_state state)
+{
+    return state != THREAD_RUNNING && state != THREAD_RUNNABLE && state != THREAD_THROTTLED;
+}
 
 /* The leaf of every waiting stack, given the state's name. */
 #define WAIT_MARKER_FORMAT "[wait: %s]"

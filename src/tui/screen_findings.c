@@ -22,7 +22,7 @@ static void add_findings(struct prose *prose, const struct findings *findings)
     if (doubt)
         add_item(prose, "   Unseen", PAINT_WARNING, doubt, NULL);
     else if (!findings->items.count)
-        prose_add(prose, NULL, 3, PAINT_PLAIN, "Nothing stands out in how it uses memory.");
+        prose_add(prose, NULL, 3, PAINT_PLAIN, "Nothing stands out in how it uses memory or time.");
 }
 
 static void add_trust(struct prose *prose, const struct trust *trust)

@@ -1,6 +1,7 @@
-/* Any text through the quantity parsers, and through escaping and shortening for the terminal. */
+/* Any text through the parsers of quantities and clock times, and through escaping and shortening for the terminal. */
 #include <assert.h>
 
+#include "base/clock_time.h"
 #include "base/escape.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -13,6 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     error_free(parse_duration(text, &value));
     error_free(parse_count(text, &value));
     assert(value >= 0);
+    struct clock_time clock;
+    CLEANUP(error_free) struct error *error = looks_like_clock_time(text) ? parse_clock_time(text, &clock) : NULL;
+    if (looks_like_clock_time(text) && !error)
+        clock_time_resolve(&clock, 0, NULL);
 
     CLEANUP(buffer_deinit) struct buffer safe = {0};
     CLEANUP(buffer_deinit) struct buffer shortened = {0};

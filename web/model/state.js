@@ -4,6 +4,8 @@ const DEFAULTS = {
     view: "flame",
     metric: "",
     range: "", // FIRST-LAST, as indexes of the report's times
+    since: "", // seconds since the recording began; with `until`, this takes the place of `range`
+    until: "",
     process: "",
     thread: "",
     own: "",
@@ -46,6 +48,17 @@ export function writeState(change, replace) {
 export function parseRange(text, timeCount) {
     const [, first, last] = (/^(\d+)-(\d+)$/.exec(text) ?? []).map(Number);
     return first < last && last < timeCount && last - first < timeCount - 1 ? [first, last] : null;
+}
+
+/** @type {(time: number) => string} */
+const seconds = (time) => (time / 1e9).toFixed(9).replace(/\.?0+$/, "");
+
+/** @type {(since: number, until: number) => Partial<State>} narrows every view to the time between the two */
+export const rangeState = (since, until) => ({ range: "", since: seconds(since), until: seconds(until) });
+
+/** @type {(since: number, until: number, thread: number) => Partial<State>} opens a thread's lane, or with 0 all */
+export function momentState(since, until, thread) {
+    return { ...rangeState(since, until), view: "threads", process: "", thread: thread ? String(thread) : "", zoom: "" };
 }
 
 /** @type {(text: string) => string} a regular expression that matches just this text */

@@ -8,6 +8,7 @@
 #include "analysis/memory/memory_scope.h"
 #include "analysis/memory/sites.h"
 #include "analysis/profile.h"
+#include "analysis/time/time_findings.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -262,6 +263,7 @@ struct error *findings_read(const struct recording *recording, const struct sele
     TRY(find_growth(&scope, findings));
     TRY(find_fragmentation(&scope, findings));
     TRY(find_in_sites(&scope, findings));
+    TRY(time_findings_add(recording, selection, findings));
     *out = TAKE(findings);
     return NULL;
 }

@@ -1,16 +1,22 @@
-/* Findings: the few things about a program's memory that are well enough supported to be said in plain words. */
+/* Findings: the few things about a program that are well enough supported to be said in plain words. */
 #pragma once
 
 #include "analysis/standing.h"
 #include "base/vec.h"
 
 struct finding {
-    /* This is a stable word: killed, leak, growth, fragmentation, realloc-chain or churn. */
+    /* This is a stable word: killed, leak, growth, fragmentation, realloc-chain, churn, burst or stall. */
     const char *kind;
     char *message;       /* one sentence, with the function, file and line; names in it need escaping */
     char *advice;        /* one sentence */
     const char *command; /* the sonde command that shows more: "leaks", "memory", "sites", "top -m live" */
     uint32_t stack;      /* cut at the site; 0 if the finding has no place */
+    struct finding_moment {
+        int64_t since, until; /* of the longest occasion */
+        uint32_t thread;      /* 0 unless the finding is a burst or a stall */
+        uint32_t count;       /* of occasions */
+        uint32_t stack;       /* whole */
+    } moment;
 };
 
 struct findings {

@@ -77,9 +77,9 @@ struct error *samples_visit(const struct filter *filter, const struct sample_que
     return error;
 }
 
-static void append_run(const struct sample *samples, size_t count, void *context)
+void samples_append(const struct sample *samples, size_t count, void *vector)
 {
-    sample_vec *all = context;
+    sample_vec *all = vector;
     VEC_RESERVE(all, all->count + count);
     memcpy(all->items + all->count, samples, count * sizeof *samples);
     all->count += count;
@@ -91,8 +91,9 @@ static int by_time(const void *left, const void *right)
 }
 
 /* Each thread's samples are nearly always in order already, so they only need to be brought together. */
-static void sort_samples(sample_vec *samples, uint32_t thread_count)
+void samples_sort(sample_vec *samples, const struct recording *recording)
 {
+    uint32_t thread_count = recording->thread_count;
     CLEANUP(free) size_t *places = xcalloc((size_t)thread_count + 1, sizeof *places);
     struct sample *sorted = xreallocarray(NULL, samples->count + 1, sizeof *sorted);
     VEC_FOREACH (sample, samples)
@@ -114,8 +115,8 @@ static void sort_samples(sample_vec *samples, uint32_t thread_count)
 
 struct error *samples_read(const struct filter *filter, const struct sample_query *query, sample_vec *out)
 {
-    TRY(samples_visit(filter, query, append_run, out));
-    sort_samples(out, filter->recording->thread_count);
+    TRY(samples_visit(filter, query, samples_append, out));
+    samples_sort(out, filter->recording);
     return NULL;
 }
 

@@ -36,6 +36,10 @@ struct error *samples_visit(const struct filter *filter, const struct sample_que
 /* Appends those samples, and sorts them by thread and then by time. */
 struct error *samples_read(const struct filter *filter, const struct sample_query *query, sample_vec *out);
 
+/* The two halves of that. The first is a sample_run_fn for a sample_vec. */
+void samples_append(const struct sample *samples, size_t count, void *vector);
+void samples_sort(sample_vec *samples, const struct recording *recording);
+
 /* Says how well the times are known between two moments. With `missing_until` set, the samples do not add up to the
  * totals there: the file is of format 1, times were off, or some were dropped. */
 struct error *samples_condition(const struct recording *recording, enum sample_kind kind, int64_t since, int64_t until,

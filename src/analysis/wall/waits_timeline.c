@@ -1,7 +1,13 @@
 #include "analysis/wall/waits.h"
 
+#include "analysis/time/trail.h"
 #include "base/alloc.h"
 #include "store/read_waits.h"
+
+/* With more samples than this in the range, the stored slices are fine enough and quicker to read. */
+enum {
+    MOST_SAMPLES = 400000
+};
 
 /* The slices of time are read twice: first to choose the threads to show, and then to fill in columns for those
  * alone. */
@@ -54,6 +60,25 @@ static struct error *read_slice(const struct stored_state_slice *stored, void *c
     return NULL;
 }
 
+static void read_samples_as_slices(const struct sample *samples, size_t count, void *reader)
+{
+    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+        struct stored_state_slice slice = {sample->thread, sample->state, sample->time - sample->weight, sample->time,
+                                           sample->weight};
+        error_free(read_slice(&slice, reader));
+    }
+}
+
+static struct error *read_slices(struct timeline_reader *reader)
+{
+    const struct recording *recording = reader->filter->recording;
+    struct sample_query query = {SAMPLES_WALL, reader->timeline->since, reader->timeline->until, .is_unfiltered = true};
+    int64_t count = metric_sample_count(recording, METRIC_WALL, query.since, query.until);
+    if (count != UNKNOWN && count <= MOST_SAMPLES)
+        return samples_visit(reader->filter, &query, read_samples_as_slices, reader);
+    return read_state_slices(recording->reader, query.since, query.until, read_slice, reader);
+}
+
 static double busy_time(const struct thread_lane *lane)
 {
     return (double)state_times_total(&lane->total) * (100 - state_times_idle_share(&lane->total));
@@ -95,10 +120,10 @@ static struct error *read_lanes(const struct filter *filter, size_t max_lanes, s
     CLEANUP(free) struct state_times *totals = xcalloc(recording->thread_count, sizeof *totals);
     CLEANUP(free) struct state_times **columns = xcalloc(recording->thread_count, sizeof(struct state_times *));
     struct timeline_reader reader = {.filter = filter, .timeline = timeline, .totals = totals};
-    TRY(read_state_slices(recording->reader, timeline->since, timeline->until, read_slice, &reader));
+    TRY(read_slices(&reader));
     reader.columns = columns;
     choose_lanes(&reader, max_lanes);
-    return read_state_slices(recording->reader, timeline->since, timeline->until, read_slice, &reader);
+    return read_slices(&reader);
 }
 
 struct error *state_timeline_read(const struct recording *recording, const struct selection *selection,
@@ -107,8 +132,8 @@ struct error *state_timeline_read(const struct recording *recording, const struc
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(recording, selection, &filter));
     CLEANUP(state_timeline_destroy) struct state_timeline *timeline = xcalloc(1, sizeof *timeline);
-    timeline->since = recording->checkpoints[filter->first].time;
-    timeline->until = recording->checkpoints[filter->last].time;
+    timeline->since = filter_since(filter);
+    timeline->until = filter_until(filter);
     timeline->column_count = column_count;
     if (recording_has(recording, METRIC_WALL) && (double)timeline->until > (double)timeline->since && column_count > 0)
         TRY(read_lanes(filter, max_lanes, timeline));

@@ -74,8 +74,9 @@ static struct error *choose_format(const struct invocation *invocation, enum dif
 }
 
 /* A..B, where either end may be left out. */
-static struct error *parse_range(const char *text, struct selection *selection)
+static struct error *parse_range(const char *text, struct reading *reading)
 {
+    struct selection *selection = &reading->selection;
     CLEANUP(free) char *since = xstrdup(text);
     char *dots = strstr(since, "..");
     if (!dots)
@@ -84,8 +85,8 @@ static struct error *parse_range(const char *text, struct selection *selection)
     *dots = '\0';
     const char *start = text_trim(since), *until = text_trim(dots + strlen(".."));
     selection->has_until = *until;
-    TRY(reading_parse_time(*start ? start : "0", &selection->since));
-    return *until ? reading_parse_time(until, &selection->until) : NULL;
+    TRY(reading_parse_time(reading->recording, *start ? start : "0", false, &selection->since));
+    return *until ? reading_parse_time(reading->recording, until, true, &selection->until) : NULL;
 }
 
 static struct error *open_input(struct inputs *inputs, const struct invocation *invocation, const char *path,
@@ -103,7 +104,7 @@ static struct error *open_input(struct inputs *inputs, const struct invocation *
         return NULL;
     TRY(options_exclude(invocation, range_option, "since"));
     TRY(options_exclude(invocation, range_option, "until"));
-    return error_wrap(parse_range(range, &input->reading.selection), "--%s", range_option);
+    return error_wrap(parse_range(range, &input->reading), "--%s", range_option);
 }
 
 static char *label_of(const struct invocation *invocation, char *const *paths, int count, const char *range_option)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/utsname.h>
+#include <time.h>
 
 #include "base/text.h"
 #include "record/encode.h"
@@ -28,6 +29,9 @@ static void put_machine(struct store_writer *store)
     struct utsname system = {0};
     uname(&system);
     CLEANUP(free) char *kernel = xformat("%s %s %s", system.sysname, system.release, system.machine);
+    struct tm now = {0};
+    localtime_r(&(time_t){time(NULL)}, &now);
+    store_provenance_number(store, "utc_offset", now.tm_gmtoff);
     store_provenance_text(store, "host", system.nodename);
     store_provenance_text(store, "kernel", kernel);
     store_provenance_number(store, "cpu_count", sysconf(_SC_NPROCESSORS_ONLN));

@@ -99,7 +99,7 @@ void wall_account_observe(struct wall_account *account, struct activity activity
 {
     if (activity.state != THREAD_RUNNING)
         share_of(account, activity)->observations++;
-    wall_trail_observe(&account->trail, change, account->process->throttled > 0);
+    wall_trail_observe(&account->trail, change, gap, account->process->throttled > 0);
     account->cpu += change->cpu;
     account->delay += MAX(change->delay - account->prepaid, 0);
     if (activity.state == THREAD_RUNNING && change->cpu == 0 && change->delay == 0)

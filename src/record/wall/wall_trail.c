@@ -1,10 +1,15 @@
 #include "record/wall/wall_trail.h"
 
+#include "base/clock.h"
 #include "record/wall/wall_account.h"
 #include "store/write_samples.h"
 
 /* A smaller share of time without a CPU is left in the running stretch, which keeps a busy thread's trail short. */
 #define LEAST_HELD_BACK 0.05
+
+/* When looks come late, a short wait is stretched over the time between them. Below this length that misleads nobody.
+ */
+#define NOTABLE_WAIT (16 * NS_PER_MS)
 
 void wall_trail_init(struct wall_trail *trail, struct recorder *recorder, uint32_t thread, int64_t since)
 {
@@ -23,13 +28,16 @@ static void write_until(struct wall_trail *trail, uint32_t stack, enum thread_st
         snprintf(marker, sizeof marker, WAIT_MARKER_FORMAT, thread_state_name(state));
         stack = store_stack(recorder_store(recorder), stack, recorder_marker(recorder, marker));
     }
+    int64_t length = until - trail->started;
+    bool may_be_several = thread_state_is_blocked(state) && length > NOTABLE_WAIT && trail->unseen > length / 3 * 2;
     struct stored_sample sample = {.time = recorder_time(recorder, (uint64_t)until),
-                                   .weight = until - trail->started,
+                                   .weight = length,
                                    .key = {.thread = trail->thread, .stack = stack},
-                                   .count = !trail->is_continued,
+                                   .count = may_be_several ? 2 : !trail->is_continued,
                                    .state = state};
     store_add_sample(recorder_store(recorder), SAMPLES_WALL, sample);
     trail->started = until;
+    trail->unseen = 0;
 }
 
 void wall_trail_write(struct wall_trail *trail)
@@ -43,7 +51,9 @@ void wall_trail_write(struct wall_trail *trail)
 void wall_trail_extend(struct wall_trail *trail, uint32_t stack, enum thread_state state, int64_t until)
 {
     if (stack != trail->stack || state != trail->state) {
+        int64_t unseen = trail->unseen;
         wall_trail_write(trail);
+        trail->unseen = unseen;
         trail->is_continued = false;
     }
     trail->stack = stack;
@@ -53,10 +63,12 @@ void wall_trail_extend(struct wall_trail *trail, uint32_t stack, enum thread_sta
 
 /* A look cannot tell a running thread from one that is only ready to run, so the scheduler's counters divide the time
  * since the previous look. They count a delay only when it ends, so no change at all means that it still lasts. */
-void wall_trail_observe(struct wall_trail *trail, const struct schedule *change, bool is_throttled)
+void wall_trail_observe(struct wall_trail *trail, const struct schedule *change, int64_t gap, bool is_throttled)
 {
     if (trail->state != THREAD_RUNNING) {
+        trail->unseen += gap / 2;
         wall_trail_write(trail);
+        trail->unseen = gap / 2;
         trail->is_continued = false;
         return;
     }
@@ -66,5 +78,6 @@ void wall_trail_observe(struct wall_trail *trail, const struct schedule *change,
         write_until(trail, 0, THREAD_RUNNING, trail->ended - (int64_t)(share * (double)length));
         write_until(trail, 0, is_throttled ? THREAD_THROTTLED : THREAD_RUNNABLE, trail->ended);
     }
+    trail->unseen = gap / 2;
     trail->checked = trail->ended;
 }

@@ -15,7 +15,7 @@ CREATE TABLE run (
 );
 
 -- Keys: sonde_version, mode (run, attach, library), command (a JSON array), directory, host, cpu_model, cpu_count,
--- kernel, git_commit, git_dirty, and setting.NAME for each record option.
+-- kernel, utc_offset (seconds east), git_commit, git_dirty, and setting.NAME for each record option.
 CREATE TABLE provenance (
     run   INTEGER NOT NULL,
     key   TEXT NOT NULL,

@@ -1,6 +1,7 @@
 /* The report for scripts. A figure that is not known is null, and so is a metric that was not recorded. */
 #include "analysis/json_known.h"
 #include "analysis/standing_text.h"
+#include "analysis/time/clock.h"
 #include "base/json.h"
 #include "text/report/report.h"
 #include "text/table.h"
@@ -153,6 +154,20 @@ static void write_phases(struct json *json, const struct recording *recording)
     json_end_object(json);
 }
 
+static void write_moment(struct json *json, const struct recording *recording, const struct finding_moment *moment)
+{
+    json_int(json, "since", moment->since);
+    json_int(json, "until", moment->until);
+    json_int(json, "unix_time", recording_unix_time(recording, moment->since));
+    json_uint(json, "count", moment->count);
+    json_string(json, "thread", recording->threads[moment->thread].name);
+    json_int(json, "tid", recording->threads[moment->thread].tid);
+    json_begin_array(json, "stack");
+    for (uint32_t stack = moment->stack; stack; stack = recording->stacks[stack].parent)
+        json_string(json, NULL, stack_function(recording, stack)->name);
+    json_end_array(json);
+}
+
 static void write_findings(struct json *json, const struct report *report)
 {
     json_begin_array(json, "findings");
@@ -165,6 +180,8 @@ static void write_findings(struct json *json, const struct report *report)
         const struct frame *frame = stack_frame(report->recording, finding->stack);
         if (finding->stack)
             write_place(json, report->recording, frame->function, frame->file, frame->line);
+        if (finding->moment.thread)
+            write_moment(json, report->recording, &finding->moment);
         json_end_object(json);
     }
     json_end_array(json);

@@ -1,6 +1,7 @@
 /* The report as text for people. It fits one screen of 80 columns. */
 #include <math.h>
 
+#include "analysis/time/clock.h"
 #include "base/escape.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -298,11 +299,47 @@ static void print_other_sources(struct printer *printer)
     }
 }
 
+static void print_item(struct layout *layout, enum style style, const char *label, const char *message,
+                       const char *advice)
+{
+    layout_print(layout, style, "%s ", label);
+    layout_print_wrapped(layout, STYLE_PLAIN, 2, message);
+    layout_end_line(layout);
+    if (advice) {
+        layout_print_wrapped(layout, STYLE_DIM, 2, advice);
+        layout_end_line(layout);
+    }
+}
+
+static void print_title_line(struct layout *layout, const char *title)
+{
+    layout_end_line(layout);
+    layout_print(layout, STYLE_HEADING, "%s", title);
+    layout_end_line(layout);
+}
+
+/* A short report has the first burst and the first stall. */
+static void print_spikes(struct printer *printer)
+{
+    bool is_full = printer->length == REPORT_FULL;
+    const char *previous = "";
+    VEC_FOREACH (finding, &printer->report->findings->items) {
+        if (printer->is_measuring || !finding->moment.thread || (!is_full && text_equal(finding->kind, previous)))
+            continue;
+        if (!*previous)
+            print_title_line(&printer->layout, "Spikes");
+        print_item(&printer->layout, STYLE_WARNING, "•", finding->message,
+                   is_full || !*previous ? finding->advice : NULL);
+        previous = finding->kind;
+    }
+}
+
 static void print_sections(struct printer *printer)
 {
     const struct summary_metric *metrics = printer->report->summary->metrics;
     print_calls(printer);
     print_cpu(printer);
+    print_spikes(printer);
     print_waits(printer);
     print_other_sources(printer);
     if (!metrics[METRIC_ALLOCS].is_recorded)
@@ -352,26 +389,15 @@ static void print_title(struct printer *printer)
         buffer_printf(&facts, " · %s of CPU", format_duration(summary->trust->cpu.by_kernel).text);
     if (summary->peak_rss > 0)
         buffer_printf(&facts, " · highest RSS seen %s", format_size(summary->peak_rss).text);
+    bool is_narrow = summary->until - summary->since < summary->until / 10;
+    struct formatted (*format)(int64_t) = is_narrow ? format_instant : format_duration;
     if (!summary->is_whole_time)
-        buffer_printf(&facts, " · from %s to %s", format_duration(summary->since).text,
-                      format_duration(summary->until).text);
+        buffer_printf(&facts, " · from %s to %s", format(summary->since).text, format(summary->until).text);
     layout_print_wrapped(layout, STYLE_DIM, 0, facts.data);
     layout_end_line(layout);
 }
 
-static void print_item(struct layout *layout, enum style style, const char *label, const char *message,
-                       const char *advice)
-{
-    layout_print(layout, style, "%s ", label);
-    layout_print_wrapped(layout, STYLE_PLAIN, 2, message);
-    layout_end_line(layout);
-    if (advice) {
-        layout_print_wrapped(layout, STYLE_DIM, 2, advice);
-        layout_end_line(layout);
-    }
-}
-
-/* The finding about leaks is left out here, because leaks have their own section above. */
+/* The findings about leaks and spikes are left out here, because they have their own sections above. */
 static void print_findings(struct printer *printer)
 {
     enum {
@@ -380,13 +406,10 @@ static void print_findings(struct printer *printer)
     bool is_full = printer->length == REPORT_FULL;
     size_t shown = 0;
     VEC_FOREACH (finding, &printer->report->findings->items) {
-        if (text_equal(finding->kind, "leak") || (!is_full && shown == MOST_IN_SHORT))
+        if (text_equal(finding->kind, "leak") || finding->moment.thread || (!is_full && shown == MOST_IN_SHORT))
             continue;
-        if (!shown++) {
-            layout_end_line(&printer->layout);
-            layout_print(&printer->layout, STYLE_HEADING, "Findings");
-            layout_end_line(&printer->layout);
-        }
+        if (!shown++)
+            print_title_line(&printer->layout, "Findings");
         print_item(&printer->layout, STYLE_WARNING, "•", finding->message, is_full ? finding->advice : NULL);
     }
 }

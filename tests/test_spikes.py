@@ -1,0 +1,44 @@
+"""The report finds bursts and stalls by itself, and says nothing of the kind about steady programs."""
+
+import re
+import shlex
+
+import pytest
+from pytest import approx
+
+from harness import build, new_recording_path, sonde, sonde_json
+
+MS = 10**6
+pytestmark = pytest.mark.sanitized
+
+
+def record_spikes(mode, milliseconds, *options):
+    """The recording, its bursts and stalls, and the clock times at which the program's spikes began and ended."""
+    path = new_recording_path()
+    printed = sonde("run", "-q", "-o", path, *options, "--", build("spikes.c"), mode, milliseconds).stdout
+    findings = [finding for finding in sonde_json("report", path)["findings"] if finding["kind"] in ("burst", "stall")]
+    return path, findings, [tuple(map(int, line.split())) for line in printed.splitlines()]
+
+
+def test_a_burst_is_found_with_when_how_long_how_often_and_its_stack():
+    recording, [burst], spikes = record_spikes("burst", 1800)
+    assert (burst["kind"], burst["thread"], burst["stack"][:2]) == ("burst", "spikes", ["rehash", "compact"])
+    # On a loaded machine a burst can be cut in pieces.
+    assert burst["count"] >= 3 and burst["until"] - burst["since"] >= 20 * MS
+    assert any(began - 8 * MS <= burst["unix_time"] < ended for began, ended in spikes)
+    report = sonde("report", recording).stdout
+    assert "compact" in "".join(report.splitlines()[:24])
+    command = shlex.split(re.search(r"`sonde (top.*?)`", burst["advice"])[1])
+    assert sonde_json(*command, recording)["rows"][0]["name"] == "rehash"
+
+
+def test_a_stall_is_found_with_wall():
+    _, [stall], [(began, ended)] = record_spikes("stall", 900, "--wall", 200)
+    assert (stall["kind"], stall["name"], stall["count"]) == ("stall", "reload", 1)
+    assert stall["stack"][0] == "[wait: sleep]" and stall["unix_time"] == approx(began, abs=40 * MS)
+    assert stall["until"] - stall["since"] == approx(ended - began, abs=60 * MS)
+
+
+@pytest.mark.parametrize("mode", ["steady", "stages", "rounds"])
+def test_a_program_without_spikes_gets_no_such_finding(mode):
+    assert record_spikes(mode, 900, "--wall", 100)[1] == []
