@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from allocators import with_malloc
 from attaching import attached
-from harness import BUILD, SONDE, WATCHDOG_SECONDS, build, build_library, new_recording_path, run, started, wait_until
+from harness import BUILD, SONDE, WATCHDOG_SECONDS, build_library, new_recording_path, run, started, wait_until
 
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 MAY_TRACE = not YAMA.exists() or int(YAMA.read_text()) < (3 if os.geteuid() == 0 else 1)
@@ -61,25 +62,27 @@ def public_copy():
         yield folder
 
 
-def inject_into_hammer(mode, kill_after=None):
+def inject_into_hammer(mode, kill_after=None, allocator="glibc"):
     """Injects into a fresh inject_hammer.c, which must end with all its checks passed.
 
     With `kill_after`, sonde's whole process group is killed that many seconds after it has started.
     """
     path = new_recording_path()
-    with running(build("inject_hammer.c"), build_library("inject_plugin.c"), mode) as hammer:
+    program, env = with_malloc(allocator, "inject_hammer.c")
+    with running(program, build_library("inject_plugin.c"), mode, env=env) as hammer:
         options = ["--inject", "--heap", "exact", "-d", "20ms", "-q", "-o", path]
         with started(SONDE, "attach", hammer.pid, *options) as attach:
             if kill_after is None:
                 assert attach.wait(WATCHDOG_SECONDS) == 0, attach.stderr.read()
-                assert "libsonde" in maps_of(hammer.pid)
             else:
                 time.sleep(kill_after)
         if kill_after is not None:
             time.sleep(0.03)
         was_injected = "libsonde" in maps_of(hammer.pid)
         hammer.send_signal(signal.SIGTERM)
-        assert (hammer.communicate(timeout=WATCHDOG_SECONDS), hammer.returncode) == (("done\n", ""), 0)
+        ending = (*hammer.communicate(timeout=WATCHDOG_SECONDS), hammer.returncode)
+        assert ending == ("done\n", "", 0), ending
+    assert was_injected or kill_after is not None
     for leftover in path.parent.glob(path.name + "*"):
         leftover.unlink()
     return was_injected

@@ -8,14 +8,17 @@ from pathlib import Path
 
 import pytest
 
+from allocators import MALLOCS, link_flags, with_malloc
 from attaching import attached
-from harness import ALLOCATORS, allocator_library, build, build_library, folded, sonde, sonde_json, wait_until
+from harness import build, build_library, folded, sonde, sonde_json, wait_until
 from injecting import inject_into_hammer, injected, maps_of, needs_injection, running
 from runtime_checks import near_ms, notices
 
 pytestmark = needs_injection
 
-LEAKS = {"leak_by_new": 100000, "leak_by_calloc": 30000, "leak_by_libc": 7000, "leak_by_pointer": 1100}
+LEAKS = {"leak_by_new": 100000, "leak_by_calloc": 30000, "leak_by_libc": 7000, "leak_by_pointer": 1100,
+         "leak_by_own_name": 4000}
+DOUBTS = {"built-in-allocator", "unseen-allocator", "unpatched-allocator", "unseen-library", "missed-frees"}
 EXACT = ("--heap", "exact")
 
 
@@ -49,13 +52,42 @@ def test_planted_leaks_are_found_however_the_program_is_bound(flags):
     assert folded(attach.path, "live").whole_share() == 1
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS[1:])
-def test_a_shared_allocator(allocator):
-    with server(env={"LD_PRELOAD": allocator_library(allocator)}) as target:
+def code_of(pid, program):
+    """What the process has in memory of the program's code, but for the last page, whose end a detour may use."""
+    pieces = re.findall(rf"^(\w+)-(\w+) r-xp .*{program.name}$", maps_of(pid), re.M)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(int(pieces[0][0], 16))
+        return memory.read(int(pieces[-1][1], 16) - int(pieces[0][0], 16) - 4096)
+
+
+@pytest.mark.parametrize("allocator", MALLOCS[1:])
+def test_a_shared_or_built_in_allocator(allocator):
+    program, env = with_malloc(allocator, "inject_server.cc")
+    with running(program, env=env) as target:
         target.do("leak")
+        original = code_of(target.pid, program)
+        for _ in range(2):
+            with injected(target.pid, *EXACT) as attach:
+                target.do("leak", "leak_in_new_thread")
+            assert code_of(target.pid, program) == original
+            assert leaks_in(attach.path) == {name: 2 * size for name, size in LEAKS.items()}
+            assert not DOUBTS & set(notices(attach.path)), attach.report
+
+
+@pytest.mark.parametrize("allocator, allocate, free", [
+    ("jemalloc", "mallocx", "dallocx"), ("mimalloc", "mi_malloc", "mi_free"),
+    ("jemalloc as _rjem_", "_rjem_mallocx", "_rjem_dallocx")])
+def test_an_allocator_that_is_called_by_its_own_names(allocator, allocate, free):
+    with server(f"-DOWN_ALLOCATE={allocate}", f"-DOWN_FREE={free}", *link_flags(allocator)) as target:
         with injected(target.pid, *EXACT) as attach:
-            target.do("leak", "leak_in_new_thread")
-    assert leaks_in(attach.path) == {name: 2 * size for name, size in LEAKS.items()}
+            target.do("leak")
+    assert leaks_in(attach.path) == LEAKS and not DOUBTS & set(notices(attach.path))
+
+
+def test_a_built_in_allocator_that_is_not_patched_leaves_the_heap_unknown():
+    with server(*link_flags("jemalloc built in")) as target, injected(target.pid, *EXACT, "--no-patch") as attach:
+        target.do("leak")
+    assert "built-in-allocator" in notices(attach.path) and "unknown" in attach.report
 
 
 def test_the_bindings_return_and_a_second_attach_works():
@@ -155,3 +187,8 @@ def test_a_sleep_keeps_its_time(scenario):
 @pytest.mark.parametrize("mode", ["alone", "busy", "forking", "waiting"])
 def test_a_thread_that_is_stopped_in_mid_work_keeps_its_state(mode):
     inject_into_hammer(mode)
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc built in"])
+def test_an_allocator_is_patched_while_threads_are_in_it(allocator):
+    inject_into_hammer("waiting", allocator=allocator)

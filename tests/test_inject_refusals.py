@@ -11,6 +11,7 @@ import pytest
 from harness import LIBRARY, ROOT, SONDE, build, folded, run, sonde, wait_until
 from injecting import (AS_NOBODY, assert_untouched, injected, maps_of, needs_injection, needs_root, public_copy, running,
                        try_to_inject)
+from runtime_checks import notices
 
 pytestmark = [needs_injection, pytest.mark.sanitized]
 
@@ -131,6 +132,14 @@ def test_a_filter_that_is_no_danger():
         assert_goes_on(target)
 
 
+@pytest.mark.skipif(not may_read_filters(), reason="reading a filter takes CAP_SYS_ADMIN")
+def test_the_runtime_does_without_perf_events_if_they_would_kill():
+    with waiting("under_filter", "perf", build("inject_server.cc")) as target:
+        with injected(target.pid, "--cpu", 5000) as attach:
+            target.do("spin")
+    assert "timer-fallback" in notices(attach.path) and folded(attach.path, "cpu").total("spin_without_allocating")
+
+
 @pytest.mark.parametrize("action, status", [("allow", 0), ("kill", 5)])
 def test_a_filter_that_sonde_shares_is_tried_on_sonde(action, status):
     under_filter = [build("inject_waits.c"), "under_filter", action]
@@ -146,7 +155,7 @@ def test_the_filter_is_asked_about_every_call_that_the_runtime_makes():
               "hooks_process.c"}
     made = {name for path in (ROOT / "src/runtime").rglob("*.[ch]") if path.name not in unused
             for name in re.findall(r"\bsys(?:_descriptor)?\(([a-z]\w+)", path.read_text())}
-    assert made - set(re.findall(r"X\((\w+)\)", (ROOT / "src/record/inject/seccomp_x86_64.c").read_text())) == set()
+    assert made - set(re.findall(r"X\((\w+)", (ROOT / "src/record/inject/seccomp_x86_64.c").read_text())) == set()
 
 
 # ---- What is no reason to refuse ----

@@ -88,7 +88,8 @@ void losses_report(struct image *image)
         image->losses[kind] = count;
         recorder_notice(image->recorder, image, &notice, "%s", loss_notices[kind].message);
     }
-    if (header->allocator == REGION_ALLOCATOR_BUILT_IN && header->most_heap_interval && !image->allocator_is_noted)
+    if (header->allocator == REGION_ALLOCATOR_BUILT_IN &&
+        (header->most_heap_interval || header->wanted.heap_interval) && !image->allocator_is_noted)
         report_unseen_allocator(image);
     report_gaps(image);
 }

@@ -127,7 +127,8 @@ static void barrier_on_all_threads(void)
     };
     if (libc_has_one_thread())
         return;
-    if (sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0 ||
+    /* Registering takes up to 20 ms, which is too long for a thread that an injection has borrowed. */
+    if (linkage_is_injected() || sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0 ||
         sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0)
         sys_sleep(LONGER_THAN_ANY_STORE_NANOSECONDS);
 }

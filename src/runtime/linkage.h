@@ -2,6 +2,7 @@
  * libsonde.a, with a next.c and a dynsym.c of its own. The part about injection is in inject/injection.c. */
 #pragma once
 
+#include "region/injection.h"
 #include "runtime/runtime.h"
 
 /* The name of an ELF note by which an executable says that it has libsonde.a in it. */
@@ -25,6 +26,9 @@ bool linkage_begin(void);
 bool linkage_is_injected(void);
 
 enum region_binding linkage_binding(void);
+
+/* Whether an injection has told the runtime to do without something. */
+bool linkage_is_limited(enum region_injection_limit limit);
 
 /* After the mailbox has been served: withdraws an injected runtime that has nothing left to do. Returns false if that
  * must wait for another call to the allocator. */

@@ -57,6 +57,24 @@ NOINLINE void leak_by_pointer()
         KEEP(allocate(11));
 }
 
+#ifdef OWN_ALLOCATE
+void *OWN_ALLOCATE(size_t size, int flags);
+void OWN_FREE(void *block, int flags);
+#else
+#define OWN_ALLOCATE(size, flags) malloc(size)
+#define OWN_FREE(block, flags) free(block)
+#endif
+
+NOINLINE void leak_by_own_name()
+{
+    for (int i = 0; i < BLOCKS; i++) {
+        KEEP(OWN_ALLOCATE(40, 0));
+        void *scratch = OWN_ALLOCATE(500, 0);
+        KEEP(scratch);
+        OWN_FREE(scratch, 0);
+    }
+}
+
 NOINLINE void spin_without_allocating()
 {
     spin_ms(400);
@@ -75,6 +93,7 @@ static void leak()
     leak_by_calloc();
     leak_by_libc();
     leak_by_pointer();
+    leak_by_own_name();
 }
 
 /* A thread that runs one job at a time, and allocates nothing for that. */

@@ -145,14 +145,19 @@ static void in_loader(void)
     dl_iterate_phdr(read_in_callback, NULL);
 }
 
-/* With the argument "kill" the filter kills for shmget(), which the runtime calls. Otherwise it kills only for
- * reboot(). Further arguments are a command to run under it. */
+/* With the argument "kill" the filter kills for shmget(), which the runtime calls. With "perf" it kills for
+ * perf_event_open(), which the runtime can do without, and otherwise only for reboot(). Further arguments are a command
+ * to run under it. */
 static void under_filter(void)
 {
     int kills = strcmp(arguments[0], "kill") == 0;
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kills ? SYS_shmget : SYS_reboot, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
+                 kills                               ? SYS_shmget
+                 : strcmp(arguments[0], "perf") == 0 ? SYS_perf_event_open
+                                                     : SYS_reboot,
+                 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

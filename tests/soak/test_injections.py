@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from allocators import MALLOCS
 from injecting import inject_into_hammer, needs_injection
 
 pytestmark = needs_injection
@@ -16,6 +17,12 @@ MODES = ["busy", "forking", "waiting", "alone", "busy"]
 def test_a_thousand_injections(batch):
     for count in range(100):
         inject_into_hammer(MODES[count % len(MODES)])
+
+
+@pytest.mark.parametrize("allocator", MALLOCS[1:])
+def test_allocators_are_patched_while_threads_are_in_them(allocator):
+    for _ in range(40):
+        inject_into_hammer("waiting", allocator=allocator)
 
 
 def test_sonde_is_killed_at_a_random_instant():

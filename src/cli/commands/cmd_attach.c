@@ -91,6 +91,9 @@ static struct error *record(const struct invocation *invocation, const struct re
         recorder_show_progress(recorder, progress_update);
     struct error *error = recorder_finish(recorder);
     progress_clear();
+    int64_t pause = attachment_release(attachment);
+    if (pause && !settings->quiet)
+        print_note("withdrew the runtime, which held up one thread for %s", format_duration(pause).text);
     fleet_end(fleet);
     outcome->has_phases = recorder_has_phases(recorder);
     return error_wrap(error, "the recording stops at its last checkpoint");

@@ -99,12 +99,16 @@ struct error *attachment_create(const struct record_settings *settings, const st
     return error;
 }
 
+int64_t attachment_release(struct attachment *attachment)
+{
+    return attachment->family ? family_release(attachment->family) : 0;
+}
+
 void attachment_destroy(struct attachment *attachment)
 {
     if (!attachment)
         return;
-    if (attachment->family)
-        family_stop(attachment->family);
+    attachment_release(attachment);
     recorder_destroy(attachment->recorder);
     family_destroy(attachment->family);
     if (attachment->signals >= 0) {

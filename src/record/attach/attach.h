@@ -26,7 +26,12 @@ struct attach_request {
  * must outlive the attachment. */
 struct error *attachment_create(const struct record_settings *settings, const struct attach_request *request,
                                 struct attachment **out);
-/* Also withdraws the runtimes that were injected, and gives the calling thread the signal mask that it had before. */
+
+/* After recorder_finish(): withdraws each injected runtime that has not withdrawn by itself, as a sleeping one has not.
+ * Returns the longest time for which that held up a thread, in nanoseconds, or 0. */
+int64_t attachment_release(struct attachment *attachment);
+
+/* Also releases the processes, and gives the calling thread the signal mask that it had before. */
 void attachment_destroy(struct attachment *attachment);
 DEFINE_CLEANUP(attachment_destroy, struct attachment *)
 

@@ -151,7 +151,8 @@ static struct error *inject(struct recorder *recorder, struct attach_target *tar
                             struct runtime_link *link)
 {
     CLEANUP(error_free)
-    struct error *error = inject_bind(target->pid, control_socket_id(recorder), patience, &target->pause);
+    struct error *error =
+        inject_bind(target->pid, recorder_settings(recorder), control_socket_id(recorder), patience, &target->pause);
     target->is_injected = !error;
     runtime_link_deinit(link);
     TRY(attach_link(link, target->pid));
@@ -194,14 +195,16 @@ struct error *attach_target_add_outside(struct recorder *recorder, struct attach
     return target->settings.cpu_hz && !image_is_sampled_outside(image) ? perf_explain_refusal(target->pid) : NULL;
 }
 
-void attach_target_release(pid_t pid, uint64_t control_socket)
+int64_t attach_target_release(pid_t pid, uint64_t control_socket)
 {
     CLEANUP(runtime_link_deinit) struct runtime_link link;
     error_free(runtime_link_init(&link, pid));
     struct region_header *header = link.first.base;
     if (!header)
-        return;
+        return 0;
+    int64_t pause = 0;
     region_lease_end(header, control_socket);
     if (header->lease.binding == REGION_BINDING_BOUND && !header->lease.holder && !region_settings_any(&header->wanted))
-        error_free(inject_release(pid, control_socket, RELEASE_PATIENCE));
+        error_free(inject_release(pid, control_socket, RELEASE_PATIENCE, &pause));
+    return pause;
 }

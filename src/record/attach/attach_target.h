@@ -21,8 +21,9 @@ struct error *attach_target_add_inside(struct recorder *recorder, struct attach_
 /* For a target whose blindness is set. The process may be sampled from outside already. */
 struct error *attach_target_add_outside(struct recorder *recorder, struct attach_target *target);
 
-/* Ends the lease of this control socket if it is still held, and withdraws an injected runtime that has nothing on. */
-void attach_target_release(pid_t pid, uint64_t control_socket);
+/* Ends the lease of this control socket if it is still held, and withdraws an injected runtime that has nothing on.
+ * Returns for how many nanoseconds that held up a thread. */
+int64_t attach_target_release(pid_t pid, uint64_t control_socket);
 
 void attach_target_set_blindness(struct attach_target *target, const char *cause, const char *remedy);
 void attach_target_deinit(struct attach_target *target);

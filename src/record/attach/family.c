@@ -217,19 +217,22 @@ size_t family_descendants(const struct family *family)
     return family->descendants;
 }
 
-void family_stop(struct family *family)
+int64_t family_release(struct family *family)
 {
     watch_cancel(TAKE(family->timer));
+    search(family);
+    int64_t longest_pause = 0;
+    while (family->members.count && family->way != ATTACH_FROM_OUTSIDE) {
+        int64_t pause = attach_target_release(VEC_POP(&family->members).identity.pid, family->control_socket);
+        longest_pause = MAX(longest_pause, pause);
+    }
+    return longest_pause;
 }
 
 void family_destroy(struct family *family)
 {
     if (!family)
         return;
-    search(family);
-    VEC_FOREACH (member, &family->members)
-        if (family->way != ATTACH_FROM_OUTSIDE)
-            attach_target_release(member->identity.pid, family->control_socket);
     vec_deinit(&family->members);
     map_deinit(&family->known);
     free(family);

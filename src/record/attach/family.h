@@ -22,7 +22,9 @@ void family_update(struct family *family);
 
 size_t family_descendants(const struct family *family);
 
-/* The first comes before the recorder is destroyed. The second comes after, and releases every process. It takes NULL.
- */
-void family_stop(struct family *family);
+/* Stops following, and releases every process. Returns the longest time for which that held up a thread, in
+ * nanoseconds. Call it before the recorder is destroyed. A second call does nothing. */
+int64_t family_release(struct family *family);
+
+/* Accepts NULL. */
 void family_destroy(struct family *family);

@@ -26,12 +26,14 @@ struct detour_report {
     uint64_t lock_error; /* If the loader's lock stayed taken, nothing was done. */
     int64_t result;      /* This is the memfd's number or the entry point's result, or 0 if dlopen() failed. */
     uint64_t message;    /* In that case, the address of dlerror()'s text, or 0. */
+    uint64_t handle;     /* What dlopen() returned. It points to the library's bias. */
     struct timespec finished;
 };
 _Static_assert(sizeof(struct detour_report) <= TARGET_SPARE_DATA, "the report fits the spare data");
 
-/* Refuses a process that a detour or the runtime could harm, or a CPU that Sonde cannot make a detour on. */
-struct error *detour_check(const struct target *target);
+/* Refuses a process that a detour or the runtime could harm, or a CPU that Sonde cannot make a detour on. It adds to
+ * `limits` what the runtime must do without in this process. */
+struct error *detour_check(const struct target *target, uint32_t *limits);
 
 /* Tries threads until one is at a safe point and gets the loader's lock, or until the monotonic clock passes
  * `deadline`. Then it waits for the report. It raises `longest_pause` to the longest time for which a thread was held

@@ -73,6 +73,7 @@ static void add_opening(struct builder *builder, const struct target *target, co
         add_call(builder, functions->dlopen, remote(builder, builder->list->text), functions->dlopen_flags, 0);
     struct detour_call *enter = add_entry(builder, target, task->entry);
     load->result_to[0] = remote(builder, &enter->bias_at);
+    load->result_to[1] = IN_REPORT(handle);
     load->next_if_zero = next_call(builder);
     if (functions->dlerror)
         add_call(builder, functions->dlerror, 0, 0, 0)->result_to[0] = IN_REPORT(message);

@@ -234,7 +234,7 @@ struct error *detour_run(const struct target *target, const struct detour_task *
     return give_up(target, objection);
 }
 
-struct error *detour_check(const struct target *target)
+struct error *detour_check(const struct target *target, uint32_t *limits)
 {
     if (!vector_state_size())
         return error_hint(error_new(STATUS_FAILED, "cannot inject into %s: this CPU lacks XSAVE", target->label),
@@ -247,7 +247,7 @@ struct error *detour_check(const struct target *target)
         TRY(check_still_there(target));
         TRY(thread_chooser_stop(&chooser, &thread));
         if (thread.tid) {
-            struct error *error = seccomp_check_filters(target, thread.tid);
+            struct error *error = seccomp_check_filters(target, thread.tid, limits);
             stopped_thread_release(&thread);
             return error;
         }

@@ -9,6 +9,7 @@
 #include "record/inject/detour.h"
 #include "record/inject/helper_process.h"
 #include "record/inject/library_file.h"
+#include "record/inject/patch_plans.h"
 #include "record/remote/remote_process.h"
 #include "region/layout.h"
 
@@ -23,6 +24,7 @@ enum {
 struct job {
     pid_t pid;
     bool only_checks;
+    const struct record_settings *settings; /* NULL unless it binds */
     struct region_injection request;
     int64_t deadline, longest_pause;
 };
@@ -57,6 +59,10 @@ static struct error *explain_report(const struct target *target, const struct de
                           "It must be allowed SysV shared memory (shmget). The runtime lies dormant in it.");
     case REGION_INJECTION_LEASED:
         return error_new(STATUS_FAILED, "%s is being recorded already, by another sonde", target->label);
+    case REGION_INJECTION_NEEDS_PATCHES:
+        return error_hint(
+            error_new(STATUS_FAILED, "the runtime in %s relies on the patches of an earlier injection", target->label),
+            "Leave out --no-patch.");
     default:
         return explain_failed_load(target, report);
     }
@@ -85,22 +91,43 @@ static struct error *load_copy(struct job *job, const struct target *target, con
     return detour_run(target, &task, job->deadline + CHECK_PATIENCE, report, &job->longest_pause);
 }
 
-static struct error *load(struct job *job, const struct target *target, struct detour_task task,
-                          struct detour_report *report)
+/* The library is opened on the first detour, unless the process has it. */
+static struct error *call_entry(struct job *job, const struct target *target, const struct library_file *file,
+                                struct region_injection request, struct detour_report *report)
 {
-    if (target->has_runtime)
-        return error_hint(error_new(STATUS_FAILED, "%s has Sonde's runtime already, but its counters are out of reach",
-                                    target->label),
-                          "Without --inject, sonde attach says why.");
-    CLEANUP(library_file_deinit) struct library_file file;
-    TRY(library_file_init(&file, target));
-    TRY(detour_check(target));
-    if (job->only_checks)
+    struct detour_task task = {.entry = target->runtime_entry, .request = request};
+    if (!target->runtime_entry) {
+        task.library = file->path;
+        task.entry = file->entry;
+    }
+    if (task.library && file->needs_copy)
+        return load_copy(job, target, file, task, report);
+    return detour_run(target, &task, job->deadline, report, &job->longest_pause);
+}
+
+/* The plans need memory in the process, which one more detour asks the runtime for. */
+static struct error *send_plans(struct job *job, struct target *target, const struct library_file *file,
+                                struct region_injection *request)
+{
+    CLEANUP(buffer_deinit) struct buffer plans = {0};
+    int64_t began = clock_monotonic_ns();
+    patch_plans_make(target, job->settings, &plans);
+    job->deadline += clock_monotonic_ns() - began;
+    if (!plans.length)
         return NULL;
-    task.library = file.path;
-    task.entry = file.entry;
-    return file.needs_copy ? load_copy(job, target, &file, task, report)
-                           : detour_run(target, &task, job->deadline, report, &job->longest_pause);
+    request->plans_size = plans.length;
+    struct region_injection reservation = *request;
+    reservation.action = REGION_INJECTION_RESERVE;
+    struct detour_report report;
+    TRY(call_entry(job, target, file, reservation, &report));
+    if (report.result < REGION_INJECTION_RESULTS)
+        return explain_report(target, &report);
+    if (pwrite(target->memory, plans.data, plans.length, report.result) != (ssize_t)plans.length)
+        return try_again(error_errno(STATUS_FAILED, "cannot write to the memory of %s", target->label));
+    if (!target->runtime_entry &&
+        target_read(target, report.handle, &target->runtime_entry, sizeof target->runtime_entry))
+        target->runtime_entry += file->entry;
+    return NULL;
 }
 
 static struct error *attempt(struct job *job)
@@ -110,15 +137,25 @@ static struct error *attempt(struct job *job)
     /* Every detour in a process reports in the same place. */
     if (flock(target.memory, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return try_again(error_new(STATUS_FAILED, "another sonde is injecting into %s", target.label));
-    struct detour_task task = {.entry = target.runtime_entry, .request = job->request};
-    task.request.loader_lock = target.loader_lock;
-    struct detour_report report = {.result = REGION_INJECTION_DONE};
-    if (target.runtime_entry) {
-        TRY(detour_check(&target));
-        TRY(job->only_checks ? NULL : detour_run(&target, &task, job->deadline, &report, &job->longest_pause));
-    } else if (job->request.action == REGION_INJECTION_BIND) {
-        TRY(load(job, &target, task, &report));
-    }
+    struct region_injection request = job->request;
+    request.loader_lock = target.loader_lock;
+    if (!target.runtime_entry && request.action == REGION_INJECTION_RELEASE)
+        return NULL;
+    if (!target.runtime_entry && target.has_runtime)
+        return error_hint(
+            error_new(STATUS_FAILED, "%s has Sonde's runtime already, but its counters are out of reach", target.label),
+            "Without --inject, sonde attach says why.");
+    CLEANUP(library_file_deinit) struct library_file file = {0};
+    TRY(target.runtime_entry ? NULL : library_file_init(&file, &target));
+    TRY(detour_check(&target, &request.limits));
+    if (job->only_checks)
+        return NULL;
+    if (job->settings && job->settings->patches_nothing)
+        request.limits |= REGION_LIMIT_NO_PATCH;
+    else if (job->settings)
+        TRY(send_plans(job, &target, &file, &request));
+    struct detour_report report;
+    TRY(call_entry(job, &target, &file, request, &report));
     return explain_report(&target, &report);
 }
 
@@ -146,16 +183,20 @@ struct error *inject_check(pid_t pid)
     return helper_process_run(work, &job, sizeof job);
 }
 
-struct error *inject_bind(pid_t pid, uint64_t holder, int64_t patience, int64_t *longest_pause)
+struct error *inject_bind(pid_t pid, const struct record_settings *settings, uint64_t holder, int64_t patience,
+                          int64_t *longest_pause)
 {
     struct job job = make_job(pid, REGION_INJECTION_BIND, holder, patience);
+    job.settings = settings;
     struct error *error = helper_process_run(work, &job, sizeof job);
     *longest_pause = job.longest_pause;
     return error;
 }
 
-struct error *inject_release(pid_t pid, uint64_t holder, int64_t patience)
+struct error *inject_release(pid_t pid, uint64_t holder, int64_t patience, int64_t *longest_pause)
 {
     struct job job = make_job(pid, REGION_INJECTION_RELEASE, holder, patience);
-    return helper_process_run(work, &job, sizeof job);
+    struct error *error = helper_process_run(work, &job, sizeof job);
+    *longest_pause = job.longest_pause;
+    return error;
 }

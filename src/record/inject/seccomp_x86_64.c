@@ -10,30 +10,38 @@
 
 #include "record/inject/helper_process.h"
 #include "record/remote/remote_process.h"
+#include "region/injection.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
 
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 #define REMEDY "Without --inject, sonde attach still gives its CPU, waiting and memory ledger."
 
-/* These are the calls of the detour, of dlopen(), and of the runtime under an attach. tests/test_inject.py compares the
+/* These are the calls of the detour, of dlopen(), and of the runtime under an attach. A test compares the
  * list with the runtime's source. */
 /* clang-format off */
 #define SYSTEM_CALLS(X)                                                                                                \
     X(brk) X(clock_getres) X(clock_gettime) X(clone) X(close) X(close_range) X(faccessat) X(fcntl) X(fstat) X(futex)   \
-    X(getdents64) X(getpid) X(getppid) X(getrusage) X(gettid) X(madvise) X(membarrier) X(memfd_create) X(mincore)      \
+    X(getdents64) X(getpid) X(getppid) X(getrusage) X(gettid) X(madvise) X(membarrier) X(memfd_create) X(kill)         \
     X(mmap) X(mprotect) X(mremap) X(msync) X(munmap) X(newfstatat) X(openat) X(prctl) X(pread64) X(prlimit64)          \
     X(process_vm_readv) X(read) X(readlinkat) X(restart_syscall) X(rt_sigaction) X(rt_sigpending) X(rt_sigprocmask)    \
     X(rt_sigtimedwait) X(rt_tgsigqueueinfo) X(sched_yield) X(shmat) X(shmctl) X(shmget) X(sigaltstack) X(sysinfo)      \
-    X(tgkill) X(timer_create) X(timer_delete) X(timer_settime) X(exit) X(rt_sigreturn) X(ioctl) X(perf_event_open)
+    X(tgkill) X(timer_create) X(timer_delete) X(timer_settime) X(exit) X(rt_sigreturn) X(pidfd_open) X(ppoll)
+#define AVOIDABLE_CALLS(X) X(ioctl, NO_PERF) X(perf_event_open, NO_PERF) X(mincore, NO_MINCORE)
 /* clang-format on */
 
 #define DESCRIBE(name) {SYS_##name, #name},
+#define DESCRIBE_AVOIDABLE(name, limit) {SYS_##name, #name, REGION_LIMIT_##limit},
 static const struct system_call {
     uint32_t number;
     const char *name;
-} system_calls[] = {SYSTEM_CALLS(DESCRIBE)};
+    uint32_t limit; /* This keeps the runtime from making the call, or is 0 if nothing does. */
+} system_calls[] = {SYSTEM_CALLS(DESCRIBE) AVOIDABLE_CALLS(DESCRIBE_AVOIDABLE)};
 
 /* ---- Running a filter without knowing the arguments ---- */
 
@@ -116,8 +124,10 @@ static bool may_kill(const struct sock_filter *filter, size_t count, uint32_t nu
 static struct error *try_calls(void *unused)
 {
     (void)unused;
+    syscall(SYS_kill, getpid(), 0);
     for (const struct system_call *call = system_calls; call < system_calls + COUNT_OF(system_calls); call++)
-        if (call->number != SYS_exit && call->number != SYS_rt_sigreturn && call->number != SYS_restart_syscall)
+        if (call->number != SYS_kill && call->number != SYS_exit && call->number != SYS_rt_sigreturn &&
+            call->number != SYS_restart_syscall)
             syscall(call->number, -1L, -1L, -1L, -1L, -1L, -1L);
     return NULL;
 }
@@ -171,17 +181,20 @@ struct error *seccomp_check_modes(const struct target *target, bool *has_filters
     return NULL;
 }
 
-struct error *seccomp_check_filters(const struct target *target, pid_t tid)
+struct error *seccomp_check_filters(const struct target *target, pid_t tid, uint32_t *limits)
 {
     CLEANUP(free) struct sock_filter *filter = xcalloc(BPF_MAXINSNS, sizeof *filter);
     uintptr_t index = 0;
     for (long count; (count = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter)) > 0; index++) {
-        for (const struct system_call *call = system_calls; call < system_calls + COUNT_OF(system_calls); call++)
-            if (may_kill(filter, (size_t)count, call->number))
+        for (const struct system_call *call = system_calls; call < system_calls + COUNT_OF(system_calls); call++) {
+            bool is_dangerous = may_kill(filter, (size_t)count, call->number);
+            *limits |= is_dangerous ? call->limit : 0;
+            if (is_dangerous && !call->limit)
                 return error_hint(
                     error_new(STATUS_NOT_PERMITTED, "%s has a seccomp filter that could kill it for calling %s",
                               target->label, call->name),
                     "Let the filter fail calls instead (in systemd, SystemCallErrorNumber=EPERM). " REMEDY);
+        }
     }
     if ((index && errno == ENOENT) || has_same_harmless_filters(target))
         return NULL;

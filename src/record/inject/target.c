@@ -92,5 +92,6 @@ struct error *target_init(struct target *target, pid_t pid)
 void target_deinit(struct target *target)
 {
     free(TAKE(target->label));
+    vec_deinit(&target->modules);
     close_cleanup(&target->memory);
 }

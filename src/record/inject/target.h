@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/vec.h"
 
 enum {
     TARGET_SPARE_CODE = 512, /* bytes */
@@ -33,6 +34,13 @@ struct target_functions {
     uint64_t mutex_timedlock, mutex_unlock; /* 0 in a process that cannot have threads */
 };
 
+/* A module other than glibc's own. Its members are addresses in the process. */
+struct target_module {
+    uint64_t start, path;
+    uint64_t names, names_size; /* of its dynamic symbols */
+    bool defines_malloc;
+};
+
 struct target {
     pid_t pid;
     pid_t viewer; /* This is a live thread, through which /proc is read. The main one may have ended. */
@@ -52,6 +60,7 @@ struct target {
     /* These are unused bytes between the end of a segment and the end of its page, in modules that stay loaded. */
     uint64_t spare_code, spare_data;
 
+    VEC(struct target_module) modules;
     bool has_runtime;
     uint64_t runtime_entry; /* This is 0 unless the runtime was injected. */
 };

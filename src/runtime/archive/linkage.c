@@ -57,6 +57,12 @@ enum region_binding linkage_binding(void)
     return REGION_BINDING_PERMANENT;
 }
 
+bool linkage_is_limited(enum region_injection_limit limit)
+{
+    (void)limit;
+    return false;
+}
+
 bool linkage_settle(struct thread *self, bool is_in_hook)
 {
     (void)self;

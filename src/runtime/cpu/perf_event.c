@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "runtime/cpu/signals.h"
+#include "runtime/linkage.h"
 #include "runtime/os/descriptors.h"
 #include "runtime/os/sys.h"
 
@@ -73,7 +74,8 @@ static void open_event(void *argument)
 void *perf_event_open_signalling(int tid, uint64_t period)
 {
     struct rlimit limit = {0};
-    if (sys(prlimit64, 0, RLIMIT_SIGPENDING, 0, &limit) < 0 || limit.rlim_cur < LEAST_QUEUE_LIMIT)
+    if (linkage_is_limited(REGION_LIMIT_NO_PERF) || sys(prlimit64, 0, RLIMIT_SIGPENDING, 0, &limit) < 0 ||
+        limit.rlim_cur < LEAST_QUEUE_LIMIT)
         return NULL;
     struct request request = {.tid = tid, .period = period};
     descriptors_run(open_event, &request);

@@ -22,6 +22,12 @@ static uint64_t tick_period(void)
     return NANOSECONDS / region_header()->tick_hz;
 }
 
+/* An injected runtime has timers only during an attach, which is about to switch sampling on. */
+static uint64_t poll_period(void)
+{
+    return linkage_is_injected() ? POLL_PERIOD / 10 : POLL_PERIOD;
+}
+
 static bool is_sampling(const struct sampler *sampler)
 {
     return sampler->hz && sampler->hz != SAMPLER_STALE;
@@ -81,7 +87,7 @@ void sampler_configure(struct thread *self, uint32_t hz)
         return;
     }
     if (!hz) {
-        set_timer(sampler, POLL_PERIOD, POLL_PERIOD);
+        set_timer(sampler, poll_period(), poll_period());
         return;
     }
 
@@ -119,7 +125,7 @@ void sampler_postpone(struct thread *self)
 {
     const struct sampler *sampler = &self->sampler;
     if (sampler->has_timer)
-        set_timer(sampler, LATE_TICKS * tick_period(), is_sampling(sampler) ? sampler->timer_period : POLL_PERIOD);
+        set_timer(sampler, LATE_TICKS * tick_period(), is_sampling(sampler) ? sampler->timer_period : poll_period());
 }
 
 void sampler_pause(struct thread *self)
@@ -139,7 +145,7 @@ void sampler_hurry_all(void)
     for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
         const struct sampler *sampler = &thread->sampler;
         if (thread_is_alive(thread) && sampler->has_timer)
-            set_timer(sampler, 1, is_sampling(sampler) ? sampler->timer_period : POLL_PERIOD);
+            set_timer(sampler, 1, is_sampling(sampler) ? sampler->timer_period : poll_period());
     }
 }
 

@@ -7,14 +7,17 @@
 #include "runtime/cpu/earlier_threads.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/image.h"
+#include "runtime/inject/injected_plans.h"
 #include "runtime/inject/rebind.h"
 #include "runtime/linkage.h"
 #include "runtime/next.h"
 #include "runtime/os/dynsym.h"
+#include "runtime/patch/patcher.h"
 #include "runtime/threads.h"
 
 static pthread_mutex_t *loader_lock;
 static _Atomic bool is_bound;
+static uint32_t limits;
 
 /* The first call comes while the image starts, when the loader's list is safe to read. */
 bool linkage_is_injected(void)
@@ -33,6 +36,11 @@ enum region_binding linkage_binding(void)
     return !linkage_is_injected() ? REGION_BINDING_PERMANENT
            : is_bound             ? REGION_BINDING_BOUND
                                   : REGION_BINDING_WITHDRAWN;
+}
+
+bool linkage_is_limited(enum region_injection_limit limit)
+{
+    return limits & limit;
 }
 
 static void set_bound(bool value)
@@ -70,6 +78,7 @@ static bool withdraw(struct thread *self)
         if (thread_is_alive(thread))
             sampler_suspend(thread);
     control_resume();
+    patcher_switch(false);
     if (_r_debug.r_state == RT_CONSISTENT)
         rebind_to_originals();
     return true;
@@ -86,8 +95,18 @@ bool linkage_settle(struct thread *self, bool is_in_hook)
     return is_done;
 }
 
-static enum region_injection_result bind_hooks(struct thread *self, uint64_t holder)
+static enum region_injection_result bind_hooks(struct thread *self, const struct region_injection *request)
 {
+    uint64_t holder = request->holder;
+    if (request->limits & REGION_LIMIT_NO_PATCH && patcher_has_patches())
+        return REGION_INJECTION_NEEDS_PATCHES;
+    /* A region's tables are laid out for the allocators that were known when it began. */
+    static bool needs_new_region;
+    needs_new_region |= injected_plans_carry_out(is_bound ? 0 : request->plans_size);
+    if (needs_new_region && !control_reset(self))
+        return REGION_INJECTION_BUSY;
+    needs_new_region = false;
+
     struct region_header *header = region_header();
     uint64_t earlier = 0;
     if (!atomic_compare_exchange_strong(&header->lease.holder, &earlier, holder) && earlier != holder)
@@ -98,7 +117,8 @@ static enum region_injection_result bind_hooks(struct thread *self, uint64_t hol
     signals_init();
     set_bound(true);
     header->gate += REGION_GATE_STEP;
-    if (!rebind_to_hooks()) {
+    bool is_patched = patcher_switch(true);
+    if (!rebind_to_hooks() || !is_patched) {
         binding.misses_library = binding.misses_frees = true;
         count_loss(REGION_UNSEEN_LIBRARIES);
     }
@@ -116,17 +136,14 @@ static enum region_injection_result serve(const struct region_injection *request
         return REGION_INJECTION_BUSY;
     enum region_injection_result result = REGION_INJECTION_DONE;
     if (!releases)
-        result = bind_hooks(self, request->holder);
+        result = bind_hooks(self, request);
     else if (should_withdraw() && !withdraw(self))
         result = REGION_INJECTION_BUSY;
     control_leave(self);
-    /* A sample that was delivered on the way back to a sleeping system call would make that call fail. */
-    sampler_postpone(self);
-    signals_discard_pending();
     return result;
 }
 
-long injection_entry(const struct region_injection *request)
+static long enter(const struct region_injection *request)
 {
     if (request->version != REGION_VERSION || !linkage_is_injected())
         return REGION_INJECTION_OTHER_VERSION;
@@ -135,10 +152,24 @@ long injection_entry(const struct region_injection *request)
         return REGION_INJECTION_BUSY;
     if (!image_ensure() || region_header()->chunks[0].shmid < 0)
         return REGION_INJECTION_NO_REGION;
+    if (request->action == REGION_INJECTION_RESERVE)
+        return (long)injected_plans_reserve(request->plans_size) ?: REGION_INJECTION_NO_REGION;
+    limits |= request->limits & ~(uint32_t)REGION_LIMIT_NO_PATCH;
     loader_lock = (pthread_mutex_t *)request->loader_lock;
     if (!lock_loader(true))
         return REGION_INJECTION_BUSY;
     enum region_injection_result result = serve(request);
     pthread_mutex_unlock(loader_lock);
+    return result;
+}
+
+long injection_entry(const struct region_injection *request)
+{
+    long result = enter(request);
+    /* A sample that was delivered on the way back to a sleeping system call would make that call fail. */
+    if (image_is_live() && current_thread) {
+        sampler_postpone(current_thread);
+        signals_discard_pending();
+    }
     return result;
 }

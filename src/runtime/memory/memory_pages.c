@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/sysinfo.h>
 
+#include "runtime/linkage.h"
 #include "runtime/os/descriptors.h"
 
 /* The bits of an entry of pagemap. */
@@ -66,7 +67,8 @@ static size_t read_entries(struct page_map *map, uintptr_t end)
     size_t count = (end - 1) / map->page_size - map->first_page + 1;
     if (count > sizeof resident)
         count = sizeof resident;
-    if (sys(mincore, map->first_page * map->page_size, count * map->page_size, resident) < 0)
+    if (linkage_is_limited(REGION_LIMIT_NO_MINCORE) ||
+        sys(mincore, map->first_page * map->page_size, count * map->page_size, resident) < 0)
         return 0;
     for (size_t i = 0; i < count; i++)
         map->entries[i] = resident[i] & 1 ? PRESENT : 0;

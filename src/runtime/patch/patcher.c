@@ -4,7 +4,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "runtime/linkage.h"
 #include "runtime/os/sys.h"
+#include "runtime/patch/live_jump.h"
 #include "runtime/patch/patch_arch.h"
 
 enum {
@@ -20,6 +22,7 @@ struct slot {
     uintptr_t function;
     struct region_place places[REGION_PATCH_PLACES];
     size_t place_count;
+    struct live_jump live; /* This is used only in an injected runtime. */
 };
 
 /* A signal handler may read these at any time, so `size` is set last and cleared first. */
@@ -31,10 +34,11 @@ static _Atomic unsigned area_count;
 
 const char *patch_result_text(enum patch_result result)
 {
-    return result == PATCH_OTHER_CODE  ? "its code in memory differs from its file"
-           : result == PATCH_NO_ROOM   ? "no memory could be mapped near it"
-           : result == PATCH_FORBIDDEN ? "the kernel does not let the process change its code"
-                                       : "the process has a shadow stack";
+    return result == PATCH_OTHER_CODE          ? "its code in memory differs from its file"
+           : result == PATCH_NO_ROOM           ? "no memory could be mapped near it"
+           : result == PATCH_NOT_WHILE_RUNNING ? "one of its functions cannot be changed safely while the process runs"
+           : result == PATCH_FORBIDDEN         ? "the kernel does not let the process change its code"
+                                               : "the process has a shadow stack";
 }
 
 uintptr_t patcher_original_address(uintptr_t address)
@@ -143,22 +147,63 @@ static bool protect(const struct loaded_object *module, const struct patch_hook 
     return succeeds;
 }
 
+/* A live jump uses some bytes of its function as they are, so no other patch may lie that near. */
+static bool plan_live_jumps(const struct loaded_object *module, const struct patch_hook *hooks, size_t count,
+                            struct slot *slots, struct landings *landings)
+{
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t site = slots[i].function + hooks[i].patch->kept;
+        for (size_t other = 0; other < count; other++)
+            if (other != i && slots[other].function + hooks[other].patch->kept - site < LIVE_JUMP_SPAN)
+                return false;
+        if (!live_jump_plan(&slots[i].live, module, hooks[i].patch, (uintptr_t)slots[i].stub, landings))
+            return false;
+    }
+    return true;
+}
+
+bool patcher_switch(bool is_on)
+{
+    bool succeeds = true;
+    for (const struct area *area = areas; area < areas + area_count; area++) {
+        const struct slot *slots = (const struct slot *)area->start;
+        for (size_t i = 0; i < area->size / sizeof *slots && slots[i].live.word; i++) {
+            const struct live_jump *jump = &slots[i].live;
+            uintptr_t wanted = is_on ? jump->patched : jump->original;
+            succeeds &= loaded_object_replace_word(jump->word, is_on ? jump->original : jump->patched, wanted) &&
+                        *(const uintptr_t *)jump->word == wanted;
+        }
+    }
+    return succeeds;
+}
+
+bool patcher_has_patches(void)
+{
+    for (const struct area *area = areas; area < areas + area_count; area++)
+        if (area->size)
+            return true;
+    return false;
+}
+
 /* Everything that can fail comes before the first change to the module. */
 static enum patch_result install(const struct loaded_object *module, const struct patch_hook *hooks, size_t count,
-                                 struct area *area, size_t size)
+                                 struct area *area, size_t size, struct landings *landings)
 {
     struct slot *slots = (struct slot *)area->start;
     for (size_t i = 0; i < count; i++)
         if (!fill_slot(&slots[i], &hooks[i], module->map->l_addr))
             return PATCH_NO_ROOM;
+    bool is_live = linkage_is_injected();
+    if (is_live && !plan_live_jumps(module, hooks, count, slots, landings))
+        return PATCH_NOT_WHILE_RUNNING;
     __builtin___clear_cache((char *)slots, (char *)(slots + count));
-    if (sys(mprotect, slots, size, PROT_READ | PROT_EXEC) < 0)
+    if (sys(mprotect, slots, size, PROT_READ | PROT_EXEC) < 0 || !landings_finish(landings, true))
         return PATCH_FORBIDDEN;
     bool is_writable = protect(module, hooks, count, PROT_WRITE);
     for (size_t i = 0; is_writable && i < count; i++)
         *hooks[i].original = slots[i].trampoline;
     store_release(&area->size, is_writable ? size : 0);
-    for (size_t i = 0; is_writable && i < count; i++) {
+    for (size_t i = 0; is_writable && !is_live && i < count; i++) {
         char *site = (char *)slots[i].function + hooks[i].patch->kept;
         patch_arch_write_jump((uint8_t *)site, hooks[i].patch, (uintptr_t)slots[i].stub);
         __builtin___clear_cache(site, site + hooks[i].patch->moved);
@@ -188,8 +233,12 @@ enum patch_result patcher_apply(const struct loaded_object *module, const struct
     if (!area || !(area->start = map_near(module, size)))
         return PATCH_NO_ROOM;
     area->module_start = module->start;
-    result = install(module, hooks, count, area, size);
-    if (result != PATCH_DONE)
+    static struct landings landings;
+    landings.count = 0;
+    result = install(module, hooks, count, area, size, &landings);
+    if (result != PATCH_DONE) {
+        landings_finish(&landings, false);
         sys(munmap, area->start, size);
+    }
     return result;
 }

@@ -26,15 +26,23 @@ struct patch_hook {
 
 enum patch_result {
     PATCH_DONE,
-    PATCH_OTHER_CODE,   /* The code in memory is not what the file holds, as when a debugger has set a breakpoint. */
-    PATCH_NO_ROOM,      /* No memory could be mapped within reach of the module. */
-    PATCH_FORBIDDEN,    /* The kernel does not let the process change its code. */
-    PATCH_SHADOW_STACK, /* A patch would not work with the shadow stack that the process uses. */
+    PATCH_OTHER_CODE, /* The code in memory is not what the file holds, as when a debugger has set a breakpoint. */
+    PATCH_NO_ROOM,    /* No memory could be mapped within reach of the module. */
+    PATCH_FORBIDDEN,  /* The kernel does not let the process change its code. */
+    PATCH_NOT_WHILE_RUNNING, /* Some function cannot be redirected safely while other threads may be in it. */
+    PATCH_SHADOW_STACK,      /* A patch would not work with the shadow stack that the process uses. */
 };
 
 /* Applies all of the patches to one module, or leaves it untouched. No other thread may be running these functions or
  * patching, and signals must be blocked. */
 enum patch_result patcher_apply(const struct loaded_object *module, const struct patch_hook *hooks, size_t count);
+
+/* In an injected runtime, other threads may be running the functions, and patcher_apply() only prepares the patches
+ * (live_jump.h). This puts all of them in, or takes them out again. It returns false if any could not be changed. */
+bool patcher_switch(bool is_on);
+
+/* Whether any patch has been applied or prepared. */
+bool patcher_has_patches(void);
 
 /* The reason, as a clause for the user. */
 const char *patch_result_text(enum patch_result result);
