@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import LIBRARY, ROOT, SONDE, build, folded, run, sonde, wait_until
-from injecting import (AS_NOBODY, assert_untouched, injected, maps_of, needs_injection, needs_root, public_copy, running,
-                       try_to_inject)
+from injecting import (AS_NOBODY, assert_untouched, injected, maps_of, needs_injection, needs_root, public_copy,
+                       running, try_to_inject)
 from runtime_checks import notices
 
 pytestmark = [needs_injection, pytest.mark.sanitized]
@@ -151,8 +151,8 @@ def test_a_filter_that_sonde_shares_is_tried_on_sonde(action, status):
 
 def test_the_filter_is_asked_about_every_call_that_the_runtime_makes():
     """The files that are left out serve only a launched program, or one that calls the C API."""
-    unused = {"channel.c", "internal_command.c", "variables.c", "descriptor_path.c", "api_dump.c", "plans.c", "chunks.c",
-              "hooks_process.c"}
+    unused = {"channel.c", "internal_command.c", "variables.c", "descriptor_path.c", "api_dump.c", "plans.c",
+              "chunks.c", "hooks_process.c"}
     made = {name for path in (ROOT / "src/runtime").rglob("*.[ch]") if path.name not in unused
             for name in re.findall(r"\bsys(?:_descriptor)?\(([a-z]\w+)", path.read_text())}
     assert made - set(re.findall(r"X\((\w+)", (ROOT / "src/record/inject/seccomp_x86_64.c").read_text())) == set()

@@ -28,7 +28,8 @@ def read_until(stream: "IO[str] | None", words: str) -> str:
 def attached(bench: Bench, pid: int, *options: str) -> Iterator[list[float]]:
     """When the block has ended, the list holds the pauses that sonde reported, as it came and as it left."""
     pauses: list[float] = []
-    with bench.start(Command([SONDE, "attach", pid, "-o", bench.new_folder() / "run.sonde", *options]), **PIPES) as sonde:
+    command = Command([SONDE, "attach", pid, "-o", bench.new_folder() / "run.sonde", *options])
+    with bench.start(command, **PIPES) as sonde:
         report = read_until(sonde.stdout, "recording until")
         yield pauses
         sonde.send_signal(signal.SIGINT)
@@ -42,7 +43,7 @@ def inject_pause(bench: Bench) -> Iterator[Row]:
     loads = {
         "one thread": (Command([steady, 0, 0]), "ready"),
         "500 threads": (Command([steady, 0, 500]), "ready"),
-        "redis-server": (Command(["redis-server", "--port", 0, "--unixsocket", "redis.socket", "--save", ""]), "accept"),
+        "redis-server": (Command(["redis-server", "--port", 0, "--unixsocket", "socket", "--save", ""]), "accept"),
     }
     for name, (load, greeting) in loads.items():
         pauses = []
@@ -53,7 +54,8 @@ def inject_pause(bench: Bench) -> Iterator[Row]:
                     pass
             pauses.append(max(reported))
         yield Row("Injection", name, f"one thread pauses for at most {time_text(max(pauses))}", "under 20 ms",
-                  max(pauses) < 0.02, f"{len(pauses)} injections and withdrawals; median {time_text(statistics.median(pauses))}")
+                  max(pauses) < 0.02,
+                  f"{len(pauses)} injections and withdrawals; median {time_text(statistics.median(pauses))}")
 
 
 def cost_of_a_pair(bench: Bench, load: Command, *options: str) -> tuple[float, float]:
