@@ -8,7 +8,8 @@ import pytest
 from harness import PROGRAMS, build, folded, record, run, skip_if_older, sonde, sonde_json
 
 CXX_BUILDS = [("g++", "-O2"), ("g++", "-O0"), ("clang++", "-O2")]
-MANGLINGS = {"legacy": (), "v0": ("-Csymbol-mangling-version=v0",)}
+MANGLINGS = {"legacy": ("-Csymbol-mangling-version=legacy", "-Zunstable-options"),
+             "v0": ("-Csymbol-mangling-version=v0",)}
 
 
 def line_of(source, text):

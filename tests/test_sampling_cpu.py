@@ -5,7 +5,8 @@ import resource
 import pytest
 
 from harness import build, folded, new_recording_path, record, record_unharmed, sonde, with_bare_libc
-from runtime_checks import MS, near_ms, notices, rows
+from recording_tables import rows
+from runtime_checks import MS, near_ms, notices
 
 RATES = [250, 4000]
 

@@ -61,6 +61,13 @@ def kill_the_recorder():
     return path
 
 
+def faults_in_the_kernel():
+    options = ["--event", "page-faults:101", "--heap", "off"]
+    if "refuses" in sonde("run", "-o", new_recording_path(), *options, "true", status=None).stderr:
+        pytest.skip("perf events are forbidden here")
+    return record(build("page_faults.c"), "populate", options=options)
+
+
 def without_timers():
     resource.setrlimit(resource.RLIMIT_SIGPENDING, (0, 0))
 
@@ -96,8 +103,12 @@ SPOTS = {
     "a late attach": Spot("heap-started-late", "peak", "partial", attach_late),
     "nothing instrumented": Spot("no-instrumented-code", "calls", "unknown",
                                  scenario("nothing_hidden", options=["--trace"])),
+    "MAP_POPULATE": Spot("unseen-faults", "faulted", "partial", faults_in_the_kernel),
     "a killed recorder": Spot("interrupted", "allocs", "partial", kill_the_recorder),
 }
+
+# Whether these arise depends on the machine, and test_events.py tries them where it can.
+NOT_AT_WILL = {"lost-event-samples", "unsampled-events", "huge-pages", "switches-without-stacks"}
 
 Case = namedtuple("Case", "path cause metric kind")
 
@@ -131,7 +142,7 @@ def standing_in_report(path, metric):
 def test_each_cause_in_the_documented_limits_has_a_blind_spot_here():
     tables = (ROOT / "docs/limits.md").read_text().split("## Heap")[1]
     documented = set(re.findall(r"\| `([a-z]+-[a-z-]+)`[^|]*\|$", tables, re.M))
-    assert len(documented) >= 5 and documented <= {spot.cause for spot in SPOTS.values()}
+    assert len(documented) >= 5 and documented - NOT_AT_WILL <= {spot.cause for spot in SPOTS.values()}
 
 
 def test_the_report(case):
@@ -157,7 +168,7 @@ def test_the_tables(case, command):
 
 
 def test_the_commands_on_memory(case):
-    if case.metric in ("cpu", "calls"):
+    if case.metric in ("cpu", "calls", "faulted"):
         return
     text = sonde("leaks", case.path, status=None).stdout
     assert "No leaks\n" not in text and (case.metric == "leaked" or "Nothing keeps growing" not in text)

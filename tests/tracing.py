@@ -79,7 +79,7 @@ def stall(process):
     [child] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     process.stdin.write("\n")
     process.stdin.flush()
-    wait_until(lambda: "nanosleep" in Path(f"/proc/{child}/wchan").read_text())
+    wait_until(lambda: "futex" in Path(f"/proc/{child}/wchan").read_text())
     time.sleep(2 * STALL)
     process.send_signal(signal.SIGCONT)
     process.communicate("\n")
