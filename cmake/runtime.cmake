@@ -3,7 +3,7 @@
 sonde_sources(runtime_sources src/runtime/*.c src/runtime/*.S src/unwind/*.c src/unwind/*.S)
 
 # The shared library and the archive differ in how they find the functions that they hide.
-set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|inject/.*|linkage|next|patch/plans)\\.[cS]$")
+set(shared_only "/src/runtime/(heap/deep_binding.*|os/dynsym|heap/hooks_new|inject/.*|linkage|next|patch/plans|trace/patched_.*)\\.[cS]$")
 set(archive_only "/src/runtime/archive/")
 set(shared_sources ${runtime_sources})
 set(archive_sources ${runtime_sources})
@@ -23,6 +23,9 @@ foreach(part runtime shared archive)
         -fno-lto                                # the archive is made by renaming symbols
         ${no_allocator_builtins})
 endforeach()
+
+# These hooks run while the program's vector registers hold its values.
+set_source_files_properties(src/runtime/trace/patched_hooks_x86_64.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 
 set(version_script "${PROJECT_SOURCE_DIR}/src/runtime/libsonde.map")
 add_library(runtime SHARED $<TARGET_OBJECTS:runtime_objects> $<TARGET_OBJECTS:shared_objects>)

@@ -44,7 +44,7 @@ def record_two_runs():
     assert process.returncode == 0, errors
     Path("known.supp").write_text("leak:lose_on_purpose\n")
     work = "--heap exact --leaks --suppressions known.supp --trace --wall 100 -i 100ms -- ./every_table work".split()
-    sonde("run", "-q", "-o", COPY, "--append", *work, status=23)
+    sonde("run", "-q", "-o", COPY, "--append", "--trace-function", "main", *work, status=23)
 
 
 def scrub():

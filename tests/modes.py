@@ -4,6 +4,7 @@ A new mode is a new value or a new line in MODES. A new scenario is a line in SC
 """
 
 import itertools
+import platform
 import resource
 from collections import namedtuple
 
@@ -16,7 +17,7 @@ from library_programs import LINK
 MODES = {
     "heap": [("--heap", "off"), ("--heap", "sampled:4KiB"), ("--heap", "exact"), ("--leaks", "--leak-exit-code", 0)],
     "wall": [(), ("--wall", 200)],
-    "trace": [(), ("--trace",)],
+    "trace": [(), ("--trace",), *([("--trace-function", "*")] if platform.machine() == "x86_64" else [])],
     "rate": [(), ("--cpu", 10000), ("--event", "page-faults:3", "--event", "context-switches")],
 }
 

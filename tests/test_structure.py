@@ -15,7 +15,7 @@ MAY_USE = {
     "runtime": {"region", "unwind"},
     "base": set(),
     "symbols": {"base"},
-    "patch": {"region", "base", "symbols"},
+    "patch": {"region", "unwind", "base", "symbols"},
     "store": {"base"},
     "record": {"region", "unwind", "base", "symbols", "patch", "store"},
     "analysis": {"base", "store"},

@@ -12,14 +12,20 @@ MODE = "Tracing"
 REAL_PROGRAM = Path("/usr/share/doc/zlib1g-dev/examples/enough.c")
 
 
-def uftrace(bench: Bench, load: Command) -> Command:
+def uftrace(bench: Bench, load: Command, *options: str) -> Command:
     output = bench.new_folder()
-    return load.under("uftrace", "record", "--no-libcall", "--no-event", "-d", output / "data", output=output)
+    return load.under("uftrace", "record", "--no-libcall", "--no-event", *options, "-d", output / "data",
+                      output=output)
 
 
 def uftrace_report(result: Result) -> list[str | Path]:
     assert result.output
     return ["uftrace", "report", "--no-pager", "-d", result.output / "data"]
+
+
+def uftrace_counts(bench: Bench, result: Result) -> Counter[str]:
+    rows = (line.split() for line in bench.output(Command([*uftrace_report(result), "-f", "call"])).splitlines())
+    return Counter({row[1]: int(row[0]) for row in rows if row and row[0].isdigit()})
 
 
 def sonde_counts(bench: Bench, result: Result) -> Counter[str]:
@@ -67,14 +73,31 @@ def trace(bench: Bench) -> Iterator[Row]:
 
 
 @case
+def trace_function(bench: Bench) -> Iterator[Row]:
+    rounds = bench.scaled(2_500_000)
+    calls, name, names = 4 * rounds, "calls, 10 million, no rebuild", ("step", "mix", "rotate")
+    load = Command([bench.build("calls.c"), rounds])
+    bare, peer, sonde = bench.compare(
+        load, uftrace(bench, load, *(f"-P{name}" for name in names)),
+        bench.sonde(load, *(f"--trace-function={name}" for name in names)), repeat=2)
+    theirs = uftrace_counts(bench, peer)
+    if not all(theirs[name] for name in names):
+        raise Failure(f"uftrace patched only {sorted(theirs)}")
+    lost = calls - sonde_counts(bench, sonde).total()
+    yield Row(MODE, name, f"{lost} calls lost", "none", lost == 0, "")
+    ours, peers = (result.added_wall(bare) * (1e9 / calls) for result in (sonde, peer))
+    yield Row(MODE, name, f"{ours / peers:.0%} of what uftrace record -P adds", "at most 50%",
+              (ours / peers).at_most(0.5), f"Sonde adds {ours:.0f} ns a call, uftrace {peers:.0f} ns")
+
+
+@case
 def trace_counts(bench: Bench) -> Iterator[Row]:
     if not REAL_PROGRAM.exists():
         raise Failure(f"{REAL_PROGRAM} is missing: install zlib1g-dev with its documentation")
     load = Command([bench.build(REAL_PROGRAM, "-finstrument-functions"), 60, 6, 15])
     peer, sonde = (Result([bench.run(command)], command.output)
                    for command in (uftrace(bench, load), bench.sonde(load, "--trace")))
-    rows = (line.split() for line in bench.output(Command([*uftrace_report(peer), "-f", "call"])).splitlines())
-    theirs = Counter({row[1]: int(row[0]) for row in rows if row and row[0].isdigit()})
+    theirs = uftrace_counts(bench, peer)
     ours = sonde_counts(bench, sonde)
     # An inlined library function is reported by its address in libc, which uftrace does not name.
     equal = theirs.total() == ours.total() and sorted(theirs.values()) == sorted(ours.values()) and all(

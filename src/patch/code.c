@@ -122,34 +122,31 @@ void code_scan_branches(const struct code *code, struct code_range targets, bran
                                                                    section->header.sh_addr);
 }
 
-/* Bytes between two functions are padding, which leads nowhere, or code of which nothing is known. */
-static bool is_in_padding(struct code *code, uint64_t address)
+/* Between functions lie padding and code of which nothing is known, such as a compiler's start-up code. Decoding can
+ * begin there at the start of the section, or at the last symbol or function. Gives 0 if none of those is near. */
+static uint64_t find_instruction_before(struct code *code, uint64_t address)
 {
     enum {
-        MOST_PADDING = 64
+        LONGEST_GAP = 512
     };
-    struct code_range before;
-    uint64_t back = 1;
-    while (back <= MOST_PADDING && !code_find_function(code, address - back, &before))
-        back++;
-    if (back > MOST_PADDING)
-        return false;
-    struct instruction instruction;
-    for (uint64_t at = before.end; at <= address; at += instruction.bytes.size)
-        if (!code_decode(code, at, &instruction) || !instruction.is_padding)
-            return false;
-    return true;
+    const struct elf_section *section = section_at(code, address);
+    struct code_range function = {0};
+    for (uint64_t at = address; section && address - at < LONGEST_GAP; at--) {
+        if (code_find_function(code, at, &function))
+            return at == address || function.end == function.start + 1 ? function.start : function.end;
+        if (at == section->header.sh_addr)
+            return at;
+    }
+    return 0;
 }
 
 bool code_confirm_branch(struct code *code, uint64_t from, uint64_t to)
 {
-    if (code->file->machine != EM_X86_64)
+    uint64_t start = code->file->machine == EM_X86_64 ? find_instruction_before(code, from) : 0;
+    if (!start)
         return true;
-    struct code_range function;
-    if (!code_find_function(code, from, &function))
-        return !is_in_padding(code, from);
     struct instruction instruction = {0};
-    for (uint64_t at = function.start; at <= from; at += instruction.bytes.size)
+    for (uint64_t at = start; at <= from; at += instruction.bytes.size)
         if (!code_decode(code, at, &instruction))
             return true;
     return instruction.flow != FLOW_NEXT && !instruction.is_indirect && instruction.target == to;

@@ -125,6 +125,13 @@ static void describe_x86(const cs_insn *decoded, struct instruction *out)
             out->target = out->address + decoded->size + (uint64_t)operand->mem.disp;
             if (operand->mem.base == X86_REG_RIP)
                 out->distance_at = find_distance(out->bytes, (int32_t)operand->mem.disp);
+        } else if (operand->type == X86_OP_MEM && operand->mem.segment == X86_REG_INVALID) {
+            bool has_index = operand->mem.index != X86_REG_INVALID;
+            out->base = operand->mem.base == X86_REG_INVALID             ? BASE_NOTHING
+                        : operand->mem.base == X86_REG_RSP && !has_index ? BASE_SP
+                        : operand->mem.base == X86_REG_RBP && !has_index ? BASE_FP
+                                                                         : BASE_OTHER;
+            out->displacement = operand->mem.disp;
         }
     }
 }

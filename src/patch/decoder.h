@@ -14,6 +14,14 @@ enum flow {
     FLOW_TRAP,
 };
 
+/* What the address of a memory operand is counted from. */
+enum operand_base {
+    BASE_OTHER,
+    BASE_NOTHING, /* The displacement is an address, to which an index may be added. */
+    BASE_SP,
+    BASE_FP,
+};
+
 struct instruction {
     uint64_t address;
     struct bytes bytes;
@@ -25,6 +33,8 @@ struct instruction {
     uint64_t target;
     /* On x86-64 with an operand relative to the PC, the offset of the four bytes of its distance. Otherwise 0. */
     uint8_t distance_at;
+    enum operand_base base; /* These two are filled in only on x86-64. */
+    int64_t displacement;
     const char *mnemonic, *operands; /* They last until the decoder's next use. The syntax on x86-64 is AT&T's. */
 };
 

@@ -165,6 +165,10 @@ uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread);
 /* Returns the location of a run-time address in one of the region's module loads. Module 0 stands for code outside
  * every module, which is named from the JIT's perf map. */
 uint32_t image_location(struct image *image, region_ref module, uint64_t address);
+/* Likewise for the address at which a function starts. The location leaves out what was inlined there. */
+uint32_t image_function_location(struct image *image, region_ref module, uint64_t address);
+/* Returns the path of one of the region's module loads, or NULL. */
+const char *image_module_path(struct image *image, region_ref module);
 /* Names such an address now. The frames last as long as the recorder; there are none if it has no name. */
 struct symbols_location image_symbols(struct image *image, region_ref module, uint64_t address);
 /* Like image_location(), finding the latest of the region's module loads that holds the address. */

@@ -6,6 +6,7 @@
 enum {
     REGION_RECORD_PHASE_BEGIN = REGION_RECORD_TRACE,
     REGION_RECORD_PHASE_END,
+    REGION_RECORD_UNPATCHED, /* struct region_unpatched, in trace_plans.h */
     REGION_PHASE_TEXT = 256, /* with the NUL */
 };
 

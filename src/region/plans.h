@@ -13,6 +13,7 @@
 
 enum region_plan_kind {
     REGION_PLAN_ALLOCATOR = 1,
+    REGION_PLAN_TRACE, /* See trace_plans.h. */
 };
 
 /* What one of an allocator's functions does. */

@@ -25,8 +25,8 @@ struct region_trace_settings {
     uint8_t clock;         /* enum region_trace_clock; an image keeps the one that it first traced with */
     uint8_t drop;          /* when a ring is full: count the loss instead of waiting */
     uint8_t block_signals; /* while a phase is open */
-    uint8_t reserved;
-    uint64_t phase_limit; /* 0 is none */
+    uint8_t patches;       /* ask the recorder which functions to patch */
+    uint64_t phase_limit;  /* 0 is none */
 };
 
 /* ---- Events ----
@@ -51,8 +51,14 @@ enum {
 
 static inline uint32_t region_function_tag(uint64_t function)
 {
-    return (uint32_t)(function >> 2) & (REGION_MAX_SITES - 1);
+    return ((uint32_t)(function >> 2) | 1) & (REGION_MAX_SITES - 1);
 }
+
+/* A function's tag is odd. An exit with one of these in its place names no function. */
+enum region_escape {
+    REGION_ESCAPE_UNWOUND = 2, /* An exception is leaving the innermost patched function above this position. */
+    REGION_ESCAPE_JUMPED = 4,  /* A longjmp() is leaving every frame below this position. */
+};
 
 static inline uint64_t region_event_time(uint64_t event)
 {
@@ -99,6 +105,12 @@ enum region_site_flags {
     /* `caller` is not where this frame returns to. Clang passes the hooks in a resumed coroutine the return address
      * that it saved when the coroutine was created. */
     REGION_SITE_STALE_CALLER = 8,
+    REGION_SITE_PATCHED = 16, /* `hook` is the function itself, and the size of its frame is not known */
+    /* A patched function has jumped here, perhaps through others. There is no `caller`, and no exit either, since this
+     * call ends with that one. */
+    REGION_SITE_TAIL_CALL = 32,
+    /* The caller's frame holds only its return address, so both frames may round to the same position. */
+    REGION_SITE_BARE_CALLER = 64,
 };
 
 /* One entry hook, reached from one call. A ring's sites are numbered from 1 in the order of their messages. For an

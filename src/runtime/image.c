@@ -144,6 +144,7 @@ static void build_region(void *argument)
     publish_arguments();
     title_begin_image();
     patched_allocators_publish(true);
+    plans_publish();
     control_begin(&plan->settings, invited);
     /* A child that has inherited an injected runtime, but no lease, withdraws it at its first allocation. */
     if (lease.binding == REGION_BINDING_BOUND && !lease.holder)

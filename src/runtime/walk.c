@@ -6,6 +6,7 @@
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
 #include "runtime/patch/patcher.h"
+#include "runtime/trace/return_stubs.h"
 #include "unwind/policy.h"
 
 /* The module of frames that are left out of every stack. No record has this ref. */
@@ -172,6 +173,8 @@ INLINE void find_rule(struct walker *walker, struct walk_frame *frame)
 /* Moves the walk to the frame that has these registers, unless its return address ends the stack. */
 INLINE enum outcome arrive(struct walk *walk, uintptr_t pc, bool exact_pc, uintptr_t sp, uintptr_t fp)
 {
+    if (unlikely(return_stubs_hold(pc)))
+        pc = return_stub_target(pc);
     if (unlikely(pc < REGION_PAGE_SIZE || pc == fiber_return)) {
         walk->keepable = false;
         return unwind_is_last_return(pc, fiber_return) ? WHOLE : INCOMPLETE;

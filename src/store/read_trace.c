@@ -135,3 +135,20 @@ struct error *read_phase_results(struct reader *reader, phase_result_fn *visit, 
     }
     return query_error(&query);
 }
+
+struct error *read_trace_choices(struct reader *reader, trace_choice_fn *visit, void *context)
+{
+    static const char sql[] =
+        "SELECT module, name, symbol, address, outcome, reason FROM trace_choice ORDER BY 2, 1, 4";
+    CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
+    while (query_next(&query)) {
+        struct trace_choice choice = {query_text(&query, 0), query_text(&query, 1),
+                                      query_text(&query, 2), (uint64_t)query_integer(&query, 3),
+                                      CHOICE_REFUSED,        query_text(&query, 5)};
+        choice.outcome = (enum choice_outcome)MIN((uint64_t)query_integer(&query, 4), CHOICE_REFUSED);
+        if (!choice.module || !choice.name || (choice.outcome != CHOICE_TRACED && !choice.reason))
+            return reader_damaged(reader, "a patched function has no name or no reason");
+        TRY(visit(&choice, context));
+    }
+    return query_error(&query);
+}

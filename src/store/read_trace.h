@@ -4,6 +4,7 @@
 
 #include "store/reader.h"
 #include "store/trace_block.h"
+#include "store/trace_choice.h"
 
 /* A process that made a traced call. */
 struct stored_traced_process {
@@ -79,3 +80,7 @@ struct stored_phase_result {
 
 typedef struct error *phase_result_fn(const struct stored_phase_result *result, void *context);
 struct error *read_phase_results(struct reader *reader, phase_result_fn *visit, void *context);
+
+/* Visits the functions that --trace-function matched, by name. The strings are valid during the visit. */
+typedef struct error *trace_choice_fn(const struct trace_choice *choice, void *context);
+struct error *read_trace_choices(struct reader *reader, trace_choice_fn *visit, void *context);

@@ -47,3 +47,17 @@ void store_drop_trace_block(struct store_writer *writer, int64_t id)
 {
     STORE_EXEC(writer, "DELETE FROM trace_block WHERE id = ?", SQL_INT(id));
 }
+
+void store_add_trace_choice(struct store_writer *writer, const struct trace_choice *choice)
+{
+    STORE_EXEC(writer, "INSERT OR REPLACE INTO trace_choice VALUES (?, ?, ?, ?, ?, ?)", SQL_TEXT(choice->module),
+               SQL_INT(choice->address), SQL_TEXT(choice->name), SQL_TEXT(choice->symbol), SQL_INT(choice->outcome),
+               SQL_TEXT(choice->reason));
+}
+
+bool store_refuse_trace_choice(struct store_writer *writer, uint64_t address, const char *name, const char *reason)
+{
+    STORE_EXEC(writer, "UPDATE trace_choice SET outcome = ?, reason = ? WHERE address = ? AND name = ?",
+               SQL_INT(CHOICE_REFUSED), SQL_TEXT(reason), SQL_INT(address), SQL_TEXT(name));
+    return sqlite3_changes(writer->database) > 0;
+}

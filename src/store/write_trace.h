@@ -2,6 +2,7 @@
  * and functions are named by their locations. */
 #pragma once
 
+#include "store/trace_choice.h"
 #include "store/writer.h"
 
 struct store_trace_process {
@@ -37,7 +38,12 @@ uint32_t store_add_trace_site(struct store_writer *writer, uint32_t function, ui
 void store_add_trace_function(struct store_writer *writer, const struct store_trace_function *function);
 void store_add_trace_edge(struct store_writer *writer, const struct store_trace_edge *edge);
 
+void store_add_trace_choice(struct store_writer *writer, const struct trace_choice *choice);
+
 /* Adds a sealed block to the thread's timeline, and returns its id. */
 int64_t store_add_trace_block(struct store_writer *writer, uint32_t thread, uint32_t calls, const void *block,
                               size_t size);
 void store_drop_trace_block(struct store_writer *writer, int64_t id);
+
+/* Marks a choice as refused after all. Returns false if there is none with that address and name. */
+bool store_refuse_trace_choice(struct store_writer *writer, uint64_t address, const char *name, const char *reason);

@@ -115,3 +115,39 @@ void function_list_collect(struct resolver *resolver, bool with_inlined, struct 
     vec_deinit(&listing.by_name);
     map_deinit(&listing.seen_linkages);
 }
+
+struct inlined_search {
+    struct resolver *resolver;
+    inlined_visit_fn *visit;
+    void *context;
+    struct map seen_origins;
+};
+
+static bool visit_if_inlined_call(Dwarf_Die *die, unsigned depth, void *context)
+{
+    (void)depth;
+    struct inlined_search *search = context;
+    int tag = dwarf_tag(die);
+    Dwarf_Die origin;
+    bool is_new = false;
+    if (tag == DW_TAG_inlined_subroutine && die_reference(die, DW_AT_abstract_origin, &origin))
+        map_slot(&search->seen_origins, (uintptr_t)origin.addr, &is_new);
+    struct symbols_function function =
+        is_new ? function_names_from_entry(search->resolver, &origin) : (struct symbols_function){0};
+    if (function.name)
+        search->visit(function, search->context);
+    return tag == DW_TAG_inlined_subroutine || tag_is_named_scope(tag) || tag_is_block(tag);
+}
+
+bool function_list_visit_inlined(struct resolver *resolver, inlined_visit_fn *visit, void *context)
+{
+    struct dwarf_units *units = resolver_units(resolver);
+    if (!units)
+        return false;
+    struct inlined_search search = {resolver, visit, context};
+    dwarf_units_add_all(units);
+    for (size_t i = 0, count = units->units.count; i < count; i++)
+        die_walk(dwarf_unit_root(units, units->units.items[i]), visit_if_inlined_call, &search);
+    map_deinit(&search.seen_origins);
+    return !units->problem && !units->lacks_split_units;
+}

@@ -7,3 +7,9 @@
  * spellings that a rule may use: overloads with their parameters, and Rust functions with their type arguments. It
  * lists instrumented functions a second time, with a mark. */
 void function_list_collect(struct resolver *resolver, bool with_inlined, struct interner *names);
+
+typedef void inlined_visit_fn(struct symbols_function function, void *context);
+
+/* Visits each function that was inlined somewhere, perhaps more than once. Returns false if there is no DWARF to tell.
+ */
+bool function_list_visit_inlined(struct resolver *resolver, inlined_visit_fn *visit, void *context);

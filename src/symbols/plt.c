@@ -74,6 +74,11 @@ const char *plt_target(struct elf_file *file, struct symtab *symtab, uint64_t ad
     uint64_t slot = 0;
     for (size_t i = 0; !slot && i < COUNT_OF(sections); i++)
         slot = find_slot(file, sections[i], address);
+    return plt_slot_target(file, symtab, slot);
+}
+
+const char *plt_slot_target(struct elf_file *file, struct symtab *symtab, uint64_t slot)
+{
     Elf64_Rela relocation;
     if (slot && (find_relocation(elf_file_section(file, ".rela.plt"), slot, &relocation) ||
                  find_relocation(elf_file_section(file, ".rela.dyn"), slot, &relocation)))

@@ -23,7 +23,7 @@ void symtab_add(struct symtab *symtab, struct elf_file *file)
             continue;
         /* A symbol without a size, such as glibc's signal trampoline, names only its first byte. */
         struct symbol symbol = {entry.st_value, MAX(entry.st_size, 1), bytes_string(names, entry.st_name),
-                                ELF64_ST_BIND(entry.st_info) == STB_LOCAL};
+                                ELF64_ST_BIND(entry.st_info) == STB_LOCAL, type == STT_GNU_IFUNC};
         if (symbol.name && *symbol.name)
             VEC_PUSH(&symtab->symbols, symbol);
     }

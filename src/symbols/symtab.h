@@ -9,6 +9,7 @@ struct symbol {
     uint64_t address, size;
     const char *name;
     bool is_local;
+    bool is_indirect; /* The code at the address only chooses the function, when the module is loaded. */
 };
 
 struct symbol_alias {

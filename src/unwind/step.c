@@ -96,12 +96,12 @@ static bool in_window(const struct unwind_memory *memory, uintptr_t address)
 }
 
 /* Callers lie higher on the stack, unless the walk comes back to it from another one. Only an interrupted function can
- * be without a frame. */
+ * be without a frame, or a stub that says so by a frame address above its caller's SP. */
 static bool makes_progress(const struct frame *frame, uintptr_t callers_sp)
 {
     uintptr_t sp = frame->regs->value[UNWIND_SP];
-    return callers_sp > sp || (callers_sp == sp && frame->regs->exact_pc) || frame->fde.cie.signal_frame ||
-           (in_window(frame->memory, callers_sp) && !in_window(frame->memory, sp));
+    return callers_sp > sp || (callers_sp == sp && (frame->regs->exact_pc || frame->cfa > sp)) ||
+           frame->fde.cie.signal_frame || (in_window(frame->memory, callers_sp) && !in_window(frame->memory, sp));
 }
 
 /* Rules read the registers of this frame, so none is replaced until all are worked out. Registers without a rule keep

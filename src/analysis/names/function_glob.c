@@ -104,7 +104,8 @@ static struct error *sort_entries(const struct recording *recording, uint32_t mo
 }
 
 struct error *function_glob_find_uninstrumented(const struct recording *recording, const char *pattern,
-                                                const bool *modules, const bool *traced, char **name)
+                                                const bool *modules, const bool *traced, const struct interner *patched,
+                                                char **name)
 {
     struct name_test test;
     CLEANUP(free) bool *matches = NULL;
@@ -119,6 +120,8 @@ struct error *function_glob_find_uninstrumented(const struct recording *recordin
     for (uint32_t id = 1; id < recording->module_count; id++)
         if (searches_module(recording, modules, id))
             TRY(sort_entries(recording, id, &test, &matched, &instrumented));
+    VEC_FOREACH (entry, &patched->strings)
+        intern(&instrumented, entry->text);
     size_t instrumented_count = instrumented.strings.count;
     VEC_FOREACH (entry, &matched.strings) {
         if (intern(&instrumented, entry->text) >= instrumented_count) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/recording.h"
+#include "base/intern.h"
 
 /* For each function id, whether it matches; the caller frees it. A function with exactly this name, such as
  * `operator*`, keeps the pattern from being read as a glob. `with_closures` also selects the closures and the async
@@ -10,10 +11,12 @@
 struct error *function_glob_match(const struct recording *recording, const char *pattern, bool with_closures,
                                   const bool *modules, bool **matches, bool *exists);
 
-/* Looks in `modules` for a match that is not known to be instrumented: its code does not call the tracing hooks, and
- * `traced` does not mark it. If there is one, this sets `*name`, which the caller frees. */
+/* Looks in `modules` for a match that is not known to be instrumented: its code does not call the tracing hooks,
+ * `traced` does not mark it, and it is not among the names in `patched`. If there is one, this sets `*name`, which the
+ * caller frees. */
 struct error *function_glob_find_uninstrumented(const struct recording *recording, const char *pattern,
-                                                const bool *modules, const bool *traced, char **name);
+                                                const bool *modules, const bool *traced, const struct interner *patched,
+                                                char **name);
 
 /* An error for a pattern that matches nothing, with the nearest name or the likely cause. */
 struct error *function_glob_not_found(const struct recording *recording, const char *pattern);

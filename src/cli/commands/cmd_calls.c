@@ -8,6 +8,7 @@
 #include "cli/reading.h"
 #include "text/figures.h"
 #include "text/trace/calls_tables.h"
+#include "text/trace/choices_view.h"
 #include "text/trace/phase_verdicts.h"
 
 enum {
@@ -103,6 +104,7 @@ static void print_footer(const struct calls_view *view)
                                          : "Their cost has been subtracted; --raw keeps it.");
     putchar('\n');
     style_wrap(stdout, STYLE_DIM, 0, text);
+    choices_print_summary(view->choices, stdout);
     const struct standing *standings[] = {&calls->standing, &calls->allocs_standing};
     for (size_t i = 0; i < COUNT_OF(standings); i++) {
         CLEANUP(free) char *doubt = standings[i]->kind == STANDING_PARTIAL ? standing_explain(standings[i]) : NULL;
@@ -180,14 +182,39 @@ static void print_tables(const struct invocation *invocation, const struct calls
         table_print(rows, format, stdout);
 }
 
+static struct error *print_choices(const struct invocation *invocation, const struct choices *choices,
+                                   enum output_format format)
+{
+    if (!choices->items.count)
+        return error_hint(error_new(STATUS_FAILED, "no function was patched or refused in this recording"),
+                          "Record with --trace-function GLOB.");
+    CLEANUP(table_deinit) struct table table = {0};
+    choices_fill(&table, choices, (size_t)option_number(invocation, "limit", 0));
+    table_print(&table, format, stdout);
+    return NULL;
+}
+
+static struct error *choose_one_table(const struct invocation *invocation)
+{
+    static const char *const tables[] = {"edges", "repetitions", "patched"};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (size_t j = i + 1; j < COUNT_OF(tables); j++)
+            TRY(options_exclude(invocation, tables[i], tables[j]));
+    return NULL;
+}
+
 static struct error *run(struct invocation *invocation)
 {
     enum output_format format;
     TRY(output_format_of(invocation, &format));
-    TRY(options_exclude(invocation, "edges", "repetitions"));
+    TRY(choose_one_table(invocation));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
     TRY(reading_explain_filters(&reading));
+    CLEANUP(choices_deinit) struct choices choices;
+    TRY(choices_read(reading.recording, &choices));
+    if (option_given(invocation, "patched"))
+        return print_choices(invocation, &choices, format);
     CLEANUP(calls_destroy) struct calls *calls = NULL;
     TRY(calls_read(reading.recording, &reading.selection, &calls));
     CLEANUP(repetitions_deinit) struct repetitions repetitions = {0};
@@ -195,6 +222,7 @@ static struct error *run(struct invocation *invocation)
 
     struct calls_view view = {
         .calls = calls,
+        .choices = &choices,
         .phases = calls->phases,
         .phase_count = calls->phase_count,
         .limit = (size_t)option_number(invocation, "limit", format == OUTPUT_TEXT ? DEFAULT_ROWS : 0),
@@ -220,6 +248,7 @@ static const struct option_spec specs[] = {
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows of a phase, or all with 0 (default 20; all as JSON or CSV)"},
     {"edges", 0, OPTION_FLAG, NULL, "List only who called whom, and from which line"},
     {"repetitions", 0, OPTION_FLAG, NULL, "List each repetition of a phase, with its verdict"},
+    {"patched", 0, OPTION_FLAG, NULL, "List the functions that --trace-function matched, and why any was refused"},
     {"raw", 0, OPTION_FLAG, NULL, "Show self and total time with the cost of the hooks left in"},
     {"strict", 0, OPTION_FLAG, NULL, "Exit with 3 if a repetition failed or calls were dropped"},
     {0},
@@ -232,7 +261,8 @@ const struct command command_calls = {
     .rank = 60,
     .summary = "Show traced calls, per phase and per iteration",
     .operands = "[FILE]",
-    .description = "Needs a recording made with --trace of code built with -finstrument-functions, or one with phases. "
+    .description = "Needs a recording made with --trace-function, or with --trace of code built with "
+                   "-finstrument-functions, or one with phases. "
                    "Total includes callees, and counts recursion once. Min, median, p99 and max are of one call, with "
                    "its callees. Spread is (max - min) / mean of the time per iteration, over the repetitions. A "
                    "repetition that failed is named and left out. Without FILE, the newest recording here is read.",

@@ -10,8 +10,10 @@
 #include "cli/record/record_options.h"
 #include "cli/record/trace_options.h"
 #include "record/launch/supervisor.h"
+#include "record/trace/function_check.h"
 #include "text/progress.h"
 #include "text/style.h"
+#include "text/trace/choices_view.h"
 #include "text/trace/phase_verdicts.h"
 
 /* What is left to say once the program and the recorder are done. */
@@ -107,6 +109,8 @@ static int conclude(const struct record_settings *settings, const struct outcome
 {
     if (outcome->has_failed)
         return outcome->status ? outcome->status : STATUS_RUN_FAILED;
+    if (settings->trace.functions)
+        choices_print_after_run(outcome->path, settings->quiet);
     int phase_status = outcome->has_phases ? judge_phases(settings, outcome->path) : STATUS_OK;
     CLEANUP(error_free) struct error *error = settings->quiet ? NULL : report_print_short(outcome->path);
     if (error)
@@ -115,10 +119,16 @@ static int conclude(const struct record_settings *settings, const struct outcome
     return status ? status : phase_status;
 }
 
+static struct error *check_traced_functions(const struct record_settings *settings, const char *program)
+{
+    return settings->trace.functions ? function_plans_check_program(settings, program, print_warning) : NULL;
+}
+
 static struct error *run(struct invocation *invocation)
 {
     CLEANUP(record_request_deinit) struct record_request request = {0};
     TRY(record_request_init(&request, invocation, RECORD_RUN, REGION_HEAP_EXACT));
+    TRY(check_traced_functions(&request.settings, invocation->operands[0]));
     struct outcome outcome = {0};
     CLEANUP(fleet_close) struct fleet *fleet = NULL;
     TRY(fleet_open(invocation, &fleet));

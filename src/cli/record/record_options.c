@@ -9,6 +9,7 @@
 #include "cli/record/memory_options.h"
 #include "cli/record/trace_options.h"
 #include "record/launch/launch.h"
+#include "record/trace/function_plans.h"
 #include "symbols/symbols.h"
 
 #define DEFAULT_INTERVAL NS_PER_SECOND
@@ -190,12 +191,14 @@ struct error *record_request_init(struct record_request *request, const struct i
     TRY(memory_options_read(invocation, &request->settings));
     TRY(read_output(&request->settings, invocation));
     TRY(read_symbols(request, invocation));
-    return read_launch(request, invocation);
+    TRY(read_launch(request, invocation));
+    return trace_options_read_functions(invocation, &request->settings);
 }
 
 void record_request_deinit(struct record_request *request)
 {
     vec_deinit(&request->debug_dirs);
     free(request->only);
+    function_plans_destroy(request->settings.trace.functions);
     suppressions_deinit(&request->settings.memory.suppressions);
 }

@@ -1,9 +1,13 @@
 #include "cli/record/trace_options.h"
 
+#include "record/trace/function_plans.h"
+
 static const struct option_spec specs[] = {
     {"trace", 0, OPTION_FLAG, NULL,
      "Count and time every call of code built with -finstrument-functions; with --trace=phases, only inside phases",
      .choices = CHOICES("phases")},
+    {"trace-function", 0, OPTION_TEXT, "GLOB[@MODULE]",
+     "Count and time these functions, with no rebuild; may be repeated"},
     {"trace-clock", 0, OPTION_CHOICE, "CLOCK", "Time calls with this clock (default counter)",
      .choices = CHOICES("counter", "fenced", "monotonic")},
     {"trace-overflow", 0, OPTION_CHOICE, "ACTION", "When the recorder falls behind (default wait)",
@@ -61,7 +65,8 @@ struct error *trace_options_read(const struct invocation *invocation, struct tra
         .runtime = {.mode = read_mode(invocation),
                     .clock = (uint8_t)option_number(invocation, "trace-clock", REGION_CLOCK_COUNTER),
                     .drop = option_is(invocation, "trace-overflow", "drop"),
-                    .block_signals = option_given(invocation, "phase-block-signals")},
+                    .block_signals = option_given(invocation, "phase-block-signals"),
+                    .patches = option_given(invocation, "trace-function")},
         .mute = option_is(invocation, "trace-mute", "auto"),
         .strict = option_given(invocation, "strict"),
         .only = option_text(invocation, "trace-only", NULL),
@@ -71,4 +76,19 @@ struct error *trace_options_read(const struct invocation *invocation, struct tra
     TRY(read_positive(invocation, "trace-depth", &out->depth));
     TRY(read_positive(invocation, "phase-limit", &out->runtime.phase_limit));
     return read_budget(invocation, out);
+}
+
+struct error *trace_options_read_functions(const struct invocation *invocation, struct record_settings *settings)
+{
+    if (!settings->trace.runtime.patches)
+        return NULL;
+    if (settings->mode != RECORD_RUN)
+        return error_hint(error_new(STATUS_USAGE, "--trace-function cannot patch a process that is already running"),
+                          "Start the program with `sonde run --trace-function`.");
+    TRY(options_exclude(invocation, "trace-function", "no-patch"));
+    CLEANUP(vec_deinit) VEC(const char *) globs = {0};
+    const char *glob;
+    for (size_t at = 0; (glob = option_next(invocation, "trace-function", &at));)
+        VEC_PUSH(&globs, glob);
+    return function_plans_create(globs.items, globs.count, settings, &settings->trace.functions);
 }

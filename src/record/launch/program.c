@@ -118,7 +118,7 @@ static struct error *inspect_elf(struct program *program, Elf *elf)
     }
     bool is_library = false; /* The loader is one, and it can be run by name. */
     read_dynamic_section(program, elf, &is_library);
-    CLEANUP(free) char *loader = loader_of(elf);
+    const char *loader = program->loader = loader_of(elf);
     if (loader && text_starts_with(path_basename(loader), "ld-musl")) {
         program->kind = PROGRAM_MUSL;
     } else if (loader && check_executable(loader) != 0) {
@@ -196,6 +196,7 @@ struct error *program_init(struct program *program, const char *name)
 void program_deinit(struct program *program)
 {
     free(program->path);
+    free(program->loader);
     free(program->binary);
 }
 

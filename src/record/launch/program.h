@@ -16,6 +16,7 @@ enum program_kind {
 struct program {
     char *path;   /* to execute */
     char *binary; /* This is the same file, or a script's interpreter. The members below describe it. */
+    char *loader; /* the dynamic loader that it names, or NULL */
     enum program_kind kind;
     bool is_runnable; /* This kernel can run it, even if the runtime is for another CPU. */
     bool has_runtime; /* static, and linked with libsonde.a */

@@ -19,6 +19,7 @@ struct record_module {
     char *path;
     struct symbols_module *symbols; /* NULL for JIT code, and for an earlier run's module until it is loaded again */
     struct map locations;           /* by address */
+    struct map function_locations;  /* by address: see names_function_location() */
     VEC(uint64_t) unnamed;          /* addresses that wait for their frames */
     bool is_listed;                 /* its function names are stored */
     bool is_queued;
@@ -116,8 +117,11 @@ static void resume_location(void *context, const struct store_location *stored)
 {
     struct names *names = context;
     names->last_location = stored->id;
-    if (stored->module && stored->module <= names->modules.count)
-        map_put(&names->modules.items[stored->module - 1]->locations, stored->address, stored->id);
+    if (!stored->module || stored->module > names->modules.count)
+        return;
+    struct record_module *module = names->modules.items[stored->module - 1];
+    bool is_second = map_find(&module->locations, stored->address);
+    map_put(is_second ? &module->function_locations : &module->locations, stored->address, stored->id);
 }
 
 struct names *names_create(struct store_writer *store, const struct record_settings *settings, bool resume)
@@ -141,6 +145,7 @@ void names_destroy(struct names *names)
         return;
     VEC_FOREACH (module, &names->modules) {
         map_deinit(&(*module)->locations);
+        map_deinit(&(*module)->function_locations);
         vec_deinit(&(*module)->unnamed);
         free((*module)->path);
         free(*module);
@@ -237,6 +242,24 @@ uint32_t names_location(struct names *names, struct record_module *module, uint6
         queue_module(names, module);
     }
     return (uint32_t)*entry;
+}
+
+/* A function may begin with code that was inlined into it. So the address gets a second location, with one frame. */
+uint32_t names_function_location(struct names *names, struct record_module *module, uint64_t address)
+{
+    uint32_t first = names_location(names, module, address);
+    struct symbols_location found;
+    symbols_resolve(module->symbols, &address, 1, &found);
+    if (found.count < 2)
+        return first;
+    uint64_t *location = map_slot(&module->function_locations, address, NULL);
+    if (!*location) {
+        const struct symbols_function *function = &found.frames[found.count - 1].function;
+        *location = add_location(names, module->id, address);
+        write_frame(names, (uint32_t)*location, 0, module->id,
+                    &(struct symbols_frame){*function, function->file, function->line});
+    }
+    return (uint32_t)*location;
 }
 
 uint32_t names_marker(struct names *names, const char *name)

@@ -15,6 +15,8 @@ void names_destroy(struct names *names); /* accepts NULL */
 /* `loaded_by` is a Unix time in nanoseconds. */
 struct record_module *names_module(struct names *names, pid_t pid, const struct module_load *load, int64_t loaded_by);
 uint32_t names_location(struct names *names, struct record_module *module, uint64_t address);
+/* For the address at which a function starts: a location that has no frame but that function. */
+uint32_t names_function_location(struct names *names, struct record_module *module, uint64_t address);
 uint32_t names_marker(struct names *names, const char *name);
 
 const char *record_module_path(const struct record_module *module);

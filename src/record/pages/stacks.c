@@ -91,6 +91,19 @@ uint32_t image_location(struct image *image, region_ref module, uint64_t address
     return locate(image, stacks_module(image, module), address);
 }
 
+uint32_t image_function_location(struct image *image, region_ref module, uint64_t address)
+{
+    const struct loaded_module *load = stacks_module(image, module);
+    return load ? names_function_location(image->recorder->names, load->module, address - load->bias)
+                : locate(image, NULL, address);
+}
+
+const char *image_module_path(struct image *image, region_ref module)
+{
+    const struct loaded_module *load = stacks_module(image, module);
+    return load ? record_module_path(load->module) : NULL;
+}
+
 struct symbols_location image_symbols(struct image *image, region_ref module, uint64_t address)
 {
     struct symbols_location location = {0};

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "patch/allocators/allocator_plans.h"
+#include "record/patch/module_file.h"
 #include "symbols/debug_search.h"
 
 /* Finding that a module has no allocator is usually quicker than reading that from the disk. */
@@ -22,8 +23,6 @@ struct plan_cache {
     struct map place_of_file; /* From a file's identity to the offset and the size of its plans in `remembered`. */
 };
 
-DEFINE_CLEANUP(elf_file_close, struct elf_file *)
-
 struct plan_cache *plan_cache_create(const struct symbols_options *options)
 {
     struct plan_cache *cache = xcalloc(1, sizeof *cache);
@@ -38,19 +37,6 @@ void plan_cache_destroy(struct plan_cache *cache)
     buffer_deinit(&cache->remembered);
     map_deinit(&cache->place_of_file);
     free(cache);
-}
-
-/* The file gets its real path, beside which its debug file may lie. */
-static struct elf_file *open_module(int fd)
-{
-    CLEANUP(free) char *link = xformat("/proc/self/fd/%d", fd);
-    struct elf_file *file = elf_file_open(link);
-    char *path = file ? realpath(link, NULL) : NULL;
-    if (path) {
-        free(file->path);
-        file->path = path;
-    }
-    return file;
 }
 
 /* An entry on disk ends with one more byte, since it may not be empty. */
@@ -86,19 +72,16 @@ static void add_plans(struct plan_cache *cache, struct elf_file *file)
 
 struct bytes plan_cache_get(struct plan_cache *cache, int fd)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+    uint64_t identity, place;
+    if (!module_file_identify(fd, &identity))
         return (struct bytes){0};
-    uint64_t parts[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctim.tv_sec,
-                        (uint64_t)status.st_ctim.tv_nsec};
-    uint64_t identity = hash_bytes(parts, sizeof parts), place;
     if (!map_get(&cache->place_of_file, identity, &place)) {
         if (cache->remembered.length > MOST_REMEMBERED_BYTES) {
             buffer_clear(&cache->remembered);
             map_clear(&cache->place_of_file);
         }
         size_t start = cache->remembered.length;
-        CLEANUP(elf_file_close) struct elf_file *file = open_module(fd);
+        CLEANUP(elf_file_close) struct elf_file *file = module_file_open(fd);
         if (file)
             add_plans(cache, file);
         place = map_pair((uint32_t)start, (uint32_t)(cache->remembered.length - start));

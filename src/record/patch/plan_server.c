@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/thread.h"
 #include "record/patch/plan_cache.h"
+#include "record/trace/function_plans.h"
 #include "region/plans.h"
 
 enum {
@@ -18,7 +19,8 @@ struct request {
 
 struct plan_server {
     struct plan_cache *cache;
-    int requests[2]; /* This is a pipe of struct request. */
+    struct function_plans *functions; /* NULL unless functions are traced */
+    int requests[2];                  /* This is a pipe of struct request. */
     pthread_t thread;
 };
 
@@ -46,6 +48,8 @@ static void *serve(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &bus, NULL);
     for (struct request request; read(server->requests[0], &request, sizeof request) == sizeof request;) {
         answer(server->cache, request);
+        if (server->functions)
+            function_plans_send(server->functions, request.file, request.connection);
         shutdown(request.connection, SHUT_RDWR);
         close(request.connection);
         close(request.file);
@@ -58,6 +62,7 @@ struct plan_server *plan_server_create(const struct record_settings *settings)
     CLEANUP(free) struct plan_server *server = xmalloc(sizeof *server);
     if (pipe2(server->requests, O_CLOEXEC) != 0)
         return NULL;
+    server->functions = settings->trace.functions;
     /* The program is waiting, so no server is asked for debug files. */
     server->cache = plan_cache_create(
         &(struct symbols_options){.debug_dirs = settings->debug_dirs, .debug_dir_count = settings->debug_dir_count});

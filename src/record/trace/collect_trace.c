@@ -1,6 +1,8 @@
 /* Drains the trace rings of each image into their decoders. */
 #include "base/clock.h"
+#include "record/trace/function_plans.h"
 #include "record/trace/trace_image.h"
+#include "region/trace_plans.h"
 
 enum {
     MUTING_WORDS = 1 << 16,   /* between two looks for functions to mute */
@@ -201,6 +203,13 @@ static void *image_begin(void *state, struct image *image)
     return owner;
 }
 
+static void on_record(void *own, struct image *image, const struct collected_record *collected)
+{
+    (void)own;
+    if (collected->kind == REGION_RECORD_UNPATCHED)
+        function_plans_report_failure(image, (const struct region_unpatched *)collected->record);
+}
+
 /* Calls that are open at the end lasted until the image did, unless tracing stopped first or their thread is gone. */
 static uint64_t closing_clock(const struct trace_reader *reader)
 {
@@ -253,15 +262,24 @@ static void checkpoint(void *state, bool last)
 {
     struct trace_collector *collector = state;
     uint32_t mode = recorder_settings(collector->recorder)->trace.runtime.mode;
+    struct function_plans *functions = recorder_settings(collector->recorder)->trace.functions;
+    if (functions)
+        function_plans_save(functions, collector->recorder, last);
     if (!last)
         return;
     trace_timeline_report(&collector->timeline, collector->recorder);
     if (!mode || collector->saw_calls || !collector->saw_image)
         return;
+    if (functions) {
+        recorder_notice(collector->recorder, NULL, &(struct store_notice){"no-patched-call", "calls", NULL, true},
+                        "nothing was traced: no patched function ran%s",
+                        mode == REGION_TRACE_PHASES ? " inside a phase" : "");
+        return;
+    }
     struct store_notice notice = {.kind = "no-instrumented-code", .affects = "calls", .warning = true};
     notice.remedy = mode == REGION_TRACE_PHASES
                         ? "build the program with -finstrument-functions, and call sonde_phase_begin() in it"
-                        : "build the program with -finstrument-functions";
+                        : "name the functions with --trace-function, or build the program with -finstrument-functions";
     recorder_notice(collector->recorder, NULL, &notice, "nothing was traced: no instrumented function ran%s",
                     mode == REGION_TRACE_PHASES ? " inside a phase" : "");
 }
@@ -269,6 +287,7 @@ static void checkpoint(void *state, bool last)
 const struct collector collector_trace = {
     .start = start,
     .image_begin = image_begin,
+    .record = on_record,
     .image_checkpoint = image_checkpoint,
     .image_end = image_end,
     .checkpoint = checkpoint,

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "record/trace/trace_image.h"
 #include "region/trace_counter.h"
+#include "region/trace_plans.h"
 #include "symbols/symbols.h"
 
 enum {
@@ -84,12 +85,18 @@ static void name_site(struct trace_decoder *decoder, struct trace_site *site)
     struct trace_image *owner = owner_of(decoder);
     struct trace_collector *collector = owner->collector;
     struct trace_function *function = site->function;
+    const struct region_trace_site *described = &site->described;
+    bool is_patched = described->flags & REGION_SITE_PATCHED;
     if (!function->location) {
-        function->location = location_of(owner->image, function->module, function->address);
+        function->location = is_patched ? image_function_location(owner->image, function->module, function->address)
+                                        : location_of(owner->image, function->module, function->address);
         function->is_shown = trace_timeline_shows(&collector->timeline, owner->image, function);
     }
-    uint32_t hook = location_of(owner->image, site->described.hook_module, site->described.hook - 1);
-    uint32_t caller = location_of(owner->image, site->described.caller_module, site->described.caller - 1);
+    uint32_t hook =
+        is_patched ? function->location : location_of(owner->image, described->hook_module, described->hook - 1);
+    uint32_t caller = described->flags & REGION_SITE_TAIL_CALL
+                          ? 0
+                          : location_of(owner->image, described->caller_module, described->caller - 1);
     uint64_t *id = map_slot(&collector->site_ids, hash_combine(map_pair(hook, caller), function->location), NULL);
     if (!*id)
         *id = store_add_trace_site(recorder_store(collector->recorder), function->location, hook, caller);
@@ -307,7 +314,13 @@ static void give_notices(const struct trace_image *owner, uint64_t dropped)
                         "past %s distinct call stacks, new ones were put under [truncated]; each function's totals "
                         "are whole",
                         format_count(TRACE_MOST_NODES).text);
-    if (owner->untimed)
+    if (owner->untimed && !recorder_settings(recorder)->trace.mute)
+        recorder_notice(
+            recorder, owner->image, &(struct store_notice){"untimed-calls", "calls", NULL, false, owner->untimed},
+            "calls of patched functions were counted but not timed, since they came from code without unwind "
+            "tables or from more than %s places",
+            format_count(REGION_RETURN_STUBS).text);
+    else if (owner->untimed)
         recorder_notice(recorder, owner->image,
                         &(struct store_notice){"muted-calls", "calls", NULL, false, owner->untimed},
                         "calls of hot, tiny functions were counted but not timed; their time is in their callers'");

@@ -13,8 +13,9 @@ enum {
 
 struct trace_settings {
     struct region_trace_settings runtime;
-    bool mute;   /* stop timing hot, tiny functions */
-    bool strict; /* a failed repetition makes `run` exit 3 */
+    struct function_plans *functions; /* what --trace-function chooses; or NULL */
+    bool mute;                        /* stop timing hot, tiny functions */
+    bool strict;                      /* a failed repetition makes `run` exit 3 */
 
     /* These shape the timeline alone. */
     bool no_timeline;

@@ -56,17 +56,39 @@ void trace_stacks_deinit(struct trace_decoder *decoder)
 
 /* ---- Leaving frames and stacks ---- */
 
-static void abandon_above(struct trace_decoder *decoder, size_t depth)
+static void end_above(struct trace_decoder *decoder, size_t depth, bool is_abandoned)
 {
     for (struct trace_stack *stack = decoder->stack; stack->depth > depth; stack->depth--) {
         const struct trace_frame *frame = trace_top(decoder);
-        frame->edge->counts.abandoned++;
+        frame->edge->counts.abandoned += is_abandoned;
         struct trace_ending ending;
         if (trace_end_call(decoder, frame, &ending)) {
             trace_count_durations(&ending, 1);
-            trace_show(decoder, &ending, 1, true);
+            trace_show(decoder, &ending, 1, is_abandoned);
         }
     }
+}
+
+static void abandon_above(struct trace_decoder *decoder, size_t depth)
+{
+    end_above(decoder, depth, true);
+}
+
+static bool has_flag(const struct trace_frame *frames, size_t depth, uint32_t flag)
+{
+    return depth && frames[depth].edge->site->described.flags & flag;
+}
+
+/* The tail calls that the frame at `depth` has led to end in the ordinary way, and any above them are abandoned. */
+static void return_to(struct trace_decoder *decoder, size_t depth)
+{
+    const struct trace_stack *stack = decoder->stack;
+    size_t last = depth;
+    while (last < stack->depth && has_flag(stack->frames, last + 1, REGION_SITE_TAIL_CALL) &&
+           stack->frames[last + 1].position == stack->frames[depth].position)
+        last++;
+    abandon_above(decoder, last);
+    end_above(decoder, depth, false);
 }
 
 void trace_stacks_credit(struct trace_decoder *decoder, bool add)
@@ -240,6 +262,8 @@ static struct place find_place(struct trace_decoder *decoder, uint64_t position)
 
 static int hook_depth(struct trace_decoder *decoder, struct trace_site *site)
 {
+    if (site->described.flags & REGION_SITE_PATCHED)
+        return TRACE_DEPTH_UNKNOWN;
     if (site->hook_depth == TRACE_DEPTH_UNASKED)
         site->hook_depth = decoder->host->hook_depth(decoder, site);
     return site->hook_depth;
@@ -247,7 +271,7 @@ static int hook_depth(struct trace_decoder *decoder, struct trace_site *site)
 
 static int caller_depth(struct trace_decoder *decoder, struct trace_site *site)
 {
-    if (site->described.flags & REGION_SITE_STALE_CALLER)
+    if (site->described.flags & (REGION_SITE_STALE_CALLER | REGION_SITE_PATCHED))
         return TRACE_DEPTH_UNKNOWN;
     if (site->caller_depth == TRACE_DEPTH_UNASKED)
         site->caller_depth = decoder->host->caller_depth(decoder, site);
@@ -301,10 +325,27 @@ static size_t caller_of_direct_call(struct trace_decoder *decoder, struct trace_
     return depth;
 }
 
+/* A tail call is a child of the function that made it. But tail calls can go round for ever, so one that comes back to
+ * a function ends its earlier call. */
+static void enter_by_tail_call(struct trace_decoder *decoder, const struct trace_site *site, struct place place)
+{
+    const struct trace_frame *frames = place.stack->frames;
+    switch_to(decoder, place.stack);
+    abandon_above(decoder, place.depth);
+    for (size_t depth = place.depth; has_flag(frames, depth, REGION_SITE_TAIL_CALL); depth--)
+        if (frames[depth].edge->site == site)
+            end_above(decoder, depth - 1, false);
+}
+
 static void enter_stack(struct trace_decoder *decoder, struct trace_site *site, uint64_t position)
 {
     struct place place = find_place(decoder, position);
-    bool may_be_inlined = place.depth && place.stack->frames[place.depth].position == position;
+    bool is_at_frame = place.depth && place.stack->frames[place.depth].position == position;
+    if (is_at_frame && site->described.flags & (REGION_SITE_TAIL_CALL | REGION_SITE_BARE_CALLER)) {
+        enter_by_tail_call(decoder, site->described.flags & REGION_SITE_TAIL_CALL ? site : NULL, place);
+        return;
+    }
+    bool may_be_inlined = is_at_frame && !(site->described.flags & REGION_SITE_PATCHED);
     if (site->described.flags & REGION_SITE_HANDLER && !(may_be_inlined && place.stack == decoder->stack))
         return;
     if (site->described.flags & REGION_SITE_FIBER && !may_be_inlined) {
@@ -312,13 +353,13 @@ static void enter_stack(struct trace_decoder *decoder, struct trace_site *site, 
         return;
     }
     /* Inside a frame there is either a fiber's stack, or what came after a jump out of that frame. */
-    bool is_within = !may_be_inlined && place.stack && lies_within(place.stack->frames, place.depth, position);
+    bool is_within = !is_at_frame && place.stack && lies_within(place.stack->frames, place.depth, position);
     if (!place.stack || (is_within && place.stack->frames[place.depth].size > 2 * NEAR_BYTES)) {
         start_fiber(decoder, position, decoder->root);
         return;
     }
     switch_to(decoder, place.stack);
-    if (is_within)
+    if (is_within || (is_at_frame && !may_be_inlined))
         place.depth = holder_of(place.stack->frames, place.depth) - 1;
     size_t depth = may_be_inlined ? caller_at_same_position(decoder, site, place.depth) : place.depth;
     const struct trace_frame *caller = &place.stack->frames[depth];
@@ -344,8 +385,29 @@ struct trace_edge *trace_place_entry(struct trace_decoder *decoder, struct trace
     return edge;
 }
 
+/* Returns whether the top frame is then the one that an exception leaves. */
+static bool place_escape(struct trace_decoder *decoder, enum region_escape escape, uint64_t position)
+{
+    struct place place = find_place(decoder, position + 1);
+    if (!place.stack && escape == REGION_ESCAPE_JUMPED)
+        return false;
+    if (!place.stack)
+        place = (struct place){decoder->stack, decoder->stack->depth};
+    switch_to(decoder, place.stack);
+    abandon_above(decoder, place.depth);
+    const struct trace_frame *frames = place.stack->frames;
+    size_t depth = escape == REGION_ESCAPE_UNWOUND ? place.depth : 0;
+    while (depth && (!has_flag(frames, depth, REGION_SITE_PATCHED) || has_flag(frames, depth, REGION_SITE_TAIL_CALL)))
+        depth--;
+    if (depth)
+        return_to(decoder, depth);
+    return depth;
+}
+
 bool trace_place_exit(struct trace_decoder *decoder, uint32_t tag, uint64_t position)
 {
+    if (tag == REGION_ESCAPE_UNWOUND || tag == REGION_ESCAPE_JUMPED)
+        return place_escape(decoder, tag, position);
     /* alloca() moves the stack pointer any way down, and a guessed position may be lower than the exit's. */
     const struct trace_frame *top = trace_top(decoder);
     bool top_matches = decoder->stack->depth && top->tag == tag;
@@ -361,6 +423,9 @@ bool trace_place_exit(struct trace_decoder *decoder, uint32_t tag, uint64_t posi
     while (frames[depth].tag != tag && shares_frame(frames, depth))
         depth--;
     bool found = depth && frames[depth].tag == tag;
-    abandon_above(decoder, found ? depth : place.depth);
+    if (found)
+        return_to(decoder, depth);
+    else
+        abandon_above(decoder, place.depth);
     return found;
 }

@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "region/layout.h"
 
+#define NO_EXIT UINT32_MAX /* No event has this tag. */
+
 static void *pointer_in(const uint64_t *slot)
 {
     return (void *)(uintptr_t)*slot;
@@ -37,7 +39,7 @@ void trace_site_add(struct trace_decoder *decoder, const struct region_trace_sit
     *site = (struct trace_site){
         .latest_edge = &decoder->outside,
         .function = function_of(decoder, described->function, described->function_module),
-        .tag = region_function_tag(described->function),
+        .tag = described->flags & REGION_SITE_TAIL_CALL ? NO_EXIT : region_function_tag(described->function),
         .described = *described,
         .hook_depth = TRACE_DEPTH_UNASKED,
         .caller_depth = TRACE_DEPTH_UNASKED,

@@ -4,3 +4,7 @@
 void plans_begin(void)
 {
 }
+
+void plans_publish(void)
+{
+}

@@ -116,7 +116,7 @@ static bool fill_slot(struct slot *slot, const struct patch_hook *hook, uintptr_
 
 /* ---- The module's code ---- */
 
-static enum patch_result check(const struct loaded_object *module, const struct region_patch *patch)
+enum patch_result patcher_check(const struct loaded_object *module, const struct region_patch *patch)
 {
     uintptr_t function = module->map->l_addr + patch->function;
     size_t size = (size_t)patch->kept + patch->moved;
@@ -224,7 +224,7 @@ enum patch_result patcher_apply(const struct loaded_object *module, const struct
 {
     enum patch_result result = PATCH_DONE;
     for (size_t i = 0; i < count && result == PATCH_DONE; i++)
-        result = check(module, hooks[i].patch);
+        result = patcher_check(module, hooks[i].patch);
     if (result != PATCH_DONE || !count)
         return result;
 

@@ -44,6 +44,9 @@ bool patcher_switch(bool is_on);
 /* Whether any patch has been applied or prepared. */
 bool patcher_has_patches(void);
 
+/* Whether one patch fits the code in memory. patcher_apply() asks this of each. */
+enum patch_result patcher_check(const struct loaded_object *module, const struct region_patch *patch);
+
 /* The reason, as a clause for the user. */
 const char *patch_result_text(enum patch_result result);
 

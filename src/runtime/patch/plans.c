@@ -14,6 +14,7 @@
 #include "runtime/os/dynsym.h"
 #include "runtime/os/private.h"
 #include "runtime/thread.h"
+#include "runtime/trace/patched_functions.h"
 
 enum {
     PLAN_TIMEOUT_SECONDS = 30
@@ -22,11 +23,13 @@ enum {
 union plan {
     uint32_t kind;
     struct region_allocator_plan allocator;
+    struct region_trace_plan trace;
 };
 
 struct request {
     struct loaded_object module;
     bool is_late;
+    struct trace_delivery traced;
 };
 
 static void (*next_gmon_start)(void);
@@ -38,7 +41,7 @@ static bool is_madvise(const char *name)
 
 /* Every allocator that Sonde knows calls madvise(), and little else does. So most programs never wait for the recorder.
  */
-static bool wants_plans(const struct request *request)
+static bool may_hold_allocator(const struct request *request)
 {
     const struct link_map *map = request->module.map;
     uintptr_t address = request->module.start;
@@ -46,6 +49,20 @@ static bool wants_plans(const struct request *request)
         range_holds(fixed_modules.sonde, address))
         return false;
     return dynsym_imports(map, is_madvise) || (!request->is_late && dynsym_in(map, "malloc").address);
+}
+
+/* Of all modules, only the vdso has no path. */
+static bool may_be_traced(const struct request *request)
+{
+    const struct link_map *map = request->module.map;
+    uintptr_t address = request->module.start;
+    return channel_invitation()->settings.trace.patches && !range_holds(fixed_modules.loader, address) &&
+           !range_holds(fixed_modules.sonde, address) && (loaded_object_is_executable(map) || strchr(map->l_name, '/'));
+}
+
+static bool wants_plans(const struct request *request)
+{
+    return may_be_traced(request) || may_hold_allocator(request);
 }
 
 /* Without AT_BASE the kernel ran the loader itself, and /proc/self/exe names that. */
@@ -58,15 +75,17 @@ static int open_module(const struct link_map *map)
     return (int)(fd >= 0 ? fd : sys_descriptor(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
-static void carry_out(const struct request *request, const union plan *plan, size_t size)
+static void carry_out(struct request *request, const union plan *plan, size_t size)
 {
-    if (plan->kind == REGION_PLAN_ALLOCATOR && size == region_allocator_plan_size(&plan->allocator))
+    if (plan->kind == REGION_PLAN_ALLOCATOR && size == region_allocator_plan_size(&plan->allocator) &&
+        may_hold_allocator(request))
         patched_allocators_add(&request->module, &plan->allocator, request->is_late);
+    else if (plan->kind == REGION_PLAN_TRACE && size == region_trace_plan_size(&plan->trace))
+        patched_functions_receive(&request->traced, &plan->trace);
 }
 
-static void ask_recorder(void *argument)
+static void receive_plans(struct request *request)
 {
-    const struct request *request = argument;
     int file = open_module(request->module.map);
     if (file < 0)
         return;
@@ -81,6 +100,19 @@ static void ask_recorder(void *argument)
         carry_out(request, plan, (size_t)size);
     private_free(plan);
     sys(close, socket);
+}
+
+static void ask_recorder(void *argument)
+{
+    struct request *request = argument;
+    receive_plans(request);
+    if (may_be_traced(request))
+        patched_functions_add(&request->module, &request->traced);
+}
+
+void plans_publish(void)
+{
+    patched_functions_publish();
 }
 
 static bool has_planner(void)
@@ -102,12 +134,14 @@ void plans_begin(void)
 static void on_late_module(struct request *request)
 {
     patched_allocators_forget(request->module.start);
+    patched_functions_forget(request->module.start);
     if (!wants_plans(request))
         return;
     descriptors_run(ask_recorder, request);
     struct thread *self = thread_enter();
     if (self) {
         patched_allocators_publish(false);
+        patched_functions_publish();
         thread_leave(self);
     }
 }

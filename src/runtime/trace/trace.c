@@ -6,6 +6,7 @@
 #include "runtime/image.h"
 #include "runtime/os/private.h"
 #include "runtime/os/sys.h"
+#include "runtime/trace/return_stubs.h"
 #include "runtime/trace/tracer.h"
 
 enum {
@@ -17,6 +18,8 @@ enum readiness {
     NOT_TRACED,
     RING_FULL,
 };
+
+struct return_stubs return_stubs;
 
 /* This list only grows. The tracers of an earlier region are left as they are, since a hook may still be reading
  * one. */

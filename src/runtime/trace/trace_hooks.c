@@ -1,30 +1,13 @@
-/* The hooks that -finstrument-functions calls: their fast path, and the measure of its cost. */
+/* The hooks that -finstrument-functions calls, and the measure of what a hook costs. */
 #include <time.h>
 
-#include "runtime/control.h"
 #include "runtime/os/sys.h"
-#include "runtime/trace/tracer.h"
+#include "runtime/trace/trace_events.h"
 
 enum {
-    PREFETCH_WORDS = 64, /* The ring is fetched this far ahead, since the reader's core had its cache lines last. */
     CALIBRATION_BATCHES = 9,
     CALIBRATION_CALLS = 64,
 };
-
-/* A compare-and-swap that is atomic against a signal handler, and that orders earlier stores before it. */
-INLINE bool swap_word(void *word, uint64_t expected, uint64_t desired)
-{
-#if defined(__x86_64__)
-    bool swapped;
-    __asm__ volatile("cmpxchgq %3, %1"
-                     : "=@ccz"(swapped), "+m"(*(uint64_t *)word), "+a"(expected)
-                     : "r"(desired)
-                     : "memory");
-    return swapped;
-#else
-    return __atomic_compare_exchange_n((uint64_t *)word, &expected, desired, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-#endif
-}
 
 uint64_t trace_read_clock(uint32_t clock)
 {
@@ -37,112 +20,21 @@ uint64_t trace_read_clock(uint32_t clock)
     return from_timespec(now);
 }
 
-/* Adds the time to an event. Returns false if the latest marker is too old. */
-INLINE bool stamp(struct tracer *tracer, bool plain_counter, uint64_t *event)
+bool trace_write_slowly(const struct trace_call *call)
 {
-    uint64_t latest = tracer->latest;
-    atomic_signal_fence(memory_order_seq_cst);
-    uint64_t now = plain_counter ? region_counter() : trace_read_clock(tracer->clock);
-    tracer->latest = now;
-    if (unlikely(now < latest))
-        tracer->backwards++;
-    *event |= now - tracer->time;
-    return (now - tracer->time) >> REGION_EVENT_TIME_BITS == 0;
-}
-
-INLINE void prefetch_to_write(const uint64_t *word)
-{
-#if defined(__x86_64__)
-    __asm__("prefetchw %0" : : "m"(*word));
-#else
-    __builtin_prefetch(word, 1);
-#endif
-}
-
-/* Writes the event, unless a handler has moved the head since it was read.
- *
- * A handler that runs hooks takes this very slot. If it came before the first swap, that fails and so spares the
- * handler's word; if it came later, it wrote over this one, and the second swap fails. */
-INLINE bool commit(const struct tracer *tracer, uint64_t head, uint64_t event)
-{
-    struct region_ring *ring = tracer->ring;
-    uint64_t *slot = &ring->words[head & tracer->mask], old = *slot;
-    prefetch_to_write(slot + PREFETCH_WORDS);
-    atomic_signal_fence(memory_order_seq_cst);
-    /* The second swap pairs with the reader's acquire of the head. */
-    return likely(load_relaxed(&ring->head) == head) && likely(swap_word(slot, old, event)) &&
-           likely(swap_word(&ring->head, head, head + 1));
-}
-
-/* Returns false, having written nothing, if it cannot. If `plain`, it knows only the unfenced counter, and looks for a
- * site only in its first slot. */
-INLINE bool write_event(struct tracer *tracer, const struct trace_call *call, bool plain)
-{
-    uint64_t head = load_relaxed(&tracer->ring->head), event = 0, position;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(head >= tracer->limit))
-        return false;
-    /* An untimed event holds part of the head in place of a time. That makes it differ from the word that it
-     * overwrites, which commit() relies on. */
-    if (unlikely(load_relaxed(&tracer->ring->muted[region_muted_slot(call->function)]) == call->function))
-        event |= REGION_EVENT_UNTIMED | region_event_time(head);
-    else if (unlikely(!stamp(tracer, plain, &event)))
-        return false;
-
-    if (call->is_exit) {
-        event |= REGION_EVENT_EXIT | (uint64_t)region_function_tag(call->function) << REGION_EVENT_ID_SHIFT;
-        position = trace_exit_position(call);
-    } else {
-        struct trace_sites *sites = tracer->sites;
-        const struct trace_site *site = plain ? trace_site_first_slot(sites, call->hook, call->caller)
-                                              : trace_site_slot(sites, call->hook, call->caller);
-        if (unlikely(site->function != call->function || site->hook != call->hook || site->caller != call->caller))
+    for (;;) {
+        struct tracer *tracer = ready_tracer();
+        if (tracer && write_event(tracer, call, false))
+            return true;
+        if (is_idle() || !trace_prepare(call))
             return false;
-        event |= (uint64_t)site->id << REGION_EVENT_ID_SHIFT;
-        position = trace_site_position(site, call);
     }
-    position -= tracer->position;
-    if (unlikely(position >= REGION_POSITION_SPAN))
-        return false;
-    event |= position / REGION_POSITION_UNIT << REGION_EVENT_TIME_BITS;
-
-    return commit(tracer, head, event);
-}
-
-/* Returns the calling thread's tracer, if it may write events. */
-INLINE struct tracer *ready_tracer(void)
-{
-    const struct region_header *header = region_header();
-    const struct thread *self = current_thread;
-    struct tracer *tracer = likely(header && self) ? self->tracer : NULL;
-    return likely(tracer && tracer->gate == (load_relaxed(&header->gate) & ~REGION_GATE_FLAGS)) ? tracer : NULL;
-}
-
-/* Whether the thread is up to date and not being traced, so that there is nothing to do. */
-INLINE bool is_idle(void)
-{
-    const struct region_header *header = region_header();
-    const struct thread *self = current_thread;
-    if (!header || !self)
-        return hooks_dormant() && control_settings()->trace.mode == REGION_TRACE_OFF;
-    if (self->gate != (load_relaxed(&header->gate) & ~REGION_GATE_OBSERVED) ||
-        (self->tracer && self->tracer->is_tracing))
-        return false;
-    uint32_t mode = control_settings()->trace.mode;
-    return mode == REGION_TRACE_OFF || (mode == REGION_TRACE_PHASES && !self->phase);
 }
 
 static NOINLINE void write_slowly(uintptr_t function, uintptr_t caller, uintptr_t hook, uintptr_t sp, uintptr_t fp,
                                   bool is_exit)
 {
-    struct trace_call call = {function, caller, hook, sp, fp, is_exit};
-    for (;;) {
-        struct tracer *tracer = ready_tracer();
-        if (tracer && write_event(tracer, &call, false))
-            return;
-        if (is_idle() || !trace_prepare(&call))
-            return;
-    }
+    trace_write_slowly(&(struct trace_call){function, caller, hook, sp, fp, is_exit});
 }
 
 INLINE void run_hook(struct tracer *tracer, struct trace_call call)
@@ -171,6 +63,8 @@ void __cyg_profile_func_exit(void *function, void *caller)
 /* During calibration, this address stands for the function, its hook and its caller. */
 #define PROBE ((uintptr_t)trace_calibrate)
 
+struct trace_probe trace_patched_probe;
+
 static NOINLINE void probe_hook(struct tracer *tracer, bool is_exit)
 {
     struct trace_call call = {PROBE, PROBE, PROBE, REGION_POSITION_UNIT, 0, is_exit};
@@ -189,8 +83,14 @@ static uint32_t measure(struct tracer *tracer)
     for (int batch = 0; batch < CALIBRATION_BATCHES; batch++) {
         store_relaxed(&tracer->ring->head, 0);
         tracer->time = trace_read_clock(tracer->clock);
-        for (int i = 0; i < 2 * CALIBRATION_CALLS; i++)
-            probe_hook(tracer, i & 1);
+        for (int i = 0; i < CALIBRATION_CALLS; i++) {
+            if (trace_patched_probe.call) {
+                trace_patched_probe.call();
+            } else {
+                probe_hook(tracer, false);
+                probe_hook(tracer, true);
+            }
+        }
         uint64_t ticks = trace_read_clock(tracer->clock) - tracer->time;
         int at = batch;
         for (; at > 0 && sorted[at - 1] > ticks; at--)
@@ -203,17 +103,21 @@ static uint32_t measure(struct tracer *tracer)
 void trace_calibrate(struct tracer *tracer, uint32_t cost[2])
 {
     struct region_ring *ring = tracer->ring;
-    struct trace_site *site = trace_site_slot(tracer->sites, PROBE, PROBE);
-    *site = (struct trace_site){.function = PROBE, .hook = PROBE, .caller = PROBE, .id = 1};
+    struct trace_probe probe =
+        trace_patched_probe.call ? trace_patched_probe : (struct trace_probe){NULL, PROBE, PROBE};
+    struct trace_site *site = trace_site_slot(tracer->sites, probe.function, probe.caller);
+    *site = (struct trace_site){.function = probe.function, .hook = probe.function, .caller = probe.caller, .id = 1};
     tracer->limit = tracer->mask;
-    tracer->position = 0;
+    tracer->position = probe.call ? CALLER_SP - REGION_POSITION_SPAN / 2 : 0;
+    tracer->gate = load_relaxed(&region_header()->gate) & ~REGION_GATE_FLAGS;
 
     cost[0] = measure(tracer);
-    store_relaxed(&ring->muted[region_muted_slot(PROBE)], PROBE);
+    store_relaxed(&ring->muted[region_muted_slot(probe.function)], probe.function);
     cost[1] = measure(tracer);
 
-    store_relaxed(&ring->muted[region_muted_slot(PROBE)], 0);
+    store_relaxed(&ring->muted[region_muted_slot(probe.function)], 0);
     store_relaxed(&ring->head, 0);
     *site = (struct trace_site){0};
     tracer->limit = 0;
+    tracer->gate = STALE_GATE;
 }

@@ -58,6 +58,14 @@ static bool is_signal_return(uintptr_t caller, const struct module *module, stru
     return range_holds(module_range(getauxval(AT_SYSINFO_EHDR)), caller);
 }
 
+static bool has_bare_frame(uintptr_t caller, const struct module *module, struct unwind_scratch *scratch)
+{
+    if (!module->cfi.eh_frame_hdr)
+        return false;
+    struct unwind_rule rule = unwind_find_rule(&module->cfi, caller - 1, scratch);
+    return rule.kind == UNWIND_RULE_SP && rule.cfa_offset < REGION_POSITION_UNIT;
+}
+
 /* Finds the modules of the site's addresses, and returns the unwinding rule at the hook. */
 static struct unwind_rule find_modules(const struct trace_call *call, struct unwind_scratch *scratch,
                                        struct region_trace_site *message)
@@ -65,8 +73,10 @@ static struct unwind_rule find_modules(const struct trace_call *call, struct unw
     struct module module;
     if (module_find(call->function, &module))
         message->function_module = module.ref;
-    if (module_find(call->caller - 1, &module)) {
+    if (call->caller != TRACE_TAIL_CALLER && module_find(call->caller - 1, &module)) {
         message->caller_module = module.ref;
+        if (call->hook == call->function && has_bare_frame(call->caller, &module, scratch))
+            message->flags |= REGION_SITE_BARE_CALLER;
         if (is_signal_return(call->caller, &module, scratch))
             message->flags |= REGION_SITE_HANDLER;
         if (walk_is_fiber_return(&module.cfi, call->caller))
@@ -94,6 +104,12 @@ static void describe(const struct trace_call *call, struct unwind_scratch *scrat
     if (walk_is_fiber_return(NULL, call->caller))
         message->flags = REGION_SITE_FIBER;
 
+    if (call->hook == call->function) {
+        *site = (struct trace_site){call->function, call->hook, call->caller, REGION_POSITION_UNIT};
+        message->frame_size = REGION_POSITION_UNIT;
+        message->flags |= REGION_SITE_PATCHED | (call->caller == TRACE_TAIL_CALLER ? REGION_SITE_TAIL_CALL : 0);
+        return;
+    }
     *site =
         (struct trace_site){call->function, call->hook, call->caller, rule.cfa_offset, 0, rule.kind == UNWIND_RULE_FP};
     bool has_rule = rule.kind == UNWIND_RULE_SP || rule.kind == UNWIND_RULE_FP;

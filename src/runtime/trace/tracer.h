@@ -15,7 +15,13 @@ struct trace_call {
     uintptr_t function, caller; /* its arguments */
     uintptr_t hook, sp, fp;     /* as in struct caller */
     bool is_exit;
+    bool is_untimed;
+    uint8_t escape; /* For an exit, 0 or an enum region_escape. */
 };
+
+/* A patched function has no call of a hook, so it stands for its own `hook`. Its `sp` is one unit below its frame
+ * address. After a tail call, this stands for its `caller`. */
+#define TRACE_TAIL_CALLER ((uintptr_t)1)
 
 struct trace_site {
     uintptr_t function; /* 0 while it is not known to be still loaded */
@@ -84,6 +90,13 @@ void trace_note_phase(struct thread *self, uint64_t paused);
 /* ---- trace_hooks.c ---- */
 
 uint64_t trace_read_clock(uint32_t clock);
+
+/* Once a function has been patched, it is the hooks of patched functions whose cost is measured. Then `call` calls an
+ * empty one. */
+extern __attribute__((visibility("hidden"))) struct trace_probe {
+    void (*call)(void);
+    uintptr_t function, caller;
+} trace_patched_probe;
 
 /* Measures what the hooks cost, with a ring that no one reads yet, and leaves it empty. */
 void trace_calibrate(struct tracer *tracer, uint32_t cost[2]);

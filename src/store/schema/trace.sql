@@ -57,6 +57,17 @@ CREATE TABLE trace_block (
     data   BLOB NOT NULL
 );
 
+-- A function that --trace-function matched. One that was inlined at every call has no symbol, and the address 0.
+CREATE TABLE trace_choice (
+    module  TEXT NOT NULL, -- its path
+    address INTEGER NOT NULL,
+    name    TEXT NOT NULL,
+    symbol  TEXT,
+    outcome INTEGER NOT NULL, -- enum choice_outcome
+    reason  TEXT,             -- a clause
+    PRIMARY KEY (module, address, name)
+) WITHOUT ROWID;
+
 -- A repetition that was closed.
 CREATE TABLE phase_result (
     phase                INTEGER PRIMARY KEY,
@@ -74,6 +85,11 @@ SELECT h.id, h.thread, h.name AS phase, h.repetition, h.iterations, h.ended - h.
        r.events, r.dropped, r.voluntary_switches, r.involuntary_switches,
        CASE WHEN h.failure IS NOT NULL THEN 'FAIL' WHEN h.ended IS NOT NULL THEN 'PASS' END AS verdict, h.failure
 FROM phase h LEFT JOIN phase_result r ON r.phase = h.id;
+
+CREATE VIEW patched_functions AS
+SELECT name AS function, symbol, module,
+       CASE outcome WHEN 0 THEN 'traced' WHEN 1 THEN 'partial' WHEN 2 THEN 'shared' ELSE 'refused' END AS outcome, reason
+FROM trace_choice;
 
 CREATE VIEW calls AS
 SELECT c.thread, nullif(c.phase, 0) AS repetition, h.name AS phase, h.failure IS NOT NULL AS failed, l.function,

@@ -107,13 +107,15 @@ static void add_function_columns(struct table *table, const struct calls_view *v
         {"file", NULL, CELL_TEXT},
         {"line", NULL, CELL_NUMBER},
         {"module", NULL, CELL_TEXT},
+        {"caveat", NULL, CELL_TEXT},
     };
     add_columns(table, columns, COUNT_OF(columns));
 }
 
-static void add_function(struct table *table, const struct recording *recording, const struct call_phase *phase,
+static void add_function(struct table *table, const struct calls_view *view, const struct call_phase *phase,
                          const struct call_function *figures, size_t name_width)
 {
+    const struct recording *recording = view->calls->recording;
     table_text(table, phase->name);
     table_int(table, figures->calls);
     add_per_iteration(table, phase, figures->calls);
@@ -129,10 +131,15 @@ static void add_function(struct table *table, const struct recording *recording,
     table_int(table, figures->abandoned);
 
     const struct function *function = &recording->functions[figures->function];
-    add_name(table, recording, figures->function, name_width, figures->untimed ? " (muted)" : "");
+    const struct trace_choice *choice = choices_find(view->choices, function->short_name);
+    const char *mark = !choice || !choice->reason         ? ""
+                       : choice->outcome == CHOICE_SHARED ? " (merged)"
+                                                          : " (some calls)";
+    add_name(table, recording, figures->function, name_width, figures->untimed ? " (muted)" : mark);
     table_text(table, function->file ? recording->files[function->file] : NULL);
     figures_add_known(table, function->line ? (int64_t)function->line : UNKNOWN);
     table_text(table, function->module ? recording->modules[function->module].path : NULL);
+    table_text(table, choice ? choice->reason : NULL);
 }
 
 void calls_fill_functions(struct table *table, const struct calls_view *view)
@@ -142,7 +149,7 @@ void calls_fill_functions(struct table *table, const struct calls_view *view)
     for (struct call_phase *phase = view->phases; phase < view->phases + view->phase_count; phase++) {
         qsort_r(phase->functions, phase->function_count, sizeof *phase->functions, compare_functions, (void *)view);
         for (size_t i = 0; i < rows_of(view, phase->function_count); i++)
-            add_function(table, view->calls->recording, phase, &phase->functions[i], name_width);
+            add_function(table, view, phase, &phase->functions[i], name_width);
     }
 }
 

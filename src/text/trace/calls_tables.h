@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/trace/calls.h"
+#include "analysis/trace/choices.h"
 #include "text/table.h"
 
 enum calls_order {
@@ -13,6 +14,7 @@ enum calls_order {
 
 struct calls_view {
     const struct calls *calls;
+    const struct choices *choices;
     struct call_phase *phases;
     size_t phase_count;
     size_t limit; /* 0 is none */
