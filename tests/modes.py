@@ -11,7 +11,8 @@ from collections import namedtuple
 import pytest
 
 from allocators import link_flags
-from harness import ROOT, SONDE, build, build_library, new_recording_path, run, sonde, sonde_json
+from harness import ROOT, SONDE, WATCHDOG_SECONDS, build, build_library, new_recording_path, run, sonde, sonde_json
+from injecting import injected, running
 from library_programs import LINK
 
 MODES = {
@@ -90,11 +91,16 @@ def pairwise_combinations(index):
             for row in rows]
 
 
-def check_unharmed(scenario, combinations):
-    """Runs the scenario under each combination. It must print what it prints bare, and leave a readable recording."""
+def arguments_and_flags(scenario):
     arguments = [build_library("plugin.c", "-ldl", name=word) if word.endswith(".so") else word
                  for word in scenario.arguments]
     flags = [*scenario.flags, *(link_flags(scenario.allocator) if scenario.allocator else [])]
+    return arguments, flags
+
+
+def check_unharmed(scenario, combinations):
+    """Runs the scenario under each combination. It must print what it prints bare, and leave a readable recording."""
+    arguments, flags = arguments_and_flags(scenario)
     program = build(scenario.source, *flags)
     variables = {"SONDE_COMMAND": SONDE, "ANY_MODE": 1 if scenario.answers_vary else None}
     bare = None if scenario.answers_vary else run(program, *arguments, env=variables, status=None)
@@ -108,3 +114,23 @@ def check_unharmed(scenario, combinations):
         output = sonde("run", "-q", "-o", recording, *options, "--", built, *arguments, env=variables).stdout
         assert output if scenario.answers_vary else output == bare.stdout, options
         assert sonde_json("report", recording)["processes"], options
+
+
+# A program that links the runtime has no need of an injection.
+INJECTABLE = [scenario for scenario in SCENARIOS if scenario.flags != LINK and not scenario.answers_vary]
+
+
+def check_unharmed_by_injection(scenario, combinations):
+    """Likewise under `attach --inject`, for which the program pauses before main()."""
+    arguments, flags = arguments_and_flags(scenario)
+    program = build(scenario.source, *flags, "pause_before_main.c")
+    bare = run(program, *arguments, input="\n", status=None)
+    if bare.returncode == UNSUPPORTED:
+        pytest.skip("the system lacks this feature, or needs root for it")
+    for options in combinations:
+        options = [word for word in options if word not in ("--leak-exit-code", 0)]
+        with running(program, *arguments) as target, injected(target.pid, *options) as attach:
+            output, errors = target.communicate("\n", WATCHDOG_SECONDS)
+            attach.wait(WATCHDOG_SECONDS)
+        assert (target.returncode, "paused\n" + output) == (0, bare.stdout), (options, errors)
+        assert sonde_json("report", attach.path)["processes"], options

@@ -87,7 +87,8 @@ def test_an_allocator_that_is_called_by_its_own_names(allocator, allocate, free)
 def test_a_built_in_allocator_that_is_not_patched_leaves_the_heap_unknown():
     with server(*link_flags("jemalloc built in")) as target, injected(target.pid, *EXACT, "--no-patch") as attach:
         target.do("leak")
-    assert "built-in-allocator" in notices(attach.path) and "unknown" in attach.report
+    assert sonde_json("report", attach.path)["unknown"]["live"]["cause"] == "built-in-allocator"
+    assert "its allocations are not seen" in " ".join(attach.report.split())
 
 
 def test_the_bindings_return_and_a_second_attach_works():

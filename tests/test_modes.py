@@ -4,12 +4,20 @@ import itertools
 
 import pytest
 
-from modes import MODES, SCENARIOS, check_unharmed, name_of, pairwise_combinations
+from injecting import needs_injection
+from modes import (INJECTABLE, MODES, SCENARIOS, check_unharmed, check_unharmed_by_injection, name_of,
+                   pairwise_combinations)
 
 
 @pytest.mark.parametrize("index", range(len(SCENARIOS)), ids=map(name_of, SCENARIOS))
 def test_a_scenario_is_unharmed_by_each_mode(index):
     check_unharmed(SCENARIOS[index], pairwise_combinations(index))
+
+
+@needs_injection
+@pytest.mark.parametrize("index", range(len(INJECTABLE)), ids=map(name_of, INJECTABLE))
+def test_a_scenario_is_unharmed_by_injection(index):
+    check_unharmed_by_injection(INJECTABLE[index], [pairwise_combinations(index)[index % 3]])
 
 
 def test_every_two_values_of_different_modes_meet():

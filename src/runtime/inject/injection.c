@@ -13,6 +13,7 @@
 #include "runtime/next.h"
 #include "runtime/os/dynsym.h"
 #include "runtime/patch/patcher.h"
+#include "runtime/signals/hooks_signal.h"
 #include "runtime/threads.h"
 
 static pthread_mutex_t *loader_lock;
@@ -122,6 +123,7 @@ static enum region_injection_result bind_hooks(struct thread *self, const struct
         binding.misses_library = binding.misses_frees = true;
         count_loss(REGION_UNSEEN_LIBRARIES);
     }
+    hook_earlier_handlers();
     earlier_threads_invite(self);
     return REGION_INJECTION_DONE;
 }

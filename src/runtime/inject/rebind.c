@@ -9,8 +9,7 @@
 #include "runtime/os/loaded_object.h"
 #include "runtime/os/sys.h"
 
-/* The hooks on signals are left out, because the program's handlers and alternate stacks were installed without them.
- * So are those on dlopen(), whose work this file does. The loader itself calls the first four. */
+/* The hooks on dlopen() are left out, since this file does their work. The loader itself calls the first four. */
 /* clang-format off */
 static const char function_names[][sizeof "malloc_usable_size"] = {
     "malloc", "free", "calloc", "realloc", "reallocarray", "free_sized", "free_aligned_sized", "posix_memalign",
@@ -22,9 +21,13 @@ static const char function_names[][sizeof "malloc_usable_size"] = {
 static const char tracer_names[][sizeof "__cyg_profile_func_enter"] = {"__cyg_profile_func_enter",
                                                                        "__cyg_profile_func_exit"};
 
+/* These stay bound for good, because the threads keep the runtime's alternate stacks, which these hide. */
+static const char signal_names[][sizeof "__sysv_signal"] = {"sigaction", "sigaltstack", "signal", "__sysv_signal",
+                                                            "syscall"};
+
 enum {
     FUNCTIONS_OF_LOADER = 4,
-    MOST_ROUTES = 64,
+    MOST_ROUTES = 72,
 };
 
 struct route {
@@ -35,11 +38,12 @@ struct route {
 };
 
 static struct route routes[MOST_ROUTES];
-static size_t route_count;
+static size_t route_count, passing_route_count; /* The routes that are undone on detach come first. */
 
 struct pass {
     bool to_hooks;
     bool is_complete;
+    const struct route *end; /* of the routes that it changes */
 };
 
 /* Before glibc 2.34, libpthread may come late in the list, but it is marked never to be unloaded. */
@@ -67,6 +71,9 @@ static void find_routes(void)
     const char *name;
     for (size_t i = 0; (name = operators_name_to_bind(i)); i++)
         add_route(name);
+    passing_route_count = route_count;
+    for (size_t i = 0; i < sizeof signal_names / sizeof *signal_names; i++)
+        add_route(signal_names[i]);
 }
 
 static void swap(struct pass *pass, const struct route *route, uintptr_t address, uintptr_t bias)
@@ -86,7 +93,7 @@ static void visit_slot(void *context, uintptr_t slot, const char *name)
 {
     struct pass *pass = context;
     uintptr_t value = __atomic_load_n((const uintptr_t *)slot, __ATOMIC_RELAXED);
-    for (const struct route *route = routes; route < routes + route_count; route++) {
+    for (const struct route *route = routes; route < pass->end; route++) {
         if (value == address_to_replace(pass, route) && strcmp(name, route->name) == 0) {
             swap(pass, route, slot, 0);
             return;
@@ -115,8 +122,8 @@ static void rebind_loader(struct pass *pass)
 
 static bool rebind(bool to_hooks)
 {
-    struct pass pass = {.to_hooks = to_hooks, .is_complete = true};
-    for (const struct route *route = routes; route < routes + route_count; route++)
+    struct pass pass = {to_hooks, .is_complete = true, .end = routes + (to_hooks ? route_count : passing_route_count)};
+    for (const struct route *route = routes; route < pass.end; route++)
         swap(&pass, route, (uintptr_t)&route->symbol->st_value, route->module->l_addr);
     /* The runtime's own slots come first, since some hooks call others through them. */
     dynsym_visit_slots(dynsym_own_module(), visit_slot, &pass);

@@ -1,7 +1,6 @@
 #include "runtime/signals/alternate_stack.h"
 
 #include "runtime/image.h"
-#include "runtime/linkage.h"
 #include "runtime/os/signal_mask.h"
 
 enum {
@@ -37,7 +36,7 @@ void alternate_stack_attach(struct thread *self)
     sys(sigaltstack, 0, &current);
     if (current.ss_sp != alternate_stack_own(self).ss_sp) {
         self->program_stack = no_stack;
-        if (current.ss_flags & SS_DISABLE || (current.ss_size < ROOMY_STACK && !linkage_is_injected()))
+        if (current.ss_flags & SS_DISABLE || current.ss_size < ROOMY_STACK)
             take_over(self);
     }
     signals_set_mask(mask);

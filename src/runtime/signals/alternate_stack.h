@@ -19,8 +19,7 @@ static inline bool alternate_stack_is_own(const struct thread *self, uintptr_t a
 }
 
 /* Gives the calling thread the runtime's stack. One that was installed behind the runtime's back, as Go does, is left
- * in place if it has plenty of room for samples. An injected runtime never replaces one, since it has no hook on
- * sigaltstack() to hide that. */
+ * in place if it has plenty of room for samples. */
 void alternate_stack_attach(struct thread *self);
 
 /* Does what the system call would do without Sonde, and returns its result. */

@@ -83,3 +83,17 @@ long hook_kernel_sigaction(int signal, const struct kernel_action *action, struc
         *old = with_setting(*old, relay_conceal(setting_of_kernel(old), recalled));
     return result;
 }
+
+/* If the program installs a handler meanwhile, the exchange returns that one, which is then put back. */
+void hook_earlier_handlers(void)
+{
+    for (int signal = 1; signal < _NSIG; signal++) {
+        struct kernel_action found = {0}, replaced = {0};
+        if (signal == SONDE_SIGNAL || sys(rt_sigaction, signal, 0, &found, sizeof found.mask) != 0)
+            continue;
+        struct kernel_action relayed = with_setting(found, relay_substitute(signal, setting_of_kernel(&found)));
+        if (relayed.handler != found.handler &&
+            sys(rt_sigaction, signal, &relayed, &replaced, sizeof found.mask) == 0 && replaced.handler != found.handler)
+            sys(rt_sigaction, signal, &replaced, 0, sizeof found.mask);
+    }
+}

@@ -6,3 +6,6 @@
 
 /* Does what the system call rt_sigaction would do without Sonde, and returns its result. */
 long hook_kernel_sigaction(int signal, const struct kernel_action *action, struct kernel_action *old, size_t mask_size);
+
+/* Gives the relay the handlers that were installed before an injected runtime was bound. */
+void hook_earlier_handlers(void);
