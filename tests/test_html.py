@@ -9,6 +9,7 @@ import export_samples
 from browser import Page
 from chromium import chromium
 from harness import LIBRARY, ROOT, build, folded, record, sonde, wait_until
+from released import sql
 from serving import launched
 from synthetic import MS, Frame, Recording
 from tracing import instrumented
@@ -117,6 +118,50 @@ def test_dragging_over_the_timeline_narrows_the_views(driver):
     assert page.total() == 1000 * MS
 
 
+@pytest.fixture(scope="module")
+def stages(tmp_path_factory):
+    """A recording, and the four moments around its stages in seconds."""
+    path = tmp_path_factory.mktemp("html") / "stages.sonde"
+    result = sonde("run", "-q", "-o", path, "--wall", 200, "--heap", "exact", "-i", "100ms", "--", build("stages.c"))
+    [(origin,)] = sql(path, "SELECT unix_time FROM run")
+    return path, [(int(line) - origin) / 1e9 for line in result.stdout.split()[:4]]
+
+
+def test_a_moment_has_the_figures_of_the_command_line(driver, stages):
+    source, _ = stages
+    page = report(driver, source)
+    for since, until in ("0.041", "0.063"), ("0.0731", "0.411"), ("0.35", "99"):
+        for metric in ("cpu", "wall", "wait"):
+            page.go(f"view=threads&metric={metric}&since={since}&until={until}")
+            expected = folded(source, metric, "--since", f"{since}s", "--until", f"{until}s").total()
+            assert page.total() == expected, (metric, since)
+    page.go("metric=live&view=threads&since=0.041&until=0.063")
+    assert "known only by steps" in page.text(".headline")
+
+    filters = ("--since", "73ms", "--until", "411ms")
+    page = report(driver, source, *filters)
+    assert page.total() == folded(source, "cpu", *filters).total()
+    page.go("metric=wall&until=0.25")
+    assert page.total() == folded(source, "wall", "--since", "73ms", "--until", "250ms").total()
+
+
+def test_a_lane_shows_states_and_stacks_and_zooms_to_a_millisecond(driver, stages):
+    source, marks = stages
+    page = report(driver, source, "-m", "wall")
+    page.go(f"view=threads&since={marks[0]}&until={marks[3]}")
+    middles = [((began + ended) / 2 - marks[0]) / (marks[3] - marks[0]) for began, ended in zip(marks, marks[1:])]
+    for across, stage in zip(middles, ("first", "second", "third")):
+        page.perform(page.pointer_at(".chart canvas", across, 4))
+        assert f"{stage} ← main" in page.text("#tooltip")
+        assert ("sleeping" in page.text("#tooltip")) == (stage == "second")
+    start = page.pointer_at(".chart canvas", middles[1] - 0.01, 4).click_and_hold()
+    page.perform(page.pointer_at(".chart canvas", middles[1] + 0.01, 4, start).release())
+    page.press(".chart", "+" * 7)
+    assert (page.text(".tile b"), page.total()) == ("1.00 ms", MS)
+    page.click("Functions")
+    assert "second" in {row[4] for row in page.rows()} and "first" not in {row[4] for row in page.rows()}
+
+
 def test_the_keyboard_reaches_the_flame_graph_the_table_and_the_timeline(driver):
     page = report(driver, small_recording())
     page.press("canvas", Keys.DOWN + Keys.DOWN + Keys.RIGHT)
@@ -201,7 +246,8 @@ def test_awkward_names_stay_text(driver):
     visit_every_view(page)
     page.go("view=functions")
     assert set(page.texts("td .name")) >= {"=SUM(A1)", 'say "hi" \\ it\'s', "cut \ufffd\ufffd", "deep<…>"}
-    for fragment in ("by=file", "selected=4", "range=9-1&zoom=x.99999&thread=constructor&metric=no&by=__proto__"):
+    for fragment in ("by=file", "selected=4", "range=9-1&zoom=x.99999&thread=constructor&metric=no&by=__proto__",
+                     "view=threads&since=x&until=-1", "view=threads&since=0.25&until=1e99"):
         page.go(f"view=functions&{fragment}")
     assert driver.execute_script("return [window.hacked, document.images.length]") == [None, 0]
     assert "</title></script>" in driver.title

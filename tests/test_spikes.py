@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from harness import build, new_recording_path, sonde, sonde_json
+from terminal import sonde_line, terminal
 
 MS = 10**6
 pytestmark = pytest.mark.sanitized
@@ -30,6 +31,12 @@ def test_a_burst_is_found_with_when_how_long_how_often_and_its_stack():
     assert "compact" in "".join(report.splitlines()[:24])
     command = shlex.split(re.search(r"`sonde (top.*?)`", burst["advice"])[1])
     assert sonde_json(*command, recording)["rows"][0]["name"] == "rehash"
+
+    with terminal(sonde_line("view", recording), width=100, height=30) as window:
+        window.wait_for("Function")
+        window.press("6", "n", until=r"its stacks over time(?s:.*)▏compact(?s:.*)▏rehash")
+        window.press("+", "+", "+", "+", "+", "+", "+", "+", until=r"On CPU \d\.\d{4}s")
+        window.press("1", until=r"CPU time [\d.]+ m?s · \d\.\d{4}s to \d\.\d{4}s")
 
 
 def test_a_stall_is_found_with_wall():

@@ -3,7 +3,7 @@
 import { selectProfile } from "#model/profile.js";
 import { readBlock, readReport } from "#model/report.js";
 import { Stacks } from "#model/stacks.js";
-import { parseRange, parseSearch, readState, writeState } from "#model/state.js";
+import { parseMoment, parseRange, parseSearch, readState, writeState } from "#model/state.js";
 import { renderControls } from "#views/controls.js";
 import { detailsView } from "#views/details.js";
 import { flameView } from "#views/flame.js";
@@ -43,7 +43,9 @@ function selectionOf(state) {
     const named = (wanted) => report.metrics.find(({ name }) => name === wanted);
     return {
         metric: named(state.metric) ?? named(report.metric) ?? report.metrics[0],
+        moment: null,
         range: parseRange(state.range, report.times.length),
+        ...parseMoment(state, report.samples?.times ?? report.times),
         process: report.processes?.[Number(state.process)] ? Number(state.process) : 0,
         thread: report.threads?.[Number(state.thread)] ? Number(state.thread) : 0,
         own: Boolean(state.own && report.foreignStack),
@@ -58,16 +60,17 @@ async function render() {
     const key = JSON.stringify(selection);
     if (cached?.key !== key) cached = { key, profile: selectProfile(report, stacks, selection) };
     const profile = await cached.profile;
-    if (ticket !== latestRender) return;
 
     /** @type {Page} */
     const page = { report, stacks, state, selection, profile, search: parseSearch(state.search), go };
     const view = views.find(({ id }) => id === state.view) ?? views[0];
+    const prepared = await view.prepare?.(page);
+    if (ticket !== latestRender) return;
     hideTooltip();
     renderVerdict(page, part("verdict"));
     renderTimeline(page, part("timeline"));
     renderControls(page, views, view);
-    view.render(page, part("view"));
+    view.render(page, part("view"), prepared);
     await renderTiles(page, part("tiles"));
     if (ticket === latestRender) document.body.setAttribute("aria-busy", "false");
 }

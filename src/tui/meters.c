@@ -92,10 +92,12 @@ static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *tim
         pen_print(&pen, PAINT_WARNING, "unknown");
         return;
     }
+    /* Meters are read at checkpoints, so they cannot speak for a window that is far shorter. */
+    bool is_coarse = count <= 3 && window.until - window.since < (times[count - 1] - times[0]) / (int64_t)count;
     if (!is_now)
-        pen_print(&pen, PAINT_DIM, meter->is_level ? "max " : "avg ");
+        pen_print(&pen, PAINT_DIM, is_coarse ? "near " : meter->is_level ? "max " : "avg ");
     pen_print(&pen, PAINT_BOLD, "%s%s ", sign, text.text);
-    if (ui_has_history(ui))
+    if (ui_has_checkpoints(ui))
         pen_sparkline(&pen, pen_room(&pen) - 1, meter->paint, &series, window, 0);
 }
 

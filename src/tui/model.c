@@ -1,6 +1,7 @@
 #include "tui/model.h"
 
 #include "analysis/names/own.h"
+#include "analysis/time/trail.h"
 
 enum {
     MOST_STEPS = 240,
@@ -269,10 +270,12 @@ char *model_describe_calls(struct model *model, uint32_t function)
 
 const struct history *model_history(struct model *model)
 {
-    struct selection selection = selection_of_charts(model);
+    enum metric metric = model->question.metric;
+    struct selection exact = selection_within(model, model->question.window), wider = selection_of_charts(model);
+    if (!model->history && metric_is_timed(model->recording, metric))
+        keep_error(model, history_read_finely(model->recording, &exact, metric, MOST_STEPS, &model->history));
     if (!model->history)
-        keep_error(model,
-                   history_read(model->recording, &selection, model->question.metric, MOST_STEPS, &model->history));
+        keep_error(model, history_read(model->recording, &wider, metric, MOST_STEPS, &model->history));
     return model->history;
 }
 
@@ -300,7 +303,9 @@ const struct ledger *model_ledger(struct model *model)
 
 const struct state_timeline *model_states(struct model *model, size_t column_count)
 {
-    struct selection selection = selection_of_charts(model);
+    struct period window = model->question.window;
+    bool is_timed = metric_sample_count(model->recording, METRIC_WALL, window.since, window.until) != UNKNOWN;
+    struct selection selection = is_timed ? selection_within(model, window) : selection_of_charts(model);
     if (model->states && model->states->column_count != column_count)
         state_timeline_destroy(TAKE(model->states));
     if (!model->states)

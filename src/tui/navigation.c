@@ -26,7 +26,7 @@ enum metric ui_first_metric(const struct ui *ui, enum tab tab)
 enum metric ui_metric(const struct ui *ui)
 {
     if (ui->tab == TAB_THREADS)
-        return METRIC_CPU;
+        return recording_has(ui->recording, METRIC_WALL) ? METRIC_WALL : METRIC_CPU;
     if (!tabs[ui->tab].topic)
         return ui->model.question.metric; /* so that coming back costs nothing */
     if (ui->metrics[ui->tab] != METRIC_NONE)

@@ -31,8 +31,9 @@ struct formatted format_moment(int64_t time, struct period period)
     struct formatted out;
     int64_t span = period.until - period.since;
     long long seconds = time / NS_PER_SECOND;
-    if (span < 20 * NS_PER_SECOND && seconds < 100)
-        snprintf(out.text, sizeof out.text, "%.*fs", span < NS_PER_SECOND ? 3 : 1, (double)time / NS_PER_SECOND);
+    int decimals = span < 20 * NS_PER_MS ? 4 : span < NS_PER_SECOND ? 3 : 1;
+    if (span < 5 * NS_PER_SECOND || (span < 20 * NS_PER_SECOND && seconds < 100))
+        snprintf(out.text, sizeof out.text, "%.*fs", decimals, (double)time / NS_PER_SECOND);
     else if (seconds < 3600)
         snprintf(out.text, sizeof out.text, "%lld:%02lld", seconds / 60, seconds % 60);
     else
@@ -69,7 +70,7 @@ double series_over(const struct series *series, struct period period)
     return series->is_level ? highest : covered > 0 ? sum / covered * NS_PER_SECOND : NAN;
 }
 
-static int64_t time_at(struct period period, int column, int width)
+int64_t time_at(struct period period, int column, int width)
 {
     return period.since + (int64_t)((double)(period.until - period.since) * column / width);
 }

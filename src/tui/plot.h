@@ -23,6 +23,9 @@ struct formatted format_plotted(const struct series *series, double value);
 /* Formats a time as "0:42" or "1:02:03", with decimals if `period` is short. */
 struct formatted format_moment(int64_t time, struct period period);
 
+/* Gives the time at the left edge of one of `width` columns. */
+int64_t time_at(struct period period, int column, int width);
+
 /* Gives the highest level in the period, or the mean rate per second. It is NAN if the series has nothing there. */
 double series_over(const struct series *series, struct period period);
 

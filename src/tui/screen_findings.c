@@ -63,4 +63,4 @@ static void draw(struct ui *ui, struct rect area)
     list_show_prose(ui, &ui->places[TAB_FINDINGS], area, &prose);
 }
 
-const struct screen findings_screen = {draw, {filter_keys, move_keys}};
+const struct screen findings_screen = {draw, {spike_keys, filter_keys, move_keys}};

@@ -76,13 +76,11 @@ static const struct flame_box *selected_box(const struct flame_state *flame, con
     return flame->boxes.items;
 }
 
-static enum paint paint_of_box(struct ui *ui, const struct call_tree *tree, uint32_t node)
+enum paint paint_of_frame(struct ui *ui, uint32_t function, const char *name)
 {
-    uint32_t function = tree->nodes[node].function;
-    const char *name = call_node_name(tree, node);
-    if (node && ui->search.length && ui_matches(ui, name))
+    if (function && ui->search.length && ui_matches(ui, name))
         return PAINT_MATCH;
-    if (!node || ui->recording->functions[function].kind == FUNCTION_MARKER)
+    if (!function || ui->recording->functions[function].kind == FUNCTION_MARKER)
         return PAINT_FLAME_MARKER;
     enum paint first = model_is_own(&ui->model, function) ? PAINT_FLAME_OWN : PAINT_FLAME_LIBRARY;
     return first + hash_bytes(name, strlen(name)) % PAINT_SHADES;
@@ -101,7 +99,8 @@ static void zoom_in(struct ui *ui, int unused)
 
 static void draw_box(struct ui *ui, struct pen pen, const struct call_tree *tree, uint32_t node, bool is_selected)
 {
-    enum paint paint = is_selected ? PAINT_FLAME_CURSOR : paint_of_box(ui, tree, node);
+    uint32_t function = node ? tree->nodes[node].function : 0;
+    enum paint paint = is_selected ? PAINT_FLAME_CURSOR : paint_of_frame(ui, function, call_node_name(tree, node));
     ui_on_click(ui, (struct rect){pen.x, pen.y, pen_room(&pen), 1}, is_selected ? zoom_in : select_node, (int)node);
     pen_print(&pen, paint, is_selected ? "▸" : "▏");
     pen_cell(&pen, pen_room(&pen), FIT_NAME, paint, pen_room(&pen) >= 3 ? call_node_name(tree, node) : "");

@@ -11,7 +11,7 @@ static const struct {
 } sections[] = {
     {"Everywhere", {global_keys}},
     {"Profiles: CPU, Memory, Calls and Waits", {table_keys, search_keys, profile_keys, filter_keys}},
-    {"Charts and lanes", {time_keys}},
+    {"Charts and lanes", {time_keys, spike_keys}},
     {"Lists", {move_keys}},
     {"The flame graph: your own code is warm, libraries are blue", {flame_keys}},
     {"Source", {source_keys}},

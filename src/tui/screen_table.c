@@ -86,6 +86,13 @@ static void order_rows(struct table *table)
         VEC_PUSH(&table->keys, (*row)->key);
 }
 
+/* Beside the figures of a short moment, those of a whole interval would mislead. */
+static bool has_last_interval(const struct ui *ui)
+{
+    struct period window = ui->model.question.window;
+    return ui_has_checkpoints(ui) && !(ui->is_windowed && window.until - window.since < NS_PER_SECOND);
+}
+
 /* Columns are given room in the order of their importance, and the names, places and trends share what is left. */
 static void lay_out(struct table *table, int width)
 {
@@ -105,7 +112,7 @@ static void lay_out(struct table *table, int width)
         {COLUMN_WHERE, LEAST_WHERE, has_place && state->by != GROUP_BY_FUNCTION},
         {COLUMN_TOTAL, FIGURE_WIDTH, has_totals},
         {COLUMN_COMPANION, FIGURE_WIDTH, metric == METRIC_SELF_TIME},
-        {COLUMN_LAST, FIGURE_WIDTH + 2, ui_has_history(table->ui)},
+        {COLUMN_LAST, FIGURE_WIDTH + 2, has_last_interval(table->ui)},
         {COLUMN_TREND, LEAST_TREND + 1, ui_has_history(table->ui)},
         {COLUMN_WHERE, LEAST_WHERE, has_place, true},
         {COLUMN_COMPANION, FIGURE_WIDTH, has_companion, true},

@@ -1,4 +1,6 @@
-/* A lane for each thread: its states over time, or without --wall its use of the CPU. */
+/* A lane for each thread: its states over time, or without --wall its use of the CPU. Under them are the stacks of
+ * the selected one. */
+#include <limits.h>
 #include <math.h>
 
 #include "analysis/unrecorded.h"
@@ -60,6 +62,7 @@ static void draw_heading(struct ui *ui, struct rect *area, const char *title, co
     pen_cell(&pen, TID_WIDTH, FIT_RIGHT, PAINT_HEADING, "Tid");
     pen_cell(&pen, SHARE_WIDTH + 1, FIT_RIGHT, PAINT_HEADING, "On CPU ");
     pen.end--;
+    window_zoom_on_click(ui, (struct rect){pen.x, pen.y, pen_room(&pen), 1});
     draw_time_axis(pen, period);
     terminal_repaint(line, PAINT_HEADING);
 }
@@ -81,11 +84,32 @@ static void mark_lane(const struct place *place, struct rect area, const struct 
     list_mark(place, area, lanes->threads.count);
 }
 
-/* The legend gives every state that is on the screen, with the selected thread's share of it. */
-static void draw_legend(struct ui *ui, struct rect area, const struct state_timeline *timeline,
-                        const struct thread_lane *selected)
+/* The stacks get the room of a chart, and any that the lanes do not need. */
+static struct rect take_stack_area(const struct ui *ui, struct rect *area, size_t lane_count)
 {
-    window_draw_rule(take_top(&area, 1), ui->recording->threads[selected->thread].name, "· its time in each state");
+    struct rect chart = window_take_chart(ui, area);
+    int spare = chart.height > 1 ? MAX(area->height - (int)MIN(lane_count, INT_MAX), 0) : 0;
+    area->height -= spare;
+    return (struct rect){chart.x, chart.y - spare, chart.width, chart.height + spare};
+}
+
+/* The stacks line up with the lanes. */
+static void draw_stacks(struct ui *ui, struct rect area, uint32_t thread, struct period period)
+{
+    if (area.height < 2)
+        return;
+    window_draw_rule(take_top(&area, 1), ui->recording->threads[thread].name, "· its stacks over time");
+    struct rect stacks = {area.x + LABEL_WIDTH, area.y, area.width - LABEL_WIDTH - 1, area.height};
+    ui->has_gaps |= ui->is_hasty && !ui->model.history;
+    const struct history *history = ui->is_hasty ? ui->model.history : model_history(&ui->model);
+    if (history)
+        stack_chart_draw(ui, stacks, history, thread, period);
+    window_zoom_on_click(ui, stacks);
+}
+
+/* The legend gives every state that is on the screen, with the selected thread's share of it. */
+static void draw_legend(struct rect area, const struct state_timeline *timeline, const struct thread_lane *selected)
+{
     int line = 0;
     struct pen pen = pen_at(area, line);
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++) {
@@ -115,7 +139,8 @@ static void draw_states(struct ui *ui, struct rect area, const struct state_time
     char *remark = timeline->omitted_lanes ? xformat(" · %zu idler ones are left out", timeline->omitted_lanes)
                                            : xstrdup(" · each column shows the longest");
     draw_heading(ui, &area, "Thread states", remark, (struct period){timeline->since, timeline->until});
-    struct rect legend = take_bottom(&area, area.height > 6 ? 3 : 0);
+    struct rect legend = take_bottom(&area, area.height > 6 ? 2 : 0);
+    struct rect stacks = take_stack_area(ui, &area, lanes.threads.count);
     struct place *place = &ui->places[TAB_THREADS];
     int shown = list_show(ui, place, area, lanes.threads.items, lanes.threads.count);
     if (!lanes.origins.count)
@@ -134,7 +159,9 @@ static void draw_states(struct ui *ui, struct rect area, const struct state_time
         }
     }
     mark_lane(place, area, &lanes);
-    draw_legend(ui, legend, timeline, &timeline->lanes[lanes.origins.items[place->index]]);
+    const struct thread_lane *selected = &timeline->lanes[lanes.origins.items[place->index]];
+    draw_stacks(ui, stacks, selected->thread, (struct period){timeline->since, timeline->until});
+    draw_legend(legend, timeline, selected);
 }
 
 static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *history)
@@ -149,7 +176,7 @@ static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *
     bool was_asked = source_was_asked_for(ui->recording, SOURCE_WALL);
     draw_heading(ui, &area, "CPU by thread", was_asked ? "" : " · record with --wall 100 to see what they wait for",
                  window);
-    struct rect chart = window_take_chart(ui, &area);
+    struct rect stacks = take_stack_area(ui, &area, lanes.threads.count);
     struct place *place = &ui->places[TAB_THREADS];
     int shown = list_show(ui, place, area, lanes.threads.items, lanes.threads.count);
     if (!lanes.threads.count)
@@ -161,12 +188,9 @@ static void draw_cpu_use(struct ui *ui, struct rect area, const struct history *
         struct pen pen = pen_at(area, y);
         pen_thread(ui, &pen, keys[y], fmax(100 * series_over(&series, window) / NS_PER_SECOND, 0));
         pen_sparkline(&pen, pen_room(&pen) - 1, PAINT_GOOD, &series, window, NS_PER_SECOND);
-        if (place->top + y == place->index && chart.height) {
-            window_draw_rule(take_top(&chart, 1), ui->recording->threads[keys[y]].name, "· CPU");
-            draw_chart(chart, &series, NULL, window);
-        }
     }
     mark_lane(place, area, &lanes);
+    draw_stacks(ui, stacks, lanes.threads.items[place->index], window);
 }
 
 static void draw(struct ui *ui, struct rect area)
@@ -200,4 +224,4 @@ static const struct binding keys[] = {
     {{0}},
 };
 
-const struct screen threads_screen = {draw, {keys, search_keys, filter_keys, time_keys, move_keys}};
+const struct screen threads_screen = {draw, {keys, spike_keys, search_keys, filter_keys, time_keys, move_keys}};

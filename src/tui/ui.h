@@ -33,7 +33,7 @@ struct screen {
 extern const struct screen table_screen, callers_screen, flame_screen, source_screen, ledger_screen, threads_screen,
     findings_screen, output_screen, help_screen, picker_screen;
 extern const struct binding global_keys[], move_keys[], time_keys[], profile_keys[], filter_keys[], search_keys[],
-    table_keys[], flame_keys[], source_keys[], output_keys[], back_keys[];
+    table_keys[], flame_keys[], source_keys[], output_keys[], back_keys[], spike_keys[];
 
 enum tab {
     TAB_CPU,
@@ -160,6 +160,7 @@ struct ui {
     int64_t span; /* of the window; 0 until the user zooms */
     int64_t end;  /* of the window; 0 follows the recording */
     bool is_windowed;
+    size_t next_spike; /* among the findings */
     int chart_size;
 
     enum prompt prompt;
@@ -216,8 +217,13 @@ void list_show_prose(struct ui *ui, struct place *place, struct rect area, const
 
 struct period ui_window(const struct ui *ui);
 
-/* This is false for a run that ended within its first interval, which has nothing to chart. */
+/* The first is false for a run that ended within its first interval. Then only a metric whose samples have their time
+ * has anything to chart, which the second tells. */
+bool ui_has_checkpoints(const struct ui *ui);
 bool ui_has_history(const struct ui *ui);
+
+/* Lets a click on a column of `area`, which spans the window, zoom in there. */
+void window_zoom_on_click(struct ui *ui, struct rect area);
 
 /* Draws the horizontal line above a chart, with a name and a remark in it. */
 void window_draw_rule(struct rect line, const char *name, const char *remark);
@@ -258,6 +264,11 @@ enum {
 };
 
 /* ---- The screens ---- */
+
+/* Gives the colour of a box in a flame graph. The function is 0 for the root. */
+enum paint paint_of_frame(struct ui *ui, uint32_t function, const char *name);
+void stack_chart_draw(struct ui *ui, struct rect area, const struct history *history, uint32_t thread,
+                      struct period window);
 
 void callers_open(struct ui *ui, int unused);
 void source_open(struct ui *ui, int unused);

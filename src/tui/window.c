@@ -1,4 +1,5 @@
 /* The part of time that charts show: zooming and panning. */
+#include "analysis/time/trail.h"
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "tui/ui.h"
@@ -16,10 +17,12 @@ enum {
     PAN_STEPS = 4, /* to a window */
 };
 
+/* Those under a second are only for the metrics whose samples have their time. */
 static const int64_t spans[] = {
-    NS_PER_SECOND, 2 * NS_PER_SECOND, 5 * NS_PER_SECOND, 10 * NS_PER_SECOND, 30 * NS_PER_SECOND,
-    MINUTE,        2 * MINUTE,        5 * MINUTE,        15 * MINUTE,        30 * MINUTE,
-    HOUR,          3 * HOUR,          6 * HOUR,          12 * HOUR,          24 * HOUR,
+    5 * NS_PER_MS,   10 * NS_PER_MS, 20 * NS_PER_MS,    50 * NS_PER_MS,    100 * NS_PER_MS,    200 * NS_PER_MS,
+    500 * NS_PER_MS, NS_PER_SECOND,  2 * NS_PER_SECOND, 5 * NS_PER_SECOND, 10 * NS_PER_SECOND, 30 * NS_PER_SECOND,
+    MINUTE,          2 * MINUTE,     5 * MINUTE,        15 * MINUTE,       30 * MINUTE,        HOUR,
+    3 * HOUR,        6 * HOUR,       12 * HOUR,         24 * HOUR,
 };
 
 /* Gives the time of the whole recording, or what --since and --until leave of it. */
@@ -29,9 +32,8 @@ static struct period bounds(const struct ui *ui)
     struct selection range = {.since = asked->since, .until = asked->until, .has_until = asked->has_until};
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     CLEANUP(error_free) struct error *error = filter_create(ui->recording, &range, &filter);
-    const struct checkpoint *checkpoints = ui->recording->checkpoints;
     return error ? (struct period){0, ui->recording->duration}
-                 : (struct period){checkpoints[filter->first].time, checkpoints[filter->last].time};
+                 : (struct period){filter_since(filter), filter_until(filter)};
 }
 
 struct period ui_window(const struct ui *ui)
@@ -44,9 +46,20 @@ struct period ui_window(const struct ui *ui)
     return (struct period){until - span, until};
 }
 
-bool ui_has_history(const struct ui *ui)
+bool ui_has_checkpoints(const struct ui *ui)
 {
     return ui->recording->checkpoint_count > 2 || ui->recording->state == RECORDING_IN_PROGRESS;
+}
+
+static bool is_timed(const struct ui *ui)
+{
+    bool shows_metric = tabs[ui->tab].topic || ui->tab == TAB_THREADS;
+    return shows_metric && metric_is_timed(ui->recording, ui_metric(ui));
+}
+
+bool ui_has_history(const struct ui *ui)
+{
+    return ui_has_checkpoints(ui) || is_timed(ui);
 }
 
 static void end_window_at(struct ui *ui, int64_t end)
@@ -59,9 +72,10 @@ static void zoom(struct ui *ui, int direction)
 {
     struct period window = ui_window(ui);
     int64_t span = window.until - window.since;
-    int64_t chosen = direction > 0 ? spans[0] : WHOLE;
+    int64_t shortest = is_timed(ui) ? spans[0] : MIN(span, NS_PER_SECOND);
+    int64_t chosen = direction > 0 ? shortest : WHOLE;
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
-        if (direction > 0 && spans[i] < span - span / 10)
+        if (direction > 0 && spans[i] >= shortest && spans[i] < span - span / 10)
             chosen = spans[i];
         if (direction < 0 && spans[i] > span)
             chosen = MIN(chosen, spans[i]);
@@ -70,6 +84,64 @@ static void zoom(struct ui *ui, int direction)
     if (ui->end)
         end_window_at(ui, wrapping_add(window.until, (chosen - span) / 2));
 }
+
+/* `place` is in thousandths of the window. */
+static void zoom_in_at(struct ui *ui, int place)
+{
+    int64_t middle = time_at(ui_window(ui), place, 1000);
+    zoom(ui, 1);
+    zoom(ui, 1);
+    end_window_at(ui, wrapping_add(middle, ui->span / 2));
+}
+
+void window_zoom_on_click(struct ui *ui, struct rect area)
+{
+    for (int x = 0; x < area.width; x++)
+        ui_on_click(ui, (struct rect){area.x + x, area.y, 1, area.height}, zoom_in_at, (1000 * x + 500) / area.width);
+}
+
+/* Gives the next burst or stall among the findings, starting again after the last, or NULL if there is none. */
+static const struct finding_moment *take_spike(struct ui *ui)
+{
+    const struct findings *findings = model_findings(&ui->model);
+    for (size_t tried = 0; findings && tried < findings->items.count; tried++) {
+        const struct finding *finding = &findings->items.items[ui->next_spike++ % findings->items.count];
+        if (finding->moment.thread)
+            return &finding->moment;
+    }
+    return NULL;
+}
+
+static void show_spike(struct ui *ui, int unused)
+{
+    (void)unused;
+    const struct finding_moment *spike = take_spike(ui);
+    if (!spike)
+        return;
+    int64_t length = spike->until - spike->since;
+    ui->span = wrapping_add(length, length);
+    end_window_at(ui, wrapping_add(spike->until, length / 2));
+    ui->is_windowed = true;
+    ui->places[TAB_THREADS] = (struct place){.key = spike->thread, .has_key = true, .is_touched = true};
+    buffer_clear(&ui->search);
+    ui_show_tab(ui, TAB_THREADS);
+}
+
+/* Finding them reads every sample, which waits until the key is pressed. */
+static bool may_have_spikes(const struct ui *ui)
+{
+    if (!ui->model.findings)
+        return metric_is_timed(ui->recording, METRIC_CPU) || metric_is_timed(ui->recording, METRIC_WALL);
+    VEC_FOREACH (finding, &ui->model.findings->items)
+        if (finding->moment.thread)
+            return true;
+    return false;
+}
+
+const struct binding spike_keys[] = {
+    {{'n'}, show_spike, 0, "n", "Zoom to the next burst or stall that was found", "n", "Next spike", may_have_spikes},
+    {{0}},
+};
 
 static void pan(struct ui *ui, int direction)
 {
@@ -103,7 +175,7 @@ static void resize_chart(struct ui *ui, int unused)
 }
 
 const struct binding time_keys[] = {
-    {{'+', '='}, zoom, 1, "+ -", "Zoom the chart in and out, from a second to a day", "+-", "Zoom", ui_has_history},
+    {{'+', '='}, zoom, 1, "+ -", "Zoom the chart in and out, from 5 ms to a day", "+-", "Zoom", ui_has_history},
     {{'-', '_'}, zoom, -1},
     {{PRESS_LEFT, 'h'},
      pan,

@@ -1,6 +1,7 @@
 // What every view is given, and the names and places that they all show.
 
 import { KINDS } from "#model/report.js";
+import { edgesOf, grainOf } from "#model/samples.js";
 import { baseName } from "#widgets/format.js";
 
 /** @import { Report } from "#model/report.js" */
@@ -23,7 +24,8 @@ import { baseName } from "#widgets/format.js";
  * @property {string} title
  * @property {("metric" | "process" | "thread" | "own" | "search")[]} controls those that have an effect on it
  * @property {(report: Report) => unknown} isAvailable
- * @property {(page: Page, element: HTMLElement) => void} render
+ * @property {(page: Page) => Promise<HTMLElement | null>} [prepare] builds a part that takes time, for `render`
+ * @property {(page: Page, element: HTMLElement, prepared?: HTMLElement | null) => void} render
  */
 
 /** @type {(report: Report, fn: number) => string} */
@@ -45,9 +47,23 @@ export const homeOf = (report, fn) =>
 /** @type {(report: Report, file: number) => boolean} */
 export const hasSource = (report, file) => Boolean(report.sources?.some((source) => source.file === file));
 
-/** @type {(page: Page) => [number, number]} the times between which the reader is looking */
-export function timesOf({ report: { times }, selection: { range } }) {
+/** @type {(times: number[], range: [number, number] | null) => [number, number]} */
+export function timesOfSteps(times, range) {
     return range ? [times[range[0]], times[range[1]]] : [times[0], times[times.length - 1]];
+}
+
+/** @type {(report: Report) => [number, number]} the times between which the reader can look */
+export const boundsOf = (report) => timesOfSteps(report.samples?.times ?? report.times, null);
+
+/** @type {(page: Page, metric: import("#model/report.js").Metric) => [number, number]} what its figures are of */
+export function timesOfMetric({ report, selection }, metric) {
+    const isExact = grainOf(report, { ...selection, metric }) !== null;
+    return (isExact && selection.moment) || timesOfSteps(edgesOf(report, metric), selection.range);
+}
+
+/** @type {(page: Page) => [number, number]} the times between which the reader is looking */
+export function timesOf({ report, selection: { moment, range } }) {
+    return moment ?? timesOfSteps(report.samples?.times ?? report.times, range);
 }
 
 /** @type {(page: Page, thread: number) => boolean} */

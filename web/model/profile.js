@@ -1,5 +1,6 @@
 // One metric over the chosen range and threads, as weights on the tree of stacks.
 
+import { grainOf, loadMoment } from "#model/samples.js";
 import { loadSeries } from "#model/series.js";
 
 /** @import { Metric, Report } from "#model/report.js" */
@@ -10,6 +11,7 @@ import { loadSeries } from "#model/series.js";
  * @typedef {object} Selection
  * @property {Metric} metric
  * @property {[number, number] | null} range indexes of the report's times
+ * @property {[number, number] | null} moment times within that range, for the metrics whose samples have a time
  * @property {number} process an id, or 0 for all
  * @property {number} thread an id, or 0 for all
  * @property {boolean} own whether to charge each stack to its innermost frame in the user's own code
@@ -72,7 +74,10 @@ function highest(report, series, [first, last], only) {
  * @param {Selection} selection
  * @returns {Promise<Slice>}
  */
-async function slice(report, { metric, range, process, thread }) {
+async function slice(report, selection) {
+    const { metric, range, process, thread } = selection;
+    if (grainOf(report, selection) !== null)
+        return { series: await loadMoment(report, selection), first: 0, last: 0, process, instant: null };
     const [since, until] = range ?? [0, report.times.length - 1];
     if (metric.name !== "peak") {
         const series = await loadSeries(metric.name === "growth" ? "live" : metric.name);

@@ -23,7 +23,8 @@
 /** @typedef {{ label: string, divisors: number[], standing: import("#model/standing.js").Standing }} Side */
 /** @typedef {{ value: number, variance: number }} Total */
 /** @typedef {{ warning: boolean, message: string, remedy: string | null }} Caveat */
-/** @typedef {{ message: string, advice: string | null, kind: string, stack: number }} Finding */
+/** @typedef {{ since: number, until: number, thread: number }} Moment */
+/** @typedef {{ message: string, advice: string | null, kind: string, stack: number, moment?: Moment }} Finding */
 /** @typedef {{ title: string, rows: [string, string][] }} FactList */
 /** @typedef {{ pid: number, name: string }} Process */
 /** @typedef {{ process: number, tid: number, name: string }} Thread */
@@ -58,7 +59,8 @@
  * @property {import("#views/ledger.js").Ledger[]} [ledgers]
  * @property {import("#views/ledger.js").LedgerRow[]} [ledgerRows]
  * @property {import("#views/phases.js").Calls} [calls]
- * @property {import("#views/threads.js").States} [states]
+ * @property {import("#model/lanes.js").States} [states]
+ * @property {import("#model/samples.js").SampleIndex} [samples]
  */
 
 /** The values of `kind` in a function's row, which are also the names of their colours. */

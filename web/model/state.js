@@ -50,6 +50,23 @@ export function parseRange(text, timeCount) {
     return first < last && last < timeCount && last - first < timeCount - 1 ? [first, last] : null;
 }
 
+/**
+ * Reads `since` and `until`, of which one may be missing, and finds the steps that hold them.
+ * @param {State} state
+ * @param {number[]} times the edges of the steps
+ * @returns {{ moment: [number, number], range: [number, number] } | null} null if they narrow nothing
+ */
+export function parseMoment(state, times) {
+    const [start, end] = [times[0], times[times.length - 1]];
+    const since = Math.max(Math.round(1e9 * parseFloat(state.since || "0")), start);
+    const until = Math.min(Math.round(1e9 * parseFloat(state.until || "Infinity")), end);
+    if (!(since < until) || until - since === end - start) return null;
+    const steps = [times.findLastIndex((time) => time <= since), times.findIndex((time) => time >= until)];
+    return { moment: [since, until], range: [steps[0], steps[1]] };
+}
+
+export const WHOLE_TIME = { range: "", since: "", until: "" };
+
 /** @type {(time: number) => string} */
 const seconds = (time) => (time / 1e9).toFixed(9).replace(/\.?0+$/, "");
 
@@ -58,7 +75,7 @@ export const rangeState = (since, until) => ({ range: "", since: seconds(since),
 
 /** @type {(since: number, until: number, thread: number) => Partial<State>} opens a thread's lane, or with 0 all */
 export function momentState(since, until, thread) {
-    return { ...rangeState(since, until), view: "threads", process: "", thread: thread ? String(thread) : "", zoom: "" };
+    return { ...rangeState(since, until), view: "threads", process: "", thread: String(thread || ""), zoom: "" };
 }
 
 /** @type {(text: string) => string} a regular expression that matches just this text */

@@ -1,6 +1,6 @@
 // The memory ledger: rows that add up to a process's resident memory, over time and at its highest.
 
-import { timesOf } from "#model/page.js";
+import { timesOfSteps } from "#model/page.js";
 import { axis } from "#widgets/axis.js";
 import { empty, h, show, svg, swatch } from "#widgets/dom.js";
 import { amount, moment, share } from "#widgets/format.js";
@@ -91,7 +91,7 @@ export const ledgerView = {
         const { report: { ledgers = [], ledgerRows = [], processes }, selection } = page;
         const ledger = ledgers.find(({ process }) => [0, process].includes(selection.process));
         if (!ledger) return show(element, empty("No ledger of this process here.", "Export with --process to see it."));
-        const [since, until] = timesOf(page);
+        const [since, until] = timesOfSteps(page.report.times, selection.range);
         /** @type {(reading: Reading) => boolean} */
         const isInRange = ({ time }) => !selection.range || (time >= since && time <= until);
         const points = ledger.points.filter(isInRange);

@@ -1,12 +1,13 @@
 // The top of the page: what ran, its totals, the findings, and how far to trust them.
 
 import { isNoise, marginOf } from "#model/comparison.js";
-import { hasSource, timesOf } from "#model/page.js";
+import { hasSource, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
+import { momentState, WHOLE_TIME } from "#model/state.js";
 import { markedChange } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
-import { amount, counted, exact, relativeChange } from "#widgets/format.js";
+import { amount, counted, exact, period, relativeChange } from "#widgets/format.js";
 
 /** @import { Page } from "#model/page.js" */
 /** @import { Finding, Metric, Report, Total } from "#model/report.js" */
@@ -33,7 +34,8 @@ const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileT
 const isNarrowed = ({ selection }) => Boolean(selection.range || selection.process || selection.thread);
 
 /** @type {(page: Page, metric: Metric, value: number, standing: Standing) => string} */
-function tileNote(page, { name }, value, { processes }) {
+function tileNote(page, metric, value, { processes }) {
+    const { name } = metric;
     const [since, until] = timesOf(page);
     const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
     if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
@@ -45,6 +47,9 @@ function tileNote(page, { name }, value, { processes }) {
     if (name === "peak") return page.selection.range ? "at the highest step" : "at the highest instant";
     return name === "leaked" ? "unreachable" : "summed over threads";
 }
+
+/** @type {(page: Page, covered: [number, number]) => string} is empty if a figure is of just the chosen time */
+const widerNote = (page, covered) => (String(covered) === String(timesOf(page)) ? "" : `of ${period(...covered)}`);
 
 /** @type {(standing: Standing, total: Total, metric: Metric) => string} */
 function standingNote(standing, total, metric) {
@@ -66,7 +71,8 @@ async function metricTile(page, metric) {
         "data-key": metric.name,
         onclick: () => page.go({ metric: metric.name, zoom: "", view }),
     };
-    const note = standingNote(standing, total, metric) || tileNote(page, metric, value, standing);
+    const usual = standingNote(standing, total, metric) || tileNote(page, metric, value, standing);
+    const note = (!isFlawed(standing) && widerNote(page, timesOfMetric(page, metric))) || usual;
     return h("button", attributes, tileText(metric.title, totalText(standing, total, metric), note));
 }
 
@@ -81,11 +87,11 @@ function elapsedTile(page) {
 
 /** @param {Page} page */
 function residentTile(page) {
-    const [since, until] = timesOf(page);
+    const [since, until] = timesOfSteps(page.report.times, page.selection.range);
     const points = page.report.timeline?.filter(({ time }) => time >= since && time <= until) ?? [];
     const between = page.selection.range ? 0 : page.report.highestRss ?? 0;
     const highest = Math.max(between, ...points.map(({ rss }) => rss ?? 0));
-    const when = page.selection.range ? "at a checkpoint" : "that was seen";
+    const when = widerNote(page, [since, until]) || (page.selection.range ? "at a checkpoint" : "that was seen");
     const note = Object.keys(page.report.processes ?? {}).length > 1 ? "of all processes" : when;
     return highest > 0 && plainTile("Highest RSS", amount(highest, "bytes"), note);
 }
@@ -134,7 +140,12 @@ function remark(kind, label, message, more) {
 }
 
 /** @type {(page: Page, finding: Finding) => Partial<State>} gives the view that shows the evidence for a finding */
-function evidenceOf({ report, stacks }, { kind, stack }) {
+function evidenceOf({ report, stacks }, { kind, stack, moment }) {
+    if (moment) {
+        const around = (moment.until - moment.since) / 2;
+        const state = momentState(Math.max(moment.since - around, 0), moment.until + around, moment.thread);
+        return { ...state, metric: kind === "stall" ? "wall" : "cpu" };
+    }
     if (kind === "leak") return { view: "leaks" };
     if (!stack) return { view: "memory" };
     const metric = { growth: "growth", killed: "live", churn: "temporary" }[kind] ?? "allocs";
@@ -148,7 +159,7 @@ function evidenceOf({ report, stacks }, { kind, stack }) {
 /** @type {(page: Page, finding: Finding) => HTMLElement} */
 function findingRemark(page, finding) {
     const element = remark("finding", "Finding", finding.message, finding.advice);
-    const onclick = () => page.go({ ...evidenceOf(page, finding), range: "", process: "", thread: "", search: "" });
+    const onclick = () => page.go({ ...WHOLE_TIME, process: "", thread: "", search: "", ...evidenceOf(page, finding) });
     element.append(h("button", { class: "link", onclick }, "Show"));
     return element;
 }

@@ -1,9 +1,11 @@
 // CPU, heap and resident memory over time. Dragging over it chooses the range that the other views show.
 
 import { timesOf } from "#model/page.js";
+import { isTimed } from "#model/samples.js";
+import { rangeState, WHOLE_TIME } from "#model/state.js";
 import { axis } from "#widgets/axis.js";
 import { h, show, svg, swatch } from "#widgets/dom.js";
-import { amount, moment } from "#widgets/format.js";
+import { amount, moment, period } from "#widgets/format.js";
 import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
 
 /** @import { Page } from "#model/page.js" */
@@ -56,7 +58,8 @@ const nearest = (times, time) =>
 /** @type {(page: Page, first: number, last: number) => void} */
 function choose({ report, go }, first, last) {
     const isWhole = last - first >= report.times.length - 1;
-    if (first >= 0 && first < last && last < report.times.length) go({ range: isWhole ? "" : `${first}-${last}` });
+    const range = isWhole ? "" : `${first}-${last}`;
+    if (first >= 0 && first < last && last < report.times.length) go({ ...WHOLE_TIME, range });
 }
 
 /** @type {(page: Page, event: KeyboardEvent) => void} */
@@ -65,7 +68,7 @@ function press(page, event) {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step && event.shiftKey) choose(page, first + step, last);
     else if (step) choose(page, first, last + step);
-    else if (event.key === "Escape") page.go({ range: "" });
+    else if (event.key === "Escape") page.go(WHOLE_TIME);
     else return;
     event.preventDefault();
 }
@@ -81,7 +84,8 @@ function describe(lanes, points, time, event) {
 }
 
 /**
- * Draws the charts. Dragging over them selects a range, which snaps to the report's steps.
+ * Draws the charts. Dragging over them selects a range, which snaps to the report's steps unless the
+ * metric's samples have their time.
  * @param {Page} page
  * @param {Lane[]} lanes
  * @param {Point[]} points
@@ -97,10 +101,10 @@ function plot(page, lanes, points) {
         return start + (span * (clientX - left)) / width;
     };
     const brush = h("div", { class: "brush" });
-    /** @param {number[] | null} range */
-    const place = (range) => {
-        brush.hidden = !range;
-        if (range) brush.style.inset = `0 ${100 - percentOf(times[range[1]])}% 0 ${percentOf(times[range[0]])}%`;
+    /** @param {number[] | null} ends */
+    const place = (ends) => {
+        brush.hidden = !ends;
+        if (ends) brush.style.inset = `0 ${100 - percentOf(ends[1])}% 0 ${percentOf(ends[0])}%`;
     };
     /** @type {number | null} */
     let anchor = null;
@@ -110,6 +114,13 @@ function plot(page, lanes, points) {
         const step = times.slice(0, -1).findLastIndex((time, index) => !index || time <= (from + to) / 2);
         return first < last ? [first, last] : [step, step + 1];
     };
+    const isFine = isTimed(page.report, page.selection.metric);
+    const unit = 10 ** Math.floor(Math.log10(span / 2000));
+    /** @type {(...ends: number[]) => number[]} */
+    const endsOf = (from, to) =>
+        isFine
+            ? [Math.min(from, to), Math.max(from, to)].map((time) => Math.max(Math.round(time / unit) * unit, 0))
+            : rangeOf(from, to).map((index) => times[index]);
     const element = h("div", {
         class: "plot",
         tabindex: 0,
@@ -125,27 +136,35 @@ function plot(page, lanes, points) {
         },
         onpointermove: (event) => {
             describe(lanes, points, timeAt(event), event);
-            if (anchor !== null) place(rangeOf(anchor, timeAt(event)));
+            if (anchor !== null) place(endsOf(anchor, timeAt(event)));
         },
         onpointerup: (event) => {
             if (anchor === null) return;
             const [first, last] = rangeOf(anchor, timeAt(event));
-            if (Math.abs(timeAt(event) - anchor) < span / 500) page.go({ range: "" });
+            const [since, until] = endsOf(anchor, timeAt(event));
+            if (Math.abs(timeAt(event) - anchor) < span / 500) page.go(WHOLE_TIME);
+            else if (isFine) page.go(rangeState(since, until));
             else choose(page, first, last);
         },
     });
-    element.append(...lanes.map((lane) => chart(lane, points, percentOf)), brush);
-    place(page.selection.range);
+    const spikes = (page.report.findings ?? []).flatMap(({ moment: at }) =>
+        at ? [h("i", { class: "spike", style: `left:${percentOf((at.since + at.until) / 2)}%` })] : [],
+    );
+    element.append(...lanes.map((lane) => chart(lane, points, percentOf)), ...spikes, brush);
+    place(page.selection.range && timesOf(page));
     return element;
 }
 
 /** @param {Page} page */
 function caption(page) {
     const steps = page.report.times.length - 1;
+    const reset = h("button", { class: "link", onclick: () => page.go(WHOLE_TIME) }, "Show everything");
+    if (page.selection.range) return [h("b", {}, period(...timesOf(page))), reset];
+    const isFine = isTimed(page.report, page.selection.metric);
+    if (steps < 2 && isFine) return "The run fits in one checkpoint. See it over time under Threads.";
     if (steps < 2) return "The run fits in one checkpoint. Record with a shorter -i to see it over time.";
-    if (!page.selection.range) return `Drag to narrow every view to a range. It snaps to ${steps} steps.`;
-    const reset = h("button", { class: "link", onclick: () => page.go({ range: "" }) }, "Show everything");
-    return [h("b", {}, timesOf(page).map(moment).join(" to ")), reset];
+    const detail = isFine ? "The lanes under Threads zoom to milliseconds." : `It snaps to ${steps} steps.`;
+    return `Drag to narrow every view to a range. ${detail}`;
 }
 
 /** @type {(page: Page, element: HTMLElement) => void} */

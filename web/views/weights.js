@@ -1,10 +1,11 @@
 // How the views word a profile's figures: plain, estimated, signed, or before and after.
 
 import { isNoise, NOISE_MARK } from "#model/comparison.js";
-import { homeOf, kindOf, nameOf } from "#model/page.js";
+import { homeOf, kindOf, nameOf, timesOf, timesOfMetric } from "#model/page.js";
+import { grainOf } from "#model/samples.js";
 import { explanation, intervalText, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { empty, h, swatch } from "#widgets/dom.js";
-import { amount, change, clipped, exact, moment, relativeChange, share, shortName } from "#widgets/format.js";
+import { amount, change, clipped, exact, moment, period, relativeChange, share, shortName } from "#widgets/format.js";
 import { meter } from "#widgets/table.js";
 
 /** @import { Change } from "#model/comparison.js" */
@@ -29,7 +30,9 @@ const hasNoise = ({ noise }) => Boolean(noise && (noise.spreadFactor || noise.bo
  * Shows the metric's total and meaning, and whatever must be said with it.
  * @param {Page} page
  */
-export function headline({ report, profile, selection }) {
+export function headline(page) {
+    const { report, profile, selection } = page;
+    const [covered, grain] = [timesOfMetric(page, profile.metric), grainOf(report, selection)];
     const { metric, value, variance, instant } = profile;
     const standing = standingOf(report, selection);
     const total = { value: value.total[0], variance: variance?.total[0] ?? 0 };
@@ -39,6 +42,8 @@ export function headline({ report, profile, selection }) {
         explanation(standing),
         total.variance > 0 && `Estimated from samples: ${intervalText(total, metric)} at 95% confidence.`,
         standing.scope && `It is ${standing.scope}.`,
+        String(covered) !== String(timesOf(page)) && `This is known only by steps, so it is of ${period(...covered)}.`,
+        grain && `Samples were thinned here, so each end of the range may be off by ${amount(grain, "ns")}.`,
         instant !== null && `Of the steps in this range, the highest is at ${moment(instant)}.`,
         ...(report.comparison ? report.notes : []),
         hasNoise(profile) && `${NOISE_MARK} marks a difference that is within noise (95%).`,

@@ -1,7 +1,7 @@
 // The labels of a time axis.
 
 import { h } from "#widgets/dom.js";
-import { moment } from "#widgets/format.js";
+import { instant, moment } from "#widgets/format.js";
 
 const DECIMAL = [1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 const SECONDS = [10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800];
@@ -16,8 +16,10 @@ export function axis(since, until) {
     const span = until - since || 1;
     const least = (span * PIXELS_PER_LABEL) / innerWidth;
     const interval = INTERVALS.find((candidate) => candidate >= least) ?? least;
+    /** @type {(time: number) => string} */
+    const label = (time) => (interval < 1e9 && span < until / 5 ? instant(time, interval) : withoutZeros(moment(time)));
     const ticks = [];
     for (let time = Math.ceil(since / interval) * interval; time < until - interval / 2; time += interval)
-        ticks.push(h("span", { style: `left:${(100 * (time - since)) / span}%` }, withoutZeros(moment(time))));
+        ticks.push(h("span", { style: `left:${(100 * (time - since)) / span}%` }, label(time)));
     return h("div", { class: "axis", "aria-hidden": "true" }, ticks);
 }

@@ -198,7 +198,7 @@ function fitted(context, text, room) {
 }
 
 /** @type {(context: CanvasRenderingContext2D, name: string, figure: string, ...place: number[]) => void} */
-function drawLabel(context, name, figure, x, y, width) {
+export function drawLabel(context, name, figure, x, y, width) {
     const room = width - 2 * PADDING;
     const label = fitted(context, name, room);
     context.fillText(label, x + PADDING, y + ROW / 2);

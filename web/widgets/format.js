@@ -8,6 +8,9 @@ const SCALES = {
     bytes: ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, power) => [1024 ** power, name]),
 };
 
+/** @type {Intl.DateTimeFormatOptions} */
+const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit" };
+
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 
 /** @type {(value: number) => string} */
@@ -73,6 +76,21 @@ export function moment(time) {
     const seconds = Math.round(time / 1e9);
     return `${Math.floor(seconds / 3600)}:${two(seconds / 60)}:${two(seconds)}`;
 }
+
+/** @type {(time: number, resolution: number) => string} as --since takes it, with the digits that tell times apart */
+export function instant(time, resolution) {
+    return `${(time / 1e9).toFixed(Math.max(0, Math.min(Math.ceil(9 - Math.log10(resolution)), 6)))} s`;
+}
+
+/** @type {(since: number, until: number) => string} */
+export function period(since, until) {
+    const span = until - since;
+    return [since, until].map((time) => (span < until / 20 ? instant(time, span / 20) : moment(time))).join(" to ");
+}
+
+/** @type {(unixTime: number) => string} in the reader's zone */
+export const timeOfDay = (unixTime) =>
+    new Date(unixTime / 1e6).toLocaleTimeString("en-GB", { fractionalSecondDigits: 3, ...CLOCK });
 
 /** @type {(count: number, noun: string, plural?: string) => string} */
 export const counted = (count, noun, plural = `${noun}s`) => `${grouped.format(count)} ${count === 1 ? noun : plural}`;

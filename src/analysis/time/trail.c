@@ -34,6 +34,14 @@ bool metric_sample_kind(enum metric metric, enum sample_kind *out)
     return metric == METRIC_CPU || metric == METRIC_WALL || metric == METRIC_WAIT;
 }
 
+bool metric_is_timed(const struct recording *recording, enum metric metric)
+{
+    enum sample_kind kind;
+    const char *setting = recording_provenance(recording, "setting.sample_times");
+    return metric_sample_kind(metric, &kind) && recording_has(recording, metric) && setting &&
+           !text_equal(setting, "off");
+}
+
 int64_t metric_sample_count(const struct recording *recording, enum metric metric, int64_t since, int64_t until)
 {
     enum sample_kind kind;

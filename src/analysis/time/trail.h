@@ -14,6 +14,9 @@ struct error *metric_samples_visit(const struct filter *filter, enum metric metr
 /* Whether the metric's samples keep their time, and if so of what kind they are. */
 bool metric_sample_kind(enum metric metric, enum sample_kind *out);
 
+/* Tells quickly whether the metric was recorded with the times of its samples. They may still be missing in places. */
+bool metric_is_timed(const struct recording *recording, enum metric metric);
+
 /* Gives the number of samples that a visit of the range would read, or UNKNOWN if the metric's times are not known for
  * all of it. */
 int64_t metric_sample_count(const struct recording *recording, enum metric metric, int64_t since, int64_t until);

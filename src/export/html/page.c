@@ -11,6 +11,9 @@ static void page_deinit(struct page *page)
     numbering_deinit(&page->functions);
     vec_deinit(&page->unnumbered);
     vec_deinit(&page->times);
+    vec_deinit(&page->sample_times);
+    for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+        vec_deinit(&page->sample_steps[kind]);
     free(page->heat);
 }
 DEFINE_DEINIT(page_deinit, struct page)
@@ -24,6 +27,7 @@ static struct error *write_report(struct page *page, struct buffer *stacks)
     TRY(page_write_ledgers(page));
     TRY(page_write_states(page));
     TRY(page_write_phases(page));
+    page_describe_samples(page);
     page_write_facts(page);
     TRY(page_write_stacks(page, stacks));
     if (!page->request->without_source)
@@ -55,6 +59,7 @@ struct error *export_html(const struct export_request *request, FILE *out)
     CLEANUP(buffer_deinit) struct buffer stacks = {0};
     document_begin(out, recording_command(recording));
     TRY(page_write_series(&page));
+    TRY(page_write_samples(&page));
     TRY(write_report(&page, &stacks));
     TRY(document_block(out, "stacks", &stacks));
     document_end(out);

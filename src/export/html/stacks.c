@@ -1,5 +1,6 @@
 /* The page's stacks and names, and the weights of each metric on them. */
 #include "analysis/history.h"
+#include "analysis/time/trail.h"
 #include "export/code_kind.h"
 #include "export/html/page.h"
 #include "export/html/series.h"
@@ -65,8 +66,17 @@ static struct error *write_history(struct page *page, enum metric metric)
     uint32_t steps = MAX(FEWEST_STEPS, MIN(MOST_STEPS, ROW_BUDGET / page->recording->stack_count));
     CLEANUP(history_destroy) struct history *history = NULL;
     TRY(history_read(page->recording, &page->selection, metric, steps, &history));
-    VEC_RESIZE(&page->times, history->step_count);
-    memcpy(page->times.items, history->times, history->step_count * sizeof *history->times);
+    size_t size = history->step_count * sizeof *history->times;
+    enum sample_kind kind;
+    bool is_timed = metric_sample_kind(metric, &kind);
+    if (is_timed || !page->sample_times.count) {
+        VEC_RESIZE(&page->sample_times, history->step_count);
+        memcpy(page->sample_times.items, history->times, size);
+    }
+    if (!is_timed || !page->times.count) {
+        VEC_RESIZE(&page->times, history->step_count);
+        memcpy(page->times.items, history->times, size);
+    }
     return write_entries(page, metric, history->entries, history->starts, history->step_count);
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/json_known.h"
 #include "analysis/memory/findings.h"
+#include "analysis/time/clock.h"
 #include "analysis/timeline.h"
 #include "base/clock.h"
 #include "base/escape.h"
@@ -39,10 +40,10 @@ static void write_filters(struct page *page)
 {
     struct json *json = &page->json;
     json_begin_array(json, "filters");
-    if (!page->filter->is_whole_time) {
-        CLEANUP(free)
-        char *range =
-            xformat("%s to %s", format_duration(page->summary->since).text, format_duration(page->summary->until).text);
+    if (!page->filter->is_whole_time || page->filter->is_exact) {
+        int64_t since = page->summary->since, until = page->summary->until;
+        struct formatted (*format)(int64_t) = until - since < until / 10 ? format_instant : format_duration;
+        CLEANUP(free) char *range = xformat("%s to %s", format(since).text, format(until).text);
         json_string(json, NULL, range);
     }
     json_selection_options(json, &page->selection);
@@ -136,6 +137,13 @@ static struct error *write_findings(struct page *page)
         json_string(json, "advice", finding->advice);
         json_string(json, "kind", finding->kind);
         json_uint(json, "stack", page_stack(page, finding->stack));
+        if (finding->moment.thread) {
+            json_begin_object(json, "moment");
+            json_int(json, "since", finding->moment.since);
+            json_int(json, "until", finding->moment.until);
+            json_uint(json, "thread", finding->moment.thread);
+            json_end_object(json);
+        }
         json_end_object(json);
     }
     json_end_array(json);
