@@ -13,7 +13,7 @@ struct query query_begin(struct reader *reader, const char *sql, int64_t first, 
         return query;
     }
     const int64_t parameters[] = {first, second};
-    for (int i = 0; i < MIN(sqlite3_bind_parameter_count(query.statement), 2); i++)
+    for (int i = 0; i < 2 && i < sqlite3_bind_parameter_count(query.statement); i++)
         sqlite3_bind_int64(query.statement, i + 1, parameters[i]);
     return query;
 }

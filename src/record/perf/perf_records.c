@@ -97,6 +97,8 @@ bool perf_record_next(struct cursor *records, bool has_page_sizes, struct perf_r
     cursor_read(records, sizeof header, &header);
     size_t size = header.size - sizeof header;
     struct cursor fields = cursor_over(cursor_bytes(records, size), size);
+    if (!fields.at)
+        return false;
     if (header.type == PERF_RECORD_SAMPLE) {
         out->kind = PERF_SAMPLE;
         read_sample(fields, has_page_sizes, out);

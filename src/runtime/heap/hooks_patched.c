@@ -127,7 +127,7 @@ static word allocate(const struct call *call)
     size_t size = size_asked(call);
     bool is_string = action == REGION_COPY_STRING || action == REGION_COPY_WIDE_STRING;
     if (action == REGION_ALLOCATE_INTO)
-        block = (int)result == 0 ? *(const word *)block_given(call) : 0;
+        block = (int)result == 0 && block_given(call) ? *(const word *)block_given(call) : 0;
     else if (is_string && result == block_given(call))
         block = 0;
     else if (is_string && result)

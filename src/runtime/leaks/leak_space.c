@@ -124,7 +124,7 @@ void leak_space_read_block(struct leak_space *space, uintptr_t start, uintptr_t 
 static void keep_word(void *word, const uintptr_t *words, size_t count, uintptr_t address)
 {
     (void)count, (void)address;
-    *(uintptr_t *)word = words[0];
+    *(uintptr_t *)word = words[0]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): the kernel wrote it */
 }
 
 uintptr_t leak_space_word(struct leak_space *space, uintptr_t address, uintptr_t otherwise)

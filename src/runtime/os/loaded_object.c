@@ -50,7 +50,7 @@ const ElfW(Phdr) * loaded_object_segments(const struct loaded_object *object, si
     }
     const ElfW(Ehdr) *elf = (const ElfW(Ehdr) *)object->start;
     *count = 0;
-    if (!sys_readable((uintptr_t)elf) || memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0)
+    if (!elf || !sys_readable((uintptr_t)elf) || memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
     const ElfW(Phdr) *segments = (const ElfW(Phdr) *)((const char *)elf + elf->e_phoff);
     if (sys_readable((uintptr_t)segments) && sys_readable((uintptr_t)(segments + elf->e_phnum) - 8))
