@@ -55,6 +55,11 @@ def test_ten_thousand_starts_and_stops_beside_allocating_threads_leave_nothing_l
     assert folded("cycles.sonde", "live") == {}
 
 
+@pytest.mark.parametrize("scenario", ["passed_calls", "reset_while_passing"])
+def test_calls_that_are_not_sampled_are_counted_exactly(scenario):
+    play(SWITCHES, scenario)
+
+
 @pytest.mark.parametrize("home", ["alone", "run"])
 def test_threads_may_switch_dump_and_reset_at_once(home):
     play(SWITCHES, "many_callers", home=home)

@@ -7,6 +7,7 @@
 #include <sys/shm.h>
 
 #include "runtime/channel.h"
+#include "runtime/heap/passing.h"
 #include "runtime/os/descriptors.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/sys.h"
@@ -103,13 +104,21 @@ static void list_chunk(uint32_t first_page)
     store_release(&header->chunk_count, ++chunk_count);
 }
 
-/* The tracer writes its rings without marking the thread, so one may be about to: their addresses must stay valid. */
-static void drop_chunk(struct chunk *chunk)
+/* The tracer writes its rings without marking the thread, and a hook that passes a call on does the same with the
+ * thread's entry. A thread may be about to write, so those addresses must stay valid. */
+static void drop_chunk(const struct chunk *chunk)
 {
-    if (chunk->raw)
-        map_private(chunk, chunk->memory);
-    else
+    if (!chunk->raw && !passing_may_write(chunk->memory, chunk->size)) {
         sys(munmap, chunk->memory, chunk->size);
+        return;
+    }
+    size_t step = chunk->raw ? chunk->size : REGION_SEGMENT_SIZE;
+    for (char *part = chunk->memory; part < (char *)chunk->memory + chunk->size; part += step) {
+        if (chunk->raw || passing_may_write(part, step))
+            map_private(&(struct chunk){.size = step}, part);
+        else
+            sys(munmap, part, step);
+    }
 }
 
 struct region_header *chunks_begin(bool for_recorder, uint32_t gate)

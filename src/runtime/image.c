@@ -132,11 +132,14 @@ static void build_region(void *argument)
     thread_serials_begin();
     records_begin();
 
+    /* No gate of the new region may equal one of the old, which a thread that passes calls on has kept. */
+    uint32_t steps = latest ? load_relaxed(&latest->gate) / REGION_GATE_STEP : 0;
     bool invited = channel_invitation();
     struct region_header *header = chunks_begin(invited, control_observed_flag());
     use_header(header ? header : &no_region);
     if (!header)
         return;
+    header->gate += steps * REGION_GATE_STEP;
     pages_begin(header);
     fill_header(header, origin, parent_image_id);
     header->lease = lease;

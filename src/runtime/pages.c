@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/chunks.h"
+#include "runtime/heap/passing.h"
 #include "runtime/os/lock.h"
 
 /* After the region has failed to grow, this many requests fail without asking the kernel again. */
@@ -17,12 +18,17 @@ static struct lock growth_lock;
 static uint32_t pages_mapped, requests_to_refuse;
 static _Atomic uint64_t last_serial;
 
+/* The first chunk lies where that of the previous region did, and a thread may still write to its old entry there. */
+static bool is_shunned[REGION_SEGMENT_PAGES];
+
 void pages_begin(struct region_header *new_header)
 {
     header = new_header;
     segment_memory[0] = (char *)header;
     pages_mapped = REGION_SEGMENT_PAGES;
     requests_to_refuse = 0;
+    for (uint32_t index = 0; index < REGION_SEGMENT_PAGES; index++)
+        is_shunned[index] = passing_may_write(page_at(index), REGION_PAGE_SIZE);
     lock_release(&growth_lock);
     store_relaxed(&header->pages_used, 1);
 }
@@ -67,6 +73,8 @@ static uint32_t take_unused(void)
     if (!lock_acquire(&growth_lock))
         return 0;
     uint32_t index = load_relaxed(&header->pages_used);
+    while (index < REGION_SEGMENT_PAGES && is_shunned[index])
+        index++;
     if (index < pages_mapped || grow())
         store_release(&header->pages_used, index + 1);
     else

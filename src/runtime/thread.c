@@ -148,6 +148,7 @@ static struct thread *enter(uintptr_t sp, enum control_context context)
     struct thread *self = current_thread ? current_thread : threads_adopt();
     if (!self || (load_relaxed(&self->state) != THREAD_IDLE && !recover_from_jump(self, sp)))
         return NULL;
+    passing_end();
     do {
         self->hook_sp = sp;
         thread_set_state(self, THREAD_BUSY);
@@ -184,6 +185,7 @@ NOINLINE struct thread *thread_borrow(void)
     struct thread *self = current_thread;
     if (!image_is_live() || !self || load_relaxed(&self->state) != THREAD_IDLE)
         return NULL;
+    passing_end();
     self->hook_sp = CALLER_SP;
     thread_set_state(self, THREAD_BUSY);
     if (!control_is_paused())

@@ -25,19 +25,19 @@ enum thread_life {
 };
 
 struct thread_heap {
-    uint8_t mode;                        /* the gate's */
-    bool has_blocks;                     /* the heap has been on, so a freed block may be known */
-    bool has_packed;                     /* the heap has been exact, so a freed block may be in the spans */
-    bool has_joined;                     /* see peak_thread_joins() */
-    uint8_t entry;                       /* the enum region_entry of the allocation that is being counted */
-    bool scrubs;                         /* see leak_scrub() */
-    int16_t until_timed;                 /* allocations before the next one whose lifetime is measured */
-    _Atomic uint64_t bytes_until_sample; /* a smaller block is passed over; 0 unless the mode is sampled */
-    uintptr_t last_block;                /* freeing it now would make it temporary... */
-    uint64_t last_allocs;                /* ...if the entry's count of allocations is still this */
-    int64_t drift;                       /* live bytes not yet published */
-    int64_t least_drift, most_drift;     /* the allowance, within which the drift may stay unpublished */
-    int64_t peak_slack;                  /* by how much the peak must be passed to be raised */
+    uint8_t mode;                    /* the gate's */
+    bool has_blocks;                 /* the heap has been on, so a freed block may be known */
+    bool has_packed;                 /* the heap has been exact, so a freed block may be in the spans */
+    bool may_pass;                   /* see passing.h */
+    bool has_joined;                 /* see peak_thread_joins() */
+    uint8_t entry;                   /* the enum region_entry of the allocation that is being counted */
+    bool scrubs;                     /* see leak_scrub() */
+    int16_t until_timed;             /* allocations before the next one whose lifetime is measured */
+    uintptr_t last_block;            /* freeing it now would make it temporary... */
+    uint64_t last_allocs;            /* ...if the entry's count of allocations is still this */
+    int64_t drift;                   /* live bytes not yet published */
+    int64_t least_drift, most_drift; /* the allowance, within which the drift may stay unpublished */
+    int64_t peak_slack;              /* by how much the peak must be passed to be raised */
     int64_t known_high;
     uint64_t interval;
     uint32_t timed_count;
@@ -70,8 +70,9 @@ struct thread {
         void *routine, *argument;
         struct address_range stack;
     } start;
-    stack_t program_stack; /* the program's alternate signal stack: see signals/alternate_stack.h */
-    struct region_thread unlisted;
+    stack_t program_stack;               /* the program's alternate signal stack: see signals/alternate_stack.h */
+    struct region_thread *passing_entry; /* the last that passing_begin() chose, in whichever region */
+    struct region_thread unlisted, discarded;
     struct walker walker;
 };
 
@@ -98,10 +99,21 @@ INLINE void thread_leave(struct thread *self)
     thread_set_state(self, THREAD_IDLE);
 }
 
-/* Returns the gate's mode, or a larger number if the image has not started or the gate has a flag set. */
+/* Before the image has started, this gives a gate with a flag set, which sends every hook to its slow path. */
+INLINE uint32_t hooks_gate(const struct region_header *header)
+{
+    return likely(header) ? load_relaxed(&header->gate) : REGION_GATE_ATTENTION;
+}
+
+/* Returns the gate's mode, or a larger number if it has a flag set. */
+INLINE uint32_t gate_mode_and_flags(uint32_t gate)
+{
+    return gate & (REGION_GATE_MODE | REGION_GATE_FLAGS);
+}
+
 INLINE uint32_t hooks_mode(const struct region_header *header)
 {
-    return likely(header) ? load_relaxed(&header->gate) & (REGION_GATE_MODE | REGION_GATE_FLAGS) : UINT32_MAX;
+    return gate_mode_and_flags(hooks_gate(header));
 }
 
 /* Whether the allocator hooks have nothing to do. */

@@ -128,6 +128,7 @@ static struct thread *take(bool may_reclaim)
         unused = thread == unused ? thread->next_in_queue : NULL;
         thread_reset(thread);
         thread->sampler = (struct sampler){.hz = SAMPLER_STALE};
+        thread->passing_entry = NULL;
         thread->start.argument = NULL;
         thread->start.stack = (struct address_range){0};
         store_relaxed(&thread->state, THREAD_IDLE);

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "library.h"
 
@@ -301,6 +302,70 @@ static void change_inside_malloc(void)
     dump("after", "allocated");
 }
 
+/* No block is sampled, so the hooks pass every call on. Those that fail must not count. */
+static void passed_calls(void)
+{
+    CHECK(sonde_heap_start((size_t)1 << 40) == 0);
+    struct rlimit usual;
+    getrlimit(RLIMIT_AS, &usual);
+    struct sonde_snapshot before = counters();
+    for (int i = 0; i < 100; i++) {
+        free(kept(realloc(kept(malloc(10)), 20)));
+        free(kept(realloc(kept(NULL), 30)));
+        free(kept(calloc(4, 10)));
+        free(kept(NULL));
+    }
+    void *block = kept(malloc(1));
+    setrlimit(RLIMIT_AS, &(struct rlimit){0, usual.rlim_max});
+    bool all_failed = !kept(malloc(1 << 30)) && !kept(calloc(1, 1 << 30)) && !kept(realloc(block, 1 << 30));
+    setrlimit(RLIMIT_AS, &usual);
+    struct sonde_snapshot after = counters();
+    CHECK(all_failed && after.allocs - before.allocs == 401 && after.frees - before.frees == 400);
+    CHECK(after.allocated - before.allocated == 10001);
+}
+
+static atomic_int round_number, rounds_done;
+
+static void *allocate_in_rounds(void *unused)
+{
+    for (int round = 1; round <= 20; round++) {
+        while (round_number < 2 * round - 1)
+            free(kept(malloc(8)));
+        rounds_done++;
+        while (round_number < 2 * round)
+            usleep(100);
+        for (int i = 0; i < 1000; i++)
+            free(kept(malloc(8)));
+        rounds_done++;
+        while (round_number == 2 * round)
+            usleep(100);
+    }
+    return unused;
+}
+
+static void step_and_wait(int step)
+{
+    round_number = step;
+    while (rounds_done < step)
+        usleep(100);
+}
+
+/* Nobody waits for a thread that passes calls on, so after a reset it must find its way to the new region by itself. */
+static void reset_while_passing(void)
+{
+    CHECK(sonde_heap_start((size_t)1 << 40) == 0);
+    pthread_t thread = start_thread(allocate_in_rounds, NULL);
+    for (int round = 1; round <= 20; round++) {
+        CHECK(sonde_reset() == 0);
+        step_and_wait(2 * round - 1);
+        int64_t before = counters().allocs;
+        step_and_wait(2 * round);
+        CHECK(counters().allocs - before == 1000);
+        round_number = -1;
+    }
+    join_threads(&thread, 1);
+}
+
 /* Goes on when its input gives a line, and works with everything off: in itself, or in a child. */
 static void stop_and_work(void)
 {
@@ -316,4 +381,5 @@ static void stop_and_work(void)
 SCENARIOS(SCENARIO(queries), SCENARIO(start_and_stop), SCENARIO(reset), SCENARIO(cycles), SCENARIO(many_callers),
           SCENARIO(forks), SCENARIO(formats), SCENARIO(unseen), SCENARIO(hardened), SCENARIO(snapshot), SCENARIO(leaks),
           SCENARIO(leaks_at_exit), SCENARIO(no_command), SCENARIO(print_switches), SCENARIO(orphaned),
-          SCENARIO(change_inside_malloc), SCENARIO(stop_and_work))
+          SCENARIO(change_inside_malloc), SCENARIO(stop_and_work), SCENARIO(passed_calls),
+          SCENARIO(reset_while_passing))

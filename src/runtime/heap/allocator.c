@@ -120,6 +120,19 @@ bool allocators_are_freed_unseen_by(const struct link_map *module)
     return dynsym_imports(module, is_unhooked_free);
 }
 
+/* The functions of mimalloc are built on each other. An allocator whose code is not known cannot be told from the
+ * program when it calls mmap(), which glibc's does out of the hooks' sight. */
+bool allocators_may_call_back(void)
+{
+    FOR_EACH_ALLOCATOR (allocator) {
+        enum region_allocator family = allocator->family;
+        bool keeps_to_itself = family == REGION_ALLOCATOR_JEMALLOC || family == REGION_ALLOCATOR_TCMALLOC;
+        if (family != REGION_ALLOCATOR_GLIBC && !(keeps_to_itself && allocator->code.size))
+            return true;
+    }
+    return false;
+}
+
 unsigned allocators_spacing_bits(void)
 {
     unsigned bits = GLIBC_SPACING_BITS;

@@ -124,5 +124,8 @@ struct address_range allocators_next_data_part(uintptr_t start);
  */
 bool allocators_are_freed_unseen_by(const struct link_map *module);
 
+/* Whether any allocator may call a hook while it serves one of its entries. */
+bool allocators_may_call_back(void);
+
 /* The smallest `spacing_bits` of all allocators. */
 unsigned allocators_spacing_bits(void);

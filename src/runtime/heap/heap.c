@@ -14,7 +14,7 @@ enum {
 
 static void draw_gap(struct thread *self)
 {
-    store_relaxed(&self->heap.bytes_until_sample, sampling_gap(self->heap.interval, &self->random) + 1);
+    store_relaxed(&passing.bytes_until_sample, sampling_gap(self->heap.interval, &self->random) + 1);
 }
 
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
@@ -29,7 +29,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
     heap->interval = interval;
-    store_relaxed(&heap->bytes_until_sample, 0);
+    heap->may_pass = mode != REGION_GATE_DORMANT && !heap->has_packed && !allocators_may_call_back();
     if (mode == REGION_GATE_SAMPLED)
         draw_gap(self);
 }
@@ -85,6 +85,19 @@ void heap_free_unpacked(struct thread *self, uintptr_t address)
         heap_count_free(self, &block);
     else
         note_unmatched(self);
+}
+
+void heap_on_inexact_free(struct thread *self, uintptr_t address)
+{
+    thread_set_state(self, THREAD_BUSY);
+    if (self->heap.mode == REGION_GATE_SAMPLED)
+        add_to_total(&self->entry->frees, 1);
+    packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
+    if (packed)
+        heap_count_packed_free(self, address, packed);
+    else if (wide_blocks_may_hold(address))
+        heap_free_unpacked(self, address);
+    passing_begin(self);
 }
 
 /* ---- Allocations ---- */
@@ -193,8 +206,8 @@ void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, con
     add_block(self, known, &block, previous);
 }
 
-void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
-                       const struct block *previous)
+static NOINLINE void sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                                  const struct block *previous)
 {
     draw_gap(self);
     struct cell_handle handle;
@@ -206,14 +219,31 @@ void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, co
     add_block(self, &handle, &block, previous);
 }
 
+INLINE void count_or_sample(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
+                            const struct block *previous)
+{
+    add_allocation_to_totals(self->entry, size);
+    if (!passing_skips(size))
+        sample_block(self, address, size, caller, previous);
+}
+
+void heap_on_inexact_allocation(struct thread *self, uintptr_t address, uint64_t size, uintptr_t pc, uintptr_t sp,
+                                uintptr_t fp)
+{
+    thread_set_state(self, THREAD_BUSY);
+    if (self->heap.mode == REGION_GATE_SAMPLED)
+        count_or_sample(self, address, size, &(struct caller){pc, sp, fp}, NULL);
+    passing_begin(self);
+}
+
 void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller)
 {
     self->heap.entry = REGION_ENTRY_sonde_note_alloc;
     if (self->heap.mode == REGION_GATE_EXACT)
         heap_count_block(self, address, size, caller,
                          stack_cache_find(&self->stack_cache, self->walker.stack.start, *caller, self->phase), NULL);
-    else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size))
-        heap_sample_block(self, address, size, caller, NULL);
+    else if (self->heap.mode == REGION_GATE_SAMPLED)
+        count_or_sample(self, address, size, caller, NULL);
 }
 
 /* ---- Realloc ---- */
@@ -223,8 +253,8 @@ INLINE void count_filled_block(struct thread *self, uintptr_t address, size_t si
 {
     if (self->heap.mode == REGION_GATE_EXACT)
         heap_on_exact_allocation(self, address, size, *caller, previous);
-    else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size))
-        heap_sample_block(self, address, size, caller, previous);
+    else if (self->heap.mode == REGION_GATE_SAMPLED)
+        count_or_sample(self, address, size, caller, previous);
 }
 
 void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller)
@@ -259,7 +289,7 @@ INLINE void end_reallocation(struct thread *self, const struct reallocation *rea
         return;
     }
     if (self->heap.mode == REGION_GATE_SAMPLED)
-        add_relaxed(&self->entry->frees, 1);
+        add_to_total(&self->entry->frees, 1);
     if (likely(reallocation->packed))
         heap_count_packed_free(self, reallocation->previous.address, reallocation->packed);
     else if (previous)
@@ -268,6 +298,7 @@ INLINE void end_reallocation(struct thread *self, const struct reallocation *rea
         note_unmatched(self);
     if (block)
         count_filled_block(self, (uintptr_t)block, size, caller, previous);
+    passing_begin(self);
 }
 
 void heap_begin_reallocation(struct thread *self, void *old, struct reallocation *reallocation)

@@ -8,6 +8,7 @@
 
 #include "region/entries.h"
 #include "runtime/heap/allocator.h"
+#include "runtime/heap/passing.h"
 #include "runtime/heap/peak.h"
 #include "runtime/heap/spans.h"
 #include "runtime/heap/wide_blocks.h"
@@ -27,8 +28,6 @@ INLINE struct caller caller_of_allocator(struct caller caller, unsigned index)
 /* The general paths, for which the thread must be THREAD_BUSY. `previous` is the block that a realloc replaced. */
 void heap_count_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
                       const struct cell_handle *known, const struct block *previous);
-void heap_sample_block(struct thread *self, uintptr_t address, uint64_t size, const struct caller *caller,
-                       const struct block *previous);
 void heap_count_free(struct thread *self, const struct block *block);
 void heap_free_unpacked(struct thread *self, uintptr_t address);
 
@@ -109,74 +108,38 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     note_regrowth(handle->detail, previous, size, 1);
 }
 
-/* ---- Events that the sampled mode passes over ---- */
-
-/* Returns true if a block of this size is not to be sampled, and then takes its size from the bytes until the next
- * sample. A CPU sample may redraw that number at any moment, so it is read only once; otherwise it could wrap round. */
-INLINE bool heap_pass_over(struct thread *self, uint64_t size)
-{
-    uint64_t gap = load_relaxed(&self->heap.bytes_until_sample);
-    if (unlikely(size >= gap))
-        return false;
-    store_relaxed(&self->heap.bytes_until_sample, gap - size);
-    return true;
-}
-
-INLINE bool heap_skips_free(const struct thread *self, const void *block)
-{
-    return !self->heap.has_packed && !wide_blocks_may_hold((uintptr_t)block);
-}
-
-INLINE void heap_add_to_exact_totals(struct thread *self, uint64_t size)
-{
-    add_relaxed(&self->entry->allocs, 1);
-    add_relaxed(&self->entry->allocated, size);
-}
-
-INLINE void heap_count_skipped_free(struct thread *self, const void *block)
-{
-    add_relaxed(&self->entry->frees, block != NULL);
-}
-
-/* Returns whether the block is to be sampled. */
-INLINE bool heap_count_down(struct thread *self, uint64_t size)
-{
-    heap_add_to_exact_totals(self, size);
-    return !heap_pass_over(self, size);
-}
+/* These do the work of the two functions below, for a thread whose mode is not exact. */
+void heap_on_inexact_allocation(struct thread *self, uintptr_t address, uint64_t size, uintptr_t pc, uintptr_t sp,
+                                uintptr_t fp);
+void heap_on_inexact_free(struct thread *self, uintptr_t address);
 
 /* For a block that an allocator has just handed out, and whose contents the program cannot rely on yet. */
 INLINE void heap_on_allocation(struct thread *self, void *block, uint64_t size, struct caller caller)
 {
     if (unlikely(!block))
         return;
-    if (self->heap.mode == REGION_GATE_EXACT) {
-        if (unlikely(self->heap.scrubs))
-            leak_scrub(block, size);
-        heap_on_exact_allocation(self, (uintptr_t)block, size, caller, NULL);
-    } else if (self->heap.mode == REGION_GATE_SAMPLED && heap_count_down(self, size)) {
-        struct caller copy = caller;
-        thread_set_state(self, THREAD_BUSY);
-        heap_sample_block(self, (uintptr_t)block, size, &copy, NULL);
+    if (unlikely(self->heap.mode != REGION_GATE_EXACT)) {
+        heap_on_inexact_allocation(self, (uintptr_t)block, size, caller.pc, caller.sp, caller.fp);
+        return;
     }
+    if (unlikely(self->heap.scrubs))
+        leak_scrub(block, size);
+    heap_on_exact_allocation(self, (uintptr_t)block, size, caller, NULL);
 }
 
 INLINE void heap_on_free(struct thread *self, void *block)
 {
     uintptr_t address = (uintptr_t)block;
-    if (self->heap.mode == REGION_GATE_SAMPLED)
-        heap_count_skipped_free(self, block);
-    if (self->heap.has_packed) {
-        thread_set_state(self, THREAD_BUSY);
-        packed_block packed = spans_take(address);
-        if (likely(packed))
-            heap_count_packed_free(self, address, packed);
-        else
-            heap_free_unpacked(self, address);
-    } else if (unlikely(wide_blocks_may_hold(address))) {
-        thread_set_state(self, THREAD_BUSY);
-        heap_free_unpacked(self, address);
+    if (unlikely(self->heap.mode != REGION_GATE_EXACT)) {
+        heap_on_inexact_free(self, address);
+        return;
     }
+    thread_set_state(self, THREAD_BUSY);
+    packed_block packed = spans_take(address);
+    if (likely(packed))
+        heap_count_packed_free(self, address, packed);
+    else
+        heap_free_unpacked(self, address);
 }
 
 /* Like heap_on_allocation(), for a block that may hold the program's data already. */

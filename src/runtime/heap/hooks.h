@@ -6,19 +6,19 @@
 /* Calls the allocator's malloc, and counts the block for a caller with these registers. */
 void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry);
 
-/* For the sampled mode. If a block of this size is not to be sampled, returns the thread, THREAD_FORWARDING.
- * Otherwise it returns NULL. */
-INLINE struct thread *hook_enter_to_skip(const struct region_header *header, size_t size, uintptr_t sp)
-{
-    struct thread *self = hook_enter_quickly(header, sp);
-    if (unlikely(!self) || likely(heap_pass_over(self, size)))
-        return self;
-    thread_leave(self);
-    return NULL;
-}
-
-/* Calls the allocator's malloc for the thread that hook_enter_to_skip() gave, and leaves that thread. */
-void *skipped_malloc(size_t size, struct thread *self);
+/* Opens a hook that allocates. Unless the block is to be counted in a cell, it makes the call and returns the result.
+ */
+#define RETURN_IF_PASSED_ON(call, size)                        \
+    do {                                                       \
+        uint32_t gate = hooks_gate(region_header());           \
+        if (gate_mode_and_flags(gate) <= REGION_GATE_WATCHING) \
+            return call;                                       \
+        if (passing_is_allowed(gate) && passing_skips(size)) { \
+            passed_call passed;                                \
+            passing_note_call(&passed, size);                  \
+            return passing_count_allocation(&passed, call);    \
+        }                                                      \
+    } while (0)
 
 /* Like counted_malloc(), with posix_memalign(). The alignment is a power of two, and at least that of a pointer. */
 int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller, enum region_entry entry);

@@ -1,9 +1,8 @@
 /* The hooks on the C allocator's functions. Each forwards to the allocator with its arguments unchanged.
  *
- * A hook takes one of three paths. While nothing is on, it just jumps to the allocator. A thread that is up to date
- * with the settings takes the quick path. The slow path brings the thread up to date, and is the only one that serves
- * requests from outside, callbacks and pools. In the sampled mode malloc, free and realloc first try a fourth path, for
- * blocks that are not sampled, which saves almost no registers. */
+ * A hook either passes the call on (passing.h), or enters the thread and counts the block in a cell (heap.h). If the
+ * thread cannot be entered at once, the hook's slow twin brings it up to date. Only that serves requests from outside,
+ * callbacks and pools. */
 #include "runtime/heap/hooks.h"
 
 #include <errno.h>
@@ -59,15 +58,6 @@ NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t
     return block;
 }
 
-NOINLINE void *skipped_malloc(size_t size, struct thread *self)
-{
-    void *block = malloc_allocator.entries.malloc(size);
-    if (likely(block))
-        heap_add_to_exact_totals(self, size);
-    thread_leave(self);
-    return block;
-}
-
 /* malloc() ends in a jump to this function, which therefore sees malloc's caller as its own. That spares malloc() a
  * stack frame on its other paths. realloc() does the same. */
 static NOINLINE void *malloc_for_caller(size_t size)
@@ -77,12 +67,8 @@ static NOINLINE void *malloc_for_caller(size_t size)
 
 EXPORT void *malloc(size_t size)
 {
-    const struct region_header *header = region_header();
-    uint32_t mode = hooks_mode(header);
-    if (mode <= REGION_GATE_WATCHING)
-        return malloc_allocator.entries.malloc(size);
-    struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, CALLER_SP) : NULL;
-    return self ? skipped_malloc(size, self) : malloc_for_caller(size);
+    RETURN_IF_PASSED_ON(malloc_allocator.entries.malloc(size), size);
+    return malloc_for_caller(size);
 }
 
 static COLD void on_loader_free(struct thread *self, const void *block)
@@ -126,36 +112,18 @@ static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
     malloc_allocator.entries.free(block);
 }
 
-/* While the heap has never been on, a free matters only if the thread has new settings to take up, or if the loader
- * makes it, which may mean that a library is being unloaded. */
-INLINE bool sees_nothing(const struct region_header *header, uintptr_t pc)
-{
-    const struct thread *self = current_thread;
-    return self && self->gate == load_relaxed(&header->gate) && !self->heap.has_blocks &&
-           !range_holds(fixed_modules.loader, pc);
-}
-
-INLINE bool skip_free(const struct region_header *header, void *block, uintptr_t pc, uintptr_t sp)
-{
-    struct thread *self = hook_enter_quickly(header, sp);
-    if (unlikely(!self))
-        return false;
-    bool skips = heap_skips_free(self, block) && !range_holds(fixed_modules.loader, pc);
-    if (likely(skips))
-        heap_count_skipped_free(self, block);
-    thread_leave(self);
-    return skips;
-}
-
+/* A free by the loader may mean that a library is being unloaded. */
 EXPORT void free(void *block)
 {
-    const struct region_header *header = region_header();
-    uint32_t mode = hooks_mode(header);
-    if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))) ||
-        (mode == REGION_GATE_SAMPLED && likely(skip_free(header, block, CALLER_PC, CALLER_SP))))
-        malloc_allocator.entries.free(block);
-    else
+    uint32_t gate = hooks_gate(region_header());
+    if (passing_is_allowed(gate) && likely(!range_holds(fixed_modules.loader, CALLER_PC)) &&
+        likely(!wide_blocks_may_hold((uintptr_t)block))) {
+        add_free_to_totals(load_relaxed(&passing.entry), block);
+    } else if (gate_mode_and_flags(gate) != REGION_GATE_DORMANT) {
         counted_free(block, CALLER_PC, CALLER_SP);
+        return;
+    }
+    malloc_allocator.entries.free(block);
 }
 
 /* From C23. The size is only a hint, and the next allocator may be too old to take it. */
@@ -184,8 +152,7 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
 /* The whole body of a hook. It calls the allocator's function of this name, and counts a block of `size` bytes. */
 #define RETURN_COUNTED(name, arguments, size)                                                                        \
     do {                                                                                                             \
-        if (hooks_dormant())                                                                                         \
-            return malloc_allocator.entries.name arguments;                                                          \
+        RETURN_IF_PASSED_ON(malloc_allocator.entries.name arguments, size);                                          \
         struct thread *self = hook_enter_quickly(region_header(), CALLER_SP);                                        \
         if (likely(self)) {                                                                                          \
             self->heap.entry = REGION_ENTRY_##name;                                                                  \
@@ -294,28 +261,21 @@ static NOINLINE void *realloc_for_caller(void *old, size_t size)
     return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
 }
 
-static NOINLINE void *skipped_realloc(void *old, size_t size, struct thread *self)
-{
-    void *block = malloc_allocator.entries.realloc(old, size);
-    if (likely(block)) {
-        heap_count_skipped_free(self, old);
-        heap_add_to_exact_totals(self, size);
-    }
-    thread_leave(self);
-    return block;
-}
-
 EXPORT void *realloc(void *old, size_t size)
 {
-    const struct region_header *header = region_header();
-    uint32_t mode = hooks_mode(header);
-    if (mode == REGION_GATE_DORMANT || (mode == REGION_GATE_WATCHING && likely(sees_nothing(header, CALLER_PC))))
+    uint32_t gate = hooks_gate(region_header());
+    if (passing_is_allowed(gate) && likely(size) && likely(!wide_blocks_may_hold((uintptr_t)old)) &&
+        passing_skips(size)) {
+        const void *volatile replaced = old;
+        passed_call passed;
+        passing_note_call(&passed, size);
+        void *block = malloc_allocator.entries.realloc(old, size);
+        if (likely(block))
+            add_free_to_totals(passed.entry, replaced);
+        return passing_count_allocation(&passed, block);
+    }
+    if (gate_mode_and_flags(gate) == REGION_GATE_DORMANT)
         return malloc_allocator.entries.realloc(old, size);
-    struct thread *self = mode == REGION_GATE_SAMPLED && size ? hook_enter_quickly(header, CALLER_SP) : NULL;
-    if (self && likely(heap_skips_free(self, old)) && heap_pass_over(self, size))
-        return skipped_realloc(old, size, self);
-    if (self)
-        thread_leave(self);
     return realloc_for_caller(old, size);
 }
 

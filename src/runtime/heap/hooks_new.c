@@ -102,16 +102,16 @@ static void *find_operator(enum operator_index index, size_t size, size_t alignm
     return next_operators[index];
 }
 
+INLINE void *pass_on(size_t size)
+{
+    RETURN_IF_PASSED_ON(malloc_allocator.entries.malloc(size), size);
+    return NULL;
+}
+
 INLINE void *allocate(size_t size, size_t alignment, struct caller caller, enum region_entry entry)
 {
-    if (!alignment) {
-        const struct region_header *header = region_header();
-        uint32_t mode = hooks_mode(header);
-        if (mode <= REGION_GATE_WATCHING)
-            return malloc_allocator.entries.malloc(size);
-        struct thread *self = mode == REGION_GATE_SAMPLED ? hook_enter_to_skip(header, size, caller.sp) : NULL;
-        return self ? skipped_malloc(size, self) : counted_malloc(size, caller.pc, caller.sp, caller.fp, entry);
-    }
+    if (!alignment)
+        return counted_malloc(size, caller.pc, caller.sp, caller.fp, entry);
     void *block = NULL;
     counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, caller, entry);
     return block;
@@ -164,9 +164,11 @@ INLINE bool routed_as_malloc(void)
     return likely(route == AS_MALLOC);
 }
 
+/* A call that is not passed on goes to a second function by a jump, so that one sees the operator's caller as its own.
+ */
 #define DEFINE_NEW(name, parameters, alignment, arguments)                                                        \
     EXPORT void *name parameters;                                                                                 \
-    void *name parameters                                                                                         \
+    static NOINLINE void *in_full##name parameters                                                                \
     {                                                                                                             \
         void *block = routed_as_malloc() ? allocate(size, alignment, THIS_CALLER, REGION_ENTRY_##name) : NULL;    \
         if (likely(block))                                                                                        \
@@ -176,11 +178,16 @@ INLINE bool routed_as_malloc(void)
             return block;                                                                                         \
         uint64_t mark = mark_counters();                                                                          \
         return count_if_unseen(real arguments, size, mark, (const void *)real, THIS_CALLER, REGION_ENTRY_##name); \
+    }                                                                                                             \
+    void *name parameters                                                                                         \
+    {                                                                                                             \
+        void *block = !(alignment) && likely(route == AS_MALLOC) ? pass_on(size) : NULL;                          \
+        return block ? block : in_full##name arguments;                                                           \
     }
 
 #define DEFINE_DELETE(name, parameters, arguments)                                   \
     EXPORT void name parameters;                                                     \
-    void name parameters                                                             \
+    static NOINLINE void in_full##name parameters                                    \
     {                                                                                \
         __typeof__(name) *real = (__typeof__(name) *)next_operators[OPERATOR##name]; \
         if (routed_as_malloc() || !real) {                                           \
@@ -191,6 +198,13 @@ INLINE bool routed_as_malloc(void)
         real arguments;                                                              \
         if (self)                                                                    \
             thread_leave(self);                                                      \
+    }                                                                                \
+    void name parameters                                                             \
+    {                                                                                \
+        if (likely(route == AS_MALLOC))                                              \
+            free(block);                                                             \
+        else                                                                         \
+            in_full##name arguments;                                                 \
     }
 
 ALL_NEW(DEFINE_NEW)
