@@ -91,7 +91,8 @@ soak: deps-build deps-core-test deps-test deps-soak all ## Run the long tests in
 	$(PYTHON) -m pytest -v tests/soak
 
 bench: deps-build deps-bench all ## Measure Sonde beside its peers; ONLY=CASE,... and RUNS=N narrow it
-	@$(PYTHON) -m bench $(if $(ONLY),--only $(ONLY)) $(if $(RUNS),--runs $(RUNS)) $(if $(SCALE),--scale $(SCALE))
+	@$(PYTHON) -m bench $(if $(ONLY),--only $(ONLY)) $(if $(RUNS),--runs $(RUNS)) $(if $(SCALE),--scale $(SCALE)) \
+		$(if $(PROGRAMS),--programs $(PROGRAMS))
 
 reference: all ## Write docs/commands.md from the table of commands
 	$(BUILD)/bin/sonde manual >docs/commands.md

@@ -12,19 +12,22 @@ import os
 import shutil
 import statistics
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bench import limits
+from bench import limits, samples
 from bench.estimate import Estimate, Verdict
 from bench.limits import Failure as Failure
+from bench.samples import Samples
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
 SONDE = BUILD / "bin/sonde"
+LIBRARY = BUILD / "lib/libsonde.so"
 LOG = BUILD / "bench.log"
 WORKLOADS = ROOT / "bench/workloads"
 COMPILERS = {".c": ["gcc", "-O2", "-g", "-pthread"], ".rs": ["rustc", "-O", "-g", "--edition=2021"]}
@@ -52,6 +55,7 @@ class Run:
     memory: int
     size: int
     stdout: str
+    samples: Samples  # empty unless it ran under perf
 
     @property
     def printed(self) -> float:
@@ -109,6 +113,11 @@ class Result:
     def added_cpu(self, bare: "Result") -> Estimate:
         return self.added(bare, lambda run: run.cpu)
 
+    def added_cost(self, bare: "Result") -> Estimate:
+        """The CPU time that it adds, as a share of the bare command's, by the yardstick of samples.py."""
+        return Estimate.mean_of(ours.samples.cost(theirs.samples) / theirs.samples.cost(theirs.samples) - 1
+                                for ours, theirs in zip(self.runs, bare.runs))
+
     def added_wall(self, bare: "Result") -> Estimate:
         return self.added(bare, lambda run: run.wall)
 
@@ -121,8 +130,8 @@ class Row:
     mode: str
     load: str
     result: str
-    target: str = ""
-    met: Verdict | None = None  # None for a figure without a target
+    target: str
+    met: Verdict
     details: str = ""
 
 
@@ -143,10 +152,13 @@ def spread_text(seconds: Sequence[float]) -> str:
 
 
 class Bench:
-    def __init__(self, folder: Path, runs: int, scale: float) -> None:
+    def __init__(self, folder: Path, runs: int, scale: float, programs: Sequence[str]) -> None:
         self.folder = folder
         self.runs = runs
         self.scale = scale
+        self.programs = programs  # the real programs to measure; all if it is empty
+        self.shares: dict[str, Estimate] = {}  # of heaptrack's added CPU, for each real program so far
+        self.headlines: dict[str, str] = {}  # the README's table: what each mode costs
         self.folders_made = 0
         self.env = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache"), "DEBUGINFOD_URLS": ""}
         LOG.write_text("")
@@ -194,25 +206,39 @@ class Bench:
                           f"use {size_text(limits.MEMORY)}): {stderr.strip()[-400:]}")
         return str(stdout)
 
-    def run(self, command: Command) -> Run:
+    def under_perf(self, command: Command) -> Command:
+        """Afterwards, last_samples() gives what perf has recorded."""
+        return command.under(*samples.RECORD, "-o", self.folder / "samples", "--", output=command.output)
+
+    def last_samples(self) -> Samples:
+        found = Samples.parse(self.output(Command([*samples.LIST, "-i", self.folder / "samples"])))
+        (self.folder / "samples").unlink()
+        if not found.has_kernel:
+            raise Failure("perf may not sample the kernel: run `sysctl kernel.perf_event_paranoid=1` as root")
+        return found
+
+    def run(self, command: Command, sampled: bool = False) -> Run:
         if command.output:
             shutil.rmtree(command.output)
             command.output.mkdir()
         figures = self.folder / "figures"
-        stdout = self.output(command.under(self.launcher, figures))
+        timed = command.under(self.launcher, figures)
+        stdout = self.output(self.under_perf(timed) if sampled else timed)
         wall, cpu, memory = figures.read_text().split()
         size = sum(path.stat().st_size for path in command.output.rglob("*")) if command.output else 0
-        return Run(float(wall), float(cpu), int(memory), size, stdout[-1000:])
+        return Run(float(wall), float(cpu), int(memory), size, stdout[-1000:],
+                   self.last_samples() if sampled else Samples(Counter()))
 
-    def compare(self, *commands: Command, repeat: int = 1) -> list[Result]:
+    def compare(self, *commands: Command, repeat: int = 1, sampled: bool = False) -> list[Result]:
         """Runs the commands in turn, again and again, so that a drift of the machine touches all alike.
 
-        `repeat` multiplies the number of runs, for short commands and small differences.
+        `repeat` multiplies the number of runs, for short commands and small differences. If `sampled`, they run under
+        perf.
         """
         for command in commands:
             if command.warm_up:
                 self.run(command)
-        rounds = [[self.run(command) for command in commands] for _ in range(self.runs * repeat)]
+        rounds = [[self.run(command, sampled) for command in commands] for _ in range(self.runs * repeat)]
         return [Result(runs, command.output) for runs, command in zip(zip(*rounds), commands)]
 
 

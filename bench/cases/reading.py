@@ -15,6 +15,7 @@ def start(bench: Bench) -> Iterator[Row]:
     load = Command(["/bin/true"])
     sonde, heaptrack = bench.compare(bench.sonde(load), bench.heaptrack(load), repeat=5)
     faster = heaptrack.wall / sonde.wall
+    bench.headlines["Start to finish"] = f"{faster:.0f} times faster than heaptrack"
     yield Row("Start to finish", "/bin/true", f"{faster:.1f}x faster than heaptrack", "at least 5x", faster >= 5,
               f"wall: Sonde {sonde.wall_text}, heaptrack {heaptrack.wall_text}")
 
@@ -30,6 +31,7 @@ def report(bench: Bench) -> Iterator[Row]:
     ours, theirs = recording_of(bench, bench.sonde(PYTHON)), recording_of(bench, bench.heaptrack(PYTHON))
     sonde, heaptrack = bench.compare(Command([SONDE, "report", ours]), Command(["heaptrack_print", theirs]))
     faster = heaptrack.wall / sonde.wall
+    bench.headlines["The report"] = f"{faster:.0f} times faster than heaptrack_print"
     yield Row("`report`", "the python recording", f"{faster:.0f}x faster than heaptrack_print", "at least 20x",
               faster >= 20, f"wall: Sonde {sonde.wall_text}, heaptrack_print {heaptrack.wall_text}")
 

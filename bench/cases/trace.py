@@ -57,6 +57,8 @@ def trace(bench: Bench) -> Iterator[Row]:
     share = added(sonde) / added(peer)
     yield Row(MODE, name, f"{share:.0%} of uftrace's added wall time", "at most 40%", share.at_most(0.4),
               f"uftrace {costs(peer)}")
+    bench.headlines["Every call, timed"] = (f"{share.value:.0%} of the wall time that uftrace adds, and "
+                                            f"{whole.size / calls:.1f} bytes a call")
     floor = 2 * counter.printed
     yield Row(MODE, name, f"{added(sonde) * (1 / floor):.2f} times two counter reads", "at most 1.25",
               added(sonde).at_most(1.25 * floor), f"two reads take {floor:.1f} ns; Sonde {costs(sonde)}")

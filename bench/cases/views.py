@@ -50,8 +50,8 @@ def measure(bench: Bench, name: str, load: Command) -> Iterator[Row]:
     firsts, completes, memories = zip(*(open_view(bench, recording) for _ in range(bench.runs)))
     yield Row("`view`, first screen", name, spread_text(firsts), "at most 1 s", statistics.median(firsts) <= 1,
               f"with its charts {spread_text(completes)}; {size_text(max(memories))} of memory")
-    yield Row("HTML export", name, export.wall_text,
-              details=f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
+    yield Row("HTML export", name, export.wall_text, "at most 5 s", export.wall <= 5,
+              f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
     browse = Command([sys.executable, "-m", "bench.open_page", export.file, bench.runs], {"PYTHONPATH": str(ROOT)})
     seconds, memory = map(float, bench.output(browse).split())
     yield Row("HTML interactive", name, time_text(seconds), "at most 2 s", seconds <= 2,

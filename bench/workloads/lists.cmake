@@ -1,0 +1,16 @@
+# Functions on strings and lists, as in a large build script. Run: cmake -DCOUNT=20000 -P lists.cmake
+function(describe number result)
+    string(REGEX REPLACE "([0-9])([0-9])" "\\2_\\1" name "target${number}")
+    set(parts src ${name} include)
+    list(SORT parts)
+    list(JOIN parts "/" path)
+    set(${result} "${path}" PARENT_SCOPE)
+endfunction()
+
+foreach(number RANGE ${COUNT})
+    describe(${number} path)
+    math(EXPR group "${number} % 500")
+    if(path MATCHES "1_")
+        list(APPEND group_${group} "${path}")
+    endif()
+endforeach()
