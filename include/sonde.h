@@ -27,6 +27,10 @@ extern "C" {
 /* For sonde_snapshot_take(). */
 #define SONDE_SNAPSHOT_QUICK 1u /* leave out the ledger, which takes some milliseconds */
 
+/* A program that loads the library with dlopen() puts this before the library's absolute path. The library then
+ * redirects the program's calls to malloc and pthread_create, which it would otherwise not see. */
+#define SONDE_BINDING_PREFIX "//."
+
 /* Figures are bytes unless their names say otherwise, and -1 where they are not known. */
 struct sonde_snapshot {
     size_t size; /* set this to sizeof(struct sonde_snapshot): later versions may add members at the end */
@@ -49,6 +53,15 @@ struct sonde_snapshot {
     int64_t cgroup_usage, cgroup_working_set, cgroup_limit;
 };
 
+/* What one thread did. A realloc is a free and an allocation. */
+struct sonde_counts {
+    uint64_t allocs, allocated, frees;
+};
+
+/* Stands for a set of labels, in any thread of the process and of its later forks. 0 is the empty set. */
+typedef uint32_t sonde_labels;
+
+typedef void *sonde_allocator_function(void *context);
 typedef void sonde_alloc_callback(void *context, void *block, size_t size);
 typedef void sonde_free_callback(void *context, void *block);
 
@@ -101,6 +114,10 @@ int sonde_reset(void);
  * "cpu" if that was sampled, and otherwise "peak". */
 int sonde_dump(const char *path, const char *format, const char *metric);
 
+/* The same, but writes at the position of an open descriptor, which may be a pipe or a socket. A NULL format is
+ * "folded". -EBADF: it is not open for writing. */
+int sonde_dump_fd(int fd, const char *format, const char *metric);
+
 /* Lists the blocks that are lost now, with their stacks, and returns their number. A NULL path is stderr. The scan
  * stops the other threads, and may make a system call of theirs fail with EINTR; SONDE_DUMP_LIVE does neither.
  *
@@ -129,6 +146,49 @@ int sonde_note_free(const void *block);
 
 /* The same for every noted block that starts in this range: for an arena that drops its blocks all at once. */
 int sonde_note_free_range(const void *start, size_t size);
+
+/* For an allocator that stands in for malloc. Calls `function` and returns its result. The function allocates `size`
+ * bytes if `old` is NULL, frees `old` if `size` is 0, and otherwise resizes `old`; it returns the new block, or NULL if
+ * it fails. That is counted like a call to malloc, free or realloc, and callbacks hear of it. Whatever the function
+ * asks of other allocators is not counted, so no block counts twice. It must return, and not throw or jump. */
+void *sonde_allocator_call(sonde_allocator_function *function, void *context, void *old, size_t size);
+
+/* Returns the address of a flag, which never moves. While the flag is 0, sonde_allocator_call() may be left out. */
+const volatile unsigned char *sonde_allocator_flag(void);
+
+/* 1 if the program's calls to malloc reach Sonde, or 0. */
+int sonde_sees_malloc(void);
+
+/* ---- The calling thread's allocations ----
+ *
+ * Pairs of these calls may nest. They count exactly, whether or not the heap is on, and leave out other threads and
+ * noted blocks. While any thread is between them, every thread's allocations take some nanoseconds longer. */
+
+/* -ENODATA: the program's allocator is not seen. */
+int sonde_counts_begin(struct sonde_counts *counts);
+
+/* Takes what sonde_counts_begin() filled in, and turns it into the counts since then. -EINVAL: none was begun. */
+int sonde_counts_end(struct sonde_counts *counts);
+
+/* ---- Labels ----
+ *
+ * A thread's labels go with its CPU samples, allocations and waits, and a block keeps those of its allocation. A new
+ * thread has none. Switching to a set that has been used before takes no lock and no memory.
+ *
+ * A process can have 12 keys, 1,000 values of each, and 10,000 combinations. Later values count as "[other]". */
+
+/* Labels the calling thread's work from now on. A NULL or empty value removes the key. Both texts are copied, and the
+ * value is cut to 255 bytes. -EINVAL: the key is empty, over 63 bytes or has an '='. -ENOSPC: it is one too many. */
+int sonde_label_set(const char *key, const char *value);
+
+/* The same, for texts that do not end with NUL. */
+int sonde_label_set_bytes(const char *key, size_t key_length, const char *value, size_t value_length);
+
+/* Returns the calling thread's set. It needs no releasing. */
+sonde_labels sonde_labels_save(void);
+
+/* Replaces all of the calling thread's labels. -EINVAL: there is no such set. */
+int sonde_labels_restore(sonde_labels labels);
 
 /* ---- Callbacks ----
  *
@@ -236,6 +296,12 @@ SONDE_STUB_ int sonde_dump(const char *path, const char *format, const char *met
     return 0;
 }
 
+SONDE_STUB_ int sonde_dump_fd(int fd, const char *format, const char *metric)
+{
+    (void)fd, (void)format, (void)metric;
+    return 0;
+}
+
 SONDE_STUB_ int64_t sonde_dump_leaks(const char *path, unsigned flags)
 {
     (void)path, (void)flags;
@@ -275,6 +341,58 @@ SONDE_STUB_ int sonde_note_free(const void *block)
 SONDE_STUB_ int sonde_note_free_range(const void *start, size_t size)
 {
     (void)start, (void)size;
+    return 0;
+}
+
+SONDE_STUB_ void *sonde_allocator_call(sonde_allocator_function *function, void *context, void *old, size_t size)
+{
+    (void)old, (void)size;
+    return function(context);
+}
+
+SONDE_STUB_ const volatile unsigned char *sonde_allocator_flag(void)
+{
+    return (const unsigned char *)"";
+}
+
+SONDE_STUB_ int sonde_sees_malloc(void)
+{
+    return 0;
+}
+
+SONDE_STUB_ int sonde_counts_begin(struct sonde_counts *counts)
+{
+    if (counts)
+        memset(counts, 0, sizeof *counts);
+    return 0;
+}
+
+SONDE_STUB_ int sonde_counts_end(struct sonde_counts *counts)
+{
+    (void)counts;
+    return 0;
+}
+
+SONDE_STUB_ int sonde_label_set(const char *key, const char *value)
+{
+    (void)key, (void)value;
+    return 0;
+}
+
+SONDE_STUB_ int sonde_label_set_bytes(const char *key, size_t key_length, const char *value, size_t value_length)
+{
+    (void)key, (void)key_length, (void)value, (void)value_length;
+    return 0;
+}
+
+SONDE_STUB_ sonde_labels sonde_labels_save(void)
+{
+    return 0;
+}
+
+SONDE_STUB_ int sonde_labels_restore(sonde_labels labels)
+{
+    (void)labels;
     return 0;
 }
 

@@ -52,6 +52,7 @@ SCENARIOS = [
     *scenarios("library_switches.c", "queries", "start_and_stop", "reset", "cycles", "many_callers", "forks",
                "formats a.folded b.sonde", "unseen", "hardened", "snapshot 1", "leaks", "leaks_at_exit 3",
                "change_inside_malloc", flags=LINK, answers_vary=True),
+    *scenarios("labels.c", "carried", "too_many", "counts", flags=LINK),
     *scenarios("library_descriptors.c", "to_file 3 /proc/self/fd/3", flags=LINK, answers_vary=True),
     *scenarios("leak_pools.c", "filled_before_note", "moved_by_realloc", "usable_size", "nested", flags=LINK),
     *scenarios("leak_hazards.c", "guard_pages all", "truncated_file all", "protection_key all", "userfault all",

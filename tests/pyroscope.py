@@ -26,7 +26,9 @@ def parse_push(target, headers, body):
 
     profile = Profile(body)
     assert len(profile.samples) <= 16000 and profile.size <= 2_000_000
-    assert not profile.label_keys and not any("-" in name for name in profile.types)
+    assert not profile.label_keys & {"thread", "tid", "process", "pid", "phase"}
+    assert all(re.fullmatch(r"[A-Za-z]\w*", key) for key in profile.label_keys)
+    assert not any("-" in name for name in profile.types)
     assert all(min(values.values()) >= 0 and any(values.values()) for _, values in profile.samples)
     assert all(0 < len(stack) <= 1000 for stack, _ in profile.samples)
     assert time.time() - 3600 < profile.time / 1e9 < time.time() + 600

@@ -136,7 +136,8 @@ def test_appending_keeps_what_a_fixture_held(name):
     assert Path(COPY).read_bytes() == (FIXTURES / f"{name}.sonde").read_bytes() and os.listdir() == [COPY]
     sonde("run", "-q", "-o", COPY, "--append", "--heap", "exact", "--", "ls", "/")
     assert_consistent(COPY)
-    assert sql(COPY, "SELECT count(*) FROM runs") == [(3,)] and sql(COPY, totals) == before
+    assert sql(COPY, "SELECT count(*) FROM runs") == [(3,)]
+    assert [row[:len(before[0])] for row in sql(COPY, totals)] == before, "a later format may add columns"
     assert sql(COPY, "SELECT sum(allocs) > 0 FROM totals WHERE command = 'ls'") == [(1,)]
 
 

@@ -20,6 +20,11 @@ VERSION_1 = set("""
     phase_limit phase_set_iterations reset snapshot_json snapshot_take
 """.split())
 
+VERSION_2 = set("""
+    allocator_call allocator_flag counts_begin counts_end dump_fd label_set label_set_bytes labels_restore labels_save
+    sees_malloc
+""".split())
+
 HOOKS = set("""
     malloc calloc realloc reallocarray free free_sized free_aligned_sized aligned_alloc memalign posix_memalign valloc
     pvalloc malloc_usable_size mmap mmap64 mremap munmap pthread_create thrd_create pthread_cancel pthread_setname_np
@@ -51,13 +56,13 @@ def symbols(file, *options):
 def test_the_exports_are_the_header_with_versions_and_the_hooks_without():
     exported = symbols(LIBRARY, "--dynamic", "--defined-only")
     operators = {name for name in exported if re.match("_Z(nw|na|dl|da)", name)}
-    api = {f"sonde_{name}@@SONDE_1" for name in VERSION_1}
+    api = {f"sonde_{name}@@SONDE_1" for name in VERSION_1} | {f"sonde_{name}@@SONDE_2" for name in VERSION_2}
     assert len(operators) == 20
     only_shared = {"dlopen", "dlmopen", "__gmon_start__", "__asan_default_options"}
     assert exported - operators == api | HOOKS | TRACER | only_shared
-    declared, stubs = (set(re.findall(r"^(?!typedef)\w.* sonde_(\w+)\(", part, re.M))
+    declared, stubs = (set(re.findall(r"^(?!typedef)\w.*[ *]sonde_(\w+)\(", part, re.M))
                        for part in HEADER.read_text().split("#else", 1))
-    assert declared == stubs == VERSION_1
+    assert declared == stubs == VERSION_1 | VERSION_2
 
 
 def test_the_runtime_imports_only_what_is_allowed():
@@ -66,7 +71,7 @@ def test_the_runtime_imports_only_what_is_allowed():
 
 
 def test_the_archive_shows_only_the_header_and_its_wrappers():
-    expected = {f"sonde_{name}" for name in VERSION_1} | {f"__wrap_{name}" for name in HOOKS} | TRACER
+    expected = {f"sonde_{name}" for name in VERSION_1 | VERSION_2} | {f"__wrap_{name}" for name in HOOKS} | TRACER
     assert symbols(ARCHIVE[0], "--extern-only", "--defined-only") == expected
 
 

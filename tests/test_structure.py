@@ -48,7 +48,7 @@ def test_a_folder_includes_only_those_below_it(folder):
 
 RECORDER_CORE = [
     "recorder.c", "service.c", "process_table.c", "child_accounts.c", "image.c", "pages/recycle.c", "pages/samples.c",
-    "pages/cells.c",
+    "pages/cells.c", "pages/labels.c",
     "pages/baseline.c", "pages/records.c", "pages/stacks.c", "pages/threads.c", "pages/pages.c", "losses.c", "chunks.c",
     "state.c", "names/names.c", "listener.c", "pages/region_view.c", "loop.c",
 ]

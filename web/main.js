@@ -1,5 +1,6 @@
 // Starts the page, and draws it anew whenever the state in the URL changes.
 
+import { parseChoice } from "#model/labels.js";
 import { selectProfile } from "#model/profile.js";
 import { readBlock, readReport } from "#model/report.js";
 import { Stacks } from "#model/stacks.js";
@@ -8,6 +9,7 @@ import { renderControls } from "#views/controls.js";
 import { detailsView } from "#views/details.js";
 import { flameView } from "#views/flame.js";
 import { functionsView } from "#views/functions.js";
+import { labelsView } from "#views/labels.js";
 import { leaksView } from "#views/leaks.js";
 import { ledgerView } from "#views/ledger.js";
 import { phasesView } from "#views/phases.js";
@@ -22,7 +24,9 @@ import { hideTooltip } from "#widgets/tooltip.js";
 /** @import { Profile, Selection } from "#model/profile.js" */
 /** @import { State } from "#model/state.js" */
 
-const VIEWS = [flameView, functionsView, sourceView, threadsView, leaksView, ledgerView, phasesView, detailsView];
+const VIEWS = [
+    flameView, functionsView, sourceView, threadsView, labelsView, leaksView, ledgerView, phasesView, detailsView,
+];
 
 const report = readReport();
 const views = VIEWS.filter((view) => view.isAvailable(report));
@@ -48,6 +52,7 @@ function selectionOf(state) {
         ...parseMoment(state, report.samples?.times ?? report.times),
         process: report.processes?.[Number(state.process)] ? Number(state.process) : 0,
         thread: report.threads?.[Number(state.thread)] ? Number(state.thread) : 0,
+        labels: parseChoice(report, state.label),
         own: Boolean(state.own && report.foreignStack),
     };
 }

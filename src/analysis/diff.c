@@ -69,7 +69,8 @@ static int compare_by_total(const void *left, const void *right)
 
 void diff_init(struct diff *diff, const struct comparison *comparison, enum group_by by, enum group_order order)
 {
-    *diff = (struct diff){.metric = comparison->metric, .by = by};
+    *diff = (struct diff){
+        .metric = comparison->metric, .by = by, .by_label = comparison->sides[AFTER].runs->profile->by_label};
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         for (size_t run = 0; run < comparison->sides[side].run_count; run++)
             add_run(diff, comparison, side, run);

@@ -4,30 +4,45 @@
 #include <string.h>
 #include <strings.h>
 
+#include "analysis/labels/labels.h"
 #include "base/alloc.h"
 #include "base/map.h"
 
 static const char *const names[] = {
     [GROUP_BY_FUNCTION] = "function", [GROUP_BY_LINE] = "line",     [GROUP_BY_FILE] = "file",
     [GROUP_BY_MODULE] = "module",     [GROUP_BY_THREAD] = "thread", [GROUP_BY_PROCESS] = "process",
-    [GROUP_BY_COMMAND] = "command",   [GROUP_BY_PHASE] = "phase",
+    [GROUP_BY_COMMAND] = "command",   [GROUP_BY_PHASE] = "phase",   [GROUP_BY_LABEL] = "label",
 };
+
+const char *group_by_label_key(const char *name)
+{
+    size_t length = strlen("label:");
+    return strncasecmp(name, "label:", length) == 0 && name[length] ? name + length : NULL;
+}
 
 struct error *group_by_parse(const char *name, enum group_by *out)
 {
-    for (enum group_by by = 0; by < COUNT_OF(names); by++) {
+    *out = GROUP_BY_LABEL;
+    if (group_by_label_key(name))
+        return NULL;
+    for (enum group_by by = 0; by < GROUP_BY_LABEL; by++) {
         if (strcasecmp(name, names[by]) == 0) {
             *out = by;
             return NULL;
         }
     }
     return error_hint(error_new(STATUS_USAGE, "cannot group by '%s'", name),
-                      "Choose one of function, line, file, module, thread, process, command, phase.");
+                      "Choose one of function, line, file, module, thread, process, command, phase, label:KEY.");
 }
 
 const char *group_by_name(enum group_by by)
 {
     return names[by];
+}
+
+char *group_by_describe(enum group_by by, const char *label_key)
+{
+    return by == GROUP_BY_LABEL ? xformat("label:%s", label_key) : xstrdup(names[by]);
 }
 
 bool group_by_frames(enum group_by by)
@@ -51,6 +66,8 @@ static uint32_t count_keys(const struct recording *recording, enum group_by by)
         return recording->process_count;
     case GROUP_BY_PHASE:
         return recording->phase_count;
+    case GROUP_BY_LABEL:
+        return recording->label_count;
     default:
         return recording->function_count;
     }
@@ -102,6 +119,8 @@ uint32_t group_key_of_entry(const struct group_keys *keys, const struct profile_
         return keys->first_named[recording->threads[entry->thread].process];
     case GROUP_BY_PHASE:
         return keys->first_named[entry->phase];
+    case GROUP_BY_LABEL:
+        return keys->first_named[entry->labels];
     default:
         return group_key_of_frame(keys, stack_frame(recording, entry->stack));
     }
@@ -148,6 +167,8 @@ struct group_label group_label(const struct recording *recording, enum group_by 
         return (struct group_label){.name = recording->processes[key].name};
     case GROUP_BY_PHASE:
         return (struct group_label){.name = key ? recording->phases[key].name : "[no phase]"};
+    case GROUP_BY_LABEL:
+        return (struct group_label){.name = key ? recording->labels[key].value : NO_LABEL_NAME};
     default:
         return label_function(recording, key, recording->functions[key].file, recording->functions[key].line);
     }
@@ -254,6 +275,8 @@ struct grouping *grouping_create(const struct profile *profile, enum group_by by
 {
     CLEANUP(group_keys_deinit) struct group_keys keys;
     group_keys_init(&keys, profile->recording, by);
+    if (by == GROUP_BY_LABEL)
+        keys.first_named = labels_first_equal(profile->recording, profile->by_label);
     struct group_row *rows = xcalloc(keys.count, sizeof *rows);
     if (group_by_frames(by)) {
         add_stacks(profile, key_of_frame, &(struct frame_keys){&keys, profile->own_frames}, rows, keys.count);

@@ -13,6 +13,7 @@ enum group_by {
     GROUP_BY_PROCESS,  /* process */
     GROUP_BY_COMMAND,  /* the first process with that name */
     GROUP_BY_PHASE,    /* the first repetition with that name; 0 outside phases */
+    GROUP_BY_LABEL,    /* the first label with the profile's `by_label` and that value; 0 for work without that key */
 };
 
 enum group_order {
@@ -43,8 +44,16 @@ struct group_label {
     int64_t pid, tid;
 };
 
+/* Takes a name, or "label:KEY". */
 struct error *group_by_parse(const char *name, enum group_by *out);
+
+/* Gives the KEY of "label:KEY", or NULL for any other text. */
+const char *group_by_label_key(const char *name);
+
 const char *group_by_name(enum group_by by);
+
+/* Gives the name, with the key of GROUP_BY_LABEL, as --by takes it. The caller frees it. */
+char *group_by_describe(enum group_by by, const char *label_key);
 
 /* Groups a profile, in time linear in the number of stacks. The rows are sorted by their own weight. */
 struct grouping *grouping_create(const struct profile *profile, enum group_by by);
@@ -65,7 +74,7 @@ DEFINE_CLEANUP(grouping_destroy, struct grouping *)
 
 struct group_label group_label(const struct recording *recording, enum group_by by, uint32_t key);
 
-/* Finds the keys of entries and frames, for code that groups by itself. */
+/* Finds the keys of entries and frames, for code that groups by itself. It does not serve GROUP_BY_LABEL. */
 struct group_keys {
     const struct recording *recording;
     enum group_by by;

@@ -25,6 +25,7 @@ static struct profile *profile_from_tally(const struct tally *tally, size_t colu
     struct profile *profile = xcalloc(1, sizeof *profile);
     *profile = (struct profile){.recording = recording,
                                 .metric = metric,
+                                .by_label = filter->selection.by_label,
                                 .is_estimated = filter_is_estimated(filter, metric),
                                 .since = recording->checkpoints[filter->first].time,
                                 .until = recording->checkpoints[filter->last].time,
@@ -170,7 +171,7 @@ static struct error *bound_growth_variance(struct profile *profile, const struct
     TRY(tally_add(&ends, 0, filter->last));
     for (size_t i = 0; i < profile->entry_count; i++) {
         struct profile_entry *entry = &profile->entries[i];
-        size_t key = tally_find(&ends, (struct tally_key){entry->thread, entry->phase, entry->stack});
+        size_t key = tally_find(&ends, (struct tally_key){entry->thread, entry->phase, entry->stack, entry->labels});
         entry->weight.variance = fmin(entry->weight.variance, fmax(ends.cells.items[key].spread, 0));
     }
     return NULL;

@@ -5,6 +5,7 @@
 
 struct profile_entry {
     uint32_t thread, phase, stack; /* phase is 0 outside phases; stack is never 0 */
+    uint32_t labels;               /* a set; 0 for none */
     struct estimate weight;        /* never 0 */
     int64_t samples;               /* behind a sampled time; else 0 */
 };
@@ -16,14 +17,15 @@ enum {
 struct profile {
     const struct recording *recording;
     enum metric metric;
-    struct profile_entry *entries; /* one for each (thread, phase, stack), in no particular order */
+    struct profile_entry *entries; /* one for each (thread, phase, labels, stack), in no particular order */
     size_t entry_count;
     struct estimate total;
     struct standing standing; /* of the total and of every part of it */
     int64_t samples;
-    int64_t whole;     /* what shares are taken of: the total, or for growth the sum of magnitudes by stack */
-    bool is_estimated; /* from the sampled heap: views mark the figures and give estimate_interval() */
-    bool *own_frames;  /* by frame, with CHARGE_OWN; else NULL */
+    int64_t whole;        /* what shares are taken of: the total, or for growth the sum of magnitudes by stack */
+    bool is_estimated;    /* from the sampled heap: views mark the figures and give estimate_interval() */
+    bool *own_frames;     /* by frame, with CHARGE_OWN; else NULL */
+    const char *by_label; /* the selection's */
 
     int64_t since, until;  /* the range; snapped to checkpoints, unless the metric's samples have their time */
     uint32_t peak_process; /* for peak: whose, and when */

@@ -16,6 +16,8 @@ static void publish_outline(struct recording *recording)
     PUBLISH(processes, process_count);
     PUBLISH(threads, thread_count);
     PUBLISH(phases, phase_count);
+    PUBLISH(labels, label_count);
+    PUBLISH(label_sets, label_set_count);
     PUBLISH(notices, notice_count);
     PUBLISH(modules, module_count);
     PUBLISH(checkpoints, checkpoint_count);

@@ -70,6 +70,8 @@ struct recording {
     struct process *processes;
     struct thread *threads;
     struct phase *phases;
+    struct label *labels;
+    struct label_set *label_sets;
     struct notice *notices;
     struct module *modules;
     const char **files; /* "" for file 0 */
@@ -80,6 +82,7 @@ struct recording {
     struct checkpoint *checkpoints;
     uint32_t run_count, provenance_count, process_count, thread_count, phase_count, notice_count, module_count;
     uint32_t file_count, function_count, source_line_count, frame_count, stack_count, checkpoint_count;
+    uint32_t label_count, label_set_count;
 
     struct recording_index *index; /* private */
 };

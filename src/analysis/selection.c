@@ -1,11 +1,12 @@
 #include "analysis/selection.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "analysis/choices.h"
+#include "analysis/labels/labels.h"
 #include "analysis/names/own.h"
 #include "analysis/names/spellings.h"
 #include "analysis/profile.h"
@@ -16,42 +17,6 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
-
-enum {
-    MAX_CHOICES = 8
-};
-
-/* These are the names that an error offers in place of one that matched nothing. */
-struct choices {
-    const char *names[MAX_CHOICES];
-    size_t count;
-    bool has_more;
-    struct buffer text;
-};
-
-static void offer(struct choices *choices, const char *name, int64_t number)
-{
-    for (size_t i = 0; i < choices->count; i++)
-        if (strcmp(choices->names[i], name) == 0)
-            return;
-    if (choices->count == MAX_CHOICES) {
-        choices->has_more = true;
-        return;
-    }
-    buffer_printf(&choices->text, "%s%.64s", choices->count ? ", " : "", name);
-    if (number != UNKNOWN)
-        buffer_printf(&choices->text, " (%" PRId64 ")", number);
-    choices->names[choices->count++] = name;
-}
-
-static struct error *no_match(const char *what, const char *pattern, struct choices *choices)
-{
-    struct error *error = error_new(STATUS_FAILED, "no %s matches '%s'", what, pattern);
-    error = error_hint(error, "The recording has %s%s.", choices->count ? choices->text.data : "none",
-                       choices->has_more ? " and more" : "");
-    buffer_deinit(&choices->text);
-    return error;
-}
 
 static bool name_matches(const char *pattern, const char *name)
 {
@@ -90,8 +55,8 @@ static struct error *select_processes(struct filter *filter, const struct select
         return NULL;
     struct choices choices = {0};
     for (uint32_t id = 1; id < recording->process_count; id++)
-        offer(&choices, recording->processes[id].name, recording->processes[id].pid);
-    return no_match("process", selection->process, &choices);
+        choices_offer(&choices, recording->processes[id].name, recording->processes[id].pid);
+    return choices_no_match(&choices, "process", selection->process);
 }
 
 static struct error *select_threads(struct filter *filter, const struct selection *selection)
@@ -110,8 +75,8 @@ static struct error *select_threads(struct filter *filter, const struct selectio
         struct choices choices = {0};
         for (uint32_t id = 1; id < recording->thread_count; id++)
             if (filter->processes[recording->threads[id].process])
-                offer(&choices, recording->threads[id].name, recording->threads[id].tid);
-        return no_match("thread", pattern, &choices);
+                choices_offer(&choices, recording->threads[id].name, recording->threads[id].tid);
+        return choices_no_match(&choices, "thread", pattern);
     }
     if (pattern || selection->thread_id) {
         memset(filter->processes, 0, recording->process_count * sizeof(bool));
@@ -133,8 +98,8 @@ static struct error *select_phases(struct filter *filter, const char *pattern)
         return NULL;
     struct choices choices = {0};
     for (uint32_t id = 1; id < recording->phase_count; id++)
-        offer(&choices, recording->phases[id].name, UNKNOWN);
-    return no_match("phase", pattern, &choices);
+        choices_offer(&choices, recording->phases[id].name, UNKNOWN);
+    return choices_no_match(&choices, "phase", pattern);
 }
 
 static struct error *select_range(struct filter *filter, const struct selection *selection)
@@ -224,6 +189,7 @@ static struct error *resolve(struct filter *filter, const struct selection *sele
     TRY(select_processes(filter, selection));
     TRY(select_threads(filter, selection));
     TRY(select_phases(filter, selection->phase));
+    TRY(labels_select(filter));
     return exact_range_resolve(filter);
 }
 
@@ -250,6 +216,7 @@ void filter_destroy(struct filter *filter)
     free(filter->processes);
     free(filter->threads);
     free(filter->phases);
+    free(filter->label_sets);
     free(filter->stacks);
     free(filter->own_frames);
     free(filter);
@@ -265,6 +232,8 @@ bool filter_has(const struct filter *filter, enum metric metric)
 
 bool filter_applies_to(const struct filter *filter, enum metric metric)
 {
+    if (selection_uses_labels(&filter->selection) && !metric_has_labels(metric))
+        return false;
     return metric_info(metric)->source == SOURCE_WALL ? !filter->selection.phase : !filter->selection.wait_kind;
 }
 
@@ -288,6 +257,9 @@ struct error *filter_require(const struct filter *filter, enum metric metric)
     if (info->source == SOURCE_WALL && filter->selection.phase)
         return error_hint(error_new(STATUS_FAILED, "%s is not divided by phase", info->name),
                           "Narrow it by function, or with --since and --until.");
+    if (selection_uses_labels(&filter->selection) && !metric_has_labels(metric))
+        return error_hint(error_new(STATUS_FAILED, "%s is not divided by label", info->name),
+                          "CPU time, waits and the heap are. Narrow it by function, thread or time.");
     return NULL;
 }
 
@@ -305,7 +277,8 @@ bool filter_keeps_whole_processes(const struct filter *filter)
 {
     const struct selection *selection = &filter->selection;
     return filter->is_whole_time && !filter->is_exact && !selection->thread && !selection->thread_id &&
-           !selection->phase && !selection->focus && !selection->ignore && !selection->wait_kind;
+           !selection->phase && !selection->label_count && !selection->focus && !selection->ignore &&
+           !selection->wait_kind;
 }
 
 char *filter_describe_snapping(const struct filter *filter)

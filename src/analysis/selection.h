@@ -17,6 +17,10 @@ enum peak_scope {
     PEAK_OF_EACH_COMMAND, /* the largest process of each name */
 };
 
+enum {
+    SELECTION_MAX_LABELS = 16
+};
+
 /* A selection that is all zeros selects everything. It does not own its strings. */
 struct selection {
     int64_t since, until; /* a negative time counts back from the end */
@@ -28,6 +32,10 @@ struct selection {
     const char *ignore;    /*   ... */
     const char *wait_kind; /* keeps stacks that end in the marker [wait: KIND] */
     const char *own_path;  /* directories or globs, separated by ':', that hold the user's own source */
+    /* Each is KEY=GLOB. Every key must match one of its globs. */
+    const char *labels[SELECTION_MAX_LABELS];
+    size_t label_count;
+    const char *by_label; /* the key whose values GROUP_BY_LABEL stands for */
     enum charge charge;
     enum peak_scope peak_scope;
     bool include_failed;            /* count phase repetitions that failed */
@@ -45,13 +53,16 @@ struct filter {
     int64_t grain; /* how far the ends of that range may be off, since the samples there were thinned; or 0 */
     bool *processes; /* has a selected thread, or is selected and has none */
     bool *threads;
-    bool *phases;     /* by name, whether it failed or not; element 0 is "outside phases" */
-    uint32_t *stacks; /* the stack to charge, or 0 to drop it; NULL if every stack stays as it is */
-    bool *own_frames; /* NULL with CHARGE_LEAF */
+    bool *phases; /* by name, whether it failed or not; element 0 is "outside phases" */
+    bool *label_sets;
+    const char *merged_key; /* a selected key that had too many values, so that some which match may be missing */
+    uint32_t *stacks;       /* the stack to charge, or 0 to drop it; NULL if every stack stays as it is */
+    bool *own_frames;       /* NULL with CHARGE_LEAF */
     bool focus_unmatched, ignore_unmatched, wait_kind_unmatched; /* no function in the recording matches */
 };
 
-/* A process, thread or phase that matches nothing is an error that lists what there is. `selection` may be NULL. */
+/* A process, thread, phase or label that matches nothing is an error that lists what there is. `selection` may be NULL.
+ */
 struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out);
 void filter_destroy(struct filter *filter);
 DEFINE_CLEANUP(filter_destroy, struct filter *)
@@ -60,8 +71,8 @@ DEFINE_CLEANUP(filter_destroy, struct filter *)
 bool filter_has(const struct filter *filter, enum metric metric);
 bool filter_is_estimated(const struct filter *filter, enum metric metric);
 
-/* Gives an error with a remedy if no selected process recorded the metric, or if it is a wait and phases are
- * selected. */
+/* Gives an error with a remedy if no selected process recorded the metric, or if it is not divided by the phases or
+ * labels that are selected. */
 struct error *filter_require(const struct filter *filter, enum metric metric);
 
 /* Tells whether everything is kept of each selected process. */

@@ -2,6 +2,15 @@
 
 #include "base/escape.h"
 
+static void visit_option(const char *name, const char *value, void (*visit)(const char *option, void *context),
+                         void *context)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_printf(&text, "--%s ", name);
+    escape_shell(&text, value);
+    visit(buffer_text(&text), context);
+}
+
 void selection_each_option(const struct selection *selection, void (*visit)(const char *option, void *context),
                            void *context)
 {
@@ -11,14 +20,11 @@ void selection_each_option(const struct selection *selection, void (*visit)(cons
         {"process", selection->process}, {"thread", selection->thread}, {"phase", selection->phase},
         {"focus", selection->focus},     {"ignore", selection->ignore}, {"wait-kind", selection->wait_kind},
     };
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        if (!options[i].value)
-            continue;
-        CLEANUP(buffer_deinit) struct buffer text = {0};
-        buffer_printf(&text, "--%s ", options[i].name);
-        escape_shell(&text, options[i].value);
-        visit(buffer_text(&text), context);
-    }
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (options[i].value)
+            visit_option(options[i].name, options[i].value, visit, context);
+    for (size_t i = 0; i < selection->label_count; i++)
+        visit_option("label", selection->labels[i], visit, context);
     if (selection->charge == CHARGE_OWN)
         visit("--own", context);
     if (selection->include_failed)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/coverage.h"
+#include "analysis/labels/labels.h"
 #include "analysis/notice_effects.h"
 #include "analysis/unrecorded.h"
 #include "base/map.h"
@@ -249,6 +250,14 @@ static void weigh_selection(struct assessment *assessment)
     else if (assessment->seen && metric_info(metric)->source == SOURCE_WALL && filter->selection.phase)
         rule_out(assessment, "not-by-phase", "waits are not divided by phase",
                  "narrow them by function, or with --since and --until");
+    else if (assessment->seen && selection_uses_labels(&filter->selection) && !metric_has_labels(metric))
+        rule_out(assessment, "not-by-label", "it is not divided by label", "narrow it by function, thread or time");
+    else if (assessment->seen && filter->merged_key)
+        add_flaw(assessment, (struct flaw){"merged-labels", .shortfall = UNKNOWN, .remedy = "give it fewer values"},
+                 "the label %s had too many values, and the later ones count as [other]", filter->merged_key);
+    else if (assessment->seen && selection_uses_labels(&filter->selection) && labels_were_refused(filter))
+        add_flaw(assessment, (struct flaw){"lost-labels", .shortfall = UNKNOWN, .remedy = "use at most 12 valid keys"},
+                 "some labels were refused, so their work was counted without them");
 }
 
 static struct standing assessment_end(struct assessment *assessment, const struct evidence *evidence,

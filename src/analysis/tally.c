@@ -50,10 +50,11 @@ size_t tally_find(struct tally *tally, struct tally_key key)
     if (!*first)
         *first = append_key(tally, key);
     const struct tally_key *known = &tally->keys.items[*first - 1];
-    if (known->thread == key.thread && known->phase == key.phase)
+    if (known->thread == key.thread && known->phase == key.phase && known->labels == key.labels)
         return *first - 1;
 
-    uint64_t *context = map_slot(&tally->contexts, map_pair(key.thread, key.phase), NULL);
+    uint64_t *context =
+        map_slot(&tally->contexts, store_key_hash((struct store_key){key.thread, key.phase, 0, key.labels}), NULL);
     *context = *context ? *context : tally->contexts.count;
     uint64_t *other = map_slot(&tally->other_keys, map_pair((uint32_t)*context, key.stack), NULL);
     *other = *other ? *other : append_key(tally, key);
@@ -76,13 +77,15 @@ static struct error *add_counts(const struct stored_counts *counts, void *contex
     const struct recording *recording = filter->recording;
     uint32_t stack = recording_stack(recording, (int64_t)counts->stack);
     if (!counts->thread || counts->thread >= recording->thread_count || counts->phase >= recording->phase_count ||
-        (stack == STACK_NONE && counts->stack))
+        counts->labels >= recording->label_set_count || (stack == STACK_NONE && counts->stack))
         return pass->is_ahead ? NULL : reader_damaged(recording->reader, "a counter belongs to no thread or stack");
     stack = filter_stack(filter, stack);
-    if (!stack || !filter->threads[counts->thread] || !filter->phases[counts->phase])
+    if (!stack || !filter->threads[counts->thread] || !filter->phases[counts->phase] ||
+        !filter->label_sets[counts->labels])
         return NULL;
 
-    size_t key = tally_find(tally, (struct tally_key){(uint32_t)counts->thread, (uint32_t)counts->phase, stack});
+    size_t key = tally_find(
+        tally, (struct tally_key){(uint32_t)counts->thread, (uint32_t)counts->phase, stack, (uint32_t)counts->labels});
     struct tally_cell *cells = &tally->cells.items[key * tally->width];
     for (const struct term_value *gain = counts->values; gain < counts->values + counts->value_count; gain++) {
         struct tally_cell *cell = &cells[gain->term / TERMS_PER_METRIC];
@@ -151,7 +154,7 @@ struct profile_entry tally_entry(const struct tally *tally, size_t key, size_t c
     const struct tally_key *ids = &tally->keys.items[key];
     const struct tally_cell *cell = &tally->cells.items[key * tally->width + column];
     enum metric metric = tally->metrics[column];
-    struct profile_entry entry = {ids->thread, ids->phase, ids->stack, {cell->value, cell->spread}, 0};
+    struct profile_entry entry = {ids->thread, ids->phase, ids->stack, ids->labels, {cell->value, cell->spread}, 0};
     if (metric_info(metric)->formula.basis) {
         double weight = cell->basis > 0 && cell->spread > 0 ? cell->spread / cell->basis : 0;
         entry.weight.variance = (double)magnitude(cell->value) * weight;

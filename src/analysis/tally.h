@@ -1,5 +1,5 @@
-/* Adds up the stored counters between two checkpoints, for each thread, phase and stack that a filter keeps. Profiles
- * and histories are made from these sums. */
+/* Adds up the stored counters between two checkpoints, for each thread, phase, set of labels and stack that a filter
+ * keeps. Profiles and histories are made from these sums. */
 #pragma once
 
 #include "analysis/profile.h"
@@ -8,7 +8,7 @@
 #include "store/read_counts.h"
 
 struct tally_key {
-    uint32_t thread, phase, stack;
+    uint32_t thread, phase, stack, labels;
 };
 
 struct tally_cell {

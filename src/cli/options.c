@@ -31,10 +31,18 @@ char *choices_describe(const char *const *choices)
     return buffer_take(&text);
 }
 
+/* A choice such as "label:KEY" takes any text after its colon. */
+static bool choice_matches(const char *choice, const char *text)
+{
+    size_t length = strcspn(choice, ":");
+    return choice[length] ? strncasecmp(choice, text, length + 1) == 0 && text[length + 1]
+                          : strcasecmp(choice, text) == 0;
+}
+
 static bool choice_find(const char *text, const char *const *choices, int64_t *index)
 {
     for (*index = 0; choices && choices[*index]; ++*index)
-        if (strcasecmp(choices[*index], text) == 0)
+        if (choice_matches(choices[*index], text))
             return true;
     return false;
 }
@@ -58,7 +66,7 @@ static struct error *parse_value(struct option_value *value)
     const struct option_spec *spec = value->spec;
     int64_t index;
     if (choice_find(value->text, spec->choices, &index)) {
-        value->text = spec->choices[index];
+        value->text = strchr(spec->choices[index], ':') ? value->text : spec->choices[index];
         value->number = spec->type == OPTION_CHOICE ? index : 0;
         return NULL;
     }

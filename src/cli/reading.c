@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "analysis/group.h"
+#include "analysis/labels/labels.h"
 #include "analysis/notice_effects.h"
 #include "analysis/standing_text.h"
 #include "analysis/time/clock.h"
@@ -47,6 +49,13 @@ const struct option_group phase_options = {
     "Filters", (const struct option_spec[]){
                    {"phase", 0, OPTION_TEXT, "GLOB", "Only what happened inside these phases"},
                    {"include-failed", 0, OPTION_FLAG, NULL, "Count phase repetitions that failed"},
+                   {0},
+               }};
+
+const struct option_group label_options = {
+    "Filters", (const struct option_spec[]){
+                   {"label", 0, OPTION_TEXT, "KEY=GLOB",
+                    "Only work with such a label, or without it if GLOB is empty; may be repeated"},
                    {0},
                }};
 
@@ -198,6 +207,10 @@ static struct error *read_selection(struct reading *reading, const struct invoca
     TRY(read_single(invocation, "process", &selection->process));
     TRY(read_single(invocation, "thread", &selection->thread));
     TRY(read_single(invocation, "phase", &selection->phase));
+    const char *label;
+    for (size_t at = 0; (label = option_next(invocation, "label", &at));)
+        TRY(error_wrap(selection_add_label(selection, label), "--label"));
+    selection->by_label = group_by_label_key(option_text(invocation, "by", ""));
     if (option_given(invocation, "wait-kind"))
         TRY(wait_kind_parse(option_text(invocation, "wait-kind", NULL), &selection->wait_kind));
     selection->focus = reading->focus = join_values(invocation, "focus", "|");

@@ -11,11 +11,13 @@ extern const struct option_group metric_options;  /* -m */
 extern const struct option_group range_options;   /* --since, --until */
 extern const struct option_group process_options; /* --process, --thread */
 extern const struct option_group phase_options;   /* --phase, --include-failed */
+extern const struct option_group label_options;   /* --label */
 extern const struct option_group stack_options;   /* --focus, --ignore */
 extern const struct option_group wait_options;    /* --wait-kind */
 extern const struct option_group own_options;     /* --own, --own-path */
 
-#define SELECTION_OPTIONS &range_options, &process_options, &phase_options, &stack_options, &wait_options, &own_options
+#define SELECTION_OPTIONS \
+    &range_options, &process_options, &phase_options, &label_options, &stack_options, &wait_options, &own_options
 
 struct reading {
     struct recording *recording;

@@ -405,6 +405,8 @@ static void give_notes(const struct chrome *chrome)
     if (selection && (selection->focus || selection->ignore))
         request->note("--focus and --ignore do not apply to a timeline of calls or states, only to its samples; "
                       "record with --trace-only or --trace-skip");
+    if (selection && selection->label_count)
+        request->note("--label applies only to the samples of a timeline, not to its calls or states");
     const struct filter *filter = chrome->filter;
     if (filter_has(filter, METRIC_CPU) &&
         metric_sample_count(chrome->recording, METRIC_CPU, filter->asked_since, filter->asked_until) == UNKNOWN)

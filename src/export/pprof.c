@@ -1,6 +1,8 @@
 /* Encodes samples as the Profile message of pprof's profile.proto. Ids run 1..N in table order, which Parca needs. */
 #include "export/pprof.h"
 
+#include <ctype.h>
+
 #include "analysis/standing_text.h"
 #include "base/intern.h"
 #include "base/utf8.h"
@@ -26,6 +28,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNC
 struct encoder {
     const struct recording *recording;
     const struct pprof_samples *samples;
+    const struct pprof_options *options;
     struct buffer *profile;
     struct buffer message, inner, text; /* scratch: a field of the profile, a field of that, and a string */
     struct interner strings;
@@ -63,6 +66,21 @@ static void put_label(struct encoder *encoder, const char *key, const char *text
     proto_embed(&encoder->message, SAMPLE_LABEL, &encoder->inner);
 }
 
+/* A key that Sonde itself uses gets a prefix. Servers take only letters, digits and underscores in a key, and keep
+ * some names for themselves. */
+static char *exported_key(const struct encoder *encoder, const char *key)
+{
+    static const char *const taken[] = {"thread", "tid", "process", "pid", "phase", "bytes", "service_name"};
+    bool is_for_server = encoder->options->merges_threads;
+    bool is_taken = is_for_server && !isalpha((unsigned char)*key);
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        is_taken |= strcmp(key, taken[i]) == 0;
+    char *name = xformat("%s%s", is_taken ? "label_" : "", key);
+    for (char *at = name; is_for_server && *at; at++)
+        *at = isalnum((unsigned char)*at) ? *at : '_';
+    return name;
+}
+
 static void put_labels(struct encoder *encoder, const struct pprof_sample *sample)
 {
     const struct recording *recording = encoder->recording;
@@ -75,6 +93,12 @@ static void put_labels(struct encoder *encoder, const struct pprof_sample *sampl
     }
     if (sample->phase)
         put_label(encoder, "phase", recording->phases[sample->phase].name, 0);
+    const struct label_set *set = &recording->label_sets[sample->labels];
+    for (const struct label *label = recording->labels + set->first;
+         label < recording->labels + set->first + set->count; label++) {
+        CLEANUP(free) char *key = exported_key(encoder, label->key);
+        put_label(encoder, key, label->value, 0);
+    }
 }
 
 static void put_sample(struct encoder *encoder, const struct pprof_sample *sample)
@@ -213,6 +237,7 @@ static void encode(const struct pprof_samples *samples, const struct pprof_optio
     struct encoder encoder = {
         .recording = recording,
         .samples = samples,
+        .options = options,
         .profile = out,
         .frames = numbering_for(recording->frame_count + 1),
         .functions = numbering_for(recording->function_count + 1),

@@ -11,7 +11,7 @@
 struct pprof_options {
     bool is_delta;       /* inuse_* are the end of the range less its start, as for Go's heap?seconds=N */
     bool is_snapshot;    /* no duration: Parca takes a profile that has one for a delta */
-    bool without_labels; /* merge threads and phases: Pyroscope makes a series of each label's value */
+    bool merges_threads; /* only the program's own labels: Pyroscope makes a series of each label's value */
     bool is_live;        /* of the latest run as it goes on: inuse_* leave out the processes that have ended */
 
     /* Past these limits, if not 0, the lightest stacks become one named [other]. Totals stay exact. */

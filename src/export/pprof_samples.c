@@ -2,6 +2,7 @@
 
 #include "analysis/running.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/map.h"
 
 /* Go's heap types, in Go's order. */
@@ -15,7 +16,7 @@ struct reading {
     struct pprof_samples *samples;
     const struct export_request *request;
     const struct pprof_options *options;
-    struct map contexts;  /* a number for each (thread, phase) */
+    struct map contexts;  /* a number for each (thread, phase, labels) */
     struct map sample_of; /* by (context, stack) */
 };
 
@@ -32,13 +33,14 @@ static struct pprof_type type_of(enum metric metric)
 
 static struct pprof_sample *sample_for(struct reading *reading, const struct profile_entry *entry)
 {
-    struct pprof_sample key = {.stack = entry->stack};
-    if (!reading->options->without_labels) {
+    struct pprof_sample key = {.stack = entry->stack, .labels = entry->labels};
+    if (!reading->options->merges_threads) {
         key.thread = entry->thread;
         key.phase = entry->phase;
     }
     bool is_new;
-    uint64_t *context = map_slot(&reading->contexts, map_pair(key.thread, key.phase), &is_new);
+    uint64_t *context =
+        map_slot(&reading->contexts, hash_combine(hash_u64(map_pair(key.thread, key.phase)), key.labels), &is_new);
     if (is_new)
         *context = reading->contexts.count;
     uint64_t *index = map_slot(&reading->sample_of, map_pair((uint32_t)*context, key.stack), &is_new);

@@ -1,4 +1,4 @@
-/* The numbers of a pprof profile: its sample types, and a value of each for every (thread, phase, stack). */
+/* The numbers of a pprof profile: its sample types, and a value of each for every (thread, phase, labels, stack). */
 #pragma once
 
 #include "base/vec.h"
@@ -14,9 +14,9 @@ struct pprof_type {
 };
 
 struct pprof_sample {
-    uint32_t thread, phase; /* 0 for no label */
-    uint32_t stack;         /* 0 for [other] */
-    float rank;             /* its largest share of any type */
+    uint32_t thread, phase, labels; /* 0 for no label */
+    uint32_t stack;                 /* 0 for [other] */
+    float rank;                     /* its largest share of any type */
     int64_t values[PPROF_MAX_TYPES];
 };
 

@@ -160,6 +160,9 @@ void image_thread_ended(struct image *image, pid_t tid, uint64_t time);
  * this id. It has no name until the collector of phases gives it one. */
 uint32_t image_phase(struct image *image, uint32_t serial, uint32_t thread);
 
+/* Returns the id in the recording of the set of labels at `ref`, or 0 if none is there. */
+uint32_t image_labels(struct image *image, region_ref ref);
+
 /* ---- Locations and stacks ---- Stacks are built from the root with store_stack(), and charged with store_add(). */
 
 /* Returns the location of a run-time address in one of the region's module loads. Module 0 stands for code outside

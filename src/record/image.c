@@ -139,7 +139,7 @@ void image_destroy(struct image *image)
     baseline_destroy(image->baseline);
     struct map *maps[] = {&image->group_of_serials, &image->thread_of_tid, &image->inner_of_tid,
                           &image->phase_of_serial,  &image->module_of_ref, &image->balances,
-                          &image->remainder_of_key};
+                          &image->remainder_of_key, &image->labels_of_ref};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_deinit(maps[i]);
     vec_deinit(&image->thread_ids);

@@ -86,6 +86,9 @@ struct image {
     struct map group_of_serials; /* where each group ends in `thread_ids` */
     struct map thread_of_tid, inner_of_tid, phase_of_serial;
 
+    /* labels.c */
+    struct map labels_of_ref; /* ids of sets in the recording */
+
     /* stacks.c */
     VEC(struct loaded_module) modules;
     struct map module_of_ref; /* indexes in `modules` */

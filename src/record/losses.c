@@ -31,6 +31,8 @@ static const struct {
     [REGION_UNSEEN_LIBRARIES] =
         {{"unseen-library", "heap", "open the library with dlopen, and without RTLD_DEEPBIND", true},
          "the allocations and frees of a library opened with dlmopen or RTLD_DEEPBIND are not seen"},
+    [REGION_LOST_LABELS] = {{"lost-labels", NULL, "use at most 12 keys, each of 1 to 63 bytes and without '='", false},
+                            "some labels were refused, so their work was counted without them"},
     [REGION_UNSAMPLED_THREADS] = {{"unsampled-threads", "cpu",
                                    "raise the limit on pending signals (ulimit -i), and allow timer_create", true},
                                   "some threads were not sampled: no timer could be made for them"},

@@ -7,7 +7,8 @@
  *     process_table.c  takes images in, and sees them end
  *     child_accounts.c tests the processes against what the kernel says of children
  *     image.c          saves one image, part by part
- *     pages/           reads the region: recycle.c, cells.c, baseline.c, records.c, stacks.c, threads.c and pages.c
+ *     pages/           reads the region: recycle.c, cells.c, baseline.c, labels.c, records.c, stacks.c,
+ *                      threads.c and pages.c
  *     losses.c         writes the notices about what is missing
  *     chunks.c         brings shared memory to its image
  *     state.c          answers small questions about the recorder and its images

@@ -72,6 +72,7 @@ enum region_loss {
     REGION_PERF_REFUSED,      /* threads that fell back from perf events to the timer, at the kernel's tick */
     REGION_LOST_CALLS,        /* traced calls of a thread that had no ring */
     REGION_UNSEEN_LIBRARIES,  /* libraries opened in such a way that their calls do not reach the hooks */
+    REGION_LOST_LABELS,       /* labels that were refused: a bad key, one key too many, or no memory */
     REGION_LOSS_KINDS = 16,
 };
 
@@ -134,7 +135,9 @@ struct region_header {
     struct region_allocators allocators;
     struct region_memory memory;
     struct region_lease lease;
-    _Atomic uint32_t heartbeat; /* reader: changes ten times a second while the recorder is at work */
+    _Atomic uint32_t heartbeat;       /* reader: changes ten times a second while the recorder is at work */
+    _Atomic region_ref thread_labels; /* the first struct region_thread_labels */
+    uint32_t has_wrapped_allocator;   /* the program reports an allocator's blocks with sonde_allocator_call() */
 
     /* Pages that may be used again: index | tag << 32, linked through region_page.next_free. The reader pushes and
      * the runtime pops, each by a compare-and-swap that adds one to the tag. */
@@ -263,7 +266,7 @@ enum region_cell_kind {
 struct region_cell_key {
     region_ref stack; /* a node, or an enum region_root if no frame was found */
     uint32_t thread;  /* the serial number of the thread that allocated */
-    uint32_t phase;   /* the serial number of a phase repetition; 0 outside phases */
+    uint32_t phase;   /* the context, which names the phase repetition and the labels: see region/labels.h */
     _Atomic region_ref detail;
     uint8_t kind;       /* enum region_cell_kind */
     uint8_t size_class; /* of the allocations that the detail's histogram does not count */

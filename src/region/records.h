@@ -8,11 +8,14 @@
 
 enum region_record_kind {
     REGION_RECORD_PENDING,
-    REGION_RECORD_MODULE,      /* kept: struct region_module */
-    REGION_RECORD_ARGUMENTS,   /* kept: struct region_text; joined in order, they give argv, each word ended by NUL */
-    REGION_RECORD_CHILD_END,   /* event: struct region_child_end */
-    REGION_RECORD_UNFOLLOWED,  /* event: struct region_text, the path of a program started without the runtime */
-    REGION_RECORD_TITLE,       /* event: struct region_text, the first argument at exit if the program has changed it */
+    REGION_RECORD_MODULE,     /* kept: struct region_module */
+    REGION_RECORD_ARGUMENTS,  /* kept: struct region_text; joined in order, they give argv, each word ended by NUL */
+    REGION_RECORD_CHILD_END,  /* event: struct region_child_end */
+    REGION_RECORD_UNFOLLOWED, /* event: struct region_text, the path of a program started without the runtime */
+    REGION_RECORD_TITLE,      /* event: struct region_text, the first argument at exit if the program has changed it */
+    REGION_RECORD_LABELS,     /* kept: this and the next two are in region/labels.h */
+    REGION_RECORD_LABELLED_PHASE,
+    REGION_RECORD_THREAD_LABELS,
     REGION_RECORD_MEMORY = 32, /* the first of those in region/memory.h */
     REGION_RECORD_TRACE = 64,  /* the first of those in region/trace.h */
 };

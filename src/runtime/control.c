@@ -7,6 +7,7 @@
 #include "runtime/heap/callbacks.h"
 #include "runtime/heap/pools.h"
 #include "runtime/heap/spans.h"
+#include "runtime/heap/wrapped_allocator.h"
 #include "runtime/image.h"
 #include "runtime/lease.h"
 #include "runtime/linkage.h"
@@ -16,7 +17,7 @@
 #include "runtime/os/sys.h"
 #include "runtime/threads.h"
 
-static struct lock control_lock;
+static struct lock control_lock, observed_lock;
 static struct region_settings in_force, own;
 static _Atomic bool paused;
 static uint32_t image_count;
@@ -41,16 +42,23 @@ uint32_t control_observed_flag(void)
     return callbacks_exist() || pools_exist() || malloc_allocator.notes_callers ? REGION_GATE_OBSERVED : 0;
 }
 
-/* Looks again after each write, which may have undone another thread's. */
+/* Without the lock, a thread that has seen the last observer go could clear the flag after the next one has set it. */
 void control_update_observed(void)
 {
     struct region_header *header = region_header();
-    while (header && (header->gate & REGION_GATE_OBSERVED) != control_observed_flag()) {
-        if (control_observed_flag())
-            header->gate |= REGION_GATE_OBSERVED;
-        else
-            header->gate &= ~(uint32_t)REGION_GATE_OBSERVED;
-    }
+    bool is_locked = lock_acquire(&observed_lock);
+    if (header && control_observed_flag())
+        header->gate |= REGION_GATE_OBSERVED;
+    else if (header && is_locked)
+        header->gate &= ~(uint32_t)REGION_GATE_OBSERVED;
+    wrapped_allocator_update_flag();
+    if (is_locked)
+        lock_release(&observed_lock);
+}
+
+void control_after_fork(void)
+{
+    lock_release(&observed_lock);
 }
 
 uint64_t control_era(uint32_t gate)
@@ -83,6 +91,7 @@ static void put_in_force(struct region_header *header, struct region_settings se
     if (settings.heap_interval > header->most_heap_interval)
         header->most_heap_interval = settings.heap_interval;
     spans.in_use |= settings.heap_interval == REGION_HEAP_EXACT;
+    control_update_observed();
 
     /* Pairs with the acquire in thread_catch_up(). */
     uint32_t gate = load_relaxed(&header->gate), mode = gate_mode(&settings, watched || gate & REGION_GATE_MODE);
@@ -95,8 +104,8 @@ void control_begin(const struct region_settings *settings, bool watched)
     struct region_header *header = region_header();
     image_count++;
     header->wanted = *settings;
-    header->heap_late =
-        (header->origin == REGION_ORIGIN_RESET || binding.misses_calls) && settings->heap_interval != REGION_HEAP_OFF;
+    bool has_missed_calls = header->origin == REGION_ORIGIN_RESET || binding.misses_calls || linkage_is_late();
+    header->heap_late = has_missed_calls && settings->heap_interval != REGION_HEAP_OFF;
     if (header->origin != REGION_ORIGIN_RESET) {
         lock_release(&control_lock);
         store_release(&paused, false);

@@ -27,6 +27,9 @@ void control_set_own_settings(const struct region_settings *settings);
 uint32_t control_observed_flag(void);
 void control_update_observed(void);
 
+/* In the child of a fork, where the other threads are gone. */
+void control_after_fork(void);
+
 /* For the public interface: enters the thread, serves the mailbox, and keeps everyone else from switching, scanning or
  * resetting until control_leave(). Returns 0 or a negative errno. */
 int control_enter(struct thread **self);

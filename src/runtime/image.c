@@ -19,6 +19,7 @@
 #include "runtime/heap/patched_allocators.h"
 #include "runtime/heap/pools.h"
 #include "runtime/heap/totals.h"
+#include "runtime/labels/label_sets.h"
 #include "runtime/lease.h"
 #include "runtime/linkage.h"
 #include "runtime/memory/memory.h"
@@ -131,6 +132,7 @@ static void build_region(void *argument)
     totals_begin();
     thread_serials_begin();
     records_begin();
+    label_sets_begin_image();
 
     /* No gate of the new region may equal one of the old, which a thread that passes calls on has kept. */
     uint32_t steps = latest ? load_relaxed(&latest->gate) / REGION_GATE_STEP : 0;
@@ -218,6 +220,7 @@ static void start_after_exec(void)
 static void start_after_fork(void)
 {
     threads_after_fork();
+    control_after_fork();
     callbacks_after_fork();
     patched_allocators_after_fork();
     api_after_fork();

@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 
 #include "runtime/heap/allocator.h"
+#include "runtime/inject/injection.h"
 #include "runtime/os/dynsym.h"
 
 bool linkage_is_ready(void)
@@ -38,6 +39,7 @@ bool linkage_defers_to_sanitizer(uintptr_t caller)
 
 void linkage_on_load(void)
 {
+    injection_bind_if_asked();
 }
 
 static bool has_note(const char *notes, size_t size, size_t alignment)

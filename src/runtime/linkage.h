@@ -25,6 +25,9 @@ bool linkage_begin(void);
 /* Whether `sonde attach --inject` loaded the runtime, long after the program had started. */
 bool linkage_is_injected(void);
 
+/* Whether it was injected, or opened under SONDE_BINDING_PREFIX. Either way it binds the hooks itself. */
+bool linkage_is_late(void);
+
 enum region_binding linkage_binding(void);
 
 /* Whether an injection has told the runtime to do without something. */

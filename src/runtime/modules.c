@@ -43,7 +43,7 @@ struct address_range module_range(uintptr_t address)
 
 void modules_init(void)
 {
-    loaded_objects_init(linkage_is_injected());
+    loaded_objects_init(linkage_is_late());
     clock_init();
     vdso = getauxval(AT_SYSINFO_EHDR);
     fixed_modules.loader = module_range(_r_debug.r_brk);

@@ -43,7 +43,7 @@ void next_resolve(void)
     deep_binding_init();
     const struct link_map *in_use = dynsym_first("malloc").module;
     /* An injected runtime can take the place of any library's malloc, but not of one in the executable. */
-    binding.is_bypassed = linkage_is_injected() ? !in_use || !in_use->l_prev : in_use != dynsym_own_module();
+    binding.is_bypassed = linkage_is_late() ? !in_use || !in_use->l_prev : in_use != dynsym_own_module();
     allocator->is_used = !binding.is_bypassed;
     binding.follows_allocator = binding.is_bypassed && in_use && in_use->l_prev;
 }

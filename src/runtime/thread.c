@@ -90,6 +90,7 @@ bool thread_catch_up(struct thread *self)
     self->rules_era = control_era(gate);
     heap_configure(self, gate & REGION_GATE_MODE, settings->heap_interval);
     sampler_configure(self, self->serial ? settings->cpu_hz : 0);
+    labels_apply(self);
     self->gate = gate;
     return true;
 }
@@ -98,6 +99,7 @@ void thread_retire(struct thread *thread)
 {
     if (thread->serial) {
         peak_thread_leaves(thread);
+        labels_retire(thread);
         /* A thread that ended in the middle of Sonde's work may have left the lane's tables half changed. */
         if (thread->lane.page_count >= HANDED_ON_LANE_PAGES || load_relaxed(&thread->state) != THREAD_IDLE)
             totals_retire_lane(&thread->lane);
@@ -114,13 +116,14 @@ void thread_forget_image(struct thread *thread)
         thread_reset(thread);
     lane_forget(&thread->lane);
     thread->sample_log = (struct sample_log){0};
+    thread->labels.shown = NULL;
 }
 
 void thread_reset(struct thread *thread)
 {
     trace_forget(thread);
     thread->gate = STALE_GATE;
-    thread->serial = thread->phase = 0;
+    thread->serial = thread->phase = thread->context = 0;
     thread->unlisted = (struct region_thread){0};
     thread->entry = &thread->unlisted;
     thread->heap = (struct thread_heap){0};

@@ -10,6 +10,7 @@
 #include "runtime/cpu/sample_log.h"
 #include "runtime/cpu/sampler.h"
 #include "runtime/heap/stack_cache.h"
+#include "runtime/labels/labels.h"
 
 enum thread_state {
     THREAD_IDLE,       /* in the program */
@@ -48,7 +49,7 @@ struct thread {
     _Atomic uint8_t state; /* enum thread_state; read by whoever pauses the threads */
     uint32_t gate;         /* the header's, when the thread last caught up with it */
     uintptr_t hook_sp;     /* where the hook that set the state was called */
-    uint32_t phase;        /* the open repetition's serial number, or 0 */
+    uint32_t context;      /* the phase and the labels, as cells are keyed by them: see labels/labels.h */
     uint32_t serial;       /* in this image; 0 until the thread has joined it */
     struct tracer *tracer;
     struct region_thread *entry; /* `unlisted` if the thread has none in the region */
@@ -60,6 +61,8 @@ struct thread {
     uint64_t random;
     struct sampler sampler;
     struct sample_log sample_log;
+    uint32_t phase; /* the open repetition's serial number, or 0 */
+    struct thread_labels labels;
 
     _Atomic uint8_t life; /* enum thread_life */
     int tid;

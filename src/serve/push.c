@@ -125,7 +125,7 @@ static struct error *push_slice(struct pusher *pusher, size_t kind, int64_t widt
     struct slice slice = {
         .profile = {.metric = kinds[kind],
                     .since = pusher->sent_until[kind],
-                    .options = {.without_labels = true,
+                    .options = {.merges_threads = true,
                                 .max_samples = PYROSCOPE_MAX_SAMPLES,
                                 .max_bytes = PYROSCOPE_MAX_BYTES}},
         .width = width,

@@ -98,7 +98,7 @@ static struct error *serve_heap(struct exchange *exchange)
                                "Leave out debug, and read the profile with: go tool pprof -traces URL"));
     /* Labels would make a running total grow with every thread that ever ran. */
     exchange->profile.options =
-        (struct pprof_options){.is_delta = seconds, .is_snapshot = !seconds, .without_labels = true};
+        (struct pprof_options){.is_delta = seconds, .is_snapshot = !seconds, .merges_threads = true};
     return serve_profile(exchange, seconds);
 }
 

@@ -81,8 +81,8 @@ static struct packed_value read_sum(sqlite3_stmt *row, int column)
 static int64_t write_sums(struct store_writer *writer, struct range one, struct range other, int64_t target)
 {
     sqlite3_stmt *sums = store_statement(
-        writer, "SELECT kind, thread, phase, stack, sum(v0), sum(v1), sum(v2), sum(v3), sum(v4), sum(v5) "
-                "FROM " ROWS_OF_RANGES " GROUP BY thread, phase, kind, stack");
+        writer, "SELECT kind, thread, phase, stack, sum(v0), sum(v1), sum(v2), sum(v3), sum(v4), sum(v5), labels "
+                "FROM " ROWS_OF_RANGES " GROUP BY thread, phase, labels, kind, stack");
     if (!sums)
         return 0;
     const int64_t bounds[] = {one.first, one.last, other.first, other.last};
@@ -91,7 +91,8 @@ static int64_t write_sums(struct store_writer *writer, struct range one, struct 
     CLEANUP(count_writer_deinit) struct count_writer counts = {.next_batch = target};
     while (sqlite3_step(sums) == SQLITE_ROW) {
         struct store_key key = {(uint32_t)sqlite3_column_int64(sums, 1), (uint32_t)sqlite3_column_int64(sums, 2),
-                                (uint32_t)sqlite3_column_int64(sums, 3)};
+                                (uint32_t)sqlite3_column_int64(sums, 3),
+                                (uint32_t)sqlite3_column_int64(sums, 4 + COUNTER_SLOTS)};
         struct packed_value values[COUNTER_SLOTS];
         for (int slot = 0; slot < COUNTER_SLOTS; slot++)
             values[slot] = read_sum(sums, 4 + slot);

@@ -112,8 +112,10 @@ static void build_sql(struct count_query *query)
     if (!slots)
         return;
     struct buffer sql = {0};
-    /* The kind shares a column with the stack, since each column that is fetched costs as much as its summing. */
-    buffer_printf(&sql, "SELECT thread, phase, stack * %d + kind", COUNTER_KINDS);
+    /* The kind shares a column with the stack, and the labels with the phase, since each column that is fetched costs
+     * as much as its summing. */
+    buffer_printf(&sql, "SELECT thread, %s, stack * %d + kind",
+                  query->reader->format == 1 ? "phase" : "phase + (labels << 32)", COUNTER_KINDS);
     for (int slot = 0, column = KEY_COLUMNS; slot < MAX_SLOTS; slot++) {
         query->columns[slot] = column;
         if (slots >> slot & 1) {
@@ -193,8 +195,13 @@ static struct error *read_batches(struct count_query *query, int64_t first, int6
         uint64_t stack_and_kind = (uint64_t)query_integer(&rows, 2);
         const struct kind_plan *plan = &query->kinds[stack_and_kind % COUNTER_KINDS];
         evaluate(query, plan, &rows);
-        struct stored_counts counts = {(uint64_t)query_integer(&rows, 0), (uint64_t)query_integer(&rows, 1),
-                                       stack_and_kind / COUNTER_KINDS, query->values, plan->terms.count};
+        uint64_t labels_and_phase = (uint64_t)query_integer(&rows, 1);
+        struct stored_counts counts = {(uint64_t)query_integer(&rows, 0),
+                                       (uint32_t)labels_and_phase,
+                                       stack_and_kind / COUNTER_KINDS,
+                                       labels_and_phase >> 32,
+                                       query->values,
+                                       plan->terms.count};
         TRY(visit(&counts, context));
     }
     return query_error(&rows);

@@ -22,7 +22,7 @@ struct term_value {
 
 /* What one key gained. A key can come many times. Its ids are as in the file, and have not been checked. */
 struct stored_counts {
-    uint64_t thread, phase, stack;
+    uint64_t thread, phase, stack, labels;
     const struct term_value *values; /* at least one is not zero, and those of other kinds of counter are left out */
     size_t value_count;
 };

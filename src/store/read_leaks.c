@@ -22,7 +22,7 @@ static enum leak_kind kind_named(const char *name)
 struct error *read_leak_groups(struct reader *reader, uint32_t process, leak_group_fn *visit, void *context)
 {
     static const char sql[] =
-        "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression, entry, has_unknown_module"
+        "SELECT id, thread, stack, kind, owner, blocks, bytes, suppression, entry, has_unknown_module, labels"
         " FROM leak_group WHERE process = ?1 ORDER BY id";
     CLEANUP(query_end) struct query query = query_begin(reader, sql, process, 0);
     for (int64_t number = 1; query_next(&query); number++) {
@@ -36,6 +36,7 @@ struct error *read_leak_groups(struct reader *reader, uint32_t process, leak_gro
             .suppression = query_text(&query, 7),
             .entry = query_text(&query, 8),
             .has_unknown_module = query_integer(&query, 9) > 0,
+            .labels = (uint64_t)query_integer(&query, 10),
         };
         if (query_integer(&query, 0) != number || group.kind == LEAK_KINDS || group.blocks < 0 || group.bytes < 0)
             return reader_damaged(reader, "a leak is not valid");

@@ -25,6 +25,7 @@ struct stored_leak_group {
     const char *suppression; /* the pattern that hides it, or NULL */
     const char *entry;       /* the symbol of the function that allocated the blocks; NULL in format 1 */
     bool has_unknown_module; /* a frame of its stack lay in no loaded module at the time of the scan */
+    uint64_t labels;         /* not checked */
 };
 
 /* Visits a process's groups in the order of their numbers, which count from 1 without gaps. */

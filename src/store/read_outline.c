@@ -13,6 +13,8 @@ void outline_init(struct outline *outline)
     VEC_PUSH(&outline->processes, {.name = "", .origin = "", .command = ""});
     VEC_PUSH(&outline->threads, {.name = ""});
     VEC_PUSH(&outline->phases, {.name = ""});
+    VEC_PUSH(&outline->labels, {.key = "", .value = ""});
+    VEC_PUSH(&outline->label_sets, {0});
     VEC_PUSH(&outline->notices, {.kind = "", .message = ""});
     VEC_PUSH(&outline->modules, {.path = "", .name = ""});
     VEC_PUSH(&outline->checkpoints, {0});
@@ -25,6 +27,8 @@ void outline_deinit(struct outline *outline)
     vec_deinit(&outline->processes);
     vec_deinit(&outline->threads);
     vec_deinit(&outline->phases);
+    vec_deinit(&outline->labels);
+    vec_deinit(&outline->label_sets);
     vec_deinit(&outline->notices);
     vec_deinit(&outline->modules);
     vec_deinit(&outline->checkpoints);
@@ -131,6 +135,17 @@ static struct error *add_phase(struct outline *outline, const struct query *row)
     TRY(query_expect_id(row, outline->phases.count));
     TRY(query_reference(row, 1, 0, outline->threads.count, &phase.thread));
     VEC_PUSH(&outline->phases, phase);
+    return NULL;
+}
+
+static struct error *add_label(struct outline *outline, const struct query *row)
+{
+    if (outline->label_sets.count == 1 || (uint64_t)query_integer(row, 0) != outline->label_sets.count - 1) {
+        TRY(query_expect_id(row, outline->label_sets.count));
+        VEC_PUSH(&outline->label_sets, {.first = (uint32_t)outline->labels.count});
+    }
+    VEC_PUSH(&outline->labels, {keep_text(outline, row, 1, ""), keep_text(outline, row, 2, "")});
+    VEC_LAST(&outline->label_sets).count++;
     return NULL;
 }
 
@@ -265,6 +280,8 @@ struct error *read_outline(struct reader *reader, bool every_checkpoint, struct 
     outline->phases.count = outline->notices.count = outline->modules.count = 1;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         TRY(add_rows(reader, tables[i].sql, 0, tables[i].add, outline));
+    TRY(add_rows(reader, "SELECT label_set, key, value FROM label WHERE label_set >= ?1 ORDER BY label_set, key",
+                 (int64_t)outline->label_sets.count, add_label, outline));
     TRY(read_process_sources(reader, outline));
     TRY(read_command_lines(reader, outline));
     return read_checkpoints(reader, every_checkpoint, outline);

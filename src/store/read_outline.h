@@ -58,6 +58,16 @@ struct phase {
     const char *failure; /* NULL unless it failed */
 };
 
+/* One key and its value in a set of labels. */
+struct label {
+    const char *key, *value;
+};
+
+/* The labels of a set are adjacent. Two sets can have the same labels. */
+struct label_set {
+    uint32_t first, count;
+};
+
 /* Something that limits how far the recording can be trusted, such as a counted loss or a blind spot. */
 struct notice {
     uint32_t process; /* 0 for the whole recording */
@@ -86,6 +96,8 @@ struct outline {
     VEC(struct process) processes;
     VEC(struct thread) threads;
     VEC(struct phase) phases;
+    VEC(struct label) labels;
+    VEC(struct label_set) label_sets;
     VEC(struct notice) notices;
     VEC(struct module) modules;
     VEC(struct checkpoint) checkpoints;

@@ -30,12 +30,13 @@ static uint64_t hash_key(const struct stored_sample *sample)
 static void put_key(struct buffer *rest, const struct stored_sample *sample, const struct stored_sample *previous)
 {
     bool has_context = sample->key.thread != previous->key.thread || sample->key.phase != previous->key.phase ||
-                       sample->state != previous->state;
+                       sample->key.labels != previous->key.labels || sample->state != previous->state;
     buffer_put_zigzag(rest, 2 * ((int64_t)sample->key.stack - previous->key.stack) + has_context);
     if (!has_context)
         return;
     buffer_put_varint(rest, sample->key.thread - previous->key.thread);
     buffer_put_varint(rest, sample->key.phase);
+    buffer_put_varint(rest, sample->key.labels);
     buffer_put_varint(rest, sample->state);
 }
 
@@ -47,6 +48,7 @@ static void take_key(struct cursor *rest, struct stored_sample *sample)
         return;
     sample->key.thread += (uint32_t)cursor_varint(rest);
     sample->key.phase = (uint32_t)cursor_varint(rest);
+    sample->key.labels = (uint32_t)cursor_varint(rest);
     uint64_t state = cursor_varint(rest);
     sample->state = state < THREAD_STATE_COUNT ? (enum thread_state)state : THREAD_OTHER;
 }

@@ -6,9 +6,9 @@
  *    weight or its count is not the expected one;
  *  - the time since the thread's previous sample in the block, or since the block's start, in units of
  * SAMPLE_TIME_UNIT. The third column has the rest. A new key is a zigzag of 2 * the change from the previous new key's
- * stack, plus 1 if the thread, the phase and the state follow. An unexpected weight and count are given whole. A CPU
- * sample is expected to weigh what the previous one did, and a wall sample to reach back to the previous one. The
- * expected count is 1. */
+ * stack, plus 1 if the thread, the phase, the labels and the state follow. An unexpected weight and count are given
+ * whole. A CPU sample is expected to weigh what the previous one did, and a wall sample to reach back to the previous
+ * one. The expected count is 1. */
 #pragma once
 
 #include "base/buffer.h"

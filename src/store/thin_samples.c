@@ -55,7 +55,7 @@ static bool can_merge(enum sample_kind kind, const struct stored_sample *a, cons
         return false;
     if (kind == SAMPLES_CPU)
         return a->time / grain == b->time / grain;
-    bool is_same = a->key.stack == b->key.stack && a->state == b->state;
+    bool is_same = a->key.stack == b->key.stack && a->key.labels == b->key.labels && a->state == b->state;
     return a->time == b->time - b->weight && (a->weight + b->weight <= grain || (is_same && !b->count));
 }
 

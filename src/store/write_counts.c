@@ -24,9 +24,10 @@ void count_writer_deinit(struct count_writer *counts)
 static uint64_t number_owner(struct count_writer *counts, struct store_key key)
 {
     const struct waiting_counts *previous = counts->waiting.count ? &VEC_LAST(&counts->waiting) : NULL;
-    if (previous && previous->thread == key.thread && previous->phase == key.phase)
+    if (previous && previous->thread == key.thread && previous->phase == key.phase && previous->labels == key.labels)
         return previous->group / COUNTER_KINDS;
-    uint64_t *number = map_slot(&counts->owners, map_pair(key.thread, key.phase), NULL);
+    key.stack = 0;
+    uint64_t *number = map_slot(&counts->owners, store_key_hash(key), NULL);
     *number = *number ? *number : counts->owners.count;
     return *number;
 }
@@ -38,6 +39,7 @@ void counts_add_row(struct store_writer *writer, struct count_writer *counts, st
                                    kind,
                                    key.thread,
                                    key.phase,
+                                   key.labels,
                                    {PACKED_INT(key.stack)}};
     memcpy(added.row + 1, values, COUNTER_SLOTS * sizeof *values);
     VEC_PUSH(&counts->waiting, added);
@@ -78,7 +80,7 @@ static void pack_waiting(struct count_writer *counts)
             continue;
         int64_t id = counts->next_batch++;
         PACK_ROW(&counts->batches, PACKED_INT(id), PACKED_INT(at->kind), PACKED_INT(at->thread), PACKED_INT(at->phase),
-                 PACKED_INT(first + 1), PACKED_INT(last + 1));
+                 PACKED_INT(first + 1), PACKED_INT(last + 1), PACKED_INT(at->labels));
         first = last + 1;
     }
 }
@@ -95,8 +97,8 @@ void counts_flush(struct store_writer *writer, struct count_writer *counts)
     /* SQLite gives each new row of `counts` the id after the highest, so the batches know theirs beforehand. */
     struct store_value batches = SQL_BLOB(counts->batches.data, counts->batches.length);
     STORE_EXEC(writer,
-               "INSERT OR FAIL INTO batch (id, kind, thread, phase, first, last) SELECT c0, c1, c2, c3, top + c4, "
-               "top + c5 FROM (SELECT coalesce((SELECT max(id) FROM counts), 0) AS top), unpack(?)",
+               "INSERT OR FAIL INTO batch (id, kind, thread, phase, first, last, labels) SELECT c0, c1, c2, c3, "
+               "top + c4, top + c5, c6 FROM (SELECT coalesce((SELECT max(id) FROM counts), 0) AS top), unpack(?)",
                batches);
     STORE_EXEC(writer, "INSERT OR FAIL INTO counts SELECT NULL, c0, c1, c2, c3, c4, c5, c6 FROM unpack(?)",
                SQL_BLOB(counts->rows.data, counts->rows.length));

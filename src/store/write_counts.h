@@ -1,5 +1,5 @@
-/* Gathers rows of the table `counts`, and writes them in batches that share a kind, a thread and a phase. Only the
- * files of the store use this; collectors call store_add(). */
+/* Gathers rows of the table `counts`, and writes them in batches that share a kind, a thread, a phase and labels. Only
+ * the files of the store use this; collectors call store_add(). */
 #pragma once
 
 #include "base/map.h"
@@ -9,7 +9,7 @@
 
 struct waiting_counts {
     uint64_t group; /* rows with equal numbers share a batch */
-    uint32_t kind, thread, phase;
+    uint32_t kind, thread, phase, labels;
     struct packed_value row[1 + COUNTER_SLOTS]; /* the stack, and then the values */
 };
 
@@ -18,7 +18,7 @@ struct count_writer {
     int64_t next_batch; /* the id for the next batch, which says what checkpoint it belongs to */
     int64_t row_count;  /* of all the rows that were added */
     VEC(struct waiting_counts) waiting;
-    struct map owners; /* numbers the pairs of thread and phase that are waiting */
+    struct map owners; /* numbers the combinations of thread, phase and labels that are waiting */
     struct buffer batches, rows;
 };
 

@@ -21,10 +21,10 @@ void store_replace_leak_scan(struct store_writer *writer, uint32_t process, cons
 void store_add_leak_group(struct store_writer *writer, uint32_t process, const struct store_leak_group *group)
 {
     stacks_keep(writer, group->stack);
-    STORE_EXEC(writer, "INSERT INTO leak_group VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(process),
+    STORE_EXEC(writer, "INSERT INTO leak_group VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(process),
                SQL_INT(group->id), SQL_INT(group->thread), SQL_INT(group->stack), SQL_TEXT(group->kind),
                SQL_NONZERO(group->owner), SQL_INT(group->blocks), SQL_INT(group->bytes), SQL_TEXT(group->suppression),
-               SQL_TEXT(group->entry), SQL_INT(group->has_unknown_module));
+               SQL_TEXT(group->entry), SQL_INT(group->has_unknown_module), SQL_INT(group->labels));
 }
 
 void store_add_leak_edge(struct store_writer *writer, uint32_t process, uint32_t holder, uint32_t held)

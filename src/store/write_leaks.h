@@ -21,6 +21,7 @@ struct store_leak_group {
     const char *suppression; /* the pattern that matched, or NULL */
     const char *entry;       /* the symbol of the function that allocated the blocks */
     bool has_unknown_module;
+    uint32_t labels;
 };
 
 /* Notes a pattern that was given, whether or not it will match. */

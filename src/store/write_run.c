@@ -9,6 +9,7 @@ static int64_t resume_run(struct store_writer *writer, int64_t unix_time)
     last->process = (uint32_t)store_run(writer, "SELECT max(id) FROM process");
     last->thread = (uint32_t)store_run(writer, "SELECT max(id) FROM thread");
     last->phase = (uint32_t)store_run(writer, "SELECT max(id) FROM phase");
+    last->label_set = (uint32_t)store_run(writer, "SELECT max(label_set) FROM label");
     last->notice = (uint32_t)store_run(writer, "SELECT max(id) FROM notice");
     last->trace_site = (uint32_t)store_run(writer, "SELECT max(id) FROM trace_site");
     last->trace_block = store_run(writer, "SELECT max(id) FROM trace_block");

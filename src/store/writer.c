@@ -100,6 +100,7 @@ void writer_deinit_rows(struct store_writer *writer)
     stack_writer_deinit(&writer->stacks);
     sample_writer_deinit(&writer->samples);
     map_deinit(&writer->notices);
+    map_deinit(&writer->label_sets);
 }
 
 void store_add(struct store_writer *writer, struct store_key key, const struct store_counters *change)

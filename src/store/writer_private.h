@@ -14,7 +14,7 @@
 /* The latest id of each kind of row that the store numbers. */
 struct store_ids {
     int64_t run, trace_block;
-    uint32_t process, thread, phase, notice, trace_site;
+    uint32_t process, thread, phase, notice, trace_site, label_set;
 };
 
 /* What is known while readers keep a log that has outgrown its share of the size limit from being emptied. */
@@ -35,7 +35,8 @@ struct store_writer {
     struct error *failure; /* until store_commit() hands it over */
 
     struct store_ids last;
-    struct map notices; /* their ids, by a hash of process, kind and message */
+    struct map notices;    /* their ids, by a hash of process, kind and message */
+    struct map label_sets; /* their ids, by a hash of their text */
 
     int64_t checkpoint;
     struct count_writer counts;

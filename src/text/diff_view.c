@@ -75,7 +75,7 @@ static const char *name_title(const struct diff *diff)
                                          [GROUP_BY_THREAD] = "Thread",
                                          [GROUP_BY_COMMAND] = "Command",
                                          [GROUP_BY_PHASE] = "Phase"};
-    return titles[diff->by];
+    return diff->by == GROUP_BY_LABEL ? "Label" : titles[diff->by];
 }
 
 /* ---- For programs ---- */
@@ -138,7 +138,8 @@ static void print_json(const struct diff_view *view, const struct table *table, 
     json_string(&json, "metric", metric_info(diff->metric)->name);
     json_string(&json, "unit", metric_unit_name(diff->metric));
     json_string(&json, "per", view->comparison->per ? view->comparison->per + strlen("per ") : NULL);
-    json_string(&json, "by", group_by_name(diff->by));
+    CLEANUP(free) char *by = group_by_describe(diff->by, diff->by_label);
+    json_string(&json, "by", by);
     write_side(&json, view->comparison, BEFORE, diff->total.before);
     write_side(&json, view->comparison, AFTER, diff->total.after);
     json_double(&json, "delta", change_delta(diff->total));

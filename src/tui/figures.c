@@ -75,6 +75,8 @@ void pen_filters(struct pen *pen, const struct ui *ui)
     if (!tabs[ui->tab].topic)
         return;
     pen_filter(pen, "phase ", selection->phase);
+    for (size_t i = 0; i < selection->label_count; i++)
+        pen_filter(pen, "", selection->labels[i]);
     pen_filter(pen, "kind ", selection->wait_kind);
     pen_filter(pen, "focus ", selection->focus);
     pen_filter(pen, "ignore ", selection->ignore);

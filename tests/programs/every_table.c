@@ -49,6 +49,7 @@ static NOINLINE void lose_on_purpose(void)
 
 static NOINLINE void *worker(void *unused)
 {
+    CHECK(sonde_label_set("role", "worker") == 0);
     lose_list();
     lose_on_purpose();
     spin_ms(40);

@@ -22,7 +22,7 @@ import { baseName } from "#widgets/format.js";
  * @typedef {object} View
  * @property {string} id
  * @property {string} title
- * @property {("metric" | "process" | "thread" | "own" | "search")[]} controls those that have an effect on it
+ * @property {("metric" | "process" | "thread" | "label" | "own" | "search")[]} controls those that have an effect on it
  * @property {(report: Report) => unknown} isAvailable
  * @property {(page: Page) => Promise<HTMLElement | null>} [prepare] builds a part that takes time, for `render`
  * @property {(page: Page, element: HTMLElement, prepared?: HTMLElement | null) => void} render
@@ -65,6 +65,10 @@ export function timesOfMetric({ report, selection }, metric) {
 export function timesOf({ report, selection: { moment, range } }) {
     return moment ?? timesOfSteps(report.samples?.times ?? report.times, range);
 }
+
+/** @type {(page: Pick<Page, "selection">) => boolean} */
+export const isNarrowed = ({ selection: { range, process, thread, labels } }) =>
+    Boolean(range || process || thread || labels.length);
 
 /** @type {(page: Page, thread: number) => boolean} */
 export function isSelected({ report, selection }, thread) {

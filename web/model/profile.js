@@ -1,5 +1,6 @@
 // One metric over the chosen range and threads, as weights on the tree of stacks.
 
+import { chosenSets } from "#model/labels.js";
 import { grainOf, loadMoment } from "#model/samples.js";
 import { loadSeries } from "#model/series.js";
 
@@ -14,6 +15,7 @@ import { loadSeries } from "#model/series.js";
  * @property {[number, number] | null} moment times within that range, for the metrics whose samples have a time
  * @property {number} process an id, or 0 for all
  * @property {number} thread an id, or 0 for all
+ * @property {import("#model/labels.js").Label[]} labels those that the work must have
  * @property {boolean} own whether to charge each stack to its innermost frame in the user's own code
  */
 
@@ -29,6 +31,7 @@ import { loadSeries } from "#model/series.js";
  * @property {Weights | null} variance for estimates
  * @property {number} whole what shares are taken of
  * @property {Map<number, number>} byThread
+ * @property {import("#model/report.js").Total[]} bySet of labels
  * @property {number | null} instant the time that a peak in a range stands for
  */
 
@@ -106,16 +109,22 @@ function sumRows(report, stacks, selection, { series, first, last, process }) {
     // NaN marks the threads that are not selected.
     const sums = new Float64Array((wanted.at(-1) ?? 0) + 1).fill(NaN);
     for (const id of wanted) sums[id] = 0;
+    const isChosen = chosenSets(report, selection.labels);
+    const bySet = isChosen.map(() => ({ value: 0, variance: 0 }));
     for (let row = series.starts[first]; row < series.starts[last + 1]; row++) {
         const thread = series.thread[row];
-        if (thread >= sums.length || Number.isNaN(sums[thread])) continue;
+        const set = series.labels ? series.labels[row] : 0;
+        if (thread >= sums.length || Number.isNaN(sums[thread]) || !isChosen[set]) continue;
         const leaf = stacks.nodeOf[series.stack[row]];
         const node = owner ? owner[leaf] : leaf;
         self[node] += series.value[row];
         sums[thread] += series.value[row];
-        if (variance && series.variance) variance[node] += series.variance[row];
+        bySet[set].value += series.value[row];
+        if (!variance || !series.variance) continue;
+        variance[node] += series.variance[row];
+        bySet[set].variance += series.variance[row];
     }
-    return { self, variance, byThread: new Map(wanted.map((id) => [id, sums[id]])) };
+    return { self, variance, bySet, byThread: new Map(wanted.map((id) => [id, sums[id]])) };
 }
 
 /**
@@ -178,6 +187,7 @@ async function compare(report, comparison, stacks, selection) {
         variance: null,
         whole: after.mean.total[0],
         byThread: new Map(),
+        bySet: [],
         instant: null,
     };
 }
@@ -192,7 +202,7 @@ export async function selectProfile(report, stacks, selection) {
     if (report.comparison) return compare(report, report.comparison, stacks, selection);
     const { metric } = selection;
     const rows = await slice(report, selection);
-    const { self, variance, byThread } = sumRows(report, stacks, selection, rows);
+    const { self, variance, byThread, bySet } = sumRows(report, stacks, selection, rows);
     const value = accumulate(stacks, self);
     let width = value;
     if (metric.name === "growth") {
@@ -208,6 +218,7 @@ export async function selectProfile(report, stacks, selection) {
         variance: variance && accumulate(stacks, variance),
         whole: width.total[0],
         byThread,
+        bySet,
         instant: rows.instant,
     };
 }

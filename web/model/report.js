@@ -15,6 +15,7 @@
  * @property {boolean} signed it can be negative
  * @property {number} headline its place among the figures at the top of the page, or 0
  * @property {boolean} estimated from the sampled heap
+ * @property {boolean} [byLabel] it is divided by label
  * @property {Standing} [standing] of the whole report
  * @property {Record<number, Standing>} [standingByProcess] of the processes for which it is flawed or has a shortfall
  * @property {Total} [total] of the whole report; exact for some metrics whose stacks are estimates
@@ -53,6 +54,8 @@
  * @property {FactList[]} [facts]
  * @property {Record<number, Process>} [processes] by id
  * @property {Record<number, Thread>} [threads] by id
+ * @property {import("#model/labels.js").Label[][]} [labelSets] by their number in a series; the first is empty
+ * @property {boolean} [labelsRefused]
  * @property {Point[]} [timeline]
  * @property {Source[]} [sources]
  * @property {import("#views/leaks.js").Leaks} [leaks]

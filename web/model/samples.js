@@ -65,6 +65,7 @@ export class Samples {
             this.state[row] = code % stateCount;
             this.stack[row] = code / stateCount;
         }
+        this.labels = cursor.unsigned() ? Int32Array.from({ length: count }, () => cursor.unsigned()) : null;
     }
 }
 
@@ -145,11 +146,13 @@ export async function loadMoment(report, { metric, range, moment }) {
 
     const room = parts.reduce((sum, { count }) => sum + count, series.starts[last + 1] - series.starts[first + 1]);
     const [stack, thread, value] = [new Int32Array(room), new Int32Array(room), new Float64Array(room)];
+    const labels = new Int32Array(room);
     let count = 0;
     /** @type {(source: Series | Samples, row: number, weight: number) => void} */
     const add = (source, row, weight) => {
         stack[count] = source.stack[row];
         thread[count] = source.thread[row];
+        labels[count] = source.labels?.[row] ?? 0;
         value[count++] = weight;
     };
     for (const step of stepsIn([first, last]).filter((other) => !sampled.includes(other)))
@@ -164,5 +167,5 @@ export async function loadMoment(report, { metric, range, moment }) {
             if (counted > 0 && (metric.name !== "wait" || part.state[row] !== RUNNING)) add(part, row, counted);
         }
     }
-    return { starts: Int32Array.of(0, count), variance: null, stack, thread, value };
+    return { starts: Int32Array.of(0, count), variance: null, stack, thread, labels, value };
 }

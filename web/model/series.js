@@ -1,4 +1,4 @@
-// What each stack and thread added to a metric in each step of time.
+// What each stack, thread and set of labels added to a metric in each step of time.
 
 import { readBlock } from "#model/report.js";
 
@@ -10,6 +10,7 @@ export class Series {
         /** Step N is the rows from starts[N] up to starts[N + 1]. */
         this.starts = new Int32Array(steps + 1);
         this.variance = cursor.unsigned() ? new Float64Array(count) : null;
+        this.labels = cursor.unsigned() ? new Int32Array(count) : null;
         this.stack = new Int32Array(count);
         this.thread = new Int32Array(count);
         this.value = new Float64Array(count);
@@ -18,6 +19,7 @@ export class Series {
             for (; row < this.starts[step + 1]; row++) {
                 this.stack[row] = stack += cursor.signed();
                 this.thread[row] = cursor.unsigned();
+                if (this.labels) this.labels[row] = cursor.unsigned();
                 this.value[row] = cursor.signed();
                 if (this.variance) this.variance[row] = cursor.real();
             }

@@ -2,6 +2,7 @@
 // picks the judgement that fits the reader's choices. The formulas and the wording are those of
 // src/analysis/metric.c and standing_text.c, and tests/fixtures/formulas.tsv holds both to the same results.
 
+import { doubtAbout } from "#model/labels.js";
 import { amount, change, fixed } from "#widgets/format.js";
 
 /** @import { Metric, Report, Total } from "#model/report.js" */
@@ -33,7 +34,7 @@ function sound({ estimated: sampled }) {
 export const isFlawed = ({ kind }) => kind === "partial" || kind === "unknown";
 
 /** @type {(report: Report, selection: Selection) => Standing} */
-export function standingOf(report, { metric, range, process, thread }) {
+export function standingOf(report, { metric, range, process, thread, labels }) {
     const chosen = report.threads?.[thread]?.process ?? process;
     const judged = chosen && metric.standingByProcess ? metric.standingByProcess[chosen] : metric.standing;
     const standing = judged ?? sound(metric);
@@ -41,6 +42,10 @@ export function standingOf(report, { metric, range, process, thread }) {
         const reason = "leaks are found when the program exits, which is after this time range";
         return { ...standing, kind: "unknown", shortfall: null, reason, remedy: "live shows what was not yet freed" };
     }
+    if (labels.length && !metric.byLabel)
+        return { ...standing, kind: "unknown", shortfall: null, reason: "it is not divided by label", remedy: "" };
+    const doubt = !isFlawed(standing) && doubtAbout(report, labels);
+    if (doubt) return { ...standing, kind: "partial", shortfall: null, reason: doubt, remedy: "use fewer labels" };
     // The error of the true peak says nothing about the highest step of a range.
     return metric.name === "peak" && range && !isFlawed(standing) ? sound(metric) : standing;
 }

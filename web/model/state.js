@@ -8,6 +8,7 @@ const DEFAULTS = {
     until: "",
     process: "",
     thread: "",
+    label: "", // KEY=VALUE, joined by &
     own: "",
     search: "",
     inverted: "",

@@ -1,5 +1,6 @@
 // The tabs, and the controls that choose what a view shows.
 
+import { choiceWith, keysOf, NO_LABEL, valuesOf } from "#model/labels.js";
 import { h, part, show } from "#widgets/dom.js";
 import { clipped } from "#widgets/format.js";
 
@@ -19,7 +20,7 @@ function picker(label, choices, current, choose) {
     return h("select", { "aria-label": label, "data-key": label, onchange }, options);
 }
 
-/** @type {Record<string, (page: Page) => HTMLElement | false>} */
+/** @type {Record<string, (page: Page) => HTMLElement | HTMLElement[] | false>} */
 const CONTROLS = {
     metric({ report, selection, go }) {
         const choices = report.metrics.map(({ name, title }) => [name, title]);
@@ -37,6 +38,17 @@ const CONTROLS = {
             .map(([id, { name, tid }]) => [id, `${name} (${tid})`]);
         if (choices.length < 2 && !selection.thread) return false;
         return picker("Thread", [["", "All threads"], ...choices], selection.thread, (thread) => go({ thread }));
+    },
+    label({ report, selection: { labels }, go }) {
+        return keysOf(report).map((key) => {
+            const values = [null, ...valuesOf(report, key)];
+            const text = (/** @type {string | null} */ value) => (value === null ? "all" : value || NO_LABEL);
+            const choices = values.map((value, index) => [String(index), `${key}: ${text(value)}`]);
+            const current = values.indexOf(labels.find((label) => label[0] === key)?.[1] ?? null);
+            return picker(`Label ${key}`, choices, current, (index) => {
+                go({ label: choiceWith(labels, key, values[Number(index)]) });
+            });
+        });
     },
     own({ report, selection: { own }, go }) {
         const onchange = () => go({ own: own ? "" : "1", zoom: "" });
@@ -57,7 +69,7 @@ export function renderControls(page, views, current) {
         return h("button", { "aria-current": id === current.id && "page", "data-key": id, onclick }, title);
     });
     show(part("tabs"), tabs);
-    show(part("controls"), current.controls.map((name) => CONTROLS[name]?.(page)));
+    show(part("controls"), current.controls.flatMap((name) => CONTROLS[name]?.(page)));
     const search = /** @type {HTMLInputElement} */ (part("search"));
     search.hidden = !current.controls.includes("search");
     if (search.value !== page.state.search) search.value = page.state.search;

@@ -135,7 +135,7 @@ function colourKey({ report, profile }) {
 export const flameView = {
     id: "flame",
     title: "Flame graph",
-    controls: ["metric", "process", "thread", "own", "search"],
+    controls: ["metric", "process", "thread", "label", "own", "search"],
     isAvailable: () => true,
     render(page, element) {
         const { report, profile, search, go } = page;

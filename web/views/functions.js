@@ -145,7 +145,7 @@ function tableWithInspector(page, { title, name, placeTitle, place, fn }, rows) 
 export const functionsView = {
     id: "functions",
     title: "Functions",
-    controls: ["metric", "process", "thread", "own", "search"],
+    controls: ["metric", "process", "thread", "label", "own", "search"],
     isAvailable: () => true,
     render(page, element) {
         const { report, stacks, profile, state, search } = page;

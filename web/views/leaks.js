@@ -1,6 +1,6 @@
 // What the leak scan found, by kind and stack. Where no scan ran, it shows what was live, and never says zero.
 
-import { hasSource, moduleOf, nameOf, placeOf } from "#model/page.js";
+import { hasSource, isNarrowed, moduleOf, nameOf, placeOf } from "#model/page.js";
 import { explanation, isFlawed, margin } from "#model/standing.js";
 import { functionLabel } from "#views/weights.js";
 import { h, show } from "#widgets/dom.js";
@@ -90,14 +90,14 @@ function remarks({ report, selection }, { standing, hasLive, gaps, gapCount, sup
         const name = report.processes?.[process]?.name ?? "A process";
         return `${name} was ${partly ? "only partly" : "not"} scanned: ${reason}.`;
     });
-    const isNarrowed = Boolean(selection.range || selection.process || selection.thread);
     return [
         !scanned && hasLive && "No leak scan ran, so this is what was live.",
         explanation(standing, "What was lost"),
         ...(scanned ? reasons : []),
         scanned && gapCount > gaps.length && `${counted(gapCount, "process", "processes")} in all lack a whole scan.`,
         suppressed.blocks && `Suppressed: ${sizeOf(suppressed, 0)} in ${counted(suppressed.blocks, "block")}.`,
-        isNarrowed && "This list is of the end of every process: the chosen range and threads do not narrow it.",
+        isNarrowed({ selection }) &&
+            "This list is of the end of every process: the chosen range, threads and labels do not narrow it.",
     ];
 }
 

@@ -52,7 +52,7 @@ function listing(page, source) {
 export const sourceView = {
     id: "source",
     title: "Source",
-    controls: ["metric", "process", "thread", "own"],
+    controls: ["metric", "process", "thread", "label", "own"],
     isAvailable: (report) => report.sources?.length,
     render(page, element) {
         const { report, stacks, profile, state, go } = page;

@@ -1,7 +1,7 @@
 // The top of the page: what ran, its totals, the findings, and how far to trust them.
 
 import { isNoise, marginOf } from "#model/comparison.js";
-import { hasSource, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
+import { hasSource, isNarrowed, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { momentState, WHOLE_TIME } from "#model/state.js";
@@ -29,9 +29,6 @@ const tileText = (label, value, note) => [h("span", {}, label), h("b", {}, value
 
 /** @type {(label: string, value: string, note?: string) => HTMLElement} */
 const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileText(label, value, note));
-
-/** @type {(page: Page) => boolean} */
-const isNarrowed = ({ selection }) => Boolean(selection.range || selection.process || selection.thread);
 
 /** @type {(page: Page, metric: Metric, value: number, standing: Standing) => string} */
 function tileNote(page, metric, value, { processes }) {

@@ -43,7 +43,7 @@ function threadTable(page) {
 export const threadsView = {
     id: "threads",
     title: "Threads",
-    controls: ["metric", "process", "thread", "search"],
+    controls: ["metric", "process", "thread", "label", "search"],
     isAvailable: ({ states, samples, threads }) =>
         states?.lanes.length || samples?.cpu.some(Boolean) || Object.keys(threads ?? {}).length > 1,
     prepare: laneChart,

@@ -1,7 +1,7 @@
 // How the views word a profile's figures: plain, estimated, signed, or before and after.
 
 import { isNoise, NOISE_MARK } from "#model/comparison.js";
-import { homeOf, kindOf, nameOf, timesOf, timesOfMetric } from "#model/page.js";
+import { homeOf, isNarrowed, kindOf, nameOf, timesOf, timesOfMetric } from "#model/page.js";
 import { grainOf } from "#model/samples.js";
 import { explanation, intervalText, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { empty, h, swatch } from "#widgets/dom.js";
@@ -64,7 +64,7 @@ export function nothingRecorded({ report, profile, selection, go }) {
     const standing = standingOf(report, selection);
     if (isFlawed(standing))
         return empty(`${profile.metric.title}: ${totalText(standing, { value: 0, variance: 0 }, profile.metric)}`);
-    const narrowed = selection.range || selection.process || selection.thread;
+    const narrowed = isNarrowed({ selection });
     const element = empty(`${profile.metric.title}: none`, narrowed ? "Try a wider range, or all threads." : undefined);
     const other = report.metrics.find((metric) => metric !== profile.metric && metric.total?.value);
     const onclick = () => go({ metric: other?.name });

@@ -5,6 +5,7 @@
 
 #include "analysis/budget/traced.h"
 #include "analysis/diff.h"
+#include "analysis/labels/labels.h"
 #include "analysis/names/abbreviate.h"
 #include "analysis/names/function_glob.h"
 #include "analysis/standing_text.h"
@@ -144,6 +145,10 @@ static struct error *take_measure(struct measure *measure, const struct rule *ru
     int64_t iterations = 1;
     if (rule->phase)
         selection.phase = rule->phase;
+    VEC_FOREACH (label, &rule->labels)
+        selection_drop_key(&selection, *label);
+    VEC_FOREACH (label, &rule->labels)
+        TRY(selection_add_label(&selection, *label));
     if (rule->per_iteration)
         TRY(iterations_count(recording, &selection, &iterations));
     measure->divisor = (double)iterations;

@@ -3,11 +3,12 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "analysis/labels/labels.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/text_file.h"
 
-#define RULE_FORM "A rule is: METRIC [in FUNCTION] [during PHASE] [per iteration] <= LIMIT."
+#define RULE_FORM "A rule is: METRIC [in FUNCTION] [during PHASE] [with KEY=GLOB] [per iteration] <= LIMIT."
 
 static struct error *syntax_error(const char *expected, const char *found)
 {
@@ -88,6 +89,22 @@ static struct error *take_name(const char **at, const char *what, char **out)
     return NULL;
 }
 
+/* Quotes may enclose the whole label, or its glob alone. */
+static struct error *take_label(const char **at, char **out)
+{
+    size_t key_length = strcspn(*at, "= \t");
+    if (is_quote(**at) || (*at)[key_length] != '=' || !is_quote((*at)[key_length + 1])) {
+        TRY(take_name(at, "a label", out));
+    } else {
+        const char *key = *at;
+        CLEANUP(free) char *glob = NULL;
+        *at += key_length + 1;
+        TRY(take_name(at, "a label's value", &glob));
+        *out = xformat("%.*s=%s", (int)key_length, key, glob);
+    }
+    return selection_add_label(&(struct selection){0}, *out);
+}
+
 static struct error *parse_clauses(const char **at, struct rule *rule)
 {
     while (!text_starts_with(*at, "<=")) {
@@ -95,6 +112,8 @@ static struct error *parse_clauses(const char **at, struct rule *rule)
             TRY(take_name(at, "a function", &rule->function));
         else if (!rule->phase && take_keyword(at, "during"))
             TRY(take_name(at, "a phase", &rule->phase));
+        else if (take_keyword(at, "with"))
+            TRY(take_label(at, VEC_ADD(&rule->labels)));
         else if (rule->per_iteration || !take_keyword(at, "per"))
             return syntax_error("<=", *at);
         else if (!(rule->per_iteration = take_keyword(at, "iteration")))
@@ -178,6 +197,9 @@ void rules_deinit(rule_vec *rules)
         free(rule->origin);
         free(rule->function);
         free(rule->phase);
+        VEC_FOREACH (label, &rule->labels)
+            free(*label);
+        vec_deinit(&rule->labels);
     }
     vec_deinit(rules);
 }

@@ -1,6 +1,6 @@
 /* The rules of a budget, as people write them:
  *
- *     METRIC [in FUNCTION_GLOB] [during PHASE] [per iteration] <= LIMIT    # a comment
+ *     METRIC [in FUNCTION_GLOB] [during PHASE] [with KEY=GLOB] [per iteration] <= LIMIT    # a comment
  */
 #pragma once
 
@@ -12,6 +12,7 @@ struct rule {
     char *origin; /* "budget.txt:3" or "rule 2" */
     enum metric metric;
     char *function, *phase; /* may be NULL */
+    VEC(char *) labels;     /* each is KEY=GLOB */
     bool per_iteration;
     bool is_relative; /* `limit` is a percentage above the base's figure, and not a value in the metric's unit */
     double limit;

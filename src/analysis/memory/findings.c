@@ -243,7 +243,7 @@ static struct error *find_in_sites(const struct memory_scope *scope, struct find
 {
     const struct selection *selection = &scope->selection;
     if (!memory_scope_has(scope, SOURCE_HEAP) || !scope->filter->is_whole_time || selection->thread ||
-        selection->thread_id || selection->phase)
+        selection->thread_id || selection->phase || selection->label_count)
         return NULL;
     CLEANUP(sites_destroy) struct sites *sites = NULL;
     TRY(sites_read(scope->recording, selection, &sites));

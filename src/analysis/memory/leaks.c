@@ -7,7 +7,7 @@
 
 /* A group is the blocks of one process that share a thread, a stack and a kind. */
 struct group {
-    uint32_t id, thread, stack, owner;
+    uint32_t id, thread, stack, labels, owner;
     enum leak_kind kind;
     struct leak_amount amount;
     const char *entry;
@@ -128,13 +128,14 @@ static struct error *add_group(const struct stored_leak_group *stored, void *con
 {
     struct gathering *gathering = context;
     const struct recording *recording = gathering->scope.recording;
-    if (stored->thread >= recording->thread_count)
+    if (stored->thread >= recording->thread_count || stored->labels >= recording->label_set_count)
         return reader_damaged(recording->reader, "a leak is not valid");
     VEC_PUSH(&gathering->groups,
              (struct group){
                  .id = (uint32_t)gathering->groups.count,
                  .thread = (uint32_t)stored->thread,
                  .stack = recording_stack(recording, stored->stack),
+                 .labels = (uint32_t)stored->labels,
                  .kind = stored->kind,
                  .owner = stored->owner,
                  .amount = {stored->blocks, stored->bytes},
@@ -151,7 +152,7 @@ static void count_group(struct gathering *gathering, uint32_t process, const str
     struct leaks *leaks = gathering->leaks;
     const struct filter *filter = gathering->scope.filter;
     const char *pattern = gathering->patterns.items[group->id];
-    if (!filter->threads[group->thread] || !filter_stack(filter, group->stack))
+    if (!filter->threads[group->thread] || !filter->label_sets[group->labels] || !filter_stack(filter, group->stack))
         return;
     if (pattern) {
         amount_add(&hits_of(gathering, pattern)->amount, group->amount);

@@ -62,8 +62,9 @@ static void add_run(const struct sample *samples, size_t count, void *context)
     const struct adding *adding = context;
     struct tally *tally = adding->tally;
     for (const struct sample *sample = samples; sample < samples + count; sample++) {
-        struct tally_key key = {sample->thread, sample->phase, filter_stack(tally->filter, sample->stack)};
-        if (!key.stack || !tally->filter->phases[key.phase])
+        struct tally_key key = {sample->thread, sample->phase, filter_stack(tally->filter, sample->stack),
+                                sample->labels};
+        if (!key.stack || !tally->filter->phases[key.phase] || !tally->filter->label_sets[key.labels])
             continue;
         size_t index = tally_find(tally, key);
         for (size_t column = 0; column < tally->width; column++) {

@@ -2,6 +2,7 @@
 #include "analysis/history.h"
 #include "analysis/time/trail.h"
 #include "base/map.h"
+#include "store/counters.h"
 
 /* With more samples than this in the range, checkpoints are fine enough and far quicker to read. */
 enum {
@@ -21,10 +22,12 @@ struct binning {
 static void add_to_step(struct step *step, const struct sample *sample, int64_t time)
 {
     bool is_new;
-    uint64_t *index = map_slot(&step->index_of_key, map_pair(sample->thread, sample->stack), &is_new);
+    uint64_t key = store_key_hash((struct store_key){sample->thread, 0, sample->stack, sample->labels});
+    uint64_t *index = map_slot(&step->index_of_key, key, &is_new);
     if (is_new) {
         *index = step->entries.count;
-        VEC_PUSH(&step->entries, (struct profile_entry){sample->thread, .stack = sample->stack});
+        VEC_PUSH(&step->entries,
+                 (struct profile_entry){sample->thread, .stack = sample->stack, .labels = sample->labels});
     }
     estimate_add(&step->entries.items[*index].weight, (struct estimate){time});
 }

@@ -32,7 +32,7 @@ static bool cut_to_range(const struct sample_query *query, struct sample *sample
 static bool is_kept(const struct filter *filter, struct sample *sample)
 {
     sample->stack = filter_stack(filter, sample->stack);
-    return sample->stack && filter->phases[sample->phase] &&
+    return sample->stack && filter->phases[sample->phase] && filter->label_sets[sample->labels] &&
            (filter->selection.include_failed || !filter->recording->phases[sample->phase].failure);
 }
 
@@ -43,12 +43,13 @@ static struct error *take_block(const stored_sample_vec *samples, void *context)
     const struct recording *recording = filter->recording;
     VEC_FOREACH (stored, samples) {
         struct store_key key = stored->key;
-        struct sample sample = {stored->time, stored->weight, key.thread, key.phase, 0, stored->count, stored->state};
+        struct sample sample = {stored->time,  stored->weight, key.thread, key.phase, 0,
+                                stored->count, stored->state,  key.labels};
         if ((visit->query.thread && key.thread != visit->query.thread) || !cut_to_range(&visit->query, &sample))
             continue;
         sample.stack = recording_stack(recording, key.stack);
         if (!key.thread || key.thread >= recording->thread_count || key.phase >= recording->phase_count ||
-            (sample.stack == STACK_NONE && key.stack)) {
+            key.labels >= recording->label_set_count || (sample.stack == STACK_NONE && key.stack)) {
             if (recording->state == RECORDING_IN_PROGRESS) /* It was written since the recording was refreshed. */
                 continue;
             return reader_damaged(recording->reader, "a sample belongs to no thread or stack");

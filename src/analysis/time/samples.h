@@ -14,6 +14,7 @@ struct sample {
     uint32_t stack;          /* as the filter charges it; never 0 */
     uint32_t count;          /* as in struct stored_sample */
     enum thread_state state; /* THREAD_RUNNING for a CPU sample */
+    uint32_t labels;         /* a set; 0 for none */
 };
 
 typedef VEC(struct sample) sample_vec;

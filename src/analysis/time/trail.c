@@ -73,11 +73,11 @@ static void find_wait_stacks(struct trail *trail, enum thread_state state)
 static void add_part(struct trail *trail, struct sample part, int64_t start, int64_t end)
 {
     part.stack = trail->is_unfiltered ? part.stack : filter_stack(trail->filter, part.stack);
-    if (!part.stack || end <= start)
+    if (!part.stack || end <= start || (!trail->is_unfiltered && !trail->filter->label_sets[part.labels]))
         return;
     struct sample *last = trail->run.count ? &VEC_LAST(&trail->run) : NULL;
     bool is_joined = last && last->time == start && last->stack == part.stack && last->state == part.state &&
-                     (!part.count || !thread_state_is_blocked(part.state));
+                     last->labels == part.labels && (!part.count || !thread_state_is_blocked(part.state));
     part.time = end;
     part.weight = end - start + (is_joined ? last->weight : 0);
     trail->run.count -= is_joined;
@@ -111,6 +111,7 @@ static void add_with_stacks(struct trail *trail, const struct sample *stretch)
         if (at + 1 < end && at[1].thread == at->thread)
             to = MIN(to, at->time + (at[1].time - at->time) / 2 / SAMPLE_TIME_UNIT * SAMPLE_TIME_UNIT);
         struct sample part = *stretch;
+        part.labels = at->labels;
         uint64_t stack = at->stack;
         if (part.state == THREAD_RUNNING || map_get(&trail->wait_stacks, map_pair(at->stack, part.state), &stack))
             part.stack = (uint32_t)stack;

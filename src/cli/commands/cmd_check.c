@@ -227,7 +227,8 @@ const struct command command_check = {
     .summary = "Hold a recording to a budget, for CI",
     .operands = "[FILE] [RULE...]",
     .description =
-        "A rule is METRIC [in FUNCTION_GLOB] [during PHASE] [per iteration] <= LIMIT. `in` means the stacks "
+        "A rule is METRIC [in FUNCTION_GLOB] [during PHASE] [with KEY=GLOB] [per iteration] <= LIMIT. `in` means the "
+        "stacks "
         "that pass through the function, and for `calls` the calls to it. LIMIT is a value with its unit or, "
         "with --base, +N%.\n"
         "The status is 0 if every rule holds, 3 if one is broken, 1 if one cannot be checked, and 2 if one "
@@ -235,7 +236,8 @@ const struct command command_check = {
     .examples = {{"sonde check run.sonde 'peak <= 60MiB' 'allocs in hot_loop <= 0'", "Two limits"},
                  {"sonde check new.sonde 'allocated <= +5%' --base old.sonde", "No more than 5% worse"},
                  {"sonde check run.sonde --budget budget.txt --junit budget.xml", "As a CI step"}},
-    .groups = {&options, &range_options, &process_options, &phase_options, &stack_options, &output_options},
+    .groups = {&options, &range_options, &process_options, &phase_options, &label_options, &stack_options,
+               &output_options},
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_RECORDING,
     .run = run,

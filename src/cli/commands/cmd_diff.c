@@ -267,7 +267,7 @@ static const struct option_spec specs[] = {
     {"per", 0, OPTION_CHOICE, "UNIT", "Divide by each side's phase iterations or elapsed time",
      .choices = CHOICES("iteration", "second")},
     {"by", 0, OPTION_CHOICE, "KEY", "What a row stands for (default function)",
-     .choices = CHOICES("function", "module", "thread", "command", "phase")},
+     .choices = CHOICES("function", "module", "thread", "command", "phase", "label:KEY")},
     {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows by the change in (default self)",
      .choices = CHOICES("self", "total")},
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows, or all with 0 (default 20; all as JSON or CSV)"},

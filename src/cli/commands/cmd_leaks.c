@@ -79,7 +79,7 @@ const struct command command_leaks = {
     .examples = {{"sonde leaks", "The leaks of the newest recording, largest first"},
                  {"sonde leaks --since 1m", "What kept growing after the warm-up"},
                  {"sonde leaks --all --blocks --csv", "Every block that was not freed"}},
-    .groups = {&options, &range_options, &process_options, &stack_options, &output_options},
+    .groups = {&options, &range_options, &process_options, &label_options, &stack_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

@@ -17,7 +17,7 @@ static void add_columns(struct table *table, const struct profile *profile, enum
     static const char *const titles[] = {
         [GROUP_BY_FUNCTION] = "Function", [GROUP_BY_LINE] = "Function", [GROUP_BY_FILE] = "File",
         [GROUP_BY_MODULE] = "Module",     [GROUP_BY_THREAD] = "Thread", [GROUP_BY_PROCESS] = "Process",
-        [GROUP_BY_COMMAND] = "Command",   [GROUP_BY_PHASE] = "Phase",
+        [GROUP_BY_COMMAND] = "Command",   [GROUP_BY_PHASE] = "Phase",   [GROUP_BY_LABEL] = "Label",
     };
     figures_add_columns(table, profile, "self", group_by_frames(by) ? "Self" : "Total");
     figures_add_columns(table, profile, "total", group_by_frames(by) ? "Total" : NULL);
@@ -94,7 +94,8 @@ static struct error *run(struct invocation *invocation)
         add_row(&table, profile, by, row, name_width);
     }
     size_t omitted = grouping->row_count - shown;
-    figures_print(&table, profile, group_by_name(by), omitted, format);
+    CLEANUP(free) char *view = group_by_describe(by, profile->by_label);
+    figures_print(&table, profile, view, omitted, format);
     if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "limit") && shown == limit)
         style_print(stdout, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)omitted).text);
     return NULL;
@@ -102,7 +103,7 @@ static struct error *run(struct invocation *invocation)
 
 static const struct option_spec specs[] = {
     {"by", 0, OPTION_CHOICE, "KEY", "What a row stands for (default function)",
-     .choices = CHOICES("function", "line", "file", "module", "thread", "process", "command", "phase")},
+     .choices = CHOICES("function", "line", "file", "module", "thread", "process", "command", "phase", "label:KEY")},
     {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows (default self)", .choices = CHOICES("self", "total")},
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows, or all with 0 (default 20; all as JSON or CSV)"},
     {"threshold", 0, OPTION_PERCENT, "PCT", "Leave out rows below this share"},

@@ -14,11 +14,11 @@ static struct error *write_run(FILE *out, struct call_tree *tree, const struct p
     size_t count = 0;
     for (uint32_t id = 1; id < tree->node_count; id++)
         count += weights[id].value || weights[id].variance;
-    CLEANUP(series_deinit) struct series series = series_begin(count, 1, profile->total.variance > 0);
+    CLEANUP(series_deinit) struct series series = series_begin(count, 1, profile->total.variance > 0, false);
     series_begin_step(&series, count);
     for (uint32_t id = 1; id < tree->node_count; id++)
         if (weights[id].value || weights[id].variance)
-            series_add(&series, id, 0, weights[id]);
+            series_add(&series, id, 0, 0, weights[id]);
     CLEANUP(free) char *name = xformat("%s-%zu", side == BEFORE ? "before" : "after", run);
     return document_block(out, name, &series.data);
 }

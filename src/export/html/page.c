@@ -9,6 +9,7 @@ static void page_deinit(struct page *page)
     numbering_deinit(&page->stacks);
     numbering_deinit(&page->lines);
     numbering_deinit(&page->functions);
+    numbering_deinit(&page->label_sets);
     vec_deinit(&page->unnumbered);
     vec_deinit(&page->times);
     vec_deinit(&page->sample_times);
@@ -48,6 +49,7 @@ struct error *export_html(const struct export_request *request, FILE *out)
         .stacks = numbering_for(recording->stack_count),
         .lines = numbering_for(recording->source_line_count),
         .functions = numbering_for(recording->function_count),
+        .label_sets = numbering_for(recording->label_set_count),
         .heat = xcalloc(recording->stack_count, sizeof(float)),
     };
     TRY(recording_require(recording, request->metric));

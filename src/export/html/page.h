@@ -24,7 +24,7 @@ struct page {
     struct summary *summary;
     struct json json;
 
-    struct numbering stacks, lines, functions;
+    struct numbering stacks, lines, functions, label_sets;
     VEC(uint32_t) unnumbered; /* scratch for page_stack() */
     float *heat;              /* by stack: the largest share of any metric that passes through it */
 

@@ -16,8 +16,9 @@ static void put_time(struct buffer *column, int64_t time)
     buffer_put_zigzag(column, time % SAMPLE_TIME_UNIT ? 2 * time + 1 : time / SAMPLE_TIME_UNIT * 2);
 }
 
-/* The columns are the runs of one thread, the times, the weights, and the stacks with their states. A CPU sample's
- * weight is given as the change from the previous one, and a wall sample's as that from the time since then. */
+/* The columns are the runs of one thread, the times, the weights, the stacks with their states, and any labels. A CPU
+ * sample's weight is given as the change from the previous one, and a wall sample's as that from the time since then.
+ */
 static struct error *write_block(struct page *page, enum metric metric, size_t step, const sample_vec *samples)
 {
     CLEANUP(buffer_deinit) struct buffer block = {0}, times = {0}, weights = {0}, stacks = {0};
@@ -42,6 +43,10 @@ static struct error *write_block(struct page *page, enum metric metric, size_t s
     buffer_append(&block, buffer_text(&times), times.length);
     buffer_append(&block, buffer_text(&weights), weights.length);
     buffer_append(&block, buffer_text(&stacks), stacks.length);
+    bool has_labels = page->recording->label_set_count > 1;
+    buffer_put_varint(&block, has_labels);
+    for (size_t i = 0; has_labels && i < samples->count; i++)
+        buffer_put_varint(&block, number_of(&page->label_sets, samples->items[i].labels));
     CLEANUP(free) char *name = xformat("%s-samples-%zu", metric_info(metric)->name, step);
     return document_block(page->json.out, name, &block);
 }

@@ -1,5 +1,6 @@
 /* The page's stacks and names, and the weights of each metric on them. */
 #include "analysis/history.h"
+#include "analysis/labels/labels.h"
 #include "analysis/time/trail.h"
 #include "export/code_kind.h"
 #include "export/html/page.h"
@@ -41,11 +42,14 @@ static struct error *write_entries(struct page *page, enum metric metric, const 
     /* Sampled times have variances too, but only the sampled heap is shown as an estimate. */
     for (size_t i = 0; metric_info(metric)->source == SOURCE_HEAP && i < count; i++)
         page->is_estimated[metric] |= entries[i].weight.variance != 0;
-    CLEANUP(series_deinit) struct series series = series_begin(count, step_count, page->is_estimated[metric]);
+    CLEANUP(series_deinit)
+    struct series series =
+        series_begin(count, step_count, page->is_estimated[metric], page->recording->label_set_count > 1);
     for (uint32_t step = 0; step < step_count; step++) {
         series_begin_step(&series, starts[step + 1] - starts[step]);
         for (const struct profile_entry *entry = entries + starts[step]; entry < entries + starts[step + 1]; entry++)
-            series_add(&series, page_stack(page, entry->stack), entry->thread, entry->weight);
+            series_add(&series, page_stack(page, entry->stack), entry->thread,
+                       number_of(&page->label_sets, entry->labels), entry->weight);
     }
     add_heat(page, entries, count);
     return document_block(page->json.out, metric_info(metric)->name, &series.data);
@@ -136,6 +140,26 @@ static void write_names(struct page *page, const struct code_kinds *kinds)
     json_end_array(json);
 }
 
+static void write_label_sets(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    struct json *json = &page->json;
+    json_bool(json, "labelsRefused", labels_were_refused(page->filter));
+    json_begin_array(json, "labelSets");
+    for (uint32_t number = 0; number < page->label_sets.count; number++) {
+        const struct label_set *set = &recording->label_sets[page->label_sets.ids[number]];
+        json_begin_array(json, NULL);
+        for (uint32_t id = set->first; id < set->first + set->count; id++) {
+            json_begin_array(json, NULL);
+            json_string(json, NULL, recording->labels[id].key);
+            json_string(json, NULL, recording->labels[id].value);
+            json_end_array(json);
+        }
+        json_end_array(json);
+    }
+    json_end_array(json);
+}
+
 /* Tells whether the page has a use for its switch between own code and everything. */
 static bool has_own_code(const struct page *page, const struct code_kinds *kinds)
 {
@@ -153,5 +177,6 @@ struct error *page_write_stacks(struct page *page, struct buffer *block)
     pack_stacks(page, block);
     pack_lines(page, &kinds, block);
     write_names(page, &kinds);
+    write_label_sets(page);
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "analysis/json_known.h"
+#include "analysis/labels/labels.h"
 #include "analysis/memory/findings.h"
 #include "analysis/time/clock.h"
 #include "analysis/timeline.h"
@@ -82,6 +83,7 @@ static void write_metrics(struct page *page)
             continue;
         json_begin_object(json, NULL);
         json_metric_members(json, metric, metric_info(metric)->title, page->is_estimated[metric]);
+        json_bool(json, "byLabel", metric_has_labels(metric));
         write_standings(page, metric);
         const struct summary_metric *summary = &page->summary->metrics[metric];
         if (summary->is_recorded) {

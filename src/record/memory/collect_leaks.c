@@ -92,7 +92,8 @@ static void save_findings(struct scan *scan, struct store_writer *store, uint32_
         store_add_leak_group(store, process,
                              &(struct store_leak_group){(uint32_t)id, group->key.thread, group->key.stack,
                                                         kinds[found->kind], found->owner, found->blocks, found->bytes,
-                                                        patterns[id], entry_of(found), found->has_unknown_module});
+                                                        patterns[id], entry_of(found), found->has_unknown_module,
+                                                        group->key.labels});
         if (is_lost(group) && !patterns[id]) {
             VEC_PUSH(&scan->charges, (struct charge){group->key, (int64_t)found->bytes});
             store_add(store, group->key, &(struct store_counters){.leaked = (int64_t)found->bytes});

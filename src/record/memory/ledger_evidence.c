@@ -96,7 +96,7 @@ static void examine_file(struct heap_evidence *evidence, const char *path)
     /* The allocator may be the very malloc that libsonde.a wraps, or the program may report its blocks as a pool's. */
     if (!found || found->kind != SIGNATURE_ALLOCATOR || header->allocator == REGION_ALLOCATOR_OTHER ||
         header->allocator == found->allocator || header->allocators.patched & 1U << found->allocator ||
-        header->gate & REGION_GATE_OBSERVED)
+        header->gate & REGION_GATE_OBSERVED || header->has_wrapped_allocator)
         return;
     report(evidence, true, found->remedy ? found->remedy : USUAL_REMEDY,
            "allocates with %s, which is built into %s, and Sonde does not see those blocks", found->name,

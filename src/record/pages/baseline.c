@@ -1,6 +1,5 @@
 #include "record/pages/baseline.h"
 
-#include "base/hash.h"
 #include "record/state.h"
 
 /* What a key has gained since the baseline. These are unsigned, so that nonsense in a region can make
@@ -57,8 +56,7 @@ uint64_t baseline_peak_time(const struct baseline *baseline)
 
 void baseline_note(struct baseline *baseline, struct store_key key, const struct store_counters *change)
 {
-    uint64_t *place =
-        map_slot(&baseline->account_of_key, hash_combine(map_pair(key.thread, key.phase), key.stack), NULL);
+    uint64_t *place = map_slot(&baseline->account_of_key, store_key_hash(key), NULL);
     if (!*place) {
         VEC_PUSH(&baseline->accounts, (struct account){.key = key});
         *place = baseline->accounts.count;

@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "record/pages/baseline.h"
+#include "record/pages/labels.h"
 
 /* No counter gains this much between two readings, and sums of smaller gains stay far from overflow. */
 #define MAX_GAIN (UINT64_C(1) << 60)
@@ -35,17 +36,17 @@ static uint32_t published_cells(const struct known_page *page)
 static void resolve_key(struct image *image, const struct region_cell_key *shared, struct saved_cell *cell)
 {
     region_ref node = shared->stack;
-    uint32_t thread = shared->thread, phase = shared->phase;
+    uint32_t thread = shared->thread, context = shared->phase;
     cell->kind = shared->kind;
     cell->key.thread = image_thread(image, thread);
-    cell->key.phase = image_phase(image, phase, cell->key.thread);
+    labels_resolve_context(image, context, &cell->key);
     cell->key.stack = image_stack(image, is_heap(cell) ? stacks_skip_allocator(image, node) : node);
 
-    /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, phase,
+    /* The cell that allocated a block and the foreign cell that counts its free have the same node, thread, context,
      * kind and allocator, and so the same identity. A stack without frames has no node of its own, so cells in several
      * of a thread's lanes can share its identity, and they are added up in `balances` like foreign cells. */
     cell->identity =
-        hash_combine(hash_combine(map_pair(node, thread), phase), map_pair(cell->kind, shared->allocator)) | 1;
+        hash_combine(hash_combine(map_pair(node, thread), context), map_pair(cell->kind, shared->allocator)) | 1;
     cell->is_balanced |= shared->foreign || node < REGION_ROOTS;
 }
 

@@ -6,16 +6,9 @@
  * nodes must stay while the stack of a remaining cell passes through it. */
 #include "record/pages/cells.h"
 
-#include "base/hash.h"
-
-static uint64_t hash_key(struct store_key key)
-{
-    return hash_combine(map_pair(key.thread, key.phase), key.stack);
-}
-
 static void leave_remainder(struct image *image, struct store_key key, uint64_t bytes)
 {
-    uint64_t *place = map_slot(&image->remainder_of_key, hash_key(key), NULL); /* its index, plus one */
+    uint64_t *place = map_slot(&image->remainder_of_key, store_key_hash(key), NULL); /* its index, plus one */
     if (!*place) {
         VEC_PUSH(&image->remainders, (struct peak_remainder){.key = key});
         *place = image->remainders.count;
@@ -25,8 +18,8 @@ static void leave_remainder(struct image *image, struct store_key key, uint64_t 
         return;
     struct peak_remainder last = VEC_POP(&image->remainders);
     image->remainders.items[index] = last;
-    map_put(&image->remainder_of_key, hash_key(last.key), index + 1);
-    map_remove(&image->remainder_of_key, hash_key(key));
+    map_put(&image->remainder_of_key, store_key_hash(last.key), index + 1);
+    map_remove(&image->remainder_of_key, store_key_hash(key));
 }
 
 static bool holds_blocks(const struct image *image, const struct known_page *page)

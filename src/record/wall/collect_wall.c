@@ -93,12 +93,13 @@ static struct activity activity_of(struct wall_image *self, const struct look *l
         uint32_t marker = recorder_marker(self->process.recorder, "[kernel worker]");
         return (struct activity){store_stack(recorder_store(self->process.recorder), 0, marker), look->state};
     }
+    uint32_t labels = image_labels(self->image, look->labels);
     if (look->is_forbidden) {
         report_forbidden(self);
-        return (struct activity){wall_unsampled_stack(self->process.recorder), look->state};
+        return (struct activity){wall_unsampled_stack(self->process.recorder), look->state, labels};
     }
     return (struct activity){remote_stack_save(self->image, &look->stack),
-                             wait_kind_refine(self->image, look->state, &look->call, &look->stack)};
+                             wait_kind_refine(self->image, look->state, &look->call, &look->stack), labels};
 }
 
 static void index_thread(struct wall_image *self, size_t index)
@@ -207,7 +208,7 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
         take_observations(self, false);
     uint64_t index;
     if (map_get(&self->by_id, key.thread, &index)) {
-        wall_account_cpu_sample(&self->threads.items[index].account, key.stack, (int64_t)time);
+        wall_account_cpu_sample(&self->threads.items[index].account, key, (int64_t)time);
         return;
     }
     key.phase = 0; /* Wall time is not divided by phase. */

@@ -73,12 +73,14 @@ static void extend_timeline(struct wall_account *account, enum thread_state stat
 static struct activity_share *share_of(struct wall_account *account, struct activity activity)
 {
     bool is_new;
-    uint64_t *index = map_slot(&account->share_of_activity, map_pair(activity.stack, activity.state), &is_new);
+    uint64_t key = map_pair(activity.stack, activity.labels * THREAD_STATE_COUNT + activity.state);
+    uint64_t *index = map_slot(&account->share_of_activity, key, &is_new);
     if (is_new) {
         *index = account->shares.count;
         VEC_PUSH(&account->shares, (struct activity_share){.activity = activity});
     }
     account->last_stack = activity.stack;
+    account->last_labels = activity.labels;
     return &account->shares.items[*index];
 }
 
@@ -89,7 +91,7 @@ void wall_account_pass(struct wall_account *account, struct activity activity, i
     if (activity.state != THREAD_RUNNING)
         share_of(account, activity)->time += until - account->until;
     extend_timeline(account, activity.state, until);
-    wall_trail_extend(&account->trail, activity.stack, activity.state, until);
+    wall_trail_extend(&account->trail, activity.stack, activity.labels, activity.state, until);
     account->elapsed += until - account->until;
     account->until = until;
 }
@@ -116,7 +118,7 @@ static void charge(const struct wall_account *account, struct activity activity,
     if (time <= 0)
         return;
     struct recorder *recorder = account->process->recorder;
-    struct store_key key = {.thread = account->thread, .stack = activity.stack};
+    struct store_key key = {.thread = account->thread, .stack = activity.stack, .labels = activity.labels};
     struct store_counters change = {.wall = time, .wall_samples = MAX(time / account->process->period, 1)};
     if (activity.state != THREAD_RUNNING) {
         char marker[WAIT_MARKER_SIZE];
@@ -127,9 +129,9 @@ static void charge(const struct wall_account *account, struct activity activity,
     store_add(recorder_store(recorder), key, &change);
 }
 
-void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64_t time)
+void wall_account_cpu_sample(struct wall_account *account, struct store_key key, int64_t time)
 {
-    struct activity_share *share = share_of(account, (struct activity){stack, THREAD_RUNNING});
+    struct activity_share *share = share_of(account, (struct activity){key.stack, THREAD_RUNNING, key.labels});
     share->time += time;
     share->observations++;
 }
@@ -190,13 +192,13 @@ static void spread(const struct wall_account *account, enum thread_state state, 
         passed += preemption_weight(share);
         int64_t due = portion(time, passed, total) - charged;
         if (due >= RUNNABLE_PORTION || passed == total) {
-            charge(account, (struct activity){share->activity.stack, state}, due);
+            charge(account, (struct activity){share->activity.stack, state, share->activity.labels}, due);
             charged += due;
         }
     }
     if (charged < time) {
         uint32_t stack = account->last_stack ? account->last_stack : wall_unsampled_stack(account->process->recorder);
-        charge(account, (struct activity){stack, state}, time - charged);
+        charge(account, (struct activity){stack, state, account->last_labels}, time - charged);
     }
 }
 

@@ -10,10 +10,12 @@
 #include "record/wall/wall_trail.h"
 #include "store/thread_state.h"
 
-/* An activity is a thread's state and its stack. The stack lacks the last frame, which names the kind of wait. */
+/* An activity is a thread's state, its stack and its labels. The stack lacks the last frame, which names the kind of
+ * wait. */
 struct activity {
     uint32_t stack;
     enum thread_state state;
+    uint32_t labels;
 };
 
 struct activity_share {
@@ -54,7 +56,7 @@ struct wall_account {
      * CPU, of which earlier checkpoints have had `prepaid`. */
     int64_t stalled, prepaid;
 
-    uint32_t last_stack;
+    uint32_t last_stack, last_labels;
     struct state_slice slice;
     struct wall_trail trail;
 };
@@ -70,7 +72,7 @@ void wall_account_pass(struct wall_account *account, struct activity activity, i
 void wall_account_observe(struct wall_account *account, struct activity activity, const struct schedule *change,
                           int64_t gap);
 
-void wall_account_cpu_sample(struct wall_account *account, uint32_t stack, int64_t time);
+void wall_account_cpu_sample(struct wall_account *account, struct store_key key, int64_t time);
 
 /* Writes to the recording the time that has built up since the last call. */
 void wall_account_settle(struct wall_account *account, bool last);

@@ -3,16 +3,18 @@
 #include <errno.h>
 
 #include "record/wall/wall_kind.h"
+#include "record/wall/wall_labels.h"
 
 enum {
     MAX_ATTEMPTS = 3
 };
 
-static bool look_without_permission(pid_t tid, struct look *look)
+static bool look_without_permission(struct image *image, pid_t tid, struct look *look)
 {
     char letter = probe_state_letter(tid);
     if (letter != 'R')
-        *look = (struct look){.state = wait_kind_of_letter(letter), .is_forbidden = true};
+        *look = (struct look){
+            .state = wait_kind_of_letter(letter), .is_forbidden = true, .labels = wall_labels_read(image, tid)};
     return letter != 0 && letter != 'Z' && letter != 'X';
 }
 
@@ -53,7 +55,7 @@ bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struc
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         enum probe_result probed = probe_call(image_pid(process->image), tid, &look->call);
         if (probed == PROBE_FORBIDDEN)
-            return look_without_permission(tid, look);
+            return look_without_permission(process->image, tid, look);
         if (probed == PROBE_KERNEL_WORKER)
             return look_at_kernel_worker(tid, look);
         if (probed != PROBE_BLOCKED)
@@ -61,13 +63,16 @@ bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struc
 
         size_t copied = remote_read(process, look->call.sp, scratch->copy, sizeof scratch->copy);
         if (copied == 0 && (errno == EACCES || errno == EPERM))
-            return look_without_permission(tid, look);
+            return look_without_permission(process->image, tid, look);
 
-        /* The copy of the stack matches the system call only if the thread has not run between the two readings. */
+        region_ref labels = wall_labels_read(process->image, tid);
+
+        /* The stack and the labels match the system call only if the thread has not run between the two readings. */
         int64_t turns = schedule->turns;
         if (!schedule_read(schedule_fd, schedule))
             return false;
         if (schedule->turns == turns) {
+            look->labels = labels;
             look->state = wait_kind_of_call(tid, &look->call);
             walk(process, scratch, copied, look);
             break;

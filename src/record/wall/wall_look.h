@@ -19,6 +19,7 @@ struct look {
     enum thread_state state;
     bool is_forbidden;     /* The thread is blocked, but its system call and stack may not be read. */
     bool is_kernel_worker; /* The kernel made the thread, so it has no system call or stack. */
+    region_ref labels;     /* of a blocked thread */
     struct blocked_call call;
     struct remote_stack stack; /* the caller frees its frames */
 };

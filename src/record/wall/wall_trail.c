@@ -32,7 +32,7 @@ static void write_until(struct wall_trail *trail, uint32_t stack, enum thread_st
     bool may_be_several = thread_state_is_blocked(state) && length > NOTABLE_WAIT && trail->unseen > length / 3 * 2;
     struct stored_sample sample = {.time = recorder_time(recorder, (uint64_t)until),
                                    .weight = length,
-                                   .key = {.thread = trail->thread, .stack = stack},
+                                   .key = {.thread = trail->thread, .stack = stack, .labels = trail->labels},
                                    .count = may_be_several ? 2 : !trail->is_continued,
                                    .state = state};
     store_add_sample(recorder_store(recorder), SAMPLES_WALL, sample);
@@ -48,15 +48,17 @@ void wall_trail_write(struct wall_trail *trail)
     trail->checked = trail->ended;
 }
 
-void wall_trail_extend(struct wall_trail *trail, uint32_t stack, enum thread_state state, int64_t until)
+void wall_trail_extend(struct wall_trail *trail, uint32_t stack, uint32_t labels, enum thread_state state,
+                       int64_t until)
 {
-    if (stack != trail->stack || state != trail->state) {
+    if (stack != trail->stack || labels != trail->labels || state != trail->state) {
         int64_t unseen = trail->unseen;
         wall_trail_write(trail);
         trail->unseen = unseen;
         trail->is_continued = false;
     }
     trail->stack = stack;
+    trail->labels = labels;
     trail->state = state;
     trail->ended = until;
 }

@@ -7,6 +7,7 @@
 #include "runtime/api/public.h"
 #include "runtime/control.h"
 #include "runtime/heap/pools.h"
+#include "runtime/heap/wrapped_allocator.h"
 #include "runtime/image.h"
 #include "runtime/leaks/leak_scan.h"
 #include "runtime/os/sys.h"
@@ -85,9 +86,19 @@ int sonde_dump(const char *path, const char *format, const char *metric)
     return result;
 }
 
+/* The go-between recognises such a path, and passes the descriptor itself to the command. */
+int sonde_dump_fd(int fd, const char *format, const char *metric)
+{
+    char path[sizeof "/proc/self/fd/2147483647"];
+    struct text text = text_in(path, sizeof path);
+    text_add(&text, "/proc/self/fd/");
+    text_add_number(&text, (unsigned)fd);
+    return fd < 0 ? -EBADF : sonde_dump(path, format, metric);
+}
+
 bool api_sees_heap(void)
 {
-    return region_header()->allocator != REGION_ALLOCATOR_BUILT_IN || pools_exist();
+    return region_header()->allocator != REGION_ALLOCATOR_BUILT_IN || pools_exist() || wrapped_allocator_exists();
 }
 
 static int check_heap(bool only_lists)

@@ -159,6 +159,7 @@ int sonde_phase_begin(const char *name, uint64_t repetition, uint64_t iterations
     /* A thread that is not being recorded has no serial number, and its phases need none. */
     if (visit.self->serial) {
         visit.self->phase = ++last_serial;
+        labels_apply(visit.self);
         publish_begin(visit.self, name, repetition);
         trace_note_phase(visit.self, visit.paused);
     }
@@ -194,6 +195,7 @@ int sonde_phase_end(void)
     if (visit.self->phase) {
         publish_end(visit.self, time);
         visit.self->phase = 0;
+        labels_apply(visit.self);
         trace_note_phase(visit.self, visit.paused);
     }
     return visit_end(&visit, -verdict_errors[phase->verdict]);

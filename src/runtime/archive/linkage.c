@@ -52,6 +52,11 @@ bool linkage_is_injected(void)
     return false;
 }
 
+bool linkage_is_late(void)
+{
+    return false;
+}
+
 enum region_binding linkage_binding(void)
 {
     return REGION_BINDING_PERMANENT;

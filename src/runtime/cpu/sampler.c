@@ -177,7 +177,7 @@ static uint64_t weigh(struct sampler *sampler, const siginfo_t *info, const ucon
 
 static void count_sample(struct thread *self, region_ref stack, uint64_t weight)
 {
-    region_ref ref = lane_cell(&self->lane, REGION_CELL_CPU, stack, self->phase, 0);
+    region_ref ref = lane_cell(&self->lane, REGION_CELL_CPU, stack, self->context, 0);
     if (!ref) {
         count_loss(REGION_LOST_CPU_SAMPLES);
         return;

@@ -4,6 +4,7 @@
 
 #include "runtime/api/public.h"
 #include "runtime/control.h"
+#include "runtime/heap/thread_counts.h"
 #include "runtime/image.h"
 #include "runtime/os/lock.h"
 
@@ -37,12 +38,12 @@ static __thread _Atomic uint32_t *own_use;
 
 bool callbacks_exist(void)
 {
-    return active != 0;
+    return active != 0 || thread_counts_exist();
 }
 
 static bool should_report(const void *block)
 {
-    return load_relaxed(&active) && block && !own_use &&
+    return callbacks_exist() && block && !own_use &&
            (!current_thread || load_relaxed(&current_thread->state) == THREAD_IDLE);
 }
 
@@ -58,6 +59,7 @@ static void call(const struct slot *slot, bool is_free, void *block, size_t size
  * the bit: so one of them sees the other. */
 static void report(bool is_free, void *block, size_t size)
 {
+    thread_counts_note(is_free, size);
     int saved_errno = errno;
     _Atomic uint32_t *counts = users[(uintptr_t)&own_use * GOLDEN_RATIO >> (64 - STRIPE_BITS)].of_slot;
     for (unsigned left = load_relaxed(&active); left; left &= left - 1) {
@@ -95,7 +97,7 @@ void callbacks_before_free(void *block)
 bool callbacks_before_realloc(void *old)
 {
     unsigned rounds = 0;
-    while (should_report(old)) {
+    while (load_relaxed(&active) && should_report(old)) {
         if (atomic_compare_exchange_strong(move_slot(old), &(void *){NULL}, old))
             return true;
         if (!wait_a_little(&rounds))
@@ -116,6 +118,7 @@ void callbacks_after_realloc(bool is_announced, void *old, void *block, size_t s
 void callbacks_after_fork(void)
 {
     lock_release(&slots_lock);
+    thread_counts_after_fork();
     if (!taken)
         return;
     taken = active;

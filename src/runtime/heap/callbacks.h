@@ -6,6 +6,7 @@
 
 #include "runtime/runtime.h"
 
+/* A thread that counts its own allocations (thread_counts.h) is served as a callback is. */
 bool callbacks_exist(void);
 
 /* These do nothing inside a hook or a callback, or for a NULL block. */

@@ -113,12 +113,12 @@ static bool find_cell(struct thread *self, enum region_cell_kind kind, uint64_t 
     unsigned allocator = caller->sp % MOST_ALLOCATORS; /* See caller_of_allocator(). */
     region_ref stack =
         walk_from_caller(&self->walker, &self->lane, &(struct caller){caller->pc, caller->sp - allocator, caller->fp});
-    region_ref ref = lane_heap_cell(&self->lane, kind, stack, self->phase, region_size_class(size), allocator);
+    region_ref ref = lane_heap_cell(&self->lane, kind, stack, self->context, region_size_class(size), allocator);
     if (unlikely(!ref)) {
         count_loss(REGION_LOST_HEAP_EVENTS);
         return false;
     }
-    *handle = (struct cell_handle){.cell = region_at(ref), .ref = ref, .phase = self->phase};
+    *handle = (struct cell_handle){.cell = region_at(ref), .ref = ref, .phase = self->context};
     cell_key(handle->cell)->entry = self->heap.entry;
     handle->size_class = cell_key(handle->cell)->size_class;
     handle->only_size = size < MIXED_SIZES && region_size_class(size) == handle->size_class ? size : MIXED_SIZES;
@@ -236,14 +236,16 @@ void heap_on_inexact_allocation(struct thread *self, uintptr_t address, uint64_t
     passing_begin(self);
 }
 
-void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller)
+void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
+                        const struct block *previous)
 {
     self->heap.entry = REGION_ENTRY_sonde_note_alloc;
     if (self->heap.mode == REGION_GATE_EXACT)
         heap_count_block(self, address, size, caller,
-                         stack_cache_find(&self->stack_cache, self->walker.stack.start, *caller, self->phase), NULL);
+                         stack_cache_find(&self->stack_cache, self->walker.stack.start, *caller, self->context),
+                         previous);
     else if (self->heap.mode == REGION_GATE_SAMPLED)
-        count_or_sample(self, address, size, caller, NULL);
+        count_or_sample(self, address, size, caller, previous);
 }
 
 /* ---- Realloc ---- */

@@ -88,7 +88,7 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
     packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
-    struct cell_handle *handle = stack_cache_find(&self->stack_cache, self->walker.stack.start, caller, self->phase);
+    struct cell_handle *handle = stack_cache_find(&self->stack_cache, self->walker.stack.start, caller, self->context);
     if (unlikely(!handle || occupant || self->heap.until_timed <= 0)) {
         struct caller copy = caller;
         heap_count_block(self, address, size, &copy, handle, previous);
@@ -146,7 +146,8 @@ INLINE void heap_on_free(struct thread *self, void *block)
 void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
 
 /* Counts a block of a pool. Its memory is never touched. */
-void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
+void heap_on_pool_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller,
+                        const struct block *previous);
 
 /* A block that has been taken out of the table while an allocator resizes it. */
 struct reallocation {

@@ -68,7 +68,7 @@ void operators_resolve(void)
             continue;
         bool of_allocator = range_holds(malloc_allocator.code, (uintptr_t)definition.address);
         of_unknown_allocator |= of_allocator && malloc_allocator.family == REGION_ALLOCATOR_OTHER;
-        bool is_hidden = linkage_is_injected() ? !definition.module->l_prev : dynsym_first(names[i]).module != own;
+        bool is_hidden = linkage_is_late() ? !definition.module->l_prev : dynsym_first(names[i]).module != own;
         replaced |= is_hidden || (!of_allocator && !is_standard_library(definition.module));
     }
     route = of_unknown_allocator ? FORWARDED_COUNTED : replaced ? FORWARDED : AS_MALLOC;

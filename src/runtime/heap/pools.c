@@ -140,7 +140,7 @@ static void count_note(struct thread *self, uintptr_t address, size_t size, cons
         control_update_observed();
     }
     if (prepare_for_note(self, address, size))
-        heap_on_pool_block(self, address, size, caller);
+        heap_on_pool_block(self, address, size, caller, NULL);
 }
 
 static int failure_to_enter(void)

@@ -123,7 +123,7 @@ static void share_outer_checks(struct stack_cache *cache, struct cached_stack *a
 
 static void link_stack(struct stack_cache *cache, uintptr_t stack_start, const struct cached_stack *added)
 {
-    uint64_t key = stack_cache_key(added->pc, added->sp);
+    uint64_t key = stack_cache_root_key(added->pc, added->sp, added->handle.phase);
     struct cache_edge *edge = stack_cache_probe(cache, key);
     for (uint32_t passed = 0; edge->key; edge = stack_cache_probe(cache, key)) {
         const struct cached_stack *known = stack_at(cache, edge->stack);
@@ -138,7 +138,7 @@ static void link_stack(struct stack_cache *cache, uintptr_t stack_start, const s
                 *stack_cache_probe(cache, below.key) = below;
         }
         if (edge->slot <= passed)
-            break; /* No slot tells them apart, as when only the phase differs. The new stack replaces the old. */
+            break; /* No slot tells them apart. The new stack replaces the old. */
         passed = edge->slot;
         key = stack_cache_key(stack_word(stack_start, passed), edge->identity);
     }

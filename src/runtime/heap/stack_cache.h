@@ -66,6 +66,12 @@ INLINE uint64_t stack_cache_key(uint64_t word, uint64_t scope)
     return (word ^ scope * UINT64_C(0xbf58476d1ce4e5b9)) * GOLDEN_RATIO;
 }
 
+/* A stack has an entry for each context, since a thread may switch between labels at every request. */
+INLINE uint64_t stack_cache_root_key(uintptr_t pc, uintptr_t sp, uint32_t context)
+{
+    return stack_cache_key(pc, sp + ((uint64_t)context << 24));
+}
+
 /* The edge with this key, or the unused one where it belongs. */
 INLINE struct cache_edge *stack_cache_probe(const struct stack_cache *cache, uint64_t key)
 {
@@ -104,7 +110,7 @@ INLINE struct cell_handle *stack_cache_find(const struct stack_cache *cache, uin
 {
     if (unlikely(!cache->edges))
         return NULL;
-    const struct cache_edge *edge = stack_cache_probe(cache, stack_cache_key(caller.pc, caller.sp));
+    const struct cache_edge *edge = stack_cache_probe(cache, stack_cache_root_key(caller.pc, caller.sp, phase));
     /* Slots rise along a path, so the search ends even if two keys collide. */
     for (uint32_t slot = 0; edge->slot > slot;) {
         slot = edge->slot;

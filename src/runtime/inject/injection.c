@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "region/lease_end.h"
+#include "runtime/api/public.h"
 #include "runtime/control.h"
 #include "runtime/cpu/earlier_threads.h"
 #include "runtime/cpu/signals.h"
@@ -20,16 +21,23 @@ static pthread_mutex_t *loader_lock;
 static _Atomic bool is_bound;
 static uint32_t limits;
 
-/* The first call comes while the image starts, when the loader's list is safe to read. */
+/* The first call comes before or while the image starts, when the loader's list is safe to read. */
+static bool was_opened_under(const char *prefix)
+{
+    static const char *path;
+    if (!path)
+        path = dynsym_own_module() ? dynsym_own_module()->l_name : "";
+    return strncmp(path, prefix, strlen(prefix)) == 0;
+}
+
 bool linkage_is_injected(void)
 {
-    static bool is_known, is_injected;
-    if (!is_known) {
-        const struct link_map *own = dynsym_own_module();
-        is_injected = own && strncmp(own->l_name, REGION_INJECTED_PREFIX, strlen(REGION_INJECTED_PREFIX)) == 0;
-        is_known = true;
-    }
-    return is_injected;
+    return was_opened_under(REGION_INJECTED_PREFIX);
+}
+
+bool linkage_is_late(void)
+{
+    return linkage_is_injected() || was_opened_under(SONDE_BINDING_PREFIX);
 }
 
 enum region_binding linkage_binding(void)
@@ -96,6 +104,29 @@ bool linkage_settle(struct thread *self, bool is_in_hook)
     return is_done;
 }
 
+static void send_calls_to_hooks(struct thread *self)
+{
+    region_header()->gate += REGION_GATE_STEP;
+    bool is_patched = !linkage_is_injected() || patcher_switch(true);
+    if (!rebind_to_hooks() || !is_patched) {
+        binding.misses_library = binding.misses_frees = true;
+        count_loss(REGION_UNSEEN_LIBRARIES);
+    }
+    hook_earlier_handlers();
+    earlier_threads_invite(self);
+}
+
+void injection_bind_if_asked(void)
+{
+    int saved_errno = errno;
+    struct thread *self;
+    if (was_opened_under(SONDE_BINDING_PREFIX) && control_enter(&self) == 0) {
+        send_calls_to_hooks(self);
+        control_leave(self);
+    }
+    errno = saved_errno;
+}
+
 static enum region_injection_result bind_hooks(struct thread *self, const struct region_injection *request)
 {
     uint64_t holder = request->holder;
@@ -117,14 +148,7 @@ static enum region_injection_result bind_hooks(struct thread *self, const struct
         return REGION_INJECTION_DONE;
     signals_init();
     set_bound(true);
-    header->gate += REGION_GATE_STEP;
-    bool is_patched = patcher_switch(true);
-    if (!rebind_to_hooks() || !is_patched) {
-        binding.misses_library = binding.misses_frees = true;
-        count_loss(REGION_UNSEEN_LIBRARIES);
-    }
-    hook_earlier_handlers();
-    earlier_threads_invite(self);
+    send_calls_to_hooks(self);
     return REGION_INJECTION_DONE;
 }
 

@@ -11,3 +11,7 @@
 
 /* The library's entry point. It runs on a thread that Sonde has stopped at a safe place, with its signals blocked. */
 long injection_entry(const struct region_injection *request);
+
+/* For the library's constructor, under which dlopen() holds the loader's lock. If the program has opened the library
+ * under SONDE_BINDING_PREFIX, this binds the hooks for good. */
+void injection_bind_if_asked(void);

@@ -79,7 +79,7 @@ static void remember(struct thread *self, const void *address, size_t size, enum
     }
     thread_trim_lane(self);
     region_ref stack = walk_from_caller(&self->walker, &self->lane, caller);
-    region_ref ref = lane_cell(&self->lane, REGION_CELL_MAPPING, stack, self->phase, 0);
+    region_ref ref = lane_cell(&self->lane, REGION_CELL_MAPPING, stack, self->context, 0);
     if (!ref || !ranges_add(RANGES_OF_MAPPINGS, start, start + bytes, kind, ref)) {
         count_loss(REGION_LOST_RECORDS);
         return;

@@ -24,6 +24,7 @@ CREATE TABLE leak_group (
     suppression TEXT,             -- the pattern that matched its stack, or that of a group that holds it
     entry       TEXT,             -- the symbol of the function that allocated the blocks, which suppressions can name
     has_unknown_module INTEGER,   -- a frame of a lost group lay in no module that was still loaded
+    labels      INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (process, id)
 ) WITHOUT ROWID;
 
@@ -111,7 +112,8 @@ CREATE VIEW leak_scans AS
 SELECT process, time, duration, outcome, reason, at_exit, threads FROM leak_scan;
 
 CREATE VIEW leaks AS
-SELECT process, id, thread, stack, kind, owner, blocks, bytes, suppression FROM leak_group;
+SELECT process, id, thread, stack, kind, owner, blocks, bytes, suppression, nullif(labels, 0) AS label_set
+FROM leak_group;
 
 CREATE VIEW leak_blocks AS
 SELECT b.process, b.address, b.size, g.id AS leak, g.kind, g.stack, g.suppression

@@ -85,7 +85,8 @@ SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v2 ELSE 0 END AS frees,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v3 ELSE 0 END AS freed,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v1 - v3 ELSE 0 END AS growth,
-       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v4 ELSE 0 END AS temporary
+       CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v4 ELSE 0 END AS temporary,
+       nullif(b.labels, 0) AS label_set
 FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread JOIN process p ON p.id = t.process
      CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
 WHERE kind != 2;
@@ -94,7 +95,8 @@ CREATE VIEW counter_changes AS
 SELECT * FROM (SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack, n.source,
                       n.name AS counter,
                       CASE n.slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4
-                                  ELSE v5 END AS value
+                                  ELSE v5 END AS value,
+                      nullif(b.labels, 0) AS label_set
                FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread
                     JOIN counter n ON n.kind = b.kind CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last)
 WHERE value;
@@ -121,8 +123,8 @@ SELECT t.process, p.pid, p.name AS command, c.thread, t.tid, coalesce(t.name, p.
        iif(o.has_calls, c.calls, NULL) AS calls,
        iif(o.has_calls, c.self_time, NULL) AS self_time,
        p.heap_interval > 1 AS estimated, c.allocs_var AS allocs_variance, c.allocated_var AS allocated_variance,
-       c.allocated_var - c.freed_var AS live_variance
-FROM (SELECT thread, phase, stack,
+       c.allocated_var - c.freed_var AS live_variance, nullif(c.labels, 0) AS label_set
+FROM (SELECT thread, phase, labels, stack,
              coalesce(sum(v0) FILTER (WHERE kind = 0), 0) AS cpu,
              coalesce(sum(v1) FILTER (WHERE kind = 0), 0) AS cpu_samples,
              coalesce(sum(v0) FILTER (WHERE kind = 3), 0) AS wall,
@@ -142,7 +144,7 @@ FROM (SELECT thread, phase, stack,
              coalesce(sum(v3) FILTER (WHERE kind = 2), 0) AS freed_var
       FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
       WHERE b.id < 1 << 32 OR b.id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32
-      GROUP BY thread, phase, stack) c
+      GROUP BY thread, phase, labels, stack) c
      JOIN thread t ON t.id = c.thread JOIN process p ON p.id = t.process JOIN process_sources o ON o.process = p.id
      LEFT JOIN phase h ON h.id = c.phase LEFT JOIN stack_run s ON s.id = c.stack
      LEFT JOIN locations l ON l.id = s.location AND l.inline_depth = 0;

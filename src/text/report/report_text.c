@@ -1,6 +1,7 @@
 /* The report as text for people. It fits one screen of 80 columns. */
 #include <math.h>
 
+#include "analysis/labels/labels.h"
 #include "analysis/time/clock.h"
 #include "base/escape.h"
 #include "base/files.h"
@@ -440,6 +441,23 @@ static void print_phases(struct printer *printer)
     }
 }
 
+static void print_labels(struct printer *printer)
+{
+    label_key_vec keys = {0};
+    labels_list_keys(printer->report->recording, &keys);
+    if (keys.count) {
+        CLEANUP(buffer_deinit) struct buffer names = {0};
+        VEC_FOREACH (key, &keys)
+            buffer_printf(&names, "%s%s", names.length ? ", " : "", *key);
+        CLEANUP(free) char *first = xformat("label:%s", keys.items[0]);
+        CLEANUP(buffer_deinit) struct buffer command = {0};
+        buffer_puts(&command, "  see sonde top --by ");
+        escape_shell(&command, first);
+        print_heading(printer, "Labels", names.data, command.data);
+    }
+    vec_deinit(&keys);
+}
+
 /* The percentage is rounded down, so that 100% really means all stacks. */
 static void append_whole_stacks(struct buffer *out, const struct trust *trust)
 {
@@ -526,6 +544,7 @@ void report_write_text(const struct report *report, enum report_length length, F
     print_title(&printer);
     print_sections(&printer);
     print_phases(&printer);
+    print_labels(&printer);
     print_findings(&printer);
     print_trust(&printer);
     print_next(&printer);
