@@ -2,10 +2,13 @@
 # because that is where `sonde` looks for it.
 
 install(TARGETS sonde DESTINATION bin)
+install(FILES "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cargo-sonde" DESTINATION bin)
 install(TARGETS runtime EXPORT sonde DESTINATION lib INCLUDES DESTINATION include)
 install(FILES "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sonde/libsonde.so.1" DESTINATION lib/sonde)
 install(FILES "${archive}" "${archive_options}" DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
+install(DIRECTORY bindings/rust/src DESTINATION share/sonde/rust)
+install(FILES bindings/rust/Cargo.toml DESTINATION share/sonde/rust)
 
 install(DIRECTORY docs DESTINATION share/doc/sonde OPTIONAL)
 install(FILES README.md DESTINATION share/doc/sonde OPTIONAL)

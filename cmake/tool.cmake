@@ -44,3 +44,5 @@ endif()
 
 add_executable(sonde src/cli/main.c)
 target_link_libraries(sonde PRIVATE tool)
+add_custom_command(TARGET sonde POST_BUILD VERBATIM
+    COMMAND "${CMAKE_COMMAND}" -E create_symlink sonde "$<TARGET_FILE_DIR:sonde>/cargo-sonde")

@@ -22,6 +22,7 @@ def installed(tmp_path_factory):
 
 def test_the_tree_is_whole(installed):
     expected = [
+        "bin/cargo-sonde", "share/sonde/rust/Cargo.toml", "share/sonde/rust/src/lib.rs",
         "bin/sonde", "include/sonde.h", "lib/libsonde.so", "lib/libsonde.so.1", "lib/sonde/libsonde.so.1",
         "share/man/man1/sonde.1", "share/man/man1/sonde-run.1", "share/bash-completion/completions/sonde",
         "share/zsh/site-functions/_sonde", "share/fish/vendor_completions.d/sonde.fish", "share/doc/sonde/copyright",

@@ -157,6 +157,11 @@ def test_the_page_groups_and_narrows_by_them(routes):
         page.settle()
         assert page.total() == 150 and page.text("#tiles [data-key=allocs] b") == "150"
 
+        sonde("export", routes, "--focus", "compute", "-o", "cpu.html")
+        page = Page(driver, "cpu.html")
+        page.go("since=0.001&label=route%3D%2Fb")
+        assert page.total() == folded(routes, "cpu", "--focus=compute", "--label=route=/b", "--since=1ms").total() > 0
+
         page = Page(driver, "markup.html")
         Select(page.find("[aria-label='Label <b>']")).select_by_visible_text("<b>: <img src=x>&a=b")
         page.settle()

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "text/progress.h"
@@ -81,6 +82,10 @@ int main(int argc, char **argv)
 {
     reserve_standard_descriptors();
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+
+    /* For `cargo sonde run`, cargo runs `cargo-sonde sonde run`, and that is a link to this program. */
+    if (argc > 1 && text_equal(path_basename(argv[0]), "cargo-sonde") && text_equal(argv[1], "sonde"))
+        argv[1] = (char *)"cargo";
 
     int status = STATUS_OK;
     CLEANUP(error_free) struct error *error = dispatch(argv + (argc > 0), &status);

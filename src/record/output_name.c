@@ -11,7 +11,7 @@ enum {
     MAX_NUMBER = 1000
 };
 
-static char *expand(const char *pattern, const struct record_subject *subject, time_t now)
+char *output_expand(const char *pattern, const struct record_subject *subject, time_t now)
 {
     struct buffer path = {0};
     for (const char *at = pattern; *at; at++) {
@@ -47,10 +47,10 @@ struct error *output_open(const struct record_settings *settings, const struct r
     bool counts_events = settings->runtime.heap_interval == REGION_HEAP_EXACT || settings->runtime.trace.mode;
     enum store_scale scale = counts_events ? STORE_MANY_ROWS : STORE_FEW_ROWS;
     if (settings->output) {
-        *path = expand(settings->output, subject, now);
+        *path = output_expand(settings->output, subject, now);
         return store_writer_create(*path, settings->disposition, scale, store);
     }
-    CLEANUP(free) char *stem = expand("%n.%t", subject, now);
+    CLEANUP(free) char *stem = output_expand("%n.%t", subject, now);
     for (int number = 1;; number++) {
         *path = number == 1 ? xformat("%s.sonde", stem) : xformat("%s-%d.sonde", stem, number);
         struct error *error = store_writer_create(*path, STORE_CREATE, scale, store);

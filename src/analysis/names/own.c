@@ -93,10 +93,42 @@ static void mark_given(const struct recording *recording, const char *own_path, 
         mark_under(recording, item, files, modules);
 }
 
+/* `cargo vendor` copies crates into vendor/. If all the Rust source is there, the package itself lies in such a folder.
+ */
+static void unmark_vendored_crates(const struct recording *recording, bool *files)
+{
+    bool has_other_rust = false;
+    for (uint32_t id = 1; id < recording->file_count && !has_other_rust; id++)
+        has_other_rust =
+            files[id] && text_ends_with(recording->files[id], ".rs") && !is_under("vendor", recording->files[id]);
+    for (uint32_t id = 1; id < recording->file_count && has_other_rust; id++)
+        files[id] &= !is_under("vendor", recording->files[id]);
+}
+
+/* Sonde's crate may lie in any folder, so its files are known by their functions. */
+static void unmark_own_crate(const struct recording *recording, bool *files)
+{
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        const struct function *function = &recording->functions[id];
+        if (text_starts_with(function->name + (*function->name == '<'), "sonde::"))
+            files[function->file] = false;
+    }
+}
+
+/* The compiler writes these for #[global_allocator], and gives them the line of that attribute. */
+static bool is_allocator_shim(const struct function *function)
+{
+    static const char *const names[] = {
+        "__rg_*", "*__rust_alloc", "*__rust_alloc_zeroed", "*__rust_realloc", "*__rust_dealloc", "*::__rg_*", NULL};
+    return strstr(function->name, "__r") && matches_any(names, function->name);
+}
+
 static void mark_default(const struct recording *recording, bool *files, bool *modules)
 {
     for (uint32_t id = 1; id < recording->file_count; id++)
         files[id] = !matches_any(system_sources, recording->files[id]);
+    unmark_own_crate(recording, files);
+    unmark_vendored_crates(recording, files);
     for (uint32_t id = 1; id < recording->module_count; id++) {
         const struct module *module = &recording->modules[id];
         modules[id] = module->is_executable || !matches_any(system_modules, module->path);
@@ -116,7 +148,8 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
     CLEANUP(free) bool *has_own_source = xcalloc(recording->module_count, sizeof(bool));
     for (uint32_t id = 1; id < recording->frame_count; id++) {
         const struct frame *frame = &recording->frames[id];
-        own[id] = files[frame->file] && (own_path || modules[frame->module]);
+        own[id] = files[frame->file] && (own_path || modules[frame->module]) &&
+                  !is_allocator_shim(&recording->functions[frame->function]);
         has_own_source[frame->module] |= own[id];
     }
     /* If a module has frames in the user's source, its code without line information is start-up code or a static

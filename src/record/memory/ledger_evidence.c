@@ -23,9 +23,9 @@
 #define LEAST_OUTSIDE (8 * MIB)
 #define OUTSIDE_PER_PEAK 4
 
-#define USUAL_REMEDY                                                                                          \
-    "build it with the system's allocator (in Rust, without #[global_allocator]), or report each block with " \
-    "sonde_note_alloc()"
+#define USUAL_REMEDY                                                                                         \
+    "build it with the system's allocator, or report each block with sonde_note_alloc(); in Rust, wrap the " \
+    "#[global_allocator] in sonde::Alloc"
 #define SEE_MAPPED "the metric `mapped` shows where"
 #define NOTE_BLOCKS "to see an allocator's blocks, report them with sonde_note_alloc()"
 #define CALL_MALLOC "have it call malloc, or report each block with sonde_note_alloc()"
