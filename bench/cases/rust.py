@@ -16,7 +16,7 @@ def build_with_crate(bench: Bench, *flags: str) -> Path:
 @case
 def rust_allocator(bench: Bench) -> Iterator[Row]:
     programs = build_with_crate(bench), build_with_crate(bench, "--cfg=wrapped")
-    for load, words in ("without the library", []), ("with the library loaded", ["load"]):
+    for load, words in ("without the library", list[str]()), ("with the library loaded", ["load"]):
         commands = [Command([program, "pairs", bench.scaled(30_000_000), *words], {"SONDE_COMMAND": str(SONDE)})
                     for program in programs]
         bare, wrapped = (result.printed for result in bench.compare(*commands))

@@ -261,7 +261,9 @@ static int add(uint32_t from, const struct label_text *text)
     struct tables *tables = shared_tables;
     if (!text->value_length && (!tables || !find_absence(tables, *text)))
         return (int)from;
-    if (!tables && !(shared_tables = tables = private_alloc_sparse(sizeof *tables, TYPICAL_RESIDENT_SIZE)))
+    if (!tables)
+        shared_tables = tables = private_alloc_sparse(sizeof *tables, TYPICAL_RESIDENT_SIZE);
+    if (!tables)
         return -ENOMEM;
     int label = add_value(tables, *text);
     if (label < 0)
