@@ -10,7 +10,8 @@
 #include "region/phase.h"
 
 enum {
-    REGION_MOST_TRACED = 50000, /* functions of one process */
+    REGION_MOST_TRACED = 50000,    /* functions of one process */
+    REGION_MOST_TRACED_LIVE = 500, /* of one injection, which holds up a thread while it patches */
     REGION_TRACED_IN_MESSAGE = 128,
     REGION_RETURN_STUBS = 32768, /* Each pair of a traced function and a place that calls it needs one. */
 };
@@ -45,6 +46,7 @@ struct region_unpatched {
     struct region_record record;
     uint64_t module;   /* a reference to its record */
     uint64_t function; /* its address at run time; 0 for all of the module's */
+    uint64_t holder;   /* In an injected runtime, the lease of the sonde whose plan it was. Otherwise 0. */
     uint64_t bias;     /* of the module */
     char reason[96];   /* a clause */
 };

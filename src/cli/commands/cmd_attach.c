@@ -11,8 +11,10 @@
 #include "cli/record/trace_options.h"
 #include "record/attach/attach.h"
 #include "record/attach/process_lookup.h"
+#include "record/inject/patch_plans.h"
 #include "text/progress.h"
 #include "text/style.h"
+#include "text/trace/choices_view.h"
 #include "text/trace/phase_verdicts.h"
 
 /* What is left to say once the recorder is done. */
@@ -103,6 +105,8 @@ static struct error *conclude(struct invocation *invocation, const struct record
                               const struct outcome *outcome)
 {
     size_t failed_phases = 0;
+    if (settings->trace.functions)
+        choices_print_after_run(outcome->path, settings->quiet);
     if (outcome->has_phases)
         TRY(phase_verdicts_print(outcome->path, settings->quiet, &failed_phases));
     if (!settings->quiet)
@@ -142,6 +146,8 @@ static struct error *run(struct invocation *invocation)
         bool is_ambiguous = error && error->status == STATUS_USAGE && error->hint;
         TRY(is_ambiguous ? error_hint(error, "%s With --all, they are recorded together.", error->hint) : error);
     }
+    for (size_t i = 0; request.settings.trace.functions && i < pids.count; i++)
+        TRY(patch_plans_check(pids.items[i], &request.settings, print_warning));
     struct outcome outcome = {0};
     CLEANUP(fleet_close) struct fleet *fleet = NULL;
     TRY(fleet_open(invocation, &fleet));

@@ -82,9 +82,9 @@ struct error *trace_options_read_functions(const struct invocation *invocation, 
 {
     if (!settings->trace.runtime.patches)
         return NULL;
-    if (settings->mode != RECORD_RUN)
-        return error_hint(error_new(STATUS_USAGE, "--trace-function cannot patch a process that is already running"),
-                          "Start the program with `sonde run --trace-function`.");
+    if (settings->mode != RECORD_RUN && !option_given(invocation, "inject"))
+        return error_hint(error_new(STATUS_USAGE, "--trace-function has to change the code of the running process"),
+                          "Allow that with --inject.");
     TRY(options_exclude(invocation, "trace-function", "no-patch"));
     CLEANUP(vec_deinit) VEC(const char *) globs = {0};
     const char *glob;

@@ -188,6 +188,9 @@ struct error *inject_bind(pid_t pid, const struct record_settings *settings, uin
 {
     struct job job = make_job(pid, REGION_INJECTION_BIND, holder, patience);
     job.settings = settings;
+    int64_t began = clock_monotonic_ns();
+    patch_plans_prepare(pid, settings);
+    job.deadline += clock_monotonic_ns() - began;
     struct error *error = helper_process_run(work, &job, sizeof job);
     *longest_pause = job.longest_pause;
     return error;

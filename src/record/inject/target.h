@@ -34,11 +34,11 @@ struct target_functions {
     uint64_t mutex_timedlock, mutex_unlock; /* 0 in a process that cannot have threads */
 };
 
-/* A module other than glibc's own. Its members are addresses in the process. */
+/* A module other than the loader and the runtime. Its members are addresses in the process. */
 struct target_module {
     uint64_t start, path;
     uint64_t names, names_size; /* of its dynamic symbols */
-    bool defines_malloc;
+    bool defines_malloc, is_libc;
 };
 
 struct target {

@@ -306,10 +306,10 @@ static void read_list(struct target *target, const struct start_values *start, u
         note_module(target, &module, i == 0, &has_malloc);
         if (i > 0 && address_of(target, &module, "sonde_heap_start"))
             note_runtime(target, &map, header.e_entry);
-        else if (module.names && module.range.start != target->libc.start && module.range.start != target->loader.start)
-            VEC_PUSH(&target->modules,
-                     (struct target_module){module.range.start, (uintptr_t)map.l_name, module.names, module.names_size,
-                                            address_of(target, &module, "malloc")});
+        else if (module.names && module.range.start != target->loader.start)
+            VEC_PUSH(&target->modules, (struct target_module){module.range.start, (uintptr_t)map.l_name, module.names,
+                                                              module.names_size, address_of(target, &module, "malloc"),
+                                                              module.range.start == target->libc.start});
         address = (uintptr_t)map.l_next;
     }
 }

@@ -39,6 +39,11 @@ static void answer(struct plan_cache *cache, struct request request)
 }
 
 /* SIGBUS must reach the thread that reads a file which is cut short. See symbols/mapping.h. */
+static bool send_message(const void *message, size_t size, void *connection)
+{
+    return send(*(int *)connection, message, size, MSG_NOSIGNAL) >= 0;
+}
+
 static void *serve(void *argument)
 {
     struct plan_server *server = argument;
@@ -49,7 +54,7 @@ static void *serve(void *argument)
     for (struct request request; read(server->requests[0], &request, sizeof request) == sizeof request;) {
         answer(server->cache, request);
         if (server->functions)
-            function_plans_send(server->functions, request.file, request.connection);
+            function_plans_deliver(server->functions, request.file, send_message, &request.connection);
         shutdown(request.connection, SHUT_RDWR);
         close(request.connection);
         close(request.file);

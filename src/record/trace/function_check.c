@@ -29,6 +29,8 @@ struct check {
 
 static bool may_get_more_code(const struct check *check)
 {
+    if (check->settings->mode != RECORD_RUN)
+        return check->settings->takes_children;
     CLEANUP(interner_deinit) struct interner imports = {0};
     VEC_FOREACH (file, &check->files)
         if (!module_is_system_runtime(*file))
@@ -168,11 +170,14 @@ static struct error *check_all(struct check *check, char *const *paths, size_t c
         const struct trace_selection *selection;
         TRY(function_plans_get(check->settings->trace.functions, fd, &selection));
         VEC_PUSH(&check->selections, selection);
-        total += selection->is_too_large ? selection->functions.count : selection->patches.count;
+        total += selection->is_too_large ? selection->functions.count : 0;
+        VEC_FOREACH (patch, &selection->patches)
+            total += patch->role <= REGION_ROLE_TRACED_IN_LIBC;
     }
-    if (total > REGION_MOST_TRACED)
+    int64_t limit = check->settings->mode == RECORD_RUN ? REGION_MOST_TRACED : REGION_MOST_TRACED_LIVE;
+    if ((int64_t)total > limit)
         return error_hint(error_new(STATUS_USAGE, "--trace-function matches %s functions, and the limit is %s",
-                                    format_count((int64_t)total).text, format_count(REGION_MOST_TRACED).text),
+                                    format_count((int64_t)total).text, format_count(limit).text),
                           "Give a narrower glob, or name one module, as in '*@libz'.");
     for (size_t i = 0; check->files.count && i < check->request->glob_count; i++)
         TRY(check_glob(check, i));

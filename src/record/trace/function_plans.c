@@ -1,12 +1,12 @@
 #include "record/trace/function_plans.h"
 
 #include <pthread.h>
-#include <sys/socket.h>
 
 #include "base/files.h"
 #include "base/installation.h"
 #include "patch/decoder.h"
 #include "patch/tracing/selection.h"
+#include "record/attach/control_socket.h"
 #include "record/patch/module_file.h"
 #include "region/plans.h"
 #include "store/write_trace.h"
@@ -114,7 +114,7 @@ struct error *function_plans_get(struct function_plans *plans, int fd, const str
 }
 
 /* After an error nothing is sent, which the runtime reports. */
-void function_plans_send(struct function_plans *plans, int fd, int connection)
+void function_plans_deliver(struct function_plans *plans, int fd, plan_sender *send_message, void *context)
 {
     size_t index = 0;
     CLEANUP(error_free) struct error *error = find_file(plans, fd, &index);
@@ -136,7 +136,7 @@ void function_plans_send(struct function_plans *plans, int fd, int connection)
         message->count = MIN(message->total - message->first, REGION_TRACED_IN_MESSAGE);
         for (uint32_t i = 0; i < message->count; i++)
             message->functions[i] = selection->patches.items[message->first + i];
-    } while (send(connection, message, region_trace_plan_size(message), MSG_NOSIGNAL) >= 0 &&
+    } while (send_message(message, region_trace_plan_size(message), context) &&
              message->first + message->count < message->total);
 }
 
@@ -195,13 +195,15 @@ void function_plans_save(struct function_plans *plans, struct recorder *recorder
 
 void function_plans_report_failure(struct image *image, const struct region_unpatched *failure)
 {
+    struct recorder *recorder = image_recorder(image);
+    struct function_plans *plans = recorder_settings(recorder)->trace.functions;
+    if (!plans || (failure->holder && failure->holder != control_socket_id(recorder)))
+        return;
+    function_plans_save(plans, recorder, false);
     const char *path = image_module_path(image, (region_ref)failure->module);
     struct symbols_location location = image_symbols(image, (region_ref)failure->module, failure->function);
     const char *name =
         failure->function && location.count ? location.frames[location.count - 1].function.name : "functions";
-    struct recorder *recorder = image_recorder(image);
-    if (recorder_settings(recorder)->trace.functions)
-        function_plans_save(recorder_settings(recorder)->trace.functions, recorder, false);
     CLEANUP(free) char *reason = xformat("%.*s", (int)sizeof failure->reason, failure->reason);
     if (failure->function &&
         store_refuse_trace_choice(recorder_store(recorder), failure->function - failure->bias, name, reason))

@@ -17,8 +17,9 @@ void function_plans_destroy(struct function_plans *plans); /* accepts NULL */
 const struct trace_request *function_plans_request(const struct function_plans *plans);
 /* Gives the selection for the module that is open as `fd`. It lasts as long as the plans. */
 struct error *function_plans_get(struct function_plans *plans, int fd, const struct trace_selection **out);
-/* Sends that selection's patches to a runtime, as region/trace_plans.h describes. */
-void function_plans_send(struct function_plans *plans, int fd, int connection);
+/* Passes that selection's patches on to a runtime, in the messages of region/trace_plans.h, until one is not taken. */
+typedef bool plan_sender(const void *message, size_t size, void *context);
+void function_plans_deliver(struct function_plans *plans, int fd, plan_sender *send_message, void *context);
 
 /* Writes the functions of the modules that were sent since the last call. With `last`, it also says which globs never
  * matched. */

@@ -7,6 +7,7 @@
 #include "runtime/os/dynsym.h"
 #include "runtime/os/private.h"
 #include "runtime/os/text.h"
+#include "runtime/trace/patched_functions.h"
 
 static char *reserved;
 static size_t reserved_size;
@@ -38,7 +39,7 @@ static const char *find_objection(const struct loaded_object *module, const stru
 static void carry_out(uintptr_t address, struct region_allocator_plan *plan)
 {
     struct loaded_object module;
-    if (plan->kind != REGION_PLAN_ALLOCATOR || !loaded_object_find(address, &module))
+    if (!loaded_object_find(address, &module))
         return;
     const char *objection = plan->refusal[0] ? NULL : find_objection(&module, plan);
     if (objection) {
@@ -48,19 +49,53 @@ static void carry_out(uintptr_t address, struct region_allocator_plan *plan)
     patched_allocators_add(&module, plan, false);
 }
 
-bool injected_plans_carry_out(size_t size)
+/* Steps through the first `size` bytes, from `*at`. Returns NULL after the last plan. */
+static struct region_injected_plan *next_plan(size_t size, size_t *at)
+{
+    if (size > reserved_size || *at >= size)
+        return NULL;
+    struct region_injected_plan *heading = (struct region_injected_plan *)(reserved + *at);
+    *at += sizeof *heading + heading->size;
+    return *at <= size ? heading : NULL;
+}
+
+bool injected_plans_patch_allocators(size_t size)
 {
     static bool is_done;
-    bool does_now = !is_done && size && size <= reserved_size;
-    for (size_t at = 0; does_now && at < size;) {
-        struct region_injected_plan *heading = (struct region_injected_plan *)(reserved + at);
-        at += sizeof *heading + heading->size;
-        if (at <= size)
-            carry_out(heading->module, (struct region_allocator_plan *)(heading + 1));
+    bool does_now = false;
+    struct region_injected_plan *heading;
+    for (size_t at = 0; !is_done && (heading = next_plan(size, &at));) {
+        struct region_allocator_plan *plan = (struct region_allocator_plan *)(heading + 1);
+        if (plan->kind == REGION_PLAN_ALLOCATOR)
+            carry_out(heading->module, plan);
+        does_now |= plan->kind == REGION_PLAN_ALLOCATOR;
     }
     is_done |= does_now;
+    return does_now;
+}
+
+void injected_plans_patch_functions(size_t size)
+{
+    patched_functions_want_none();
+    struct trace_delivery delivery = {0};
+    struct region_injected_plan *heading;
+    for (size_t at = 0; (heading = next_plan(size, &at));) {
+        const struct region_trace_plan *plan = (const struct region_trace_plan *)(heading + 1);
+        struct loaded_object module;
+        if (plan->kind != REGION_PLAN_TRACE || !loaded_object_find(heading->module, &module))
+            continue;
+        patched_functions_receive(&delivery, plan);
+        if (loaded_object_is_executable(module.map) && dynsym_imports(module.map, is_break_function))
+            delivery.objection = "it calls sbrk(), and a patch in a running process could get in its way";
+        if (plan->first + plan->count == plan->total)
+            patched_functions_add(&module, &delivery);
+    }
+    patched_functions_publish();
+}
+
+void injected_plans_release(void)
+{
     private_free(reserved);
     reserved = NULL;
     reserved_size = 0;
-    return does_now;
 }

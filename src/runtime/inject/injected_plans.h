@@ -1,11 +1,15 @@
-/* Takes the plans for patching allocators from the sonde that injects, which writes them into the process's memory. */
+/* Takes the plans for patches from the sonde that injects, which writes them into the process's memory. */
 #pragma once
 
 #include "runtime/runtime.h"
 
 /* Returns memory for that many bytes of plans, or NULL. */
 void *injected_plans_reserve(size_t size);
+void injected_plans_release(void);
 
-/* Prepares the patches that the first `size` of those bytes describe, unless an earlier injection has done so, and
- * frees the memory. Returns whether it carried out any plan. The caller holds the loader's lock. */
-bool injected_plans_carry_out(size_t size);
+/* These prepare the patches that the first `size` of those bytes describe. The caller holds the loader's lock.
+ *
+ * The first does nothing if an earlier injection has patched allocators, and returns whether it carried out any plan.
+ * The second is for traced functions, whose choice replaces that of any earlier injection. */
+bool injected_plans_patch_allocators(size_t size);
+void injected_plans_patch_functions(size_t size);

@@ -134,7 +134,7 @@ static enum region_injection_result bind_hooks(struct thread *self, const struct
         return REGION_INJECTION_NEEDS_PATCHES;
     /* A region's tables are laid out for the allocators that were known when it began. */
     static bool needs_new_region;
-    needs_new_region |= injected_plans_carry_out(is_bound ? 0 : request->plans_size);
+    needs_new_region |= injected_plans_patch_allocators(is_bound ? 0 : request->plans_size);
     if (needs_new_region && !control_reset(self))
         return REGION_INJECTION_BUSY;
     needs_new_region = false;
@@ -144,8 +144,11 @@ static enum region_injection_result bind_hooks(struct thread *self, const struct
     if (!atomic_compare_exchange_strong(&header->lease.holder, &earlier, holder) && earlier != holder)
         return REGION_INJECTION_LEASED;
     header->lease.profiles_itself = region_settings_any(&header->wanted);
-    if (is_bound)
+    injected_plans_patch_functions(request->plans_size);
+    if (is_bound) {
+        patcher_switch(true);
         return REGION_INJECTION_DONE;
+    }
     signals_init();
     set_bound(true);
     send_calls_to_hooks(self);
@@ -165,6 +168,7 @@ static enum region_injection_result serve(const struct region_injection *request
         result = bind_hooks(self, request);
     else if (should_withdraw() && !withdraw(self))
         result = REGION_INJECTION_BUSY;
+    injected_plans_release();
     control_leave(self);
     return result;
 }

@@ -19,10 +19,11 @@ enum {
 struct slot {
     uint8_t stub[PATCH_STUB_SIZE];
     uint8_t trampoline[REGION_TRAMPOLINE_SIZE];
-    uintptr_t function;
+    uintptr_t function, site; /* The jump is written at `site`. */
     struct region_place places[REGION_PATCH_PLACES];
     size_t place_count;
-    struct live_jump live; /* This is used only in an injected runtime. */
+    struct live_jump live; /* These two are used only in an injected runtime. */
+    struct patch_choice *choice;
 };
 
 /* A signal handler may read these at any time, so `size` is set last and cleared first. */
@@ -104,6 +105,8 @@ static bool fill_slot(struct slot *slot, const struct patch_hook *hook, uintptr_
     memcpy(slot->places, patch->places, sizeof slot->places);
     slot->place_count = patch->place_count;
     slot->function = bias + patch->function;
+    slot->site = slot->function + patch->kept;
+    slot->choice = hook->choice;
     for (const struct region_fixup *fixup = patch->fixups; fixup < patch->fixups + patch->fixup_count; fixup++) {
         uintptr_t target = bias + fixup->target;
         if (fixup->kind == REGION_FIXUP_ABSOLUTE)
@@ -147,31 +150,50 @@ static bool protect(const struct loaded_object *module, const struct patch_hook 
     return succeeds;
 }
 
-/* A live jump uses some bytes of its function as they are, so no other patch may lie that near. */
+/* A live jump uses some bytes of its function as they are, so no other may lie that near. */
+static bool is_near_live_jump(uintptr_t site, const struct slot *slots, size_t count)
+{
+    for (const struct slot *slot = slots; slot < slots + count; slot++)
+        if (slot->live.word && (slot->site - site < LIVE_JUMP_SPAN || site - slot->site < LIVE_JUMP_SPAN))
+            return true;
+    return false;
+}
+
 static bool plan_live_jumps(const struct loaded_object *module, const struct patch_hook *hooks, size_t count,
                             struct slot *slots, struct landings *landings)
 {
     for (size_t i = 0; i < count; i++) {
-        uintptr_t site = slots[i].function + hooks[i].patch->kept;
-        for (size_t other = 0; other < count; other++)
-            if (other != i && slots[other].function + hooks[other].patch->kept - site < LIVE_JUMP_SPAN)
-                return false;
-        if (!live_jump_plan(&slots[i].live, module, hooks[i].patch, (uintptr_t)slots[i].stub, landings))
+        bool is_near = is_near_live_jump(slots[i].site, slots, i);
+        for (const struct area *area = areas; area < areas + area_count; area++)
+            is_near |= is_near_live_jump(slots[i].site, (const struct slot *)area->start, area->size / sizeof *slots);
+        if (!is_near && live_jump_plan(&slots[i].live, module, hooks[i].patch, (uintptr_t)slots[i].stub, landings))
+            continue;
+        if (!hooks[i].choice)
             return false;
+        slots[i].live.word = 0;
     }
     return true;
 }
 
+static bool switch_jump(const struct live_jump *jump, bool is_on)
+{
+    uintptr_t wanted = is_on ? jump->patched : jump->original;
+    return loaded_object_replace_word(jump->word, is_on ? jump->original : jump->patched, wanted) &&
+           *(const uintptr_t *)jump->word == wanted;
+}
+
+/* The module of a patch with a choice may have been unloaded, so its code is touched only if there is need. */
 bool patcher_switch(bool is_on)
 {
     bool succeeds = true;
     for (const struct area *area = areas; area < areas + area_count; area++) {
         const struct slot *slots = (const struct slot *)area->start;
-        for (size_t i = 0; i < area->size / sizeof *slots && slots[i].live.word; i++) {
-            const struct live_jump *jump = &slots[i].live;
-            uintptr_t wanted = is_on ? jump->patched : jump->original;
-            succeeds &= loaded_object_replace_word(jump->word, is_on ? jump->original : jump->patched, wanted) &&
-                        *(const uintptr_t *)jump->word == wanted;
+        for (const struct slot *slot = slots; slot < slots + area->size / sizeof *slots; slot++) {
+            struct patch_choice *choice = slot->choice;
+            if (slot->live.word && !choice)
+                succeeds &= switch_jump(&slot->live, is_on);
+            else if (slot->live.word && choice->is_in != (is_on && choice->is_wanted))
+                choice->is_in = switch_jump(&slot->live, !choice->is_in) && !choice->is_in;
         }
     }
     return succeeds;
@@ -180,7 +202,7 @@ bool patcher_switch(bool is_on)
 bool patcher_has_patches(void)
 {
     for (const struct area *area = areas; area < areas + area_count; area++)
-        if (area->size)
+        if (area->size && !((const struct slot *)area->start)->choice)
             return true;
     return false;
 }
@@ -201,10 +223,11 @@ static enum patch_result install(const struct loaded_object *module, const struc
         return PATCH_FORBIDDEN;
     bool is_writable = protect(module, hooks, count, PROT_WRITE);
     for (size_t i = 0; is_writable && i < count; i++)
-        *hooks[i].original = slots[i].trampoline;
+        if (!is_live || slots[i].live.word)
+            *hooks[i].original = slots[i].trampoline;
     store_release(&area->size, is_writable ? size : 0);
     for (size_t i = 0; is_writable && !is_live && i < count; i++) {
-        char *site = (char *)slots[i].function + hooks[i].patch->kept;
+        char *site = (char *)slots[i].site;
         patch_arch_write_jump((uint8_t *)site, hooks[i].patch, (uintptr_t)slots[i].stub);
         __builtin___clear_cache(site, site + hooks[i].patch->moved);
     }

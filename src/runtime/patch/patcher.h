@@ -16,12 +16,21 @@ enum patch_passing {
     PATCH_IN_SCRATCH_REGISTER,
 };
 
+/* In an injected runtime, this lets the owner of a patch keep it out while others go in. */
+struct patch_choice {
+    bool is_wanted; /* The owner sets this. */
+    bool is_in;
+};
+
 struct patch_hook {
     const struct region_patch *patch;
     void (*function)(void);
     const void *context;
     enum patch_passing passing;
     void **original; /* This is set to the trampoline, before the hook can be entered. */
+    /* Usually NULL. A patch that has a choice is also left out alone if it cannot be made in a running process, and its
+     * `original` is then not set. */
+    struct patch_choice *choice;
 };
 
 enum patch_result {
@@ -41,7 +50,7 @@ enum patch_result patcher_apply(const struct loaded_object *module, const struct
  * (live_jump.h). This puts all of them in, or takes them out again. It returns false if any could not be changed. */
 bool patcher_switch(bool is_on);
 
-/* Whether any patch has been applied or prepared. */
+/* Whether any patch without a choice has been applied or prepared. */
 bool patcher_has_patches(void);
 
 /* Whether one patch fits the code in memory. patcher_apply() asks this of each. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/linkage.h"
 #include "runtime/modules.h"
 #include "runtime/os/private.h"
 #include "runtime/patch/patcher.h"
@@ -10,7 +11,7 @@
 
 enum {
     MOST_MODULES = 256,
-    MOST_FAILURES = 64,
+    MOST_FAILURES = 512,
 };
 
 struct patched_function *patched_functions;
@@ -45,6 +46,7 @@ void patched_functions_publish(void)
         struct module found;
         record->module = module_find(failure->module, &found) ? found.ref : 0;
         record->function = failure->function;
+        record->holder = linkage_is_injected() ? region_header()->lease.holder : 0;
         record->bias = failure->bias;
         strncpy(record->reason, failure->reason, sizeof record->reason - 1);
         record_publish(&record->record, REGION_RECORD_UNPATCHED);
@@ -103,50 +105,105 @@ static struct address_range *find_unused_module(void)
     return NULL;
 }
 
+/* This covers all the bytes that a live jump may rely on. */
+static uint32_t hash_code(const struct loaded_object *module, uintptr_t address)
+{
+    uint64_t words[2] = {0};
+    if (loaded_object_protection(module, address) > 0 &&
+        loaded_object_protection(module, address + sizeof words - 1) > 0)
+        memcpy(words, (const void *)address, sizeof words);
+    return (uint32_t)((words[0] * GOLDEN_RATIO + words[1]) * GOLDEN_RATIO >> 32);
+}
+
+/* Another library may have taken the address since an earlier injection prepared a patch there. */
+static bool want_again(uintptr_t address, uint32_t code_hash)
+{
+    for (struct patched_function *function = patched_functions + 1; function < patched_functions + numbers_used;
+         function++)
+        if (function->address == address && (function->choice.is_in || function->code_hash == code_hash))
+            return function->choice.is_wanted = true;
+    return false;
+}
+
+static void refuse(const struct loaded_object *module, uintptr_t address, uint32_t role, const char *reason)
+{
+    if (role <= REGION_ROLE_TRACED_IN_LIBC)
+        fail(module, address, reason);
+}
+
+/* Gives a number and a hook to each function that needs a patch. Returns false if the numbers have run out. */
+static bool make_hooks(const struct loaded_object *module, const struct trace_delivery *delivery,
+                       struct patch_hook *hooks, size_t *count)
+{
+    bool is_live = linkage_is_injected();
+    uint32_t number = 0;
+    for (const struct region_traced *traced = delivery->functions; traced < delivery->functions + delivery->count;
+         traced++) {
+        uintptr_t address = module->map->l_addr + traced->patch.function;
+        uint32_t code_hash = is_live ? hash_code(module, address) : 0;
+        if (is_live && want_again(address, code_hash))
+            continue;
+        enum patch_result result = patcher_check(module, &traced->patch);
+        if (result != PATCH_DONE) {
+            refuse(module, address, traced->role,
+                   result == PATCH_OTHER_CODE
+                       ? "its code in memory differs from its file, as when Sonde has patched an allocator"
+                       : patch_result_text(result));
+            continue;
+        }
+        if (!(number = next_free_number(number)))
+            return false;
+        struct patched_function *function = &patched_functions[number];
+        *function = (struct patched_function){address, NULL, (uint8_t)traced->role, {.is_wanted = true}, code_hash};
+        hooks[(*count)++] = (struct patch_hook){
+            &traced->patch,      entry_hook,       (const void *)(uintptr_t)number, PATCH_IN_SCRATCH_REGISTER,
+            &function->original, &function->choice};
+    }
+    return true;
+}
+
 /* Returns NULL, or the reason why none of the functions was patched. `hooks` has room for all of them. */
 static const char *patch(const struct loaded_object *module, const struct trace_delivery *delivery,
                          struct patch_hook *hooks)
 {
     size_t count = 0;
-    uint32_t number = 0;
-    for (const struct region_traced *traced = delivery->functions; traced < delivery->functions + delivery->count;
-         traced++) {
-        uintptr_t address = module->map->l_addr + traced->patch.function;
-        enum patch_result result = patcher_check(module, &traced->patch);
-        if (result != PATCH_DONE) {
-            if (traced->role <= REGION_ROLE_TRACED_IN_LIBC)
-                fail(module, address,
-                     result == PATCH_OTHER_CODE ? "its code has been changed already, as Sonde does to an allocator's"
-                                                : patch_result_text(result));
-            continue;
-        }
-        if (!(number = next_free_number(number)))
-            return "the process has reached the limit of 50,000 traced functions";
-        patched_functions[number] = (struct patched_function){address, NULL, traced->role};
-        hooks[count++] = (struct patch_hook){&traced->patch, entry_hook, (const void *)(uintptr_t)number,
-                                             PATCH_IN_SCRATCH_REGISTER, &patched_functions[number].original};
+    const char *reason = "the process has reached the limit of 50,000 traced functions";
+    if (make_hooks(module, delivery, hooks, &count)) {
+        enum patch_result result = patcher_apply(module, hooks, count);
+        reason = result == PATCH_DONE ? NULL : patch_result_text(result);
     }
-    enum patch_result result = patcher_apply(module, hooks, count);
-    return result == PATCH_DONE ? NULL : patch_result_text(result);
+    for (size_t i = 0; i < count; i++) {
+        struct patched_function *function = &patched_functions[(uintptr_t)hooks[i].context];
+        if (!function->original && !reason)
+            refuse(module, function->address, function->role, "it cannot be changed safely while the process runs");
+        if (!function->original)
+            function->address = 0;
+    }
+    return reason;
 }
 
+/* An injected runtime does not learn of unloading, so it keeps no list of modules. */
 static const char *carry_out(const struct loaded_object *module, const struct trace_delivery *delivery)
 {
     if (!delivery->is_complete)
         return "its file could not be opened, or the recorder did not answer";
-    if (!delivery->count)
-        return NULL;
-    struct address_range *entry = find_unused_module(), range = {module->start, module->end - module->start};
+    if (!delivery->count || delivery->objection)
+        return delivery->count ? delivery->objection : NULL;
+    struct address_range *entry = find_unused_module();
     struct patch_hook *hooks = entry && prepare_hooks() ? private_alloc(delivery->count * sizeof *hooks) : NULL;
     if (!hooks)
         return patch_result_text(PATCH_NO_ROOM);
     const char *reason = patch(module, delivery, hooks);
     private_free(hooks);
-    if (reason)
-        free_numbers(range);
-    else
-        *entry = range;
+    if (!reason && !linkage_is_injected())
+        *entry = (struct address_range){module->start, module->end - module->start};
     return reason;
+}
+
+void patched_functions_want_none(void)
+{
+    for (uint32_t number = 1; number < numbers_used; number++)
+        patched_functions[number].choice.is_wanted = false;
 }
 
 void patched_functions_add(const struct loaded_object *module, struct trace_delivery *delivery)

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "region/trace_plans.h"
-#include "runtime/runtime.h"
+#include "runtime/patch/patcher.h"
 
 #pragma GCC visibility push(hidden)
 
 struct patched_function {
-    uintptr_t address; /* 0 while the entry is free */
-    void *original;    /* the trampoline */
-    uint32_t role;     /* enum region_trace_role */
+    uintptr_t address;          /* 0 while the entry is free */
+    void *original;             /* the trampoline */
+    uint8_t role;               /* enum region_trace_role */
+    struct patch_choice choice; /* These two serve an injected runtime, whose patches are prepared only once. */
+    uint32_t code_hash;
 };
 
 /* By number. Function 0 is the one that calibration calls. */
