@@ -276,7 +276,7 @@ def test_phases_show_their_calls_per_iteration_and_their_verdicts(driver):
     program = instrumented("trace_phases.c", f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lsonde")
     page = report(driver, record(program, "failing", options=("--trace", "--heap", "exact")))
     assert "failed" in page.text("#verdict")
-    page.click("Phases")
+    page.click("Calls and phases")
     assert page.rows("#view > .table tbody tr")[0][-3:] == ["6", "2", "work"]
     calls = {row[-1]: row[:3] for row in page.rows(".calls tbody tr")}
     assert (calls["leaf"], calls["allocate"]) == (["30", "3", "0"], ["20", "2", "20"])

@@ -152,3 +152,31 @@ struct error *read_trace_choices(struct reader *reader, trace_choice_fn *visit, 
     }
     return query_error(&query);
 }
+
+struct error *read_slow_calls(struct reader *reader, slow_call_fn *visit, void *context)
+{
+    static const char sql[] = "SELECT thread, phase, site, abandoned, started, ended, duration FROM slow_call ORDER BY "
+                              "duration DESC, started";
+    CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
+    while (query_next(&query)) {
+        struct slow_call call = {(uint32_t)query_integer(&query, 0),
+                                 (uint32_t)query_integer(&query, 1),
+                                 (uint32_t)query_integer(&query, 2),
+                                 query_integer(&query, 3) != 0,
+                                 query_integer(&query, 4),
+                                 query_integer(&query, 5),
+                                 query_integer(&query, 6)};
+        if (call.start < 0 || call.end < call.start || call.end > INT64_C(1) << 62 || call.duration < 0)
+            return reader_damaged(reader, "a call has times that cannot be");
+        TRY(visit(&call, context));
+    }
+    return query_error(&query);
+}
+
+struct error *read_slow_floors(struct reader *reader, slow_floor_fn *visit, void *context)
+{
+    CLEANUP(query_end) struct query query = query_begin(reader, "SELECT function, duration FROM slow_floor", 0, 0);
+    while (query_next(&query))
+        TRY(visit(query_integer(&query, 0), query_integer(&query, 1), context));
+    return query_error(&query);
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/reader.h"
+#include "store/slow_call.h"
 #include "store/trace_block.h"
 #include "store/trace_choice.h"
 
@@ -84,3 +85,11 @@ struct error *read_phase_results(struct reader *reader, phase_result_fn *visit, 
 /* Visits the functions that --trace-function matched, by name. The strings are valid during the visit. */
 typedef struct error *trace_choice_fn(const struct trace_choice *choice, void *context);
 struct error *read_trace_choices(struct reader *reader, trace_choice_fn *visit, void *context);
+
+/* Visits the single calls that were kept, the slowest first. */
+typedef struct error *slow_call_fn(const struct slow_call *call, void *context);
+struct error *read_slow_calls(struct reader *reader, slow_call_fn *visit, void *context);
+
+/* Visits each function of which some calls were not kept, with the duration of the slowest of those. */
+typedef struct error *slow_floor_fn(int64_t function, int64_t duration, void *context);
+struct error *read_slow_floors(struct reader *reader, slow_floor_fn *visit, void *context);

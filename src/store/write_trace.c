@@ -59,5 +59,26 @@ bool store_refuse_trace_choice(struct store_writer *writer, uint64_t address, co
 {
     STORE_EXEC(writer, "UPDATE trace_choice SET outcome = ?, reason = ? WHERE address = ? AND name = ?",
                SQL_INT(CHOICE_REFUSED), SQL_TEXT(reason), SQL_INT(address), SQL_TEXT(name));
-    return sqlite3_changes(writer->database) > 0;
+    return sqlite3_changes(store_database(writer)) > 0;
+}
+
+int64_t store_add_slow_call(struct store_writer *writer, const struct slow_call *call)
+{
+    STORE_EXEC(writer, "INSERT INTO slow_call VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(call->thread),
+               SQL_INT(call->phase), SQL_INT(call->site), SQL_INT(call->is_abandoned), SQL_INT(call->start),
+               SQL_INT(call->end), SQL_INT(call->duration));
+    return sqlite3_last_insert_rowid(store_database(writer));
+}
+
+void store_drop_slow_call(struct store_writer *writer, int64_t row)
+{
+    STORE_EXEC(writer, "DELETE FROM slow_call WHERE id = ?", SQL_INT(row));
+}
+
+void store_raise_slow_floor(struct store_writer *writer, uint32_t function, int64_t duration)
+{
+    STORE_EXEC(
+        writer,
+        "INSERT INTO slow_floor VALUES (?1, ?2) ON CONFLICT (function) DO UPDATE SET duration = max(duration, ?2)",
+        SQL_INT(function), SQL_INT(duration));
 }

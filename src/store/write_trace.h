@@ -2,6 +2,7 @@
  * and functions are named by their locations. */
 #pragma once
 
+#include "store/slow_call.h"
 #include "store/trace_choice.h"
 #include "store/writer.h"
 
@@ -47,3 +48,8 @@ void store_drop_trace_block(struct store_writer *writer, int64_t id);
 
 /* Marks a choice as refused after all. Returns false if there is none with that address and name. */
 bool store_refuse_trace_choice(struct store_writer *writer, uint64_t address, const char *name, const char *reason);
+
+/* Returns the row by which the call can be dropped again. */
+int64_t store_add_slow_call(struct store_writer *writer, const struct slow_call *call);
+void store_drop_slow_call(struct store_writer *writer, int64_t row);
+void store_raise_slow_floor(struct store_writer *writer, uint32_t function, int64_t duration);

@@ -39,6 +39,13 @@ static void seal(struct trace_decoder *decoder)
         __builtin_trap();
 }
 
+static void take_slow_call(struct trace_decoder *decoder, const struct trace_ending *ending, bool is_abandoned)
+{
+    (void)decoder;
+    (void)is_abandoned;
+    ending->edge->function->slow_floor = ending->net;
+}
+
 /* Slices come in the order of their ends, so each holds or follows every earlier one. */
 static void check_nesting(void)
 {
@@ -75,7 +82,7 @@ static size_t put_prelude(uint64_t *words)
 
 static void decode(const uint8_t *data, size_t size, uint64_t kept_bits)
 {
-    static const struct trace_host host = {name_site, depth_of, depth_of, save, seal};
+    static const struct trace_host host = {name_site, depth_of, depth_of, save, seal, take_slow_call};
     static uint64_t words[RING_WORDS];
     size_t head = put_prelude(words), nodes_left = 50;
     for (size_t at = 0; at + sizeof *words <= size && head < RING_WORDS; at += sizeof *words) {

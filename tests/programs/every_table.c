@@ -67,6 +67,12 @@ static NOINLINE void measure(uint64_t repetition, const char *invalid)
     sonde_phase_end();
 }
 
+/* This is called too often for each call to be kept. */
+static NOINLINE void often(void)
+{
+    KEEP(thread_cpu_ns());
+}
+
 static NOINLINE void work(void)
 {
     pid_t child = fork();
@@ -81,6 +87,8 @@ static NOINLINE void work(void)
     CHECK(pthread_create(&thread, NULL, worker, NULL) == 0 && pthread_join(thread, NULL) == 0);
     CHECK(mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     grow();
+    for (int i = 0; i < 2000; i++)
+        often();
     measure(0, NULL);
     measure(1, "the checksum differs");
     usleep(100000);

@@ -1,9 +1,10 @@
 // Phases and traced calls: each phase per iteration, the functions called in it, and its repetitions.
 
 import { isSelected, nameOf, timesOf } from "#model/page.js";
+import { momentState } from "#model/state.js";
 import { functionLabel } from "#views/weights.js";
 import { h, show } from "#widgets/dom.js";
-import { amount, counted, moment } from "#widgets/format.js";
+import { amount, counted, moment, share } from "#widgets/format.js";
 import { table } from "#widgets/table.js";
 
 /** @import { Page, View } from "#model/page.js" */
@@ -24,7 +25,15 @@ import { table } from "#widgets/table.js";
  *     { name: string, thread: number, verdict: string, failure: string | null }} Repetition
  */
 
-/** @typedef {{ estimated: boolean, phases: Phase[], repetitionCount: number, repetitions: Repetition[] }} Calls */
+/**
+ * @typedef {Record<"fn" | "thread" | "start" | "end" | "duration", number> &
+ *     { part?: { state: string, time: number, fn?: number } }} SlowCall `part` is where most of its samples were
+ */
+
+/**
+ * @typedef {{ estimated: boolean, phases: Phase[], slowest: SlowCall[], repetitionCount: number,
+ *     repetitions: Repetition[] }} Calls
+ */
 
 /** @type {Record<string, string>} */
 const BADGES = { PASS: "good", FAIL: "bad", OPEN: "note" };
@@ -100,6 +109,32 @@ function callTable(page, phase) {
     return table({ rows, columns, sort: state.sort, defaultSort: "Self", onSort: (sort) => go({ sort }) });
 }
 
+/** @type {(page: Page, rows: SlowCall[]) => HTMLElement} */
+function slowestTable(page, rows) {
+    const { report, state, go } = page;
+    /** @type {(row: SlowCall) => string} */
+    const thread = (row) => `${report.threads?.[row.thread]?.name ?? ""} (${report.threads?.[row.thread]?.tid ?? "?"})`;
+    /** @type {(row: SlowCall) => string} */
+    const mostly = ({ part, duration }) =>
+        part ? `${share(part.time, duration)} ${part.state}${part.fn ? ` in ${nameOf(report, part.fn)}` : ""}` : "";
+    /** @type {(row: SlowCall) => string} */
+    const name = ({ fn }) => nameOf(report, fn);
+    return table({
+        rows,
+        columns: [
+            ...numbers(rows, ["Took", "ns", (row) => row.duration]),
+            { id: "at", title: "At", order: (row) => -row.start, cell: (row) => `${(row.start / 1e9).toFixed(6)} s` },
+            { id: "thread", title: "Thread", order: thread, cell: thread },
+            { id: "callee", title: "Function", style: "wide", order: name, cell: name },
+            { id: "mostly", title: "Mostly", style: "wide", order: mostly, cell: mostly },
+        ],
+        sort: state.sort,
+        defaultSort: "Took",
+        onSort: (sort) => go({ sort }),
+        onPick: (row) => go({ ...momentState(row.start, row.end, row.thread), search: "" }),
+    });
+}
+
 /** @type {(page: Page, rows: Repetition[]) => HTMLElement} */
 function repetitionTable({ state, go }, rows) {
     /** @type {(row: Repetition) => (HTMLElement | string | null)[]} */
@@ -133,7 +168,7 @@ function section(title, body, rest) {
 /** @type {View} */
 export const phasesView = {
     id: "phases",
-    title: "Phases",
+    title: "Calls and phases",
     controls: ["search"],
     isAvailable: (report) => report.calls?.phases.length,
     render(page, element) {
@@ -141,6 +176,7 @@ export const phasesView = {
         const { range, process, thread } = page.selection;
         const phase = calls.phases[Number(page.state.phase)] ?? calls.phases[0];
         const repetitions = repetitionsOf(page, calls, phase);
+        const slowest = calls.slowest.filter(({ fn }) => page.search?.test(nameOf(page.report, fn)) ?? true);
         const unlisted = calls.repetitionCount - calls.repetitions.length;
         const narrowed = "The chosen range and threads narrow the repetitions. Phases and calls are counted whole.";
         show(
@@ -150,6 +186,9 @@ export const phasesView = {
             phase.functions.length &&
                 section("Traced calls", callTable(page, phase), phase.functionCount - phase.functions.length),
             repetitions.length && section("Repetitions", repetitionTable(page, repetitions), unlisted),
+            slowest.length &&
+                h("section", { class: "slowest" }, h("h3", {}, "Slowest calls: pick one to see its moment"),
+                    slowestTable(page, slowest)),
         );
     },
 };

@@ -1,6 +1,7 @@
 /* sonde calls: traced calls, per phase and per iteration. */
 #include <math.h>
 
+#include "analysis/names/function_glob.h"
 #include "analysis/unrecorded.h"
 #include "base/units.h"
 #include "cli/command.h"
@@ -10,6 +11,7 @@
 #include "text/trace/calls_tables.h"
 #include "text/trace/choices_view.h"
 #include "text/trace/phase_verdicts.h"
+#include "text/trace/slowest_view.h"
 
 enum {
     DEFAULT_ROWS = 20,
@@ -194,13 +196,46 @@ static struct error *print_choices(const struct invocation *invocation, const st
     return NULL;
 }
 
+static struct error *find_functions(const struct recording *recording, const char *glob, bool **out)
+{
+    bool exists = false;
+    TRY(function_glob_match(recording, glob, false, NULL, out, &exists));
+    return exists ? NULL : function_glob_not_found(recording, glob);
+}
+
+/* Any call that took time is kept until slower ones crowd it out, so only a file of format 1 has calls and keeps none.
+ */
+static struct error *print_slowest(struct invocation *invocation, const struct reading *reading,
+                                   enum output_format format)
+{
+    const struct recording *recording = reading->recording;
+    TRY(recording_require(recording, METRIC_CALLS));
+    CLEANUP(free) bool *functions = NULL;
+    if (option_given(invocation, "function"))
+        TRY(find_functions(recording, option_text(invocation, "function", NULL), &functions));
+    CLEANUP(slowest_deinit) struct slowest slowest;
+    TRY(slowest_read(recording, &reading->selection, functions, (size_t)option_number(invocation, "slowest", 0),
+                     &slowest));
+    if (!slowest.has_any)
+        return error_hint(
+            error_new(STATUS_FAILED, "%s holds no single calls", recording->path),
+            "Record again with this version of Sonde. `sonde calls --sort max` gives each function's longest time.");
+    struct standing standing;
+    TRY(standing_read(recording, &reading->selection, METRIC_CALLS, &standing));
+    slowest_print(&slowest, &standing, format);
+    return reading_warn_of(reading, &standing);
+}
+
 static struct error *choose_one_table(const struct invocation *invocation)
 {
-    static const char *const tables[] = {"edges", "repetitions", "patched"};
+    static const char *const tables[] = {"edges", "repetitions", "patched", "slowest"};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (size_t j = i + 1; j < COUNT_OF(tables); j++)
             TRY(options_exclude(invocation, tables[i], tables[j]));
-    return NULL;
+    if (option_given(invocation, "function") && !option_given(invocation, "slowest"))
+        return error_hint(error_new(STATUS_USAGE, "--function narrows only the list of --slowest"),
+                          "Add --slowest 10.");
+    return options_exclude(invocation, "slowest", "limit");
 }
 
 static struct error *run(struct invocation *invocation)
@@ -210,6 +245,8 @@ static struct error *run(struct invocation *invocation)
     TRY(choose_one_table(invocation));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (option_given(invocation, "slowest"))
+        return print_slowest(invocation, &reading, format);
     TRY(reading_explain_filters(&reading));
     CLEANUP(choices_deinit) struct choices choices;
     TRY(choices_read(reading.recording, &choices));
@@ -248,6 +285,8 @@ static const struct option_spec specs[] = {
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows of a phase, or all with 0 (default 20; all as JSON or CSV)"},
     {"edges", 0, OPTION_FLAG, NULL, "List only who called whom, and from which line"},
     {"repetitions", 0, OPTION_FLAG, NULL, "List each repetition of a phase, with its verdict"},
+    {"slowest", 0, OPTION_COUNT, "N", "List the N slowest single calls: when they ran, and where their time went"},
+    {"function", 0, OPTION_TEXT, "GLOB", "With --slowest, only the calls of these functions"},
     {"patched", 0, OPTION_FLAG, NULL, "List the functions that --trace-function matched, and why any was refused"},
     {"raw", 0, OPTION_FLAG, NULL, "Show self and total time with the cost of the hooks left in"},
     {"strict", 0, OPTION_FLAG, NULL, "Exit with 3 if a repetition failed or calls were dropped"},
@@ -266,7 +305,7 @@ const struct command command_calls = {
                    "Total includes callees, and counts recursion once. Min, median, p99 and max are of one call, with "
                    "its callees. Spread is (max - min) / mean of the time per iteration, over the repetitions. A "
                    "repetition that failed is named and left out. Without FILE, the newest recording here is read.",
-    .examples = {{"sonde calls --sort calls", "The functions that are called most often"},
+    .examples = {{"sonde calls --slowest 10", "The calls behind a bad p99"},
                  {"sonde calls --phase parse --edges", "Who calls whom in one phase, per iteration"},
                  {"sonde calls --strict --json", "For a script that must not accept a failed repetition"}},
     .groups = {&options, &range_options, &process_options, &phase_options, &output_options},

@@ -3,11 +3,14 @@
 
 #include "analysis/json_known.h"
 #include "analysis/trace/calls.h"
+#include "analysis/trace/slowest.h"
+#include "analysis/wall/waits.h"
 #include "export/html/page.h"
 
 enum {
     MOST_FUNCTIONS = 1000, /* of one phase */
     MOST_REPETITIONS = 1000,
+    MOST_SLOW_CALLS = 100,
 };
 
 static void write_function(struct page *page, const struct call_function *function)
@@ -61,6 +64,27 @@ static void write_repetition(struct page *page, const struct repetition *repetit
     json_end_object(json);
 }
 
+static void write_slow_call(struct page *page, const struct slowest_call *call)
+{
+    struct json *json = &page->json;
+    json_begin_object(json, NULL);
+    json_uint(json, "fn", number_of(&page->functions, call->site.function));
+    json_uint(json, "thread", call->stored.thread);
+    json_int(json, "start", call->stored.start);
+    json_int(json, "end", call->stored.end);
+    json_int(json, "duration", call->stored.duration);
+    if (call->parts.count) {
+        const struct call_part *part = call->parts.items;
+        json_begin_object(json, "part");
+        json_string(json, "state", thread_state_title(part->state));
+        json_int(json, "time", part->time);
+        if (part->function)
+            json_uint(json, "fn", number_of(&page->functions, part->function));
+        json_end_object(json);
+    }
+    json_end_object(json);
+}
+
 struct error *page_write_phases(struct page *page)
 {
     CLEANUP(repetitions_deinit) struct repetitions repetitions = {0};
@@ -69,6 +93,8 @@ struct error *page_write_phases(struct page *page)
         return NULL;
     CLEANUP(calls_destroy) struct calls *calls = NULL;
     TRY(calls_read(page->recording, &page->selection, &calls));
+    CLEANUP(slowest_deinit) struct slowest slowest;
+    TRY(slowest_read(page->recording, &page->selection, NULL, MOST_SLOW_CALLS, &slowest));
 
     struct json *json = &page->json;
     json_begin_object(json, "calls");
@@ -76,6 +102,10 @@ struct error *page_write_phases(struct page *page)
     json_begin_array(json, "phases");
     for (size_t i = 0; i < calls->phase_count; i++)
         write_phase(page, &calls->phases[i]);
+    json_end_array(json);
+    json_begin_array(json, "slowest");
+    VEC_FOREACH (call, &slowest.calls)
+        write_slow_call(page, call);
     json_end_array(json);
     json_uint(json, "repetitionCount", repetitions.count);
     json_begin_array(json, "repetitions");

@@ -167,6 +167,7 @@ static void finish(void *state)
     watch_cancel(collector->timer);
     watch_cancel(collector->service_timer);
     trace_timeline_deinit(&collector->timeline);
+    slow_calls_deinit(&collector->slow_calls);
     map_deinit(&collector->site_ids);
     vec_deinit(&collector->images);
     free(collector);
@@ -265,6 +266,7 @@ static void checkpoint(void *state, bool last)
     struct function_plans *functions = recorder_settings(collector->recorder)->trace.functions;
     if (functions)
         function_plans_save(functions, collector->recorder, last);
+    slow_calls_save(&collector->slow_calls, recorder_store(collector->recorder));
     if (!last)
         return;
     trace_timeline_report(&collector->timeline, collector->recorder);

@@ -51,7 +51,7 @@ struct run {
 TRACE_INLINE void run_settle(struct trace_decoder *decoder, struct run *run)
 {
     size_t count = (size_t)(run->next_ending - run->endings);
-    trace_count_durations(run->endings, count);
+    trace_count_durations(decoder, run->endings, count, false);
     trace_show(decoder, run->endings, count, false);
     run->next_ending = run->endings;
     decoder->stack->depth = (size_t)(run->top - decoder->stack->frames);

@@ -29,6 +29,7 @@ struct trace_function {
     bool is_shown;                    /* in the timeline */
     bool is_listed;                   /* among those being saved */
     uint64_t min, max;                /* of the calls that ended since the last save; max < min if none did */
+    uint64_t slow_floor;              /* The host is told of each call that takes longer. */
     uint64_t *octaves[TRACE_OCTAVES]; /* their histogram: TRACE_BUCKETS counts each, or NULL */
     struct trace_counts counts;       /* the sum of its edges, while it is being saved */
     uint64_t net_self;                /* likewise, of what their stacks were charged */
@@ -117,6 +118,8 @@ struct trace_host {
     void (*save)(struct trace_decoder *decoder);
     /* Leaves room in the timeline, or raises `least_shown` to UINT64_MAX. */
     void (*seal)(struct trace_decoder *decoder);
+    /* Takes a call that lasted longer than its function's `slow_floor`, and may raise that. */
+    void (*take_slow_call)(struct trace_decoder *decoder, const struct trace_ending *ending, bool is_abandoned);
 };
 
 struct trace_decoder {

@@ -4,7 +4,8 @@
  * the decoder's loop, and find a batch's addresses before they store to any. */
 #include "record/trace/trace_frames.h"
 
-void trace_count_durations(const struct trace_ending *endings, size_t count)
+void trace_count_durations(struct trace_decoder *decoder, const struct trace_ending *endings, size_t count,
+                           bool is_abandoned)
 {
     uint64_t *buckets[TRACE_MOST_ENDINGS];
     for (size_t i = 0; i < count; i++) {
@@ -20,6 +21,8 @@ void trace_count_durations(const struct trace_ending *endings, size_t count)
             function->min = ticks;
         if (TRACE_RARELY(ticks > function->max))
             function->max = ticks;
+        if (TRACE_RARELY(ticks > function->slow_floor))
+            decoder->host->take_slow_call(decoder, &endings[i], is_abandoned);
     }
     for (size_t i = 0; i < count; i++)
         ++*buckets[i];

@@ -23,7 +23,8 @@ enum {
 };
 
 /* These take at most TRACE_MOST_ENDINGS, in the order in which they ended. */
-void trace_count_durations(const struct trace_ending *endings, size_t count);
+void trace_count_durations(struct trace_decoder *decoder, const struct trace_ending *endings, size_t count,
+                           bool is_abandoned);
 void trace_show(struct trace_decoder *decoder, const struct trace_ending *endings, size_t count, bool is_cut);
 
 /* ---- trace_stacks.c ---- */

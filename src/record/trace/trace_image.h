@@ -4,6 +4,7 @@
 #include <regex.h>
 
 #include "record/collector.h"
+#include "record/trace/slow_calls.h"
 #include "record/trace/trace_decoder.h"
 #include "record/trace/trace_rings.h"
 #include "store/write_trace.h"
@@ -51,6 +52,7 @@ struct trace_collector {
 
     struct trace_clock_pair first, latest;
     struct trace_timeline timeline;
+    struct slow_calls slow_calls;
     struct map site_ids; /* hash of three locations -> id in the table trace_site */
     bool saw_calls, saw_image;
 };

@@ -290,7 +290,34 @@ static void seal(struct trace_decoder *decoder)
     trace_timeline_seal(decoder->owner);
 }
 
-const struct trace_host trace_store_host = {name_site, hook_depth, caller_depth, save, seal};
+/* The recording's time at a reading of the image's clock. */
+static int64_t time_at(const struct trace_image *owner, uint64_t ticks)
+{
+    const struct trace_collector *collector = owner->collector;
+    double ahead = (double)(int64_t)(ticks - trace_clock_at(owner, collector->latest.time)) * trace_tick_ns(owner);
+    return MAX(to_integer((double)recorder_time(collector->recorder, collector->latest.time) + ahead), 0);
+}
+
+static void take_slow_call(struct trace_decoder *decoder, const struct trace_ending *ending, bool is_abandoned)
+{
+    struct trace_image *owner = owner_of(decoder);
+    struct slow_calls *calls = &owner->collector->slow_calls;
+    struct trace_function *function = ending->edge->function;
+    struct slow_call call = {
+        .site = ending->edge->site->stored, .is_abandoned = is_abandoned, .duration = nanoseconds(owner, ending->net)};
+    if (call.duration > slow_calls_floor(calls, function->location)) {
+        call.thread = image_thread(owner->image, decoder->thread);
+        call.phase = image_phase(owner->image, decoder->phase, call.thread);
+        call.start = time_at(owner, ending->since);
+        call.end = MAX(call.start, time_at(owner, ending->until));
+        slow_calls_add(calls, recorder_store(owner->collector->recorder), function->location, &call);
+    }
+    /* A call that would round down to the floor is of no interest either. */
+    function->slow_floor =
+        (uint64_t)to_integer(((double)slow_calls_floor(calls, function->location) + 0.5) / trace_tick_ns(owner) - 0.5);
+}
+
+const struct trace_host trace_store_host = {name_site, hook_depth, caller_depth, save, seal, take_slow_call};
 
 /* ---- The process ---- */
 

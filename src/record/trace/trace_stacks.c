@@ -63,7 +63,7 @@ static void end_above(struct trace_decoder *decoder, size_t depth, bool is_aband
         frame->edge->counts.abandoned += is_abandoned;
         struct trace_ending ending;
         if (trace_end_call(decoder, frame, &ending)) {
-            trace_count_durations(&ending, 1);
+            trace_count_durations(decoder, &ending, 1, is_abandoned);
             trace_show(decoder, &ending, 1, is_abandoned);
         }
     }
@@ -142,7 +142,9 @@ static void abandon_suspended(struct trace_decoder *decoder, struct trace_stack 
         trace_touch(decoder, frame->edge);
         frame->edge->counts.abandoned++;
         uint64_t net = trace_time_net(trace_time_between(frame->start, stack->suspended));
-        trace_count_durations(&(struct trace_ending){frame->edge, net}, frame->is_timed);
+        trace_count_durations(decoder,
+                              &(struct trace_ending){frame->edge, net, frame->shown_since, frame->shown_since + net},
+                              frame->is_timed, true);
     }
 }
 

@@ -57,6 +57,24 @@ CREATE TABLE trace_block (
     data   BLOB NOT NULL
 );
 
+-- The slowest single calls. store/slow_call.h explains the times.
+CREATE TABLE slow_call (
+    id        INTEGER PRIMARY KEY,
+    thread    INTEGER NOT NULL,
+    phase     INTEGER NOT NULL,
+    site      INTEGER NOT NULL,
+    abandoned INTEGER NOT NULL,
+    started   INTEGER NOT NULL,
+    ended     INTEGER NOT NULL,
+    duration  INTEGER NOT NULL
+);
+
+-- Every call of this function that took longer is in slow_call.
+CREATE TABLE slow_floor (
+    function INTEGER PRIMARY KEY, -- a location
+    duration INTEGER NOT NULL
+);
+
 -- A function that --trace-function matched. One that was inlined at every call has no symbol, and the address 0.
 CREATE TABLE trace_choice (
     module  TEXT NOT NULL, -- its path
