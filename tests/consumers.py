@@ -78,7 +78,8 @@ def firefox_stacks(thread):
         stacks.append((*(() if prefix is None else stacks[prefix]), name))
     samples = thread["samples"]
     scale = 10**6 if samples["weightType"] == "tracing-ms" else 1
-    return [(stacks[stack], round(weight * scale)) for stack, weight in zip(samples["stack"], samples["weight"])]
+    rows = zip(samples["stack"], samples["weight"])
+    return [(stacks[stack], round(weight * scale)) for stack, weight in rows if stack is not None]
 
 
 Box = collections.namedtuple("Box", "name figures x y width colour")

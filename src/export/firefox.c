@@ -142,9 +142,17 @@ static void write_samples(struct firefox *file, const struct sample *samples, si
     struct json *json = &file->json;
     enum metric metric = file->profile->metric;
     enum metric_unit unit = metric_info(metric)->unit;
+    /* The profiler ignores the CPU time of a thread's first sample, so an empty one comes before it. */
+    CLEANUP(vec_deinit) sample_vec padded = {0};
+    if (metric == METRIC_CPU && count) {
+        VEC_PUSH(&padded, (struct sample){.time = MAX(samples->time - samples->weight, 0)});
+        samples_append(samples, count++, &padded);
+        samples = padded.items;
+    }
     begin_table(json, "samples", count);
     json_string(json, "weightType", weight_types[unit]);
-    COLUMN(json, "stack", 0, count, json_uint(json, NULL, stack_row(file, samples[i].stack)));
+    COLUMN(json, "stack", 0, count,
+           put_optional(json, samples[i].weight ? stack_row(file, samples[i].stack) + 1 : 0, 1));
     /* A wall sample is a stretch, which the profiler draws from its time on. */
     bool is_wall = metric_info(metric)->source == SOURCE_WALL;
     int64_t time = 0;

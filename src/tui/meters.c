@@ -93,7 +93,7 @@ static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *tim
         return;
     }
     /* Meters are read at checkpoints, so they cannot speak for a window that is far shorter. */
-    bool is_coarse = count <= 3 && window.until - window.since < (times[count - 1] - times[0]) / (int64_t)count;
+    bool is_coarse = count <= 3 && window.until - window.since < (times[count - 1] - times[0]) / 3;
     if (!is_now)
         pen_print(&pen, PAINT_DIM, is_coarse ? "near " : meter->is_level ? "max " : "avg ");
     pen_print(&pen, PAINT_BOLD, "%s%s ", sign, text.text);

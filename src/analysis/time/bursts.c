@@ -8,6 +8,7 @@
 
 #include "analysis/names/own.h"
 #include "analysis/time/episodes.h"
+#include "analysis/time/same_work.h"
 #include "base/map.h"
 
 #define LONGEST_PAUSE (12 * NS_PER_MS) /* off the CPU within a run; a thread may be preempted for a few ticks */
@@ -21,6 +22,7 @@
 enum {
     LEAST_SAMPLES = 3,
     MOST_EXAMINED = 200,
+    RECURRING = 3, /* with this many occasions, a burst cannot be a stage */
 };
 
 struct path {
@@ -353,8 +355,11 @@ struct error *bursts_find(const struct filter *filter, incident_vec *out)
     for (struct incident *incident = found.items; incident < found.items + MIN(found.count, MOST_EXAMINED);
          incident++) {
         struct episode middle = incident->episodes.items[(incident->episodes.count - 1) / 2];
-        if (incident_is_rare(incident, query.until - query.since) &&
-            interrupts_steady_work(&search, middle, incident->share / 100 * search.weight)) {
+        bool is_burst = incident_is_rare(incident, query.until - query.since) &&
+                        interrupts_steady_work(&search, middle, incident->share / 100 * search.weight);
+        if (is_burst && incident->count < RECURRING)
+            TRY(same_work_around(filter, incident, &is_burst));
+        if (is_burst) {
             VEC_PUSH(out, *incident);
             incident->episodes = (episode_vec){0};
         }

@@ -17,6 +17,9 @@ struct place {
 struct open_wait {
     struct sample sample; /* with the weight of all its parts */
     int64_t first_seen, last_seen;
+    struct long_waits {
+        double weight, count;
+    } long_waits[THREAD_STATE_COUNT]; /* at any place */
 };
 
 struct search {
@@ -39,7 +42,7 @@ static void search_deinit(struct search *search)
 }
 DEFINE_DEINIT(search_deinit, struct search)
 
-static void close_wait(struct search *search, const struct open_wait *open)
+static void close_wait(struct search *search, struct open_wait *open)
 {
     const struct sample *wait = &open->sample;
     if (!thread_state_is_blocked(wait->state))
@@ -56,6 +59,8 @@ static void close_wait(struct search *search, const struct open_wait *open)
     place->waits += MAX(wait->count, 1);
     if (wait->weight < search->shortest || wait->count > 1)
         return;
+    open->long_waits[wait->state].weight += (double)wait->weight;
+    open->long_waits[wait->state].count++;
     VEC_PUSH(&place->incident.episodes, (struct episode){wait->time - wait->weight, wait->time, wait->thread});
     if (wait->weight > place->longest) {
         place->longest = wait->weight;
@@ -103,15 +108,24 @@ static void keep_unusual(struct place *place)
     episodes->count = kept;
 }
 
-/* Drops the waits at a thread's start and at its end, and gives the time that the threads with the others span. */
-static int64_t keep_amid_work(const struct search *search, episode_vec *episodes)
+/* Whether the thread spends most of its time in waits of this kind and about this length, as a shell does. */
+static bool is_routine(const struct open_wait *thread, enum thread_state state, const struct episode *episode)
 {
+    const struct long_waits *waits = &thread->long_waits[state];
+    return waits->weight > (double)(thread->last_seen - thread->first_seen) / 2 &&
+           (double)(episode->until - episode->since) < LEAST_FACTOR * waits->weight / waits->count;
+}
+
+/* Drops the routine waits and those at a thread's start and end. Gives the time that the threads of the others span. */
+static int64_t keep_amid_work(const struct search *search, struct incident *incident)
+{
+    episode_vec *episodes = &incident->episodes;
     int64_t first = INT64_MAX, last = 0;
     size_t kept = 0;
     VEC_FOREACH (episode, episodes) {
         const struct open_wait *thread = &search->threads[episode->thread];
         if (episode->since - thread->first_seen < 2 * SHORTEST_EPISODE ||
-            thread->last_seen - episode->until < 2 * SHORTEST_EPISODE)
+            thread->last_seen - episode->until < 2 * SHORTEST_EPISODE || is_routine(thread, incident->state, episode))
             continue;
         first = MIN(first, thread->first_seen);
         last = MAX(last, thread->last_seen);
@@ -137,7 +151,7 @@ struct error *stalls_find(const struct filter *filter, incident_vec *out)
         close_wait(&search, &search.threads[id]);
     VEC_FOREACH (place, &search.places) {
         keep_unusual(place);
-        int64_t length = keep_amid_work(&search, &place->incident.episodes);
+        int64_t length = keep_amid_work(&search, &place->incident);
         incident_measure(&place->incident);
         if (incident_is_rare(&place->incident, length)) {
             VEC_PUSH(out, place->incident);
