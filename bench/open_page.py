@@ -1,4 +1,4 @@
-"""usage: python3 -m bench.open_page PAGE RUNS
+"""usage: python3 -m bench.open_page PAGE RUNS [FRAGMENT]
 
 Opens an HTML report in Chromium, and prints the seconds until it takes input and the bytes of its JavaScript heap.
 This is a command of its own so that the browser runs under the same limits as every other command.
@@ -20,16 +20,16 @@ WHEN_INTERACTIVE = """
 """
 
 
-def open_page(page: Path, runs: int) -> tuple[float, float]:
+def open_page(page: Path, runs: int, fragment: str = "") -> tuple[float, float]:
     figures = []
     with chromium() as driver:
         driver.get(page.as_uri())  # The browser is still starting while it loads its first page.
         for _ in range(runs):
             driver.get("about:blank")
-            driver.get(page.as_uri())
+            driver.get(f"{page.as_uri()}#{fragment}")
             figures.append(driver.execute_async_script(WHEN_INTERACTIVE))
     return statistics.median(seconds for seconds, _ in figures), min(memory for _, memory in figures)
 
 
 if __name__ == "__main__":
-    print(*open_page(Path(sys.argv[1]), int(sys.argv[2])))
+    print(*open_page(Path(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:]))

@@ -12,10 +12,10 @@ from pathlib import Path
 from bench.driver import ROOT, SONDE, Bench, Command, Failure, Row, case, size_text, spread_text, time_text
 
 
-def open_view(bench: Bench, recording: Path) -> tuple[float, float, int]:
+def open_view(bench: Bench, recording: Path, metric: str = "allocs") -> tuple[float, float, int]:
     """The seconds until `sonde view` shows its rows and until it has read all that it charts, and its peak memory."""
     ours, theirs = pty.openpty()
-    command = Command([SONDE, "view", recording, "-m", "allocs"], {"TERM": "xterm-256color"})
+    command = Command([SONDE, "view", recording, "-m", metric], {"TERM": "xterm-256color"})
     with bench.start(command, stdin=theirs, stdout=theirs) as view:
         started = time.monotonic()
 
