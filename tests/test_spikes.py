@@ -6,7 +6,7 @@ import shlex
 import pytest
 from pytest import approx
 
-from harness import build, new_recording_path, sonde, sonde_json
+from harness import build, new_recording_path, record, sonde, sonde_json
 from terminal import sonde_line, terminal
 
 MS = 10**6
@@ -39,6 +39,12 @@ def test_a_burst_is_found_with_when_how_long_how_often_and_its_stack():
         window.press("1", until=r"CPU time [\d.]+ m?s · \d\.\d{4}s to \d\.\d{4}s")
 
 
+def test_a_shell_that_waits_for_one_child_after_another_has_no_stall():
+    script = "for i in 1 2 3 4; do sleep 0.1; done; : $(sleep 0.1); for i in 1 2 3 4; do sleep 0.1; done"
+    recording = record("sh", "-c", script, options=["--wall", 200])
+    assert [finding for finding in sonde_json("report", recording)["findings"] if finding["kind"] == "stall"] == []
+
+
 def test_a_stall_is_found_with_wall():
     _, [stall], [(began, ended)] = record_spikes("stall", 900, "--wall", 200)
     assert (stall["kind"], stall["name"], stall["count"]) == ("stall", "reload", 1)
@@ -46,6 +52,6 @@ def test_a_stall_is_found_with_wall():
     assert stall["until"] - stall["since"] == approx(ended - began, abs=60 * MS)
 
 
-@pytest.mark.parametrize("mode", ["steady", "stages", "rounds"])
+@pytest.mark.parametrize("mode", ["steady", "stages", "script", "rounds"])
 def test_a_program_without_spikes_gets_no_such_finding(mode):
     assert record_spikes(mode, 900, "--wall", 100)[1] == []

@@ -16,9 +16,9 @@ HOUR = "an hour of 8 busy threads, made up"
 
 
 def bytes_a_sample(recording: Path) -> float:
-    """The table's pages would hide a short run's figure, so this counts each row's data and 32 bytes for the rest."""
+    """The table's pages would hide a short run's figure, so this counts each row's data and 52 bytes for the rest."""
     with closing(sqlite3.connect(f"file:{recording}?mode=ro", uri=True)) as database:
-        [(size, count)] = database.execute("SELECT sum(length(data) + 32), sum(count) FROM sample_block")
+        [(size, count)] = database.execute("SELECT sum(length(data) + 52), sum(count) FROM sample_block")
     return float(size / count)
 
 
@@ -51,8 +51,8 @@ def hour(bench: Bench) -> Iterator[Row]:
     firsts, completes, _ = zip(*(open_view(bench, recording, "cpu") for _ in range(bench.runs)))
     yield Row("`view`, first screen", HOUR, spread_text(firsts), "at most 1 s", statistics.median(firsts) <= 1,
               f"with its charts {spread_text(completes)}")
-    yield Row("HTML export", HOUR, export.wall_text,
-              details=f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
+    yield Row("HTML export", HOUR, export.wall_text, "at most 5 s", export.wall <= 5,
+              f"{size_text(export.memory)} of memory; the page is {size_text(export.size)}")
     for title, fragment in ("HTML interactive", ""), ("HTML, lanes of 40 ms", f"view=threads&{since=}&{until=}"):
         browse = [sys.executable, "-m", "bench.open_page", str(export.file), str(bench.runs), fragment]
         took, memory = map(float, bench.output(Command(browse, {"PYTHONPATH": str(ROOT)})).split())

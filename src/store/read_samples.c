@@ -5,8 +5,8 @@
 struct error *read_sample_blocks(struct reader *reader, enum sample_kind kind, int64_t since, int64_t until,
                                  sample_block_fn *visit, void *context)
 {
-    static const char sql[] =
-        "SELECT kind, started, data FROM sample_block WHERE ended >= ?1 AND started <= ?2 AND length(data) ORDER BY id";
+    static const char sql[] = "SELECT kind, started, data FROM sample_block WHERE length(data) AND "
+                              "id IN (SELECT id FROM sample_block WHERE ended >= ?1 AND started <= ?2) ORDER BY id";
     CLEANUP(vec_deinit) stored_sample_vec samples = {0};
     CLEANUP(query_end) struct query query = query_begin(reader, sql, since, until);
     while (query_next(&query)) {

@@ -20,8 +20,8 @@ struct sample_writer {
     int64_t bytes; /* that the table takes up, roughly */
 };
 
-/* What a row of `sample_block` takes beside its data. */
-#define SAMPLE_ROW_BYTES 32
+/* What a row of `sample_block` takes beside its data, with its entry in the index. */
+#define SAMPLE_ROW_BYTES 52
 
 /* Writes the samples, which must be sorted, as one block, and empties the vector. With an id of 0 it takes the next. */
 void samples_write_block(struct store_writer *writer, int64_t id, enum sample_kind kind, int64_t grain,

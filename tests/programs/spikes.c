@@ -3,6 +3,7 @@
  * The main thread serves requests for that much CPU time. The mode says what else happens:
  *  - steady: nothing; each request takes one of several paths at random, some of them rare;
  *  - stages: the work changes for good after a short stage in the middle;
+ *  - script: the same, but each side also does a little of the other's work;
  *  - rounds: every round is six long steps;
  *  - burst: `compact` runs for 60 ms, once in each third of the time;
  *  - stall: `reload` sleeps for 120 ms, once.
@@ -82,6 +83,20 @@ static void spike(void (*work)(void))
     printf("%lld %lld\n", began, read_clock(CLOCK_REALTIME));
 }
 
+static void mostly_link(void)
+{
+    for (int i = 0; i < 10; i++)
+        link_all();
+    serve();
+}
+
+static void mostly_serve(void)
+{
+    for (int i = 0; i < 15; i++)
+        serve();
+    link_all();
+}
+
 static void one_round(void)
 {
     void (*const steps[])(void) = {step_a, step_b, step_c, step_d, step_e, step_f};
@@ -105,6 +120,10 @@ int main(int argc, char **argv)
         repeat(serve, total / 2);
         spike(mode[3] == 'l' ? reload : compact);
         repeat(mode[3] == 'l' ? serve : link_all, total / 2);
+    } else if (strcmp(mode, "script") == 0) {
+        repeat(mostly_serve, total / 2);
+        spike(compact);
+        repeat(mostly_link, total / 2);
     } else {
         repeat(strcmp(mode, "rounds") == 0 ? one_round : serve, total);
     }

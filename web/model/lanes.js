@@ -1,5 +1,6 @@
 // What each thread did in each column of a chart of the chosen time: its states, and the stack that took longest.
 
+import { chosenSets } from "#model/labels.js";
 import { timesOf } from "#model/page.js";
 import { RUNNING, canUnpack, hasSamples, loadSamples } from "#model/samples.js";
 import { loadSeries } from "#model/series.js";
@@ -13,7 +14,7 @@ import { loadSeries } from "#model/series.js";
  * @typedef {object} Lane
  * @property {number} thread
  * @property {Float32Array} shares of each column, by state: the index is column * kinds.length + state
- * @property {Int32Array} nodes by column; 0 where no stack is known
+ * @property {Int32Array} nodes by column; 0 where no stack is known, or the work lacks the chosen labels
  */
 
 /**
@@ -32,14 +33,16 @@ const MOST_IN_ORDER_OF_BIRTH = 16;
 const IDLE_STATES = ["condition", "sleep", "network"];
 
 /** @type {(page: Page, parts: import("#model/samples.js").Samples[], isCpu: boolean) => Spans} */
-const sampledSpans = ({ stacks }, parts, isCpu) => (visit) => {
-    for (const { count, thread, time, weight, state, stack } of parts) {
+const sampledSpans = ({ report, stacks, selection }, parts, isCpu) => (visit) => {
+    const isChosen = chosenSets(report, selection.labels);
+    for (const { count, thread, time, weight, state, stack, labels } of parts) {
         for (let row = 0; row < count; row++) {
             let start = time[row] - weight[row];
             // Timers jitter, and that must not make holes in a busy thread.
             if (isCpu && thread[row - 1] === thread[row] && start < time[row - 1] + weight[row] / 4)
                 start = time[row - 1];
-            visit(thread[row], start, time[row], state[row], stacks.nodeOf[stack[row]], 1);
+            const node = isChosen[labels?.[row] ?? 0] ? stacks.nodeOf[stack[row]] : 0;
+            visit(thread[row], start, time[row], state[row], node, 1);
         }
     }
 };

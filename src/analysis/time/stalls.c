@@ -108,7 +108,8 @@ static void keep_unusual(struct place *place)
     episodes->count = kept;
 }
 
-/* Whether the thread spends most of its time in waits of this kind and about this length, as a shell does. */
+/* Whether the thread spends most of its time in waits of this kind and about this length. One that does so in waits for
+ * children, as a shell does, only drives other programs, and its other waits are for them too. */
 static bool is_routine(const struct open_wait *thread, enum thread_state state, const struct episode *episode)
 {
     const struct long_waits *waits = &thread->long_waits[state];
@@ -125,7 +126,8 @@ static int64_t keep_amid_work(const struct search *search, struct incident *inci
     VEC_FOREACH (episode, episodes) {
         const struct open_wait *thread = &search->threads[episode->thread];
         if (episode->since - thread->first_seen < 2 * SHORTEST_EPISODE ||
-            thread->last_seen - episode->until < 2 * SHORTEST_EPISODE || is_routine(thread, incident->state, episode))
+            thread->last_seen - episode->until < 2 * SHORTEST_EPISODE || is_routine(thread, incident->state, episode) ||
+            is_routine(thread, THREAD_CHILD, episode))
             continue;
         first = MIN(first, thread->first_seen);
         last = MAX(last, thread->last_seen);

@@ -9,3 +9,6 @@ CREATE TABLE sample_block (
     count   INTEGER NOT NULL,
     data    BLOB                 -- NULL says that samples of any kind between the two times are missing
 );
+
+-- Without this, finding the blocks of one moment would read all the others.
+CREATE INDEX sample_block_by_time ON sample_block (ended, started);
