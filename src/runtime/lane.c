@@ -88,7 +88,7 @@ region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t ha
     struct region_node *added = &((struct region_node_page *)page)->nodes[count];
     region_ref ref = ref_in_page(lane->node_page, added);
     struct table_entry entry = {node.address, hash, .tag = node.module, .value = (uint64_t)node.parent << 32 | ref};
-    if (!table_put(&lane->nodes, entry))
+    if (ref != node.parent + 1 && !table_put(&lane->nodes, entry))
         return NO_STACK;
     *added = node;
     store_release(&page->count, count + 1);

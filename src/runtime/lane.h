@@ -54,12 +54,25 @@ INLINE uint32_t path_hash(uint32_t parent_hash, uintptr_t address)
 
 region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash);
 
+/* A new stack usually adds several frames at once, whose nodes then lie side by side. Only the first of such a run
+ * needs an entry in the table, because each of the others is found right behind its parent. */
+INLINE bool node_can_follow(region_ref parent)
+{
+    return parent >= REGION_ROOTS && (parent + 1) % REGION_REFS_PER_PAGE != 0;
+}
+_Static_assert(sizeof(struct region_node) == REGION_REF_UNIT, "neighbouring nodes have successive refs");
+
 /* Returns the stack that is `node.parent` and then this frame, or NO_STACK. */
 INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t hash)
 {
     const struct table_entry *entry = table_find(&lane->nodes, node.address, hash);
     if (likely(entry && entry->tag == node.module && entry->value >> 32 == node.parent))
         return (region_ref)entry->value;
+    if (node_can_follow(node.parent)) {
+        const struct region_node *next = region_at(node.parent + 1);
+        if (next->address == node.address && next->parent == node.parent && next->module == node.module)
+            return node.parent + 1;
+    }
     return lane_add_node(lane, node, hash);
 }
 

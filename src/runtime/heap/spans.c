@@ -119,17 +119,29 @@ static unsigned direct_index(unsigned offset)
     return offset << 3 >> spans.granule_bits;
 }
 
-static unsigned first_capacity_bits(void)
+/* Whether this span holds so many blocks that a hash table would be at least half the size of a direct one. */
+static bool is_crowded(const struct span *span)
 {
+    const packed_block *table = load_acquire(&span->direct);
+    size_t count = 0;
+    for (size_t i = 0; table && i < 1U << direct_bits(); i++)
+        count += __atomic_load_n(&table[i], __ATOMIC_RELAXED) != 0;
+    return count > (3U << direct_bits()) / 16;
+}
+
+/* A heap mostly grows upwards, and a new span then fills as the one below it did. */
+static unsigned first_capacity_bits(const struct span *span, uintptr_t address)
+{
+    bool has_span_below = (uint32_t)address >> SPAN_BITS != 0;
     if (load_relaxed(&supply.direct_bytes) >= DIRECT_BUDGET)
-        return LEAST_CAPACITY_BITS;
+        return has_span_below && is_crowded(span - 1) ? direct_bits() : LEAST_CAPACITY_BITS;
     supply.direct_bytes += sizeof(packed_block) << direct_bits();
     return direct_bits();
 }
 
-static NOINLINE bool grow(struct span *span)
+static NOINLINE bool grow(struct span *span, uintptr_t address)
 {
-    unsigned old_bits = span->capacity_bits, bits = old_bits ? old_bits + 1 : first_capacity_bits();
+    unsigned old_bits = span->capacity_bits, bits = old_bits ? old_bits + 1 : first_capacity_bits(span, address);
     uint32_t handle = take_table(bits);
     if (!handle)
         return false;
@@ -167,7 +179,7 @@ bool spans_add_hashed(uintptr_t address, packed_block packed, packed_block *repl
     struct span *span = &directory[(uint32_t)address >> SPAN_BITS];
     if (!lock_acquire(&span->lock))
         return false;
-    bool has_room = load_relaxed(&span->direct) || span->count < (3U << span->capacity_bits) / 4 || grow(span);
+    bool has_room = load_relaxed(&span->direct) || span->count < (3U << span->capacity_bits) / 4 || grow(span, address);
     if (has_room) {
         packed_block *slot = locked_slot(span, address);
         *replaced = *slot;
