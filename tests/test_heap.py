@@ -127,6 +127,13 @@ def test_frees_by_another_thread_are_charged_to_the_one_that_allocated():
     assert abs(folded(recording, "peak").total("produce") - (49 + 1000) * 64) <= 2 * 65536
 
 
+@pytest.mark.parametrize("before, unseen, options", [(100_000, 3, []), (500_000, 3, ["--leaks"]), (500_000, 5000, [])])
+def test_unseen_frees_are_noticed_late_in_a_threads_life(before, unseen, options):
+    recording = record(build("heap_counts.c"), "late_unseen_frees", before, unseen, options=options)
+    assert notices(recording)["missed-frees"] >= unseen * 0.6
+    assert folded(recording, "allocs").total("early") == before and folded(recording, "live").total("early") == 0
+
+
 def test_a_thread_that_frees_little_leaves_the_peak_exact():
     recording = counts("freed_elsewhere", 4)
     peak = folded(recording, "peak")

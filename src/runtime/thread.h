@@ -34,6 +34,7 @@ struct thread_heap {
     uint8_t entry;                   /* the enum region_entry of the allocation that is being counted */
     bool scrubs;                     /* see leak_scrub() */
     int16_t until_timed;             /* allocations before the next one whose lifetime is measured */
+    int16_t unchecked_slots;         /* in a row, as one less than a power of two: see must_check_slot() */
     uintptr_t last_block;            /* freeing it now would make it temporary... */
     uint64_t last_allocs;            /* ...if the entry's count of allocations is still this */
     int64_t drift;                   /* live bytes not yet published */

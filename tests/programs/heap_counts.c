@@ -351,6 +351,18 @@ static void key_destructors(void)
     CHECK(timers <= 1);
 }
 
+void __libc_free(void *); /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* After many frees that the hooks see, it makes some that they do not. Each address is used again at once. */
+static void late_unseen_frees(void)
+{
+    for (int i = 0; i < atoi(arguments[0]); i++)
+        free(early(40));
+    for (int i = 0; i < atoi(arguments[1]); i++)
+        __libc_free(late(40));
+    free(late(40));
+}
+
 static void deepbind(void)
 {
     void *plugin = dlopen(arguments[0], RTLD_NOW | RTLD_DEEPBIND);
@@ -363,4 +375,4 @@ static void deepbind(void)
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
           SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
           SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads),
-          SCENARIO(trading_threads), SCENARIO(crowd))
+          SCENARIO(trading_threads), SCENARIO(crowd), SCENARIO(late_unseen_frees))

@@ -18,7 +18,7 @@ enum block_added blocks_add(const struct block *block, struct block *replaced)
         return BLOCK_DROPPED;
     if (!old)
         return BLOCK_ADDED;
-    *replaced = unpack_block(block->address, old);
+    unpack_block(block->address, old, replaced);
     if (overlap(block, replaced))
         return BLOCK_REPLACED;
     /* The allocator has put two blocks closer together than its description says. The older one keeps the slot. */
@@ -30,7 +30,7 @@ bool blocks_take(uintptr_t address, struct block *block)
 {
     packed_block packed = spans_take(address);
     if (packed)
-        *block = unpack_block(address, packed);
+        unpack_block(address, packed, block);
     return packed || (wide_blocks_may_hold(address) && wide_blocks_take(address, BLOCK_OF_ALLOCATOR, block));
 }
 
@@ -38,7 +38,7 @@ bool blocks_peek(uintptr_t address, struct block *block)
 {
     packed_block packed = spans_peek(address);
     if (packed)
-        *block = unpack_block(address, packed);
+        unpack_block(address, packed, block);
     return packed || (wide_blocks_may_hold(address) && wide_blocks_peek(address, BLOCK_OF_ALLOCATOR, block));
 }
 

@@ -8,6 +8,9 @@ enum {
     /* Reading the clock costs as much as all the rest, so after its first blocks a thread times only a few. */
     ALL_TIMED_BLOCKS = 1024,
     TIMED_ONE_IN = 512,
+    /* Likewise it checks the slots of all of its first blocks, and then only a few. See must_check_slot(). */
+    ALL_CHECKED_BLOCKS = 250000,
+    CHECKED_ONE_IN = 64,
     /* A stack enters the cache only at every fourth allocation that had to unwind it, which keeps rare ones out. */
     CACHE_ADMISSION = 4,
 };
@@ -28,6 +31,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->has_packed = spans.in_use;
     heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
     heap->last_block = 0;
+    heap->unchecked_slots = 0;
     heap->interval = interval;
     heap->may_pass = mode != REGION_GATE_DORMANT && !heap->has_packed && !allocators_may_call_back();
     if (mode == REGION_GATE_SAMPLED)
@@ -171,6 +175,15 @@ static void add_block(struct thread *self, const struct cell_handle *handle, str
         describe_block(detail, block, previous);
 }
 
+/* A leak scan must know of every unseen free that can be noticed, since it would call that block lost. */
+static void review_slot_checks(struct thread *self)
+{
+    bool is_proven = self->heap.timed_count >= ALL_TIMED_BLOCKS + ALL_CHECKED_BLOCKS / TIMED_ONE_IN;
+    bool may_skip = is_proven && !self->heap.scrubs && allocators_spacing_bits() >= spans.granule_bits &&
+                    !load_relaxed(&region_header()->losses[REGION_MISSED_FREES]);
+    self->heap.unchecked_slots = may_skip ? CHECKED_ONE_IN - 1 : 0;
+}
+
 /* How many blocks this one's lifetime stands for, or 0. Large blocks are few, and all timed. */
 static uint16_t draw_lifetime_weight(struct thread *self, const struct block *block)
 {
@@ -182,9 +195,10 @@ static uint16_t draw_lifetime_weight(struct thread *self, const struct block *bl
         return 0;
     }
     peak_review_allowance(self);
+    review_slot_checks(self);
     bool was_certain = heap->timed_count < ALL_TIMED_BLOCKS;
-    heap->timed_count += was_certain;
-    if (heap->timed_count == ALL_TIMED_BLOCKS)
+    heap->timed_count += heap->timed_count < UINT32_MAX;
+    if (heap->timed_count >= ALL_TIMED_BLOCKS)
         heap->until_timed = (int16_t)(random_next(&self->random) % (2 * TIMED_ONE_IN - 1));
     return was_certain ? 1 : TIMED_ONE_IN;
 }
@@ -273,7 +287,7 @@ INLINE void begin_reallocation(struct thread *self, void *old, struct reallocati
     thread_set_state(self, THREAD_BUSY);
     packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
     reallocation->packed = packed;
-    reallocation->previous = unpack_block(address, packed);
+    unpack_block(address, packed, &reallocation->previous);
     reallocation->is_known = likely(packed) || (wide_blocks_may_hold(address) &&
                                                 wide_blocks_take(address, BLOCK_OF_ALLOCATOR, &reallocation->previous));
     thread_set_state(self, THREAD_FORWARDING);

@@ -81,15 +81,24 @@ INLINE void note_regrowth(struct region_detail *detail, const struct block *prev
         detail->longest_chain = chain_after(previous, size);
 }
 
+/* A new block's slot is empty, unless the free of an earlier block at its address went unseen. Reading the slot makes
+ * the processor wait for memory, where writing it does not. So a thread that has made many blocks checks only some
+ * slots, unless one of them has shown that frees are being missed. */
+INLINE bool must_check_slot(const struct thread *self)
+{
+    return !(self->heap.until_timed & self->heap.unchecked_slots);
+}
+
 INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uint64_t size, struct caller caller,
                                      const struct block *previous)
 {
     thread_set_state(self, THREAD_BUSY);
-    /* The slot is often not in the cache. Reading it first lets it arrive while the stack is recognised. */
+    /* The slot is often not in the cache. Asking for it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
-    packed_block occupant = likely(slot) ? *(volatile packed_block *)slot : 1;
+    __builtin_prefetch(slot, 1);
+    bool is_taken = unlikely(!slot) || (must_check_slot(self) && *(volatile packed_block *)slot);
     struct cell_handle *handle = stack_cache_find(&self->stack_cache, self->walker.stack.start, caller, self->context);
-    if (unlikely(!handle || occupant || self->heap.until_timed <= 0)) {
+    if (unlikely(!handle || is_taken || self->heap.until_timed <= 0)) {
         struct caller copy = caller;
         heap_count_block(self, address, size, &copy, handle, previous);
         return;

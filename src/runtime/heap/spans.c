@@ -10,6 +10,7 @@ enum {
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
     SLAB_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
+    FIRST_SLAB_SIZE = 512 << 10,
     MAX_SLABS = 1 << 14, /* 32 GiB of tables */
     UNITS_PER_SLAB = PRIVATE_HUGE_PAGE / TABLE_UNIT,
 };
@@ -38,11 +39,13 @@ static packed_block *table_at(uint32_t handle)
 
 static uint32_t cut_table(size_t size)
 {
-    if (supply.slab_count == 0 || supply.used + size > SLAB_SIZE) {
+    if (supply.slab_count == 0 || supply.used + size > (supply.slab_count == 1 ? FIRST_SLAB_SIZE : SLAB_SIZE)) {
         if (supply.slab_count == MAX_SLABS)
             return 0;
-        /* Most processes never fill the first slab, so its pages are taken only as they are touched. */
-        slabs[supply.slab_count] = supply.slab_count ? private_alloc(SLAB_SIZE) : private_alloc_sparse(SLAB_SIZE, 0);
+        /* Most processes never fill the first slab, so its pages are taken only as they are touched. The others are
+         * huge pages. */
+        slabs[supply.slab_count] =
+            supply.slab_count ? private_alloc(SLAB_SIZE) : private_alloc_sparse(FIRST_SLAB_SIZE, 0);
         if (!slabs[supply.slab_count])
             return 0;
         supply.slab_count++;
@@ -240,7 +243,8 @@ static void visit_span(const struct span *span, uintptr_t start, void (*visit)(v
     const packed_block *table = table_at(span->hashed);
     for (unsigned i = 0; i < 1U << span->capacity_bits; i++) {
         if (table[i]) {
-            struct block block = unpack_block(start, table[i]);
+            struct block block;
+            unpack_block(start, table[i], &block);
             visit(context, &block);
         }
     }

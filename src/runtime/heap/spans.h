@@ -76,14 +76,15 @@ INLINE packed_block pack_block(uintptr_t address, uint64_t size, uint64_t chain,
            (uint64_t)(cell / REFS_PER_CELL) << PACKED_CELL_SHIFT;
 }
 
-/* `in_span` is any address of the block's span. */
-INLINE struct block unpack_block(uintptr_t in_span, packed_block packed)
+/* `in_span` is any address of the block's span. The block is filled in place, since copying a struct that has just been
+ * written field by field stalls the processor. */
+INLINE void unpack_block(uintptr_t in_span, packed_block packed, struct block *block)
 {
-    return (struct block){.address = in_span >> SPAN_BITS << SPAN_BITS | packed_offset(packed) << 3,
-                          .size = packed_size(packed),
-                          .cell = packed_cell(packed),
-                          .chain = packed >> PACKED_CHAIN_SHIFT & REGION_LONGEST_CHAIN,
-                          .count = 1};
+    *block = (struct block){.count = 1};
+    block->address = in_span >> SPAN_BITS << SPAN_BITS | packed_offset(packed) << 3;
+    block->size = packed_size(packed);
+    block->cell = packed_cell(packed);
+    block->chain = packed >> PACKED_CHAIN_SHIFT & REGION_LONGEST_CHAIN;
 }
 
 /* The address's slot if its span has a direct table, else NULL. The address must be covered. */
