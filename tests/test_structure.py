@@ -20,10 +20,11 @@ MAY_USE = {
     "record": {"region", "unwind", "base", "symbols", "patch", "store"},
     "analysis": {"base", "store"},
     "export": VIEW,
-    "text": VIEW | {"export"},
-    "tui": VIEW,
+    "annotate": VIEW | {"symbols", "patch"},
+    "text": VIEW | {"export", "annotate"},
+    "tui": VIEW | {"annotate"},
     "serve": VIEW | {"export"},
-    "cli": {"region", "base", "symbols", "store", "record", "analysis", "export", "text", "tui", "serve"},
+    "cli": {"region", "base", "symbols", "store", "record", "analysis", "annotate", "export", "text", "tui", "serve"},
 }
 
 

@@ -85,7 +85,7 @@ def test_callers_source_and_flame_graph(shop):
         window.wait_for(r"callee +400 ms +33\.3% .* memcpy")
         window.press("k", "Enter", until=r"▸.* main .*\n.* parse .*\n callee +600 ms .* render")
         window.press("j", "s", until=r"^▸ +800 ms +1\.20 s +60\.0% +20 {5}statement_20\(\);")
-        window.press("n", until=r"^▸ +600 ms +600 ms +30\.0% +40 ")
+        window.press("n", "a", until=r"the code of .* cannot be read here")
         window.press("f", until=r"^▏main {67}▏start\n▏parse {42}▏render")  # 90% and 60% of 80 columns
         window.press("j", "j", "l", until=r"─ render 600 ms, 30\.0%")
         window.press("h", "Enter", until=r"zoomed\n▸parse\n▏memcpy")

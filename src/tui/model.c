@@ -22,11 +22,17 @@ static void forget_neighbourhood(struct model *model)
     grouping_destroy(TAKE(model->neighbourhood.callees));
 }
 
+static void forget_annotation(struct model *model)
+{
+    annotation_destroy(TAKE(model->annotation));
+    error_free(TAKE(model->annotation_error));
+}
+
 static void forget_profile(struct model *model)
 {
     forget_rows(model);
     forget_neighbourhood(model);
-    vec_deinit(&model->line_costs.lines);
+    forget_annotation(model);
     for (size_t i = 0; i < COUNT_OF(model->trees); i++)
         call_tree_destroy(TAKE(model->trees[i]));
     if (model->calls)
@@ -219,32 +225,16 @@ const struct neighbourhood *model_neighbourhood(struct model *model, uint32_t fu
     return &model->neighbourhood;
 }
 
-/* Several functions can share a line and be on one stack, so the rows of a grouping by line cannot just be added. */
-const struct line_costs *model_line_costs(struct model *model, uint32_t file, size_t line_count)
+const struct annotation *model_annotation(struct model *model, struct annotation_request request)
 {
-    const struct recording *recording = model->recording;
-    struct line_costs *costs = &model->line_costs;
-    if (!model_profile(model))
-        return NULL;
-    if (costs->file == file && costs->lines.count == line_count + 1)
-        return costs;
-    vec_deinit(&costs->lines);
-    VEC_RESIZE(&costs->lines, line_count + 1);
-    costs->file = file;
-    CLEANUP(free) struct estimate *weights = profile_by_stack(model->profile);
-    for (uint32_t leaf = 1; leaf < recording->stack_count; leaf++) {
-        for (uint32_t stack = leaf; stack && weights[leaf].value; stack = recording->stacks[stack].parent) {
-            const struct frame *frame = stack_frame(recording, stack);
-            if (frame->file != file || frame->line > line_count || costs->lines.items[frame->line].key == leaf)
-                continue;
-            struct group_row *line = &costs->lines.items[frame->line];
-            line->key = leaf; /* the last stack that was counted */
-            estimate_add(&line->total, weights[leaf]);
-            if (stack == leaf)
-                estimate_add(&line->self, weights[leaf]);
-        }
-    }
-    return costs;
+    const struct annotation_request *old = &model->annotated;
+    if (old->function != request.function || old->file != request.file ||
+        old->has_instructions != request.has_instructions)
+        forget_annotation(model);
+    model->annotated = request;
+    if (!model->annotation && !model->annotation_error && model_profile(model))
+        model->annotation_error = annotation_create(model->profile, request, &model->annotation);
+    return model->annotation;
 }
 
 char *model_describe_calls(struct model *model, uint32_t function)

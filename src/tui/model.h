@@ -10,6 +10,7 @@
 #include "analysis/trace/calls.h"
 #include "analysis/trust.h"
 #include "analysis/wall/waits.h"
+#include "annotate/annotation.h"
 #include "tui/plot.h"
 
 struct question {
@@ -38,12 +39,6 @@ struct neighbourhood {
     struct grouping *callers, *callees;
 };
 
-/* These are the costs in one file, indexed by line from 1. */
-struct line_costs {
-    uint32_t file;
-    VEC(struct group_row) lines;
-};
-
 struct model {
     struct recording *recording;
     struct question question;
@@ -57,7 +52,9 @@ struct model {
     struct rows *rows;
     struct call_tree *trees[2];
     struct neighbourhood neighbourhood;
-    struct line_costs line_costs;
+    struct annotation *annotation;
+    struct annotation_request annotated;
+    struct error *annotation_error; /* This concerns no other screen. */
     struct calls *calls;
     struct history *history;
     struct ledger *ledger;
@@ -72,7 +69,7 @@ void model_forget(struct model *model);
 const struct profile *model_profile(struct model *model);
 const struct call_tree *model_tree(struct model *model, bool is_inverted);
 const struct neighbourhood *model_neighbourhood(struct model *model, uint32_t function);
-const struct line_costs *model_line_costs(struct model *model, uint32_t file, size_t line_count);
+const struct annotation *model_annotation(struct model *model, struct annotation_request request);
 
 /* The rows come heaviest first. The figures of the last interval and of the companion metric cost further passes over
  * the file, so they are read only on request. */

@@ -1,6 +1,5 @@
 #include "tui/tui.h"
 
-#include "analysis/names/source_text.h"
 #include "base/clock.h"
 #include "tui/ui.h"
 
@@ -98,7 +97,6 @@ static void ui_deinit(struct ui *ui)
     vec_deinit(&ui->flame.boxes);
     vec_deinit(&ui->visited);
     vec_deinit(&ui->hotspots);
-    source_text_destroy(ui->source.text);
     output_deinit(&ui->output);
 }
 

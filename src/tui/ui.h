@@ -103,7 +103,7 @@ struct spot {
 
 struct source_state {
     struct spot spot;
-    struct source_text *text; /* NULL if it cannot be read */
+    bool shows_instructions;
     struct place place;
     bool is_placed; /* the selection has been put on the line of interest */
     const struct screen *origin;

@@ -35,12 +35,18 @@ static bool read_source(const char *path, struct buffer *text, struct stat *stat
 
 struct source_text *source_text_read(const struct recording *recording, uint32_t file)
 {
+    return source_text_read_path(recording, recording->files[file]);
+}
+
+struct source_text *source_text_read_path(const struct recording *recording, const char *path)
+{
     CLEANUP(buffer_deinit) struct buffer content = {0};
     struct stat status;
-    if (!read_source(recording->files[file], &content, &status))
+    if (!read_source(path, &content, &status))
         return NULL;
     struct source_text *text = xcalloc(1, sizeof *text);
     text->content = buffer_take(&content);
+    text->modified = status.st_mtime;
     text->is_newer = recording->run_count > 1 && status.st_mtime > recording->runs[1].unix_time / NS_PER_SECOND;
     for (char *rest = text->content; rest && *rest;) {
         char *line = strsep(&rest, "\n");
