@@ -18,8 +18,8 @@ struct history {
 /* Joins neighbouring checkpoints so that there are at most `max_steps` steps after step 0. */
 struct error *history_read(const struct recording *recording, const struct selection *selection, enum metric metric,
                            uint32_t max_steps, struct history **out);
-/* Divides the range into just `steps` equal ones, for a chart. Gives NULL where history_read() is as fine, or the only
- * way, as for a metric whose samples have no time. */
+/* Divides the range into just `steps` equal ones, for a chart. Gives NULL where history_read() is nearly as fine, or
+ * the only way, as for a metric whose samples have no time. */
 struct error *history_read_finely(const struct recording *recording, const struct selection *selection,
                                   enum metric metric, uint32_t steps, struct history **out);
 void history_destroy(struct history *history);

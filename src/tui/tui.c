@@ -9,7 +9,7 @@ enum {
     WAKE_MS = 100,
     REST_FACTOR = 4, /* following a recording takes at most a fifth of a CPU */
     MANY_STACKS = 100000,
-    MANY_CHECKPOINTS = 20000,
+    MANY_CHECKPOINTS = 1000,
     LEAST_WIDTH = 30,
     LEAST_HEIGHT = 8,
 };

@@ -32,7 +32,7 @@ static long long read_clock(clockid_t clock)
     {                                                                             \
         for (long long end = read_clock(CLOCK_THREAD_CPUTIME_ID) + (nanoseconds); \
              read_clock(CLOCK_THREAD_CPUTIME_ID) < end;)                          \
-            for (int i = 0; i < 10000; i++)                                       \
+            for (int i = 0; i < 100000; i++)                                      \
                 sink += __COUNTER__;                                              \
     }
 

@@ -80,8 +80,9 @@ struct error *history_read_finely(const struct recording *recording, const struc
     TRY(filter_create(recording, selection, &filter));
     TRY(filter_require(filter, metric));
     int64_t since = filter->asked_since, length = filter->asked_until - since;
-    int64_t count =
-        filter->last - filter->first < steps ? metric_sample_count(recording, metric, since, since + length) : UNKNOWN;
+    int64_t count = filter->last - filter->first < steps / 4
+                        ? metric_sample_count(recording, metric, since, since + length)
+                        : UNKNOWN;
     if (count == UNKNOWN || count > MOST_SAMPLES || length < steps)
         return NULL;
     CLEANUP(history_destroy) struct history *history = xcalloc(1, sizeof *history);
