@@ -126,6 +126,10 @@ def test_combinations_past_the_limit_lose_no_allocation():
     assert sum(values.values()) == 20000 and "[other]" in values
 
 
+def test_values_that_are_nearly_alike_stay_apart():
+    assert list(handled(labelled("alike"), "key").values()) == [1] * sum(range(2, 42))
+
+
 def test_a_value_stays_text():
     value = "\x1b[2J*[\n"
     path = labelled("given", "key", value)

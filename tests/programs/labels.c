@@ -127,6 +127,20 @@ static void combinations(void)
     join_threads((pthread_t[]){start_thread(combine, (void *)1), start_thread(combine, (void *)2)}, 2);
 }
 
+/* Values of every length up to 40 that differ from one another in a single byte, or only in their length. */
+static void alike(void)
+{
+    for (size_t length = 1; length <= 40; length++) {
+        for (size_t place = 0; place <= length; place++) {
+            char text[48];
+            memset(text, 'a', sizeof text);
+            text[place] = 'b';
+            CHECK(sonde_label_set_bytes("key", 3, text, length) == 0);
+            handle(1);
+        }
+    }
+}
+
 static void given(void)
 {
     for (char **pair = arguments; *pair; pair += 2)
@@ -171,5 +185,5 @@ static void counts(void)
     join_threads((pthread_t[]){start_thread(count_own, (void *)30), start_thread(count_own, (void *)70)}, 2);
 }
 
-SCENARIOS(SCENARIO(routes), SCENARIO(carried), SCENARIO(too_many), SCENARIO(combinations), SCENARIO(given),
-          SCENARIO(dumps), SCENARIO(counts))
+SCENARIOS(SCENARIO(routes), SCENARIO(carried), SCENARIO(too_many), SCENARIO(combinations), SCENARIO(alike),
+          SCENARIO(given), SCENARIO(dumps), SCENARIO(counts))

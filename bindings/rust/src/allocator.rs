@@ -2,6 +2,7 @@
 
 use crate::{counts, library};
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::any::TypeId;
 use std::os::raw::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
@@ -59,12 +60,16 @@ unsafe extern "C" fn call_closure<F: FnMut() -> *mut u8>(closure: *mut c_void) -
 /// `call` allocates if `old` is null, frees if `size` is 0, and otherwise resizes.
 #[cold]
 #[inline(never)]
-unsafe fn watched_alloc<F: FnMut() -> *mut u8>(old: *mut u8, size: usize, mut call: F) -> *mut u8 {
+unsafe fn watched_alloc<A: 'static, F: FnMut() -> *mut u8>(old: *mut u8, size: usize, mut call: F) -> *mut u8 {
     let flag = FLAG.load(Ordering::Acquire);
     let replace_flag = |new| FLAG.compare_exchange(flag, address(new), Ordering::Release, Ordering::Relaxed).is_ok();
     if let Some(library) = library::present() {
         if ptr::eq(flag, &FIRST_CALL) || ptr::eq(flag, &ALWAYS) {
             replace_flag(library.allocator_flag());
+        }
+        // The system's allocator is malloc, whose hooks count a block in less time and memory.
+        if TypeId::of::<A>() == TypeId::of::<System>() && library.sees_malloc() != 0 {
+            return call();
         }
         return library.allocator_call(call_closure::<F>, ptr::addr_of_mut!(call).cast(), old, size);
     }
@@ -79,13 +84,13 @@ unsafe fn watched_alloc<F: FnMut() -> *mut u8>(old: *mut u8, size: usize, mut ca
 }
 
 // SAFETY: each method calls the inner allocator's once, with the same arguments, and returns its result.
-unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
+unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Alloc<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if !is_watched() {
             return self.0.alloc(layout);
         }
-        watched_alloc(ptr::null_mut(), layout.size(), move || self.0.alloc(layout))
+        watched_alloc::<A, _>(ptr::null_mut(), layout.size(), move || self.0.alloc(layout))
     }
 
     #[inline]
@@ -93,7 +98,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
         if !is_watched() {
             return self.0.alloc_zeroed(layout);
         }
-        watched_alloc(ptr::null_mut(), layout.size(), move || self.0.alloc_zeroed(layout))
+        watched_alloc::<A, _>(ptr::null_mut(), layout.size(), move || self.0.alloc_zeroed(layout))
     }
 
     #[inline]
@@ -101,7 +106,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
         if !is_watched() {
             return self.0.realloc(old, layout, size);
         }
-        watched_alloc(old, size, move || self.0.realloc(old, layout, size))
+        watched_alloc::<A, _>(old, size, move || self.0.realloc(old, layout, size))
     }
 
     #[inline]
@@ -109,7 +114,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
         if !is_watched() {
             return self.0.dealloc(block, layout);
         }
-        watched_alloc(block, 0, move || {
+        watched_alloc::<A, _>(block, 0, move || {
             self.0.dealloc(block, layout);
             ptr::null_mut()
         });

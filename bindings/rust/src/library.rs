@@ -73,6 +73,7 @@ functions! {
     fn snapshot_json(snapshot: *const Snapshot, buffer: *mut u8, size: usize) -> c_int;
     fn allocator_call(function: AllocatorFunction, context: *mut c_void, old: *mut u8, size: usize) -> *mut u8;
     fn allocator_flag() -> *const AtomicU8;
+    fn sees_malloc() -> c_int;
     fn counts_begin(counts: *mut Counts) -> c_int;
     fn counts_end(counts: *mut Counts) -> c_int;
     fn label_set_bytes(key: *const u8, key_length: usize, value: *const u8, value_length: usize) -> c_int;

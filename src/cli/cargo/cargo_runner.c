@@ -175,7 +175,7 @@ struct error *cargo_runner_exec(char **program)
     CLEANUP(free) char *list = xstrdup(options);
     CLEANUP(vec_deinit) word_vec line = {0};
 
-    /* Documentation tests run many at a time, and so cannot share a recording. They run as they are. */
+    /* Documentation tests run many at a time, and so cannot share a recording. They run unrecorded. */
     if (!shared || !text_equal(path_basename(*program), "rust_out")) {
         VEC_PUSH(&line, sonde);
         VEC_PUSH(&line, (char *)"run");
@@ -185,6 +185,9 @@ struct error *cargo_runner_exec(char **program)
         if (shared)
             add_shared_options(&line, shared);
         VEC_PUSH(&line, (char *)"--");
+    } else {
+        /* Rustdoc sets this unless there is a runner. Without it, the tests of a merged program share one process. */
+        setenv("RUSTDOC_DOCTEST_BIN_PATH", *program, 0);
     }
     for (char **word = program; *word; word++)
         VEC_PUSH(&line, *word);

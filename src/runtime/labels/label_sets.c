@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
+#include "runtime/os/sys.h"
 #include "runtime/records.h"
 
 enum {
@@ -21,6 +23,7 @@ enum {
 _Static_assert(MOST_LABELS < INDEX_SIZE / 2 && MOST_SETS < INDEX_SIZE / 2, "an index is never half full");
 
 struct label {
+    uint64_t hash;
     uint64_t weight;  /* random, or 0 for a key's absence */
     const char *text; /* the key and then the value */
     uint8_t key;
@@ -42,6 +45,7 @@ struct key {
 struct tables {
     _Atomic uint32_t label_count, set_count;
     uint32_t key_count;
+    uint64_t secrets[3];
     char *spare_text;
     size_t spare_size;
     struct key keys[REGION_LABEL_KEYS];
@@ -63,47 +67,47 @@ INLINE uint64_t load_bytes(const char *text, size_t size)
     return word;
 }
 
-/* Packs a text of at most eight bytes into a word, which differs for any two texts of one length. */
-INLINE uint64_t short_word(const char *text, size_t length)
+/* Multiplies two words, and folds the high half of the product onto the low one. */
+INLINE uint64_t fold(uint64_t a, uint64_t b)
 {
-    if (length >= 4)
-        return load_bytes(text, 4) | load_bytes(text + length - 4, 4) << 32;
-    return length ? load_bytes(text, 1) | load_bytes(text + length / 2, 1) << 8 | load_bytes(text + length - 1, 1) << 16
-                  : 0;
+    unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-INLINE uint64_t mix(uint64_t word)
+/* Takes 16 bytes at a time. The two words of the last step may overlap, so that nothing beyond the text is read. */
+INLINE uint64_t hash_text(uint64_t hash, uint64_t secret, const char *text, size_t length)
 {
-    word *= GOLDEN_RATIO;
-    return word ^ word >> 32;
+    uint64_t first = 0, last = 0;
+    if (length >= 8) {
+        const char *end = text + length;
+        for (; end - text > 16; text += 16)
+            hash = fold(load_bytes(text, 8) ^ secret, load_bytes(text + 8, 8) ^ hash);
+        first = load_bytes(end - text >= 8 ? text : end - 8, 8);
+        last = load_bytes(end - 8, 8);
+    } else if (length >= 4) {
+        first = load_bytes(text, 4);
+        last = load_bytes(text + length - 4, 4);
+    } else if (length) {
+        first = load_bytes(text, 1) | load_bytes(text + length / 2, 1) << 8 | load_bytes(text + length - 1, 1) << 16;
+    }
+    return fold(first ^ secret, last ^ hash) + length * secret;
 }
 
-INLINE uint64_t hash_text(uint64_t hash, const char *text, size_t length)
+/* A label is known by this alone, since comparing its text would double the time of a switch. Two of a process's labels
+ * share a hash with a chance below one in 10^11, and without the secrets nobody can choose values that do. */
+INLINE uint64_t hash_label(const struct tables *tables, struct label_text text)
 {
-    for (; length > 8; text += 8, length -= 8)
-        hash = mix(hash ^ load_bytes(text, 8));
-    return mix(hash ^ short_word(text, length)) + length;
-}
-
-/* Labels are short, and a call to memcmp() would take longer than this. */
-INLINE bool is_same_text(const char *a, const char *b, size_t length)
-{
-    uint64_t difference = 0;
-    for (; length > 8; a += 8, b += 8, length -= 8)
-        difference |= load_bytes(a, 8) ^ load_bytes(b, 8);
-    return !(difference | (short_word(a, length) ^ short_word(b, length)));
+    uint64_t of_key = hash_text(tables->secrets[0], tables->secrets[1], text.key, text.key_length);
+    return hash_text(of_key, tables->secrets[2], text.value, text.value_length);
 }
 
 /* Returns the label's number, or 0. `*place` is where it stands in the index, or belongs. */
 INLINE uint32_t find_label(const struct tables *tables, struct label_text text, uint32_t *place)
 {
-    uint64_t hash = hash_text(hash_text(0, text.key, text.key_length), text.value, text.value_length);
+    uint64_t hash = hash_label(tables, text);
     for (*place = (uint32_t)(hash * GOLDEN_RATIO >> (64 - INDEX_BITS));; *place = (*place + 1) % INDEX_SIZE) {
         uint32_t id = load_acquire(&tables->label_index[*place]);
-        const struct label *label = &tables->labels[id];
-        if (!id || likely(label->key_length == text.key_length && label->value_length == text.value_length &&
-                          is_same_text(label->text, text.key, text.key_length) &&
-                          is_same_text(label->text + text.key_length, text.value, text.value_length)))
+        if (likely(tables->labels[id].hash == hash) || !id)
             return id;
     }
 }
@@ -182,7 +186,8 @@ static uint32_t add_label(struct tables *tables, struct label_text text, uint32_
     memcpy(copy, text.key, text.key_length);
     memcpy(copy + text.key_length, text.value, text.value_length);
     id = ++tables->label_count;
-    tables->labels[id] = (struct label){.weight = text.value_length ? random_next(&(uint64_t){id}) : 0,
+    tables->labels[id] = (struct label){.hash = hash_label(tables, text),
+                                        .weight = text.value_length ? random_next(&(uint64_t){id}) : 0,
                                         .text = copy,
                                         .key = (uint8_t)key,
                                         .key_length = (uint8_t)text.key_length,
@@ -256,14 +261,22 @@ static int add_set_within_limits(struct tables *tables, struct set set, uint32_t
     return add_set(tables, &set, MOST_SETS - 1);
 }
 
+static struct tables *create_tables(void)
+{
+    struct tables *tables = private_alloc_sparse(sizeof *tables, TYPICAL_RESIDENT_SIZE);
+    uint64_t state = (uintptr_t)tables ^ sys_clock(CLOCK_REALTIME);
+    for (size_t i = 0; tables && i < sizeof tables->secrets / sizeof *tables->secrets; i++)
+        tables->secrets[i] = random_next(&state);
+    shared_tables = tables;
+    return tables;
+}
+
 static int add(uint32_t from, const struct label_text *text)
 {
     struct tables *tables = shared_tables;
     if (!text->value_length && (!tables || !find_absence(tables, *text)))
         return (int)from;
-    if (!tables)
-        shared_tables = tables = private_alloc_sparse(sizeof *tables, TYPICAL_RESIDENT_SIZE);
-    if (!tables)
+    if (!tables && !(tables = create_tables()))
         return -ENOMEM;
     int label = add_value(tables, *text);
     if (label < 0)
