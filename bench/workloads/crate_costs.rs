@@ -8,7 +8,7 @@ use std::time::Instant;
 #[global_allocator]
 static ALLOCATOR: sonde::Alloc = sonde::Alloc::new(std::alloc::System);
 
-const ROUNDS: usize = 50;
+const ROUNDS: usize = 1000;
 
 fn measure(count: usize, work: impl Fn(usize)) {
     let round = |_| {
