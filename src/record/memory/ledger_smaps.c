@@ -8,6 +8,7 @@
 
 /* glibc aligns the heaps of its secondary arenas to their greatest size. */
 #define ARENA_ALIGNMENT (UINT64_C(64) << 20)
+#define LOWEST_ARENA (UINT64_C(1) << 40)
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
 /* The page map has a bit for guard pages from Linux 6.15 on. Before that, it shows them as swapped out. */
 #define PAGE_IS_GUARD (UINT64_C(1) << 58 | UINT64_C(1) << 62)
@@ -27,6 +28,7 @@ enum {
 /* One entry of smaps. */
 struct area {
     uint64_t start, end, inode;
+    uint64_t reserved_until; /* the end of the inaccessible area that follows it, or 0 */
     const char *path;
     bool accessible, writable, shared;
     bool unreserved, undumped, without_huge_pages, has_guard;
@@ -249,11 +251,25 @@ static bool is_shared_memory(const struct area *area)
     return false;
 }
 
+/* Each heap of a secondary arena is an aligned reservation, whose first part has been made writable. Full heaps merge
+ * with the next. glibc 2.36 maps them with MAP_NORESERVE, and 2.41 does not. Go and Java make reservations of the same
+ * shape, but at low addresses. */
+static bool is_arena(const struct area *area)
+{
+    if (text_equal(area->path, "[heap]") || text_equal(area->path, "[anon: glibc: malloc arena]"))
+        return true;
+    if (area->path[0] || area->start % ARENA_ALIGNMENT != 0)
+        return false;
+    if (area->unreserved && area->end - area->start <= ARENA_ALIGNMENT)
+        return true;
+    uint64_t rest = -area->end % ARENA_ALIGNMENT;
+    return area->start >= LOWEST_ARENA && (!rest || area->reserved_until >= area->end + rest);
+}
+
 static int64_t *row_of_anonymous(struct sorter *sorter, const struct area *area)
 {
     struct residency *result = &sorter->result;
-    if (text_equal(area->path, "[heap]") || text_equal(area->path, "[anon: glibc: malloc arena]") ||
-        (area->unreserved && area->start % ARENA_ALIGNMENT == 0 && area->end - area->start <= ARENA_ALIGNMENT))
+    if (is_arena(area))
         return &result->arenas;
     if (is_stack(sorter, area))
         return &result->stacks;
@@ -335,8 +351,11 @@ struct residency residency_from_smaps(char *smaps, struct address_hints *hints, 
             if (rollup)
                 add_to_rollup(line, rollup);
         }
-        if (listed != &VEC_LAST(&areas))
-            cut_area_at(&area, listed[1].heading.start);
+        if (listed != &VEC_LAST(&areas)) {
+            struct area next = area_of(&listed[1].heading);
+            cut_area_at(&area, next.start);
+            area.reserved_until = next.start == area.end && !next.accessible && !is_file(&next) ? next.end : 0;
+        }
         sort_area(&sorter, &area);
     }
     return sorter.result;
