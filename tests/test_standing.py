@@ -104,6 +104,8 @@ SPOTS = {
     "nothing instrumented": Spot("no-instrumented-code", "calls", "unknown",
                                  scenario("nothing_hidden", options=["--trace"])),
     "MAP_POPULATE": Spot("unseen-faults", "faulted", "partial", faults_in_the_kernel),
+    "no patched call": Spot("no-patched-call", "calls", "unknown",
+                            scenario("nothing_hidden", options=["--trace-function", "second_libc"])),
     "a killed recorder": Spot("interrupted", "allocs", "partial", kill_the_recorder),
 }
 

@@ -58,11 +58,10 @@ def test_calls_that_were_jumped_over_end_there(scenario, stack):
 
 def test_stacks_and_backtraces_stay_whole():
     recording = record_unharmed(program(), "stacks", options=[*ALL, "--heap", "exact", "--cpu", 1000])
-    path = ("main", "stacks", "traced::outer", "traced::inner")
+    path = ("_start", "main", "traced::outer", "traced::inner")
     for metric, least in ("allocated", 12345), ("cpu", 50e6):
         profile = folded(recording, metric)
-        assert profile.whole_share() == 1 and not profile.total("sonde_traced_call")
-        assert profile.total(*path[::2], path[3]) >= least
+        assert profile.total(*path) == profile.total(path[-1]) >= least and not profile.total("sonde_traced_call")
     assert functions(recording)["traced::inner"]["min"] >= 99e6
 
 
@@ -71,6 +70,7 @@ def test_refusals_and_inlined_calls_are_named():
     for text in done.stderr, sonde("calls", "r.sonde").stdout:
         assert "refused traced::own_caller: it reads its own return address" in text
         assert "traced::sometimes_inlined: it was inlined in some places" in text
+    assert "inexact-functions" in notices("r.sonde")
     assert counts("r.sonde") == {"sometimes_inlined": 1}
     assert "inlined" in functions("r.sonde")["traced::sometimes_inlined"]["caveat"]
     outcomes = {name: row["outcome"] for name, row in patched("r.sonde").items()}

@@ -179,9 +179,10 @@ static struct error *add_module(struct annotator *annotator, const struct place_
     TRY(recorded_module_open(annotator->recording, first->module, &file));
     struct error *error = code_init(&listing.code, file, NULL);
     if (!error) {
+        const struct build_id *build_id = &listing.code.file->build_id;
         struct symbolizer *symbolizer = symbolizer_create(NULL);
         listing.symbols = symbolizer_open(
-            symbolizer, &(struct symbols_source){listing.module->path, file->build_id.bytes, file->build_id.size});
+            symbolizer, &(struct symbols_source){listing.module->path, build_id->bytes, build_id->size});
         add_functions(&listing);
         symbolizer_destroy(symbolizer);
     }

@@ -1,6 +1,7 @@
 /* The planner of patches. The input is read as the code of a module, for each CPU, and as an ELF file. */
 #include "patch/allocators/allocator_plans.h"
 #include "patch/plan.h"
+#include "patch/tracing/inspection.h"
 
 enum {
     ADDRESS = 0x1000,
@@ -44,6 +45,19 @@ static void plan_code(struct bytes input, uint16_t machine)
     }
 }
 
+static void inspect_module(struct elf_file *file)
+{
+    CLEANUP(code_deinit) struct code code = {0};
+    if (code_init(&code, file, NULL))
+        abort();
+    struct function_plan plans[4 * FUNCTIONS];
+    size_t count = MIN(code.symtab.symbols.count, COUNT_OF(plans));
+    for (size_t i = 0; i < count; i++)
+        plans[i].address = code.symtab.symbols.items[i].address;
+    plan_functions(&code, plans, count);
+    inspect_functions(&code, plans, count);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     plan_code((struct bytes){data, size}, EM_X86_64);
@@ -52,6 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(buffer_deinit) struct buffer plans = {0};
     if (file)
         allocator_plans_make(file, NULL, &plans);
+    if (file && file->machine == EM_X86_64)
+        inspect_module(file);
     elf_file_close(file);
     return 0;
 }

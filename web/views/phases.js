@@ -12,7 +12,11 @@ import { table } from "#widgets/table.js";
 /** @import { Column } from "#widgets/table.js" */
 
 /** @typedef {number | null} Known */
-/** @typedef {{ fn: number } & Record<"calls" | "allocs" | "self" | "total" | "median" | "p99" | "max", Known>} Call */
+
+/**
+ * @typedef {Record<"calls" | "allocs" | "self" | "total" | "median" | "p99" | "max", Known> &
+ *     { fn: number, caveat?: string }} Call
+ */
 
 /**
  * @typedef {Record<"repetitions" | "failed" | "functionCount", number> &
@@ -101,8 +105,8 @@ function callTable(page, phase) {
         ["p99", "ns", (call) => call.p99],
         ["Longest", "ns", (call) => call.max],
     ];
-    /** @type {(call: Call) => HTMLElement} */
-    const cell = ({ fn }) => functionLabel(page, fn);
+    /** @type {(call: Call) => (HTMLElement | null)[]} */
+    const cell = ({ fn, caveat }) => [functionLabel(page, fn), caveat ? h("small", {}, ` (${caveat})`) : null];
     /** @type {Column<Call>} */
     const name = { id: "name", title: "Function", style: "wide", order: ({ fn }) => nameOf(report, fn), cell };
     const columns = [...figures.flatMap((about) => numbers(rows, about)), name];
@@ -125,7 +129,7 @@ function slowestTable(page, rows) {
             ...numbers(rows, ["Took", "ns", (row) => row.duration]),
             { id: "at", title: "At", order: (row) => -row.start, cell: (row) => `${(row.start / 1e9).toFixed(6)} s` },
             { id: "thread", title: "Thread", order: thread, cell: thread },
-            { id: "callee", title: "Function", style: "wide", order: name, cell: name },
+            { id: "callee", title: "Function", style: "place", order: name, cell: name },
             { id: "mostly", title: "Mostly", style: "wide", order: mostly, cell: mostly },
         ],
         sort: state.sort,

@@ -3,6 +3,7 @@
 
 #include "analysis/json_known.h"
 #include "analysis/trace/calls.h"
+#include "analysis/trace/choices.h"
 #include "analysis/trace/slowest.h"
 #include "analysis/wall/waits.h"
 #include "export/html/page.h"
@@ -13,7 +14,7 @@ enum {
     MOST_SLOW_CALLS = 100,
 };
 
-static void write_function(struct page *page, const struct call_function *function)
+static void write_function(struct page *page, const struct choices *choices, const struct call_function *function)
 {
     struct json *json = &page->json;
     json_begin_object(json, NULL);
@@ -25,10 +26,14 @@ static void write_function(struct page *page, const struct call_function *functi
     json_known(json, "median", function->median);
     json_known(json, "p99", function->p99);
     json_known(json, "max", function->max);
+    const struct trace_choice *choice =
+        choices_find(choices, page->recording->functions[function->function].short_name);
+    if (choice && choice->reason)
+        json_string(json, "caveat", choice->reason);
     json_end_object(json);
 }
 
-static void write_phase(struct page *page, const struct call_phase *phase)
+static void write_phase(struct page *page, const struct choices *choices, const struct call_phase *phase)
 {
     struct json *json = &page->json;
     json_begin_object(json, NULL);
@@ -43,7 +48,7 @@ static void write_phase(struct page *page, const struct call_phase *phase)
     json_uint(json, "functionCount", phase->function_count);
     json_begin_array(json, "functions");
     for (size_t i = 0; i < MIN(phase->function_count, MOST_FUNCTIONS); i++)
-        write_function(page, &phase->functions[i]);
+        write_function(page, choices, &phase->functions[i]);
     json_end_array(json);
     json_end_object(json);
 }
@@ -93,6 +98,8 @@ struct error *page_write_phases(struct page *page)
         return NULL;
     CLEANUP(calls_destroy) struct calls *calls = NULL;
     TRY(calls_read(page->recording, &page->selection, &calls));
+    CLEANUP(choices_deinit) struct choices choices;
+    TRY(choices_read(page->recording, &choices));
     CLEANUP(slowest_deinit) struct slowest slowest;
     TRY(slowest_read(page->recording, &page->selection, NULL, MOST_SLOW_CALLS, &slowest));
 
@@ -101,7 +108,7 @@ struct error *page_write_phases(struct page *page)
     json_bool(json, "estimated", calls->allocs_estimated);
     json_begin_array(json, "phases");
     for (size_t i = 0; i < calls->phase_count; i++)
-        write_phase(page, &calls->phases[i]);
+        write_phase(page, &choices, &calls->phases[i]);
     json_end_array(json);
     json_begin_array(json, "slowest");
     VEC_FOREACH (call, &slowest.calls)

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/installation.h"
+#include "base/units.h"
 #include "patch/decoder.h"
 #include "patch/tracing/selection.h"
 #include "record/attach/control_socket.h"
@@ -164,8 +165,16 @@ static void save_function(struct recorder *recorder, const char *module, const s
 static void save_selection(struct function_plans *plans, struct recorder *recorder,
                            const struct trace_selection *selection)
 {
-    VEC_FOREACH (function, &selection->functions)
+    size_t inexact = 0;
+    VEC_FOREACH (function, &selection->functions) {
         save_function(recorder, selection->path, function);
+        inexact += function->refusal || function->namesake || function->is_inlined;
+    }
+    if (inexact)
+        recorder_notice(recorder, NULL,
+                        &(struct store_notice){"inexact-functions", "calls", "`sonde calls --patched` lists them"},
+                        "--trace-function could not count exactly the calls of %s function%s of %s",
+                        format_count((int64_t)inexact).text, inexact == 1 ? "" : "s", path_basename(selection->path));
     for (size_t i = 0; i < plans->globs.count; i++)
         plans->has_matched[i] |= selection->results[i].has_match;
     if (selection->functions.count && !selection->knows_inlining && !selection->is_too_large)
