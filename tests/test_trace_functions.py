@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import WORKLOADS, build, build_library, folded, record, record_unharmed, sonde, sonde_json
+from harness import LIBRARY, WORKLOADS, build, build_library, folded, record, record_unharmed, sonde, sonde_json
 from tracing import functions, notices, query, slices, timeline
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="functions are patched only on x86-64")
@@ -90,6 +90,18 @@ def test_budgets_judge_patched_calls_and_pass_nothing_that_was_not_counted():
     assert status("calls in traced::own_caller <= 0") != 0
 
 
+def test_muting_keeps_the_counts():
+    recording = record(build(WORKLOADS / "calls.c"), 500000, options=["--trace-function=rotate", "--trace-mute=auto"])
+    assert counts(recording) == {"rotate": 1000000}
+
+
+def test_phases_give_calls_per_iteration():
+    program = build("trace_phases.c", f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lsonde")
+    recording = record(program, "failing", options=["--trace=phases", "--trace-function", "leaf"])
+    leaf = functions(recording, "--phase", "work")["leaf"]
+    assert (leaf["calls"], leaf["calls_per_iteration"]) == (30, 3)
+
+
 def test_a_library_that_is_loaded_later_and_again():
     plugin = build_library("patched_plugin.c")
     recording = record_unharmed(program(), "plugins", plugin, options=["--trace-function", "plugin_*"])
@@ -127,3 +139,8 @@ def test_spellings(glob):
 def test_bad_options(options, words):
     done = sonde("run", *options, "--", "true", status=None)
     assert done.returncode and words in done.stderr
+
+
+def test_a_static_program_is_refused():
+    done = sonde("run", "--trace-function", "mix", "--", build(WORKLOADS / "calls.c", "-static"), 10, status=125)
+    assert "cannot patch" in done.stderr and not done.stdout

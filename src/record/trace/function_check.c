@@ -243,10 +243,11 @@ struct error *function_plans_check_program(const struct record_settings *setting
 {
     CLEANUP(program_deinit) struct program program;
     TRY(program_init(&program, name));
-    if (program.has_runtime)
-        return error_hint(error_new(STATUS_RUN_FAILED, "--trace-function cannot patch %s, which is statically linked",
-                                    program.binary),
-                          "Link it dynamically, or build it with -finstrument-functions and use --trace.");
+    if (program.has_runtime || program.kind == PROGRAM_STATIC)
+        return error_hint(
+            error_new(STATUS_RUN_FAILED, "--trace-function cannot patch %s, which is statically linked",
+                      program.binary),
+            "Link it dynamically; or build it with -finstrument-functions and libsonde.a, and use --trace.");
     if (program.kind != PROGRAM_DYNAMIC || !program.loader || settings->only ||
         !text_equal(program.path, program.binary))
         return NULL;
