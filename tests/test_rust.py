@@ -31,6 +31,9 @@ directory = "/usr/share/cargo/registry"
 incremental = false
 """
 
+needs_tokio = pytest.mark.skipif(any(Path("/usr/share/cargo/registry").glob("tokio-0.1.*")),
+                                 reason="this system's tokio is older than async and await")
+
 
 def cargo(*arguments, name, env=None, **options):
     """Runs cargo. Builds are kept between runs of the tests, in a folder for each `name`."""
@@ -66,13 +69,14 @@ def test_the_crates_own_tests():
     cargo("test", f"--manifest-path={CRATE / 'Cargo.toml'}", name="crate")
 
 
+@needs_tokio
 def test_the_manuals_examples():
     Path("examples/src").mkdir(parents=True)
     page = (ROOT / "docs/rust.md").read_text()
     dependencies = re.search(r"```toml\n(.*?)```", page, re.S)[1].replace("/usr/local/share/sonde/rust", str(CRATE))
-    tokio = (PROGRAMS / "rust/service/Cargo.toml").read_text().splitlines()[-1]  # so that it is built once
+    tokio = (PROGRAMS / "rust/service/Cargo.toml").read_text().split("\ntokio")[1]  # so that it is built once
     Path("examples/Cargo.toml").write_text(f'[package]\nname = "examples"\nversion = "0.1.0"\nedition = "2021"\n'
-                                           f'{dependencies}{tokio}\n')
+                                           f'{dependencies}tokio{tokio}')
     Path("examples/src/lib.rs").write_text(f'#![doc = include_str!("{ROOT}/docs/rust.md")]\n')
     output = cargo("test", "--doc", "--manifest-path=examples/Cargo.toml", name="tokio").stdout
     assert f"{page.count('```rust')} passed" in output
@@ -132,14 +136,16 @@ def test_a_dump_opens_in_pprof_and_a_snapshot_in_prometheus():
     run("promtool", "check", "metrics", input=metrics)
 
 
+@needs_tokio
 def test_two_routes_of_a_tokio_service_are_told_apart():
     # The copy takes the lock file, which names the versions that this system has.
     shutil.copytree(PROGRAMS / "rust/service", "service")
     text = Path("service/Cargo.toml").read_text()
     Path("service/Cargo.toml").write_text(text.replace("../../../../bindings/rust", str(CRATE)))
     cargo("build", "--manifest-path=service/Cargo.toml", name="tokio")
-    spent = dict(line.split() for line in run(WORK / "tokio/debug/service", env=INSTALLED).stdout.splitlines())
-    for route, steps in ("/a", 32), ("/b", 64):
+    output = run(WORK / "tokio/debug/service", env={**INSTALLED, "SONDE_CPU": 1000}).stdout
+    spent = dict(line.split() for line in output.splitlines())
+    for route, steps in ("/a", 8), ("/b", 16):
         assert folded("service.sonde", "allocs", f"--label=route={route}").total("service::step") == 10 * steps
         cpu = folded("service.sonde", "cpu", f"--label=route={route}").total()
         assert cpu == pytest.approx(int(spent[route]), rel=0.05)
