@@ -20,9 +20,9 @@ from released import COPY, FIXTURES, FORMAT, commands, empty_tables, flags, outp
 
 PLACE = "/example"
 METRICS = ("cpu wall wait allocs allocated frees freed live live-blocks growth peak temporary leaked mapped calls "
-           "self-time").split()
+           "self-time blocking").split()
 READINGS = [
-    "report", "leaks", "leaks --all", "leaks --blocks", "memory", "sites -n 3", "calls", "calls --edges",
+    "report", "locks", "leaks", "leaks --all", "leaks --blocks", "memory", "sites -n 3", "calls", "calls --edges",
     "calls --repetitions", "top -m cpu", "top -m allocs --phase steady", "top -m peak --own", "tree -m leaked",
     "tree -m allocs --callers --depth 2", "query --views", f"diff {COPY} -m allocated -n 3",
     *(f"top -m allocated -n 3 --by {key}" for key in "function line file module thread process command phase".split()),

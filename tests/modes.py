@@ -58,6 +58,7 @@ SCENARIOS = [
     *scenarios("leak_hazards.c", "guard_pages all", "truncated_file all", "protection_key all", "userfault all",
                "worker_with_threads setuid", "plain chroot", "then_exec all", "deep_bound all a.so", flags=("-ldl",)),
     *scenarios("leak_waiters.c", ""),
+    *scenarios("locks.c", "busy 150"),
     *scenarios("allocator_names.c", "each", "threads", "forks", flags=("-DJEMALLOC",), allocator="jemalloc as _rjem_"),
     *scenarios("allocator_names.c", "heaps", flags=("-DMIMALLOC",), allocator="mimalloc"),
     *scenarios("heap_entry_points.cc", "each", "out_of_memory", allocator="jemalloc built in"),

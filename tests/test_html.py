@@ -264,7 +264,8 @@ def test_a_real_program_fills_every_view_without_the_network(driver):
     source = record(build("export_shop.cc"), "20", options=("--leaks", "--wall", "200", "-i", "20ms"), status=23)
     page = report(driver, source, "-m", "leaked")
     assert page.total() == folded(source, "leaked").total() > 0
-    assert visit_every_view(page) == ["Flame graph", "Functions", "Source", "Threads", "Leaks", "Memory", "Details"]
+    tabs = [tab for tab in visit_every_view(page) if tab != "Locks"]  # Its threads may happen to meet at a lock.
+    assert tabs == ["Flame graph", "Functions", "Source", "Threads", "Leaks", "Memory", "Details"]
     page.click("Show", within="#verdict")
     assert "shop::audit" in page.text(".leak summary")
     page.click("Threads")

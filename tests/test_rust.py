@@ -136,13 +136,27 @@ def test_a_dump_opens_in_pprof_and_a_snapshot_in_prometheus():
     run("promtool", "check", "metrics", input=metrics)
 
 
-@needs_tokio
-def test_two_routes_of_a_tokio_service_are_told_apart():
-    # The copy takes the lock file, which names the versions that this system has.
+def build_service(*options):
+    """The copy takes the lock file, which names the versions that this system has."""
     shutil.copytree(PROGRAMS / "rust/service", "service")
     text = Path("service/Cargo.toml").read_text()
     Path("service/Cargo.toml").write_text(text.replace("../../../../bindings/rust", str(CRATE)))
-    cargo("build", "--manifest-path=service/Cargo.toml", name="tokio")
+    cargo("build", "--manifest-path=service/Cargo.toml", *options, name="tokio")
+
+
+@needs_tokio
+def test_a_task_that_blocks_its_executor_is_found():
+    def found(*arguments):
+        path = record(WORK / "tokio/debug/examples/blocking", *arguments, options=["--wall", 200])
+        return [item["name"] for item in sonde_json("report", path)["findings"] if item["kind"] == "async-blocking"]
+
+    build_service("--example=blocking")
+    assert (found(), found("wrongly")) == ([], ["blocking::sleeps_in_task"])
+
+
+@needs_tokio
+def test_two_routes_of_a_tokio_service_are_told_apart():
+    build_service()
     output = run(WORK / "tokio/debug/service", env={**INSTALLED, "SONDE_CPU": 1000}).stdout
     spent = dict(line.split() for line in output.splitlines())
     for route, steps in ("/a", 8), ("/b", 16):

@@ -100,6 +100,8 @@ SPOTS = {
     "a static program": Spot("not-recorded", "peak", "unknown",
                              running("no_runtime.c", "none", flags=["-static"], options=["--heap", "off"])),
     "an attach without the runtime": Spot("no-runtime", "live", "unknown", attach_without_runtime),
+    "a lock that readers hold": Spot("unknown-holders", "blocking", "partial",
+                                     running("locks.c", "holders", "behind_readers", 1, options=["--wall", 200])),
     "a late attach": Spot("heap-started-late", "peak", "partial", attach_late),
     "nothing instrumented": Spot("no-instrumented-code", "calls", "unknown",
                                  scenario("nothing_hidden", options=["--trace"])),
@@ -199,7 +201,7 @@ def test_the_timeline_and_the_list(case):
 
 def test_no_rule_passes(case):
     # Each limit lies where the part that is missing could decide the outcome.
-    limit = {"cpu": "100ms", "allocs": "1G", "calls": "1G"}.get(case.metric, "1TiB")
+    limit = {"cpu": "100ms", "blocking": "1h", "allocs": "1G", "calls": "1G"}.get(case.metric, "1TiB")
     if case.cause == "missed-frees":
         limit = "1"
     for rule, options in [(f"{case.metric} <= {limit}", []), (f"{case.metric} in main <= {limit}", []),
@@ -223,7 +225,7 @@ def test_the_page(case, driver):
         return
     page = Page(driver, "report.html")
     assert f"This figure is {case.kind}" in page.text(".headline")
-    assert case.kind in page.text(f"[data-key={case.metric}].tile")
+    assert case.metric == "blocking" or case.kind in page.text(f"[data-key={case.metric}].tile")  # It has no tile.
     assert not re.fullmatch(r"0( B| s)?", page.text("#total"))
     assert "No warnings" not in page.text("#verdict")
 

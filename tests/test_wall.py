@@ -17,7 +17,7 @@ from harness import (LIBRARY, PYTHON, SONDE, Folded, build, build_library, folde
 Times = namedtuple("Times", "blocked cpu delay")
 SECOND = 10**9
 KINDS = {"sleeps": "sleep", "naps": "sleep", "sleeps_in_poll": "sleep", "contends": "lock", "waits_to_read": "lock",
-         "awaits": "condition", "reads_pipe": "file", "reads_socket": "network", "polls": "network", "reaps": "child",
+         "awaits": "condition", "reads_pipe": "file", "reads_socket": "network", "polls": "poll", "reaps": "child",
          "joins": "condition", "contends_robustly": "lock", "contends_shared": "lock"}
 FRAME_POINTERS = pytest.mark.parametrize("frames", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 
@@ -217,7 +217,7 @@ def test_redis_has_whole_stacks():
     assert folded(recording, "wall", "--thread", "redis-server").whole_share() >= 0.99
     wait = folded(recording, "wait")
     assert wait.whole_share() >= 0.99
-    assert wait.total("aeMain", "[wait: network]") > SECOND / 5
+    assert wait.total("aeMain", "[wait: poll]") > SECOND / 5
 
 
 @pytest.mark.sanitized

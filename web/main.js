@@ -12,6 +12,7 @@ import { functionsView } from "#views/functions.js";
 import { labelsView } from "#views/labels.js";
 import { leaksView } from "#views/leaks.js";
 import { ledgerView } from "#views/ledger.js";
+import { locksView } from "#views/locks.js";
 import { phasesView } from "#views/phases.js";
 import { sourceView } from "#views/source.js";
 import { renderHeader, renderTiles, renderVerdict } from "#views/summary.js";
@@ -25,7 +26,8 @@ import { hideTooltip } from "#widgets/tooltip.js";
 /** @import { State } from "#model/state.js" */
 
 const VIEWS = [
-    flameView, functionsView, sourceView, threadsView, labelsView, leaksView, ledgerView, phasesView, detailsView,
+    flameView, functionsView, sourceView, threadsView, labelsView, locksView, leaksView, ledgerView, phasesView,
+    detailsView,
 ];
 
 const report = readReport();

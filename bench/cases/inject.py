@@ -79,6 +79,8 @@ def inject_cost(bench: Bench) -> Iterator[Row]:
         rounds = [(*cost_of_a_pair(bench, load, "--inject", "--heap", heap),
                    cost_of_a_pair(bench, preloaded, "--heap", heap)[1]) for _ in range(bench.runs)]
         bare, injected, preload = (min(figures) for figures in zip(*rounds))
+        if preload <= bare:
+            raise Failure("the machine was too busy: the preloaded runtime seemed to cost nothing")
         ratio = (injected - bare) / (preload - bare)
         yield Row(f"Injected, {heap} heap", "malloc and free alone", f"adds {ratio:.2f} times what a preload adds",
                   "at most 1.2", ratio <= 1.2,

@@ -24,6 +24,7 @@ static const struct {
     {"no-runtime", EFFECT_NOTHING_SEEN | EFFECT_NO_RUNTIME},
     {"perf-refused", EFFECT_NOTHING_SEEN},
     {"wall-unavailable", EFFECT_NOTHING_SEEN},
+    {"unknown-holders", EFFECT_MISSED_EVENTS},
     {"nothing-recorded", EFFECT_NOTHING_SEEN},
     {"unrecorded-process", EFFECT_MISSED_EVENTS | EFFECT_OF_OTHER_PROCESS},
 };
@@ -36,12 +37,14 @@ unsigned notice_effects(const struct notice *notice)
     return notice->is_warning ? EFFECT_MISSED_EVENTS : EFFECT_NONE;
 }
 
-/* A leak scan can find only the blocks that were counted, so whatever bears on the heap bears on leaks too. */
+/* A leak scan can find only the blocks that were counted, so whatever bears on the heap bears on leaks too.
+ * Likewise, locks are found among the waits. */
 bool source_bears_on(const char *affects, enum metric metric)
 {
     enum source source = metric_info(metric)->source;
     return !affects || text_equal(affects, source_name(source)) ||
-           (source == SOURCE_LEAKS && text_equal(affects, source_name(SOURCE_HEAP)));
+           (source == SOURCE_LEAKS && text_equal(affects, source_name(SOURCE_HEAP))) ||
+           (source == SOURCE_LOCKS && text_equal(affects, source_name(SOURCE_WALL)));
 }
 
 bool notice_bears_on(const struct notice *notice, enum metric metric)

@@ -234,7 +234,9 @@ bool filter_applies_to(const struct filter *filter, enum metric metric)
 {
     if (selection_uses_labels(&filter->selection) && !metric_has_labels(metric))
         return false;
-    return metric_info(metric)->source == SOURCE_WALL ? !filter->selection.phase : !filter->selection.wait_kind;
+    enum source source = metric_info(metric)->source;
+    return !(source_is_of_waits(source) && filter->selection.phase) &&
+           (source == SOURCE_WALL || !filter->selection.wait_kind);
 }
 
 static struct error *not_recorded(const struct filter *filter, enum metric metric)
@@ -254,7 +256,7 @@ struct error *filter_require(const struct filter *filter, enum metric metric)
     if (!filter_has(filter, metric))
         return not_recorded(filter, metric);
     const struct metric_info *info = metric_info(metric);
-    if (info->source == SOURCE_WALL && filter->selection.phase)
+    if (source_is_of_waits(info->source) && filter->selection.phase)
         return error_hint(error_new(STATUS_FAILED, "%s is not divided by phase", info->name),
                           "Narrow it by function, or with --since and --until.");
     if (selection_uses_labels(&filter->selection) && !metric_has_labels(metric))

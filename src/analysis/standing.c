@@ -247,7 +247,7 @@ static void weigh_selection(struct assessment *assessment)
     if (assessment->seen && metric == METRIC_LEAKED && filter_ends_before_scan(filter))
         rule_out(assessment, "before-scan", "leaks are found when the program exits, which is after this time range",
                  "-m live shows what was not yet freed at that time");
-    else if (assessment->seen && metric_info(metric)->source == SOURCE_WALL && filter->selection.phase)
+    else if (assessment->seen && source_is_of_waits(metric_info(metric)->source) && filter->selection.phase)
         rule_out(assessment, "not-by-phase", "waits are not divided by phase",
                  "narrow them by function, or with --since and --until");
     else if (assessment->seen && selection_uses_labels(&filter->selection) && !metric_has_labels(metric))

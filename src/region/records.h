@@ -16,8 +16,9 @@ enum region_record_kind {
     REGION_RECORD_LABELS,     /* kept: this and the next two are in region/labels.h */
     REGION_RECORD_LABELLED_PHASE,
     REGION_RECORD_THREAD_LABELS,
-    REGION_RECORD_MEMORY = 32, /* the first of those in region/memory.h */
-    REGION_RECORD_TRACE = 64,  /* the first of those in region/trace.h */
+    REGION_RECORD_MEMORY = 32,      /* the first of those in region/memory.h */
+    REGION_RECORD_LOCK_HOLDER = 63, /* event: struct region_lock_holder */
+    REGION_RECORD_TRACE = 64,       /* the first of those in region/trace.h */
 };
 
 struct region_record {
@@ -60,4 +61,13 @@ struct region_child_end {
     int32_t pid;
     int32_t wait_status;
     uint64_t time;
+};
+
+/* A thread held the lock at this stack. It answers a question of region/locks.h. */
+struct region_lock_holder {
+    struct region_record record;
+    uint64_t futex;
+    uint32_t thread; /* its serial number */
+    region_ref stack;
+    uint32_t waiters; /* that an unlock answers for; 0 in the answer of a CPU sample */
 };

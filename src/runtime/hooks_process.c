@@ -1,14 +1,17 @@
 /* Hooks on exec, spawn, exit, wait, syscall and dlclose. They change no argument and no environment: they only note
  * what happens, and in a vfork child not even that. */
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "runtime/channel.h"
+#include "runtime/heap/hooks.h"
 #include "runtime/heap/patched_allocators.h"
 #include "runtime/image.h"
 #include "runtime/leaks/leak_scan.h"
+#include "runtime/locks/holders.h"
 #include "runtime/modules.h"
 #include "runtime/next.h"
 #include "runtime/os/sys.h"
@@ -319,6 +322,8 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
                  number == SYS_sigaltstack || number == SYS_rt_sigaction ||
                  (number == SYS_clone && !(a & CLONE_VM) && !b)))
         return call_with_hook(number, a, b, c, d, e);
+    if (number == SYS_futex && (b & FUTEX_CMD_MASK) == FUTEX_WAKE && unlikely(lock_holders_are_wanted()))
+        lock_holders_note_wake((uintptr_t)a, THIS_CALLER);
     return next.syscall(number, a, b, c, d, e, f);
 }
 

@@ -13,6 +13,7 @@
 #include "runtime/control_thread.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
+#include "runtime/heap/blocks.h"
 #include "runtime/heap/callbacks.h"
 #include "runtime/heap/heap.h"
 #include "runtime/heap/hooks.h"
@@ -96,6 +97,7 @@ static void fill_header(struct region_header *header, enum region_origin origin,
                         : binding.is_bypassed  ? REGION_ALLOCATOR_BUILT_IN
                                                : malloc_allocator.family;
     header->tick_hz = tick_hz;
+    blocks_locate(&header->block_table);
     header->control_socket = channel_invitation() ? channel_invitation()->control_socket : 0;
     entropy += header->started ^ (uint64_t)header->pid << 40;
     header->image_id = random_next(&entropy) | 1;

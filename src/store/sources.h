@@ -116,7 +116,15 @@
     COUNTER(branch_misses, int64_t, 13, 0)                                                                             \
     COUNTER(branch_misses_var, double, 13, 1)                                                                          \
     METRIC(BRANCH_MISSES, BRANCH_MISSES, COUNT, "branch-misses", "Branch misses",                                      \
-           "mispredicted branches", {"branch_misses", "branch_misses_var"}, .headline = 13)
+           "mispredicted branches", {"branch_misses", "branch_misses_var"}, .headline = 13)                            \
+                                                                                                                       \
+    /* Each wait for a lock is charged to the thread and stack that held the lock. */                                  \
+    SOURCE(LOCKS, "locks", "record with --wall 100", TOPIC_WAITS)                                                      \
+    COUNTER(blocking, int64_t, 14, 0)                                                                                  \
+    COUNTER(blocking_samples, int64_t, 14, 1)                                                                          \
+    METRIC(BLOCKING, LOCKS, NANOSECONDS, "blocking", "Blocking time",                                                  \
+           "time that other threads waited for a lock, by the stack that held it",                                     \
+           {"blocking", "blocking", "blocking_samples"}, .is_sampled = true, .rank = 2)
 /* clang-format on */
 
 /* Stands in for the rows that a use of the table does not need. */
@@ -137,6 +145,12 @@ enum {
 static inline bool source_is_event(enum source source)
 {
     return source >= SOURCE_PAGE_FAULTS && source <= SOURCE_BRANCH_MISSES;
+}
+
+/* These are the sources that --wall switches on. */
+static inline bool source_is_of_waits(enum source source)
+{
+    return source == SOURCE_WALL || source == SOURCE_LOCKS;
 }
 
 #define METRIC_ENUMERATOR(id, ...) METRIC_##id,

@@ -14,6 +14,7 @@ enum thread_state {
     THREAD_RUNNABLE,
     THREAD_THROTTLED,
     THREAD_OTHER,
+    THREAD_POLL,
     THREAD_STATE_COUNT,
 };
 
@@ -30,7 +31,7 @@ static inline bool thread_state_is_blocked(enum thread_state state)
 static inline const char *thread_state_name(enum thread_state state)
 {
     static const char *const names[THREAD_STATE_COUNT] = {
-        "running", "lock", "condition", "sleep", "file", "network", "child", "runnable", "throttled", "other",
+        "running", "lock", "condition", "sleep", "file", "network", "child", "runnable", "throttled", "other", "poll",
     };
     return names[state];
 }

@@ -87,6 +87,10 @@ void symbols_resolve(struct symbols_module *module, const uint64_t *addresses, s
  * unwind tables, or else the address itself. */
 uint64_t symbols_function_start(struct symbols_module *module, uint64_t address);
 
+/* The name of the global variable that holds an ELF virtual address, for the caller to free, and where it starts. NULL
+ * if there is none. */
+char *symbols_variable(struct symbols_module *module, uint64_t address, uint64_t *start);
+
 /* These two search for debug information, so ask only about modules that matter, and after resolving: a file that is
  * overwritten, or split debug information that turns out to be absent, changes the answer. */
 enum symbols_status symbols_status(struct symbols_module *module);

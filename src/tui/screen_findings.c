@@ -59,6 +59,7 @@ static void draw(struct ui *ui, struct rect area)
     pen_filters(&pen, ui);
     add_findings(&prose, findings);
     prose_add(&prose, NULL, 0, PAINT_PLAIN, "");
+    prose_add_locks(&prose, ui->recording, findings->locks);
     add_trust(&prose, trust);
     list_show_prose(ui, &ui->places[TAB_FINDINGS], area, &prose);
 }

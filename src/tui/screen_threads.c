@@ -28,6 +28,7 @@ static const struct {
     [THREAD_RUNNABLE] = {"R", PAINT_STATE_STARVED},
     [THREAD_THROTTLED] = {"T", PAINT_STATE_STARVED},
     [THREAD_OTHER] = {"?", PAINT_PLAIN},
+    [THREAD_POLL] = {"p", PAINT_DIM},
 };
 
 struct lanes {

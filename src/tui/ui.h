@@ -270,6 +270,8 @@ enum paint paint_of_frame(struct ui *ui, uint32_t function, const char *name);
 void stack_chart_draw(struct ui *ui, struct rect area, const struct history *history, uint32_t thread,
                       struct period window);
 
+void prose_add_locks(struct prose *prose, const struct recording *recording, const struct locks *locks);
+
 void callers_open(struct ui *ui, int unused);
 void source_open(struct ui *ui, int unused);
 void picker_open(struct ui *ui, int picker);

@@ -57,6 +57,14 @@ static NOINLINE void *worker(void *unused)
     return unused;
 }
 
+static NOINLINE void *deadlock(void *unused)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
+    return unused;
+}
+
 static NOINLINE void measure(uint64_t repetition, const char *invalid)
 {
     CHECK(sonde_phase_begin("steady", repetition, 10) == 0);
@@ -84,6 +92,7 @@ static NOINLINE void work(void)
     CHECK(waitpid(child, NULL, 0) == child);
 
     pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, deadlock, NULL) == 0);
     CHECK(pthread_create(&thread, NULL, worker, NULL) == 0 && pthread_join(thread, NULL) == 0);
     CHECK(mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     grow();
@@ -91,7 +100,7 @@ static NOINLINE void work(void)
         often();
     measure(0, NULL);
     measure(1, "the checksum differs");
-    usleep(100000);
+    usleep(600000);
 }
 
 int main(int argc, char **argv)

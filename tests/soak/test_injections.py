@@ -26,12 +26,12 @@ def test_allocators_are_patched_while_threads_are_in_them(allocator):
 
 
 def test_sonde_is_killed_at_a_random_instant():
-    """The instants span a whole attach, and are denser early on, where the thread is stopped."""
+    """The instants span a whole attach."""
     inject_into_hammer("busy")
     began = time.monotonic()
     inject_into_hammer("busy")
     length, chance = time.monotonic() - began, random.Random(19)
-    outcomes = [inject_into_hammer(MODES[count % len(MODES)], kill_after=length * chance.random() ** 2)
+    outcomes = [inject_into_hammer(MODES[count % len(MODES)], kill_after=length * chance.random())
                 for count in range(200)]
     print(f"{sum(outcomes)} of 200 processes had the runtime when sonde was killed")
     assert set(outcomes) == {True, False}

@@ -61,6 +61,7 @@
  * @property {import("#views/leaks.js").Leaks} [leaks]
  * @property {import("#views/ledger.js").Ledger[]} [ledgers]
  * @property {import("#views/ledger.js").LedgerRow[]} [ledgerRows]
+ * @property {import("#views/locks.js").Locks} [locks]
  * @property {import("#views/phases.js").Calls} [calls]
  * @property {import("#model/lanes.js").States} [states]
  * @property {import("#model/samples.js").SampleIndex} [samples]

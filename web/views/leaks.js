@@ -1,8 +1,8 @@
 // What the leak scan found, by kind and stack. Where no scan ran, it shows what was live, and never says zero.
 
-import { hasSource, isNarrowed, moduleOf, nameOf, placeOf } from "#model/page.js";
+import { isNarrowed, nameOf } from "#model/page.js";
 import { explanation, isFlawed, margin } from "#model/standing.js";
-import { functionLabel } from "#views/weights.js";
+import { frame, stackDetails } from "#views/stack.js";
 import { h, show } from "#widgets/dom.js";
 import { amount, counted } from "#widgets/format.js";
 
@@ -34,26 +34,13 @@ const SHOWN_AT_FIRST = 10;
 const sizeOf = ({ bytes }, variance) =>
     variance > 0 ? `≈ ${amount(bytes, "bytes")} ${margin({ value: bytes, variance }, false)}` : amount(bytes, "bytes");
 
-/** @type {(page: Page, site: number) => HTMLElement} */
-function placeLink({ report, stacks: { sites }, go }, site) {
-    const [file, line] = [sites.file[site], sites.line[site]];
-    const text = placeOf(report, file, line) || moduleOf(report, sites.fn[site]);
-    const onclick = () => go({ view: "source", metric: "live", file: String(file), line: String(line) });
-    return hasSource(report, file) ? h("button", { class: "link", onclick }, text) : h("small", {}, text);
-}
-
-/** @type {(page: Page, site: number) => HTMLElement[]} */
-const frame = (page, site) => [functionLabel(page, page.stacks.sites.fn[site]), placeLink(page, site)];
-
 /** @type {(page: Page, leak: Leak) => HTMLElement} */
 function leakRow(page, leak) {
     const { stacks } = page;
     const holds = leak.holds.bytes && h("small", {}, `holds ${sizeOf(leak.holds, 0)} more`);
     const size = [h("b", {}, sizeOf(leak.amount, leak.variance)), h("small", {}, counted(leak.amount.blocks, "block"))];
-    const frames = h("ol");
-    const ontoggle = () => show(frames, stacks.sitesOf(leak.stack).map((site) => h("li", {}, frame(page, site))));
-    const summary = h("summary", {}, size, frame(page, stacks.site[stacks.nodeOf[leak.site]]), holds);
-    return h("details", { class: "leak", ontoggle }, summary, frames);
+    const place = frame(page, stacks.site[stacks.nodeOf[leak.site]], "live");
+    return stackDetails(page, leak.stack, "live", [size, place, holds]);
 }
 
 /** @type {(page: Page, about: (typeof KINDS)[number], leaks: Leaks) => HTMLElement} */

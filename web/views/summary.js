@@ -144,8 +144,9 @@ function evidenceOf({ report, stacks }, { kind, stack, moment }) {
         return { ...state, metric: kind === "stall" ? "wall" : "cpu" };
     }
     if (kind === "leak") return { view: "leaks" };
+    if (["deadlock", "stuck", "contention"].includes(kind)) return { view: "locks" };
     if (!stack) return { view: "memory" };
-    const metric = { growth: "growth", killed: "live", churn: "temporary" }[kind] ?? "allocs";
+    const metric = { growth: "growth", killed: "live", churn: "temporary", "async-blocking": "wait" }[kind] ?? "allocs";
     const site = stacks.site[stacks.nodeOf[stack]];
     const { file, line, fn } = stacks.sites;
     if (hasSource(report, file[site]))

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "analysis/locks/lock_findings.h"
 #include "analysis/memory/growth.h"
 #include "analysis/memory/leaks.h"
 #include "analysis/memory/ledger.h"
@@ -258,12 +259,16 @@ struct error *findings_read(const struct recording *recording, const struct sele
     TRY(memory_scope_init(&scope, recording, selection));
     CLEANUP(findings_destroy) struct findings *findings = xcalloc(1, sizeof *findings);
     findings->heap = standing_of(scope.filter, METRIC_ALLOCS);
+    TRY(locks_read(recording, selection, &findings->locks));
+    deadlock_findings_add(recording, findings);
     TRY(find_killed(&scope, findings));
     TRY(find_leak(&scope, findings));
     TRY(find_growth(&scope, findings));
     TRY(find_fragmentation(&scope, findings));
     TRY(find_in_sites(&scope, findings));
     TRY(time_findings_add(recording, selection, findings));
+    lock_findings_add(recording, findings);
+    TRY(async_finding_add(recording, selection, findings));
     *out = TAKE(findings);
     return NULL;
 }
@@ -277,5 +282,6 @@ void findings_destroy(struct findings *findings)
         free(finding->advice);
     }
     vec_deinit(&findings->items);
+    locks_destroy(findings->locks);
     free(findings);
 }

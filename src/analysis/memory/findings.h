@@ -1,11 +1,13 @@
 /* Findings: the few things about a program that are well enough supported to be said in plain words. */
 #pragma once
 
+#include "analysis/locks/locks.h"
 #include "analysis/standing.h"
 #include "base/vec.h"
 
 struct finding {
-    /* This is a stable word: killed, leak, growth, fragmentation, realloc-chain, churn, burst or stall. */
+    /* This is a stable word: deadlock, killed, leak, growth, fragmentation, realloc-chain, churn, burst, stall, stuck,
+     * contention or async-blocking. */
     const char *kind;
     char *message;       /* one sentence, with the function, file and line; names in it need escaping */
     char *advice;        /* one sentence */
@@ -21,6 +23,7 @@ struct finding {
 
 struct findings {
     struct standing heap;      /* if it is flawed, having no findings is no clean result */
+    struct locks *locks;       /* what the findings on locks are made from, for views that also list them */
     VEC(struct finding) items; /* the most pressing first */
 };
 

@@ -22,11 +22,12 @@ static const struct {
     [THREAD_CONDITION] = {"waiting on a condition", {"cond", "condvar", "join"}},
     [THREAD_SLEEP] = {"sleeping", {"sleeping"}},
     [THREAD_FILE] = {"in file I/O", {"io", "file-io", "disk", "pipe"}},
-    [THREAD_NETWORK] = {"on the network or in a poll", {"net", "poll", "socket"}},
+    [THREAD_NETWORK] = {"on a socket", {"net", "socket"}},
     [THREAD_CHILD] = {"waiting for a child process", {"process", "child-process"}},
     [THREAD_RUNNABLE] = {"waiting for a CPU", {"ready"}},
     [THREAD_THROTTLED] = {"throttled by a cgroup", {"cgroup"}},
     [THREAD_OTHER] = {"in another wait", {NULL}},
+    [THREAD_POLL] = {"in a poll", {"epoll", "select"}},
 };
 
 const char *thread_state_title(enum thread_state state)
@@ -77,8 +78,8 @@ enum thread_state state_times_dominant(const struct state_times *times)
 
 double state_times_idle_share(const struct state_times *times)
 {
-    double idle =
-        (double)times->time[THREAD_CONDITION] + (double)times->time[THREAD_SLEEP] + (double)times->time[THREAD_NETWORK];
+    double idle = (double)times->time[THREAD_CONDITION] + (double)times->time[THREAD_SLEEP] +
+                  (double)times->time[THREAD_NETWORK] + (double)times->time[THREAD_POLL];
     /* On a busy machine even an idle thread waits a while for a CPU when it starts. */
     idle += MIN((double)times->time[THREAD_RUNNABLE], idle / 10);
     int64_t total = state_times_total(times);
@@ -90,7 +91,7 @@ bool thread_is_main(const struct recording *recording, uint32_t thread)
     return recording->threads[thread].tid == recording->processes[recording->threads[thread].process].pid;
 }
 
-static enum thread_state state_of_stack(const struct recording *recording, uint32_t stack)
+enum thread_state state_of_stack(const struct recording *recording, uint32_t stack)
 {
     const struct function *leaf = stack_function(recording, stack);
     for (enum thread_state state = THREAD_RUNNING + 1; leaf->kind == FUNCTION_MARKER && state < THREAD_STATE_COUNT;

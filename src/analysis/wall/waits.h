@@ -25,6 +25,9 @@ enum thread_state state_times_dominant(const struct state_times *times);
 /* Gives the percentage spent on conditions, sleeps and polls, which is where a thread without work waits. */
 double state_times_idle_share(const struct state_times *times);
 
+/* Gives the state that the last frame of a stack of `wall` or `wait` names. */
+enum thread_state state_of_stack(const struct recording *recording, uint32_t stack);
+
 bool thread_is_main(const struct recording *recording, uint32_t thread);
 
 /* ---- The timeline ---- */

@@ -27,6 +27,7 @@ static struct error *write_report(struct page *page, struct buffer *stacks)
     TRY(page_write_leaks(page));
     TRY(page_write_ledgers(page));
     TRY(page_write_states(page));
+    TRY(page_write_locks(page));
     TRY(page_write_phases(page));
     page_describe_samples(page);
     page_write_facts(page);

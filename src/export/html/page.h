@@ -51,6 +51,7 @@ void page_write_sources(struct page *page);
 struct error *page_write_leaks(struct page *page);
 struct error *page_write_ledgers(struct page *page);
 struct error *page_write_states(struct page *page);
+struct error *page_write_locks(struct page *page);
 struct error *page_write_phases(struct page *page);
 
 /* Writes the tables of names, and puts the tree of stacks into `block`. page_stack() must not be called after this. */

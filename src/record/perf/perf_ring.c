@@ -65,6 +65,28 @@ bool perf_ring_open(struct perf_ring *ring, int cpu, size_t size)
     return false;
 }
 
+bool perf_ring_open_once(struct perf_ring *ring, pid_t tid)
+{
+    const size_t size = 64 << 10;
+    struct perf_event_attr attr = software_event(PERF_COUNT_SW_CPU_CLOCK);
+    attr.sample_period = 10000; /* nanoseconds, the least that the kernel takes */
+    attr.sample_type = PERF_SAMPLE_FIELDS;
+    attr.sample_regs_user = arch_perf_register_mask;
+    attr.sample_stack_user = size / 2;
+    attr.wakeup_events = attr.disabled = 1;
+    attr.exclude_kernel = 0;
+    CLEANUP(close) int fd = open_event(&attr, tid, -1);
+    attr.exclude_kernel = 1;
+    if (fd < 0)
+        fd = open_event(&attr, tid, -1);
+    void *page = mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    ioctl(fd, PERF_EVENT_IOC_REFRESH, 1);
+    *ring = (struct perf_ring){.cpu = -1, .fd = TAKE_FD(fd), .page = page, .size = size};
+    return true;
+}
+
 void perf_ring_close(struct perf_ring *ring)
 {
     munmap(ring->page, ring->size + (size_t)getpagesize());

@@ -36,6 +36,8 @@ struct perf_request {
 
 /* Halves `size`, a power of two, until the limit on locked memory allows it. False sets errno. */
 bool perf_ring_open(struct perf_ring *ring, int cpu, size_t size);
+/* Opens a ring that gets one sample of the thread, as soon as that has run for a moment. */
+bool perf_ring_open_once(struct perf_ring *ring, pid_t tid);
 void perf_ring_close(struct perf_ring *ring);
 
 /* Samples a thread, and those that it starts from now on, while they run on the ring's CPU. -1 sets errno. */

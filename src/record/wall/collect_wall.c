@@ -4,6 +4,7 @@
  * a wait lasts. */
 #include "base/clock.h"
 #include "base/thread.h"
+#include "record/locks/lock_account.h"
 #include "record/wall/wall_account.h"
 #include "record/wall/wall_kind.h"
 #include "record/wall/wall_watcher.h"
@@ -42,6 +43,7 @@ struct wall_image {
     struct watch *timer;
     struct wall_process process;
     struct quotas quotas;
+    struct lock_account locks;
     VEC(struct wall_thread) threads;
     struct map by_tid, by_id; /* to indexes in `threads` */
     /* It holds the ends that the runtime has reported since the last checkpoint, by thread id. */
@@ -131,10 +133,14 @@ static void take_observation(struct wall_image *self, const struct observation *
         thread->last_seen = observation->previous;
         thread->missed = observation->now;
         thread->has_ended = true;
+        lock_account_end_thread(&self->locks, thread->account.thread, change_time);
         return;
     }
     wall_account_pass(&thread->account, thread->activity, change_time);
     thread->activity = activity_of(self, &observation->look);
+    lock_account_observe(&self->locks, &(struct thread_sighting){
+                                           thread->account.thread, thread->activity.stack, thread->activity.state,
+                                           &observation->look, observation->lock_place, change_time, observation->now});
     wall_account_observe(&thread->account, thread->activity, &observation->change, gap);
     wall_account_pass(&thread->account, thread->activity, observation->now);
 }
@@ -144,6 +150,7 @@ static void take_observation(struct wall_image *self, const struct observation *
 static void take_observations(struct wall_image *self, bool last)
 {
     CLEANUP(observations_deinit) observation_vec observations = {0};
+    CLEANUP(holder_looks_deinit) holder_look_vec holders = {0};
     pthread_mutex_lock(&self->collector->lock);
     int64_t end = last ? (int64_t)image_ended(self->image) : INT64_MAX;
     bool was_resting = self->watcher.is_paused || self->watcher.observations.count >= MOST_WAITING_OBSERVATIONS;
@@ -153,6 +160,8 @@ static void take_observations(struct wall_image *self, bool last)
     if (last || !self->watcher.is_paused) {
         observations = self->watcher.observations;
         self->watcher.observations = (observation_vec){0};
+        holders = self->watcher.locks.looks;
+        self->watcher.locks.looks = (holder_look_vec){0};
         self->watched_until = last ? MIN(end, self->watcher.now + self->process.period) : self->watcher.now;
         self->ticks = self->watcher.ticks;
     }
@@ -160,6 +169,7 @@ static void take_observations(struct wall_image *self, bool last)
     VEC_FOREACH (observation, &observations)
         if (observation->now <= end)
             take_observation(self, observation);
+    lock_account_add_looks(&self->locks, &holders, self->watched_until);
 }
 
 static void on_timer(void *context)
@@ -185,7 +195,7 @@ static void *image_begin(void *state, struct image *image)
     }
     struct wall_image *self = xcalloc(1, sizeof *self);
     self->collector = collector;
-    self->image = image;
+    self->image = self->locks.image = image;
     self->process = (struct wall_process){.recorder = recorder,
                                           .period = NS_PER_SECOND / recorder_settings(recorder)->wall_hz,
                                           .started = clock_monotonic_ns()};
@@ -214,6 +224,12 @@ static void cpu(void *own, struct image *image, struct store_key key, uint64_t t
     key.phase = 0; /* Wall time is not divided by phase. */
     store_add(recorder_store(image_recorder(image)), key,
               &(struct store_counters){.wall = (int64_t)time, .wall_samples = 1});
+}
+
+static void record(void *own, struct image *image, const struct collected_record *collected)
+{
+    (void)image;
+    lock_account_add_record(&((struct wall_image *)own)->locks, collected);
 }
 
 static void report_low_rate(const struct wall_image *self)
@@ -274,6 +290,7 @@ static void image_checkpoint(void *own, struct image *image, bool last)
                               thread->has_ended ? end_of(self, thread) : self->watched_until);
         wall_account_settle(&thread->account, last || thread->has_ended);
     }
+    lock_account_settle(&self->locks, self->watched_until, last);
     map_clear(&self->said_ends);
     drop_ended_threads(self);
 }
@@ -300,6 +317,7 @@ static void image_end(void *own, struct image *image)
     map_deinit(&self->by_id);
     map_deinit(&self->said_ends);
     quotas_deinit(&self->quotas);
+    lock_account_deinit(&self->locks);
     free(self);
 }
 
@@ -337,6 +355,7 @@ static void finish(void *state)
 const struct collector collector_wall = {
     .start = start,
     .image_begin = image_begin,
+    .record = record,
     .cpu = cpu,
     .thread_end = thread_end,
     .image_checkpoint = image_checkpoint,

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <linux/futex.h>
+#include <poll.h>
 #include <sys/syscall.h>
 
 #include "base/text.h"
@@ -18,6 +19,7 @@ enum {
 
 enum {
     NAMED_FRAMES = 6,    /* how far out from the system call names are looked at */
+    MOST_POLLED = 8,     /* how many descriptors of a poll are looked at */
     CONTENDED_VALUE = 2, /* what glibc and Rust keep in the futex word of a mutex that has waiters */
 };
 
@@ -28,14 +30,21 @@ static const struct {
     const char *pattern;
     enum thread_state kind;
 } telling_names[] = {
-    {"*lll_lock*", THREAD_LOCK},       {"*cond_lock*", THREAD_LOCK},
-    {"*cond_*", THREAD_CONDITION},     {"*condvar*", THREAD_CONDITION},
-    {"*condition*", THREAD_CONDITION}, {"*mutex*", THREAD_LOCK},
-    {"*rwlock*", THREAD_LOCK},         {"*sem_*", THREAD_CONDITION},
-    {"*barrier*", THREAD_CONDITION},   {"*pthread_*join*", THREAD_CONDITION},
-    {"thrd_join", THREAD_CONDITION},   {"*atomic_wait*", THREAD_CONDITION},
-    {"*nanosleep*", THREAD_SLEEP},     {"__poll", THREAD_NETWORK},
-    {"poll", THREAD_NETWORK},
+    {"*lll_lock*", THREAD_LOCK},
+    {"*cond_lock*", THREAD_LOCK},
+    {"*cond_*", THREAD_CONDITION},
+    {"*condvar*", THREAD_CONDITION},
+    {"*condition*", THREAD_CONDITION},
+    {"*mutex*", THREAD_LOCK},
+    {"*rwlock*", THREAD_LOCK},
+    {"*sem_*", THREAD_CONDITION},
+    {"*barrier*", THREAD_CONDITION},
+    {"*pthread_*join*", THREAD_CONDITION},
+    {"thrd_join", THREAD_CONDITION},
+    {"*atomic_wait*", THREAD_CONDITION},
+    {"*nanosleep*", THREAD_SLEEP},
+    {"__poll", THREAD_POLL},
+    {"poll", THREAD_POLL},
 };
 
 static enum thread_state kind_of_name(const char *name)
@@ -46,7 +55,7 @@ static enum thread_state kind_of_name(const char *name)
     return THREAD_OTHER;
 }
 
-static struct symbols_location names_of(struct image *image, const struct remote_frame *frame)
+struct symbols_location remote_frame_names(struct image *image, const struct remote_frame *frame)
 {
     struct symbols_location location = {0};
     if (frame->module)
@@ -57,7 +66,7 @@ static struct symbols_location names_of(struct image *image, const struct remote
 static enum thread_state kind_by_names(struct image *image, const struct remote_stack *stack)
 {
     for (size_t depth = 0; depth < MIN(stack->depth, NAMED_FRAMES); depth++) {
-        struct symbols_location location = names_of(image, &stack->frames[depth]);
+        struct symbols_location location = remote_frame_names(image, &stack->frames[depth]);
         for (size_t i = 0; i < location.count; i++) {
             enum thread_state kind = kind_of_name(location.frames[i].function.name);
             if (kind != THREAD_OTHER)
@@ -97,7 +106,8 @@ enum thread_state wait_kind_refine(struct image *image, enum thread_state kind, 
         return kind_by_names(image, stack);
     if (call->number != SYS_futex || stack->depth == 0)
         return kind;
-    if (kind == THREAD_LOCK && futex_operation(call) == FUTEX_WAIT && names_of(image, &stack->frames[0]).count == 0)
+    if (kind == THREAD_LOCK && futex_operation(call) == FUTEX_WAIT &&
+        remote_frame_names(image, &stack->frames[0]).count == 0)
         return kind; /* This is the nameless lock beneath the mutexes, streams and arenas of a stripped libc. */
     enum thread_state named = kind_by_names(image, stack);
     return named == THREAD_LOCK || named == THREAD_CONDITION ? named : kind;
@@ -111,8 +121,24 @@ static enum thread_state kind_of_descriptor(pid_t tid, uint64_t fd)
     char target[16] = "";
     if (readlink(link, target, sizeof target - 1) < 0)
         return THREAD_FILE;
-    return text_starts_with(target, "socket:") || text_starts_with(target, "anon_inode:") ? THREAD_NETWORK
-                                                                                          : THREAD_FILE;
+    if (text_starts_with(target, "socket:"))
+        return THREAD_NETWORK;
+    return text_starts_with(target, "anon_inode:") ? THREAD_POLL : THREAD_FILE;
+}
+
+/* A poll is known to wait for the network only if it has nothing but sockets. What an epoll instance holds is never
+ * read, since the kernel would lock it meanwhile. */
+static enum thread_state kind_of_poll(struct remote_process *process, pid_t tid, const struct blocked_call *call)
+{
+    struct pollfd polled[MOST_POLLED];
+    size_t count = (uint32_t)call->arguments[1], size = count * sizeof *polled;
+    if (count > MOST_POLLED || (count && remote_read(process, call->arguments[0], polled, size) != size))
+        return THREAD_POLL;
+    enum thread_state kind = THREAD_SLEEP;
+    for (size_t i = 0; i < count && kind != THREAD_POLL; i++)
+        if (polled[i].fd >= 0)
+            kind = kind_of_descriptor(tid, (uint64_t)polled[i].fd) == THREAD_NETWORK ? THREAD_NETWORK : THREAD_POLL;
+    return kind;
 }
 
 /* Only the older architectures have these calls. */
@@ -146,8 +172,8 @@ static const struct {
     CALL(clone, THREAD_CHILD) CALL(clone3, THREAD_CHILD) OLD_CALL(vfork, THREAD_CHILD)
     CALL(ppoll, BY_POLL_COUNT) OLD_CALL(poll, BY_POLL_COUNT)
     CALL(pselect6, BY_SELECT_COUNT) OLD_CALL(select, BY_SELECT_COUNT)
-    CALL(epoll_pwait, THREAD_NETWORK) {CALL_EPOLL_PWAIT2, THREAD_NETWORK}, OLD_CALL(epoll_wait, THREAD_NETWORK)
-    CALL(io_uring_enter, THREAD_NETWORK)
+    CALL(epoll_pwait, THREAD_POLL) {CALL_EPOLL_PWAIT2, THREAD_POLL}, OLD_CALL(epoll_wait, THREAD_POLL)
+    CALL(io_uring_enter, THREAD_POLL)
     CALL(accept, THREAD_NETWORK) CALL(accept4, THREAD_NETWORK) CALL(connect, THREAD_NETWORK)
     CALL(recvfrom, THREAD_NETWORK) CALL(recvmsg, THREAD_NETWORK) CALL(recvmmsg, THREAD_NETWORK)
     CALL(sendto, THREAD_NETWORK) CALL(sendmsg, THREAD_NETWORK) CALL(sendmmsg, THREAD_NETWORK)
@@ -168,7 +194,7 @@ enum thread_state wait_kind_of_letter(char letter)
     return letter == 'D' ? THREAD_FILE : THREAD_OTHER;
 }
 
-enum thread_state wait_kind_of_call(pid_t tid, const struct blocked_call *call)
+enum thread_state wait_kind_of_call(struct remote_process *process, pid_t tid, const struct blocked_call *call)
 {
     for (size_t i = 0; i < COUNT_OF(known_calls); i++) {
         if (known_calls[i].number != call->number)
@@ -179,9 +205,9 @@ enum thread_state wait_kind_of_call(pid_t tid, const struct blocked_call *call)
         case BY_FUTEX:
             return kind_of_futex(call);
         case BY_POLL_COUNT:
-            return call->arguments[1] == 0 ? THREAD_SLEEP : THREAD_NETWORK;
+            return kind_of_poll(process, tid, call);
         case BY_SELECT_COUNT:
-            return (int)call->arguments[0] == 0 ? THREAD_SLEEP : THREAD_NETWORK;
+            return (int)call->arguments[0] == 0 ? THREAD_SLEEP : THREAD_POLL;
         default:
             return (enum thread_state)known_calls[i].kind;
         }

@@ -73,7 +73,7 @@ bool wall_look(struct remote_process *process, pid_t tid, int schedule_fd, struc
             return false;
         if (schedule->turns == turns) {
             look->labels = labels;
-            look->state = wait_kind_of_call(tid, &look->call);
+            look->state = wait_kind_of_call(process, tid, &look->call);
             walk(process, scratch, copied, look);
             break;
         }

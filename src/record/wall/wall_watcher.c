@@ -46,6 +46,7 @@ void wall_watcher_deinit(struct wall_watcher *watcher)
     vec_deinit(&watcher->idle);
     map_deinit(&watcher->known_tids);
     observations_deinit(&watcher->observations);
+    lock_watch_deinit(&watcher->locks);
     remote_process_deinit(&watcher->process);
 }
 
@@ -82,6 +83,7 @@ static bool note_any_change(struct wall_watcher *self, struct watched_thread *th
 
     struct observation *observation = note(self, thread, thread->is_seen ? OBSERVATION_CHANGE : OBSERVATION_FIRST);
     observation->look = look;
+    observation->lock_place = lock_watch_note(&self->locks, &self->process, thread->tid, &look);
     if (self->ticks == 0) /* the counters may be from before the recording */
         observation->born = look.state == THREAD_RUNNING ? self->now : blocked_since(self, thread->tid, &schedule);
     else
@@ -109,6 +111,7 @@ static void look_at_thread(struct wall_watcher *self, struct watched_thread *thr
     }
     if (!note_any_change(self, thread)) {
         thread->has_ended = self->saw_an_end = true;
+        lock_watch_note(&self->locks, &self->process, thread->tid, NULL);
         if (thread->is_seen)
             note(self, thread, OBSERVATION_END);
         if (thread->tid != pid)
@@ -178,6 +181,7 @@ void wall_watcher_tick(struct wall_watcher *watcher)
     watcher->now = clock_monotonic_ns();
     int64_t cpu_before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     look_at_process(watcher);
+    lock_watch_tick(&watcher->locks, &watcher->process, &watcher->shared->scratch, watcher->now);
     watcher->ticks++;
 
     /* One costly tick, such as the first to read a library's CFI, says little about the next. */

@@ -5,6 +5,7 @@
  * explain it, no idle thread has run and no new one has started. */
 #pragma once
 
+#include "record/locks/lock_watch.h"
 #include "record/wall/wall_look.h"
 
 enum observation_kind {
@@ -21,6 +22,7 @@ struct observation {
     int64_t born; /* In a first observation, the thread's account starts at this time. */
     struct schedule change;
     struct look look;
+    struct lock_place lock_place; /* if the thread waits for a lock */
 };
 
 typedef VEC(struct observation) observation_vec;
@@ -47,6 +49,7 @@ typedef VEC(struct watched_thread) watched_vec;
 
 struct wall_watcher {
     observation_vec observations; /* for the owner to take */
+    struct lock_watch locks;      /* and so are its looks */
     int64_t now;                  /* of the last tick */
     int64_t due;                  /* of the next */
     uint64_t ticks;

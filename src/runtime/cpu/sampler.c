@@ -5,6 +5,7 @@
 #include "runtime/cpu/signals.h"
 #include "runtime/image.h"
 #include "runtime/linkage.h"
+#include "runtime/locks/holders.h"
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
 #include "runtime/threads.h"
@@ -202,7 +203,9 @@ static void take_sample(struct thread *self, const siginfo_t *info, const uconte
         add_relaxed(&self->entry->own_cpu, weight);
     } else if (weight) {
         thread_trim_lane(self);
-        count_sample(self, walk_from_signal(&self->walker, &self->lane, context), weight);
+        region_ref stack = walk_from_signal(&self->walker, &self->lane, context);
+        count_sample(self, stack, weight);
+        lock_holders_note_sample(self, stack);
     }
 }
 

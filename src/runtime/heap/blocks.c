@@ -53,3 +53,9 @@ void blocks_clear(void)
     spans_clear();
     wide_blocks_clear();
 }
+
+void blocks_locate(struct region_block_table *table)
+{
+    spans_locate(table);
+    wide_blocks_locate(table);
+}

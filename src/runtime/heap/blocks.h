@@ -42,3 +42,6 @@ bool blocks_peek(uintptr_t address, struct block *block);
 /* These two need every other thread to be outside the table. Blocks come in no particular order. */
 void blocks_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void blocks_clear(void);
+
+/* Tells a reader where the table lies. */
+void blocks_locate(struct region_block_table *table);

@@ -271,3 +271,15 @@ void spans_clear(void)
     spans.in_use = false;
     spans.granule_bits = allocators_spacing_bits();
 }
+
+_Static_assert(sizeof(struct span) == sizeof(struct region_block_span) &&
+                   offsetof(struct span, hashed) == offsetof(struct region_block_span, handle) &&
+                   offsetof(struct span, capacity_bits) == offsetof(struct region_block_span, capacity_bits) &&
+                   (int)TABLE_UNIT == REGION_TABLE_UNIT && (int)UNITS_PER_SLAB == REGION_UNITS_PER_SLAB,
+               "a reader knows the layout of the spans");
+
+void spans_locate(struct region_block_table *table)
+{
+    table->directories = (uintptr_t)spans.directories;
+    table->slabs = (uintptr_t)slabs;
+}

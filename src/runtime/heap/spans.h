@@ -15,12 +15,6 @@
 typedef uint64_t packed_block;
 
 enum {
-    SPAN_BITS = 16,
-    SPAN_OFFSET_BITS = SPAN_BITS - 3,
-    PACKED_SIZE_BITS = 14,
-    PACKED_CHAIN_BITS = 10,
-    PACKED_CHAIN_SHIFT = SPAN_OFFSET_BITS + PACKED_SIZE_BITS,
-    PACKED_CELL_SHIFT = PACKED_CHAIN_SHIFT + PACKED_CHAIN_BITS,
     REFS_PER_CELL = sizeof(struct region_cell) / REGION_REF_UNIT,
     SPANS_PER_DIRECTORY = 1 << 16,
     SPAN_DIRECTORIES = 1 << 16,
@@ -133,3 +127,6 @@ packed_block spans_peek(uintptr_t address);
 
 void spans_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void spans_clear(void);
+
+/* Tells a reader where the spans lie. */
+void spans_locate(struct region_block_table *table);

@@ -165,3 +165,14 @@ void wide_blocks_clear(void)
     if (was_used)
         memset((void *)wide_areas, 0, sizeof wide_areas);
 }
+
+_Static_assert(sizeof shards == REGION_WIDE_SHARDS * sizeof(struct region_wide_shard) &&
+                   offsetof(struct shard, blocks) == offsetof(struct region_wide_shard, blocks) &&
+                   sizeof(struct block) == sizeof(struct region_wide_block) &&
+                   offsetof(struct block, cell) == offsetof(struct region_wide_block, cell),
+               "a reader knows the layout of the wide blocks");
+
+void wide_blocks_locate(struct region_block_table *table)
+{
+    table->shards = (uintptr_t)shards;
+}

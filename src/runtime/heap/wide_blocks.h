@@ -38,3 +38,6 @@ bool wide_blocks_take(uintptr_t address, enum block_kind kind, struct block *blo
 bool wide_blocks_peek(uintptr_t address, enum block_kind kind, struct block *block);
 void wide_blocks_for_each(void (*visit)(void *context, const struct block *block), void *context);
 void wide_blocks_clear(void);
+
+/* Tells a reader where the wide blocks lie. */
+void wide_blocks_locate(struct region_block_table *table);

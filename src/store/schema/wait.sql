@@ -13,6 +13,6 @@ CREATE VIEW thread_states AS
 SELECT thread, started, ended,
        CASE state WHEN 0 THEN 'running' WHEN 1 THEN 'lock' WHEN 2 THEN 'condition' WHEN 3 THEN 'sleep'
                   WHEN 4 THEN 'file' WHEN 5 THEN 'network' WHEN 6 THEN 'child' WHEN 7 THEN 'runnable'
-                  WHEN 8 THEN 'throttled' ELSE 'other' END AS state,
+                  WHEN 8 THEN 'throttled' WHEN 10 THEN 'poll' ELSE 'other' END AS state,
        time
 FROM thread_state;

@@ -3,8 +3,13 @@
 #include "analysis/standing_text.h"
 #include "analysis/time/clock.h"
 #include "base/json.h"
+#include "text/locks/locks_view.h"
 #include "text/report/report.h"
 #include "text/table.h"
+
+enum {
+    MOST_LOCKS = 5
+};
 
 static void write_estimate(struct json *json, const char *key, struct estimate estimate,
                            const struct standing *standing, bool is_estimated)
@@ -265,6 +270,7 @@ void report_write_json(const struct report *report, FILE *out)
     json_end_object(&json);
     write_leaks(&json, report->leaks);
     write_waits(&json, report);
+    locks_write_json(&json, report->recording, report->findings->locks, MOST_LOCKS, true);
     write_phases(&json, report->recording);
     write_findings(&json, report);
     write_trust(&json, summary);

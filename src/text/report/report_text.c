@@ -179,11 +179,38 @@ static void print_wait_group(struct printer *printer, const char *title, const s
     }
 }
 
+/* A row names the lock, and the place at which it was most often held while others waited. */
+static void print_locks(struct printer *printer)
+{
+    const struct recording *recording = printer->report->recording;
+    const struct locks *locks = printer->report->findings->locks;
+    if (!locks->count)
+        return;
+    CLEANUP(free) char *detail = xformat(" of waiting%s", standing_mark(&locks->standing).text);
+    print_heading(printer, "Lock holders", standing_figure(&locks->standing, (struct estimate){locks->waited}).text,
+                  detail);
+    for (size_t i = 0; i < MIN(locks->count, printer->length == REPORT_FULL ? 3U : 2U); i++) {
+        const struct lock *lock = locks->items.items[i];
+        double share = percent_of(lock->waited, locks->waited);
+        if (!lock->holders.count || share < MIN_SITE_PERCENT)
+            continue;
+        const struct frame *holder = stack_frame(recording, lock->holders.items[0].site);
+        const char *allocator = stack_function(recording, lock->allocation_site)->name;
+        CLEANUP(free) char *name = abbreviate_name(lock->allocation ? allocator : lock->name, MAX_PLACE_WIDTH);
+        CLEANUP(free) char *held = xformat("(%s%s)", lock->allocation ? "lock from " : "", name);
+        print_row(
+            printer,
+            &(struct site_row){
+                METRIC_BLOCKING, {lock->waited, 0}, false, share, holder->function, holder->file, holder->line, held});
+    }
+}
+
 static void print_waits(struct printer *printer)
 {
     const struct wait_summary *waits = &printer->report->waits;
     if (!waits->is_recorded)
         return;
+    print_locks(printer);
     print_wait_group(printer, "Main thread", &waits->main, 4);
     print_wait_group(printer, "Lock waits", &waits->locks, 3);
     print_wait_group(printer, "Other waits", &waits->others, 2);
@@ -398,7 +425,24 @@ static void print_title(struct printer *printer)
     layout_end_line(layout);
 }
 
-/* The findings about leaks and spikes are left out here, because they have their own sections above. */
+static bool has_section(const struct finding *finding)
+{
+    return text_equal(finding->kind, "leak") || text_equal(finding->kind, "deadlock") ||
+           text_equal(finding->kind, "contention");
+}
+
+static void print_deadlocks(struct printer *printer)
+{
+    VEC_FOREACH (finding, &printer->report->findings->items) {
+        if (text_equal(finding->kind, "deadlock")) {
+            layout_print_wrapped(&printer->layout, STYLE_BAD, 0, finding->message);
+            layout_end_line(&printer->layout);
+            layout_end_line(&printer->layout);
+        }
+    }
+}
+
+/* The findings about leaks, locks and spikes are left out here, because they have their own sections above. */
 static void print_findings(struct printer *printer)
 {
     enum {
@@ -407,7 +451,7 @@ static void print_findings(struct printer *printer)
     bool is_full = printer->length == REPORT_FULL;
     size_t shown = 0;
     VEC_FOREACH (finding, &printer->report->findings->items) {
-        if (text_equal(finding->kind, "leak") || finding->moment.thread || (!is_full && shown == MOST_IN_SHORT))
+        if (has_section(finding) || finding->moment.thread || (!is_full && shown == MOST_IN_SHORT))
             continue;
         if (!shown++)
             print_title_line(&printer->layout, "Findings");
@@ -526,6 +570,8 @@ static void print_next(struct printer *printer)
 
 const char *report_next_command(const struct report *report)
 {
+    if (report->findings->locks->deadlocks.count)
+        return "locks";
     if (report->leaks && leaks_lost(report->leaks).blocks)
         return "leaks";
     return report->summary->metrics[METRIC_CALLS].is_recorded ? "calls" : "view";
@@ -541,6 +587,7 @@ void report_write_text(const struct report *report, enum report_length length, F
     printer.place_start =
         MIN(NAME_START + printer.name_width + 2, width - MIN(printer.place_width, (width - NAME_START) * 2 / 5));
 
+    print_deadlocks(&printer);
     print_title(&printer);
     print_sections(&printer);
     print_phases(&printer);
