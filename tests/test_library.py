@@ -229,6 +229,7 @@ def test_switching_off_during_an_attach_is_noted_and_its_cpu_is_not_called_misse
         program.stdout.readline()
         with attached(program.pid) as attach:
             program.communicate("\n")
+            attach.wait()  # It ends with the program, and an interrupt could catch it on its way out.
     report = sonde("report", attach.path).stdout
     assert "samples cover" not in report
     assert "CPU sampling was switched off" in report and "counting of allocations was switched off" in report
