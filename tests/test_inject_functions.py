@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import LIBRARY, build, sonde
+from harness import LIBRARY, build, build_library, sonde
 from injecting import assert_untouched, injected, maps_of, needs_injection, running
-from tracing import functions, query
+from tracing import functions, notices, query
 
 pytestmark = needs_injection
 
@@ -34,6 +34,19 @@ def test_each_attach_counts_the_functions_that_it_names(compiler):
             expected = {"traced::catcher": 1000, "traced::thrower": 4000, "traced::leaf": 1000}
             assert counts == {name: calls for name, calls in expected.items() if name[8:] in names}, refused
             assert process.do("") == answer and code_of(process.pid, program) == code
+
+
+def test_a_later_library_with_a_match_makes_the_calls_partial():
+    early, late = (build_library("inject_plugin.c", f"-DLEAK={name}") for name in ("early", "late"))
+    with running(build("inject_server.cc")) as process:
+        process.do(f"open {early}")
+        with injected(process.pid, "--trace-function", "plugin_leak") as first:
+            process.do(f"open {early}", f"open {late}")
+        with injected(process.pid, "--trace-function", "plugin_leak") as second:
+            process.do(f"open {early}", f"open {late}")
+    assert "late-library" in notices(first.path) and "late-library" not in notices(second.path)
+    sonde("check", first.path, "calls <= 10", status=1)
+    assert query(second.path, "SELECT sum(calls) AS calls FROM calls") == [{"calls": 2}]
 
 
 @pytest.mark.parametrize("options, status, words", [

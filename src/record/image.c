@@ -73,6 +73,8 @@ static void insert_row(struct image *image, const struct image_birth *birth)
 {
     const struct region_header *header = image->view.header;
     CLEANUP(buffer_deinit) struct buffer argv = {0};
+    if (image->recorder->settings.mode != RECORD_RUN)
+        trim_arguments(&image->arguments);
     if (image->arguments.length)
         buffer_put_json_words(&argv, &image->arguments);
     buffer_deinit(&image->arguments);

@@ -56,7 +56,11 @@ void process_arguments(pid_t pid, struct buffer *words)
 {
     CLEANUP(free) char *path = xformat("/proc/%d/cmdline", (int)pid);
     error_free(file_read(path, MAX_COMMAND_LINE, words));
-    /* A process that gives itself a shorter title leaves a trail of NULs. */
+    trim_arguments(words);
+}
+
+void trim_arguments(struct buffer *words)
+{
     size_t end = words->length;
     while (end && !words->data[end - 1])
         end--;

@@ -20,3 +20,6 @@ char *process_name(pid_t pid);
 
 /* Its arguments, each ended by NUL; empty if it has gone. */
 void process_arguments(pid_t pid, struct buffer *words);
+
+/* Removes the trail of NULs that a process leaves in its arguments when it gives itself a shorter title. */
+void trim_arguments(struct buffer *words);

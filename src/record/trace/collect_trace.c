@@ -224,8 +224,10 @@ static uint64_t closing_clock(const struct trace_reader *reader)
 
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
-    (void)image;
     struct trace_image *owner = own;
+    const struct record_settings *settings = recorder_settings(owner->collector->recorder);
+    if (settings->trace.functions && settings->mode != RECORD_RUN)
+        function_plans_check_late_modules(settings->trace.functions, image);
     find_rings(owner);
     if (owner->readers.count)
         trace_clock_update(owner->collector);

@@ -1,9 +1,11 @@
 #include "record/trace/function_plans.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "base/files.h"
 #include "base/installation.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "patch/decoder.h"
 #include "patch/tracing/selection.h"
@@ -11,10 +13,15 @@
 #include "record/patch/module_file.h"
 #include "region/plans.h"
 #include "store/write_trace.h"
+#include "unwind/maps.h"
+
+enum {
+    MOST_MAPS_SIZE = 64 << 20
+};
 
 struct planned_file {
     struct trace_selection *selection;
-    bool was_sent;
+    bool was_sent, was_found_late;
 };
 
 struct function_plans {
@@ -200,6 +207,32 @@ void function_plans_save(struct function_plans *plans, struct recorder *recorder
                 recorder, NULL,
                 &(struct store_notice){"unmatched-function", "calls", "use a name that `sonde top` shows", true},
                 "no function with a symbol matched --trace-function '%s'", plans->globs.items[i].typed);
+}
+
+static void check_late_module(struct function_plans *plans, struct image *image, const char *path)
+{
+    CLEANUP(free) char *visible = xformat("/proc/%d/root%s", (int)image_pid(image), path);
+    CLEANUP(close) int fd = open(visible, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    size_t index = 0;
+    CLEANUP(error_free) struct error *error = find_file(plans, fd, &index);
+    struct planned_file *file = error ? NULL : &plans->files.items[index];
+    if (!file || file->was_sent || file->was_found_late || !file->selection->functions.count)
+        return;
+    file->was_found_late = true;
+    recorder_notice(image_recorder(image), image, &(struct store_notice){"late-library", "calls", "attach again", true},
+                    "%s was loaded after the injection, so the calls of its matching functions are not counted",
+                    path_basename(path));
+}
+
+void function_plans_check_late_modules(struct function_plans *plans, struct image *image)
+{
+    CLEANUP(free) char *path = xformat("/proc/%d/maps", (int)image_pid(image));
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    error_free(file_read(path, MOST_MAPS_SIZE, &maps));
+    char *text = maps.data;
+    for (struct maps_entry entry; maps_next(&text, &entry);)
+        if (entry.executable && entry.path[0] == '/' && !text_starts_with(path_basename(entry.path), "libsonde.so"))
+            check_late_module(plans, image, entry.path);
 }
 
 void function_plans_report_failure(struct image *image, const struct region_unpatched *failure)

@@ -25,5 +25,9 @@ void function_plans_deliver(struct function_plans *plans, int fd, plan_sender *s
  * matched. */
 void function_plans_save(struct function_plans *plans, struct recorder *recorder, bool last);
 
+/* An injected runtime patches only the modules that were there at the injection. This warns of any later one in which a
+ * glob matches. */
+void function_plans_check_late_modules(struct function_plans *plans, struct image *image);
+
 /* Records a plan that the runtime could not carry out: as the refusal of a function, or else as a notice. */
 void function_plans_report_failure(struct image *image, const struct region_unpatched *failure);
