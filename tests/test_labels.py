@@ -61,6 +61,17 @@ def test_cpu_time_and_waits_go_with_the_labels(routes, span):
     assert list(by_label(routes, "route", "wait", "--wait-kind", "sleep", *span)) == ["/a"]
 
 
+def test_sites_give_histograms_only_for_lines_that_other_labels_do_not_share(routes):
+    def site(*labels):
+        options = [f"--label={label}" for label in labels]
+        [found] = sonde_json("sites", routes, "--focus", "^handle$", *options)["sites"]
+        return found["allocs"], found["regrowths"], [size["blocks"] for size in found["sizes"]]
+
+    assert site("route=/b") == (300, None, [])
+    assert site("route=/*", "route=") == site() == (900, 0, [900])
+    assert "unknown" in sonde("sites", routes, "--label", "route=/b").stdout
+
+
 def test_budgets(routes):
     sonde("check", routes, "allocs in handle with route=/a <= 100", "allocs in handle with route='/*' <= 400")
     sonde("check", routes, "allocs in handle with route=/b with tenant=odd <= 149", status=3)

@@ -110,10 +110,39 @@ static int compare_sites(const void *left, const void *right)
     return a->allocs.value != b->allocs.value ? COMPARE(b->allocs.value, a->allocs.value) : COMPARE(a->stack, b->stack);
 }
 
+/* The histograms are kept by stack and not by label, so they hold only for a site whose every block is selected. */
+static struct error *narrow_to_labels(struct gathering *gathering)
+{
+    struct selection unlabelled = gathering->scope->selection;
+    unlabelled.label_count = 0;
+    CLEANUP(profile_destroy) struct profile *all = NULL;
+    TRY(profile_read(gathering->scope->recording, &unlabelled, METRIC_ALLOCS, &all));
+    struct sites *sites = gathering->sites;
+    CLEANUP(map_deinit) struct map all_of_item = {0};
+    for (size_t i = 0; i < all->entry_count; i++) {
+        const struct site *site = site_of(gathering, all->entries[i].stack);
+        if (site)
+            *map_slot(&all_of_item, (uint64_t)(site - sites->items.items), NULL) +=
+                (uint64_t)all->entries[i].weight.value;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < sites->items.count; i++) {
+        struct site site = sites->items.items[i];
+        site.is_shared = *map_slot(&all_of_item, i, NULL) != (uint64_t)site.allocs.value;
+        if (site.is_shared)
+            memset(site.counts, 0, sizeof site.counts);
+        if (site.allocs.value)
+            sites->items.items[kept++] = site;
+    }
+    sites->items.count = kept;
+    return NULL;
+}
+
 static struct error *gather(struct gathering *gathering)
 {
     TRY(add_profiles(gathering));
-    return read_site_counts(gathering->scope->recording->reader, add_count, gathering);
+    TRY(read_site_counts(gathering->scope->recording->reader, add_count, gathering));
+    return gathering->scope->selection.label_count ? narrow_to_labels(gathering) : NULL;
 }
 
 struct error *sites_read(const struct recording *recording, const struct selection *selection, struct sites **out)
@@ -125,6 +154,8 @@ struct error *sites_read(const struct recording *recording, const struct selecti
         whole.focus = selection->focus;
         whole.ignore = selection->ignore;
         whole.own_path = selection->own_path;
+        whole.label_count = selection->label_count;
+        memcpy(whole.labels, selection->labels, sizeof whole.labels);
     }
     CLEANUP(memory_scope_deinit) struct memory_scope scope = {0};
     TRY(memory_scope_init(&scope, recording, &whole));

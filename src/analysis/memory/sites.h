@@ -10,6 +10,7 @@ struct site {
     uint32_t stack; /* one of them, cut at the line */
     struct estimate allocs, allocated, temporary;
     int64_t counts[SITE_SLOTS];
+    bool is_shared; /* with work that the selected labels leave out, so that `counts` is unknown and left empty */
 };
 
 struct sites {
@@ -19,7 +20,8 @@ struct sites {
     VEC(struct site) items;   /* most allocations first */
 };
 
-/* The counts cover whole processes, so of a selection only the processes and the filters on stacks apply. */
+/* The counts cover whole processes, so of a selection only the processes, the labels and the filters on stacks apply.
+ */
 struct error *sites_read(const struct recording *recording, const struct selection *selection, struct sites **out);
 void sites_destroy(struct sites *sites);
 DEFINE_CLEANUP(sites_destroy, struct sites *)

@@ -58,6 +58,8 @@ static void print_site(const struct recording *recording, const struct sites *si
            site->allocs.value == 1 ? "" : "s", format_percent(percent_of(site->allocs.value, sites->allocs)).text,
            about, format_size(site->allocated.value).text,
            format_percent(percent_of(site->temporary.value, site->allocs.value)).text);
+    if (site->is_shared)
+        printf("  Its sizes, lifetimes and reallocs are unknown, since work with other labels allocates here too.\n");
     int64_t regrowths = site->counts[SITE_REGROWTHS], longest = site->counts[SITE_LONGEST_CHAIN];
     if (regrowths)
         printf("  %s%s reallocs grew a block, copying up to %s; the longest chain was %s%s\n", about,
@@ -95,6 +97,11 @@ static void print_text(const struct recording *recording, const struct sites *si
 
 static const char *const realloc_keys[] = {"regrowths", "regrown_bytes", "chains", "longest_chain"};
 
+static int64_t realloc_figure(const struct site *site, size_t index)
+{
+    return site->is_shared ? UNKNOWN : site->counts[SITE_REGROWTHS + index];
+}
+
 static void write_site(struct json *json, const struct recording *recording, const struct site *site, bool is_estimated)
 {
     json_begin_object(json, NULL);
@@ -108,7 +115,7 @@ static void write_site(struct json *json, const struct recording *recording, con
     json_int(json, "allocated", site->allocated.value);
     json_int(json, "temporary", site->temporary.value);
     for (size_t i = 0; i < COUNT_OF(realloc_keys); i++)
-        json_int(json, realloc_keys[i], site->counts[SITE_REGROWTHS + i]);
+        json_known(json, realloc_keys[i], realloc_figure(site, i));
     for (const struct histogram *histogram = histograms; histogram < histograms + COUNT_OF(histograms); histogram++) {
         json_begin_array(json, histogram->key);
         for (unsigned class = 0; class < histogram->class_count; class ++) {
@@ -159,7 +166,7 @@ static void print_csv(const struct recording *recording, const struct sites *sit
             table_figure(&table, median < 0 ? UNKNOWN : histograms[i].limit((unsigned)median));
         }
         for (size_t i = 0; i < COUNT_OF(realloc_keys); i++)
-            table_int(&table, site->counts[SITE_REGROWTHS + i]);
+            table_figure(&table, realloc_figure(site, i));
     }
     figures_mark_table(&table, &sites->standing);
     table_print(&table, OUTPUT_CSV, stdout);
@@ -223,7 +230,7 @@ const struct command command_sites = {
     .examples = {{"sonde sites", "The lines that allocate most often"},
                  {"sonde sites --sort reallocs", "Buffers that grow a little at a time"},
                  {"sonde sites --focus parse", "Only what is allocated while parsing"}},
-    .groups = {&options, &stack_options, &output_options},
+    .groups = {&options, &label_options, &stack_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,
