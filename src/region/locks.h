@@ -18,8 +18,8 @@ struct region_lock_question {
      * the futex holds `contended_value`. A value of 0 stands for any. */
     _Atomic uint16_t owner_offset, contended_value;
 
-    /* The reader adds the waiters that it sees, and the next thread to wake one answers for all of them. */
-    _Atomic uint32_t waiters;
+    /* The reader adds the waiting that it sees, and the next thread to wake a waiter answers for all of it. */
+    _Atomic uint32_t weight;
 };
 
 struct region_locks {

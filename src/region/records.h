@@ -69,5 +69,5 @@ struct region_lock_holder {
     uint64_t futex;
     uint32_t thread; /* its serial number */
     region_ref stack;
-    uint32_t waiters; /* that an unlock answers for; 0 in the answer of a CPU sample */
+    uint32_t weight; /* of the waiting that an unlock answers for; 0 in the answer of a CPU sample */
 };

@@ -108,9 +108,9 @@ static void add_holder(struct lock_account *self, struct lock_blame *blame, uint
 {
     uint32_t stack = look->stack.frames ? remote_stack_save(self->image, &look->stack) : 0;
     bool is_blocked = look->holding == HOLDING_BLOCKED;
-    lock_blame_add_look(blame, thread, is_blocked ? stack : 0, look->waiters);
+    lock_blame_add_look(blame, thread, is_blocked ? stack : 0, look->weight);
     if (stack && (!is_blocked || recorder_settings(image_recorder(self->image))->runtime.cpu_hz))
-        lock_shares_add(&blame->sightings, thread, stack, is_blocked ? 1 : SIGHTING_WEIGHT * (int64_t)look->waiters);
+        lock_shares_add(&blame->sightings, thread, stack, is_blocked ? 1 : SIGHTING_WEIGHT * (int64_t)look->weight);
 }
 
 static void add_owner(struct lock_account *self, struct contended_futex *futex, const struct holder_look *look)
@@ -121,11 +121,11 @@ static void add_owner(struct lock_account *self, struct contended_futex *futex, 
     if (is_held)
         add_holder(self, &futex->blame, thread, look);
     else if (futex->lock.kind == LOCK_RWLOCK && look->has_readers)
-        lock_blame_add_look(&futex->blame, 0, lock_marker_stack(recorder, MARKER_READERS), look->waiters);
+        lock_blame_add_look(&futex->blame, 0, lock_marker_stack(recorder, MARKER_READERS), look->weight);
     else if (look->holding == HOLDING_FREE)
-        lock_blame_add_free_look(&futex->blame, look->waiters);
+        lock_blame_add_free_look(&futex->blame, look->weight);
     else
-        lock_blame_add_look(&futex->blame, 0, lock_marker_stack(recorder, MARKER_HOLDER_UNKNOWN), look->waiters);
+        lock_blame_add_look(&futex->blame, 0, lock_marker_stack(recorder, MARKER_HOLDER_UNKNOWN), look->weight);
     if (futex->owner != thread)
         futex->owner_since = look->time;
     futex->owner = thread;
@@ -142,7 +142,7 @@ void lock_account_add_looks(struct lock_account *account, const holder_look_vec 
         if (records_owner(futex->lock.kind))
             add_owner(account, futex, look);
         else if (futex->lock.kind != LOCK_OTHER && image_header(account->image))
-            lock_blame_add_look(&futex->blame, 0, 0, look->waiters);
+            lock_blame_add_look(&futex->blame, 0, 0, look->weight);
     }
     deadlocks_update(account, until);
 }
@@ -154,9 +154,9 @@ void lock_account_add_record(struct lock_account *account, const struct collecte
     const struct region_lock_holder *holder = (const void *)record->record;
     struct contended_futex *futex = get_futex(account, holder->futex);
     /* A CPU sample answers by the owner's id, which in a lock without one is some other data. */
-    if (!futex->id || records_owner(futex->lock.kind) == !holder->waiters)
+    if (!futex->id || records_owner(futex->lock.kind) == !holder->weight)
         lock_shares_add(&futex->blame.sightings, image_thread(account->image, holder->thread),
-                        image_stack(account->image, holder->stack), SIGHTING_WEIGHT * (int64_t)MAX(holder->waiters, 1));
+                        image_stack(account->image, holder->stack), SIGHTING_WEIGHT * (int64_t)MAX(holder->weight, 1));
 }
 
 /* ---- Checkpoints ---- */

@@ -52,16 +52,16 @@ static void drop_used_looks(struct lock_blame *blame)
     blame->are_looks_used = false;
 }
 
-void lock_blame_add_look(struct lock_blame *blame, uint32_t thread, uint32_t stack, uint32_t waiters)
+void lock_blame_add_look(struct lock_blame *blame, uint32_t thread, uint32_t stack, uint32_t weight)
 {
     drop_used_looks(blame);
-    lock_shares_add(&blame->looks, thread, stack, waiters);
+    lock_shares_add(&blame->looks, thread, stack, weight);
 }
 
-void lock_blame_add_free_look(struct lock_blame *blame, uint32_t waiters)
+void lock_blame_add_free_look(struct lock_blame *blame, uint32_t weight)
 {
     drop_used_looks(blame);
-    blame->free_looks += waiters;
+    blame->free_looks += weight;
 }
 
 uint32_t lock_marker_stack(struct recorder *recorder, const char *marker)

@@ -33,8 +33,8 @@ struct lock_blame {
 };
 
 void lock_blame_deinit(struct lock_blame *blame);
-void lock_blame_add_look(struct lock_blame *blame, uint32_t thread, uint32_t stack, uint32_t waiters);
-void lock_blame_add_free_look(struct lock_blame *blame, uint32_t waiters);
+void lock_blame_add_look(struct lock_blame *blame, uint32_t thread, uint32_t stack, uint32_t weight);
+void lock_blame_add_free_look(struct lock_blame *blame, uint32_t weight);
 
 /* This says how much time has been charged, and how much of it to no stack of the program's. */
 struct blame_totals {

@@ -10,6 +10,7 @@
 enum {
     LOCKS_PER_TICK = 16
 };
+#define GAP_UNIT (100 * NS_PER_US)
 #define QUESTION_LIFETIME (2 * NS_PER_SECOND)
 #define PLACE_LIFETIME NS_PER_SECOND /* Another block may come to lie at the address. */
 
@@ -135,7 +136,7 @@ static void ask_runtime(struct lock_watch *self, struct region_locks *locks, con
     if (question == locks->questions + REGION_LOCK_QUESTIONS) {
         question = &locks->questions[self->next_question++ % REGION_LOCK_QUESTIONS];
         question->owner_offset = 0;
-        question->waiters = 0;
+        question->weight = 0;
         question->futex = waiter->futex;
     }
     if (look->holding == HOLDING_RUNNING) {
@@ -143,7 +144,7 @@ static void ask_runtime(struct lock_watch *self, struct region_locks *locks, con
         question->owner_offset = waiter->owner_offset;
     }
     if (waiter->may_be_woken_by_hook)
-        question->waiters += look->waiters;
+        question->weight += look->weight;
     locks->asked_until = (uint64_t)(look->time + QUESTION_LIFETIME);
 }
 
@@ -186,7 +187,7 @@ static int compare_futexes(const void *a, const void *b)
 }
 
 void lock_watch_tick(struct lock_watch *watch, struct remote_process *process, struct look_scratch *scratch,
-                     int64_t now)
+                     int64_t now, int64_t gap)
 {
     size_t count = watch->waiters.count, at = 0;
     if (!count)
@@ -201,7 +202,7 @@ void lock_watch_tick(struct lock_watch *watch, struct remote_process *process, s
         const struct futex_waiter *waiter = &sorted[at % count];
         struct holder_look holder = {waiter->futex, .time = now, .holding = HOLDING_UNKNOWN};
         for (; at < end && sorted[at % count].futex == waiter->futex; at++)
-            holder.waiters++;
+            holder.weight += (uint32_t)MAX(MIN(gap, NS_PER_SECOND) / GAP_UNIT, 1);
         if (waiter->owner_offset)
             look_at_holder(watch, process, scratch, waiter, &holder);
         if (waiter->rwlock && !holder.tid)

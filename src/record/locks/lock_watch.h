@@ -16,7 +16,7 @@ enum holding {
 
 struct holder_look {
     uint64_t futex;
-    uint32_t waiters;
+    uint32_t weight; /* the number of waiters, times the length of the gap since the previous tick */
     int64_t time;
     enum holding holding;
     bool has_readers; /* if it is a pthread_rwlock_t */
@@ -60,4 +60,4 @@ struct lock_place lock_watch_note(struct lock_watch *watch, struct remote_proces
 
 /* Call it once a tick, after the looks at the threads. */
 void lock_watch_tick(struct lock_watch *watch, struct remote_process *process, struct look_scratch *scratch,
-                     int64_t now);
+                     int64_t now, int64_t gap);

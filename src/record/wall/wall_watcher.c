@@ -181,7 +181,8 @@ void wall_watcher_tick(struct wall_watcher *watcher)
     watcher->now = clock_monotonic_ns();
     int64_t cpu_before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     look_at_process(watcher);
-    lock_watch_tick(&watcher->locks, &watcher->process, &watcher->shared->scratch, watcher->now);
+    lock_watch_tick(&watcher->locks, &watcher->process, &watcher->shared->scratch, watcher->now,
+                    watcher->now - watcher->previous);
     watcher->ticks++;
 
     /* One costly tick, such as the first to read a library's CFI, says little about the next. */

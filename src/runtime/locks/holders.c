@@ -5,7 +5,7 @@
 #include "runtime/os/sys.h"
 #include "runtime/records.h"
 
-static void answer(const struct thread *self, uint64_t futex, region_ref stack, uint32_t waiters)
+static void answer(const struct thread *self, uint64_t futex, region_ref stack, uint32_t weight)
 {
     struct region_lock_holder *holder = record_reserve(REGION_PAGE_EVENTS, sizeof *holder, NULL);
     if (!holder)
@@ -13,7 +13,7 @@ static void answer(const struct thread *self, uint64_t futex, region_ref stack, 
     holder->futex = futex;
     holder->thread = self->entry->serial;
     holder->stack = stack;
-    holder->waiters = waiters;
+    holder->weight = weight;
     record_publish(&holder->record, REGION_RECORD_LOCK_HOLDER);
 }
 
@@ -47,14 +47,14 @@ void lock_holders_note_wake(uintptr_t futex, struct caller caller)
 {
     for (size_t i = 0; i < REGION_LOCK_QUESTIONS; i++) {
         struct region_lock_question *question = &region_header()->locks.questions[i];
-        if (load_relaxed(&question->futex) != futex || !load_relaxed(&question->waiters))
+        if (load_relaxed(&question->futex) != futex || !load_relaxed(&question->weight))
             continue;
-        uint32_t waiters = atomic_exchange(&question->waiters, 0);
-        struct thread *self = waiters ? thread_enter() : NULL;
+        uint32_t weight = atomic_exchange(&question->weight, 0);
+        struct thread *self = weight ? thread_enter() : NULL;
         if (!self)
             return;
         thread_trim_lane(self);
-        answer(self, futex, walk_from_caller(&self->walker, &self->lane, &caller), waiters);
+        answer(self, futex, walk_from_caller(&self->walker, &self->lane, &caller), weight);
         thread_leave(self);
         return;
     }
