@@ -87,6 +87,16 @@ def test_the_objects_of_python_are_a_note_and_its_remedy_works():
     assert not notices(record(*command, env={"PYTHONMALLOC": "malloc"}))
 
 
+def test_a_budget_passes_only_if_it_has_room_for_all_of_pythons_objects():
+    grow = "import os; kept = [str(i) for i in range(400000)]"
+    recording = record(PYTHON, "-S", "-c", grow)
+    sonde("check", recording, "peak <= 200MiB", "live <= 200MiB")
+    for rule in ("peak <= 20MiB", "allocs <= 1G"):
+        assert "partial" in sonde("check", recording, rule, status=1).stderr
+    killed = record(PYTHON, "-S", "-c", f"{grow}; import time; time.sleep(0.3); os.kill(os.getpid(), 9)", status=None)
+    sonde("check", killed, "peak <= 200MiB", status=1)
+
+
 @pytest.mark.parametrize("heap", ["exact", "sampled"])
 def test_ordinary_programs_get_no_notice(heap):
     Path("Makefile").write_text(f"all:\n\t$(CC) -c {PROGRAMS / 'memory_grows.c'}\n")

@@ -4,6 +4,7 @@
 
 #include "analysis/coverage.h"
 #include "analysis/labels/labels.h"
+#include "analysis/memory/object_heaps.h"
 #include "analysis/notice_effects.h"
 #include "analysis/unrecorded.h"
 #include "base/map.h"
@@ -27,6 +28,7 @@ struct assessment {
     uint32_t seen;                    /* images in which the source saw something, or would have */
     int64_t largest, largest_at_most; /* for the peak: the highest that was seen, and the highest that is possible */
     struct map pids;
+    int64_t object_heap_bound; /* see object_heaps.h; 0 unless it is known */
 };
 
 /* A figure that may be too low can pass for a clean result, so that is the flaw to speak of first. Of equals,
@@ -129,9 +131,11 @@ static void weigh_notice(struct assessment *assessment, const struct notice *not
     /* What is missing from a signed figure may be negative. */
     bool is_high = effects & EFFECT_EITHER_WAY || (effects & EFFECT_MISSED_FREES && is_net_of_frees(metric)) ||
                    (is_low && metric_info(metric)->is_signed);
+    int64_t shortfall = is_low ? UNKNOWN : 0;
+    if (assessment->object_heap_bound && notice_is_of_object_heap(notice))
+        shortfall = assessment->object_heap_bound;
     if (is_low || is_high)
-        add_flaw(assessment,
-                 (struct flaw){notice->kind, notice->is_warning, is_high, is_low ? UNKNOWN : 0, notice->remedy}, "%s",
+        add_flaw(assessment, (struct flaw){notice->kind, notice->is_warning, is_high, shortfall, notice->remedy}, "%s",
                  notice->message);
 }
 
@@ -294,11 +298,12 @@ static bool selects_one_process(const struct selection *selection)
     return selection->process_id || selection->thread_id || (process && !process[strspn(process, "0123456789")]);
 }
 
-struct standing standing_of(const struct filter *filter, enum metric metric)
+static struct standing assess(const struct filter *filter, enum metric metric, int64_t object_heap_bound)
 {
     const struct recording *recording = filter->recording;
     CLEANUP(evidence_deinit) struct evidence evidence = evidence_gather(recording, metric);
     struct assessment assessment = assessment_begin(filter, metric);
+    assessment.object_heap_bound = object_heap_bound;
     for (uint32_t id = 1, run = 0; id < recording->process_count; id++) {
         if (!filter->processes[id])
             continue;
@@ -307,6 +312,11 @@ struct standing standing_of(const struct filter *filter, enum metric metric)
             weigh_interruption(&assessment, run = recording->processes[id].run);
     }
     return assessment_end(&assessment, &evidence, selects_one_process(&filter->selection));
+}
+
+struct standing standing_of(const struct filter *filter, enum metric metric)
+{
+    return assess(filter, metric, 0);
 }
 
 void standing_of_each_process(const struct filter *filter, enum metric metric, standing_visit_fn *visit, void *context)
@@ -368,7 +378,10 @@ static void weigh_peak_in_range(struct assessment *assessment, const struct prof
 
 struct error *standing_assign(struct profile *profile, const struct filter *filter)
 {
-    profile->standing = standing_of(filter, profile->metric);
+    int64_t bound = 0;
+    if (profile->metric == METRIC_PEAK || profile->metric == METRIC_LIVE)
+        TRY(object_heaps_read_bound(filter, &bound));
+    profile->standing = assess(filter, profile->metric, bound == UNKNOWN ? 0 : bound);
     if (profile->standing.kind == STANDING_UNKNOWN)
         return NULL;
     struct assessment assessment = assessment_resume(filter, &profile->standing);
