@@ -12,6 +12,7 @@ import pytest
 from harness import folded, record, sonde, sonde_json
 from recording_tables import assert_consistent
 from released import ANY, COPY, FIXTURES, FORMAT, commands, empty_tables, flags, output_of, sql
+from synthetic import Recording
 
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("format-*.json"))}
 EARLIER = [name for name in EXPECTED if name != f"format-{FORMAT}"]
@@ -152,3 +153,10 @@ def test_a_table_that_an_earlier_format_lost_does_not_read_as_empty():
     with closing(sqlite3.connect(copy_of("format-1"))) as database:
         database.execute("DROP TABLE leak_group")
     assert "a table is missing" in sonde("leaks", COPY, status=6).stderr
+
+
+def test_a_poll_is_still_selected_where_it_was_recorded_as_the_network():
+    with Recording("old.sonde", wall=True) as recording:
+        recording.add("main;epoll_wait;[wait: network]", wall=7000, wait=7000)
+        recording.checkpoint()
+    assert folded("old.sonde", "wait", "--wait-kind", "poll").total("epoll_wait") == 7000

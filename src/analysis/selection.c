@@ -142,6 +142,9 @@ static struct error *match_stacks(const struct recording *recording, const char 
 
 static bool *match_wait_kind(const struct recording *recording, const char *kind, bool *unmatched)
 {
+    /* The first release, which had no such setting, counted every poll as a wait on the network. */
+    if (text_equal(kind, "poll") && !recording_provenance(recording, "setting.sample_times"))
+        kind = "network";
     CLEANUP(free) char *marker = xformat("[wait: %s]", kind);
     CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
     *unmatched = true;
