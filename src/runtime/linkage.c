@@ -8,6 +8,8 @@
 #include "runtime/inject/injection.h"
 #include "runtime/os/dynsym.h"
 
+static bool is_constructed;
+
 bool linkage_is_ready(void)
 {
     return true;
@@ -28,8 +30,8 @@ bool linkage_defers_to_sanitizer(uintptr_t caller)
     if (!allocator || !dynsym_in(allocator, "__sanitizer_get_allocated_size").address)
         return false;
     const struct link_map *library = library_below(caller);
-    bool is_libdl = dynsym_in(library, "dlsym").address && !dynsym_in(library, "malloc").address;
-    if (!is_libdl && !dynsym_in(library, "_r_debug").address)
+    bool may_be_dlsym = !is_constructed && dynsym_in(library, "dlsym").address;
+    if (!may_be_dlsym && !dynsym_in(library, "_r_debug").address)
         return false;
 #define RESOLVE(name) malloc_allocator.entries.name = (__typeof__(name) *)dynsym_next(#name).address;
     ALLOCATOR_ENTRIES(RESOLVE)
@@ -39,6 +41,7 @@ bool linkage_defers_to_sanitizer(uintptr_t caller)
 
 void linkage_on_load(void)
 {
+    is_constructed = true;
     injection_bind_if_asked();
 }
 

@@ -11,9 +11,10 @@
 /* Whether an image can start yet. Until then the hooks only forward. */
 bool linkage_is_ready(void);
 
-/* Before glibc 2.34, dlsym() allocates. A sanitizer calls it while it is setting up its own versions of libc's
- * functions, and an image cannot start without those. Returns whether the allocator was called from there, at this
- * address. If so, the call must be passed on with nothing else done, and the allocator's entries are ready for that. */
+/* dlsym() allocates when it fails, and before glibc 2.34 when it succeeds too. A sanitizer calls it while it is setting
+ * up its own versions of libc's functions, and an image cannot start without those. Returns whether a call to the
+ * allocator from this address may come from there. If so, the call must be passed on with nothing else done, and the
+ * allocator's entries are ready for that. */
 bool linkage_defers_to_sanitizer(uintptr_t caller);
 
 /* From the runtime's constructor. */
