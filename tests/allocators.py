@@ -1,7 +1,7 @@
 """Building programs with each allocator: as a shared library, built in, or built in under other names."""
 
 import fcntl
-import platform
+import zlib
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,7 @@ MALLOCS = [*ALLOCATORS, "jemalloc built in", "tcmalloc built in"]
 JEMALLOC_NAMES = """
     malloc calloc realloc free posix_memalign aligned_alloc memalign valloc malloc_usable_size mallocx rallocx xallocx
     sallocx dallocx sdallocx nallocx mallctl mallctlnametomib mallctlbymib malloc_stats_print malloc_conf malloc_message
+    pvalloc free_sized free_aligned_sized
 """.split()
 
 
@@ -27,7 +28,8 @@ def archive(family):
 
 def prefixed_jemalloc(prefix):
     """jemalloc as Rust's crate builds it: with a prefix on its names, and without the operators of C++."""
-    output = BUILD / "programs" / f"lib{prefix}{platform.libc_ver()[1]}.a"
+    version = zlib.crc32(archive("jemalloc").read_bytes() + " ".join(JEMALLOC_NAMES).encode())
+    output = BUILD / "programs" / f"lib{prefix}{version:08x}.a"
     output.parent.mkdir(exist_ok=True)
     with open(output.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

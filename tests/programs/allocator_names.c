@@ -22,6 +22,13 @@
 #define SIX(function, a, b, c, d, e, f, ...) function((word)(a), (word)(b), (word)(c), (word)(d), (word)(e), (word)(f))
 typedef uintptr_t word;
 
+/* This is for a function that only some versions of the allocator have. */
+#define IF_PRESENT(name, otherwise, ...)                                                                          \
+    ({                                                                                                            \
+        extern void *weak_##name(word, word, word, word, word, word) __asm__(PREFIX #name) __attribute__((weak)); \
+        weak_##name ? SIX(weak_##name, __VA_ARGS__, 0, 0, 0, 0, 0) : (otherwise);                                 \
+    })
+
 /* X(function, the bytes that it asks for in all, how it allocates, how it frees) */
 #if defined(JEMALLOC)
 #define ALLOCATE(size) CALL(mallocx, size, 0)
@@ -56,7 +63,10 @@ typedef uintptr_t word;
 #define ALLOCATE(size) CALL(mi_malloc, size)
 #define RELEASE(block) CALL(mi_free, block)
 #define USABLE(block) CALL(mi_usable_size, block)
-#define HEAP CALL(mi_heap_get_backing, 0)
+/* Since version 3.2, all threads share a heap, and each has a part of it that is called a theap. */
+#define HEAP IF_PRESENT(mi_heap_main, IF_PRESENT(mi_heap_get_backing, NULL, 0), 0)
+#define THEAP(heap) IF_PRESENT(mi_heap_theap, heap, heap)
+#define SET_DEFAULT(theap) IF_PRESENT(mi_theap_set_default, IF_PRESENT(mi_heap_set_default, NULL, theap), theap)
 #define CALLS(X)                                                                                                  \
     X(by_malloc, 101, CALL(mi_malloc, 101), free(p))                                                              \
     X(by_plain_malloc, 102, malloc(102), CALL(mi_free_size, p, 102))                                              \
@@ -74,6 +84,8 @@ typedef uintptr_t word;
     X(by_strndup, 3, CALL(mi_heap_strndup, HEAP, "hello", 2), RELEASE(p))                                         \
     X(by_realpath, 2, CALL(mi_realpath, "/.", 0), RELEASE(p))                                                     \
     X(by_new, 112, CALL(mi_new_n, 2, 56), RELEASE(p))                                                             \
+    X(by_theap, 114, IF_PRESENT(mi_theap_alloc_new_n, ALLOCATE(114), THEAP(HEAP), 2, 57), RELEASE(p))             \
+    X(by_local_free, 115, ALLOCATE(115), IF_PRESENT(mi_free_small_local_nonnull, RELEASE(p), p))                  \
     X(by_new_aligned, 113, CALL(mi_new_aligned, 113, 256), RELEASE(p))
 
 NOINLINE static void fill_heap(void *heap, int count)
@@ -92,9 +104,9 @@ NOINLINE static void heaps(void)
 {
     void *destroyed = CALL(mi_heap_new, 0), *deleted = CALL(mi_heap_new, 0);
     fill_heap(destroyed, 5000);
-    void *before = CALL(mi_heap_set_default, destroyed);
+    void *before = SET_DEFAULT(THEAP(destroyed));
     KEEP(malloc(80));
-    CALL(mi_heap_set_default, before);
+    SET_DEFAULT(before);
     fill_heap(deleted, 1);
     CALL(mi_heap_destroy, destroyed);
     CALL(mi_heap_delete, deleted);
@@ -138,6 +150,7 @@ static void *volatile global;
  * mapping of the program's. */
 NOINLINE void lose(void)
 {
+    setvbuf(stdout, NULL, _IONBF, 0); /* The pointer to a buffer's end would hold the block that follows the buffer. */
     for (int i = 0; i < 2000; i++)
         KEEP(OBTAIN(i % 100 ? 100 : 100000));
     void **holder = global = ALLOCATE(1030);
