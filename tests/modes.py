@@ -129,8 +129,11 @@ def check_unharmed_by_injection(scenario, combinations):
     bare = run(program, *arguments, input="\n", status=None)
     if bare.returncode == UNSUPPORTED:
         pytest.skip("the system lacks this feature, or needs root for it")
+    # An injection traces at most 500 functions, and libstdc++, an allocator or Rust's library each have more.
+    is_large = scenario.allocator or str(scenario.source).endswith(".rs")
+    glob = "main" if is_large else f"*@{program.name}"
     for options in combinations:
-        options = [word for word in options if word not in ("--leak-exit-code", 0)]
+        options = [glob if word == "*" else word for word in options if word not in ("--leak-exit-code", 0)]
         with running(program, *arguments) as target, injected(target.pid, *options) as attach:
             output, errors = target.communicate("\n", WATCHDOG_SECONDS)
             attach.wait(WATCHDOG_SECONDS)
