@@ -9,6 +9,8 @@ if(NOT SONDE_RUNTIME_ONLY)
         get_filename_component(name "${source}" NAME_WE)
         add_executable(${name} EXCLUDE_FROM_ALL "${source}")
         target_link_libraries(${name} PRIVATE tool cmocka)
+        # cmocka 2 deprecates assert_in_range(), and cmocka 1.1 lacks what replaces it.
+        target_compile_definitions(${name} PRIVATE CMOCKA_DISABLE_DEPRECATION_WARNINGS)
         set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
         add_dependencies(unit-tests ${name})
         add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

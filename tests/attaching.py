@@ -91,8 +91,8 @@ def attach_to_redis_under_load(cycles, runtime):
                     enough = info("total_commands_processed:") + 10000
                     wait_until(lambda: info("total_commands_processed:") > enough)
                 cpu = folded(attach.path, "cpu")
-                assert cpu.total("aeMain") > 0.8 * cpu.total() > 0
-                assert not runtime or folded(attach.path, "allocated").total("aeMain") > 0
+                assert cpu.total("aeProcessEvents") > 0.8 * cpu.total() > 0
+                assert not runtime or folded(attach.path, "allocated").total("aeProcessEvents") > 0
                 attach.path.unlink()
             assert benchmark.poll() is None, "it ends at the first failed request"
         assert not re.search("error|fail|refused", Path("benchmark").read_text(), re.IGNORECASE)

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import jsonschema
 
-from harness import ROOT, Folded, run
+from harness import BUILD, ROOT, Folded, run
 
 SPEEDSCOPE_SCHEMA = ROOT / "web/node_modules/speedscope/dist/release/file-format-schema.json"
 SVG = "{http://www.w3.org/2000/svg}"
 
 
 def pprof(source, *options):
-    return run("go", "tool", "pprof", *options, source).stdout
+    """Newer versions of Go compile pprof when it is first used, so the cache outlasts the session."""
+    return run("go", "tool", "pprof", *options, source, env={"GOCACHE": BUILD / "go-cache"}, timeout=600).stdout
 
 
 def pprof_types(source):

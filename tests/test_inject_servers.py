@@ -37,7 +37,7 @@ def redis(folder, port, as_owner):
                 assert answers.readline() == b"+OK\r\n"
 
     with started(*as_owner, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=folder) as server:
-        yield server, load, ("aeMain",), 10e6
+        yield server, load, ("aeProcessEvents",), 10e6
 
 
 @contextmanager
@@ -79,4 +79,5 @@ def test_growth_is_found(serve, user):
         load()
         assert server.poll() is None and "warning" not in attach.report, attach.report
         live = folded(attach.path, "live")
-        assert least <= live.total(*frames) <= 1.6 * least and live.whole_share() == 1
+        # The newest Redis holds each value in 16 KiB, as its own used_memory confirms.
+        assert least <= live.total(*frames) <= 1.7 * least and live.whole_share() == 1

@@ -120,7 +120,8 @@ def test_a_fiber_of_boost_is_whole_from_inside_and_from_outside():
     recording = record_unharmed(build("boost_fiber.cc", "-lboost_context"), options=["--wall", 200])
     roots = set()
     for metric in ("allocs", "cpu", "wait"):
-        [root] = {stack[0] for stack in folded(recording, metric) if "work" in stack}
+        [root] = {stack[:2] for stack in folded(recording, metric) if "work" in stack}
         roots.add(root)
-    [root] = roots
-    assert "fiber_entry" in root
+    [(first, second)] = roots
+    # Newer versions of Boost have a frame of their own, whose unwind table says that it is the outermost.
+    assert "fiber_entry" in (second if first.startswith(("libboost_context", "make_fcontext")) else first)

@@ -217,7 +217,7 @@ def test_redis_has_whole_stacks():
     assert folded(recording, "wall", "--thread", "redis-server").whole_share() >= 0.99
     wait = folded(recording, "wait")
     assert wait.whole_share() >= 0.99
-    assert wait.total("aeMain", "[wait: poll]") > SECOND / 5
+    assert wait.total("aeProcessEvents", "[wait: poll]") > SECOND / 5
 
 
 @pytest.mark.sanitized

@@ -45,13 +45,13 @@ NOINLINE static void realloc_edges(void)
     errno = 0;
     CHECK(!realloc(kept(block), huge) && errno == ENOMEM);
     errno = 0;
-    CHECK(!calloc(huge, 4) && errno == ENOMEM);
+    CHECK(!kept(calloc(huge, 4)) && errno == ENOMEM);
     errno = 0;
     CHECK(!reallocarray(NULL, huge, 4) && errno == ENOMEM);
     errno = 0;
-    CHECK(!malloc(huge) && errno == ENOMEM);
+    CHECK(!kept(malloc(huge)) && errno == ENOMEM);
     free(kept(NULL));
-    CHECK(!realloc(kept(malloc(200)), 0));
+    CHECK(!kept(realloc(kept(malloc(200)), 0)));
     KEEP(realloc(kept(malloc(3000)), 40000));
 }
 

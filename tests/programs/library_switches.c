@@ -238,12 +238,15 @@ static NOINLINE void lose(int count)
 
 static void leaks(void)
 {
+    /* In a static program, the unwinder of gcc 13 and later has allocated before main(). */
+    int before = sonde_dump_leaks("live.txt", SONDE_DUMP_LIVE);
+    CHECK(before >= 0);
     hold(0, 10, 1000);
     lose(3);
     CHECK(sonde_dump_leaks("lost.txt", 0) == 3);
     lose(2);
     CHECK(sonde_dump_leaks("lost.json", SONDE_DUMP_JSON) == 5);
-    CHECK(sonde_heap_stop() == 0 && sonde_dump_leaks("live.txt", SONDE_DUMP_LIVE) == 15);
+    CHECK(sonde_heap_stop() == 0 && sonde_dump_leaks("live.txt", SONDE_DUMP_LIVE) == before + 15);
 }
 
 static void leaks_at_exit(void)
