@@ -119,7 +119,7 @@ int main(int count, char **arguments)
     for (int i = 0; strcmp(play, "short_threads") == 0 && i < 200; i++)
         run_thread(in_short_thread);
     if (strcmp(play, "populate") == 0)
-        mmap(NULL, 64 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        return mmap(NULL, 64 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED;
     if (strcmp(play, "naps") == 0)
         naps();
     return 0;
