@@ -83,6 +83,25 @@ def firefox_stacks(thread):
     return [(stacks[stack], round(weight * scale)) for stack, weight in rows if stack is not None]
 
 
+HEAP_SNAPSHOT_READER = """
+import { createReadStream } from "node:fs";
+import { parse } from "heap-snapshot-toolkit";
+const snapshot = await parse(createReadStream(process.argv[1], "utf-8"));
+const sizes = [];
+for (const nodes = snapshot.allNodes(); nodes.hasNext(); nodes.next())
+    sizes.push([nodes.item().name(), nodes.item().retainedSize()]);
+console.log(JSON.stringify({ total: snapshot.getStatistics().total, sizes }));
+process.exit(0);
+"""
+
+
+def heap_snapshot_sizes(path):
+    """The total, and each node's name with its retained size, as the code of Chrome's DevTools works them out."""
+    found = json.loads(run("node", "--input-type=module", "-e", HEAP_SNAPSHOT_READER, Path(path).resolve(),
+                           cwd=ROOT / "web").stdout.splitlines()[-1])
+    return found["total"], [tuple(node) for node in found["sizes"]]
+
+
 Box = collections.namedtuple("Box", "name figures x y width colour")
 
 

@@ -16,7 +16,8 @@ from injecting import injected, running
 from library_programs import LINK
 
 MODES = {
-    "heap": [("--heap", "off"), ("--heap", "sampled:4KiB"), ("--heap", "exact"), ("--leaks", "--leak-exit-code", 0)],
+    "heap": [("--heap", "off"), ("--heap", "sampled:4KiB"), ("--heap", "exact"),
+             ("--leaks", "--retainers", "--leak-exit-code", 0)],
     "wall": [(), ("--wall", 200)],
     "trace": [(), ("--trace",), *([("--trace-function", "*")] if platform.machine() == "x86_64" else [])],
     "rate": [(), ("--cpu", 10000), ("--event", "page-faults:3", "--event", "context-switches")],

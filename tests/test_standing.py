@@ -90,6 +90,8 @@ SPOTS = {
     "a raw exit": Spot("unscanned-process", "leaked", "unknown", scenario("raw_exit")),
     "a killed child": Spot("unscanned-process", "leaked", "partial",
                            shell("{} killed; true", "blind_spots.c", flags=["-ldl"])),
+    "retainers after a fork": Spot("unknown-owners", "retained", "partial",
+                                   running("retained_shapes.c", "fork", options=["--retainers"])),
     "a raw clone": Spot("missed-cpu", "cpu", "partial", scenario("raw_thread")),
     "no timers": Spot("unsampled-threads", "cpu", "partial",
                       running("signals.c", "unequal_threads", 20, 20, preexec_fn=without_timers)),
@@ -225,7 +227,8 @@ def test_the_page(case, driver):
         return
     page = Page(driver, "report.html")
     assert f"This figure is {case.kind}" in page.text(".headline")
-    assert case.metric == "blocking" or case.kind in page.text(f"[data-key={case.metric}].tile")  # It has no tile.
+    has_tile = case.metric not in ("blocking", "retained")
+    assert not has_tile or case.kind in page.text(f"[data-key={case.metric}].tile")
     assert not re.fullmatch(r"0( B| s)?", page.text("#total"))
     assert "No warnings" not in page.text("#verdict")
 

@@ -19,6 +19,7 @@ static const struct {
     {"cpu-switched-off", EFFECT_MISSED_EVENTS | EFFECT_ONLY_UNDER_RUN},
     {"blind-scan", EFFECT_MISSED_EVENTS},
     {"incomplete-scan", EFFECT_EITHER_WAY},
+    {"unknown-owners", EFFECT_EITHER_WAY},
     {"lost-chunks", EFFECT_MISSED_EVENTS | EFFECT_MISSED_FREES},
     {"damaged-region", EFFECT_EITHER_WAY},
     {"no-runtime", EFFECT_NOTHING_SEEN | EFFECT_NO_RUNTIME},
@@ -37,13 +38,13 @@ unsigned notice_effects(const struct notice *notice)
     return notice->is_warning ? EFFECT_MISSED_EVENTS : EFFECT_NONE;
 }
 
-/* A leak scan can find only the blocks that were counted, so whatever bears on the heap bears on leaks too.
+/* A scan can find only the blocks that were counted, so whatever bears on the heap bears on its results too.
  * Likewise, locks are found among the waits. */
 bool source_bears_on(const char *affects, enum metric metric)
 {
     enum source source = metric_info(metric)->source;
     return !affects || text_equal(affects, source_name(source)) ||
-           (source == SOURCE_LEAKS && text_equal(affects, source_name(SOURCE_HEAP))) ||
+           (source_is_of_scan(source) && text_equal(affects, source_name(SOURCE_HEAP))) ||
            (source == SOURCE_LOCKS && text_equal(affects, source_name(SOURCE_WALL)));
 }
 

@@ -271,7 +271,7 @@ static struct error *finish(struct profile *profile, const struct filter *filter
 
 static bool misses_leak_scan(const struct filter *filter, enum metric metric)
 {
-    return metric == METRIC_LEAKED && filter_ends_before_scan(filter);
+    return source_is_of_scan(metric_info(metric)->source) && filter_ends_before_scan(filter);
 }
 
 /* Reads, in one pass, the wanted metrics whose sums begin at the checkpoint `first`. */
@@ -347,6 +347,10 @@ struct error *profile_read(const struct recording *recording, const struct selec
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(recording, selection, &filter));
     TRY(filter_require(filter, metric));
+    if (misses_leak_scan(filter, metric) && metric != METRIC_LEAKED)
+        return error_hint(error_new(STATUS_FAILED, "%s describes the latest scan, which may be after --until",
+                                    metric_info(metric)->name),
+                          "To keep an earlier scan, save it then with `sonde ctl PID dump FILE.sonde`.");
     if (misses_leak_scan(filter, metric))
         return error_hint(error_new(STATUS_FAILED, "leaks are found when the program exits, which is after --until"),
                           "-m live shows what was not yet freed at that time.");

@@ -109,7 +109,7 @@ DEFINE_DEINIT(evidence_deinit, struct evidence)
 static bool is_net_of_frees(enum metric metric)
 {
     const struct metric_info *info = metric_info(metric);
-    return (info->source == SOURCE_HEAP || info->source == SOURCE_LEAKS) && (info->is_level || info->is_signed);
+    return (info->source == SOURCE_HEAP || source_is_of_scan(info->source)) && (info->is_level || info->is_signed);
 }
 
 static bool is_run(const struct recording *recording)
@@ -161,7 +161,7 @@ static unsigned weigh_notices(struct assessment *assessment, const struct eviden
 static void weigh_late_heap(struct assessment *assessment, const struct process *process)
 {
     const struct metric_info *info = metric_info(assessment->standing.metric);
-    bool is_of_heap = info->source == SOURCE_HEAP || info->source == SOURCE_LEAKS || info->source == SOURCE_MAPPED;
+    bool is_of_heap = info->source == SOURCE_HEAP || source_is_of_scan(info->source) || info->source == SOURCE_MAPPED;
     if (!process->heap_late || !is_of_heap || info->is_signed)
         return;
     if (info->is_level || is_run(assessment->filter->recording))
@@ -190,6 +190,8 @@ static void weigh_absence(struct assessment *assessment, const struct process *p
     if (source == SOURCE_LEAKS)
         add_flaw(assessment, flaw, "%s (pid %" PRId64 ") was not scanned for leaks: %s", process->name, process->pid,
                  absence.reason);
+    else if (source == SOURCE_RETAINED)
+        add_flaw(assessment, flaw, "%s (pid %" PRId64 ") was not scanned for retainers", process->name, process->pid);
     else
         add_flaw(assessment, flaw, "`%s` was never switched on in %s (pid %" PRId64 ")", source_name(source),
                  process->name, process->pid);
@@ -251,6 +253,9 @@ static void weigh_selection(struct assessment *assessment)
     if (assessment->seen && metric == METRIC_LEAKED && filter_ends_before_scan(filter))
         rule_out(assessment, "before-scan", "leaks are found when the program exits, which is after this time range",
                  "-m live shows what was not yet freed at that time");
+    else if (assessment->seen && metric_info(metric)->source == SOURCE_RETAINED && filter_ends_before_scan(filter))
+        rule_out(assessment, "before-scan", "it describes the latest scan, which may be after this time range",
+                 "leave out --until");
     else if (assessment->seen && source_is_of_waits(metric_info(metric)->source) && filter->selection.phase)
         rule_out(assessment, "not-by-phase", "waits are not divided by phase",
                  "narrow them by function, or with --since and --until");

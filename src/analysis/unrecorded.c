@@ -40,6 +40,8 @@ const char *absence_remedy(const struct recording *recording, enum source source
         return "build the code with -finstrument-functions";
     if (source == SOURCE_LEAKS)
         return "let the program exit by itself; -m live shows what was not freed";
+    if (source == SOURCE_RETAINED)
+        return "let the program exit by itself, or scan it while it runs with `sonde ctl PID retained`";
     return "choose the processes that have it, with --process; `sonde report` says what was missed";
 }
 
@@ -96,7 +98,7 @@ bool absence_of(const struct recording *recording, const struct process *process
                 struct absence *out)
 {
     /* A program that was not built for tracing makes no traced call, and a shell around the program is no flaw. */
-    if (source == SOURCE_CALLS || (source == SOURCE_LEAKS && !needs_scan(process)))
+    if (source == SOURCE_CALLS || (source_is_of_scan(source) && !needs_scan(process)))
         return false;
     if (source == SOURCE_LEAKS) {
         *out = why_unscanned(recording, process);

@@ -314,3 +314,9 @@ struct error *reading_profile(const struct reading *reading, struct profile **ou
     *out = TAKE(profile);
     return NULL;
 }
+
+bool reading_sorts_by_total(const struct invocation *invocation, enum metric metric)
+{
+    return option_given(invocation, "sort") ? option_is(invocation, "sort", "total")
+                                            : metric_info(metric)->source == SOURCE_RETAINED;
+}

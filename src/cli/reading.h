@@ -44,6 +44,9 @@ struct error *reading_warn(const struct reading *reading, enum metric metric);
 /* Does the same for a profile that has been read already, and so has its standing. */
 struct error *reading_warn_of(const struct reading *reading, const struct standing *standing);
 
+/* Reads --sort. What a root or a field retains is its total, so for those metrics that is the default. */
+bool reading_sorts_by_total(const struct invocation *invocation, enum metric metric);
+
 /* Opens the file that `option` names, or stdout. --force replaces a file, but never a recording. */
 struct error *reading_open_output(const struct invocation *invocation, const char *option, struct output_file *out);
 

@@ -14,6 +14,7 @@
     X("callgrind", ".callgrind .callgrind.out", "text/plain; charset=utf-8", false, export_callgrind)   \
     X("chrome", ".trace.json .chrome.json .trace", "application/json", false, export_chrome)            \
     X("firefox", ".firefox.json .firefox", "application/json", false, export_firefox)                   \
+    X("heapsnapshot", ".heapsnapshot", "application/json", false, export_heapsnapshot)                  \
     X("svg", ".svg", "image/svg+xml", false, export_svg)                                                \
     X("html", ".html .htm", "text/html; charset=utf-8", false, export_html)
 

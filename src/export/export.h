@@ -47,5 +47,6 @@ struct error *export_speedscope(const struct export_request *request, FILE *out)
 struct error *export_callgrind(const struct export_request *request, FILE *out);
 struct error *export_chrome(const struct export_request *request, FILE *out);
 struct error *export_firefox(const struct export_request *request, FILE *out);
+struct error *export_heapsnapshot(const struct export_request *request, FILE *out); /* always of `retained` */
 struct error *export_svg(const struct export_request *request, FILE *out);
 struct error *export_html(const struct export_request *request, FILE *out);

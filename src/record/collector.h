@@ -153,6 +153,8 @@ void image_note_exec(struct image *image);
  * namespace. */
 uint32_t image_thread(struct image *image, uint32_t serial);
 uint32_t image_thread_by_tid(struct image *image, pid_t tid);
+/* Returns the present name of a thread, for the caller to free, or NULL. */
+char *image_thread_name(struct image *image, uint32_t serial);
 /* Ends a thread of an image without a region, where the recorder cannot see that for itself. */
 void image_thread_ended(struct image *image, pid_t tid, uint64_t time);
 
@@ -177,6 +179,10 @@ struct symbols_location image_symbols(struct image *image, region_ref module, ui
 /* Like image_location(), finding the latest of the region's module loads that holds the address. */
 uint32_t image_location_at(struct image *image, uint64_t address);
 
+/* Returns the latest of the region's module loads that holds a run-time address, and turns that into an ELF virtual
+ * address. Returns NULL if there is none, or if it is the runtime. */
+struct record_module *image_module_at(struct image *image, uint64_t *address);
+
 /* A module load that the caller found for itself, as in /proc/PID/maps. */
 struct module_load {
     const char *path; /* in the program's mount namespace */
@@ -196,6 +202,9 @@ struct symbols_module *record_module_symbols(struct record_module *module);
 uint32_t recorder_location(struct recorder *recorder, struct record_module *module, uint64_t address);
 /* Returns the location of a frame that is not code, such as "[incomplete]" or "[wait: lock]". */
 uint32_t recorder_marker(struct recorder *recorder, const char *name);
+
+/* The same for a marker that stands for a line of source. `file` may be NULL. */
+uint32_t recorder_marker_at(struct recorder *recorder, const char *name, const char *file, uint32_t line);
 
 /* Returns the stack that ends at a node of the region, or at an enum region_root. It is never 0. */
 uint32_t image_stack(struct image *image, region_ref node);

@@ -2,8 +2,8 @@
 #include "record/state.h"
 
 extern const struct collector collector_attach, collector_busy_children, collector_control_socket, collector_events,
-    collector_leaks, collector_ledger, collector_patches, collector_perf, collector_phases, collector_sites,
-    collector_trace, collector_wall;
+    collector_leaks, collector_ledger, collector_patches, collector_perf, collector_phases, collector_retained,
+    collector_sites, collector_trace, collector_wall;
 
 const struct collector *const all_collectors[] = {
     /* This one is first, because it finds out whether the program was already profiling itself. The control socket's
@@ -13,6 +13,7 @@ const struct collector *const all_collectors[] = {
     &collector_patches,
     &collector_busy_children,
     &collector_leaks,
+    &collector_retained,
     &collector_ledger,
     &collector_sites,
     &collector_phases,

@@ -42,6 +42,7 @@ static inline struct region_settings region_lease_repay(const struct region_leas
     if (wanted.trace.mode == lent->trace.mode)
         wanted.trace = (struct region_trace_settings){0};
     wanted.leaks = wanted.leaks && !lent->leaks;
+    wanted.retainers = wanted.retainers && !lent->retainers;
     wanted.frame_pointers = wanted.frame_pointers && !lent->frame_pointers;
     return wanted;
 }

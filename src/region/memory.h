@@ -14,6 +14,7 @@ enum region_memory_request {
     REGION_REQUEST_TRIM,       /* return free memory to the kernel, then ask the allocator */
     REGION_REQUEST_SCAN,       /* look for leaks */
     REGION_REQUEST_LIST,       /* list every live block, without a scan */
+    REGION_REQUEST_GRAPH,      /* write the graph of blocks and roots */
     REGION_REQUEST_KINDS,
 };
 

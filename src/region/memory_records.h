@@ -17,6 +17,9 @@ enum region_memory_record_kind {
     /* These two are kept, and are a struct region_text that names an allocator and says why it is not patched. */
     REGION_RECORD_UNPATCHED_MALLOC, /* It is the one behind malloc(). */
     REGION_RECORD_UNPATCHED_ALLOCATOR,
+    REGION_RECORD_GRAPH_BEGIN, /* event: struct region_scan, with no results yet */
+    REGION_RECORD_GRAPH_PART,  /* event: struct region_graph_part */
+    REGION_RECORD_GRAPH_END,   /* event: struct region_scan, whose group_count counts the parts */
 };
 
 /* ---- The ledger ---- */
@@ -130,7 +133,8 @@ struct region_scan {
     uint8_t is_before_exec; /* then it is the scan at exit, unless the exec fails */
     uint32_t limits;        /* enum region_scan_limit */
     uint32_t broken_calls;  /* system calls that failed with EINTR, and could not be made again */
-    uint64_t reserved;
+    uint8_t is_graph;       /* it writes the graph of region/graph.h, and looks for no leaks */
+    uint8_t reserved[7];
     uint32_t threads, silent_threads;              /* the silent ones could not be parked */
     uint64_t protected_bytes;                      /* of blocks that the program had made unreadable */
     uint64_t unread_bytes;                         /* the part of those that could not be read another way either */

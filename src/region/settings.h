@@ -21,7 +21,7 @@ struct region_settings {
     uint8_t leaks;          /* scan at exit */
     uint8_t frame_pointers; /* walk by frame pointers alone */
     uint8_t untimed;        /* CPU samples are counted without their time */
-    uint8_t reserved[1];
+    uint8_t retainers;      /* write the graph of blocks and roots at exit */
     struct region_trace_settings trace;
 };
 

@@ -124,7 +124,16 @@
     COUNTER(blocking_samples, int64_t, 14, 1)                                                                          \
     METRIC(BLOCKING, LOCKS, NANOSECONDS, "blocking", "Blocking time",                                                  \
            "time that other threads waited for a lock, by the stack that held it",                                     \
-           {"blocking", "blocking", "blocking_samples"}, .is_sampled = true, .rank = 2)
+           {"blocking", "blocking", "blocking_samples"}, .is_sampled = true, .rank = 2)                               \
+                                                                                                                       \
+    /* The stacks are paths from a root, not calls. The changes add up to the result of the latest scan. */            \
+    SOURCE(RETAINED, "retained", "record with --retainers, or run `sonde ctl PID retained`", TOPIC_MEMORY)             \
+    COUNTER(retained, int64_t, 15, 0)                                                                                  \
+    COUNTER(retained_blocks, int64_t, 15, 1)                                                                           \
+    METRIC(RETAINED, RETAINED, BYTES, "retained", "Retained", "live bytes, under what keeps them alive",               \
+           {"retained"}, .is_level = true, .rank = 9, .companion = "retained-blocks")                                  \
+    METRIC(RETAINED_BLOCKS, RETAINED, COUNT, "retained-blocks", "Retained blocks",                                     \
+           "live blocks, under what keeps them alive", {"retained_blocks"}, .is_level = true, .companion = "retained")
 /* clang-format on */
 
 /* Stands in for the rows that a use of the table does not need. */
@@ -151,6 +160,12 @@ static inline bool source_is_event(enum source source)
 static inline bool source_is_of_waits(enum source source)
 {
     return source == SOURCE_WALL || source == SOURCE_LOCKS;
+}
+
+/* These are the sources that come from a scan of the heap. */
+static inline bool source_is_of_scan(enum source source)
+{
+    return source == SOURCE_LEAKS || source == SOURCE_RETAINED;
 }
 
 #define METRIC_ENUMERATOR(id, ...) METRIC_##id,

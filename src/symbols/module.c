@@ -122,6 +122,12 @@ static struct resolver *get_resolver(struct symbols_module *module)
     return module->resolver;
 }
 
+struct dwarf_units *module_units(struct symbols_module *module)
+{
+    prepare(module);
+    return can_read(module) ? resolver_units(get_resolver(module)) : NULL;
+}
+
 static void learn(struct symbols_module *module, const uint64_t *addresses, size_t count)
 {
     if (!can_read(module))

@@ -40,3 +40,13 @@ struct symbols_module {
 
 /* Saves the memo in the cache first. */
 void module_destroy(struct symbols_module *module);
+
+/* NULL if the module has no DWARF that can be read. */
+struct dwarf_units *module_units(struct symbols_module *module);
+
+/* Visits the symbols of variables, thread-local ones too. One may come twice. */
+typedef void variable_visitor(void *context, const Elf64_Sym *entry, const char *symbol);
+void module_each_variable(struct symbols_module *module, variable_visitor *visit, void *context);
+
+/* A variable's name as it was written, for the caller to free, or NULL. */
+char *variable_name(const char *symbol);

@@ -3,32 +3,57 @@
 #include "base/text.h"
 #include "symbols/module.h"
 
-static char *find_in(struct elf_file *file, uint64_t address, uint64_t *start)
+static void visit_file(struct elf_file *file, variable_visitor *visit, void *context)
 {
     struct elf_section *section = elf_file_find(file, ".symtab") ?: elf_file_find(file, ".dynsym");
     if (!section || section->header.sh_link >= file->section_count || !elf_file_is_intact(file))
-        return NULL;
+        return;
     struct bytes entries = elf_file_read(file, section);
+    struct bytes names = elf_file_read(file, &file->sections[section->header.sh_link]);
     for (size_t i = 0; i < entries.size / sizeof(Elf64_Sym); i++) {
         Elf64_Sym entry;
         memcpy(&entry, entries.data + i * sizeof entry, sizeof entry);
-        if (ELF64_ST_TYPE(entry.st_info) != STT_OBJECT || entry.st_shndx == SHN_UNDEF ||
-            address - entry.st_value >= entry.st_size)
+        int type = ELF64_ST_TYPE(entry.st_info);
+        if ((type != STT_OBJECT && type != STT_TLS) || entry.st_shndx == SHN_UNDEF || !entry.st_size)
             continue;
-        const char *symbol = bytes_string(elf_file_read(file, &file->sections[section->header.sh_link]), entry.st_name);
-        if (!symbol || !*symbol)
-            continue;
-        /* Compilers add a suffix such as ".0" or ".llvm.123" to a static variable, and linkers a version. */
-        size_t length = mangling_of(symbol) == MANGLING_NONE ? strcspn(symbol, ".@") : strlen(symbol);
-        CLEANUP(free) char *bare = xformat("%.*s", (int)length, symbol);
-        *start = entry.st_value;
-        return *bare ? demangle_name(bare) ?: TAKE(bare) : NULL;
+        const char *symbol = bytes_string(names, entry.st_name);
+        if (symbol && *symbol)
+            visit(context, &entry, symbol);
     }
-    return NULL;
+}
+
+void module_each_variable(struct symbols_module *module, variable_visitor *visit, void *context)
+{
+    symbols_resolve(module, NULL, 0, NULL); /* This finds the debug file. */
+    visit_file(module->files.loaded, visit, context);
+    visit_file(module->files.debug, visit, context);
+}
+
+/* Compilers add a suffix such as ".0" or ".llvm.123" to a static variable, and linkers a version. */
+char *variable_name(const char *symbol)
+{
+    size_t length = mangling_of(symbol) == MANGLING_NONE ? strcspn(symbol, ".@") : strlen(symbol);
+    CLEANUP(free) char *bare = xformat("%.*s", (int)length, symbol);
+    return *bare ? demangle_name(bare) ?: TAKE(bare) : NULL;
+}
+
+struct search {
+    uint64_t address, start;
+    const char *symbol;
+};
+
+static void test_variable(void *context, const Elf64_Sym *entry, const char *symbol)
+{
+    struct search *search = context;
+    if (!search->symbol && ELF64_ST_TYPE(entry->st_info) == STT_OBJECT &&
+        search->address - entry->st_value < entry->st_size)
+        *search = (struct search){search->address, entry->st_value, symbol};
 }
 
 char *symbols_variable(struct symbols_module *module, uint64_t address, uint64_t *start)
 {
-    symbols_resolve(module, NULL, 0, NULL); /* This finds the debug file. */
-    return find_in(module->files.loaded, address, start) ?: find_in(module->files.debug, address, start);
+    struct search search = {.address = address};
+    module_each_variable(module, test_variable, &search);
+    *start = search.start;
+    return search.symbol ? variable_name(search.symbol) : NULL;
 }

@@ -33,7 +33,7 @@ void selection_drop_key(struct selection *selection, const char *pattern)
 bool metric_has_labels(enum metric metric)
 {
     enum source source = metric_info(metric)->source;
-    return source == SOURCE_CPU || source == SOURCE_WALL || source == SOURCE_HEAP || source == SOURCE_LEAKS ||
+    return source == SOURCE_CPU || source == SOURCE_WALL || source == SOURCE_HEAP || source_is_of_scan(source) ||
            source == SOURCE_MAPPED;
 }
 

@@ -7,6 +7,7 @@
 #include "analysis/memory/leaks.h"
 #include "analysis/memory/ledger.h"
 #include "analysis/memory/memory_scope.h"
+#include "analysis/memory/retained.h"
 #include "analysis/memory/sites.h"
 #include "analysis/profile.h"
 #include "analysis/time/time_findings.h"
@@ -168,10 +169,21 @@ static struct error *find_growth(const struct memory_scope *scope, struct findin
         is_said_to_leak(scope->recording, findings, top->site))
         return NULL;
     CLEANUP(free) char *site = describe_site(scope->recording, top->site);
-    char *message = xformat("Memory from %s grew steadily, by %s%s/s to %s, and did not level off.", site,
-                            about(top->gain), format_size(top->rate).text, format_size(top->bytes).text);
-    add(findings, (struct finding){.kind = "growth", .message = message, .command = "leaks", .stack = top->site},
-        "In a program that runs for long this is a leak: bound it, or drop old entries.");
+    CLEANUP(free) char *owners = NULL;
+    bool is_heap = top->metric == METRIC_LIVE;
+    struct selection of_process = {.process_id = top->process};
+    if (is_heap && process_has(&scope->recording->processes[top->process], METRIC_RETAINED))
+        TRY(retained_describe_owners(scope->recording, &of_process, top->site, &owners));
+    char *message = xformat("Memory from %s grew steadily, by %s%s/s to %s, and did not level off%s%s.", site,
+                            about(top->gain), format_size(top->rate).text, format_size(top->bytes).text,
+                            owners ? "; it is kept by " : "", owners ?: "");
+    CLEANUP(free)
+    char *advice = xformat("In a program that runs for long this is a leak: bound it, or drop old entries%s.",
+                           is_heap && !owners ? "; with --retainers, `sonde retained` shows who keeps it" : "");
+    add(findings,
+        (struct finding){
+            .kind = "growth", .message = message, .command = owners ? "retained" : "leaks", .stack = top->site},
+        advice);
     return NULL;
 }
 

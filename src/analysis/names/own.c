@@ -6,54 +6,13 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/system_code.h"
 #include "base/text.h"
-
-/* Where distributions and toolchains install libraries. Every list ends with NULL. */
-static const char *const system_modules[] = {
-    "/lib/*",  "/lib32/*",    "/lib64/*",          "/usr/lib*",      "/usr/local/lib*", "/nix/store/*", "/gnu/store/*",
-    "/snap/*", "*/.rustup/*", "*/site-packages/*", "*/libsonde.so*", "*vdso*",          NULL,
-};
-
-/* Source that is compiled or inlined into the user's modules without being theirs. */
-static const char *const system_sources[] = {
-    "/usr/include/*",
-    "/usr/local/include/*",
-    "/usr/lib/*",
-    "/usr/lib64/*",
-    "/usr/bin/../*",
-    "/usr/share/cargo/*",
-    "/usr/src/rustc-*",
-    "/nix/store/*",
-    "*/include/c++/*",
-    "*/lib/gcc/*",
-    "*/lib/clang/*",
-    "*/libgcc/*",
-    "*/libstdc++-v3/*",
-    "*../sysdeps/*",
-    "/rustc/*",
-    "/rust/deps/*",
-    "*/rustc-[0-9]*/library/*",
-    "*/rustc-[0-9]*/vendor/*",
-    "*/lib/rustlib/*",
-    "*/.rustup/*",
-    "*cargo/registry/*",
-    "*cargo/git/*",
-    "*/registry/src/*crates.io-*",
-    NULL,
-};
-
-static bool matches_any(const char *const *patterns, const char *path)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, path, 0) == 0)
-            return true;
-    return false;
-}
 
 bool module_is_installed(const struct module *module)
 {
     static const char *const programs[] = {"/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*", "/usr/share/*", NULL};
-    return matches_any(programs, module->path) || matches_any(system_modules, module->path);
+    return matches_any(programs, module->path) || is_system_module(module->path);
 }
 
 /* A relative pattern may begin at any directory of the path, so that `src` finds /home/me/app/src/main.c. */
@@ -126,12 +85,12 @@ static bool is_allocator_shim(const struct function *function)
 static void mark_default(const struct recording *recording, bool *files, bool *modules)
 {
     for (uint32_t id = 1; id < recording->file_count; id++)
-        files[id] = !matches_any(system_sources, recording->files[id]);
+        files[id] = !is_system_source(recording->files[id]);
     unmark_own_crate(recording, files);
     unmark_vendored_crates(recording, files);
     for (uint32_t id = 1; id < recording->module_count; id++) {
         const struct module *module = &recording->modules[id];
-        modules[id] = module->is_executable || !matches_any(system_modules, module->path);
+        modules[id] = module->is_executable || !is_system_module(module->path);
     }
 }
 
@@ -159,20 +118,6 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
         own[id] |= !frame->file && modules[frame->module] && !has_own_source[frame->module];
     }
     return own;
-}
-
-/* Recognises wrappers such as xmalloc, PyMem_RawRealloc, g_strdup and __rust_alloc. Charging one of them would not say
- * who wanted the memory. */
-static bool is_allocator_wrapper(const char *name)
-{
-    static const char *const patterns[] = {
-        "*alloc",  "*alloc[0-9]*", "*alloc_zeroed", "*alloczero",  "*allocarray",   "*malloc_*", "*memalign",
-        "*strdup", "*strndup",     "*memdup",       "*::allocate", "operator new*", NULL,
-    };
-    for (const char *const *pattern = patterns; *pattern; pattern++)
-        if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
 }
 
 /* Ranks each frame by how well it describes where a cost arose. A stack is charged to the innermost of its best

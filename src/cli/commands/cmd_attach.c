@@ -25,7 +25,8 @@ struct outcome {
 
 static bool asks_for_runtime(const struct invocation *invocation, const struct region_settings *asked)
 {
-    return asked->leaks || asked->trace.mode || (asked->heap_interval && option_given(invocation, "heap"));
+    return asked->leaks || asked->retainers || asked->trace.mode ||
+           (asked->heap_interval && option_given(invocation, "heap"));
 }
 
 /* An option that cannot be heeded is worth a warning even under --quiet. */
@@ -40,8 +41,8 @@ static void warn_of_unheeded(const struct invocation *invocation, const struct a
         return;
     }
     bool cpu_differs = option_given(invocation, "cpu") && given->cpu_hz != asked->cpu_hz;
-    bool heap_differs =
-        (option_given(invocation, "heap") || asked->leaks) && given->heap_interval != asked->heap_interval;
+    bool heap_differs = (option_given(invocation, "heap") || asked->leaks || asked->retainers) &&
+                        given->heap_interval != asked->heap_interval;
     if (cpu_differs || heap_differs)
         print_warning("%s (%d) has %s on already, and keeps its own setting; `sonde ctl %d start` changes it",
                       target->name, (int)target->pid, heap_differs ? "the heap" : "CPU sampling", (int)target->pid);

@@ -36,7 +36,8 @@ struct action {
 };
 
 /* In the order of `actions`. */
-static const char *const action_names[] = {"status", "start", "stop", "reset", "dump", "leaks", "trim", NULL};
+static const char *const action_names[] = {"status", "start",    "stop", "reset", "dump",
+                                           "leaks",  "retained", "trim", NULL};
 
 static const struct action actions[] = {
     {ctl_status, 0, CHOICES("json")},
@@ -45,6 +46,7 @@ static const struct action actions[] = {
     {ctl_reset, 0, CHOICES("json", "quiet")},
     {ctl_dump, 1, CHOICES("output", "format", "metric", "force", "quiet")},
     {ctl_leaks, 0, CHOICES("all", "no-scan", "timeout", "json")},
+    {ctl_retained, 0, CHOICES("threshold", "timeout", "json")},
     {ctl_trim, 0, CHOICES("timeout", "json")},
 };
 _Static_assert(COUNT_OF(actions) + 1 == COUNT_OF(action_names), "each action has a name");
@@ -128,9 +130,10 @@ static const struct option_spec request_specs[] = {
     {"timeout", 0, OPTION_DURATION, "DURATION", "Wait this long for the process to allocate (default 5s)"},
     {"all", 0, OPTION_FLAG, NULL, "With leaks: list the blocks that are still reachable too"},
     {"no-scan", 0, OPTION_FLAG, NULL, "With leaks: list what is live, without looking for pointers to it"},
+    {"threshold", 0, OPTION_PERCENT, "PCT", "With retained: leave out steps below this share (default 1; 0 as JSON)"},
     {0},
 };
-static const struct option_group request_options = {"Options of leaks and trim", request_specs};
+static const struct option_group request_options = {"Options of leaks, retained and trim", request_specs};
 
 static const struct option_spec output_specs[] = {
     {"json", 0, OPTION_FLAG, NULL, "Print JSON"},
@@ -144,13 +147,15 @@ const struct command command_ctl = {
     .section = SECTION_RECORD,
     .rank = 20,
     .summary = "Switch, dump or trim a process that has the runtime",
-    .operands = "PID|NAME status|reset|leaks|trim\nPID|NAME start|stop [cpu|heap|leaks|trace...]\nPID|NAME dump [FILE]",
+    .operands = "PID|NAME status|reset|leaks|retained|trim\nPID|NAME start|stop [cpu|heap|leaks|trace...]\nPID|NAME "
+                "dump [FILE]",
     .description =
         "status shows what is on. start switches on what is named, or else CPU and the sampled heap; the process "
         "then counts by itself. stop keeps the counts, and reset drops them. dump writes them out. These work on an "
         "idle process too.\n"
-        "leaks scans for lost blocks now, if the heap has been exact from the start. trim returns the allocator's "
-        "free memory to the kernel. Both wait for the process's next allocation, unless it was started with "
+        "leaks scans for lost blocks now, if the heap has been exact from the start. retained shows what keeps the "
+        "live blocks alive. trim returns the allocator's "
+        "free memory to the kernel. These three wait for the process's next allocation, unless it was started with "
         "SONDE_CONTROL=thread.\n"
         "Only the process's owner and root may do any of it.",
     .examples =

@@ -215,7 +215,8 @@ static struct error *write_table(const struct invocation *invocation, const stru
 {
     enum group_by by;
     TRY(group_by_parse(option_text(invocation, "by", "function"), &by));
-    enum group_order order = option_is(invocation, "sort", "total") ? GROUP_ORDER_TOTAL : GROUP_ORDER_SELF;
+    enum group_order order =
+        reading_sorts_by_total(invocation, comparison->metric) ? GROUP_ORDER_TOTAL : GROUP_ORDER_SELF;
     CLEANUP(diff_deinit) struct diff diff;
     diff_init(&diff, comparison, by, order);
 
@@ -268,7 +269,7 @@ static const struct option_spec specs[] = {
      .choices = CHOICES("iteration", "second")},
     {"by", 0, OPTION_CHOICE, "KEY", "What a row stands for (default function)",
      .choices = CHOICES("function", "module", "thread", "command", "phase", "label:KEY")},
-    {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows by the change in (default self)",
+    {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows by the change in (default self; total for retained)",
      .choices = CHOICES("self", "total")},
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows, or all with 0 (default 20; all as JSON or CSV)"},
     {0},

@@ -44,6 +44,11 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
     TRY(check_output(path, format));
+    if (format->write == export_heapsnapshot) {
+        if (option_given(invocation, "metric") && reading.metric != METRIC_RETAINED)
+            return error_hint(error_new(STATUS_USAGE, "a heap snapshot holds only the metric retained"), "Drop -m.");
+        reading.metric = METRIC_RETAINED;
+    }
 
     CLEANUP(output_file_deinit) struct output_file file = {0};
     TRY(reading_open_output(invocation, "output", &file));
@@ -76,7 +81,8 @@ const struct command command_export = {
     .summary = "Write an HTML report, a flame graph, or a file for another viewer",
     .operands = "[FILE]",
     .description = "The HTML report is one file with every recorded metric, and uses no network. The other formats "
-                   "hold the metric of -m. Without FILE, the newest recording here is read.",
+                   "hold the metric of -m, except that heapsnapshot always holds retained. Without FILE, the newest "
+                   "recording here is read.",
     .examples = {{"sonde export -o report.html", "A page to open, or to attach to a bug report"},
                  {"sonde export -m peak -o peak.svg", "A flame graph of the heap at its highest"},
                  {"sonde export -m allocated -o heap.pb.gz", "For `go tool pprof`"},

@@ -20,7 +20,7 @@ static struct error *refuse_group(const struct invocation *invocation, const str
 static struct error *serve_program(struct invocation *invocation)
 {
     TRY(refuse_group(invocation, &attach_options, "processes that are already running"));
-    if (!option_given(invocation, "leaks"))
+    if (!option_given(invocation, "leaks") && !option_given(invocation, "retainers"))
         TRY(option_set_default(invocation, "heap", "sampled"));
     struct error *error = command_run.run(invocation);
     return error && error->status == STATUS_FAILED ? error_with_status(error, STATUS_RUN_FAILED) : error;

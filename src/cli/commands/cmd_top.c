@@ -78,7 +78,7 @@ static struct error *run(struct invocation *invocation)
     TRY(reading_profile(&reading, &profile));
 
     CLEANUP(grouping_destroy) struct grouping *grouping = grouping_create(profile, by);
-    bool by_total = option_is(invocation, "sort", "total");
+    bool by_total = reading_sorts_by_total(invocation, profile->metric);
     if (by_total)
         grouping_sort(grouping, GROUP_ORDER_TOTAL);
     size_t limit = (size_t)option_number(invocation, "limit", format == OUTPUT_TEXT ? DEFAULT_ROWS : 0);
@@ -104,7 +104,8 @@ static struct error *run(struct invocation *invocation)
 static const struct option_spec specs[] = {
     {"by", 0, OPTION_CHOICE, "KEY", "What a row stands for (default function)",
      .choices = CHOICES("function", "line", "file", "module", "thread", "process", "command", "phase", "label:KEY")},
-    {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows (default self)", .choices = CHOICES("self", "total")},
+    {"sort", 0, OPTION_CHOICE, "ORDER", "Order the rows (default self; total for retained)",
+     .choices = CHOICES("self", "total")},
     {"limit", 'n', OPTION_COUNT, "N", "Show at most N rows, or all with 0 (default 20; all as JSON or CSV)"},
     {"threshold", 0, OPTION_PERCENT, "PCT", "Leave out rows below this share"},
     {0},

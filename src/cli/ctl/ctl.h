@@ -18,6 +18,7 @@ struct error *ctl_start(struct ctl *ctl);
 struct error *ctl_stop(struct ctl *ctl);
 struct error *ctl_reset(struct ctl *ctl);
 struct error *ctl_leaks(struct ctl *ctl);
+struct error *ctl_retained(struct ctl *ctl);
 struct error *ctl_trim(struct ctl *ctl);
 
 /* "CPU at 250 Hz, every allocation", for the caller to free. */

@@ -1,4 +1,5 @@
-/* sonde ctl leaks and trim: work that only the process can do, at its next allocation or in its helper thread. */
+/* sonde ctl leaks, retained and trim: work that only the process can do, at its next allocation or in its helper
+ * thread. */
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/ctl/ctl.h"
@@ -8,6 +9,7 @@
 #include "record/memory/ledger_probe.h"
 #include "record/unseen_allocator.h"
 #include "text/memory/leaks_view.h"
+#include "text/memory/retained_view.h"
 
 #define DEFAULT_TIMEOUT (5 * NS_PER_SECOND)
 #define LONGEST_WORK (600 * NS_PER_SECOND) /* on a request that has been taken up */
@@ -113,6 +115,26 @@ struct error *ctl_leaks(struct ctl *ctl)
     CLEANUP(snapshot_deinit) struct snapshot snapshot = {0};
     TRY(snapshot_init(&snapshot, &ctl->link));
     return show_leaks(ctl, &snapshot);
+}
+
+/* ---- Retainers ---- */
+
+/* Blocks from before the heap was exact are unknown, as they are to a listing, and the standing says so. */
+struct error *ctl_retained(struct ctl *ctl)
+{
+    TRY(check_heap(ctl, true));
+    TRY(ask_and_wait(ctl, REGION_REQUEST_GRAPH));
+    CLEANUP(snapshot_deinit) struct snapshot snapshot = {0};
+    TRY(snapshot_init(&snapshot, &ctl->link));
+    CLEANUP(reading_deinit) struct reading reading = {.selection.process_id = snapshot.process};
+    TRY(recording_open(snapshot.path, &reading.recording));
+    CLEANUP(retained_destroy) struct retained *retained = NULL;
+    TRY(retained_read(reading.recording, &reading.selection, NULL, &retained));
+    TRY(reading_warn_of(&reading, &retained->profile->standing));
+    bool is_json = option_given(ctl->invocation, "json");
+    double threshold = option_percent(ctl->invocation, "threshold", is_json ? 0 : RETAINED_DEFAULT_THRESHOLD);
+    retained_print(retained, is_json ? OUTPUT_JSON : OUTPUT_TEXT, threshold, 0);
+    return NULL;
 }
 
 /* ---- Trim ---- */

@@ -239,6 +239,7 @@ struct error *ctl_stop(struct ctl *ctl)
         settings.heap_interval = REGION_HEAP_OFF;
     if (!sources || sources & (SWITCH_HEAP | SWITCH_LEAKS))
         settings.leaks = false;
+    settings.retainers = settings.retainers && settings.heap_interval == REGION_HEAP_EXACT;
     if (!sources || sources & SWITCH_TRACE)
         settings.trace.mode = REGION_TRACE_OFF;
     return switch_to(ctl, &settings);

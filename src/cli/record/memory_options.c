@@ -19,6 +19,10 @@ struct error *memory_options_read(const struct invocation *invocation, struct re
     if (settings->runtime.leaks && settings->runtime.heap_interval != REGION_HEAP_EXACT)
         return error_hint(error_new(STATUS_USAGE, "--leaks needs the exact heap, since a scan must know every block"),
                           "Drop --heap; or drop --leaks, and `sonde leaks` still shows what grows.");
+    if (settings->runtime.retainers && settings->runtime.heap_interval != REGION_HEAP_EXACT)
+        return error_hint(
+            error_new(STATUS_USAGE, "--retainers needs the exact heap, since a scan must know every block"),
+            "Drop --heap.");
     for (const struct option_spec *spec = specs; spec->name; spec++)
         if (option_given(invocation, spec->name) && !settings->runtime.leaks)
             return error_hint(error_new(STATUS_USAGE, "--%s has no effect without a leak scan", spec->name),

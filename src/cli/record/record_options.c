@@ -35,6 +35,7 @@ static const struct option_spec record_specs[] = {
      "Count every allocation, or sample one for each BYTES allocated (512KiB)",
      .choices = CHOICES("exact", "sampled", "off")},
     {"leaks", 0, OPTION_FLAG, NULL, "Scan for unreachable blocks at exit"},
+    {"retainers", 0, OPTION_FLAG, NULL, "At exit, find what keeps each live block alive"},
     {"wall", 0, OPTION_COUNT, "HZ|off", "Sample threads in every state, waiting ones too (default off)",
      .choices = CHOICES("off")},
     {"event", 0, OPTION_TEXT, "NAME[:PERIOD]",
@@ -116,8 +117,10 @@ static struct error *read_sources(struct record_settings *settings, const struct
     TRY(event_options_read(invocation, &settings->events));
     runtime->frame_pointers = option_is(invocation, "unwind", "fp");
     runtime->leaks = option_given(invocation, "leaks");
-    settings->heap_is_optional = settings->events.count && !runtime->leaks && !option_given(invocation, "heap");
-    runtime->heap_interval = runtime->leaks ? REGION_HEAP_EXACT : runtime->trace.mode ? REGION_HEAP_OFF : default_heap;
+    runtime->retainers = option_given(invocation, "retainers");
+    bool scans = runtime->leaks || runtime->retainers;
+    settings->heap_is_optional = settings->events.count && !scans && !option_given(invocation, "heap");
+    runtime->heap_interval = scans ? REGION_HEAP_EXACT : runtime->trace.mode ? REGION_HEAP_OFF : default_heap;
     if (option_given(invocation, "heap"))
         TRY(parse_heap(option_text(invocation, "heap", NULL), &runtime->heap_interval));
     return NULL;

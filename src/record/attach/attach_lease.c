@@ -69,6 +69,8 @@ void lease_switch_on(struct region_header *header, const struct region_settings 
         wanted.heap_interval = lent.heap_interval = asked->heap_interval;
     if (!wanted.leaks && wanted.heap_interval == REGION_HEAP_EXACT)
         wanted.leaks = lent.leaks = asked->leaks;
+    if (!wanted.retainers && wanted.heap_interval == REGION_HEAP_EXACT)
+        wanted.retainers = lent.retainers = asked->retainers;
     if (!wanted.trace.mode)
         wanted.trace = lent.trace = asked->trace;
     header->lease.lent = lent;

@@ -76,7 +76,7 @@ static void invite(const struct program *program, const struct record_settings *
         prepend("LD_LIBRARY_PATH", runtime->search_directory);
     prepend("LD_PRELOAD", runtime->search_directory ? RUNTIME_SONAME : runtime->library);
     /* Before version 2.76, GLib otherwise keeps small objects in pools, where a scan finds them all reachable. */
-    if (settings->runtime.leaks)
+    if (settings->runtime.leaks || settings->runtime.retainers)
         setenv("G_SLICE", "always-malloc", 0);
     if (program->needs_asan) /* AddressSanitizer otherwise refuses to start behind a preloaded library. */
         prepend("ASAN_OPTIONS", "verify_asan_link_order=0");

@@ -2,7 +2,7 @@
 #include "base/leak_suppressions.h"
 #include "base/units.h"
 #include "record/collector.h"
-#include "region/memory_records.h"
+#include "record/memory/scan_outcome.h"
 #include "store/write_leaks.h"
 
 struct group {
@@ -105,45 +105,6 @@ static void save_findings(struct scan *scan, struct store_writer *store, uint32_
         store_add_leak_block(store, process, block->group, block->address, block->size);
 }
 
-/* NULL if the scan has a result. */
-static const char *failure_of(const struct scan *scan, const struct region_scan *end)
-{
-    switch (end->failure) {
-    case REGION_SCAN_SUCCEEDED:
-        if (end->group_count == scan->groups.count && end->edge_count == scan->edges.count &&
-            end->block_count == scan->blocks.count)
-            return NULL;
-        return "the scan's results were lost on the way";
-    case REGION_SCAN_NOT_EXACT:
-        return "its heap was not recorded exactly";
-    case REGION_SCAN_NO_MEMORY:
-        return "there was no memory for the scan";
-    case REGION_SCAN_NO_PROC:
-        return "its mappings could not be listed";
-    default:
-        return "a thread stayed inside the allocator";
-    }
-}
-
-/* Says why a block that the scan calls lost may be reachable, or returns NULL. The caller frees the text. */
-static char *doubt_about(struct image *image, const struct region_scan *end)
-{
-    if (end->is_listing)
-        return NULL;
-    if (end->silent_threads)
-        return xformat("%u of its %u threads did not answer, so their registers are unknown", end->silent_threads,
-                       end->threads);
-    if (end->unread_bytes)
-        return xformat("%s of protected blocks could not be read", format_size((int64_t)end->unread_bytes).text);
-    if (end->limits & REGION_SCAN_GUESSED_TLS)
-        return xstrdup("its libc does not tell where thread-local variables lie");
-    if (end->limits & REGION_SCAN_UNKNOWN_SLACK)
-        return xstrdup("it calls malloc_usable_size, and its libc keeps that size in an unknown way");
-    if (image_header(image)->losses[REGION_LOST_HEAP_EVENTS])
-        return xstrdup("some of its allocations and frees were not counted");
-    return NULL;
-}
-
 /* A block that was freed unseen looks just like a lost one, so then no block is called lost. Returns whether any would
  * have been. */
 static bool withhold_verdicts(struct scan *scan)
@@ -218,8 +179,10 @@ static void save_scan(struct scan *scan, struct image *image, const struct regio
 {
     struct recorder *recorder = image_recorder(image);
     struct store_writer *store = recorder_store(recorder);
-    const char *failure = failure_of(scan, end);
-    CLEANUP(free) char *doubt = failure ? NULL : doubt_about(image, end);
+    const char *failure =
+        scan_failure(end, end->group_count == scan->groups.count && end->edge_count == scan->edges.count &&
+                              end->block_count == scan->blocks.count);
+    CLEANUP(free) char *doubt = failure ? NULL : scan_doubt(image, end);
     struct blind_spot blind = failure ? (struct blind_spot){0} : find_blind_spot(scan, end);
     const char *reason = failure ? failure : blind.reason ? blind.reason : doubt;
     const char *outcome = failure ? "failed" : end->is_listing ? "listed" : reason ? "incomplete" : "complete";

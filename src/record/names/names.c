@@ -264,8 +264,14 @@ uint32_t names_function_location(struct names *names, struct record_module *modu
 
 uint32_t names_marker(struct names *names, const char *name)
 {
-    struct symbols_frame frame = {.function.name = name};
-    uint64_t *location = map_slot(&names->location_of_marker, intern(&names->markers, name), NULL);
+    return names_marker_at(names, name, NULL, 0);
+}
+
+uint32_t names_marker_at(struct names *names, const char *name, const char *file, uint32_t line)
+{
+    struct symbols_frame frame = {.function.name = name, .file = file, .line = line};
+    uint32_t place[] = {intern(&names->markers, name), intern(&names->markers, file ?: ""), line};
+    uint64_t *location = map_slot(&names->location_of_marker, intern_bytes(&names->markers, place, sizeof place), NULL);
     if (!*location) {
         *location = add_location(names, 0, 0);
         write_frame(names, (uint32_t)*location, 0, 0, &frame);

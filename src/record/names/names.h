@@ -18,6 +18,7 @@ uint32_t names_location(struct names *names, struct record_module *module, uint6
 /* For the address at which a function starts: a location that has no frame but that function. */
 uint32_t names_function_location(struct names *names, struct record_module *module, uint64_t address);
 uint32_t names_marker(struct names *names, const char *name);
+uint32_t names_marker_at(struct names *names, const char *name, const char *file, uint32_t line);
 
 const char *record_module_path(const struct record_module *module);
 

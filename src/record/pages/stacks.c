@@ -41,6 +41,11 @@ uint32_t recorder_marker(struct recorder *recorder, const char *name)
     return names_marker(recorder->names, name);
 }
 
+uint32_t recorder_marker_at(struct recorder *recorder, const char *name, const char *file, uint32_t line)
+{
+    return names_marker_at(recorder->names, name, file, line);
+}
+
 static const struct loaded_module *open_module(struct image *image, region_ref ref)
 {
     union {
@@ -113,14 +118,28 @@ struct symbols_location image_symbols(struct image *image, region_ref module, ui
     return location;
 }
 
-uint32_t image_location_at(struct image *image, uint64_t address)
+static const struct loaded_module *load_at(const struct image *image, uint64_t address)
 {
     for (size_t i = image->modules.count; i-- > 0;) {
         const struct loaded_module *load = &image->modules.items[i];
         if (address >= load->start && address < load->end)
-            return locate(image, load, address);
+            return load;
     }
-    return locate(image, NULL, address);
+    return NULL;
+}
+
+uint32_t image_location_at(struct image *image, uint64_t address)
+{
+    return locate(image, load_at(image, address), address);
+}
+
+struct record_module *image_module_at(struct image *image, uint64_t *address)
+{
+    const struct loaded_module *load = load_at(image, *address);
+    if (!load || load->is_sonde)
+        return NULL;
+    *address -= load->bias;
+    return load->module;
 }
 
 /* A node, copied out of the region, and the place where its stack's id is kept. */

@@ -122,6 +122,24 @@ uint32_t image_thread(struct image *image, uint32_t serial)
     return *id;
 }
 
+char *image_thread_name(struct image *image, uint32_t serial)
+{
+    threads_discover(image);
+    VEC_FOREACH (page, &image->thread_pages) {
+        for (uint32_t i = 0; i < saved_threads(*page)->known; i++) {
+            const struct region_thread *entry = entry_at(*page, i);
+            if (entry->serial != serial)
+                continue;
+            char name[NAME_SIZE];
+            snprintf(name, sizeof name, "%.*s", NAME_SIZE - 1, entry->name);
+            if (!image->is_namespaced)
+                read_name(image, entry->tid, name);
+            return xstrdup(name);
+        }
+    }
+    return NULL;
+}
+
 /* The thread's tid in its own PID namespace, which is the last on the NSpid line of its status. */
 static pid_t inner_tid(struct image *image, pid_t tid)
 {

@@ -55,6 +55,8 @@ static void put_settings(struct store_writer *store, const struct record_setting
     put_rate(store, "setting.wall", settings->wall_hz);
     store_provenance_text(store, "setting.heap", runtime->heap_interval == REGION_HEAP_OFF ? "off" : heap);
     store_provenance_text(store, "setting.leaks", runtime->leaks ? "on" : "off");
+    if (runtime->retainers)
+        store_provenance_text(store, "setting.retained", "on");
     store_provenance_text(store, "setting.trace",
                           runtime->trace.mode == REGION_TRACE_PHASES ? "phases"
                           : runtime->trace.mode                      ? "on"

@@ -29,7 +29,7 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     heap->mode = (uint8_t)mode;
     heap->has_blocks = region_header()->most_heap_interval != 0;
     heap->has_packed = spans.in_use;
-    heap->scrubs = mode == REGION_GATE_EXACT && control_settings()->leaks;
+    heap->scrubs = mode == REGION_GATE_EXACT && (control_settings()->leaks || control_settings()->retainers);
     heap->last_block = 0;
     heap->unchecked_slots = 0;
     heap->interval = interval;

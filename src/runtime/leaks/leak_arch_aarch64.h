@@ -48,3 +48,11 @@ static inline bool leak_arch_find_shared_call(const ucontext_t *context, uintptr
     (void)context, (void)return_address, (void)top_of_stack, (void)wrapper, (void)call;
     return false;
 }
+
+/* Where the executable's thread-local variables begin. They follow the descriptor and a header of two words. */
+static inline uintptr_t leak_arch_program_tls(uintptr_t descriptor, size_t descriptor_size, size_t size,
+                                              size_t alignment)
+{
+    (void)size;
+    return descriptor + descriptor_size + round_up(2 * sizeof(uintptr_t), alignment);
+}

@@ -150,3 +150,11 @@ static inline bool leak_arch_find_shared_call(const ucontext_t *context, uintptr
                                   (uintptr_t)registers[REG_RIP]};
     return true;
 }
+
+/* Where the executable's thread-local variables begin. They end at the descriptor. */
+static inline uintptr_t leak_arch_program_tls(uintptr_t descriptor, size_t descriptor_size, size_t size,
+                                              size_t alignment)
+{
+    (void)descriptor_size;
+    return descriptor - round_up(size, alignment);
+}

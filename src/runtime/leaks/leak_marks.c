@@ -1,5 +1,6 @@
 #include "runtime/leaks/leak_marks.h"
 
+#include "runtime/leaks/leak_graph.h"
 #include "runtime/leaks/leak_slack.h"
 
 enum {
@@ -28,6 +29,11 @@ static struct leak_block *target_of(struct leak_marker *marker, uintptr_t word)
     return block ? block : empty_array_before(marker, word);
 }
 
+struct leak_block *leak_target(struct leak_marker *marker, uintptr_t word)
+{
+    return target_of(marker, word);
+}
+
 void leak_marker_prepare(struct leak_marker *marker)
 {
     for (struct leak_block *block = marker->index.blocks; block < marker->index.blocks + marker->index.count; block++)
@@ -53,15 +59,19 @@ static void search_words(void *context, const uintptr_t *words, size_t count, ui
     }
 }
 
+void leak_read_block(struct leak_marker *marker, const struct leak_block *block, words_visitor *visit, void *context)
+{
+    uintptr_t start = round_up(block->address, sizeof start), end = leak_slack_end(&marker->space, block);
+    if (!block->is_plain || end > round_up(block->address + block->size, REGION_PAGE_SIZE))
+        leak_space_read_block(&marker->space, start, end, visit, context);
+    else if (start < end)
+        visit(context, (const uintptr_t *)start, (end - start) / sizeof start, start);
+}
+
 void leak_for_each_target(struct leak_marker *marker, const struct leak_block *block, target_visitor *visit,
                           void *context)
 {
-    struct search search = {marker, block, visit, context};
-    uintptr_t start = round_up(block->address, sizeof start), end = leak_slack_end(&marker->space, block);
-    if (!block->is_plain || end > round_up(block->address + block->size, REGION_PAGE_SIZE))
-        leak_space_read_block(&marker->space, start, end, search_words, &search);
-    else if (start < end)
-        search_words(&search, (const uintptr_t *)start, (end - start) / sizeof start, start);
+    leak_read_block(marker, block, search_words, &(struct search){marker, block, visit, context});
 }
 
 void leak_push(struct leak_marker *marker, struct leak_block *block, enum leak_mark mark)
@@ -86,24 +96,37 @@ static void reach(void *marker, struct leak_block *block)
         leak_push(marker, block, MARK_REACHABLE);
 }
 
+/* `word` lies at `address` in a root. */
+static void reach_from_root(struct leak_marker *marker, struct leak_block *block, uintptr_t word, uintptr_t address)
+{
+    if (block && marker->graph)
+        leak_graph_pointer(marker->graph, block, word, address);
+    else
+        reach(marker, block);
+}
+
 void leak_mark_word(struct leak_marker *marker, uintptr_t word)
 {
-    reach(marker, target_of(marker, word));
+    reach_from_root(marker, target_of(marker, word), word, 0);
+}
+
+void leak_mark_block(struct leak_marker *marker, struct leak_block *block)
+{
+    reach_from_root(marker, block, block->address, 0);
 }
 
 void leak_mark_words(void *marker, const uintptr_t *words, size_t count, uintptr_t address)
 {
-    (void)address;
     for (size_t i = 0; i < count; i++)
-        reach(marker, target_of(marker, words[i]));
+        reach_from_root(marker, target_of(marker, words[i]), words[i], address + i * sizeof *words);
 }
 
-static void mark_gap(struct leak_marker *marker, const uintptr_t *words, size_t count)
+static void mark_gap(struct leak_marker *marker, const uintptr_t *words, size_t count, uintptr_t address)
 {
     for (size_t i = 0; i < count; i++) {
         struct leak_block *target = target_of(marker, words[i]);
         if (target && !(marker->ignores_pools && target->is_of_pool))
-            reach(marker, target);
+            reach_from_root(marker, target, words[i], address + i * sizeof *words);
     }
 }
 
@@ -115,19 +138,18 @@ void leak_mark_outside_blocks(void *context, const uintptr_t *words, size_t coun
         bool is_last = block == marker->index.blocks + marker->index.sorted_count || block->address >= end;
         uintptr_t gap_end = is_last ? end : block->address;
         if (start < gap_end)
-            mark_gap(marker, words + (start - address) / sizeof *words, (gap_end - start) / sizeof *words);
+            mark_gap(marker, words + (start - address) / sizeof *words, (gap_end - start) / sizeof *words, start);
         start = is_last ? end : round_up(block->address + block->size, sizeof *words);
     }
 }
 
 void leak_mark_glibc_words(void *marker, const uintptr_t *words, size_t count, uintptr_t address)
 {
-    (void)address;
     for (size_t i = 0; i < count; i++) {
         struct leak_block *block = target_of(marker, words[i]);
         uintptr_t offset = block ? words[i] - block->address : 0;
         if (!offset || offset % GLIBC_CHUNK_ALIGNMENT || block->size - offset > sizeof(size_t))
-            reach(marker, block);
+            reach_from_root(marker, block, words[i], address + i * sizeof *words);
     }
 }
 

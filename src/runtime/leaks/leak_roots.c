@@ -5,7 +5,9 @@
 #include "runtime/heap/allocator.h"
 #include "runtime/heap/pool_marks.h"
 #include "runtime/leaks/leak_foreign.h"
+#include "runtime/leaks/leak_graph.h"
 #include "runtime/memory/mapping_ranges.h"
+#include "runtime/memory/memory_stack.h"
 #include "runtime/modules.h"
 #include "runtime/os/dynsym.h"
 #include "runtime/os/loaded_object.h"
@@ -120,6 +122,7 @@ static void mark_variables_of_module(struct leak_marker *marker, uintptr_t addre
 static void mark_all_variables(struct leak_marker *marker)
 {
     const struct leak_areas *areas = &marker->space.areas;
+    leak_graph_root(marker->graph, REGION_HELD_BY_VARIABLES, 0, 0, 0);
     if (areas->are_from_proc) {
         for (size_t i = 0; i < areas->count; i++)
             mark_variables_in_area(marker, &areas->items[i]);
@@ -156,9 +159,58 @@ static void mark_stack(struct leak_marker *marker, const struct thread *thread, 
     }
 }
 
+static void begin_frame(struct leak_marker *marker, const struct thread *thread, uintptr_t code)
+{
+    leak_graph_root(marker->graph, REGION_HELD_BY_FRAME, thread ? thread->serial : 0, code, UINTPTR_MAX);
+}
+
+static void mark_registers(struct leak_marker *marker, const struct unwind_regs *regs)
+{
+    for (unsigned i = 0; i < UNWIND_REGISTER_COUNT; i++)
+        if (unwind_regs_has(regs, i))
+            leak_mark_word(marker, regs->value[i]);
+}
+
+/* For the graph, this goes over a stack again, and says which function holds each pointer. A register that a callee has
+ * saved is found in the callee's frame, and then once more in the caller's registers. */
+static void mark_frames(struct leak_marker *marker, const struct thread *thread, struct unwind_regs regs)
+{
+    for (int depth = 0; marker->graph && thread && depth < REGION_MAX_DEPTH; depth++) {
+        uintptr_t sp = regs.value[UNWIND_SP];
+        begin_frame(marker, thread, unwind_frame_address(&regs));
+        mark_registers(marker, &regs);
+        if (memory_stack_step(thread->walker.stack, &marker->graph->scratch, &regs) != UNWIND_STEPPED ||
+            !range_holds(thread->walker.stack, regs.value[UNWIND_SP]))
+            return;
+        mark_range(marker, sp, regs.value[UNWIND_SP]);
+    }
+}
+
+/* For the graph. The ABI fixes where the executable's own thread-local variables lie, so those can be named. */
+static void mark_program_tls(struct leak_marker *marker, pthread_t handle)
+{
+    struct loaded_object object;
+    size_t count = 0;
+    uintptr_t entry = getauxval(AT_ENTRY);
+    const ElfW(Phdr) *segments = loaded_object_find(entry, &object) && loaded_object_is_executable(object.map)
+                                     ? loaded_object_segments(&object, &count)
+                                     : NULL;
+    for (size_t i = 0; i < count; i++) {
+        size_t alignment = segments[i].p_align ?: 1;
+        if (segments[i].p_type != PT_TLS || segments[i].p_vaddr % alignment)
+            continue;
+        uintptr_t start = leak_arch_program_tls((uintptr_t)handle, descriptor_size, segments[i].p_memsz, alignment);
+        leak_graph_root(marker->graph, REGION_HELD_BY_THREAD_LOCAL, 0, entry, start);
+        mark_range(marker, start, start + segments[i].p_memsz);
+    }
+}
+
 static void mark_thread_data(struct leak_marker *marker, const struct thread *thread, pthread_t handle)
 {
     struct address_range tls = leak_arch_tls((uintptr_t)handle, descriptor_size, tls_size);
+    if (marker->graph && !is_tls_guessed)
+        mark_program_tls(marker, handle);
+    leak_graph_root(marker->graph, REGION_HELD_BY_THREAD_DATA, thread ? thread->serial : 0, 0, UINTPTR_MAX);
     mark_range(marker, tls.start, tls.start + tls.size);
     if (thread)
         leak_mark_word(marker, (uintptr_t)thread->start.argument);
@@ -167,12 +219,14 @@ static void mark_thread_data(struct leak_marker *marker, const struct thread *th
 static void mark_parked(struct leak_marker *marker, const struct parked_thread *parked)
 {
     struct address_range registers[LEAK_REGISTER_RANGES];
+    begin_frame(marker, parked->thread, 0);
     leak_arch_registers(parked->context, registers);
     for (int i = 0; i < LEAK_REGISTER_RANGES; i++)
         leak_mark_words(marker, (const uintptr_t *)registers[i].start, registers[i].size / sizeof(uintptr_t), 0);
     struct unwind_regs regs;
     unwind_regs_from_context(parked->context, &regs);
     mark_stack(marker, parked->thread, regs.value[UNWIND_SP], UNWIND_RED_ZONE);
+    mark_frames(marker, parked->thread, regs);
     mark_thread_data(marker, parked->thread, parked->handle);
 }
 
@@ -181,6 +235,7 @@ static void mark_silent(struct leak_marker *marker, const struct parked_thread *
     const struct thread *thread = threads_first();
     while (thread && !(thread_is_alive(thread) && thread->tid == silent->tid))
         thread = thread->next;
+    begin_frame(marker, thread, 0);
     leak_mark_word(marker, silent->call.first_argument);
     leak_mark_word(marker, silent->call.sp);
     mark_stack(marker, thread, silent->call.sp, UNWIND_RED_ZONE);
@@ -196,6 +251,7 @@ static void mark_threads(struct leak_marker *marker, const struct parked_threads
         else if (threads->items[i].parking == PARKING_SILENT)
             mark_silent(marker, &threads->items[i]);
     }
+    begin_frame(marker, NULL, 0);
     /* The first thread's TLS outlives it, and a thread that is yet to run has only its argument. */
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         if (load_acquire(&thread->life) == THREAD_STARTING)
@@ -221,6 +277,7 @@ static void mark_mapping(void *context, struct region_range *range)
 static void mark_mappings(struct leak_marker *marker)
 {
     struct mapping_roots roots = {.marker = marker};
+    leak_graph_root(marker->graph, REGION_HELD_BY_MAPPING, 0, 0, UINTPTR_MAX);
     leak_foreign_find(&roots.foreign, &marker->index);
     ranges_for_each(mark_mapping, &roots);
     marker->ignores_pools = false;
@@ -244,9 +301,10 @@ static bool is_system_block(region_ref cell)
  * that were loaded late. */
 static void mark_system_blocks(struct leak_marker *marker)
 {
+    leak_graph_root(marker->graph, REGION_HELD_BY_SYSTEM, 0, 0, UINTPTR_MAX);
     for (struct leak_block *block = marker->index.blocks; block < marker->index.blocks + marker->index.count; block++)
         if (block->mark == MARK_NONE && is_system_block(block->cell))
-            leak_push(marker, block, MARK_REACHABLE);
+            leak_mark_block(marker, block);
 }
 
 /* The memory in which a pool lives is no block any more, but the pool may keep its own pointers there. */
@@ -262,6 +320,7 @@ static void mark_containers(struct leak_marker *marker)
     for (struct leak_block *block = index->blocks + index->sorted_count; block < index->blocks + index->count;
          block++) {
         block->mark = MARK_REACHABLE;
+        leak_mark_block(marker, block);
         mark_backing(marker, (struct address_range){block->address, block->size});
     }
 }
@@ -276,15 +335,17 @@ void leak_mark_list(struct leak_marker *marker, char *const *list)
 void leak_mark_roots(struct leak_marker *marker, const struct parked_threads *threads, const struct thread *self,
                      const struct unwind_regs *regs)
 {
-    for (unsigned i = 0; i < UNWIND_REGISTER_COUNT; i++)
-        if (unwind_regs_has(regs, i))
-            leak_mark_word(marker, regs->value[i]);
+    begin_frame(marker, self, 0);
+    mark_registers(marker, regs);
     mark_stack(marker, self, regs->value[UNWIND_SP], 0);
+    mark_frames(marker, self, *regs);
     mark_thread_data(marker, self, pthread_self());
     mark_threads(marker, threads);
+    leak_graph_root(marker->graph, REGION_HELD_BY_SYSTEM, 0, 0, UINTPTR_MAX);
     mark_to_area_end(marker, (uintptr_t)__libc_stack_end); /* argv and the environment */
     mark_all_variables(marker);
     mark_mappings(marker);
+    leak_graph_root(marker->graph, REGION_HELD_BY_POOL, 0, 0, UINTPTR_MAX);
     pool_backings_for_each(mark_backing, marker);
     mark_containers(marker);
     mark_system_blocks(marker);
@@ -310,6 +371,7 @@ static void sweep_page(void *context, const uintptr_t *words, size_t count, uint
 void leak_mark_unknown_memory(struct leak_marker *marker)
 {
     struct sweep sweep = {marker, 0};
+    leak_graph_root(marker->graph, REGION_HELD_BY_UNKNOWN, 0, 0, UINTPTR_MAX);
     const struct leak_areas *areas = &marker->space.areas;
     for (const struct leak_area *area = areas->items; area < areas->items + areas->count; area++) {
         bool is_main_stack = area->start <= (uintptr_t)__libc_stack_end && (uintptr_t)__libc_stack_end < area->end;

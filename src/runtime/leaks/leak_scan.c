@@ -8,6 +8,7 @@
 #include "runtime/control.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/environment.h"
+#include "runtime/leaks/leak_graph.h"
 #include "runtime/leaks/leak_report.h"
 #include "runtime/leaks/leak_restart.h"
 #include "runtime/leaks/leak_roots.h"
@@ -44,6 +45,7 @@ struct scan {
     const struct exec_call *exec; /* NULL unless the thread is about to make one */
     struct parked_threads threads;
     struct leak_marker marker;
+    struct leak_graph graph;
 };
 
 static _Atomic int scanner; /* the tid of the thread that scans, or 0 */
@@ -134,6 +136,8 @@ static void mark(struct scan *scan)
     result->limits = find_limits(scan);
     marker->space.has_stale_blocks = result->limits & REGION_SCAN_UNSEEN_FREES;
     leak_marker_prepare(marker);
+    if (result->is_graph)
+        leak_graph_begin(&scan->graph, marker);
     leak_mark_roots(marker, &scan->threads, scan->self, &scan->regs);
     if (scan->exec) {
         leak_mark_word(marker, (uintptr_t)scan->exec->path);
@@ -142,14 +146,17 @@ static void mark(struct scan *scan)
     }
     if (result->is_cautious || binding.misses_library)
         leak_mark_unknown_memory(marker);
-    leak_mark_rest(marker);
+    if (!result->is_graph)
+        leak_mark_rest(marker);
     result->protected_bytes = marker->space.protected_bytes;
     result->unread_bytes = marker->space.unread_bytes;
 }
 
 static enum region_scan_failure report(struct scan *scan)
 {
-    return leak_report(&scan->marker, scan->result) ? REGION_SCAN_SUCCEEDED : REGION_SCAN_NO_MEMORY;
+    bool is_whole =
+        scan->result->is_graph ? leak_graph_end(&scan->graph, scan->result) : leak_report(&scan->marker, scan->result);
+    return is_whole ? REGION_SCAN_SUCCEEDED : REGION_SCAN_NO_MEMORY;
 }
 
 /* This runs in descriptors_run(), perhaps on a helper thread. */
@@ -234,7 +241,7 @@ static void write_record(uint32_t kind, const struct region_scan *result)
     record_publish(&record->record, kind);
 }
 
-static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const struct exec_call *exec)
+static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const struct exec_call *exec, bool is_graph)
 {
     const struct region_header *header = region_header();
     uint64_t mask = become_scanner(self);
@@ -243,11 +250,12 @@ static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const
         .started = sys_clock(CLOCK_MONOTONIC),
         .is_listing = mode == LEAK_LIST_ONLY,
         .at_exit = mode == LEAK_SCAN_AT_EXIT,
+        .is_graph = is_graph,
         .is_before_exec = exec != NULL,
         .is_cautious = mode != LEAK_LIST_ONLY && (header->origin != REGION_ORIGIN_EXEC || header->heap_late ||
                                                   header->most_heap_interval != REGION_HEAP_EXACT),
     };
-    write_record(REGION_RECORD_SCAN_BEGIN, &result);
+    write_record(is_graph ? REGION_RECORD_GRAPH_BEGIN : REGION_RECORD_SCAN_BEGIN, &result);
     /* A listing needs only that the blocks in the table stand for themselves: the heap may have been stopped. */
     bool is_exact =
         control_settings()->heap_interval == REGION_HEAP_EXACT && header->allocator != REGION_ALLOCATOR_BUILT_IN;
@@ -256,7 +264,7 @@ static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const
     else
         run_on_own_stack(self, mode, exec, &result);
     result.ended = sys_clock(CLOCK_MONOTONIC);
-    write_record(REGION_RECORD_SCAN_END, &result);
+    write_record(is_graph ? REGION_RECORD_GRAPH_END : REGION_RECORD_SCAN_END, &result);
 
     scanner = 0;
     sys(futex, &scanner, FUTEX_WAKE_PRIVATE, INT_MAX);
@@ -265,7 +273,12 @@ static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const
 
 void leak_scan(struct thread *self, enum leak_scan_mode mode)
 {
-    scan_and_record(self, mode, NULL);
+    scan_and_record(self, mode, NULL, false);
+}
+
+void leak_scan_graph(struct thread *self, enum leak_scan_mode mode)
+{
+    scan_and_record(self, mode, NULL, true);
 }
 
 /* A shell tries each folder of PATH in turn, so an exec that is sure to fail is not worth a scan. */
@@ -279,6 +292,6 @@ void leak_scan_before_exec(const char *path, char *const *arguments, char *const
     struct thread *self = thread_enter();
     if (!self)
         return;
-    scan_and_record(self, LEAK_SCAN_CALLED, &(struct exec_call){path, arguments, environment});
+    scan_and_record(self, LEAK_SCAN_CALLED, &(struct exec_call){path, arguments, environment}, false);
     thread_leave(self);
 }

@@ -23,6 +23,9 @@ void leak_scan_begin(void);
 /* The thread must be THREAD_BUSY. A failure is reported in the records. */
 void leak_scan(struct thread *self, enum leak_scan_mode mode);
 
+/* Like leak_scan(), but this writes the graph of blocks and roots, and judges nothing. */
+void leak_scan_graph(struct thread *self, enum leak_scan_mode mode);
+
 /* Scans as at exit, if that was asked for, just before the thread calls exec with these arguments. The thread must be
  * outside the hooks. */
 void leak_scan_before_exec(const char *path, char *const *arguments, char *const *environment);

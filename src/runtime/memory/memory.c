@@ -33,6 +33,10 @@ static bool serve(struct thread *self, enum region_memory_request request)
         leak_scan(self, request == REGION_REQUEST_SCAN ? LEAK_SCAN_NOW : LEAK_LIST_ONLY);
         return true;
     }
+    if (request == REGION_REQUEST_GRAPH) {
+        leak_scan_graph(self, LEAK_SCAN_NOW);
+        return true;
+    }
     uint64_t since_cpu = sys_clock(CLOCK_THREAD_CPUTIME_ID);
     if (request == REGION_REQUEST_STATISTICS && !allocator_stats_are_affordable(self))
         return true;
@@ -72,6 +76,8 @@ void memory_at_exit(struct thread *self)
         ledger_read_at_exit(self);
     if (control_settings()->leaks)
         leak_scan(self, LEAK_SCAN_AT_EXIT);
+    if (control_settings()->retainers)
+        leak_scan_graph(self, LEAK_SCAN_AT_EXIT);
 }
 
 void memory_on_signal(struct thread *self, const siginfo_t *info, ucontext_t *context)

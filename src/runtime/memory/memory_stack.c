@@ -18,14 +18,19 @@ void memory_stack_init(void)
                                        EXIT_CODE_SIZE};
 }
 
-static enum unwind_result step(struct thread *self, struct unwind_regs *regs)
+enum unwind_result memory_stack_step(struct address_range stack, struct unwind_scratch *scratch,
+                                     struct unwind_regs *regs)
 {
-    struct address_range stack = self->walker.stack;
     struct module module;
     if (!range_holds(stack, regs->value[UNWIND_SP]) || !module_find(unwind_frame_address(regs), &module))
         return UNWIND_FAILED;
     struct unwind_memory memory = {.low = regs->value[UNWIND_SP], .high = stack.start + stack.size};
-    return unwind_step(&module.cfi, &memory, &self->walker.scratch, regs);
+    return unwind_step(&module.cfi, &memory, scratch, regs);
+}
+
+static enum unwind_result step(struct thread *self, struct unwind_regs *regs)
+{
+    return memory_stack_step(self->walker.stack, &self->walker.scratch, regs);
 }
 
 void memory_stack_leave_exit(struct thread *self, struct unwind_regs *regs)
