@@ -96,7 +96,9 @@ def test_the_bindings_return_and_a_second_attach_works():
         original = target.do("bindings")
         for _ in range(2):
             with injected(target.pid, *EXACT) as attach:
-                assert target.do("leak", "bindings").count("libsonde") == 3
+                call, pointer, lookup = target.do("leak", "bindings").split()
+                # An older linker makes the pointer lead to the program's own stub, which goes where a call does.
+                assert "libsonde" in call and lookup == call and pointer in (call, "inject_server")
                 assert sonde_json("ctl", target.pid, "status")["heap"] == "exact"
             timers = Path(f"/proc/{target.pid}/timers")
             assert not timers.exists() or timers.read_text() == ""

@@ -4,7 +4,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "runtime/modules.h"
+#include "runtime/os/loaded_object.h"
 #include "runtime/os/private.h"
 #include "runtime/os/proc.h"
 #include "runtime/os/stack_bounds.h"
@@ -40,7 +40,8 @@ static enum leak_area_kind kind_of(const struct proc_mapping *mapping, const cha
         return AREA_SHARED;
     if (!path[0] || path[0] == '[')
         return strcmp(path, "[stack]") == 0 ? AREA_MAIN_STACK : AREA_ANONYMOUS;
-    return mapping->writable && module_range(mapping->start).size ? AREA_MODULE : AREA_FILE;
+    struct loaded_object module;
+    return mapping->writable && loaded_object_find_variable(mapping->start, &module) ? AREA_MODULE : AREA_FILE;
 }
 
 static bool list_from_proc(struct leak_areas *areas)

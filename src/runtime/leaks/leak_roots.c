@@ -98,9 +98,9 @@ static void mark_variables_in_area(struct leak_marker *marker, const struct leak
 {
     if (!area->writable || area->kind == AREA_SHARED)
         return;
-    struct address_range module = module_range(area->start);
-    uintptr_t end =
-        area->kind == AREA_ANONYMOUS && module.start + module.size < area->end ? module.start + module.size : area->end;
+    struct loaded_object module;
+    uintptr_t module_end = loaded_object_find_variable(area->start, &module) ? module.end : 0;
+    uintptr_t end = area->kind == AREA_ANONYMOUS && module_end < area->end ? module_end : area->end;
     if (area->kind != AREA_MAIN_STACK && area->start < end)
         mark_variables(marker, area->start, end);
 }

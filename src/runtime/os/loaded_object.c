@@ -109,10 +109,10 @@ static const struct link_map *first_in_list(void)
 
 /* The headers of a library that is being unloaded must not be read. An address between a library's start and its
  * dynamic section proves that the library is still there. Code seldom lies beyond that section, as the vDSO's does, and
- * is then found only in the objects that stay for good. */
-static bool search_list(uintptr_t address, struct loaded_object *object)
+ * is then found only in the objects that stay for good. Variables do lie beyond it, and need `none_unloads`. */
+static bool search_list(uintptr_t address, bool none_unloads, struct loaded_object *object)
 {
-    const struct link_map *map = first_in_list(), *nearest_permanent = NULL;
+    const struct link_map *map = first_in_list(), *nearest = NULL;
     if (holds(map, address, object))
         return true;
     for (size_t index = 1; index < MOST_OBJECTS && (map = map->l_next); index++) {
@@ -123,22 +123,27 @@ static bool search_list(uintptr_t address, struct loaded_object *object)
             continue;
         if (address <= (uintptr_t)map->l_ld && holds(map, address, object))
             return true;
-        if (is_permanent && (!nearest_permanent || map->l_addr > nearest_permanent->l_addr))
-            nearest_permanent = map;
+        if ((is_permanent || none_unloads) && (!nearest || map->l_addr > nearest->l_addr))
+            nearest = map;
     }
-    return nearest_permanent && holds(nearest_permanent, address, object);
+    return nearest && holds(nearest, address, object);
 }
 
 bool loaded_object_find(uintptr_t address, struct loaded_object *object)
 {
     if (!glibc_find_object)
-        return search_list(address, object);
+        return search_list(address, false, object);
     struct glibc_object found;
     if (glibc_find_object((void *)address, &found) != 0)
         return false;
     *object =
         (struct loaded_object){(uintptr_t)found.start, (uintptr_t)found.end, found.map, (uintptr_t)found.eh_frame_hdr};
     return true;
+}
+
+bool loaded_object_find_variable(uintptr_t address, struct loaded_object *object)
+{
+    return glibc_find_object ? loaded_object_find(address, object) : search_list(address, true, object);
 }
 
 /* ---- Changing an object ---- */
@@ -156,7 +161,7 @@ bool loaded_object_replace_word(uintptr_t address, uintptr_t old, uintptr_t new)
     bool is_protected = !is_writable(address);
     struct loaded_object object;
     int protection =
-        is_protected && loaded_object_find(address, &object) ? loaded_object_protection(&object, address) : -1;
+        is_protected && loaded_object_find_variable(address, &object) ? loaded_object_protection(&object, address) : -1;
     if (is_protected && (protection < 0 || sys(mprotect, page, 1, protection | PROT_WRITE) < 0))
         return false;
     __atomic_compare_exchange_n((uintptr_t *)address, &old, new, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);

@@ -22,6 +22,10 @@ void loaded_objects_init(bool late);
  * caller should also keep the loader from freeing that library's entry in the list, as module_find() does. */
 bool loaded_object_find(uintptr_t address, struct loaded_object *object);
 
+/* With an older glibc, only this one finds the variables and slots of a library that was opened later. The address must
+ * be known to lie in an object, or else no other thread may be unloading one. */
+bool loaded_object_find_variable(uintptr_t address, struct loaded_object *object);
+
 bool loaded_object_is_executable(const struct link_map *map);
 
 /* The object's program headers. `count` is 0 if they cannot be read. */
