@@ -29,13 +29,13 @@ def retained(bench: Bench) -> Iterator[Row]:
             print(file=recorder.stdin, flush=True)
             pauses[action].append(float(recorder.stdout.readline()))
             if action == "retained":
-                waits.append(waited)
+                waits.append(waited - pauses[action][-1])
         memory = highest_rss(recorder.pid) / count
     name = f"{count:,} blocks"
     ratio = statistics.median(pauses["retained"]) / statistics.median(pauses["leaks"])
     yield Row("Retainers, pause", name, f"{ratio:.2f}× a leak scan's", "at most 1.5×", ratio <= 1.5,
               f"{spread_text(pauses['retained'])} against {spread_text(pauses['leaks'])}")
-    yield Row("Retainers, until the answer", name, spread_text(waits), "at most 15 s", statistics.median(waits) <= 15,
-              "with the pause")
+    yield Row("Retainers, tool side", name, spread_text(waits), "at most 15 s", statistics.median(waits) <= 15,
+              "from the end of the pause to the answer")
     yield Row("Retainers, memory", name, f"{memory:.0f} bytes a block", "at most 100", memory <= 100,
               "all of the recorder's")

@@ -40,9 +40,11 @@ enum {
     REGION_GRAPH_WORD = 8,
 };
 
+/* A reader that looks while the scan is writing may find a later page before an earlier one. */
 struct region_graph_part {
     struct region_record record;
-    uint32_t number; /* from 0, to tell whether any was lost */
+    uint64_t scan;   /* the time at which it started */
+    uint32_t number; /* from 0 */
     uint32_t length;
     unsigned char bytes[];
 };

@@ -17,9 +17,8 @@ enum region_memory_record_kind {
     /* These two are kept, and are a struct region_text that names an allocator and says why it is not patched. */
     REGION_RECORD_UNPATCHED_MALLOC, /* It is the one behind malloc(). */
     REGION_RECORD_UNPATCHED_ALLOCATOR,
-    REGION_RECORD_GRAPH_BEGIN, /* event: struct region_scan, with no results yet */
-    REGION_RECORD_GRAPH_PART,  /* event: struct region_graph_part */
-    REGION_RECORD_GRAPH_END,   /* event: struct region_scan, whose group_count counts the parts */
+    REGION_RECORD_GRAPH_PART, /* event: struct region_graph_part */
+    REGION_RECORD_GRAPH_END,  /* event: struct region_scan, whose group_count counts the parts */
 };
 
 /* ---- The ledger ---- */

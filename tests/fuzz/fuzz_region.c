@@ -5,6 +5,8 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "record/state.h"
+#include "region/graph.h"
+#include "region/memory_records.h"
 
 enum {
     PAGES = 8,
@@ -29,6 +31,35 @@ static void *page_at(char *region, uint32_t index, enum region_page_kind kind, u
     struct region_page *page = (struct region_page *)(region + (size_t)index * REGION_PAGE_SIZE);
     *page = (struct region_page){.kind = kind, .count = count, .serial = index, .lane = 1, .thread = 1};
     return page;
+}
+
+/* A scan for retainers, in which a mapping holds a block, and that holds another. */
+static void add_graph(char *records, region_ref cell)
+{
+    enum {
+        SIZE = 128,
+        BLOCK = 16 << REGION_GRAPH_ITEM_BITS | REGION_GRAPH_BLOCK,
+        TO_NEXT = 2 << REGION_GRAPH_ITEM_BITS | REGION_GRAPH_POINTER,
+        TO_PREVIOUS = 3 << REGION_GRAPH_ITEM_BITS | REGION_GRAPH_POINTER,
+        ROOT = REGION_HELD_BY_MAPPING << REGION_GRAPH_ITEM_BITS | REGION_GRAPH_ROOT,
+    };
+    const unsigned char items[] = {BLOCK,
+                                   (unsigned char)(cell << 1 | 0x80),
+                                   (unsigned char)(cell >> 6),
+                                   TO_NEXT,
+                                   0,
+                                   BLOCK,
+                                   0,
+                                   ROOT,
+                                   0,
+                                   0,
+                                   TO_PREVIOUS,
+                                   0};
+    struct region_graph_part *part = (void *)records;
+    *part = (struct region_graph_part){{REGION_RECORD_GRAPH_PART, SIZE}, 1, 0, sizeof items};
+    memcpy(part->bytes, items, sizeof items);
+    *(struct region_scan *)(records + SIZE) = (struct region_scan){
+        {REGION_RECORD_GRAPH_END, SIZE}, .started = 1, .is_graph = true, .group_count = 1, .block_count = 2};
 }
 
 static void fill(char *region)
@@ -59,6 +90,7 @@ static void fill(char *region)
     module->record = (struct region_record){REGION_RECORD_MODULE, RECORD_SIZE};
     struct region_record *event = (void *)((char *)page_at(region, EVENTS, REGION_PAGE_EVENTS, 0) + FIRST);
     *event = (struct region_record){REGION_RECORD_CHILD_END, RECORD_SIZE};
+    add_graph((char *)event + RECORD_SIZE, ref_make(CELLS, offsetof(struct region_cell_page, cells)));
     struct region_node_page *nodes = page_at(region, NODES, REGION_PAGE_NODES, 2);
     nodes->nodes[0] = (struct region_node){REGION_ROOT_WHOLE, ref_make(KEPT, FIRST), 1};
     nodes->nodes[1] = (struct region_node){ref_make(NODES, FIRST), 0, 2};

@@ -5,7 +5,9 @@
 struct retained {
     struct graph *graph;    /* NULL between scans */
     struct region_scan end; /* `is_graph` is set once the graph is all there */
-    retained_sum_vec sums;  /* what the saved scan added */
+    uint64_t started;       /* of the latest scan */
+    bool is_waiting;
+    retained_sum_vec sums; /* what the saved scan added */
 };
 
 static void warn(struct image *image, const char *kind, const char *verdict, const char *reason, const char *remedy)
@@ -62,28 +64,41 @@ static void save(struct retained *retained, struct image *image)
 static void forget_graph(struct retained *retained)
 {
     graph_destroy(TAKE(retained->graph));
-    retained->end.is_graph = false;
+    retained->end.is_graph = retained->is_waiting = false;
+}
+
+/* Returns whether a record of the scan that started at this time is wanted. A later scan replaces an earlier one. */
+static bool follow_scan(struct retained *retained, struct image *image, uint64_t started)
+{
+    if (started > retained->started) {
+        forget_graph(retained);
+        retained->started = started;
+        retained->graph = graph_create(image);
+    }
+    return started == retained->started && retained->graph;
 }
 
 static void on_record(void *own, struct image *image, const struct collected_record *record)
 {
     struct retained *retained = own;
-    if (record->kind == REGION_RECORD_GRAPH_BEGIN) {
-        forget_graph(retained);
-        retained->graph = graph_create(image);
-    } else if (record->kind == REGION_RECORD_GRAPH_PART && retained->graph) {
+    const struct region_graph_part *part = (const struct region_graph_part *)record->record;
+    const struct region_scan *end = (const struct region_scan *)record->record;
+    if (record->kind == REGION_RECORD_GRAPH_PART && follow_scan(retained, image, part->scan))
         graph_add_part(retained->graph, record);
-    } else if (record->kind == REGION_RECORD_GRAPH_END && retained->graph) {
-        memcpy(&retained->end, record->record, sizeof retained->end);
-    }
+    else if (record->kind == REGION_RECORD_GRAPH_END && follow_scan(retained, image, end->started))
+        memcpy(&retained->end, end, sizeof retained->end);
 }
 
-/* A region without a recorder keeps the graphs of all earlier scans, so the work waits until the latest is known. */
+/* A region without a recorder keeps the graphs of all earlier scans, so the work waits until the latest is known. A
+ * part that was missed when the end was found comes with the next reading. */
 static void on_checkpoint(void *own, struct image *image, bool last)
 {
-    (void)last;
     struct retained *retained = own;
     if (!retained->end.is_graph)
+        return;
+    bool lacks_parts = retained->graph->part_count < retained->end.group_count;
+    retained->is_waiting = lacks_parts && !retained->is_waiting && !last;
+    if (retained->is_waiting)
         return;
     save(retained, image);
     forget_graph(retained);

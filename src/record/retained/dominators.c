@@ -2,6 +2,9 @@
  * in a depth-first search, counted from 1, so that 0 can mean none. */
 #include "record/retained/dominators.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/vec.h"
 
 struct search {
@@ -13,22 +16,37 @@ struct search {
     VEC(uint32_t) path;
 };
 
-static uint32_t *new_array(size_t count)
+void prefer_huge_pages(void *array, size_t size)
 {
-    return xcalloc(count + 2, sizeof(uint32_t));
+    const size_t least = 4 << 20;
+    size_t before = (uintptr_t)array % (size_t)getpagesize();
+    if (size >= least)
+        madvise((char *)array - before, before + size, MADV_HUGEPAGE);
+}
+
+uint32_t *node_array(size_t count)
+{
+    uint32_t *array = xcalloc(count + 2, sizeof *array);
+    prefer_huge_pages(array, count * sizeof *array);
+    return array;
 }
 
 /* Returns the place of each node. */
 static uint32_t *number_nodes(struct search *search, const struct digraph *graph, uint32_t start)
 {
-    uint32_t *place = new_array(graph->count);
-    CLEANUP(free) uint32_t *followed = new_array(graph->count);
-    search->node = new_array(graph->count);
-    search->ancestor = new_array(graph->count);
+    uint32_t *place = node_array(graph->count);
+    CLEANUP(free) uint32_t *followed = node_array(graph->count);
+    search->node = node_array(graph->count);
+    search->ancestor = node_array(graph->count);
     place[start] = search->reached = 1;
     search->node[1] = start;
     for (uint32_t at = 1; at;) {
         uint32_t node = search->node[at], edge = graph->first[node] + followed[at]++;
+        if (edge + LOOKAHEAD < graph->first[node + 1]) {
+            __builtin_prefetch(&place[graph->targets[edge + LOOKAHEAD]]);
+            __builtin_prefetch(&graph->first[graph->targets[edge + LOOKAHEAD]]);
+            __builtin_prefetch(&graph->targets[graph->first[graph->targets[edge + LOOKAHEAD / 2]]]);
+        }
         if (edge == graph->first[node + 1]) {
             at = search->ancestor[at];
         } else if (!place[graph->targets[edge]]) {
@@ -40,18 +58,28 @@ static uint32_t *number_nodes(struct search *search, const struct digraph *graph
     return place;
 }
 
+/* It takes two passes, which count the edges that lead to each place and then fill them in. */
 static void reverse_edges(struct search *search, const struct digraph *graph, const uint32_t *place)
 {
-    uint32_t *first = search->first = new_array(search->reached);
-    for (uint32_t node = 0; node < graph->count; node++)
-        for (uint32_t edge = graph->first[node]; place[node] && edge < graph->first[node + 1]; edge++)
-            first[place[graph->targets[edge]]]++;
-    for (uint32_t at = 1; at <= search->reached + 1; at++)
-        first[at] += first[at - 1];
-    search->sources = new_array(first[search->reached]);
-    for (uint32_t node = 0; node < graph->count; node++)
-        for (uint32_t edge = graph->first[node]; place[node] && edge < graph->first[node + 1]; edge++)
-            search->sources[--first[place[graph->targets[edge]]]] = place[node];
+    uint32_t *first = search->first = node_array(search->reached), edges = graph->first[graph->count];
+    for (int fills = 0; fills < 2; fills++) {
+        for (uint32_t node = 0; node < graph->count; node++) {
+            for (uint32_t edge = graph->first[node]; place[node] && edge < graph->first[node + 1]; edge++) {
+                if (edge + 2 * LOOKAHEAD < edges) {
+                    __builtin_prefetch(&place[graph->targets[edge + 2 * LOOKAHEAD]]);
+                    __builtin_prefetch(&first[place[graph->targets[edge + LOOKAHEAD]]]);
+                }
+                uint32_t *slot = &first[place[graph->targets[edge]]];
+                if (fills)
+                    search->sources[--*slot] = place[node];
+                else
+                    ++*slot;
+            }
+        }
+        for (uint32_t at = 1; !fills && at <= search->reached + 1; at++)
+            first[at] += first[at - 1];
+        search->sources = search->sources ?: node_array(first[search->reached]);
+    }
 }
 
 /* The places beyond `current` are done. Of those on the way up from `at`, this gives the one with the lowest
@@ -75,8 +103,8 @@ static uint32_t evaluate(struct search *search, uint32_t at, uint32_t current)
  * semidominator. Until a place is done, its slot in `best` holds the first that waits for it. */
 static uint32_t *find_nearest(struct search *search)
 {
-    uint32_t *nearest = new_array(search->reached), *semi = search->semi = new_array(search->reached);
-    uint32_t *waiting = search->best = new_array(search->reached);
+    uint32_t *nearest = node_array(search->reached), *semi = search->semi = node_array(search->reached);
+    uint32_t *waiting = search->best = node_array(search->reached);
     for (uint32_t at = 1; at <= search->reached; at++)
         semi[at] = at;
     for (uint32_t at = search->reached; at; at--) {
@@ -102,8 +130,8 @@ static uint32_t *find_nearest(struct search *search)
 /* Each subtree gets a run of the order, as long as it has nodes. */
 static uint32_t *order_tree(const struct search *search, const uint32_t *nearest)
 {
-    CLEANUP(free) uint32_t *room = new_array(search->reached);
-    uint32_t *order = new_array(search->reached);
+    CLEANUP(free) uint32_t *room = node_array(search->reached);
+    uint32_t *order = node_array(search->reached);
     for (uint32_t at = search->reached; at > 1; at--)
         room[nearest[at]] += ++room[at];
     order[0] = search->node[1];
@@ -131,7 +159,7 @@ void dominators_init(struct dominators *dominators, const struct digraph *graph,
     free(search.best);
     vec_deinit(&search.path);
 
-    *dominators = (struct dominators){new_array(graph->count), order_tree(&search, nearest), search.reached};
+    *dominators = (struct dominators){node_array(graph->count), order_tree(&search, nearest), search.reached};
     for (uint32_t node = 0; node < graph->count; node++)
         dominators->parent[node] = NO_NODE;
     for (uint32_t at = 2; at <= search.reached; at++)

@@ -2,6 +2,7 @@
  * it, so the other would be freed without it. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define NO_NODE UINT32_MAX
@@ -11,6 +12,17 @@ struct digraph {
     uint32_t count;
     const uint32_t *first, *targets;
 };
+
+/* Following pointers reads large arrays at random, so nearly all the time goes in waiting for memory. Loops therefore
+ * prefetch what they will need this many rounds later, and the arrays ask for huge pages. */
+enum {
+    LOOKAHEAD = 12
+};
+
+void prefer_huge_pages(void *array, size_t size);
+
+/* Returns zeroed numbers, and two more than `count`. The caller frees them. */
+uint32_t *node_array(size_t count);
 
 struct dominators {
     uint32_t *parent; /* by node: its nearest dominator; NO_NODE for the start and for what it does not reach */

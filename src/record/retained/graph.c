@@ -11,6 +11,7 @@ enum {
     MOST_KINDS = 1 << 24,
     FARTHEST_WORD = UINT32_MAX >> REGION_GRAPH_INNER_BITS,
     MOST_ITEMS = INT32_MAX,
+    PARTS_BETWEEN_ADVICE = 256,
 };
 
 struct graph *graph_create(struct image *image)
@@ -26,6 +27,10 @@ void graph_destroy(struct graph *graph)
 {
     if (!graph)
         return;
+    struct map_entry early;
+    for (size_t at = 0; map_next(&graph->early_parts, &at, &early);)
+        free((void *)early.value);
+    map_deinit(&graph->early_parts);
     types_destroy(graph->types);
     interner_deinit(&graph->names);
     interner_deinit(&graph->kind_keys);
@@ -286,16 +291,38 @@ static void read_item(struct graph *graph, struct cursor *cursor)
     }
 }
 
-void graph_add_part(struct graph *graph, const struct collected_record *record)
+static void read_part(struct graph *graph, const struct region_graph_part *part)
 {
-    const struct region_graph_part *part = (const struct region_graph_part *)record->record;
-    graph->is_damaged |= record->size < sizeof *part || part->length > record->size - sizeof *part ||
-                         part->number != graph->part_count++ ||
-                         graph->blocks.count + graph->targets.count + graph->root_pointers.count > MOST_ITEMS;
+    graph->part_count++;
+    graph->is_damaged |= graph->blocks.count + graph->targets.count + graph->root_pointers.count > MOST_ITEMS;
     struct cursor cursor = cursor_over(part->bytes, part->length);
     while (!graph->is_damaged && cursor.left)
         read_item(graph, &cursor);
     graph->is_damaged |= cursor.failed;
+    if (graph->part_count % PARTS_BETWEEN_ADVICE == 0) {
+        prefer_huge_pages(graph->blocks.items, graph->blocks.capacity * sizeof *graph->blocks.items);
+        prefer_huge_pages(graph->first.items, graph->first.capacity * sizeof(uint32_t));
+        prefer_huge_pages(graph->targets.items, graph->targets.capacity * sizeof(uint32_t));
+        prefer_huge_pages(graph->places.items, graph->places.capacity * sizeof(uint32_t));
+    }
+}
+
+void graph_add_part(struct graph *graph, const struct collected_record *record)
+{
+    const struct region_graph_part *part = (const struct region_graph_part *)record->record;
+    graph->is_damaged |= record->size < sizeof *part || part->length > record->size - sizeof *part ||
+                         part->number < graph->part_count || map_find(&graph->early_parts, part->number);
+    if (graph->is_damaged)
+        return;
+    if (part->number > graph->part_count) {
+        map_put(&graph->early_parts, part->number, (uintptr_t)memcpy(xmalloc(record->size), part, record->size));
+        return;
+    }
+    read_part(graph, part);
+    for (uint64_t copy; map_get(&graph->early_parts, graph->part_count, &copy); free((void *)copy)) {
+        map_remove(&graph->early_parts, graph->part_count);
+        read_part(graph, (const struct region_graph_part *)copy);
+    }
 }
 
 /* A function lends its pointers to those that it calls, so of a thread's frames only the outermost holds each block. */

@@ -54,6 +54,7 @@ struct graph {
     /* These are used only while it is being read. */
     uint32_t part_count, last_cell, last_target;
     bool is_damaged;
+    struct map early_parts; /* copies of those that came before their turn, by number */
     struct {
         bool has_begun;
         enum region_root_kind kind;
@@ -68,6 +69,7 @@ struct graph {
 struct graph *graph_create(struct image *image);
 void graph_destroy(struct graph *graph); /* accepts NULL */
 
+/* The parts may come in any order. */
 void graph_add_part(struct graph *graph, const struct collected_record *record);
 
 /* Adds the roots and the top to the nodes. Returns false if the graph is not whole. */

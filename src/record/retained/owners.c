@@ -1,5 +1,24 @@
 #include "record/retained/owners.h"
 
+/* For a loop that visits the edges of these nodes in turn, and looks up both ends of each in `by_node`. GCC
+ * drops a call to a function that only prefetches, so it must be inlined. */
+__attribute__((always_inline)) static inline void prefetch_edges(const struct graph *graph, const uint32_t *nodes,
+                                                                 size_t count, const uint32_t *by_node)
+{
+    const size_t near = LOOKAHEAD / 2, far = LOOKAHEAD + near;
+    if (count <= far)
+        return;
+    __builtin_prefetch(&graph->first.items[nodes[far]]);
+    __builtin_prefetch(&by_node[nodes[far]]);
+    __builtin_prefetch(&graph->targets.items[graph->first.items[nodes[LOOKAHEAD]]]);
+    __builtin_prefetch(&graph->places.items[graph->first.items[nodes[LOOKAHEAD]]]);
+    uint32_t edge = graph->first.items[nodes[near]];
+    if (edge < graph->targets.count) {
+        __builtin_prefetch(&by_node[graph->targets.items[edge]]);
+        __builtin_prefetch(&graph->blocks.items[graph->targets.items[edge]]);
+    }
+}
+
 /* ---- Ranks and types ---- */
 
 static struct type_field field_of(const struct graph *graph, const uint32_t *layouts, uint32_t node, uint32_t edge)
@@ -34,10 +53,15 @@ static void spread_rank(const struct graph *graph, enum root_rank rank, uint8_t 
             VEC_PUSH(&waiting, node);
         }
     }
-    while (waiting.count) {
-        uint32_t node = VEC_POP(&waiting);
+    for (size_t i = 0; i < waiting.count; i++) {
+        uint32_t node = waiting.items[i];
+        prefetch_edges(graph, waiting.items + i, waiting.count - i, layouts);
         for (uint32_t edge = graph->first.items[node]; edge < graph->first.items[node + 1]; edge++) {
             uint32_t target = graph->targets.items[edge];
+            if (edge + LOOKAHEAD < graph->first.items[node + 1]) {
+                __builtin_prefetch(&layouts[graph->targets.items[edge + LOOKAHEAD]]);
+                __builtin_prefetch(&graph->blocks.items[graph->targets.items[edge + LOOKAHEAD]]);
+            }
             bool gets_type =
                 layouts[node] && !layouts[target] && (layouts[target] = layout_of_target(graph, layouts, node, edge));
             if (ranks[target] == RANK_UNREACHED || gets_type) {
@@ -51,7 +75,9 @@ static void spread_rank(const struct graph *graph, enum root_rank rank, uint8_t 
 static void apply_ranks(struct graph *graph, uint32_t *layouts)
 {
     uint32_t top = graph_top(graph), *first = graph->first.items, kept = 0;
-    CLEANUP(free) uint8_t *ranks = memset(xmalloc((size_t)top + 1), RANK_UNREACHED, (size_t)top + 1);
+    CLEANUP(free) uint8_t *ranks = xmalloc((size_t)top + 1);
+    prefer_huge_pages(ranks, top);
+    memset(ranks, RANK_UNREACHED, (size_t)top + 1);
     for (enum root_rank rank = 0; rank < RANK_UNREACHED; rank++)
         spread_rank(graph, rank, ranks, layouts);
     for (uint32_t node = 0; node <= top; node++) {
@@ -155,13 +181,23 @@ static void find_feeds(struct flow *flow)
     const struct graph *graph = flow->graph;
     const struct dominators *tree = &flow->ownership->dominators;
     /* By node: its child on the way down to the node that is being visited. */
-    CLEANUP(free) uint32_t *way_down = xcalloc((size_t)graph_top(graph) + 1, sizeof *way_down);
+    CLEANUP(free) uint32_t *way_down = node_array(graph_top(graph));
     for (uint32_t i = 0; i < tree->reached; i++) {
         uint32_t node = tree->order[i];
+        prefetch_edges(graph, tree->order + i, tree->reached - i, tree->parent);
+        if (i + LOOKAHEAD < tree->reached) {
+            __builtin_prefetch(&flow->ownership->layouts[tree->order[i + LOOKAHEAD]]);
+            __builtin_prefetch(&way_down[tree->order[i + LOOKAHEAD]]);
+            __builtin_prefetch(&flow->ownership->owners[tree->order[i + LOOKAHEAD]]);
+        }
         if (i)
             way_down[tree->parent[node]] = node;
         for (uint32_t edge = graph->first.items[node]; edge < graph->first.items[node + 1]; edge++) {
             uint32_t target = graph->targets.items[edge], holder = tree->parent[target];
+            if (edge + LOOKAHEAD < graph->first.items[node + 1]) {
+                __builtin_prefetch(&tree->parent[graph->targets.items[edge + LOOKAHEAD]]);
+                __builtin_prefetch(&flow->ownership->owners[graph->targets.items[edge + LOOKAHEAD]]);
+            }
             if (holder < graph->blocks.count && !flow->ownership->layouts[holder])
                 continue; /* It has no fields to tell apart. */
             if (holder == node) {
@@ -195,13 +231,13 @@ static void follow_feeds(struct flow *flow)
 void ownership_init(struct ownership *ownership, struct graph *graph)
 {
     uint32_t count = graph_top(graph) + 1;
-    *ownership = (struct ownership){.layouts = xcalloc(count, sizeof(uint32_t))};
+    *ownership = (struct ownership){.layouts = node_array(count)};
     apply_ranks(graph, ownership->layouts);
     dominators_init(&ownership->dominators, &(struct digraph){count, graph->first.items, graph->targets.items},
                     graph_top(graph));
 
-    ownership->owners = xcalloc(count, sizeof(uint32_t));
-    struct flow flow = {graph, ownership, .first_feed = xcalloc(count, sizeof(uint32_t))};
+    ownership->owners = node_array(count);
+    struct flow flow = {graph, ownership, .first_feed = node_array(count)};
     add_set(&flow, (struct owner_set){0});
     find_feeds(&flow);
     follow_feeds(&flow);

@@ -167,11 +167,19 @@ static void sum_reached(struct paths *paths)
 {
     const struct graph *graph = paths->graph;
     const struct ownership *ownership = &paths->ownership;
-    CLEANUP(free) uint32_t *steps = xcalloc((size_t)graph_top(graph) + 1, sizeof *steps);
+    CLEANUP(free) uint32_t *steps = node_array(graph_top(graph));
     struct choice latest = {.step = NO_NODE};
     uint32_t latest_step = 0;
     for (uint32_t i = 1; i < ownership->dominators.reached; i++) {
         uint32_t node = ownership->dominators.order[i], holder = ownership->dominators.parent[node];
+        if (i + LOOKAHEAD < ownership->dominators.reached) {
+            uint32_t later = ownership->dominators.order[i + LOOKAHEAD];
+            __builtin_prefetch(&ownership->dominators.parent[later]);
+            __builtin_prefetch(&ownership->owners[later]);
+            __builtin_prefetch(&ownership->layouts[later]);
+            __builtin_prefetch(&graph->blocks.items[later]);
+            __builtin_prefetch(&steps[later]);
+        }
         if (graph_root(graph, node)) {
             if (graph->first.items[node] < graph->first.items[node + 1])
                 steps[node] = take_step(paths, 0, (struct label){BY_NAME, graph_root(graph, node)->name});

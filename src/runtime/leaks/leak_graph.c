@@ -24,6 +24,7 @@ static COLD bool begin_part(struct leak_graph *graph)
     graph->is_out_of_memory = !graph->part;
     if (!graph->part)
         return false;
+    graph->part->scan = graph->started;
     graph->part->number = graph->part_count++;
     graph->at = graph->part->bytes;
     graph->end = (unsigned char *)graph->part + REGION_MAX_RECORD;
@@ -96,10 +97,11 @@ static void write_words(void *context, const uintptr_t *words, size_t count, uin
     }
 }
 
-void leak_graph_begin(struct leak_graph *graph, struct leak_marker *marker)
+void leak_graph_begin(struct leak_graph *graph, struct leak_marker *marker, uint64_t started)
 {
     const struct leak_index *index = &marker->index;
     graph->marker = marker;
+    graph->started = started;
     marker->graph = graph;
     for (const struct leak_block *block = index->blocks; block < index->blocks + index->count; block++) {
         if (!begin_item(graph, REGION_GRAPH_BLOCK, block->size))

@@ -10,6 +10,7 @@ struct leak_graph {
     struct leak_marker *marker;
     struct region_graph_part *part; /* the record that is being filled, or NULL */
     unsigned char *at, *end;
+    uint64_t started;
     uint32_t part_count, last_cell, last_target;
     bool is_out_of_memory;
     uintptr_t base; /* the address from which the offsets of pointers count */
@@ -19,7 +20,7 @@ struct leak_graph {
 };
 
 /* Writes every block with its pointers. From then on, marking a root writes its pointers instead of following them. */
-void leak_graph_begin(struct leak_graph *graph, struct leak_marker *marker);
+void leak_graph_begin(struct leak_graph *graph, struct leak_marker *marker, uint64_t started);
 
 /* Returns false if the region had no room for all of the graph. */
 bool leak_graph_end(struct leak_graph *graph, struct region_scan *scan);

@@ -137,7 +137,7 @@ static void mark(struct scan *scan)
     marker->space.has_stale_blocks = result->limits & REGION_SCAN_UNSEEN_FREES;
     leak_marker_prepare(marker);
     if (result->is_graph)
-        leak_graph_begin(&scan->graph, marker);
+        leak_graph_begin(&scan->graph, marker, result->started);
     leak_mark_roots(marker, &scan->threads, scan->self, &scan->regs);
     if (scan->exec) {
         leak_mark_word(marker, (uintptr_t)scan->exec->path);
@@ -255,7 +255,8 @@ static void scan_and_record(struct thread *self, enum leak_scan_mode mode, const
         .is_cautious = mode != LEAK_LIST_ONLY && (header->origin != REGION_ORIGIN_EXEC || header->heap_late ||
                                                   header->most_heap_interval != REGION_HEAP_EXACT),
     };
-    write_record(is_graph ? REGION_RECORD_GRAPH_BEGIN : REGION_RECORD_SCAN_BEGIN, &result);
+    if (!is_graph)
+        write_record(REGION_RECORD_SCAN_BEGIN, &result);
     /* A listing needs only that the blocks in the table stand for themselves: the heap may have been stopped. */
     bool is_exact =
         control_settings()->heap_interval == REGION_HEAP_EXACT && header->allocator != REGION_ALLOCATOR_BUILT_IN;
