@@ -42,6 +42,10 @@ export function standingOf(report, { metric, range, process, thread, labels }) {
         const reason = "leaks are found when the program exits, which is after this time range";
         return { ...standing, kind: "unknown", shortfall: null, reason, remedy: "live shows what was not yet freed" };
     }
+    if (metric.name.startsWith("retained") && range && range[1] < report.times.length - 1) {
+        const reason = "it describes the latest scan, which may be after this time range";
+        return { ...standing, kind: "unknown", shortfall: null, reason, remedy: "let the range reach the end" };
+    }
     if (labels.length && !metric.byLabel)
         return { ...standing, kind: "unknown", shortfall: null, reason: "it is not divided by label", remedy: "" };
     const doubt = !isFlawed(standing) && doubtAbout(report, labels);

@@ -574,6 +574,8 @@ const char *report_next_command(const struct report *report)
         return "locks";
     if (report->leaks && leaks_lost(report->leaks).blocks)
         return "leaks";
+    if (report->summary->metrics[METRIC_RETAINED].is_recorded)
+        return "retained";
     return report->summary->metrics[METRIC_CALLS].is_recorded ? "calls" : "view";
 }
 
