@@ -12,7 +12,8 @@ HAZARDS = "leak_hazards.c"
 
 def scan(program, *arguments, status=23, env=None, options=()):
     path = new_recording_path()
-    done = sonde("run", "-q", "--leaks", *options, "-o", path, "--", program, *arguments, status=None, env=env)
+    done = sonde("run", "-q", "--leaks", "--retainers", *options, "-o", path, "--", program, *arguments, status=None,
+                 env=env)
     if done.returncode == UNSUPPORTED:
         pytest.skip("the system lacks this feature, or needs root for it")
     assert done.returncode == status, done.stderr
