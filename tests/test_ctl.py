@@ -32,7 +32,9 @@ def test_status_start_stop_and_dump_work_on_an_idle_process():
         target.ctl("stop")
         target.do("keep_late", "spin_late")
         assert dump(target, "live").total() == 100000
-        assert dump(target, "cpu").total() == dump(target, "cpu").total("spin_early") == approx(SPIN, rel=0.25)
+        cpu = dump(target, "cpu")
+        assert cpu.total("spin_early") == approx(SPIN, rel=0.25)
+        assert cpu.total("keep_late") == cpu.total("spin_late") == 0
         target.do("free_early")
         assert dump(target, "live").total() == 0
 

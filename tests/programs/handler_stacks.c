@@ -127,6 +127,7 @@ enum {
     FIBER_STACK = 1 << 18
 };
 static ucontext_t scheduler, fibers[2];
+static sigset_t alarm_only;
 static volatile double sums[2];
 static volatile sig_atomic_t current, finished[2];
 
@@ -137,8 +138,10 @@ static void preempt(int signal)
     swapcontext(&fibers[current ^ 1], &fibers[current]);
 }
 
+/* swapcontext() sets the mask before it switches, so a fiber starts with the signal blocked and unblocks it here. */
 NOINLINE static void add_up(int id)
 {
+    CHECK(sigprocmask(SIG_UNBLOCK, &alarm_only, NULL) == 0);
     double sum = 0;
     for (long i = 0; i < ROUNDS; i++)
         sums[id] = sum += (double)(i & 3) * (id + 1);
@@ -150,6 +153,8 @@ NOINLINE static void add_up(int id)
 
 static void preempted_fibers(void)
 {
+    sigaddset(&alarm_only, SIGALRM);
+    CHECK(sigprocmask(SIG_BLOCK, &alarm_only, NULL) == 0);
     for (int i = 0; i < 2; i++) {
         getcontext(&fibers[i]);
         fibers[i].uc_stack = guarded_stack(FIBER_STACK);
