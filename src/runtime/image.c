@@ -210,6 +210,7 @@ static void start_after_exec(void)
     struct timespec tick = {0};
     sys(clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
     tick_hz = from_timespec(tick) ? (uint32_t)((NANOSECONDS + from_timespec(tick) / 2) / from_timespec(tick)) : 100;
+    no_region.tick_hz = tick_hz; /* The child of a fork inside a hook may go on to divide by it. */
     entropy = (uintptr_t)&entropy ^ sys_clock(CLOCK_REALTIME);
     fixed_seed = parse_seed(environment_get(environment, "SONDE_SEED"));
     walk_init();

@@ -155,6 +155,10 @@ static struct thread *enter(uintptr_t sp, enum control_context context)
     do {
         self->hook_sp = sp;
         thread_set_state(self, THREAD_BUSY);
+        if (unlikely(!image_ensure())) { /* A handler has forked just now, and this is the child. */
+            thread_leave(self);
+            return NULL;
+        }
         control_poll(self, context);
         if (thread_catch_up(self))
             return self;

@@ -128,14 +128,16 @@ INLINE bool hooks_dormant(void)
 
 struct thread *hook_enter_slowly(uintptr_t sp);
 
-/* The common case of hook_enter(). NULL means that the hook must take its slow path, with hook_enter_slowly(). */
-INLINE struct thread *hook_enter_quickly(const struct region_header *header, uintptr_t sp)
+/* The common case of hook_enter(). NULL means that the hook must take its slow path, with hook_enter_slowly().
+ * The header is read once the thread is marked, since until then a handler's raw fork leaves the child without one. */
+INLINE struct thread *hook_enter_quickly(uintptr_t sp)
 {
     struct thread *self = current_thread;
-    if (likely(header && self && load_relaxed(&self->state) == THREAD_IDLE)) {
+    if (likely(self && load_relaxed(&self->state) == THREAD_IDLE)) {
         self->hook_sp = sp;
         thread_set_state(self, THREAD_FORWARDING);
-        if (likely(load_relaxed(&header->gate) == self->gate))
+        const struct region_header *header = region_header();
+        if (likely(header && load_relaxed(&header->gate) == self->gate))
             return self;
         thread_leave(self);
     }
@@ -146,7 +148,7 @@ INLINE struct thread *hook_enter_quickly(const struct region_header *header, uin
  * in another hook or cannot be counted. Either way, `next` can be used. */
 INLINE struct thread *hook_enter(uintptr_t sp)
 {
-    struct thread *self = hook_enter_quickly(region_header(), sp);
+    struct thread *self = hook_enter_quickly(sp);
     return likely(self) ? self : hook_enter_slowly(sp);
 }
 

@@ -48,7 +48,7 @@ static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr
 
 NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
 {
-    struct thread *self = hook_enter_quickly(region_header(), sp);
+    struct thread *self = hook_enter_quickly(sp);
     if (unlikely(!self))
         return malloc_slowly(size, pc, sp, fp, entry);
     self->heap.entry = entry;
@@ -102,7 +102,7 @@ static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
 
 static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
 {
-    struct thread *self = hook_enter_quickly(region_header(), sp);
+    struct thread *self = hook_enter_quickly(sp);
     if (unlikely(!self)) {
         free_slowly(block, pc, sp);
         return;
@@ -153,7 +153,7 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
 #define RETURN_COUNTED(name, arguments, size)                                                                        \
     do {                                                                                                             \
         RETURN_IF_PASSED_ON(malloc_allocator.entries.name arguments, size);                                          \
-        struct thread *self = hook_enter_quickly(region_header(), CALLER_SP);                                        \
+        struct thread *self = hook_enter_quickly(CALLER_SP);                                                         \
         if (likely(self)) {                                                                                          \
             self->heap.entry = REGION_ENTRY_##name;                                                                  \
             return finish(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
@@ -194,8 +194,7 @@ int counted_memalign(void **block, size_t alignment, size_t size, struct caller 
     KEEP_FRAME_POINTER();
     if (hooks_dormant())
         return malloc_allocator.entries.posix_memalign(block, alignment, size);
-    struct thread *quick = hook_enter_quickly(region_header(), caller.sp),
-                  *self = quick ? quick : hook_enter_slowly(caller.sp);
+    struct thread *quick = hook_enter_quickly(caller.sp), *self = quick ? quick : hook_enter_slowly(caller.sp);
     int error = malloc_allocator.entries.posix_memalign(block, alignment, size);
     if (likely(quick)) {
         self->heap.entry = entry;
@@ -244,7 +243,7 @@ static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t
 
 static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct thread *self = hook_enter_quickly(region_header(), sp);
+    struct thread *self = hook_enter_quickly(sp);
     if (unlikely(!self))
         return realloc_slowly(old, size, pc, sp, fp);
     struct caller caller = {pc, sp, fp};

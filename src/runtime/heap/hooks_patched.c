@@ -342,7 +342,7 @@ INLINE bool can_be_quick(const struct entry_hook *hook)
 
 static NOINLINE word counted_allocation(PARAMETERS)
 {
-    struct thread *self = hook_enter_quickly(region_header(), CALLER_SP);
+    struct thread *self = hook_enter_quickly(CALLER_SP);
     if (unlikely(!self))
         return general_hook(ARGUMENTS);
     word block = CALL_ORIGINAL();
@@ -366,7 +366,7 @@ static NOINLINE word counted_new(PARAMETERS)
     new_sp = CALLER_SP;
     word block = CALL_ORIGINAL();
     new_sp = 0;
-    struct thread *self = hook_enter_quickly(region_header(), CALLER_SP);
+    struct thread *self = hook_enter_quickly(CALLER_SP);
     if (likely(self)) {
         count_allocation(self, hook, block, a, THIS_CALLER);
         thread_leave(self);
@@ -404,7 +404,7 @@ static word free_hook(PARAMETERS)
     if (!can_be_quick(hook) ||
         unlikely(range_holds(fixed_modules.loader, CALLER_PC) || range_holds(hook->nearby_code, CALLER_PC)))
         return general_hook(ARGUMENTS);
-    struct thread *self = hooks_mode(header) == REGION_GATE_DORMANT ? NULL : hook_enter_quickly(header, CALLER_SP);
+    struct thread *self = hooks_mode(header) == REGION_GATE_DORMANT ? NULL : hook_enter_quickly(CALLER_SP);
     if (likely(self))
         return counted_free(self, a, b, c, hook->original);
     return hooks_dormant() || is_nested(CALLER_SP) ? CALL_ORIGINAL() : general_hook(ARGUMENTS);

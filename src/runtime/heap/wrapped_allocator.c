@@ -81,7 +81,7 @@ void *sonde_allocator_call(sonde_allocator_function *function, void *context, vo
     if (unlikely(!wrapped_allocator_exists()))
         note_existence();
     struct caller caller = {CALLER_PC, CALLER_SP, CALLER_FP};
-    struct thread *self = hook_enter_quickly(region_header(), caller.sp);
+    struct thread *self = hook_enter_quickly(caller.sp);
     bool is_slow = !self, is_announced = false;
     if (unlikely(is_slow)) {
         if (size)
