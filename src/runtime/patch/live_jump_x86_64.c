@@ -121,16 +121,29 @@ static bool pushes_register(const uint8_t *code, size_t size)
     return (size == 1 || (size == 2 && code[0] == 0x41)) && (code[size - 1] & 0xf8) == 0x50;
 }
 
-/* A push is easily taken back, so the instruction after one serves as well as the first. */
+/* Whether it is `xor` of %eax, %ecx, %edx or one of %r8d to %r11d with itself. */
+static bool clears_scratch_register(const uint8_t *code, size_t size)
+{
+    bool is_high = size == 3 && code[0] == 0x45;
+    if ((size != 2 && !is_high) || code[size - 2] != 0x31)
+        return false;
+    uint8_t operands = code[size - 1];
+    return operands == 0xc0 || operands == 0xc9 || operands == 0xd2 || (is_high && operands == 0xdb);
+}
+
+/* A push is easily taken back, and a register that is cleared before any push may as well be cleared twice. So the
+ * instruction after either serves as well as the first. */
 bool live_jump_plan(struct live_jump *jump, const struct loaded_object *module, const struct region_patch *patch,
                     uintptr_t stub, struct landings *landings)
 {
     struct destination to = {stub};
-    for (size_t start = patch->kept; start < (size_t)patch->kept + JUMP_SIZE; to.pushed += sizeof stub) {
+    for (size_t start = patch->kept; start < (size_t)patch->kept + JUMP_SIZE;) {
         size_t size = instruction_end(patch, start) - start;
         if (plan_at(jump, module->map->l_addr + patch->function + start, size, to, landings))
             return true;
-        if (!pushes_register(patch->original + start, size))
+        if (pushes_register(patch->original + start, size))
+            to.pushed += sizeof stub;
+        else if (to.pushed || !clears_scratch_register(patch->original + start, size))
             break;
         start += size;
     }
