@@ -14,7 +14,8 @@ MALLOCS = [*ALLOCATORS, "jemalloc built in", "tcmalloc built in"]
 JEMALLOC_NAMES = """
     malloc calloc realloc free posix_memalign aligned_alloc memalign valloc malloc_usable_size mallocx rallocx xallocx
     sallocx dallocx sdallocx nallocx mallctl mallctlnametomib mallctlbymib malloc_stats_print malloc_conf malloc_message
-    pvalloc free_sized free_aligned_sized
+    pvalloc free_sized free_aligned_sized __malloc_hook __realloc_hook __memalign_hook __free_hook __libc_malloc
+    __libc_calloc __libc_realloc __libc_free __libc_memalign __libc_valloc __posix_memalign
 """.split()
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import BUILD, SONDE, Folded, build, folded, new_recording_path, run
 from recording_tables import notices
-from test_unwind import QEMU
+from test_unwind import IS_QEMU_5, QEMU
 
 LIBRARY = BUILD / "aarch64/lib/libsonde.so"
 
@@ -14,6 +14,8 @@ pytestmark = pytest.mark.skipif(platform.machine() == "aarch64", reason="the oth
 
 
 def emulated(source, *arguments, flags=()):
+    if IS_QEMU_5:
+        pytest.skip("qemu 5 cannot give a thread a table of descriptors of its own, so no recorder can be reached")
     assert LIBRARY.exists(), "run `make aarch64` first"
     recording = new_recording_path()
     program = build(source, *flags, compiler="aarch64-linux-gnu-gcc")

@@ -134,7 +134,7 @@ def test_the_live_heap_of_redis_agrees_with_its_own_figure():
         return run("redis-cli", "-s", "redis.sock", *words, status=None).stdout
 
     with started(SONDE, "run", "-q", "-o", "a.sonde", "--leaks", "--", "redis-server", "--port", 0, "--save", "",
-                 "--unixsocket", "redis.sock", "--enable-debug-command", "yes") as process:
+                 "--unixsocket", "redis.sock") as process:
         wait_until(lambda: ask("ping") == "PONG\n")
         run("redis-benchmark", "-s", "redis.sock", "-n", 5000, "-r", 100000, "-P", 16, "-d", 700, "-t", "set,hset,zadd")
         used = int(re.search(r"used_memory:(\d+)", ask("info", "memory"))[1])

@@ -84,9 +84,9 @@ def complete_in_bash(line):
 
 
 def complete_in_fish(line):
-    script = "$argv[1] completions fish | source; complete -C $argv[2]"
+    script = f"sonde completions fish | source; complete -C'{line}'"
     variables = {"PATH": f"{SONDE.parent}:/usr/bin", "XDG_CONFIG_HOME": Path.cwd(), "XDG_DATA_HOME": Path.cwd()}
-    output = run("fish", "-c", script, SONDE, line, env=variables).stdout
+    output = run("fish", "-c", script, env=variables).stdout
     return [offer.split("\t")[0] for offer in output.splitlines()]
 
 

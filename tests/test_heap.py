@@ -27,7 +27,11 @@ def test_each_entry_point_is_counted_once_at_its_caller(allocator):
     program, environment = with_malloc(allocator, "heap_entry_points.cc")
     recording = record_unharmed(program, "each", env=environment)
     allocs, allocated, live = (folded(recording, metric) for metric in ("allocs", "allocated", "live-blocks"))
-    assert {name: allocated.leaf(name) for name in SIZES} == {name: 10 * size for name, size in SIZES.items()}
+    sizes = dict(SIZES)
+    if "built in" in allocator and " U _ZnwmSt11align_val_t" in run("nm", program).stdout:
+        # jemalloc 5.2 has no aligned operators. Those of libstdc++ ask it for a multiple of the alignment.
+        sizes.update({name: 256 for name in SIZES if "new" in name and "aligned" in name})
+    assert {name: allocated.leaf(name) for name in SIZES} == {name: 10 * size for name, size in sizes.items()}
     assert {(allocs.leaf(name), allocs.total(name), live.total(name)) for name in SIZES} == {(10, 10, 0)}
     assert rows(recording, "SELECT allocator FROM process") == [(family_of(allocator),)]
 
@@ -228,7 +232,8 @@ def test_stacks_equal_the_programs_own_account_and_libunwinds(seed, compiler, fl
 
 
 def test_frame_pointer_walks_agree_on_code_that_keeps_them():
-    program = build("heap_counts.c", "-fno-omit-frame-pointer")
+    # Before version 12, gcc forgets this flag in a function that has the attribute `optimize`, as NOINLINE gives it.
+    program = build("heap_counts.c", "-fno-omit-frame-pointer", compiler="clang")
     walks = [folded(record(program, "many_stacks", 6, options=["--unwind", how]), "allocs") for how in ("auto", "fp")]
     assert walks[0] == walks[1] and len(walks[0]) > 64
 

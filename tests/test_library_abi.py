@@ -136,8 +136,8 @@ def test_a_program_with_the_archive_is_counted_once_under_run(how):
 
 def test_static_cxx_on_jemalloc_is_seen_through_the_standard_operator_new_or_else_not_scanned():
     source, variables = build(EXAMPLES / "library.cc", "-c"), {"SONDE_HEAP": "exact", "SONDE_COMMAND": SONDE}
-    run("gcc", "-static", "-pthread", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-o", "standard")
-    run("g++", "-static", "-pthread", source, *ARCHIVE, "-ljemalloc", "-o", "its-own")
+    run("gcc", "-static", "-pthread", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-ldl", "-o", "standard")
+    run("g++", "-static", "-pthread", source, *ARCHIVE, "-ljemalloc", "-ldl", "-o", "its-own")
     assert re.match(r"growing: 11 allocations; reserved: 1\n\d blocks lost", run("./standard", env=variables).stdout)
     assert "no scan" in run("./its-own", env=variables).stdout
 

@@ -36,7 +36,7 @@ def select(path, sql):
     try:
         with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
             return (database.execute(sql).fetchone() or [None])[0]
-    except sqlite3.OperationalError:
+    except sqlite3.DatabaseError:  # The file's first pages may be only partly written.
         return None
 
 

@@ -7,8 +7,9 @@ import pytest
 
 from harness import ROOT, build, run
 
+IS_QEMU_5 = "version 5." in run("qemu-aarch64", "--version").stdout
 # From qemu 6 on, a cheaper algorithm can sign return addresses.
-CPU = "max" if "version 5." in run("qemu-aarch64", "--version").stdout else "max,pauth-impdef=on"
+CPU = "max" if IS_QEMU_5 else "max,pauth-impdef=on"
 QEMU = ["qemu-aarch64", "-cpu", CPU, "-L", "/usr/aarch64-linux-gnu"]
 
 
