@@ -1,5 +1,6 @@
 #include "runtime/leaks/leak_roots.h"
 
+#include <gnu/libc-version.h>
 #include <sys/auxv.h>
 
 #include "runtime/heap/allocator.h"
@@ -25,11 +26,23 @@ static size_t descriptor_size, tls_size;
 static bool is_tls_guessed;
 static pthread_t first_thread;
 
+/* A guess reads past both ends of the thread's data, into memory that may hold stale pointers. */
+static const uint32_t *find_descriptor_size(void)
+{
+#if defined(__x86_64__)
+    static const uint32_t size_in_2_31 = 2304;
+    const char *version = gnu_get_libc_version();
+    if (version[0] == '2' && version[2] == '3' && version[3] == '1' && !version[4])
+        return &size_in_2_31;
+#endif
+    return dynsym_next("_thread_db_sizeof_pthread").address;
+}
+
 /* glibc exports the sizes for debuggers and sanitizers, and promises nothing. Before 2.34 it exports only the second.
  */
 void leak_roots_init(void)
 {
-    const uint32_t *size = dynsym_next("_thread_db_sizeof_pthread").address;
+    const uint32_t *size = find_descriptor_size();
     void (*get_tls_info)(size_t *, size_t *) =
         (void (*)(size_t *, size_t *))dynsym_next("_dl_get_tls_static_info").address;
     size_t alignment;
