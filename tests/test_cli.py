@@ -87,7 +87,10 @@ def complete_in_fish(line):
     script = f"sonde completions fish | source; complete -C'{line}'"
     variables = {"PATH": f"{SONDE.parent}:/usr/bin", "XDG_CONFIG_HOME": Path.cwd(), "XDG_DATA_HOME": Path.cwd()}
     output = run("fish", "-c", script, env=variables).stdout
-    return [offer.split("\t")[0] for offer in output.splitlines()]
+    offers = [offer.split("\t")[0] for offer in output.splitlines()]
+    if "version 3.1." in run("fish", "--version").stdout:  # It also offers what matches only loosely.
+        offers = [offer for offer in offers if offer.startswith(line.split(" ")[-1])]
+    return offers
 
 
 @pytest.mark.parametrize("complete", [complete_in_bash, complete_in_fish])

@@ -1,6 +1,7 @@
 """What the library exports and imports, its header, the archive, and the examples."""
 
 import platform
+import os
 import re
 from pathlib import Path
 
@@ -134,6 +135,7 @@ def test_a_program_with_the_archive_is_counted_once_under_run(how):
     assert profile.leaf("leaf_a") + profile.leaf("leaf_b") == 1000 and profile.whole_share() == 1
 
 
+@pytest.mark.skipif(os.confstr("CS_GNU_LIBC_VERSION") < "glibc 2.34", reason="such a program crashes without Sonde too")
 def test_static_cxx_on_jemalloc_is_seen_through_the_standard_operator_new_or_else_not_scanned():
     source, variables = build(EXAMPLES / "library.cc", "-c"), {"SONDE_HEAP": "exact", "SONDE_COMMAND": SONDE}
     run("gcc", "-static", "-pthread", source, *ARCHIVE, "-lstdc++", "-ljemalloc", "-lm", "-ldl", "-o", "standard")

@@ -7,7 +7,7 @@ import pytest
 
 from consumers import heap_snapshot_sizes, svg_boxes
 from harness import (ALLOCATORS, SONDE, WATCHDOG_SECONDS, allocator_library, build, folded, record, record_unharmed,
-                     sonde, sonde_json)
+                     run, sonde, sonde_json)
 from injecting import injected, needs_injection, running
 from library_programs import LINK
 
@@ -176,6 +176,8 @@ def test_the_views_and_chrome_agree():
     sonde("export", path, "-m", "retained", "-o", "flame.svg")
     assert "orders" in [box.name for box in svg_boxes("flame.svg")]
     sonde("export", path, "-o", "shop.heapsnapshot")
+    if run("node", "--version").stdout.startswith("v12."):
+        pytest.skip("Chrome's reader needs a newer Node.js")
     read_total, sizes = heap_snapshot_sizes("shop.heapsnapshot")
     assert read_total == total
     assert sorted(sizes[1:]) == sorted((row["name"], row["bytes"]) for row in sonde_json("retained", path)["rows"])

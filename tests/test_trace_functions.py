@@ -110,7 +110,8 @@ def test_a_library_that_is_loaded_later_and_again():
 
 def test_a_release_build_of_rust_with_panics():
     recording = record_unharmed(build("patched_calls.rs"), options=["--trace-function", "*work::*"])
-    found = counts(recording)
+    # An older rustc also keeps drop_in_place<work::Square>, which the glob matches.
+    found = {name: calls for name, calls in counts(recording).items() if "drop_in_place" not in name}
     assert {name.rsplit("::", 1)[1]: calls for name, calls in found.items()} == {
         "area": ROUNDS, "largest": 2 * ROUNDS, "checked": ROUNDS}
 

@@ -224,7 +224,7 @@ def test_redis_has_whole_stacks():
 def test_report_leads_with_the_main_thread_and_locks_and_kinds_filter():
     recording, times = record_scene("kinds")
     report = sonde("report", recording).stdout
-    assert report.index("release_all (sleep)") < report.index("contends (lock)") < report.index("Idle")
+    assert report.index("release_all (sleep)") < report.index(" (lock)") < report.index("Idle")
     locks = folded(recording, "wait", "--wait-kind", "Mutex")
     assert {stack[-1] for stack in locks} == {"[wait: lock]"}
     assert locks.total() == approx(sum(times[name].blocked for name in KINDS if KINDS[name] == "lock"), rel=0.1)

@@ -43,8 +43,6 @@ struct Node {
 
 NOINLINE void cycle()
 {
-    char room[256]; /* It makes the callees leave their stale pointers where wipe_stack() reaches. */
-    KEEP(room);
     Node *first = new Node();
     first->next = new Node();
     first->next->next = first;

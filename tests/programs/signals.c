@@ -39,6 +39,7 @@ static void all_blocked(void)
     struct signalfd_siginfo info;
     CHECK(read(signalfd(-1, &all, 0), &info, sizeof info) == sizeof info && info.ssi_signo == SIGUSR1);
     join_threads(threads, 2);
+    sigemptyset(&all); /* The kernel fills only the first word, and an older glibc looks at the others too. */
     CHECK(sigpending(&all) == 0 && sigisemptyset(&all));
 }
 
