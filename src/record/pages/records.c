@@ -97,10 +97,27 @@ static void read_page(struct image *image, struct known_page *page)
                        (page->offset == REGION_PAGE_SIZE || !record_fits(page->offset, next->size));
 }
 
+/* A search for new pages can pass a recycled one just before the runtime takes it, and then find the page after it. A
+ * second search finds every page that is older than those of the first. This returns the serial number up to which
+ * none is missing, so that the records of a long message are read in order. */
+static uint64_t complete_pages(struct image *image)
+{
+    uint64_t newest = 0;
+    bool has_unread = false;
+    VEC_FOREACH (page, &image->record_pages) {
+        newest = MAX(newest, (*page)->serial);
+        has_unread |= !(*page)->offset;
+    }
+    if (has_unread)
+        pages_discover(image);
+    return image->ending == ENDING_NONE ? newest : UINT64_MAX;
+}
+
 void records_read(struct image *image)
 {
+    uint64_t last = complete_pages(image);
     VEC_SORT(&image->record_pages, by_serial);
-    for (size_t i = 0; i < image->record_pages.count; i++) {
+    for (size_t i = 0; i < image->record_pages.count && image->record_pages.items[i]->serial <= last; i++) {
         struct known_page *page = image->record_pages.items[i];
         if (!page->is_retired)
             read_page(image, page);
