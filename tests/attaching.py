@@ -91,11 +91,16 @@ def attach_to_redis_under_load(cycles, runtime):
                     enough = info("total_commands_processed:") + 10000
                     wait_until(lambda: info("total_commands_processed:") > enough)
                 cpu = folded(attach.path, "cpu")
-                assert cpu.total("aeProcessEvents") > 0.8 * cpu.total() > 0
-                assert not runtime or folded(attach.path, "allocated").total("aeProcessEvents") > 0
+                assert in_redis_loop(cpu) > 0.8 * cpu.total() > 0
+                assert not runtime or in_redis_loop(folded(attach.path, "allocated")) > 0
                 attach.path.unlink()
             assert benchmark.poll() is None, "it ends at the first failed request"
         assert not re.search("error|fail|refused", Path("benchmark").read_text(), re.IGNORECASE)
         assert (info("process_id:"), info("total_error_replies:"), info("rejected_connections:")) == (redis.pid, 0, 0)
         wait_until(lambda: footprint() == before)
         assert not runtime or switches(redis.pid) == ALL_OFF
+
+
+def in_redis_loop(profile, *frames):
+    """Each of the two functions of Redis's event loop is inlined in some release of Debian."""
+    return max(profile.total(loop, *frames) for loop in ("aeMain", "aeProcessEvents"))

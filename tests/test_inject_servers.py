@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import folded, started
+from attaching import in_redis_loop
+from harness import Folded, folded, started
 from injecting import AS_NOBODY, YAMA, connect, free_port, injected, needs_injection, public_copy
 
 pytestmark = needs_injection
@@ -25,7 +26,7 @@ def memcached(folder, port, as_owner):
                 assert answers.readline() == b"STORED\r\n"
 
     with started(*as_owner, "memcached", "-l", "127.0.0.1", "-p", port, "-U", 0, "-t", 2) as server:
-        yield server, load, (), 9e6
+        yield server, load, Folded.total, 9e6
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def redis(folder, port, as_owner):
                 assert answers.readline() == b"+OK\r\n"
 
     with started(*as_owner, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=folder) as server:
-        yield server, load, ("aeProcessEvents",), 10e6
+        yield server, load, in_redis_loop, 10e6
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def nginx(folder, port, as_owner):
 
     with started(*as_owner, shutil.which("nginx", path="/usr/sbin:/usr/bin"), "-c", folder / "nginx.conf") as server:
         children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
-        yield server, load, ("ngx_process_events_and_timers",), 100 * 16384
+        yield server, load, lambda live: live.total("ngx_process_events_and_timers"), 100 * 16384
         assert len(children.read_text().split()) == 2 and "exited" not in (folder / "errors").read_text()
     for client in clients:
         client.close()
@@ -71,7 +72,7 @@ def test_growth_is_found(serve, user):
     if user == "root" and not is_root or user == "owner" and YAMA.exists() and int(YAMA.read_text()):
         pytest.skip("this user may not trace here")
     as_owner, port = AS_NOBODY * is_root, free_port()
-    with public_copy() as folder, serve(folder, port, as_owner) as (server, load, frames, least):
+    with public_copy() as folder, serve(folder, port, as_owner) as (server, load, grown, least):
         connect(port).close()
         prefix = [*as_owner * (user == "owner"), "env", f"XDG_CACHE_HOME={folder}/cache", folder / "bin/sonde"]
         with injected(server.pid, "--children", "--heap", "exact", path=folder / "run.sonde", prefix=prefix) as attach:
@@ -80,4 +81,4 @@ def test_growth_is_found(serve, user):
         assert server.poll() is None and "warning" not in attach.report, attach.report
         live = folded(attach.path, "live")
         # The newest Redis holds each value in 16 KiB, as its own used_memory confirms.
-        assert least <= live.total(*frames) <= 1.7 * least and live.whole_share() == 1
+        assert least <= grown(live) <= 1.7 * least and live.whole_share() == 1

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from attaching import in_redis_loop
 from harness import (LIBRARY, PYTHON, SONDE, Folded, build, build_library, folded, new_recording_path, record, run,
                      sonde, started, wait_until, with_bare_libc)
 
@@ -217,7 +218,7 @@ def test_redis_has_whole_stacks():
     assert folded(recording, "wall", "--thread", "redis-server").whole_share() >= 0.99
     wait = folded(recording, "wait")
     assert wait.whole_share() >= 0.99
-    assert wait.total("aeProcessEvents", "[wait: poll]") > SECOND / 5
+    assert in_redis_loop(wait, "[wait: poll]") > SECOND / 5
 
 
 @pytest.mark.sanitized

@@ -35,6 +35,7 @@ struct account {
 static pthread_mutex_t *mutex;
 static const char *kind;
 static sem_t is_held, is_done;
+static _Atomic bool has_come;
 
 static bool is(const char *name)
 {
@@ -60,7 +61,9 @@ NOINLINE static void *wait_in_turn(void *unused)
 {
     for (;;) {
         CHECK(sem_wait(&is_held) == 0);
+        has_come = true;
         take(false);
+        has_come = false;
         give();
         sem_post(&is_done);
     }
@@ -124,6 +127,8 @@ static void holders(void)
     for (int turn = 0; turn < 3 * atoi(arguments[1]); turn++) {
         take(true);
         sem_post(&is_held);
+        while (!has_come) /* On a busy machine the waiter may be slow to get its turn. */
+            usleep(100);
         long long began = now();
         work[turn % 3]();
         held[turn % 3] += now() - began;
