@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import build, build_library, folded, new_recording_path, record_unharmed, sonde
+from harness import build, build_library, folded, new_recording_path, record_unharmed, run, sonde
 from runtime_checks import near_ms, notices
 
 
@@ -27,6 +27,14 @@ def test_junk_in_the_frame_register_gives_a_marked_stack():
     cpu = folded(odd("junk_frame_pointer"), "cpu")
     assert near_ms(cpu.leaf("no_cfi"), 180)
     assert cpu.total("no_cfi", "[incomplete]") == cpu.total("no_cfi")
+
+
+def test_a_stack_is_whole_if_the_programs_entry_has_no_unwind_table():
+    run("objcopy", "-R", ".eh_frame", run("gcc", "-print-file-name=Scrt1.o").stdout.strip(), "Scrt1.o")
+    Path("app.c").write_text("#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { kept = malloc(9); }")
+    run("gcc", "-B.", "-fPIE", "-pie", "app.c", "-o", "app")
+    allocated = folded(record_unharmed("./app"), "allocated")
+    assert allocated.total("_start", "main") == 9 and allocated.whole_share() == 1
 
 
 def test_stacks_through_libc_are_whole():

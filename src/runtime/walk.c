@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
@@ -31,7 +32,7 @@ struct walk {
     bool keepable; /* so far it is on the thread's own stack, and used only reduced rules */
 };
 
-static uintptr_t fiber_return, loader_entry;
+static uintptr_t fiber_return, loader_entry, program_entry;
 
 void walk_init(void)
 {
@@ -45,6 +46,7 @@ void walk_init(void)
     const Elf64_Ehdr *loader = (const Elf64_Ehdr *)fixed_modules.loader.start;
     if (loader && loader->e_type == ET_DYN)
         loader_entry = fixed_modules.loader.start + loader->e_entry;
+    program_entry = getauxval(AT_ENTRY);
 }
 
 void walker_forget(struct walker *walker, bool rules)
@@ -102,9 +104,10 @@ static region_ref shown_module(uintptr_t address, region_ref module)
     return range_holds(fixed_modules.sonde, address) ? HIDDEN_MODULE : module;
 }
 
-static struct unwind_code code_of(const struct unwind_module *cfi)
+static struct unwind_code code_of(const struct unwind_module *cfi, uintptr_t address)
 {
-    return (struct unwind_code){cfi->eh_frame_hdr ? cfi : NULL, loader_entry, fiber_return};
+    uintptr_t entry = address - program_entry < UNWIND_ENTRY_CODE_SIZE ? program_entry : loader_entry;
+    return (struct unwind_code){cfi->eh_frame_hdr ? cfi : NULL, entry, fiber_return};
 }
 
 /* The kernel is asked first, since code may be mapped for execution only. */
@@ -119,7 +122,7 @@ static bool read_code(void *unused, uintptr_t address, uintptr_t *word)
 
 static enum unwind_move find_end(const struct unwind_module *cfi, uintptr_t return_address)
 {
-    struct unwind_code code = code_of(cfi);
+    struct unwind_code code = code_of(cfi, return_address);
     return unwind_find_end(&code, &(struct unwind_memory){.read_outside = read_code}, return_address, false);
 }
 
@@ -192,7 +195,7 @@ static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, 
     struct module module = {0};
     if (use_cfi)
         module_find(unwind_frame_address(regs), &module);
-    struct unwind_code code = code_of(&module.cfi);
+    struct unwind_code code = code_of(&module.cfi, regs->pc);
     switch (unwind_leave_frame(&code, &walk->memory, &walk->walker->scratch, regs)) {
     case UNWIND_TO_CALLER:
         break;

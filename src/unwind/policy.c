@@ -2,7 +2,8 @@
 
 #include "unwind/stub.h"
 
-/* An entry point that has CFI says by itself that the stack ends there. The loader's has none. */
+/* An entry point that has CFI says by itself that the stack ends there. The loader's has none, and on
+ * AArch64 nor has that of a program which was linked with glibc 2.31. */
 static bool is_entry_code(const struct unwind_code *code, uintptr_t pc)
 {
     struct unwind_function function;

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -126,6 +127,8 @@ static enum unwind_result walk_from(struct unwind_regs regs, struct walk *walk)
     while (result == UNWIND_STEPPED && walk->count < MAX_FRAMES) {
         walk->pcs[walk->count++] = regs.pc;
         result = step(&memory, &regs);
+        if (result == UNWIND_NO_CFI && regs.pc - getauxval(AT_ENTRY) < UNWIND_ENTRY_CODE_SIZE)
+            return UNWIND_WHOLE; /* On AArch64, the entry point of glibc 2.31 has no CFI. */
         if (result == UNWIND_NO_CFI) {
             walk->left_stub |= regs.exact_pc;
             result = unwind_step_frame_pointer(&memory, &regs);
