@@ -346,7 +346,10 @@ static NOINLINE word counted_allocation(PARAMETERS)
     if (unlikely(!self))
         return general_hook(ARGUMENTS);
     word block = CALL_ORIGINAL();
-    count_allocation(self, hook, block, a, THIS_CALLER);
+    if (self->heap.mode == REGION_GATE_SAMPLED && likely(block) && passing_skips(a))
+        add_allocation_to_totals(self->entry, a);
+    else
+        count_allocation(self, hook, block, a, THIS_CALLER);
     thread_leave(self);
     return block;
 }
@@ -389,7 +392,9 @@ static word new_hook(PARAMETERS)
 
 static NOINLINE word counted_free(struct thread *self, word a, word b, word c, entry_function *original)
 {
-    if (likely(a))
+    if (self->heap.mode == REGION_GATE_SAMPLED && !self->heap.has_packed && !wide_blocks_may_hold(a))
+        add_free_to_totals(self->entry, (void *)a);
+    else if (likely(a))
         heap_on_free(self, (void *)a);
     thread_set_state(self, THREAD_FORWARDING);
     word result = original(a, b, c, 0, 0, 0);
