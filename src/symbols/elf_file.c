@@ -270,3 +270,13 @@ bool elf_file_is_code(const struct elf_file *file, uint64_t address)
     }
     return false;
 }
+
+bool elf_file_read_symbols(struct elf_file *file, struct bytes *entries, struct bytes *names)
+{
+    struct elf_section *section = elf_file_find(file, ".symtab") ?: elf_file_find(file, ".dynsym");
+    if (!section || section->header.sh_link >= file->section_count)
+        return false;
+    *entries = elf_file_read(file, section);
+    *names = elf_file_read(file, &file->sections[section->header.sh_link]);
+    return true;
+}

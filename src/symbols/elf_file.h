@@ -70,3 +70,7 @@ const char *elf_file_soname(struct elf_file *file);
 
 /* Whether a function can begin here. Linkers leave debug entries of discarded code at addresses such as 0, 1 and -1. */
 bool elf_file_is_code(const struct elf_file *file, uint64_t address);
+
+/* Reads the file's .symtab or, failing that, its .dynsym, together with the names that the entries refer to. Returns
+ * false if there is no such table. Accepts NULL. */
+bool elf_file_read_symbols(struct elf_file *file, struct bytes *entries, struct bytes *names);

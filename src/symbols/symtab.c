@@ -8,13 +8,9 @@
 
 void symtab_add(struct symtab *symtab, struct elf_file *file)
 {
-    struct elf_section *section = elf_file_find(file, ".symtab");
-    if (!section)
-        section = elf_file_find(file, ".dynsym");
-    if (!section || section->header.sh_link >= file->section_count)
+    struct bytes entries, names;
+    if (!elf_file_read_symbols(file, &entries, &names))
         return;
-    struct bytes entries = elf_file_read(file, section);
-    struct bytes names = elf_file_read(file, &file->sections[section->header.sh_link]);
     for (size_t i = 0; i < entries.size / sizeof(Elf64_Sym); i++) {
         Elf64_Sym entry;
         memcpy(&entry, entries.data + i * sizeof entry, sizeof entry);

@@ -5,11 +5,9 @@
 
 static void visit_file(struct elf_file *file, variable_visitor *visit, void *context)
 {
-    struct elf_section *section = elf_file_find(file, ".symtab") ?: elf_file_find(file, ".dynsym");
-    if (!section || section->header.sh_link >= file->section_count || !elf_file_is_intact(file))
+    struct bytes entries, names;
+    if (!elf_file_is_intact(file) || !elf_file_read_symbols(file, &entries, &names))
         return;
-    struct bytes entries = elf_file_read(file, section);
-    struct bytes names = elf_file_read(file, &file->sections[section->header.sh_link]);
     for (size_t i = 0; i < entries.size / sizeof(Elf64_Sym); i++) {
         Elf64_Sym entry;
         memcpy(&entry, entries.data + i * sizeof entry, sizeof entry);

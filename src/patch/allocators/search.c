@@ -14,13 +14,9 @@ static bool is_worth_indexing(const char *name)
 /* Local symbols come first in a table, so a global one takes the place of a local one with its name. */
 static void add_definitions(struct definitions *definitions, struct elf_file *file)
 {
-    struct elf_section *section = elf_file_find(file, ".symtab");
-    if (!section)
-        section = elf_file_find(file, ".dynsym");
-    if (!section || section->header.sh_link >= file->section_count)
+    struct bytes entries, names;
+    if (!elf_file_read_symbols(file, &entries, &names))
         return;
-    struct bytes entries = elf_file_read(file, section);
-    struct bytes names = elf_file_read(file, &file->sections[section->header.sh_link]);
     Elf64_Sym entry;
     for (size_t at = 0; bytes_copy(entries, at, &entry, sizeof entry); at += sizeof entry) {
         int type = ELF64_ST_TYPE(entry.st_info);
