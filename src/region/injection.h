@@ -14,6 +14,8 @@ enum region_injection_action {
     REGION_INJECTION_BIND,    /* Send the program's calls to the hooks, and give the lease to `holder`. */
     REGION_INJECTION_RESERVE, /* Set `plans_size` bytes aside for the next BIND, and return their address. */
     REGION_INJECTION_RELEASE, /* End that lease. If nothing is left on, put the original bindings back. */
+    REGION_INJECTION_GO_BACK, /* Only drop the thread's pending samples, which the other actions also do at their end.
+                               */
 };
 
 struct region_injection {

@@ -29,6 +29,7 @@
 #include "runtime/os/sys.h"
 #include "runtime/patch/plans.h"
 #include "runtime/records.h"
+#include "runtime/signals/ignored_signals.h"
 #include "runtime/threads.h"
 #include "runtime/title.h"
 #include "runtime/trace/trace.h"
@@ -246,6 +247,8 @@ static COLD void start(void)
         return;
     }
     int saved_errno = errno;
+    if (!latest)
+        ignored_signals_read_all();
     uint64_t mask = signals_block_all();
     if (latest)
         start_after_fork();

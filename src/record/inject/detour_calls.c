@@ -99,16 +99,21 @@ static void add_under_lock(struct builder *builder, const struct target *target,
         add_opening(builder, target, task);
     else
         add_entry(builder, target, task->entry);
-    if (lock) {
-        add_call(builder, functions->mutex_unlock, target->loader_lock, 0, 0);
-        lock->next = next_call(builder);
-    }
+    if (!lock)
+        return;
+    struct detour_call *unlock = add_call(builder, functions->mutex_unlock, target->loader_lock, 0, 0);
+    lock->next = next_call(builder);
+    /* The runtime's timer may have fired during a vain wait for the lock. */
+    if (!task->library)
+        add_call(builder, task->entry, remote(builder, &builder->list->go_back), 0, 0);
+    unlock->next_if_zero = unlock->next = next_call(builder);
 }
 
 void detour_calls_init(struct detour_calls *list, uint64_t address, const struct target *target,
                        const struct detour_task *task)
 {
-    *list = (struct detour_calls){.request = task->request};
+    *list =
+        (struct detour_calls){.request = task->request, .go_back = {task->request.version, REGION_INJECTION_GO_BACK}};
     struct builder builder = {list, address};
     if (task->new_memfd)
         add_new_memfd(&builder, target, task->new_memfd);

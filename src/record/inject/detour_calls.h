@@ -23,7 +23,7 @@ struct detour_calls {
     struct detour_call calls[DETOUR_MOST_CALLS];
     uint64_t unused_result;
     struct timespec lock_deadline;
-    struct region_injection request;
+    struct region_injection request, go_back;
     char text[PATH_MAX];
 };
 

@@ -10,6 +10,10 @@
 #define SIG_SETMASK 2
 #define SIG_IGN 1
 #define EINTR 4
+#define SONDE_SIGNAL 32
+/* The word in glibc's description of a thread that says whether it has been cancelled, and the bits that say so. */
+#define CANCELLATION_OFFSET 0x308
+#define CANCELLED 0xc
 
         .macro  set_signal_mask offset
         mov     $SIG_SETMASK, %edi
@@ -87,6 +91,10 @@ make_call:
         syscall
         mov     (%rdi), %rbp
         and     FRAME_INTERRUPTING_SIGNALS(%rbx), %rbp
+        /* glibc cancels threads with the signal that Sonde samples with. A sample is no reason to end the call. */
+        testb   $CANCELLED, %fs:CANCELLATION_OFFSET
+        jnz     next_signal
+        btr     $SONDE_SIGNAL - 1, %rbp
 next_signal:
         bsf     %rbp, %rdi
         jz      go_back

@@ -14,7 +14,6 @@
 #include "record/inject/safe_point.h"
 #include "record/inject/seccomp.h"
 
-#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 /* A thread raises these itself, and they would kill it if they were blocked. */
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP))
 /* All parts of the CPU's state but the protection keys and the AMX tiles, which no code on a detour touches. */
@@ -127,7 +126,7 @@ static bool send_off(const struct target *target, const struct stopped_thread *t
                           regs.rip};
     if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof frame.own_mask, &frame.own_mask) != 0)
         return false;
-    frame.detour_mask = frame.own_mask | ~FAULT_SIGNALS;
+    frame.detour_mask = frame.own_mask | ~(FAULT_SIGNALS | signals_ignored_by(status));
     if (stopped_thread_is_waiting(thread))
         plan_restart(&frame, thread, strtoull(task_status_field(status, "SigBlk"), NULL, 16));
     struct detour_calls calls;

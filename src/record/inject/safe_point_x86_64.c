@@ -175,6 +175,9 @@ static const char *judge_stack(const struct target *target, const struct stopped
     for (size_t i = libc_depth; i < end; i++)
         if (is_in_libc(target, &stack->frames[i]))
             return "in a function that the C library has called";
+    /* The thread that runs SIGEV_THREAD timers waits for Sonde's signal, and would lose them with its samples. */
+    if (libc_depth == end && thread->regs.orig_rax == SYS_rt_sigtimedwait)
+        return "one that the C library has started for itself";
     return judge_innermost(target, thread, libc_depth);
 }
 

@@ -9,6 +9,8 @@
 #include "base/map.h"
 #include "record/inject/target.h"
 
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+
 /* The kernel's results for a call that is to be made again. A program never sees them. */
 enum {
     RESTART_UNLESS_HANDLER_OBJECTS = -512, /* ERESTARTSYS: SA_RESTART decides. */
@@ -29,12 +31,18 @@ bool stopped_thread_is_waiting(const struct stopped_thread *thread);
 /* Whether the system call only waits, and has done nothing until it returns. */
 bool system_call_only_waits(uint64_t number, const uint64_t arguments[6]);
 
+/* The signals that a process ignores, from the text of its status. The kernel drops them as they are sent, unless the
+ * thread that they are sent to is traced or has them blocked. Then it wakes another thread to drop them, which makes a
+ * call like epoll_wait() fail with EINTR there. */
+uint64_t signals_ignored_by(const char *status);
+
 /* Zeroed but for the target, this is ready. */
 struct thread_chooser {
     const struct target *target;
     unsigned rounds;
     struct map passed_over; /* From each sleeping thread that has been of no use to the stack pointer that it had. */
     struct map writers;     /* The threads that have been seen in a call that a stop would cut short. */
+    struct map parents;     /* The threads that have been seen with a child, whose end sends them SIGCHLD. */
 };
 
 void thread_chooser_deinit(struct thread_chooser *chooser);

@@ -18,9 +18,12 @@
 #endif
 
 #define STOP_PATIENCE (2 * NS_PER_SECOND)
+#define DELIVERY_PATIENCE (10 * NS_PER_MS)
 
 enum {
-    ROUNDS_OF_WATCHING = 16 /* Running threads are only looked at in these, to learn which of them write. */
+    ROUNDS_OF_WATCHING = 16,      /* Running threads are only looked at in these, to learn which of them write. */
+    ROUNDS_WITHOUT_PARENTS = 400, /* Only after these is a thread stopped whose SIGCHLD could wake another. */
+    SONDE_SIGNAL = 32,
 };
 
 /* From the best to the worst. */
@@ -28,6 +31,7 @@ enum promise {
     WAITS,
     WAITS_WITH_TIMEOUT, /* The call is made again with its whole timeout, and so may return late. */
     RUNS,
+    MAY_WAKE_ANOTHER, /* If a child of its own ends during the stop, the ignored SIGCHLD wakes another thread. */
     OF_NO_USE,
 };
 
@@ -92,16 +96,37 @@ static enum promise judge(struct thread_chooser *chooser, pid_t tid)
     return restarts_its_timeout(number, arguments) ? WAITS_WITH_TIMEOUT : WAITS;
 }
 
+uint64_t signals_ignored_by(const char *status)
+{
+    uint64_t by_default = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH);
+    uint64_t ignored = strtoull(task_status_field(status, "SigIgn"), NULL, 16) & ~SIGNAL_BIT(SONDE_SIGNAL);
+    return ignored | (by_default & ~strtoull(task_status_field(status, "SigCgt"), NULL, 16));
+}
+
+static bool is_parent(struct thread_chooser *chooser, pid_t tid)
+{
+    char children[16];
+    if (remote_read_text(children, sizeof children, "/proc/%d/task/%d/children", (int)chooser->target->pid, (int)tid))
+        map_put(&chooser->parents, (uint64_t)tid, 1);
+    return map_find(&chooser->parents, (uint64_t)tid);
+}
+
 /* Each round begins at another thread, so that equals take turns. */
 static pid_t choose(struct thread_chooser *chooser)
 {
     CLEANUP(vec_deinit) tid_vec tids = {0};
     remote_list_threads(chooser->target->pid, &tids);
+    char status[TASK_STATUS_SIZE];
+    bool spares_parents = tids.count > 1 &&
+                          remote_read_text(status, sizeof status, "/proc/%d/status", (int)chooser->target->pid) &&
+                          signals_ignored_by(status) & SIGNAL_BIT(SIGCHLD);
     pid_t best = 0;
     enum promise best_promise = OF_NO_USE;
     for (size_t i = 0; i < tids.count && best_promise != WAITS; i++) {
         pid_t tid = tids.items[(i + chooser->rounds) % tids.count];
         enum promise promise = judge(chooser, tid);
+        if (spares_parents && is_parent(chooser, tid) && promise != OF_NO_USE)
+            promise = chooser->rounds > ROUNDS_WITHOUT_PARENTS ? MAY_WAKE_ANOTHER : OF_NO_USE;
         if (promise < best_promise) {
             best = tid;
             best_promise = promise;
@@ -112,12 +137,12 @@ static pid_t choose(struct thread_chooser *chooser)
 }
 
 /* WNOWAIT leaves a signal that has stopped the thread with the kernel, which delivers it if this process is killed. */
-static bool await_stop(pid_t tid, siginfo_t *event)
+static bool await_stop(pid_t tid, int64_t patience_ns, siginfo_t *event)
 {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    struct timespec patience = clock_timespec(STOP_PATIENCE);
+    struct timespec patience = clock_timespec(patience_ns);
     do {
         *event = (siginfo_t){0};
         if (waitid(P_PID, (id_t)tid, event, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 || event->si_pid)
@@ -154,7 +179,7 @@ struct error *thread_chooser_stop(struct thread_chooser *chooser, struct stopped
     chosen.stopped_at = clock_realtime_ns();
     ptrace(PTRACE_INTERRUPT, chosen.tid, NULL, NULL);
     siginfo_t event;
-    if (!await_stop(chosen.tid, &event))
+    if (!await_stop(chosen.tid, STOP_PATIENCE, &event))
         return error_hint(error_new(STATUS_FAILED, "a thread of %s did not stop", target->label),
                           "It may be frozen, or waiting for a disk. Try again when it runs.");
     if (event.si_code != CLD_TRAPPED || !read_registers(&chosen)) {
@@ -185,9 +210,43 @@ void thread_chooser_pass_over(struct thread_chooser *chooser, const struct stopp
         map_put(&chooser->passed_over, (uint64_t)thread->tid, thread->regs.rsp);
 }
 
+static bool is_sample(const siginfo_t *info)
+{
+    return info->si_signo == SONDE_SIGNAL && info->si_code == SI_TIMER;
+}
+
+/* Waking a thread for the stop takes some of its CPU time, in which the runtime's timer may fire. */
+static bool has_sample_pending(pid_t tid)
+{
+    siginfo_t next;
+    uint64_t mask;
+    return ptrace(PTRACE_PEEKSIGINFO, tid, &(struct __ptrace_peeksiginfo_args){.nr = 1}, &next) == 1 &&
+           is_sample(&next) && ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0 &&
+           !(mask & SIGNAL_BIT(SONDE_SIGNAL));
+}
+
+/* A sample would make the interrupted call fail, so the thread goes on until it is about to get one, and that is then
+ * withheld. The kernel may drop it first, if its timer has been set anew. Returns a signal that is due instead, or 0.
+ */
+static int drop_samples(struct stopped_thread thread)
+{
+    while (read_registers(&thread) && stopped_thread_is_waiting(&thread) && has_sample_pending(thread.tid)) {
+        siginfo_t event, due;
+        ptrace(PTRACE_CONT, thread.tid, NULL, NULL);
+        if (!await_stop(thread.tid, DELIVERY_PATIENCE, &event)) {
+            ptrace(PTRACE_INTERRUPT, thread.tid, NULL, NULL);
+            await_stop(thread.tid, STOP_PATIENCE, &event);
+        }
+        bool is_delivery = event.si_code == CLD_TRAPPED && event.si_status >> 8 == 0;
+        if (is_delivery && ptrace(PTRACE_GETSIGINFO, thread.tid, NULL, &due) == 0 && !is_sample(&due))
+            return read_registers(&thread) ? due.si_signo : 0;
+    }
+    return 0;
+}
+
 void stopped_thread_release(const struct stopped_thread *thread)
 {
-    if (ptrace(PTRACE_DETACH, thread->tid, NULL, NULL) != 0)
+    if (ptrace(PTRACE_DETACH, thread->tid, NULL, (uintptr_t)drop_samples(*thread)) != 0)
         waitpid(thread->tid, NULL, __WALL | WNOHANG);
 }
 
@@ -195,4 +254,5 @@ void thread_chooser_deinit(struct thread_chooser *chooser)
 {
     map_deinit(&chooser->passed_over);
     map_deinit(&chooser->writers);
+    map_deinit(&chooser->parents);
 }

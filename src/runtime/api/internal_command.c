@@ -154,6 +154,7 @@ static int go_between(void *argument)
 {
     struct internal_command *command = argument;
     int socket = -1;
+    signals_set_mask(~UINT64_C(0));
     long pid = start_command(command, &socket);
     if (pid < 0)
         command->answer.result = pid;
@@ -214,7 +215,7 @@ static struct internal_command *prepare(const char *const *words)
 static int start_go_between(struct internal_command *command)
 {
     int saved_errno = errno;
-    uint64_t all = ~UINT64_C(0), mask = 0;
+    uint64_t all = ~signals_ignored, mask = 0;
     sys(rt_sigprocmask, SIG_BLOCK, &all, &mask, sizeof all);
     int pid = clone(go_between, command->go_between_stack + STACK_SIZE, CLONE_VM, command);
     if (pid < 0)

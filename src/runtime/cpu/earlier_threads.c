@@ -13,7 +13,9 @@ enum {
 };
 
 static const char cookie;
-static int *timers;
+static struct invitation {
+    int timer, tid;
+} * timers;
 static size_t timer_count;
 
 struct listing {
@@ -28,13 +30,16 @@ static void invite(void *context, int tid)
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SONDE_SIGNAL, .sigev_value.sival_ptr = (void *)&cookie};
     event._sigev_un._tid = tid;
-    long result =
-        timer_count < MOST_THREADS ? sys(timer_create, sys_thread_clock(tid), &event, &timers[timer_count]) : -ENOMEM;
+    long result = timer_count < MOST_THREADS
+                      ? sys(timer_create, sys_thread_clock(tid), &event, &timers[timer_count].timer)
+                      : -ENOMEM;
     struct itimerspec times = {.it_value = to_timespec(1), .it_interval = to_timespec(RETRY_NANOSECONDS)};
-    if (result == 0)
-        sys(timer_settime, timers[timer_count++], 0, &times, 0);
-    else if (result != -EINVAL) /* That means that the thread has ended. */
+    if (result == 0) {
+        timers[timer_count].tid = tid;
+        sys(timer_settime, timers[timer_count++].timer, 0, &times, 0);
+    } else if (result != -EINVAL) { /* That means that the thread has ended. */
         count_loss(REGION_UNSAMPLED_THREADS);
+    }
 }
 
 static void invite_all(void *context)
@@ -55,7 +60,16 @@ void earlier_threads_invite(const struct thread *self)
 void earlier_threads_forget(void)
 {
     while (timer_count)
-        sys(timer_delete, timers[--timer_count]);
+        sys(timer_delete, timers[--timer_count].timer);
+}
+
+void earlier_threads_postpone(void)
+{
+    struct itimerspec times = {to_timespec(RETRY_NANOSECONDS), to_timespec(RETRY_NANOSECONDS)};
+    int tid = (int)sys(gettid);
+    for (size_t i = 0; i < timer_count; i++)
+        if (timers[i].tid == tid)
+            sys(timer_settime, timers[i].timer, 0, &times, 0);
 }
 
 void earlier_threads_after_fork(void)

@@ -12,6 +12,9 @@
 void earlier_threads_invite(const struct thread *self);
 void earlier_threads_forget(void);
 
+/* Keeps the calling thread's timer from firing in its next milliseconds of CPU time. */
+void earlier_threads_postpone(void);
+
 /* In the child of a fork, which has none of the timers. */
 void earlier_threads_after_fork(void);
 

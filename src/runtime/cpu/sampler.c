@@ -8,6 +8,7 @@
 #include "runtime/locks/holders.h"
 #include "runtime/modules.h"
 #include "runtime/os/sys.h"
+#include "runtime/signals/ignored_signals.h"
 #include "runtime/threads.h"
 
 enum {
@@ -223,6 +224,8 @@ void sampler_on_signal(struct thread *self, const siginfo_t *info, const ucontex
     enum thread_state state = load_relaxed(&self->state);
     uintptr_t hook_sp = self->hook_sp;
     uint32_t hz = self->sampler.hz;
+    if (!is_sampling(&self->sampler) || self->sampler.signal_count % SIGNALS_BETWEEN_NOTES == 0)
+        ignored_signals_verify();
     /* The interrupted work may be in the middle of anything, even of replacing the region. */
     if (state == THREAD_BUSY) {
         self->sampler.expired |= info->si_code == POLL_HUP;

@@ -7,7 +7,8 @@
 #include "runtime/signals/alternate_stack.h"
 
 enum {
-    KERNEL_SA_RESTORER = 0x04000000
+    KERNEL_SA_RESTORER = 0x04000000,
+    MOST_ATTEMPTS = 8,
 };
 
 struct delivery {
@@ -63,21 +64,26 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         arch_call_on_stack(&delivery, deliver, delivery.self);
 }
 
+/* Another thread may change the mask or install glibc's handler at the same time, so this looks again at the end. */
 void signals_init(void)
 {
-    struct kernel_action old = {0};
-    sys(rt_sigaction, SONDE_SIGNAL, 0, &old, sizeof old.mask);
-    if (old.handler == on_signal)
-        return;
-    hidden_action = old;
-    is_used = true;
-    struct kernel_action action = {.handler = on_signal,
-                                   .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
-                                   .restorer = ARCH_SIGNAL_RESTORER,
-                                   .mask = ~FAULT_SIGNALS};
-    if (action.restorer)
-        action.flags |= KERNEL_SA_RESTORER;
-    sys(rt_sigaction, SONDE_SIGNAL, &action, 0, sizeof action.mask);
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        struct kernel_action old = {0};
+        struct kernel_action action = {.handler = on_signal,
+                                       .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+                                       .restorer = ARCH_SIGNAL_RESTORER,
+                                       .mask = signals_to_block() & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))};
+        sys(rt_sigaction, SONDE_SIGNAL, 0, &old, sizeof old.mask);
+        if (old.handler == on_signal && old.mask == action.mask)
+            return;
+        if (old.handler != on_signal)
+            hidden_action = old;
+        is_used = true;
+        if (action.restorer)
+            action.flags |= KERNEL_SA_RESTORER;
+        if (sys(rt_sigaction, SONDE_SIGNAL, &action, &old, sizeof action.mask) == 0 && old.handler != on_signal)
+            hidden_action = old;
+    }
 }
 
 bool signals_are_used(void)

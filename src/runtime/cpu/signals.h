@@ -23,7 +23,8 @@ struct kernel_action {
     uint64_t mask;
 };
 
-/* Installs the handler, unless it is in place. glibc puts its own there when a thread is first cancelled. */
+/* Installs the handler, unless it is in place with the right mask. glibc puts its own there when a thread is first
+ * cancelled. */
 void signals_init(void);
 
 /* Whether signals_init() has run. It does not in a program that is left out of the recording. */

@@ -195,10 +195,12 @@ static long enter(const struct region_injection *request)
 
 long injection_entry(const struct region_injection *request)
 {
-    long result = enter(request);
+    long result = request->action == REGION_INJECTION_GO_BACK ? REGION_INJECTION_DONE : enter(request);
     /* A sample that was delivered on the way back to a sleeping system call would make that call fail. */
-    if (image_is_live() && current_thread) {
-        sampler_postpone(current_thread);
+    if (image_is_live()) {
+        earlier_threads_postpone();
+        if (current_thread)
+            sampler_postpone(current_thread);
         signals_discard_pending();
     }
     return result;

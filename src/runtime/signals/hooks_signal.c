@@ -3,6 +3,7 @@
 #include "runtime/image.h"
 #include "runtime/next.h"
 #include "runtime/signals/alternate_stack.h"
+#include "runtime/signals/ignored_signals.h"
 #include "runtime/signals/relay.h"
 
 EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
@@ -33,7 +34,10 @@ EXPORT int sigaction(int signal, const struct sigaction *action, struct sigactio
         put_setting(&given, relay_substitute(signal, setting_of(action)));
         action = &given;
     }
-    if (next.sigaction(signal, action, old) != 0)
+    ignored_signals_before_change(action ? signal : 0);
+    int result = next.sigaction(signal, action, old);
+    ignored_signals_after_change(action ? signal : 0);
+    if (result != 0)
         return -1;
     if (old)
         put_setting(old, relay_conceal(setting_of(old), recalled));
@@ -46,7 +50,9 @@ EXPORT int sigaction(int signal, const struct sigaction *action, struct sigactio
     {                                                                                      \
         if (!next.name)                                                                    \
             image_ensure();                                                                \
+        ignored_signals_before_change(number);                                             \
         struct handler_setting previous = {.handler = (void *)next.name(number, handler)}; \
+        ignored_signals_after_change(number);                                              \
         return (sighandler_t)relay_conceal(previous, relay_recall(number)).handler;        \
     }
 
@@ -78,7 +84,9 @@ long hook_kernel_sigaction(int signal, const struct kernel_action *action, struc
     }
     struct handler_setting recalled = relay_recall(signal);
     given = with_setting(given, relay_substitute(signal, setting_of_kernel(&given)));
+    ignored_signals_before_change(action ? signal : 0);
     long result = sys(rt_sigaction, signal, action ? &given : NULL, old, mask_size);
+    ignored_signals_after_change(action ? signal : 0);
     if (result == 0 && old)
         *old = with_setting(*old, relay_conceal(setting_of_kernel(old), recalled));
     return result;
@@ -87,6 +95,7 @@ long hook_kernel_sigaction(int signal, const struct kernel_action *action, struc
 /* If the program installs a handler meanwhile, the exchange returns that one, which is then put back. */
 void hook_earlier_handlers(void)
 {
+    ignored_signals_read_all();
     for (int signal = 1; signal < _NSIG; signal++) {
         struct kernel_action found = {0}, replaced = {0};
         if (signal == SONDE_SIGNAL || sys(rt_sigaction, signal, 0, &found, sizeof found.mask) != 0)
