@@ -9,8 +9,9 @@ def define_change(database):
     """Defines `change`, which has a column for each counter, and whose id >> 32 is the checkpoint."""
     columns = ", ".join(f"iif(kind = {kind}, v{slot}, 0) AS {name}"
                         for name, kind, slot in database.execute("SELECT name, kind, slot FROM counter"))
-    database.execute(f"""CREATE TEMP VIEW change AS SELECT b.id, thread, phase, stack, {columns}
-                         FROM batch b CROSS JOIN counts c ON c.id BETWEEN first AND last WHERE b.id >= 1 << 32""")
+    database.execute(f"""CREATE TEMP VIEW change AS SELECT b.id, thread, phase, s.value AS stack, {columns}
+                         FROM batch b CROSS JOIN counts c ON c.id BETWEEN first AND last
+                         CROSS JOIN json_each(stacks) s WHERE b.id >= 1 << 32""")
 
 
 def rows(path, sql, *values):

@@ -177,7 +177,7 @@ class Recording:
         self.db.execute("DELETE FROM batch WHERE id < 1 << 32")
         batches = collections.defaultdict(list)
         for kind, thread, phase, *row in self.db.execute(f"""
-                SELECT kind, thread, phase, stack, {", ".join(f"sum(v{slot})" for slot in range(SLOTS))}
+                SELECT kind, thread, phase, stacks, {", ".join(f"sum(v{slot})" for slot in range(SLOTS))}
                 FROM batch b CROSS JOIN counts c ON c.id BETWEEN first AND last GROUP BY 1, 2, 3, 4"""):
             batches[kind, thread, phase].append(row)
         self._insert_batches(0, batches)
@@ -200,7 +200,8 @@ class Recording:
             top = self.last_row()
             self.insert("batch", id=checkpoint << 32 | sequence, kind=kind, thread=thread, phase=phase, first=top + 1,
                         last=top + len(rows))
-            self.db.executemany(f"INSERT INTO counts VALUES (NULL, ?{', ?' * SLOTS})", rows)
+            self.db.executemany(f"INSERT INTO counts VALUES (NULL, ?{', ?' * SLOTS})",
+                                [(*values, stack) for stack, *values in rows])
             self.db.execute("INSERT OR IGNORE INTO process_kind VALUES (?, ?)", (self._process_of[thread], kind))
 
     def close(self, finished=True):
@@ -273,5 +274,5 @@ def _add_one_of_each(recording, checkpoints, stacks):
             INSERT INTO batch (id, kind, thread, phase, first, last)
             SELECT k.id << 32 | {kind}, {kind}, 1, 0, {top} + 1, {top} + {len(stacks)} FROM checkpoint k
             WHERE {in_checkpoints};
-            INSERT INTO counts SELECT NULL, s.id, {", ".join(map(str, values))} FROM checkpoint k CROSS JOIN stack_run s
+            INSERT INTO counts SELECT NULL, {", ".join(map(str, values))}, s.id FROM checkpoint k CROSS JOIN stack_run s
             WHERE {in_checkpoints} AND s.id BETWEEN {stacks.start} AND {stacks.stop - 1};""")

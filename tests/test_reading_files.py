@@ -60,9 +60,14 @@ def test_a_file_cut_anywhere_is_refused(path):
     ("DELETE FROM function WHERE id = 3", "damaged"),
     ("UPDATE stack_run SET callers = char(1) WHERE id = 5", "damaged"),
     ("UPDATE batch SET thread = 7", "damaged"),
-    ("UPDATE counts SET stack = 1 << 40", "damaged"),
+    ("UPDATE counts SET stacks = 1 << 40", "damaged"),
+    *((f"UPDATE counts SET stacks = '{stacks}'", "damaged")
+      for stacks in ("", "[]", "[1,", "[1,]", "[1]]", "[1,-2]", "[1,99999]", "[18446744073709551617]")),
+    ("UPDATE counts SET stacks = '[1' || replace(hex(zeroblob(50000)), '00', ',1') || ']' WHERE id = 1;"
+     " WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) INSERT INTO batch"
+     " SELECT b.id + 100 + i, kind, thread, phase, labels, 1, 1 FROM n, batch b WHERE first = 1", "damaged"),
     ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) INSERT INTO counts SELECT NULL,"
-     " 1, 0, 0, 0, 0, 0, 0 FROM n; INSERT INTO batch SELECT (1 << 32) + 100 + id, 0, 1, 0, 0, 1, 20000 FROM counts",
+     " 0, 0, 0, 0, 0, 0, 1 FROM n; INSERT INTO batch SELECT (1 << 32) + 100 + id, 0, 1, 0, 0, 1, 20000 FROM counts",
      "damaged"),
     ("UPDATE counter SET slot = 77", "damaged"),
     ("UPDATE thread SET process = -1", "damaged"),

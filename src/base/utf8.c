@@ -28,12 +28,8 @@ uint32_t utf8_next(const char **text)
 
 void utf8_append(struct buffer *out, uint32_t character)
 {
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    char *bytes = buffer_extend(out, (size_t)more + 1);
-    for (int i = more; i > 0; i--, character >>= 6)
-        bytes[i] = (char)(0x80 | (character & 0x3f));
-    bytes[0] = (char)(leads[more] | character);
+    char bytes[UTF8_MAX_SIZE];
+    buffer_append(out, bytes, (size_t)(utf8_put(bytes, character) - bytes));
 }
 
 void utf8_repair(struct buffer *out, const char *text)

@@ -24,3 +24,18 @@ enum shorten {
 
 /* Appends `text`, cut with an ellipsis if it is wider than `width` columns. */
 void utf8_shorten(struct buffer *out, const char *text, size_t width, enum shorten where);
+
+enum {
+    UTF8_MAX_SIZE = 4
+};
+
+/* Writes a character's bytes, and returns their end. */
+static inline char *utf8_put(char *bytes, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    for (int i = more; i > 0; i--, character >>= 6)
+        bytes[i] = (char)(0x80 | (character & 0x3f));
+    bytes[0] = (char)(leads[more] | character);
+    return bytes + more + 1;
+}

@@ -246,6 +246,13 @@ static void save_totals(struct image *image)
     image->is_saved = true;
 }
 
+static enum cell_pass pass_for(const struct image *image, bool last)
+{
+    if (last)
+        return image->ending == ENDING_GONE ? CELLS_ENDED : CELLS_ALL;
+    return image->recorder->settings.passive ? CELLS_ALL : CELLS_CHANGED;
+}
+
 static void save(struct image *image, bool last)
 {
     image_read_cpu(image);
@@ -254,7 +261,7 @@ static void save(struct image *image, bool last)
         pages_discover(image);
         records_read(image);
         threads_save(image, false);
-        save_cells(image, last || image->recorder->settings.passive ? CELLS_ALL : CELLS_CHANGED);
+        save_cells(image, pass_for(image, last));
         losses_report(image);
     } else {
         threads_save(image, false);

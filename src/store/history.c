@@ -16,9 +16,8 @@ enum {
 };
 
 /* The rows of the batches whose ids lie between ?1 and ?2, or between ?3 and ?4. */
-#define ROWS_OF_RANGES                                                \
-    "batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last " \
-    "WHERE b.id BETWEEN ?1 AND ?2 OR b.id BETWEEN ?3 AND ?4"
+#define ROWS "batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last "
+#define IN_RANGES "WHERE b.id BETWEEN ?1 AND ?2 OR b.id BETWEEN ?3 AND ?4"
 
 /* Ids of batches, with both ends included. */
 struct range {
@@ -70,10 +69,12 @@ static struct range batches_of(struct store_writer *writer, int64_t first, int64
     return (struct range){first_batch_of(first), top};
 }
 
-static struct packed_value read_sum(sqlite3_stmt *row, int column)
+static void read_sum(sqlite3_stmt *sums, int column, unsigned slot, struct count_row *row)
 {
-    return sqlite3_column_type(row, column) == SQLITE_FLOAT ? PACKED_REAL(sqlite3_column_double(row, column))
-                                                            : PACKED_INT(sqlite3_column_int64(row, column));
+    bool is_real = sqlite3_column_type(sums, column) == SQLITE_FLOAT;
+    row->reals |= (unsigned)is_real << slot;
+    row->values[slot] = is_real ? (union count_value){.real = sqlite3_column_double(sums, column)}
+                                : (union count_value){.whole = sqlite3_column_int64(sums, column)};
 }
 
 /* Adds up the rows of two ranges by key, and writes the sums as new batches from the id `target` on. Returns how many
@@ -81,8 +82,8 @@ static struct packed_value read_sum(sqlite3_stmt *row, int column)
 static int64_t write_sums(struct store_writer *writer, struct range one, struct range other, int64_t target)
 {
     sqlite3_stmt *sums = store_statement(
-        writer, "SELECT kind, thread, phase, stack, sum(v0), sum(v1), sum(v2), sum(v3), sum(v4), sum(v5), labels "
-                "FROM " ROWS_OF_RANGES " GROUP BY thread, phase, labels, kind, stack");
+        writer, "SELECT thread, phase, labels, kind, s.value, sum(v0), sum(v1), sum(v2), sum(v3), sum(v4), sum(v5) "
+                "FROM " ROWS "CROSS JOIN json_each(c.stacks) s " IN_RANGES " GROUP BY 1, 2, 3, 4, 5");
     if (!sums)
         return 0;
     const int64_t bounds[] = {one.first, one.last, other.first, other.last};
@@ -90,13 +91,11 @@ static int64_t write_sums(struct store_writer *writer, struct range one, struct 
         sqlite3_bind_int64(sums, (int)i + 1, bounds[i]);
     CLEANUP(count_writer_deinit) struct count_writer counts = {.next_batch = target};
     while (sqlite3_step(sums) == SQLITE_ROW) {
-        struct store_key key = {(uint32_t)sqlite3_column_int64(sums, 1), (uint32_t)sqlite3_column_int64(sums, 2),
-                                (uint32_t)sqlite3_column_int64(sums, 3),
-                                (uint32_t)sqlite3_column_int64(sums, 4 + COUNTER_SLOTS)};
-        struct packed_value values[COUNTER_SLOTS];
-        for (int slot = 0; slot < COUNTER_SLOTS; slot++)
-            values[slot] = read_sum(sums, 4 + slot);
-        counts_add_row(writer, &counts, key, (unsigned)sqlite3_column_int(sums, 0), values);
+        struct count_row row = {(uint32_t)sqlite3_column_int64(sums, 0), (uint32_t)sqlite3_column_int64(sums, 1),
+                                (uint32_t)sqlite3_column_int64(sums, 2), (uint16_t)sqlite3_column_int(sums, 3)};
+        for (unsigned slot = 0; slot < COUNTER_SLOTS; slot++)
+            read_sum(sums, 5 + (int)slot, slot, &row);
+        counts_add_row(writer, &counts, &row, (uint32_t)sqlite3_column_int64(sums, 4));
     }
     store_check(writer, sqlite3_reset(sums));
     counts_flush(writer, &counts);
@@ -105,7 +104,7 @@ static int64_t write_sums(struct store_writer *writer, struct range one, struct 
 
 static void delete_batches(struct store_writer *writer, struct range range)
 {
-    STORE_EXEC(writer, "DELETE FROM counts WHERE id IN (SELECT c.id FROM " ROWS_OF_RANGES ")", SQL_INT(range.first),
+    STORE_EXEC(writer, "DELETE FROM counts WHERE id IN (SELECT c.id FROM " ROWS IN_RANGES ")", SQL_INT(range.first),
                SQL_INT(range.last), SQL_INT(no_batches.first), SQL_INT(no_batches.last));
     STORE_EXEC(writer, "DELETE FROM batch WHERE id BETWEEN ? AND ?", SQL_INT(range.first), SQL_INT(range.last));
 }

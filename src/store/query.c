@@ -18,22 +18,29 @@ struct query query_begin(struct reader *reader, const char *sql, int64_t first, 
     return query;
 }
 
+enum {
+    STEPS_PER_CHECK = 1 << 20,
+    STEPS_PER_BYTE = 64,
+    SPARE_STEPS = 16 * STEPS_PER_CHECK,
+};
+
 static int spend_work(void *context)
 {
     struct query *query = context;
-    return --query->work_left < 0;
+    return (query->work_left -= STEPS_PER_CHECK) < 0;
+}
+
+struct error *query_count_work(struct query *query, size_t bytes)
+{
+    query->work_left -= (int64_t)bytes;
+    return query->work_left < 0 ? reader_damaged(query->reader, "its rows are claimed many times over") : NULL;
 }
 
 void query_limit_work(struct query *query, int64_t bytes)
 {
-    enum {
-        STEPS_PER_CHECK = 1 << 20,
-        BYTES_PER_CHECK = 1 << 14,
-        SPARE_CHECKS = 16,
-    };
     if (!query->reader)
         return;
-    query->work_left = bytes / BYTES_PER_CHECK + SPARE_CHECKS;
+    query->work_left = bytes * STEPS_PER_BYTE + SPARE_STEPS;
     query->is_limited = true;
     sqlite3_progress_handler(query->reader->db, STEPS_PER_CHECK, spend_work, query);
 }

@@ -16,7 +16,7 @@ struct query {
     struct reader *reader; /* NULL if no snapshot could be taken */
     sqlite3_stmt *statement;
     struct error *error;
-    int64_t work_left; /* see query_limit_work() */
+    int64_t work_left; /* in steps of SQLite's: see query_limit_work() */
     bool is_limited;
 };
 
@@ -29,6 +29,9 @@ DEFINE_DEINIT(query_end, struct query)
 /* Stops the query, and calls the file damaged, once it has done far more work than reading this many bytes of rows can
  * take. The query must stay where it is from now on, and no other may be limited before it ends. */
 void query_limit_work(struct query *query, int64_t bytes);
+
+/* Counts the bytes of a value that the caller goes through towards that limit. */
+struct error *query_count_work(struct query *query, size_t bytes);
 
 /* Moves to the next row. Returns false after the last one, and after a failure. */
 bool query_next(struct query *query);

@@ -6,6 +6,7 @@
 #include "base/vec.h"
 #include "store/query.h"
 #include "store/reader_private.h"
+#include "store/stack_lists.h"
 
 enum {
     /* A row of format 1 holds every counter of its time, and so has more slots than today's. */
@@ -112,10 +113,10 @@ static void build_sql(struct count_query *query)
     if (!slots)
         return;
     struct buffer sql = {0};
-    /* The kind shares a column with the stack, and the labels with the phase, since each column that is fetched costs
+    /* The kind shares a column with the thread, and the labels with the phase, since each column that is fetched costs
      * as much as its summing. */
-    buffer_printf(&sql, "SELECT thread, %s, stack * %d + kind",
-                  query->reader->format == 1 ? "phase" : "phase + (labels << 32)", COUNTER_KINDS);
+    buffer_printf(&sql, "SELECT thread * %d + kind, %s, stacks", COUNTER_KINDS,
+                  query->reader->format == 1 ? "phase" : "phase + (labels << 32)");
     for (int slot = 0, column = KEY_COLUMNS; slot < MAX_SLOTS; slot++) {
         query->columns[slot] = column;
         if (slots >> slot & 1) {
@@ -192,17 +193,21 @@ static struct error *read_batches(struct count_query *query, int64_t first, int6
     /* In a damaged file, batches can claim the same rows again and again. */
     query_limit_work(&rows, query->file_size);
     while (query_next(&rows)) {
-        uint64_t stack_and_kind = (uint64_t)query_integer(&rows, 2);
-        const struct kind_plan *plan = &query->kinds[stack_and_kind % COUNTER_KINDS];
+        uint64_t thread_and_kind = (uint64_t)query_integer(&rows, 0);
+        const struct kind_plan *plan = &query->kinds[thread_and_kind % COUNTER_KINDS];
         evaluate(query, plan, &rows);
         uint64_t labels_and_phase = (uint64_t)query_integer(&rows, 1);
-        struct stored_counts counts = {(uint64_t)query_integer(&rows, 0),
-                                       (uint32_t)labels_and_phase,
-                                       stack_and_kind / COUNTER_KINDS,
-                                       labels_and_phase >> 32,
-                                       query->values,
-                                       plan->terms.count};
-        TRY(visit(&counts, context));
+        struct stored_counts counts = {.thread = thread_and_kind / COUNTER_KINDS,
+                                       .phase = (uint32_t)labels_and_phase,
+                                       .labels = labels_and_phase >> 32,
+                                       .values = query->values,
+                                       .value_count = plan->terms.count};
+        struct list_cursor list = list_open(sqlite3_column_value(rows.statement, 2));
+        TRY(query_count_work(&rows, list.size));
+        while (list_next(&list)) {
+            counts.stack = list.stack;
+            TRY(visit(&counts, context));
+        }
     }
     return query_error(&rows);
 }

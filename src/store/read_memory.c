@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "store/query.h"
+#include "store/stack_lists.h"
 
 #define SELECT_POINTS "SELECT process" LEDGER_COLUMNS(LEDGER_COLUMN_NAME) " FROM ledger_reading WHERE process = ?1"
 
@@ -99,14 +100,15 @@ struct error *read_memory_levels(struct reader *reader, int64_t first, int64_t l
 struct error *read_site_counts(struct reader *reader, site_count_fn *visit, void *context)
 {
     static const char sql[] = "SELECT process, stack, slot, count FROM site_count UNION ALL "
-                              "SELECT process, id, size_class, blocks FROM stack_run WHERE blocks IS NOT NULL";
+                              "SELECT process, stacks, slot, count FROM site_gain";
     CLEANUP(query_end) struct query query = query_begin(reader, sql, 0, 0);
     while (query_next(&query)) {
         int64_t process = query_integer(&query, 0), slot = query_integer(&query, 2), count = query_integer(&query, 3);
-        if (process > 0 && slot >= 0 && slot < SITE_SLOTS && count > 0)
-            TRY(visit(
-                &(struct stored_site_count){(uint64_t)process, query_integer(&query, 1), (enum site_slot)slot, count},
-                context));
+        if (process <= 0 || slot < 0 || slot >= SITE_SLOTS)
+            continue;
+        for (struct list_cursor list = list_open(sqlite3_column_value(query.statement, 1)); list_next(&list);)
+            TRY(visit(&(struct stored_site_count){(uint64_t)process, (int64_t)list.stack, (enum site_slot)slot, count},
+                      context));
     }
     return query_error(&query);
 }

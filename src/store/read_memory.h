@@ -47,7 +47,8 @@ typedef struct error *memory_level_fn(const struct memory_level *level, void *co
 struct error *read_memory_levels(struct reader *reader, int64_t first, int64_t last, memory_level_fn *visit,
                                  void *context);
 
-/* One slot of the histograms that are kept for each allocating stack. Slots that hold zero are not visited. */
+/* What was added to one slot of the histograms that are kept for each allocating stack. A slot can come many times, and
+ * an amount can be negative. */
 struct stored_site_count {
     uint64_t process;
     int64_t stack;

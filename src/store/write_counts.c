@@ -3,52 +3,35 @@
 #include "base/sort.h"
 #include "store/statement.h"
 
-/* This many rows still fit in the processor's cache, and make the cost of a batch negligible. */
-enum {
-    MAX_WAITING_ROWS = 4096
-};
-
 #define CHECK_COUNTER(name, type, kind, slot) \
     _Static_assert((kind) < COUNTER_KINDS && (slot) < COUNTER_SLOTS, "no row has a place for " #name);
 STORE_SOURCES(SKIP_ROW, CHECK_COUNTER, SKIP_ROW)
 
 void count_writer_deinit(struct count_writer *counts)
 {
-    vec_deinit(&counts->waiting);
-    map_deinit(&counts->owners);
+    stack_lists_deinit(&counts->waiting);
     buffer_deinit(&counts->batches);
     buffer_deinit(&counts->rows);
 }
 
-/* Successive rows mostly have the same owner, and then need no search. */
-static uint64_t number_owner(struct count_writer *counts, struct store_key key)
+void counts_add_row(struct store_writer *writer, struct count_writer *counts, const struct count_row *row,
+                    uint32_t stack)
 {
-    const struct waiting_counts *previous = counts->waiting.count ? &VEC_LAST(&counts->waiting) : NULL;
-    if (previous && previous->thread == key.thread && previous->phase == key.phase && previous->labels == key.labels)
-        return previous->group / COUNTER_KINDS;
-    key.stack = 0;
-    uint64_t *number = map_slot(&counts->owners, store_key_hash(key), NULL);
-    *number = *number ? *number : counts->owners.count;
-    return *number;
-}
-
-void counts_add_row(struct store_writer *writer, struct count_writer *counts, struct store_key key, unsigned kind,
-                    const struct packed_value *values)
-{
-    struct waiting_counts added = {number_owner(counts, key) * COUNTER_KINDS + kind % COUNTER_KINDS,
-                                   kind,
-                                   key.thread,
-                                   key.phase,
-                                   key.labels,
-                                   {PACKED_INT(key.stack)}};
-    memcpy(added.row + 1, values, COUNTER_SLOTS * sizeof *values);
-    VEC_PUSH(&counts->waiting, added);
     counts->row_count++;
-    if (counts->waiting.count == MAX_WAITING_ROWS)
+    if (stack_lists_add(&counts->waiting, row, sizeof *row, stack))
         counts_flush(writer, counts);
 }
 
-#define PACK_NUMBER(value) _Generic(value, double : PACKED_REAL((double)(value)), default : PACKED_INT(value))
+static inline void set_whole(struct count_row *row, unsigned slot, int64_t value)
+{
+    row->values[slot].whole = value;
+}
+
+static inline void set_real(struct count_row *row, unsigned slot, double value)
+{
+    row->values[slot].real = value;
+    row->reals |= 1U << slot;
+}
 
 void counts_add(struct store_writer *writer, struct count_writer *counts, struct store_key key,
                 const struct store_counters *change)
@@ -57,42 +40,66 @@ void counts_add(struct store_writer *writer, struct count_writer *counts, struct
 #define FIND_KIND(name, type, kind, slot) kinds |= (uint64_t)(change->name != 0) << (kind);
     STORE_SOURCES(SKIP_ROW, FIND_KIND, SKIP_ROW)
     for (; kinds; kinds &= kinds - 1) {
-        unsigned wanted = (unsigned)__builtin_ctzll(kinds);
-        struct packed_value values[COUNTER_SLOTS];
-        for (size_t slot = 0; slot < COUNTER_SLOTS; slot++)
-            values[slot] = PACKED_INT(0);
-#define FILL_SLOT(name, type, kind, slot) values[slot] = wanted == (kind) ? PACK_NUMBER(change->name) : values[slot];
+        struct count_row row = {key.thread, key.phase, key.labels, (uint16_t)__builtin_ctzll(kinds)};
+#define FILL_SLOT(name, type, of_kind, slot)              \
+    row.kind != (of_kind) ? (void)0                       \
+                          : _Generic(change->name, double \
+                                     : set_real, default  \
+                                     : set_whole)(&row, slot, change->name);
         STORE_SOURCES(SKIP_ROW, FILL_SLOT, SKIP_ROW)
-        counts_add_row(writer, counts, key, wanted, values);
+        counts_add_row(writer, counts, &row, key.stack);
     }
+}
+
+struct ordered_row {
+    uint64_t batch; /* the same for the rows of one batch */
+    size_t index;
+};
+
+typedef VEC(struct ordered_row) ordered_row_vec;
+
+static void order_by_batch(const struct stack_lists *waiting, ordered_row_vec *out)
+{
+    CLEANUP(interner_deinit) struct interner batches = {0};
+    for (size_t i = 0; i < waiting->lists.count; i++) {
+        struct count_row row;
+        stack_lists_key(waiting, i, &row);
+        VEC_PUSH(out, {intern_bytes(&batches, &row, offsetof(struct count_row, reals)), i});
+    }
+    VEC_SORT_BY_KEY(out);
 }
 
 /* A batch's first and last row are packed as positions among the waiting rows, from 1. */
 static void pack_waiting(struct count_writer *counts)
 {
-    const struct waiting_counts *rows = counts->waiting.items;
+    CLEANUP(vec_deinit) ordered_row_vec order = {0};
+    order_by_batch(&counts->waiting, &order);
     buffer_clear(&counts->batches);
     buffer_clear(&counts->rows);
-    for (size_t first = 0, last = 0; last < counts->waiting.count; last++) {
-        const struct waiting_counts *at = &rows[last];
-        pack_row(&counts->rows, at->row, COUNT_OF(at->row));
-        if (last + 1 < counts->waiting.count && at[1].group == at->group && at[1].kind == at->kind)
+    for (size_t first = 0, last = 0; last < order.count; last++) {
+        const struct ordered_row *at = &order.items[last];
+        struct count_row row;
+        stack_lists_key(&counts->waiting, at->index, &row);
+        struct packed_value values[1 + COUNTER_SLOTS];
+        for (size_t slot = 0; slot < COUNTER_SLOTS; slot++)
+            values[1 + slot] =
+                row.reals >> slot & 1 ? PACKED_REAL(row.values[slot].real) : PACKED_INT(row.values[slot].whole);
+        stack_lists_pack(&counts->waiting, at->index, values, COUNT_OF(values), &counts->rows);
+        if (last + 1 < order.count && at[1].batch == at->batch)
             continue;
         int64_t id = counts->next_batch++;
-        PACK_ROW(&counts->batches, PACKED_INT(id), PACKED_INT(at->kind), PACKED_INT(at->thread), PACKED_INT(at->phase),
-                 PACKED_INT(first + 1), PACKED_INT(last + 1), PACKED_INT(at->labels));
+        PACK_ROW(&counts->batches, PACKED_INT(id), PACKED_INT(row.kind), PACKED_INT(row.thread), PACKED_INT(row.phase),
+                 PACKED_INT(first + 1), PACKED_INT(last + 1), PACKED_INT(row.labels));
         first = last + 1;
     }
 }
 
 void counts_flush(struct store_writer *writer, struct count_writer *counts)
 {
-    if (!counts->waiting.count)
+    if (!counts->waiting.lists.count)
         return;
-    VEC_SORT_BY_KEY(&counts->waiting);
     pack_waiting(counts);
-    counts->waiting.count = 0;
-    map_clear(&counts->owners);
+    stack_lists_clear(&counts->waiting);
 
     /* SQLite gives each new row of `counts` the id after the highest, so the batches know theirs beforehand. */
     struct store_value batches = SQL_BLOB(counts->batches.data, counts->batches.length);
@@ -100,7 +107,7 @@ void counts_flush(struct store_writer *writer, struct count_writer *counts)
                "INSERT OR FAIL INTO batch (id, kind, thread, phase, first, last, labels) SELECT c0, c1, c2, c3, "
                "top + c4, top + c5, c6 FROM (SELECT coalesce((SELECT max(id) FROM counts), 0) AS top), unpack(?)",
                batches);
-    STORE_EXEC(writer, "INSERT OR FAIL INTO counts SELECT NULL, c0, c1, c2, c3, c4, c5, c6 FROM unpack(?)",
+    STORE_EXEC(writer, "INSERT OR FAIL INTO counts SELECT NULL, c1, c2, c3, c4, c5, c6, c0 FROM unpack(?)",
                SQL_BLOB(counts->rows.data, counts->rows.length));
     STORE_EXEC(writer,
                "INSERT OR IGNORE INTO process_kind SELECT process, c1 FROM unpack(?) CROSS JOIN thread ON id = c2",

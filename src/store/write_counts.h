@@ -2,32 +2,33 @@
  * the files of the store use this; collectors call store_add(). */
 #pragma once
 
-#include "base/map.h"
-#include "base/vec.h"
-#include "store/packed_rows.h"
+#include "store/stack_lists.h"
 #include "store/writer.h"
 
-struct waiting_counts {
-    uint64_t group; /* rows with equal numbers share a batch */
-    uint32_t kind, thread, phase, labels;
-    struct packed_value row[1 + COUNTER_SLOTS]; /* the stack, and then the values */
+/* All of a row but its stacks. */
+struct count_row {
+    uint32_t thread, phase, labels;
+    uint16_t kind;
+    uint16_t reals; /* a bit for each value that is `real` */
+    union count_value {
+        int64_t whole;
+        double real;
+    } values[COUNTER_SLOTS];
 };
 
 /* Zero it, and set `next_batch`. */
 struct count_writer {
-    int64_t next_batch; /* the id for the next batch, which says what checkpoint it belongs to */
-    int64_t row_count;  /* of all the rows that were added */
-    VEC(struct waiting_counts) waiting;
-    struct map owners; /* numbers the combinations of thread, phase and labels that are waiting */
+    int64_t next_batch;         /* the id for the next batch, which says what checkpoint it belongs to */
+    int64_t row_count;          /* how often a stack was added */
+    struct stack_lists waiting; /* by struct count_row */
     struct buffer batches, rows;
 };
 
 void count_writer_deinit(struct count_writer *counts);
 DEFINE_DEINIT(count_writer_deinit, struct count_writer)
 
-/* Adds one row with COUNTER_SLOTS values. */
-void counts_add_row(struct store_writer *writer, struct count_writer *counts, struct store_key key, unsigned kind,
-                    const struct packed_value *values);
+void counts_add_row(struct store_writer *writer, struct count_writer *counts, const struct count_row *row,
+                    uint32_t stack);
 
 /* Adds a row for each kind of counter that is not all zero. */
 void counts_add(struct store_writer *writer, struct count_writer *counts, struct store_key key,

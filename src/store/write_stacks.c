@@ -1,13 +1,12 @@
 #include "store/write_stacks.h"
 
 #include "base/utf8.h"
-#include "store/sites.h"
-#include "store/write_sites.h"
 #include "store/writer_private.h"
 
 enum {
     /* Past this many, known stacks are forgotten. One may then be stored twice, but the search stays bounded. */
     MAX_KNOWN_STACKS = 1 << 22,
+    FIRST_TABLE_CAPACITY = 4,
     MAX_WAITING_STACKS = 1 << 14,
     /* The views copy the rest of a run for each frame that they take from it. */
     MAX_CALLERS = 64,
@@ -15,9 +14,10 @@ enum {
 
 void stack_writer_deinit(struct stack_writer *stacks)
 {
-    vec_deinit(&stacks->states);
+    vec_deinit(&stacks->has_row);
     vec_deinit(&stacks->waiting);
-    vec_deinit(&stacks->first_children);
+    vec_deinit(&stacks->children);
+    vec_deinit(&stacks->child_tables);
     map_deinit(&stacks->other_children);
     buffer_deinit(&stacks->rows);
 }
@@ -31,37 +31,82 @@ void stack_writer_deinit(struct stack_writer *stacks)
 static uint32_t add_stack(struct store_writer *writer, uint32_t parent, uint32_t location)
 {
     struct stack_writer *stacks = &writer->stacks;
-    if (stacks->waiting.count >= MAX_WAITING_STACKS && VEC_LAST(&stacks->states).has_row)
+    if (stacks->waiting.count >= MAX_WAITING_STACKS && VEC_LAST(&stacks->has_row))
         stacks_flush(writer);
     VEC_PUSH(&stacks->waiting, {.parent = parent, .location = location});
-    VEC_PUSH(&stacks->states, {0});
-    VEC_PUSH(&stacks->first_children, {0});
+    VEC_PUSH(&stacks->has_row, false);
+    VEC_PUSH(&stacks->children, {0});
     return ++stacks->last;
 }
 
-/* Few stacks have more than two children. Those two are kept in an array, next to their neighbours', where a hash table
- * would miss the cache. */
+/* The entry for this location in a table, or the free one where it belongs. */
+static struct child *probe_table(union children *table, uint32_t location)
+{
+    uint32_t mask = table->size.capacity - 1, index = (uint32_t)hash_u64(location) & mask;
+    while (table[1 + index].only.location && table[1 + index].only.location != location)
+        index = (index + 1) & mask;
+    return &table[1 + index].only;
+}
+
+/* Moves a stack's children into a new and larger table. The old one is left unused. */
+static void grow_table(struct stack_writer *stacks, union children *children)
+{
+    bool has_table = !children->only.location;
+    uint32_t old_capacity = has_table ? stacks->child_tables.items[children->table.place].size.capacity : 1;
+    uint32_t capacity = MAX(2 * old_capacity, FIRST_TABLE_CAPACITY),
+             place = (uint32_t)MAX(stacks->child_tables.count, 1);
+    VEC_RESIZE(&stacks->child_tables, place + 1 + capacity);
+    union children *table = &stacks->child_tables.items[place];
+    const union children *old = has_table ? &stacks->child_tables.items[children->table.place + 1] : children;
+    table->size.capacity = capacity;
+    for (uint32_t i = 0; i < old_capacity; i++) {
+        if (!old[i].only.location)
+            continue;
+        *probe_table(table, old[i].only.location) = old[i].only;
+        table->size.count++;
+    }
+    *children = (union children){.table.place = place};
+}
+
+/* The entry for this location among a stack's children. Its id is 0 if it is new. */
+static struct child *find_child(struct stack_writer *stacks, union children *children, uint32_t location)
+{
+    if (!children->only.id || children->only.location == location)
+        return &children->only;
+    if (children->only.location)
+        grow_table(stacks, children);
+    for (;;) {
+        union children *table = &stacks->child_tables.items[children->table.place];
+        struct child *child = probe_table(table, location);
+        if (child->id || table->size.count < table->size.capacity / 4 * 3) {
+            table->size.count += !child->id;
+            return child;
+        }
+        grow_table(stacks, children);
+    }
+}
+
+/* A stack's children are kept near those of the stacks that were added with it, where one table for all of them would
+ * miss the cache. */
 uint32_t store_stack(struct store_writer *writer, uint32_t parent, uint32_t location)
 {
     struct stack_writer *stacks = &writer->stacks;
-    if (stacks->first_children.count >= MAX_KNOWN_STACKS) {
-        stacks->first_children.count = 0;
+    if (stacks->children.count >= MAX_KNOWN_STACKS) {
+        stacks->children.count = stacks->child_tables.count = 0;
         map_clear(&stacks->other_children);
     }
-    struct first_children *children = ITEM_OF(stacks, first_children, parent);
-    for (size_t i = 0; children && i < STACK_FIRST_CHILDREN; i++) {
-        if (!children->ids[i]) {
-            children->ids[i] = stacks->last + 1;
-            children->locations[i] = location;
-            return add_stack(writer, parent, location);
-        }
-        if (children->locations[i] == location)
-            return children->ids[i];
+    union children *children = ITEM_OF(stacks, children, parent);
+    if (!children) {
+        uint64_t *id = map_slot(&stacks->other_children, map_pair(parent, location), NULL);
+        if (!*id)
+            *id = add_stack(writer, parent, location);
+        return (uint32_t)*id;
     }
-    uint64_t *id = map_slot(&stacks->other_children, map_pair(parent, location), NULL);
-    if (!*id)
-        *id = add_stack(writer, parent, location);
-    return (uint32_t)*id;
+    struct child *child = find_child(stacks, children, location);
+    if (child->id)
+        return child->id;
+    *child = (struct child){location, stacks->last + 1};
+    return add_stack(writer, parent, location);
 }
 
 /* Cuts the written run that passes through this stack in two, so that the outer part ends at it. */
@@ -80,34 +125,12 @@ static void split_run(struct store_writer *writer, uint32_t stack)
 
 void stacks_keep(struct store_writer *writer, uint32_t stack)
 {
-    struct stack_state *state = ITEM_OF(&writer->stacks, states, stack);
-    if (!state || state->has_row)
+    bool *has_row = ITEM_OF(&writer->stacks, has_row, stack);
+    if (!has_row || *has_row)
         return;
-    state->has_row = true;
+    *has_row = true;
     if (writer->stacks.last - stack >= writer->stacks.waiting.count)
         split_run(writer, stack);
-}
-
-bool store_first_site_count(struct store_writer *writer, uint32_t process, uint32_t stack, unsigned slot,
-                            uint64_t count)
-{
-    struct waiting_stack *waiting = ITEM_OF(&writer->stacks, waiting, stack);
-    struct stack_state *state = ITEM_OF(&writer->stacks, states, stack);
-    if (!waiting || !state || state->size_class || slot >= SITE_SIZES + SITE_SIZE_CLASSES || count > UINT32_MAX)
-        return false;
-    *state = (struct stack_state){.has_row = true, .size_class = 1 + slot - SITE_SIZES};
-    waiting->process = process;
-    waiting->blocks = (uint32_t)count;
-    return true;
-}
-
-bool stacks_give_up_site_count(struct store_writer *writer, uint32_t stack, unsigned slot)
-{
-    struct stack_state *state = ITEM_OF(&writer->stacks, states, stack);
-    if (!state || state->size_class != 1 + slot - SITE_SIZES)
-        return false;
-    state->size_class = 0;
-    return true;
 }
 
 /* Whether a character with this number passes unchanged through SQLite's functions on text. */
@@ -117,18 +140,14 @@ static bool is_character(uint32_t number)
 }
 
 static void pack_run(struct buffer *rows, uint32_t id, const struct waiting_stack *first,
-                     const struct waiting_stack *last, struct stack_state state)
+                     const struct waiting_stack *last)
 {
-    size_t size = 0;
-    for (const struct waiting_stack *caller = first; caller < last; caller++)
-        size += 1U + (caller->location >= 0x80) + (caller->location >= 0x800) + (caller->location >= 0x10000);
-    const struct packed_value row[] = {
-        PACKED_INT(id),          PACKED_INT(first->parent), PACKED_INT(last->location),
-        PACKED_TEXT(size),       PACKED_INT(last->process), PACKED_INT(state.size_class - 1),
-        PACKED_INT(last->blocks)};
-    pack_row(rows, row, state.size_class ? COUNT_OF(row) : COUNT_OF(row) - 3);
-    while (last > first)
-        utf8_append(rows, (--last)->location);
+    char callers[MAX_CALLERS * UTF8_MAX_SIZE], *end = callers;
+    for (const struct waiting_stack *caller = last; caller > first;)
+        end = utf8_put(end, (--caller)->location);
+    PACK_ROW(rows, PACKED_INT(id), PACKED_INT(first->parent), PACKED_INT(last->location), PACKED_TEXT(end - callers));
+    if (end > callers)
+        buffer_append(rows, callers, (size_t)(end - callers));
 }
 
 void stacks_flush(struct store_writer *writer)
@@ -138,19 +157,19 @@ void stacks_flush(struct store_writer *writer)
     if (!count)
         return;
     const struct waiting_stack *waiting = stacks->waiting.items;
-    struct stack_state *states = stacks->states.items + stacks->states.count - count;
+    bool *has_row = stacks->has_row.items + stacks->has_row.count - count;
     uint32_t id = stacks->last - (uint32_t)count + 1;
     buffer_clear(&stacks->rows);
     for (size_t first = 0, last = 0; last < count; last++, id++) {
-        bool goes_on = !states[last].has_row && last + 1 < count && waiting[last + 1].parent == id &&
+        bool goes_on = !has_row[last] && last + 1 < count && waiting[last + 1].parent == id &&
                        is_character(waiting[last].location) && last - first < MAX_CALLERS;
         if (goes_on)
             continue;
-        states[last].has_row = true;
-        pack_run(&stacks->rows, id, &waiting[first], &waiting[last], states[last]);
+        has_row[last] = true;
+        pack_run(&stacks->rows, id, &waiting[first], &waiting[last]);
         first = last + 1;
     }
     stacks->waiting.count = 0;
-    STORE_EXEC(writer, "INSERT OR FAIL INTO stack_run SELECT c0, c1, c2, c3, c4, c5, c6 FROM unpack(?)",
+    STORE_EXEC(writer, "INSERT OR FAIL INTO stack_run SELECT c0, c1, c2, c3 FROM unpack(?)",
                SQL_BLOB(stacks->rows.data, stacks->rows.length));
 }

@@ -9,31 +9,33 @@
 #include "base/vec.h"
 #include "store/writer.h"
 
-enum {
-    STACK_FIRST_CHILDREN = 2
+struct child {
+    uint32_t location, id;
 };
 
-struct first_children {
-    uint32_t locations[STACK_FIRST_CHILDREN], ids[STACK_FIRST_CHILDREN];
+/* Most stacks have at most one child, which is kept here. The others have a small hash table in `child_tables`. */
+union children {
+    struct child only; /* if its location is not 0 */
+    struct {
+        uint32_t zero, place; /* of the table's first item, which holds its count and capacity; 0 without children */
+    } table;
+    struct {
+        uint32_t count, capacity;
+    } size;
 };
 
 struct waiting_stack {
     uint32_t parent, location;
-    uint32_t process, blocks; /* of the size class that its row will hold, if any */
-};
-
-struct stack_state {
-    uint8_t has_row : 1;    /* a run ends at this stack, or will when it is written */
-    uint8_t size_class : 7; /* 1 + the size class that its row holds, or 0 */
 };
 
 /* Each array covers the latest stacks, so its last item belongs to `last`. */
 struct stack_writer {
-    uint32_t last;
-    VEC(struct stack_state) states; /* of all that this writer has added */
+    uint32_t last, last_committed;
+    VEC(bool) has_row; /* whether a run ends at the stack, or will; of all that this writer has added */
     VEC(struct waiting_stack) waiting;
-    VEC(struct first_children) first_children;
-    struct map other_children; /* ids by (parent, location) */
+    VEC(union children) children;
+    VEC(union children) child_tables;
+    struct map other_children; /* ids by (parent, location), for parents that `children` does not reach back to */
     struct buffer rows;
 };
 
@@ -41,9 +43,5 @@ void stack_writer_deinit(struct stack_writer *stacks);
 
 /* Makes sure that the stack gets a row of its own. Call it for every stack that another table refers to. */
 void stacks_keep(struct store_writer *writer, uint32_t stack);
-
-/* Whether the stack's row holds a count of this slot of store/sites.h. The caller must then move that count to the
- * table `site_count`, and from now on the answer is false. */
-bool stacks_give_up_site_count(struct store_writer *writer, uint32_t stack, unsigned slot);
 
 void stacks_flush(struct store_writer *writer);

@@ -81,6 +81,7 @@ void writer_resume(struct store_writer *writer)
     writer->checkpoint += store_run(writer, "SELECT max(id) FROM checkpoint");
     writer->counts.next_batch = first_batch_of(writer->checkpoint);
     writer->stacks.last = (uint32_t)store_run(writer, "SELECT max(id) FROM stack_run");
+    writer->stacks.last_committed = writer->stacks.last;
     if (!writer->has_failed)
         store_check(writer, write_sources(writer->database));
     history_resume(writer);
@@ -98,6 +99,7 @@ void writer_deinit_rows(struct store_writer *writer)
 {
     count_writer_deinit(&writer->counts);
     stack_writer_deinit(&writer->stacks);
+    stack_lists_deinit(&writer->sites);
     sample_writer_deinit(&writer->samples);
     map_deinit(&writer->notices);
     map_deinit(&writer->label_sets);
@@ -112,6 +114,7 @@ void store_add(struct store_writer *writer, struct store_key key, const struct s
 void store_flush(struct store_writer *writer)
 {
     stacks_flush(writer);
+    sites_flush(writer);
     counts_flush(writer, &writer->counts);
 }
 
@@ -129,6 +132,7 @@ struct error *store_commit(struct store_writer *writer, int64_t time)
     samples_thin(writer);
     history_maintain(writer);
     writer->checkpoint++;
+    writer->stacks.last_committed = writer->stacks.last;
     writer->counts.next_batch = first_batch_of(writer->checkpoint);
     writer->counts.row_count = 0;
     return store_save(writer);

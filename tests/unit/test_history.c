@@ -82,12 +82,13 @@ static void check_stack(sqlite3_stmt *row, void *context)
 }
 
 #define ROWS "batch b JOIN counts c ON c.id BETWEEN first AND last"
-#define SUMS "SELECT stack, sum(v1), sum(v5) FROM " ROWS
-#define KEYFRAME_ROWS "SELECT count(*) FROM " ROWS " WHERE b.id >> 32 = 0"
+#define GAINS ROWS " JOIN json_each(stacks) s"
+#define SUMS "SELECT s.value AS stack, sum(v1), sum(v5) FROM " GAINS
+#define KEYFRAME_ROWS "SELECT count(*) FROM " GAINS " WHERE b.id >> 32 = 0"
 
 static void check_totals(struct fixture *fixture)
 {
-    assert_int_equal(query(fixture, "SELECT count(DISTINCT stack) FROM counts"), STACKS);
+    assert_int_equal(query(fixture, "SELECT count(DISTINCT s.value) FROM " GAINS), STACKS);
     assert_int_equal(query(fixture, "SELECT count(*) FROM " ROWS), query(fixture, "SELECT count(*) FROM counts"));
     store_each(fixture->writer, SUMS " WHERE b.id >> 32 GROUP BY stack", check_stack, fixture);
     store_each(fixture->writer,

@@ -56,9 +56,11 @@ static void charge(uint32_t stack)
 {
     store_add(model.writer, (struct store_key){1, 0, stack}, &(struct store_counters){.allocs = 1});
     model.stacks[stack].is_charged = true;
-    uint32_t process = below(PROCESSES), class = below(CLASSES), blocks = 1 + below(300);
+    uint32_t process = below(PROCESSES), class = below(CLASSES), blocks = 1 + below(below(2) ? 2 : 300);
     model.stacks[stack].blocks[process][class] += blocks;
-    if (!store_first_site_count(model.writer, process, stack, class, blocks))
+    if (!below(10))
+        store_last_site_count(model.writer, process, stack, class, blocks);
+    else if (!store_first_site_count(model.writer, process, stack, class, blocks))
         store_add_site_counts(model.writer, process, &(struct map_entry){map_pair(stack, class), blocks}, 1);
 }
 

@@ -82,10 +82,23 @@ static void merge_counts(struct unsaved *unsaved)
     unsaved->merged_count = unsaved->counts.count = count;
 }
 
+static void save_last(struct unsaved *unsaved)
+{
+    merge_counts(unsaved);
+    VEC_FOREACH (entry, &unsaved->counts)
+        store_last_site_count(unsaved->store, unsaved->process, (uint32_t)(entry->key >> 32), (uint32_t)entry->key,
+                              entry->value);
+    unsaved->merged_count = unsaved->counts.count = 0;
+}
+
 static void image_checkpoint(void *own, struct image *image, bool last)
 {
     struct unsaved *unsaved = own;
-    bool is_due = last || recorder_now() - unsaved->saved_at >= SAVE_PERIOD;
+    if (last) {
+        save_last(unsaved);
+        return;
+    }
+    bool is_due = recorder_now() - unsaved->saved_at >= SAVE_PERIOD;
     if (is_due || unsaved->counts.count > 2 * unsaved->merged_count)
         merge_counts(unsaved);
     if (!is_due || !unsaved->counts.count)

@@ -16,7 +16,8 @@
 #define MAX_GAIN (UINT64_C(1) << 60)
 
 enum {
-    READ_AHEAD = 8 /* a cell is fetched into the cache this many cells before it is saved */
+    CACHE_LINE = 64,
+    READ_AHEAD = 8 /* what a cell needs is fetched into the cache this many cells before it is used */
 };
 
 struct cell_reading {
@@ -55,12 +56,17 @@ static double real_gain(double now, double before)
     return isfinite(now - before) ? now - before : 0;
 }
 
+static size_t detail_index(region_ref ref)
+{
+    return (ref_offset(ref) - offsetof(struct region_detail_page, details)) / sizeof(struct region_detail);
+}
+
 /* Reads what the detail at `ref` has gained, and returns false if there is none or it has not changed. Several cells
  * may share a detail, and its gain then goes to whichever is read first. */
 static bool read_detail(struct image *image, region_ref ref, struct region_detail *gain)
 {
     struct known_page *page = ref ? pages_find(image, ref_page(ref), REGION_PAGE_DETAILS) : NULL;
-    size_t index = (ref_offset(ref) - offsetof(struct region_detail_page, details)) / sizeof *gain;
+    size_t index = detail_index(ref);
     if (!page || index >= REGION_DETAILS_PER_PAGE)
         return false;
     struct region_detail *before =
@@ -142,6 +148,8 @@ static void save_heap_cell(struct image *image, struct known_page *page, uint32_
     uint64_t peak = baseline_has_heap(image->baseline) ? 0 : read_peak(shared, &cell->values, image->high);
     change.peak = (int64_t)(peak - cell->peak);
     cell->peak = peak;
+    uint64_t *unsettled = &saved_cells(page)->unsettled;
+    *unsettled = (*unsettled & ~(UINT64_C(1) << index)) | (uint64_t)(peak != live_bytes(&cell->values)) << index;
     image->totals.peak += (uint64_t)change.peak;
     add_to_totals(&image->totals, cell, gain);
 
@@ -217,17 +225,51 @@ static void prefetch_cell(const struct cell_reading *reading)
     __builtin_prefetch(&shared_cells(reading->page)->cells[reading->index]);
 }
 
-static bool is_due(const struct image *image, struct known_page *page, enum cell_pass pass)
+/* A cell's detail is found through its key, which must have been fetched already. */
+static void prefetch_through_key(const struct image *image, const struct cell_reading *reading)
+{
+    const struct region_cell_key *key = &shared_cells(reading->page)->keys[reading->index];
+    region_ref ref = atomic_load_explicit(&key->detail, memory_order_relaxed);
+    const struct known_page *page =
+        ref && ref_page(ref) < image->pages.count ? image->pages.items[ref_page(ref)] : NULL;
+    if (!page || page->kind != REGION_PAGE_DETAILS || detail_index(ref) >= REGION_DETAILS_PER_PAGE)
+        return;
+    for (size_t offset = 0; offset < sizeof(struct region_detail); offset += CACHE_LINE) {
+        __builtin_prefetch((const char *)page->shared + ref_offset(ref) + offset);
+        if (page->saved)
+            __builtin_prefetch((const char *)page->saved + detail_index(ref) * sizeof(struct region_detail) + offset);
+    }
+}
+
+static void save_readings(struct image *image, const reading_vec *readings)
+{
+    for (size_t i = 0; i < readings->count; i++) {
+        if (i + READ_AHEAD < readings->count)
+            prefetch_cell(&readings->items[i + READ_AHEAD]);
+        if (i + READ_AHEAD / 2 < readings->count)
+            prefetch_through_key(image, &readings->items[i + READ_AHEAD / 2]);
+        save_cell(image, &readings->items[i]);
+    }
+}
+
+static bool may_have_changed(struct known_page *page, enum cell_pass pass)
 {
     const struct saved_cells *saved = saved_cells(page);
-    if (saved->is_unsettled && saved->high != image->high)
-        return pass != CELLS_RETIRED || page->is_retired || saved->is_retiring;
     if (page->is_retired)
         return false;
     if (pass == CELLS_ALL || saved->is_retiring)
         return true;
     return pass == CELLS_CHANGED &&
            (!saved->was_clean || atomic_load_explicit(&page->shared->dirty, memory_order_acquire));
+}
+
+/* Returns a bit for each cell of the page that is to be read. */
+static uint64_t due_cells(const struct image *image, struct known_page *page, enum cell_pass pass)
+{
+    if (may_have_changed(page, pass))
+        return UINT64_MAX;
+    const struct saved_cells *saved = saved_cells(page);
+    return saved->high != image->high && (pass != CELLS_RETIRED || page->is_retired) ? saved->unsettled : 0;
 }
 
 /* Most cells of a dirty page have not changed, and are passed over at this point. */
@@ -240,14 +282,18 @@ static bool has_news(const struct image *image, const struct region_cell *shared
     return has_gained || cell->had_gained || (is_heap(cell) && read_peak(shared, now, image->high) != cell->peak);
 }
 
-/* Reads either the page's foreign cells or its own, and returns how many cells it had in all. */
-static uint32_t read_cells(const struct image *image, struct known_page *page, bool foreign, enum cell_pass pass,
-                           reading_vec *readings)
+/* Reads either the foreign cells or the page's own among those that are due, and returns how many it had in all. */
+static uint32_t read_cells(const struct image *image, struct known_page *page, uint64_t due, bool foreign,
+                           enum cell_pass pass, reading_vec *readings)
 {
     struct saved_cells *saved = page->saved;
     bool is_last_reading = pass == CELLS_ALL || saved->is_retiring;
     uint32_t count = published_cells(page);
-    for (uint32_t i = foreign && !saved->has_foreign ? saved->count : 0; i < count; i++) {
+    due &= (UINT64_C(1) << count) - 1;
+    if (foreign && !saved->has_foreign)
+        due &= UINT64_MAX << saved->count;
+    for (; due; due &= due - 1) {
+        uint32_t i = (uint32_t)__builtin_ctzll(due);
         bool is_foreign = shared_cells(page)->keys[i].foreign != 0;
         saved->has_foreign |= is_foreign;
         if (is_foreign != foreign)
@@ -267,24 +313,21 @@ static void retire(struct image *image, struct known_page *page)
     image->changes_since_sweep++;
 }
 
-static void read_own_cells(const struct image *image, struct known_page *page, enum cell_pass pass,
+static void read_own_cells(const struct image *image, struct known_page *page, uint64_t due, enum cell_pass pass,
                            reading_vec *readings)
 {
     struct saved_cells *saved = page->saved;
-    if (!image->recorder->settings.passive)
+    bool is_whole = due == UINT64_MAX;
+    if (is_whole && !image->recorder->settings.passive)
         saved->was_clean = !atomic_exchange_explicit(&page->shared->dirty, 0, memory_order_acq_rel);
-    saved->count = read_cells(image, page, false, pass, readings);
+    uint32_t count = read_cells(image, page, due, false, pass, readings);
+    saved->count = is_whole ? count : saved->count;
 }
 
 static void settle_page(struct image *image, struct known_page *page)
 {
     struct saved_cells *saved = page->saved;
     saved->high = image->high;
-    saved->is_unsettled = false;
-    for (uint32_t i = 0; i < saved->count; i++) {
-        const struct saved_cell *cell = &saved->cells[i];
-        saved->is_unsettled |= is_heap(cell) && cell->peak != live_bytes(&cell->values);
-    }
     if (saved->is_retiring && !page->is_retired)
         retire(image, page);
 }
@@ -306,11 +349,8 @@ static void follow_high(struct image *image)
 /* Frees by other threads are read before the allocations, so that no more is seen freed than allocated. A block that
  * comes and goes between those two readings seems live. To keep that moment short, all the cells are read before any
  * is saved, which takes far longer. */
-void cells_save(struct image *image, enum cell_pass pass)
+static void save_running(struct image *image, enum cell_pass pass)
 {
-    if (pass == CELLS_CHANGED && !image->recorder->settings.passive)
-        atomic_fetch_add(&image->view.header->epoch, 1);
-    follow_high(image);
     CLEANUP(vec_deinit) reading_vec readings = {0};
     CLEANUP(vec_deinit) page_vec due = {0};
     pages_discover(image);
@@ -318,24 +358,50 @@ void cells_save(struct image *image, enum cell_pass pass)
         struct known_page *page = image->cell_pages.items[i];
         if (!page->is_retired)
             saved_cells(page)->is_retiring = atomic_load_explicit(&page->shared->retired, memory_order_acquire);
-        if (is_due(image, page, pass))
-            read_cells(image, page, true, pass, &readings);
+        uint64_t cells = due_cells(image, page, pass);
+        if (cells)
+            read_cells(image, page, cells, true, pass, &readings);
     }
     pages_discover(image); /* A block that was just seen freed may have been allocated in a new page. */
     for (size_t i = 0; i < image->cell_pages.count; i++) {
         struct known_page *page = image->cell_pages.items[i];
-        if (!is_due(image, page, pass))
+        uint64_t cells = due_cells(image, page, pass);
+        if (!cells)
             continue;
-        read_own_cells(image, page, pass, &readings);
+        read_own_cells(image, page, cells, pass, &readings);
         VEC_PUSH(&due, page);
     }
-    for (size_t i = 0; i < readings.count; i++) {
-        if (i + READ_AHEAD < readings.count)
-            prefetch_cell(&readings.items[i + READ_AHEAD]);
-        save_cell(image, &readings.items[i]);
-    }
+    save_readings(image, &readings);
     VEC_FOREACH (page, &due)
         settle_page(image, *page);
+}
+
+/* Nothing changes any more, so each page is saved while it is in the cache, and its memory serves for the next. */
+static void save_ended(struct image *image)
+{
+    CLEANUP(vec_deinit) reading_vec readings = {0};
+    pages_discover(image);
+    for (size_t i = 0; i < image->cell_pages.count; i++) {
+        struct known_page *page = image->cell_pages.items[i];
+        uint64_t cells = due_cells(image, page, CELLS_ALL);
+        readings.count = 0;
+        read_cells(image, page, cells, true, CELLS_ALL, &readings);
+        read_cells(image, page, cells, false, CELLS_ALL, &readings);
+        save_readings(image, &readings);
+        if (!saved_cells(page)->count)
+            free(TAKE(page->saved));
+    }
+}
+
+void cells_save(struct image *image, enum cell_pass pass)
+{
+    if (pass == CELLS_CHANGED && !image->recorder->settings.passive)
+        atomic_fetch_add(&image->view.header->epoch, 1);
+    follow_high(image);
+    if (pass == CELLS_ENDED)
+        save_ended(image);
+    else
+        save_running(image, pass);
     if (baseline_has_heap(image->baseline))
         baseline_settle(image->baseline, image);
 }

@@ -26,14 +26,16 @@ struct saved_cell {
 };
 
 struct saved_cells {
-    int64_t high;      /* the heap's high for which the shares of the peak were saved */
-    bool is_unsettled; /* some cell's share of the peak differs from its live bytes */
-    bool was_clean;    /* the page was not dirty at the previous checkpoint */
-    bool is_retiring;  /* the page had retired when this pass began */
-    bool has_foreign;  /* one of its first `count` cells is foreign */
+    int64_t high;       /* the heap's high for which the shares of the peak were saved */
+    uint64_t unsettled; /* a bit for each cell whose share of the peak differs from its live bytes */
+    bool was_clean;     /* the page was not dirty at the previous checkpoint */
+    bool is_retiring;   /* the page had retired when this pass began */
+    bool has_foreign;   /* one of its first `count` cells is foreign */
     uint32_t count;
     struct saved_cell cells[REGION_CELLS_PER_PAGE];
 };
+
+_Static_assert(REGION_CELLS_PER_PAGE < 64, "each cell has a bit");
 
 static inline struct saved_cells *saved_cells(struct known_page *page)
 {

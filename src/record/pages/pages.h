@@ -85,6 +85,7 @@ enum cell_pass {
     CELLS_RETIRED, /* only the pages that the runtime has finished with */
     CELLS_CHANGED,
     CELLS_ALL,
+    CELLS_ENDED, /* all of them, for the last time, and nothing can write to them any more */
 };
 
 void cells_save(struct image *image, enum cell_pass pass);

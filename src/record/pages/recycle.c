@@ -41,7 +41,7 @@ static bool holds_blocks(const struct image *image, const struct known_page *pag
 static bool is_ahead(const struct image *image, const struct known_page *page)
 {
     const struct saved_cells *saved = page->saved;
-    for (uint32_t i = 0; saved->is_unsettled && i < saved->count; i++) {
+    for (uint32_t i = 0; saved->unsettled && i < saved->count; i++) {
         if (atomic_load_explicit(&shared_cells(page)->cells[i].peak_stamp, memory_order_relaxed) > image->high)
             return true;
     }

@@ -6,11 +6,11 @@
 -- default value.
 
 CREATE TEMP VIEW stack_run AS
-SELECT id, parent, location, '' AS callers, NULL AS process, NULL AS size_class, NULL AS blocks FROM main.stack;
+SELECT id, parent, location, '' AS callers FROM main.stack;
 
 -- Stands for `batch` joined with `counts`. Each row is a batch of its own, of one kind that has every counter. The
 -- CAST gives both halves the same column types, without which SQLite would read every column of each row.
-CREATE TEMP VIEW batch_with_counts (id, kind, thread, phase, stack, v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11,
+CREATE TEMP VIEW batch_with_counts (id, kind, thread, phase, stacks, v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11,
                                     v12, v13, v14, v15, v16, v17, v18) AS
 SELECT CAST(0 AS INTEGER), 0, thread, phase, stack, cpu, cpu_samples, allocs, allocated, frees, freed, temporary, peak,
        leaked, mapped, wall, wait, wall_samples, calls, self_time, allocs_var, allocated_var, frees_var, freed_var

@@ -6,14 +6,12 @@
 -- For example, the row (id 12, parent 4, location 7, callers char(6, 5)) defines three stacks: 10 is stack 4 calling
 -- location 5, 11 is stack 10 calling location 6, and 12 is stack 11 calling location 7. A parent may lie inside a run,
 -- but a stack that another table refers to always has its own row. Readers merge stacks that have the same content.
+-- No column is ever NULL; having SQLite check that would slow the recorder down.
 CREATE TABLE stack_run (
-    id         INTEGER PRIMARY KEY,
-    parent     INTEGER NOT NULL, -- the stack that calls the run's outermost frame, or 0 at a root
-    location   INTEGER NOT NULL,
-    callers    TEXT NOT NULL,    -- the other locations, innermost first, each as the character with that number
-    process    INTEGER,          -- these three take the place of a row of `site_count`, which most stacks would need
-    size_class INTEGER,
-    blocks     INTEGER
+    id       INTEGER PRIMARY KEY,
+    parent   INTEGER, -- the stack that calls the run's outermost frame, or 0 at a root
+    location INTEGER,
+    callers  TEXT     -- the other locations, innermost first, each as the character with that number
 );
 
 -- Each counter that the file may hold, and where: in the column v0 to v5 that `slot` names, in batches of that kind.
@@ -66,15 +64,16 @@ CREATE TABLE batch (
     last   INTEGER NOT NULL
 );
 
+-- Each of the stacks gained these values. Rare stacks mostly gain the same as many others, and so share a row.
 CREATE TABLE counts (
-    id    INTEGER PRIMARY KEY,
-    stack INTEGER NOT NULL,
-    v0    NUMERIC NOT NULL,
-    v1    NUMERIC NOT NULL,
-    v2    NUMERIC NOT NULL,
-    v3    NUMERIC NOT NULL,
-    v4    NUMERIC NOT NULL,
-    v5    NUMERIC NOT NULL
+    id     INTEGER PRIMARY KEY,
+    v0     NUMERIC NOT NULL,
+    v1     NUMERIC NOT NULL,
+    v2     NUMERIC NOT NULL,
+    v3     NUMERIC NOT NULL,
+    v4     NUMERIC NOT NULL,
+    v5     NUMERIC NOT NULL,
+    stacks NOT NULL -- one id, or a JSON array of them
 );
 
 CREATE TABLE keyframe_state (

@@ -98,8 +98,16 @@ CREATE TABLE ledger_field (
     PRIMARY KEY (process, moment, source, name)
 ) WITHOUT ROWID;
 
--- Running totals for each allocating stack; store/sites.h says what the slots are. A count of zero has no row.
--- Nor has one that stands in its row of `stack_run` instead.
+-- The histograms and realloc chains of allocating stacks; store/sites.h says what the slots are. A total is the sum of
+-- the rows in both of these tables. What a stack gains in its first checkpoint and in its process's last one is appended
+-- to `site_gain`. What it gains between those is added up in `site_count`, so that a long run does not grow the file.
+CREATE TABLE site_gain (
+    process INTEGER NOT NULL,
+    slot    INTEGER NOT NULL,
+    count   INTEGER NOT NULL,
+    stacks  NOT NULL -- as in `counts`
+);
+
 CREATE TABLE site_count (
     process INTEGER NOT NULL,
     stack   INTEGER NOT NULL,
@@ -130,17 +138,24 @@ SELECT s.process, s.moment, s.source, s.name AS source_name, s.reason, f.name AS
 FROM ledger_source s LEFT JOIN ledger_field f USING (process, moment, source);
 
 CREATE VIEW site_sizes AS
-SELECT process, id AS stack, iif(size_class < 27, 8 << size_class, NULL) AS at_most, blocks
-FROM stack_run WHERE blocks IS NOT NULL
-UNION ALL
-SELECT process, stack, iif(slot < 27, 8 << slot, NULL), count FROM site_count WHERE slot < 28;
+SELECT process, stack, iif(slot < 27, 8 << slot, NULL) AS at_most, sum(count) AS blocks
+FROM (SELECT process, stack, slot, count FROM site_count WHERE slot < 28
+      UNION ALL
+      SELECT process, CAST(s.value AS INTEGER), slot, count FROM site_gain, json_each(stacks) s WHERE slot < 28)
+GROUP BY process, stack, slot;
 
 CREATE VIEW site_lifetimes AS
 SELECT process, stack, iif(slot < 39, CAST(substr('1000000000000', 1, slot - 25) AS INTEGER), NULL) AS under,
-       count AS blocks
-FROM site_count WHERE slot BETWEEN 28 AND 39;
+       sum(count) AS blocks
+FROM (SELECT process, stack, slot, count FROM site_count WHERE slot BETWEEN 28 AND 39
+      UNION ALL
+      SELECT process, CAST(s.value AS INTEGER), slot, count FROM site_gain, json_each(stacks) s WHERE slot BETWEEN 28 AND 39)
+GROUP BY process, stack, slot;
 
 CREATE VIEW site_reallocs AS
 SELECT process, stack, sum(iif(slot = 40, count, 0)) AS regrowths, sum(iif(slot = 41, count, 0)) AS regrown_bytes,
-       sum(iif(slot = 42, count, 0)) AS chains, sum(iif(slot = 43, count, 0)) AS longest_chain
-FROM site_count WHERE slot >= 40 GROUP BY process, stack;
+       sum(iif(slot = 42, count, 0)) AS chains, max(iif(slot = 43, count, 0)) AS longest_chain
+FROM (SELECT process, stack, slot, count FROM site_count WHERE slot >= 40
+      UNION ALL
+      SELECT process, CAST(s.value AS INTEGER), slot, count FROM site_gain, json_each(stacks) s WHERE slot >= 40)
+GROUP BY process, stack;

@@ -64,7 +64,8 @@ FROM stack_run s JOIN locations l ON l.id = s.location AND l.inline_depth = 0;
 CREATE VIEW frames AS
 WITH RECURSIVE up(stack, depth, location, callers, parent) AS (
     SELECT id, 0, location, callers, parent FROM stack_run
-    WHERE id IN (SELECT stack FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+    WHERE id IN (SELECT s.value FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+                                             CROSS JOIN json_each(c.stacks) s
                  WHERE b.id < 1 << 32 OR b.id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32)
     UNION ALL
     SELECT stack, depth + 1, unicode(callers), substr(callers, 2), parent FROM up WHERE callers != ''
@@ -78,7 +79,7 @@ FROM up CROSS JOIN (SELECT * FROM locations LIMIT -1) l ON l.id = up.location;
 
 -- These views name kinds and slots by the numbers that store/sources.h gives them.
 CREATE VIEW changes AS
-SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack,
+SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, CAST(s.value AS INTEGER) AS stack,
        CASE WHEN p.cpu_hz IS NULL THEN NULL WHEN kind = 0 THEN v0 ELSE 0 END AS cpu,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v0 ELSE 0 END AS allocs,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v1 ELSE 0 END AS allocated,
@@ -88,18 +89,18 @@ SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack,
        CASE WHEN p.heap_interval IS NULL THEN NULL WHEN kind = 1 THEN v4 ELSE 0 END AS temporary,
        nullif(b.labels, 0) AS label_set
 FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread JOIN process p ON p.id = t.process
-     CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+     CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last CROSS JOIN json_each(c.stacks) s
 WHERE kind != 2;
 
 CREATE VIEW counter_changes AS
-SELECT * FROM (SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stack, n.source,
-                      n.name AS counter,
-                      CASE n.slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4
-                                  ELSE v5 END AS value,
-                      nullif(b.labels, 0) AS label_set
-               FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread
-                    JOIN counter n ON n.kind = b.kind CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last)
-WHERE value;
+SELECT time, process, thread, repetition, CAST(s.value AS INTEGER) AS stack, source, counter, gain AS value, label_set
+FROM (SELECT k.time, t.process, b.thread, nullif(b.phase, 0) AS repetition, c.stacks, n.source, n.name AS counter,
+             CASE n.slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4 ELSE v5 END AS gain,
+             nullif(b.labels, 0) AS label_set
+      FROM batch b JOIN checkpoint k ON k.id = b.id >> 32 JOIN thread t ON t.id = b.thread
+           JOIN counter n ON n.kind = b.kind CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last) c
+     CROSS JOIN json_each(c.stacks) s
+WHERE gain;
 
 -- A metric that the process did not record is NULL, not zero.
 CREATE VIEW totals AS
@@ -124,7 +125,7 @@ SELECT t.process, p.pid, p.name AS command, c.thread, t.tid, coalesce(t.name, p.
        iif(o.has_calls, c.self_time, NULL) AS self_time,
        p.heap_interval > 1 AS estimated, c.allocs_var AS allocs_variance, c.allocated_var AS allocated_variance,
        c.allocated_var - c.freed_var AS live_variance, nullif(c.labels, 0) AS label_set
-FROM (SELECT thread, phase, labels, stack,
+FROM (SELECT thread, phase, labels, CAST(s.value AS INTEGER) AS stack,
              coalesce(sum(v0) FILTER (WHERE kind = 0), 0) AS cpu,
              coalesce(sum(v1) FILTER (WHERE kind = 0), 0) AS cpu_samples,
              coalesce(sum(v0) FILTER (WHERE kind = 3), 0) AS wall,
@@ -142,7 +143,7 @@ FROM (SELECT thread, phase, labels, stack,
              coalesce(sum(v0) FILTER (WHERE kind = 2), 0) AS allocs_var,
              coalesce(sum(v1) FILTER (WHERE kind = 2), 0) AS allocated_var,
              coalesce(sum(v3) FILTER (WHERE kind = 2), 0) AS freed_var
-      FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last
+      FROM batch b CROSS JOIN counts c ON c.id BETWEEN b.first AND b.last CROSS JOIN json_each(c.stacks) s
       WHERE b.id < 1 << 32 OR b.id >= (SELECT checkpoint + 1 FROM keyframe_state) << 32
       GROUP BY thread, phase, labels, stack) c
      JOIN thread t ON t.id = c.thread JOIN process p ON p.id = t.process JOIN process_sources o ON o.process = p.id
