@@ -199,8 +199,12 @@ long injection_entry(const struct region_injection *request)
     /* A sample that was delivered on the way back to a sleeping system call would make that call fail. */
     if (image_is_live()) {
         earlier_threads_postpone();
-        if (current_thread)
-            sampler_postpone(current_thread);
+        /* This fails while another thread is replacing the region or deleting the timers. */
+        struct thread *self = thread_borrow();
+        if (self) {
+            sampler_postpone(self);
+            thread_leave(self);
+        }
         signals_discard_pending();
     }
     return result;
