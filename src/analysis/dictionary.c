@@ -1,6 +1,7 @@
 /* Loads a recording's names and stacks. Inlined calls become stacks of their own, and what is equal is merged. */
 #include <inttypes.h>
 
+#include "analysis/names/run_names.h"
 #include "analysis/names/system_call.h"
 #include "analysis/recording_index.h"
 #include "base/text.h"
@@ -42,7 +43,7 @@ static uint32_t append_stack(struct recording *recording, uint32_t parent, uint3
 }
 
 /* Most stacks have few children, and a short list finds those faster than a large hash table. */
-static uint32_t add_stack(struct recording *recording, uint32_t parent, uint32_t frame)
+uint32_t dictionary_add_stack(struct recording *recording, uint32_t parent, uint32_t frame)
 {
     enum {
         LISTED_CHILDREN = 4
@@ -65,10 +66,11 @@ static uint32_t add_stack(struct recording *recording, uint32_t parent, uint32_t
     return (uint32_t)*id;
 }
 
-static void add_marker(struct recording *recording, const char *name)
+uint32_t dictionary_add_marker(struct recording *recording, const char *name)
 {
     uint32_t function = add_function(recording, (struct function){.name = name, .kind = FUNCTION_MARKER});
-    add_stack(recording, 0, add_frame(recording, (struct frame){.function = function}));
+    functions_assign_names(recording);
+    return dictionary_add_stack(recording, 0, add_frame(recording, (struct frame){.function = function}));
 }
 
 void dictionary_init(struct recording *recording)
@@ -79,9 +81,8 @@ void dictionary_init(struct recording *recording)
     RECORDING_APPEND(recording, source_lines, source_line_count, {0});
     RECORDING_APPEND(recording, frames, frame_count, {0});
     append_stack(recording, 0, 0);
-    add_marker(recording, "[no stack]");    /* STACK_NONE */
-    add_marker(recording, "[no own code]"); /* STACK_FOREIGN */
-    functions_assign_names(recording);
+    dictionary_add_marker(recording, "[no stack]");    /* STACK_NONE */
+    dictionary_add_marker(recording, "[no own code]"); /* STACK_FOREIGN */
     VEC_PUSH(&index->stored_files, 0);
     VEC_PUSH(&index->stored_functions, 0);
     VEC_PUSH(&index->stored_locations, 0);
@@ -182,7 +183,7 @@ static struct error *load_stack(uint32_t parent, uint32_t location, void *contex
     if (begins_goroutine(recording, stack, outermost))
         stack = 0;
     for (uint32_t frame = outermost; frame >= innermost && !is_hidden(recording, stack, frame); frame--)
-        stack = add_stack(recording, stack, frame);
+        stack = dictionary_add_stack(recording, stack, frame);
     VEC_PUSH(&index->stored_stacks, stack);
     return NULL;
 }
@@ -198,9 +199,12 @@ struct error *dictionary_load(struct recording *recording)
         .locations = index->stored_locations.count,
         .stacks = index->stored_stacks.count,
     };
+    run_names_find(recording);
     struct error *error = read_code(recording->reader, known, &visitor, recording);
     functions_assign_names(recording);
-    return error;
+    /* The shape is kept in step even with a part of the file. */
+    CLEANUP(error_free) struct error *unshaped = shape_apply(recording);
+    return error ? error : TAKE(unshaped);
 }
 
 void dictionary_deinit(struct recording *recording)
@@ -216,6 +220,12 @@ void dictionary_deinit(struct recording *recording)
     vec_deinit(&index->stored_locations);
     vec_deinit(&index->stored_stacks);
     function_index_deinit(&index->functions);
+    vec_deinit(&index->shaped_stacks);
+    vec_deinit(&index->tidied_stacks);
+    vec_deinit(&index->recorded_stacks);
+    vec_deinit(&index->tidied_sites);
+    free(index->hidden_functions);
+    vec_deinit(&index->run_names);
     vec_deinit(&index->links);
     vec_deinit(&index->system_call_roles);
     map_deinit(&index->file_ids);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "analysis/labels/labels.h"
+#include "analysis/names/run_names.h"
 #include "base/alloc.h"
 #include "base/map.h"
 
@@ -132,6 +133,7 @@ static struct group_label label_function(const struct recording *recording, uint
     return (struct group_label){.name = function->name,
                                 .file = file ? recording->files[file] : NULL,
                                 .module = function->module ? recording->modules[function->module].path : NULL,
+                                .module_name = function->module ? module_run_name(recording, function->module) : NULL,
                                 .line = line,
                                 .function = id};
 }

@@ -39,8 +39,9 @@ struct grouping {
 struct group_label {
     const char *name; /* never NULL; by line, the function's */
     const char *file, *module;
-    uint32_t line;     /* by function, where it is defined */
-    uint32_t function; /* by function and line */
+    const char *module_name; /* by function and line: as people know it */
+    uint32_t line;           /* by function, where it is defined */
+    uint32_t function;       /* by function and line */
     int64_t pid, tid;
 };
 

@@ -8,8 +8,9 @@
 #include "analysis/choices.h"
 #include "analysis/labels/labels.h"
 #include "analysis/names/own.h"
-#include "analysis/names/spellings.h"
+#include "analysis/names/pattern.h"
 #include "analysis/profile.h"
+#include "analysis/shape.h"
 #include "analysis/time/exact_range.h"
 #include "analysis/unrecorded.h"
 #include "base/alloc.h"
@@ -132,10 +133,11 @@ static struct error *select_range(struct filter *filter, const struct selection 
 }
 
 /* For each stack, whether it has a frame whose name matches. */
-static struct error *match_stacks(const struct recording *recording, const char *pattern, bool *unmatched, bool **out)
+static struct error *match_stacks(const struct recording *recording, const char *const *patterns,
+                                  const char **unmatched, bool **out)
 {
     CLEANUP(free) bool *functions = NULL;
-    TRY(functions_matching_regex(recording, pattern, &functions, unmatched));
+    TRY(patterns_match(recording, patterns, true, &functions, unmatched));
     *out = stacks_through(recording, functions);
     return NULL;
 }
@@ -156,8 +158,8 @@ static bool *match_wait_kind(const struct recording *recording, const char *kind
     return stacks_through(recording, functions);
 }
 
-/* The filters look at all the frames of a stack. Only afterwards is the stack cut at the frame that it is charged
- * to. */
+/* The filters look at all the frames of a recorded stack. Only afterwards is it shaped, cut at the frame that it is
+ * charged to, and tidied. */
 static struct error *select_stacks(struct filter *filter, const struct selection *selection)
 {
     const struct recording *recording = filter->recording;
@@ -173,15 +175,21 @@ static struct error *select_stacks(struct filter *filter, const struct selection
 
     if (selection->charge != CHARGE_LEAF) {
         filter->own_frames = own_frames_find(recording, selection->own_path);
-        filter->stacks = own_charge_stacks(recording, filter->own_frames, selection->charge);
-    } else if (focused || ignored || waiting) {
-        filter->stacks = xcalloc(recording->stack_count, sizeof(uint32_t));
-        for (uint32_t id = 1; id < recording->stack_count; id++)
-            filter->stacks[id] = id;
+        filter->charged = own_charge_stacks(recording, filter->own_frames, selection->charge);
     }
-    for (uint32_t id = 1; filter->stacks && id < recording->stack_count; id++)
+    bool is_shaped = selection->form != FORM_RECORDED && recording_is_shaped(recording);
+    if (!focused && !ignored && !waiting && !filter->charged && !is_shaped && selection->form != FORM_TIDY)
+        return NULL;
+    filter->stacks = xcalloc(recording->stack_count, sizeof(uint32_t));
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
         if ((focused && !focused[id]) || (ignored && ignored[id]) || (waiting && !waiting[id]))
-            filter->stacks[id] = 0;
+            continue;
+        uint32_t stack = is_shaped ? stack_shaped(recording, id) : id;
+        stack = filter->charged ? filter->charged[stack] : stack;
+        if (selection->form == FORM_TIDY)
+            stack = filter->charged ? site_tidied(recording, stack) : stack_tidied(recording, stack);
+        filter->stacks[id] = stack;
+    }
     return NULL;
 }
 
@@ -194,6 +202,18 @@ static struct error *resolve(struct filter *filter, const struct selection *sele
     TRY(select_phases(filter, selection->phase));
     TRY(labels_select(filter));
     return exact_range_resolve(filter);
+}
+
+struct selection selection_for_people(const struct recording *recording, struct selection selection, enum metric metric)
+{
+    enum source source = metric_info(metric)->source;
+    enum topic topic = source_info(source)->topic;
+    if (!recording_shape(recording)->tidies || source == SOURCE_RETAINED || source == SOURCE_CALLS)
+        return selection;
+    selection.form = FORM_TIDY;
+    if (selection.charge == CHARGE_LEAF && (topic == TOPIC_MEMORY || topic == TOPIC_WAITS))
+        selection.charge = CHARGE_SITE;
+    return selection;
 }
 
 struct error *filter_create(const struct recording *recording, const struct selection *selection, struct filter **out)
@@ -221,6 +241,7 @@ void filter_destroy(struct filter *filter)
     free(filter->phases);
     free(filter->label_sets);
     free(filter->stacks);
+    free(filter->charged);
     free(filter->own_frames);
     free(filter);
 }
@@ -300,10 +321,12 @@ char *filter_describe_snapping(const struct filter *filter)
 char *filter_describe_unmatched(const struct filter *filter)
 {
     if (filter->focus_unmatched)
-        return xformat("--focus '%s' matches no function on any stack", filter->selection.focus);
+        return xformat("--focus '%s' matches no function on any stack", filter->focus_unmatched);
     if (filter->wait_kind_unmatched)
         return xformat("--wait-kind '%s' matches no wait", filter->selection.wait_kind);
     if (filter->ignore_unmatched)
-        return xformat("--ignore '%s' matches no function on any stack", filter->selection.ignore);
+        return xformat("--ignore '%s' matches no function on any stack", filter->ignore_unmatched);
+    if (shape_unmatched(filter->recording))
+        return xformat("--hide '%s' matches no function on any stack", shape_unmatched(filter->recording));
     return NULL;
 }

@@ -10,6 +10,13 @@ enum charge {
     CHARGE_SITE, /* for summaries: own code, by preference named and no allocator wrapper, else a library's */
 };
 
+/* This chooses among the forms of a stack that analysis/shape.h describes. */
+enum stack_form {
+    FORM_SHAPED,
+    FORM_RECORDED, /* for a judgement that hiding a frame must not change */
+    FORM_TIDY,
+};
+
 /* This says whose peak to take when several processes are selected. */
 enum peak_scope {
     PEAK_OF_LARGEST,
@@ -28,14 +35,16 @@ struct selection {
     const char *process;   /* a pid, or a glob on the name, the executable's path or the command line */
     const char *thread;    /* a tid, or a glob on the name */
     const char *phase;     /* a name or a glob */
-    const char *focus;     /* extended regular expressions on function names */
-    const char *ignore;    /*   ... */
     const char *wait_kind; /* keeps stacks that end in the marker [wait: KIND] */
     const char *own_path;  /* directories or globs, separated by ':', that hold the user's own source */
+    /* Each is NULL, or a list of patterns that ends with NULL; see analysis/names/pattern.h. */
+    const char *const *focus, *const *ignore;
     /* Each is KEY=GLOB. Every key must match one of its globs. */
     const char *labels[SELECTION_MAX_LABELS];
     size_t label_count;
-    const char *by_label; /* the key whose values GROUP_BY_LABEL stands for */
+    const char *by_label;      /* the key whose values GROUP_BY_LABEL stands for */
+    const struct shape *shape; /* the recording's, so that a view can name it among its options; may be NULL */
+    enum stack_form form;
     enum charge charge;
     enum peak_scope peak_scope;
     bool include_failed;            /* count phase repetitions that failed */
@@ -58,8 +67,15 @@ struct filter {
     const char *merged_key; /* a selected key that had too many values, so that some which match may be missing */
     uint32_t *stacks;       /* the stack to charge, or 0 to drop it; NULL if every stack stays as it is */
     bool *own_frames;       /* NULL with CHARGE_LEAF */
-    bool focus_unmatched, ignore_unmatched, wait_kind_unmatched; /* no function in the recording matches */
+    uint32_t *charged;      /* for each shaped stack, where it is cut; NULL with CHARGE_LEAF */
+    const char *focus_unmatched, *ignore_unmatched; /* a pattern that matches no function in the recording, or NULL */
+    bool wait_kind_unmatched;
 };
+
+/* Gives the selection as a view for people shows the metric. Its stacks are tidy, and memory and waiting are charged to
+ * the user's code. The recording's shape must ask for tidy stacks, or else nothing changes. */
+struct selection selection_for_people(const struct recording *recording, struct selection selection,
+                                      enum metric metric);
 
 /* A process, thread, phase or label that matches nothing is an error that lists what there is. `selection` may be NULL.
  */

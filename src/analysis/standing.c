@@ -402,7 +402,8 @@ struct error *standing_read(const struct recording *recording, const struct sele
                             struct standing *out)
 {
     struct selection processes = selection ? *selection : (struct selection){0};
-    processes.focus = processes.ignore = processes.wait_kind = NULL;
+    processes.focus = processes.ignore = NULL;
+    processes.wait_kind = NULL;
     processes.charge = CHARGE_LEAF;
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(recording, &processes, &filter));

@@ -5,6 +5,7 @@
 #include "analysis/memory/ledger.h"
 #include "analysis/names/functions.h"
 #include "analysis/names/own.h"
+#include "analysis/shape.h"
 #include "analysis/timeline.h"
 #include "base/alloc.h"
 #include "base/map.h"
@@ -201,7 +202,8 @@ static void count_processes(struct summary *summary, const struct filter *filter
 
 static struct error *assess(struct summary *summary, const struct filter *filter, struct profile *const *profiles)
 {
-    if (!filter_keeps_whole_processes(filter) || filter->selection.charge != CHARGE_LEAF)
+    if (!filter_keeps_whole_processes(filter) || filter->selection.charge != CHARGE_LEAF ||
+        recording_is_shaped(filter->recording))
         return trust_assess(filter->recording, &filter->selection, &summary->trust);
     summary->trust = trust_assess_losses(filter);
     trust_measure(summary->trust, filter, profiles[METRIC_CPU], profiles[METRIC_ALLOCS]);

@@ -1,6 +1,7 @@
 #include "analysis/trust.h"
 
 #include "analysis/names/debug_info.h"
+#include "analysis/names/run_names.h"
 #include "analysis/unrecorded.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -238,7 +239,7 @@ static void assess_stacks(struct trust *trust, const struct recording *recording
     const char *remedy = "keep the symbols, or add them with: sonde symbolize FILE --debug-dir DIR";
     add_item(trust, (struct trust_item){"unnamed-frames", NULL, true, UNKNOWN,
                                         xformat("unnamed code, most of it in %s, accounts for %s",
-                                                worst ? module->name : "no module", nameless),
+                                                worst ? module_run_name(recording, worst) : "no module", nameless),
                                         xstrdup(module->hint ? module->hint : remedy)});
 }
 
@@ -279,7 +280,7 @@ void trust_measure(struct trust *trust, const struct filter *filter, const struc
 
 struct error *trust_assess(const struct recording *recording, const struct selection *selection, struct trust **out)
 {
-    struct selection processes = {.include_failed = true};
+    struct selection processes = {.include_failed = true, .form = FORM_RECORDED};
     if (selection) {
         processes.process = selection->process;
         processes.process_id = selection->process_id;

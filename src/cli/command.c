@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "base/text.h"
+#include "cli/habits.h"
 
 struct error *command_find(const char *name, const struct command **out)
 {
@@ -15,6 +16,8 @@ struct error *command_find(const char *name, const struct command **out)
     }
 
     struct error *error = error_new(STATUS_USAGE, "unknown %s '%s'", name[0] == '-' ? "option" : "command", name);
+    if (habit_of_command(name))
+        return error_hint(error, "%s", habit_of_command(name));
     if (suggestion.best)
         return error_hint(error, "Did you mean 'sonde %s'?", suggestion.best);
     if (text_ends_with(name, ".sonde"))

@@ -16,7 +16,7 @@ enum command_section {
 };
 
 enum {
-    COMMAND_MAX_GROUPS = 12,
+    COMMAND_MAX_GROUPS = 16,
     COMMAND_MAX_EXAMPLES = 6,
     ANY_NUMBER = 1 << 30,
 };

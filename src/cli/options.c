@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/habits.h"
 
 bool option_walk_next(struct option_walk *walk)
 {
@@ -68,6 +69,7 @@ static struct error *parse_value(struct option_value *value)
     if (choice_find(value->text, spec->choices, &index)) {
         value->text = strchr(spec->choices[index], ':') ? value->text : spec->choices[index];
         value->number = spec->type == OPTION_CHOICE ? index : 0;
+        value->is_choice = true;
         return NULL;
     }
     switch (spec->type) {
@@ -89,6 +91,21 @@ static struct error *parse_value(struct option_value *value)
     }
 }
 
+static void add_operand(struct invocation *invocation, char *word)
+{
+    invocation->operands = xreallocarray(invocation->operands, (size_t)invocation->operand_count + 2, sizeof(char *));
+    invocation->operands[invocation->operand_count++] = word;
+    invocation->operands[invocation->operand_count] = NULL;
+}
+
+static void add_operands(struct invocation *invocation, const char *list)
+{
+    char *rest = xstrdup(list);
+    VEC_PUSH(&invocation->split_words, rest);
+    while (rest)
+        add_operand(invocation, strsep(&rest, ","));
+}
+
 /* Adds an option whose value is `attached` or, if that is NULL, the next of the `rest` of the words. */
 static struct error *add_option(struct invocation *invocation, const struct option_spec *spec, const char *attached,
                                 char ***rest)
@@ -101,15 +118,21 @@ static struct error *add_option(struct invocation *invocation, const struct opti
     } else {
         if (!attached && (!**rest || text_equal(**rest, "--")))
             return error_new(STATUS_USAGE, "--%s needs a value: %s", spec->name, spec->value_name);
+        value.is_next_word = !attached;
         if (!attached)
             value.text = *(*rest)++;
         struct error *error = error_wrap(parse_value(&value), "--%s", spec->name);
+        value.is_refused = error != NULL;
+        if (error)
+            VEC_PUSH(&invocation->options, value);
         if (error && spec->choices && spec->type != OPTION_CHOICE && spec->type != OPTION_FLAG)
             return error_hint(error, "It takes %s. %s", spec->value_name, error->hint ? error->hint : "");
         TRY(error);
     }
     value.operands_before = invocation->operand_count;
     VEC_PUSH(&invocation->options, value);
+    if (spec->gives_operands)
+        add_operands(invocation, value.text);
     return NULL;
 }
 
@@ -120,6 +143,10 @@ static struct error *unknown_option(const struct command *command, const char *d
         if (!walk.spec->hidden && name[0] && name[1])
             suggestion_offer(&suggestion, walk.spec->name);
     struct error *error = error_new(STATUS_USAGE, "unknown option %s%s for 'sonde %s'", dashes, name, command->name);
+    CLEANUP(free) char *option = xformat("%s%s", dashes, name);
+    const char *advice = habit_of_option(command, option);
+    if (advice)
+        return error_hint(error, "%s", advice);
     return suggestion.best ? error_hint(error, "Did you mean --%s?", suggestion.best) : error;
 }
 
@@ -177,18 +204,13 @@ static struct error *check_operand_count(const struct invocation *invocation)
     return NULL;
 }
 
-struct error *invocation_init(struct invocation *invocation, const struct command *command, char **arguments)
+static struct error *parse_words(struct invocation *invocation, char **arguments)
 {
-    size_t count = 0;
-    while (arguments[count])
-        count++;
-    *invocation = (struct invocation){.command = command, .operands = xcalloc(count + 1, sizeof(char *))};
-    invocation->has_program = command->takes_program;
-
+    const struct command *command = invocation->command;
     for (bool options_ended = false; *arguments;) {
         char *word = *arguments++;
         if (options_ended || word[0] != '-' || !word[1]) {
-            invocation->operands[invocation->operand_count++] = word;
+            add_operand(invocation, word);
             options_ended |= command->takes_program;
         } else if (text_equal(word, "--")) {
             if (command->may_take_program && invocation->operand_count)
@@ -207,6 +229,20 @@ struct error *invocation_init(struct invocation *invocation, const struct comman
     return check_operand_count(invocation);
 }
 
+struct error *invocation_init(struct invocation *invocation, const struct command *command, char **arguments)
+{
+    *invocation = (struct invocation){.command = command, .operands = xcalloc(1, sizeof(char *))};
+    invocation->has_program = command->takes_program;
+    for (char **word = arguments; *word; word++) {
+        invocation->has_separator |= text_equal(*word, "--");
+        invocation->last_word = *word;
+    }
+    CLEANUP(error_free) struct error *error = parse_words(invocation, arguments);
+    if (!invocation->wants_help)
+        TRY(habit_of_missing_value(invocation, error != NULL));
+    return TAKE(error);
+}
+
 struct error *option_set_default(struct invocation *invocation, const char *name, const char *text)
 {
     struct option_value value = {.spec = find_by_name(invocation->command, name), .text = text};
@@ -220,6 +256,9 @@ struct error *option_set_default(struct invocation *invocation, const char *name
 void invocation_deinit(struct invocation *invocation)
 {
     free(TAKE(invocation->operands));
+    VEC_FOREACH (words, &invocation->split_words)
+        free(*words);
+    vec_deinit(&invocation->split_words);
     vec_deinit(&invocation->options);
 }
 

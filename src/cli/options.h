@@ -56,6 +56,7 @@ struct option_spec {
     const char *const *choices;
     enum completion completes; /* an OPTION_PATH completes files unless told */
     bool hidden;
+    bool gives_operands; /* its value is read as operands, separated by commas */
 };
 
 /* Commands share a group by pointing to it. Groups with the same title are shown as one. */
@@ -70,6 +71,8 @@ struct option_value {
     int64_t number;
     double percent;
     int operands_before; /* how many were typed ahead of it */
+    bool is_next_word;   /* the value was a word of its own */
+    bool is_choice, is_refused;
 };
 
 /* One parsed command line. Its strings live as long as the process. */
@@ -79,6 +82,9 @@ struct invocation {
     int operand_count;
     VEC(struct option_value) options; /* in the order typed */
     bool has_program;                 /* the operands are a program's command line */
+    bool has_separator;               /* -- is among the words */
+    const char *last_word;
+    VEC(char *) split_words; /* own the operands that options gave */
     bool wants_help;
     int status; /* the exit status if the command returns no error */
 };

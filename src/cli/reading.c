@@ -6,6 +6,7 @@
 
 #include "analysis/group.h"
 #include "analysis/labels/labels.h"
+#include "analysis/names/run_names.h"
 #include "analysis/notice_effects.h"
 #include "analysis/standing_text.h"
 #include "analysis/time/clock.h"
@@ -61,10 +62,28 @@ const struct option_group label_options = {
 
 const struct option_group stack_options = {
     "Filters", (const struct option_spec[]){
-                   {"focus", 0, OPTION_TEXT, "REGEX", "Keep the stacks that have such a function"},
+                   {"focus", 0, OPTION_TEXT, "REGEX",
+                    "Keep the stacks that have such a function; a name copied from any view works too"},
                    {"ignore", 0, OPTION_TEXT, "REGEX", "Drop the stacks that have such a function"},
                    {0},
                }};
+
+const struct option_group shape_options = {
+    "Frames",
+    (const struct option_spec[]){
+        {"hide", 0, OPTION_TEXT, "REGEX",
+         "Leave such functions out, and give their cost to their callers; may be repeated"},
+        {"no-inline", 0, OPTION_FLAG, NULL, "Count an inlined function as part of the one that holds its code"},
+        {"fold-recursion", 0, OPTION_FLAG, NULL, "Show a cycle of calls as one level"},
+        {0},
+    }};
+
+const struct option_group tidy_options = {
+    "Frames", (const struct option_spec[]){
+                  {"all-frames", 0, OPTION_FLAG, NULL,
+                   "Show start-up code, allocator wrappers and library internals too, as JSON and CSV do"},
+                  {0},
+              }};
 
 const struct option_group wait_options = {
     "Filters",
@@ -180,6 +199,32 @@ static char *join_values(const struct invocation *invocation, const char *name, 
     return buffer_take(&joined);
 }
 
+/* The values of a repeated option as an array that ends with NULL, or NULL if there are none. */
+static const char **list_values(const struct invocation *invocation, const char *name)
+{
+    VEC(const char *) values = {0};
+    const char *text;
+    for (size_t at = 0; (text = option_next(invocation, name, &at));)
+        VEC_PUSH(&values, text);
+    if (values.count)
+        VEC_PUSH(&values, NULL);
+    return values.items;
+}
+
+struct shape reading_shape(const struct invocation *invocation, const char ***hide)
+{
+    *hide = list_values(invocation, "hide");
+    return (struct shape){*hide, option_given(invocation, "no-inline"), option_given(invocation, "fold-recursion")};
+}
+
+struct error *reading_tidy(struct recording *recording, const struct invocation *invocation)
+{
+    recording_use_run_names(recording);
+    struct shape shape = *recording_shape(recording);
+    shape.tidies = !option_given(invocation, "all-frames");
+    return shape.tidies ? recording_reshape(recording, &shape) : NULL;
+}
+
 static struct error *read_single(const struct invocation *invocation, const char *name, const char **out)
 {
     size_t at = 0;
@@ -213,8 +258,8 @@ static struct error *read_selection(struct reading *reading, const struct invoca
     selection->by_label = group_by_label_key(option_text(invocation, "by", ""));
     if (option_given(invocation, "wait-kind"))
         TRY(wait_kind_parse(option_text(invocation, "wait-kind", NULL), &selection->wait_kind));
-    selection->focus = reading->focus = join_values(invocation, "focus", "|");
-    selection->ignore = reading->ignore = join_values(invocation, "ignore", "|");
+    selection->focus = reading->focus = list_values(invocation, "focus");
+    selection->ignore = reading->ignore = list_values(invocation, "ignore");
     selection->own_path = reading->own_path = join_values(invocation, "own-path", ":");
     selection->charge = selection->own_path || option_given(invocation, "own") ? CHARGE_OWN : CHARGE_LEAF;
     selection->include_failed = option_given(invocation, "include-failed");
@@ -247,6 +292,9 @@ struct error *reading_open(struct reading *reading, const struct invocation *inv
     if (!path)
         TRY(recordings_newest(&newest));
     TRY(recording_open(path ? path : newest, &reading->recording));
+    struct shape shape = reading_shape(invocation, &reading->hide);
+    TRY(recording_reshape(reading->recording, &shape));
+    reading->selection.shape = recording_shape(reading->recording);
     TRY(read_range(reading, invocation));
     if (!metric)
         reading->metric = recording_default_metric(reading->recording);
@@ -256,8 +304,9 @@ struct error *reading_open(struct reading *reading, const struct invocation *inv
 void reading_deinit(struct reading *reading)
 {
     recording_close(reading->recording);
-    free(reading->focus);
-    free(reading->ignore);
+    free((void *)reading->focus);
+    free((void *)reading->ignore);
+    free((void *)reading->hide);
     free(reading->own_path);
 }
 

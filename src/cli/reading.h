@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/profile.h"
+#include "analysis/shape.h"
 #include "base/files.h"
 #include "cli/options.h"
 #include "text/table.h"
@@ -13,17 +14,22 @@ extern const struct option_group process_options; /* --process, --thread */
 extern const struct option_group phase_options;   /* --phase, --include-failed */
 extern const struct option_group label_options;   /* --label */
 extern const struct option_group stack_options;   /* --focus, --ignore */
+extern const struct option_group shape_options;   /* --hide, --no-inline, --fold-recursion */
+extern const struct option_group tidy_options;    /* --all-frames */
 extern const struct option_group wait_options;    /* --wait-kind */
 extern const struct option_group own_options;     /* --own, --own-path */
 
-#define SELECTION_OPTIONS \
+#define FILTER_OPTIONS \
     &range_options, &process_options, &phase_options, &label_options, &stack_options, &wait_options, &own_options
+#define SELECTION_OPTIONS FILTER_OPTIONS, &shape_options
 
 struct reading {
     struct recording *recording;
     struct selection selection;
-    enum metric metric;              /* -m, or the recording's default; it may not have been recorded */
-    char *focus, *ignore, *own_path; /* what the selection borrows: a repeated option, joined */
+    enum metric metric; /* -m, or the recording's default; it may not have been recorded */
+    /* The selection and the recording borrow these. */
+    const char **focus, **ignore, **hide;
+    char *own_path;
 };
 
 /* Reads the options of the groups above, then opens `path`, or the newest recording here if it is NULL. Deinit
@@ -31,6 +37,12 @@ struct reading {
 struct error *reading_open(struct reading *reading, const struct invocation *invocation, const char *path);
 void reading_deinit(struct reading *reading);
 DEFINE_DEINIT(reading_deinit, struct reading)
+
+/* Prepares the recording for a view for people, unless --all-frames was given; see selection_for_people(). */
+struct error *reading_tidy(struct recording *recording, const struct invocation *invocation);
+
+/* Reads the options of `shape_options`. The caller frees `*hide`, which the shape borrows. */
+struct shape reading_shape(const struct invocation *invocation, const char ***hide);
 
 /* Reads the profile, and prints its notes and the warnings that bear on it to stderr. */
 struct error *reading_profile(const struct reading *reading, struct profile **out);

@@ -7,6 +7,7 @@
 
 #include "analysis/memory/ledger.h"
 #include "analysis/names/own.h"
+#include "analysis/shape.h"
 #include "analysis/standing_text.h"
 #include "analysis/time/flame_chart.h"
 #include "analysis/time/trail.h"
@@ -208,7 +209,8 @@ static struct error *write_calls(struct chrome *chrome, uint32_t id, const struc
             repetition++;
         bool in_phase = repetition < end && span_of(chrome, repetition).start <= call->start;
         struct span span = {call->start, call->end};
-        if ((in_phase || chrome->filter->phases[0]) && clip(&span, chrome->range))
+        bool is_hidden = function_is_hidden(chrome->recording, chrome->blocks.sites.items[call->site].function);
+        if ((in_phase || chrome->filter->phases[0]) && !is_hidden && clip(&span, chrome->range))
             write_call(chrome, buffer_text(&track), call, span);
         if (ferror(chrome->out))
             break;
@@ -290,7 +292,9 @@ static void write_states(struct chrome *chrome, uint32_t id)
         struct buffer *text = begin_slice(chrome, &track, span, thread_state_name(sample->state));
         if (thread_state_is_blocked(sample->state)) {
             buffer_puts(text, ",\"args\":{");
-            put_string(text, "in", stack_function(chrome->recording, chrome->sites[sample->stack])->name);
+            put_string(
+                text, "in",
+                stack_function(chrome->recording, chrome->sites[stack_shaped(chrome->recording, sample->stack)])->name);
             buffer_putc(text, '}');
         }
         buffer_putc(text, '}');

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "analysis/shape.h"
 #include "analysis/standing_text.h"
 #include "base/intern.h"
 #include "base/utf8.h"
@@ -101,6 +102,12 @@ static void put_labels(struct encoder *encoder, const struct pprof_sample *sampl
     }
 }
 
+/* An inlined frame shares a location with its caller, unless shaping may have taken that caller away. */
+static bool shares_location(const struct recording *recording, const struct frame *frame)
+{
+    return frame->is_inlined && !recording_is_shaped(recording);
+}
+
 static void put_sample(struct encoder *encoder, const struct pprof_sample *sample)
 {
     const struct recording *recording = encoder->recording;
@@ -110,7 +117,7 @@ static void put_sample(struct encoder *encoder, const struct pprof_sample *sampl
     for (uint32_t stack = sample->stack; stack; stack = recording->stacks[stack].parent) {
         if (!is_covered)
             buffer_put_varint(&encoder->inner, number_of(&encoder->frames, recording->stacks[stack].frame));
-        is_covered = stack_frame(recording, stack)->is_inlined;
+        is_covered = shares_location(recording, stack_frame(recording, stack));
     }
     proto_embed(&encoder->message, SAMPLE_LOCATIONS, &encoder->inner);
     for (size_t type = 0; type < encoder->samples->type_count; type++)
@@ -136,7 +143,7 @@ static void put_location(struct encoder *encoder, uint32_t number)
         proto_number(&encoder->inner, LINE_FUNCTION, number_of(&encoder->functions, frame.function));
         proto_number(&encoder->inner, LINE_NUMBER, frame.line);
         proto_embed(&encoder->message, LOCATION_LINE, &encoder->inner);
-    } while (frame.is_inlined);
+    } while (shares_location(encoder->recording, &frame));
     proto_embed(encoder->profile, PROFILE_LOCATION, &encoder->message);
 }
 

@@ -71,8 +71,10 @@ bool feed_sleep_until(const struct feed *feed, int64_t time, int socket)
 static struct error *refresh(struct feed *feed)
 {
     bool changed;
-    return feed->recording ? recording_refresh(feed->recording, &changed)
-                           : recording_open(feed->source.path, &feed->recording);
+    if (feed->recording)
+        return recording_refresh(feed->recording, &changed);
+    TRY(recording_open(feed->source.path, &feed->recording));
+    return recording_reshape(feed->recording, &feed->source.shape);
 }
 
 /* One snapshot spans the whole read, so that thinning cannot merge the checkpoints under it. */

@@ -3,6 +3,7 @@
  * They only read the file. The recorder never takes the feed's lock, so no client can hold it up. */
 #pragma once
 
+#include "analysis/shape.h"
 #include "export/pprof.h"
 
 struct feed;
@@ -12,6 +13,7 @@ struct feed_source {
     int64_t clock_offset;                      /* CLOCK_MONOTONIC plus this is the recording's time */
     void (*request_checkpoint)(void *context); /* called from any thread, until the feed is destroyed */
     void *context;
+    struct shape shape; /* of every stack that is published */
 };
 
 struct error *feed_create(const struct feed_source *source, struct feed **out);

@@ -9,7 +9,6 @@
 #include "text/figures.h"
 
 enum {
-    FIGURES_WIDTH = 48,
     MARKDOWN_NAME_WIDTH = 100,
 };
 
@@ -175,7 +174,7 @@ static void fill_shown_table(struct table *table, const struct diff_view *view)
                                         .type = CELL_NUMBER});
     table_column(table, (struct column){.title = "", .type = CELL_NUMBER, .optional = true});
     table_column(table, (struct column){.title = !has_two ? NULL : by_total ? "Self" : "Total", .type = CELL_NUMBER});
-    table_column(table, (struct column){.title = name_title(diff), .shorten = SHORTEN_MIDDLE});
+    table_column(table, (struct column){.title = name_title(diff), .shorten = SHORTEN_MIDDLE, .has_names = true});
     for (const struct diff_row *row = diff->rows.items; table_row_count(table) < view->row_count; row++) {
         struct change change = leading_change(view, row), other = by_total ? row->self : row->total;
         add_figure(table, format_divided(diff->metric, change.before), STYLE_PLAIN);
@@ -183,8 +182,7 @@ static void fill_shown_table(struct table *table, const struct diff_view *view)
         add_figure(table, format_delta(diff->metric, change), change_style(change));
         add_figure(table, format_relative(change), change_style(change));
         add_figure(table, format_delta(diff->metric, other), change_style(other));
-        CLEANUP(free) char *name = abbreviate_name(row->name, figures_name_width(FIGURES_WIDTH));
-        table_text(table, name);
+        table_text(table, row->name);
     }
 }
 
@@ -287,9 +285,13 @@ void diff_view_print_markdown(const struct diff_view *view, FILE *out)
     fprintf(out, "\n\n| %s | Before | After | Change |\n|---|--:|--:|--:|\n| **All**", name_title(diff));
     put_markdown_change(diff->metric, diff->total, out);
     fputs(" |\n", out);
+    CLEANUP(free) struct shown_name *names = xcalloc(view->row_count + 1, sizeof *names);
+    for (size_t i = 0; i < view->row_count; i++)
+        names[i] = (struct shown_name){diff->rows.items[i].name, MARKDOWN_NAME_WIDTH};
+    abbreviate_names(names, view->row_count);
     for (size_t i = 0; i < view->row_count; i++) {
         const struct diff_row *row = &diff->rows.items[i];
-        CLEANUP(free) char *name = abbreviate_name(row->name, MARKDOWN_NAME_WIDTH);
+        CLEANUP(free) char *name = names[i].text;
         fputs("| ", out);
         put_code(name, out);
         put_markdown_change(diff->metric, leading_change(view, row), out);

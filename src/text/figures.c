@@ -3,15 +3,6 @@
 #include "analysis/json_known.h"
 #include "base/files.h"
 
-size_t figures_name_width(size_t other_columns)
-{
-    enum {
-        MIN_WIDTH = 20
-    };
-    size_t width = style_width(stdout);
-    return width ? MAX(width, other_columns + MIN_WIDTH) - other_columns : SIZE_MAX;
-}
-
 static enum cell_type cell_type_of(enum metric metric)
 {
     enum metric_unit unit = metric_info(metric)->unit;
@@ -65,10 +56,17 @@ void figures_add_place_columns(struct table *table, const char *title)
 
 void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module)
 {
+    figures_add_place_of(table, &(struct group_label){.file = file, .line = line, .module = module});
+}
+
+void figures_add_place_of(struct table *table, const struct group_label *label)
+{
+    const char *file = label->file, *module = label->module;
+    uint32_t line = label->line;
     if (file && line)
         table_textf(table, "%s:%u", path_basename(file), line);
     else
-        table_text(table, path_basename(file ? file : module ? module : ""));
+        table_text(table, path_basename(file ?: label->module_name ?: module ?: ""));
     table_text(table, file);
     if (line)
         table_int(table, line);
@@ -154,4 +152,10 @@ void figures_print(struct table *table, const struct profile *profile, const cha
             table_print_aligned(table, stdout);
         }
     }
+}
+
+void figures_explain_charge(const struct selection *selection, FILE *out)
+{
+    if (selection->charge == CHARGE_SITE)
+        style_print(out, STYLE_DIM, "Libraries and wrappers count as their caller; --all-frames shows them\n");
 }

@@ -1,13 +1,9 @@
 /* Shows the figures of a profile, marking estimates: as the cells of a table, and around a table. */
 #pragma once
 
-#include "analysis/names/abbreviate.h"
-#include "analysis/profile.h"
+#include "analysis/group.h"
 #include "analysis/standing_text.h"
 #include "text/table.h"
-
-/* Gives the width to pass to abbreviate_name() for a table on stdout. Nothing is cut for a file or a pipe. */
-size_t figures_name_width(size_t other_columns);
 
 /* Adds the columns of a weight: KEY and KEY_percent, and for estimates KEY_low, KEY_high and a margin for people. */
 void figures_add_columns(struct table *table, const struct profile *profile, const char *key, const char *title);
@@ -36,6 +32,12 @@ static inline void figures_mark_table(struct table *table, const struct standing
 /* Adds the columns file, line and module; people see one short place. `file` and `module` may be NULL. */
 void figures_add_place_columns(struct table *table, const char *title);
 void figures_add_place(struct table *table, const char *file, uint32_t line, const char *module);
+
+/* Does the same for a row, whose module people see by the name that they ran. */
+void figures_add_place_of(struct table *table, const struct group_label *label);
+
+/* Says under a table for people that costs were charged to the user's code, if the selection does that. */
+void figures_explain_charge(const struct selection *selection, FILE *out);
 
 /* Prints a table of the profile to stdout, under a line with its total, or in a JSON document with the same facts.
  * `view` names what the rows are: "function", "callers". */

@@ -47,7 +47,10 @@ struct column {
     enum style style;
     bool is_signed;  /* people see a plus on what is above zero */
     bool keep_whole; /* never shortened */
-    bool optional;   /* left out when the terminal is too narrow */
+    /* Its cells are names of functions, which are shortened so that they can still be told apart. What table_show_as()
+     * puts around such a name stays whole. */
+    bool has_names;
+    bool optional; /* left out when the terminal is too narrow */
 };
 
 enum cell_kind {

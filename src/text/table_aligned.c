@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/names/abbreviate.h"
 #include "base/escape.h"
 #include "base/units.h"
 #include "text/table.h"
@@ -17,7 +18,8 @@ enum {
 struct layout {
     const struct table *table;
     size_t *widths; /* by column; 0 for one that is not shown */
-    bool shortens;
+    bool shortens, has_names;
+    char **names; /* by cell: what is shown of a name that was shortened, or NULL */
     const char *codes[STYLE_BAD + 1];
 };
 
@@ -87,6 +89,8 @@ static size_t natural_width(const struct table *table, size_t index)
 static size_t capped_width(const struct layout *layout, size_t index, size_t cap)
 {
     const struct column *column = &layout->table->columns.items[index];
+    if (layout->has_names && (!column->has_names || column->optional) && layout->shortens)
+        cap = MAX(cap * 3 / 5, MIN(cap, NARROWEST_TEXT)); /* the names get the larger part */
     return column->type == CELL_TEXT && !column->keep_whole ? MIN(layout->widths[index], cap) : layout->widths[index];
 }
 
@@ -100,20 +104,56 @@ static size_t line_width(const struct layout *layout, size_t cap)
     return layout->table->indent + total;
 }
 
+static void drop_optional(struct layout *layout, size_t available, bool of_names)
+{
+    const struct column *columns = layout->table->columns.items;
+    size_t least = of_names ? COMFORTABLE_TEXT * 2 / 3 : COMFORTABLE_TEXT;
+    for (size_t i = layout->table->columns.count; i-- > 0 && line_width(layout, least) > available;)
+        if ((columns[i].optional || columns[i].type == CELL_BAR) && columns[i].has_names == of_names)
+            layout->widths[i] = 0;
+}
+
 static void fit(struct layout *layout, size_t available)
 {
     const struct table *table = layout->table;
     size_t cap = WIDEST_PADDING;
+    layout->shortens = available != 0;
     if (available) {
-        for (size_t i = table->columns.count; i-- > 0 && line_width(layout, COMFORTABLE_TEXT) > available;)
-            if (table->columns.items[i].optional || table->columns.items[i].type == CELL_BAR)
-                layout->widths[i] = 0;
+        drop_optional(layout, available, false);
+        drop_optional(layout, available, true);
         for (cap = available; cap > NARROWEST_TEXT && line_width(layout, cap) > available;)
             cap--;
     }
-    layout->shortens = available != 0;
     for (size_t i = 0; i < table->columns.count; i++)
         layout->widths[i] = capped_width(layout, i, cap);
+}
+
+/* Shortens all the names of a column together. */
+static void shorten_names(struct layout *layout, size_t index)
+{
+    const struct table *table = layout->table;
+    size_t count = table_row_count(table);
+    CLEANUP(free) struct shown_name *names = xcalloc(count + 1, sizeof *names);
+    CLEANUP(buffer_deinit) struct buffer whole = {0};
+    for (size_t row = 0; row < count; row++) {
+        const struct cell *cell = &table->cells.items[row * table->columns.count + index];
+        struct buffer name = {0};
+        escape_terminal(&name, cell->kind == CELL_IS_TEXT ? cell->text : "");
+        size_t all = utf8_width(render(&whole, &table->columns.items[index], cell)), width = layout->widths[index];
+        size_t around = all - MIN(all, utf8_width(buffer_text(&name)));
+        names[row] = (struct shown_name){buffer_take(&name), width - MIN(around, width * 2 / 3)};
+    }
+    abbreviate_names(names, count);
+    for (size_t row = 0; row < count; row++) {
+        size_t at = row * table->columns.count + index;
+        const char *text = render(&whole, &table->columns.items[index], &table->cells.items[at]);
+        const char *name = strstr(text, names[row].name);
+        if (name)
+            layout->names[at] =
+                xformat("%.*s%s%s", (int)(name - text), text, names[row].text, name + strlen(names[row].name));
+        free((void *)names[row].name);
+        free(names[row].text);
+    }
 }
 
 static enum style style_of(const struct column *column, const struct cell *cell)
@@ -138,7 +178,8 @@ static void print_line(const struct layout *layout, const struct cell *cells, FI
         if (!width)
             continue;
         buffer_clear(&text);
-        utf8_shorten(&text, render(&whole, column, cell), layout->shortens ? width : SIZE_MAX, column->shorten);
+        const char *name = cell ? layout->names[cell - layout->table->cells.items] : NULL;
+        utf8_shorten(&text, name ?: render(&whole, column, cell), layout->shortens ? width : SIZE_MAX, column->shorten);
 
         size_t used = utf8_width(buffer_text(&text)), padding = width > used ? width - used : 0;
         size_t before = column->type == CELL_TEXT || column->type == CELL_BAR ? 0 : padding;
@@ -157,15 +198,23 @@ static void print_line(const struct layout *layout, const struct cell *cells, FI
 void table_print_aligned(const struct table *table, FILE *stream)
 {
     CLEANUP(free) size_t *widths = xcalloc(table->columns.count, sizeof *widths);
-    struct layout layout = {.table = table, .widths = widths};
+    CLEANUP(free) char **names = xcalloc(table->cells.count + 1, sizeof *names);
+    struct layout layout = {.table = table, .widths = widths, .names = names};
+    VEC_FOREACH (column, &table->columns)
+        layout.has_names |= column->has_names;
     for (size_t i = 0; i < COUNT_OF(layout.codes); i++)
         layout.codes[i] = style_code(stream, (enum style)i);
     for (size_t i = 0; i < table->columns.count; i++)
         widths[i] = natural_width(table, i);
     fit(&layout, style_width(stream));
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (layout.shortens && widths[i] && table->columns.items[i].has_names)
+            shorten_names(&layout, i);
 
     if (!table->headerless)
         print_line(&layout, NULL, stream);
     for (size_t row = 0; row < table_row_count(table); row++)
         print_line(&layout, &table->cells.items[row * table->columns.count], stream);
+    for (size_t i = 0; i < table->cells.count; i++)
+        free(names[i]);
 }

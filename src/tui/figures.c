@@ -40,7 +40,7 @@ char *describe_place(const struct group_label *label)
         return xformat("%s %lld", label->tid ? "tid" : "pid", (long long)(label->tid ? label->tid : label->pid));
     if (label->file && label->line)
         return xformat("%s:%u", path_basename(label->file), label->line);
-    return xstrdup(label->function && label->module ? path_basename(label->module) : "");
+    return xstrdup(label->module_name ?: "");
 }
 
 struct spot spot_of_function(const struct recording *recording, uint32_t function)
@@ -55,7 +55,7 @@ enum paint paint_of_function(struct ui *ui, uint32_t function)
     return function && model_is_own(&ui->model, function) ? PAINT_BOLD : PAINT_PLAIN;
 }
 
-static void pen_filter(struct pen *pen, const char *kind, const char *value)
+void pen_filter(struct pen *pen, const char *kind, const char *value)
 {
     if (!value)
         return;
@@ -78,8 +78,11 @@ void pen_filters(struct pen *pen, const struct ui *ui)
     for (size_t i = 0; i < selection->label_count; i++)
         pen_filter(pen, "", selection->labels[i]);
     pen_filter(pen, "kind ", selection->wait_kind);
-    pen_filter(pen, "focus ", selection->focus);
-    pen_filter(pen, "ignore ", selection->ignore);
+    for (const char *const *pattern = selection->focus; pattern && *pattern; pattern++)
+        pen_filter(pen, "focus ", *pattern);
+    for (const char *const *pattern = selection->ignore; pattern && *pattern; pattern++)
+        pen_filter(pen, "ignore ", *pattern);
+    pen_shape(pen, ui);
 }
 
 static void draw_heading(struct ui *ui, struct pen pen, const struct profile *profile, const char *view)
@@ -104,8 +107,12 @@ static void draw_heading(struct ui *ui, struct pen pen, const struct profile *pr
     }
     pen_filters(&pen, ui);
     pen_print(&pen, PAINT_DIM, " · ");
-    bool is_own = ui->selection.charge == CHARGE_OWN;
-    pen_print(&pen, is_own ? PAINT_WARNING : PAINT_PLAIN, is_own ? "own code" : "all code");
+    enum charge charge = model_selection(&ui->model).charge;
+    const char *code = charge == CHARGE_OWN    ? "own code"
+                       : charge == CHARGE_SITE ? "your code first"
+                       : ui->shape.tidies      ? "all code"
+                                               : "all frames";
+    pen_print(&pen, charge == CHARGE_OWN ? PAINT_WARNING : PAINT_PLAIN, "%s", code);
     pen_print(&pen, PAINT_DIM, " · ");
     pen_print(&pen, PAINT_PLAIN, "%s", view);
 }

@@ -38,6 +38,7 @@ static void forget_profile(struct model *model)
     if (model->calls)
         calls_destroy(TAKE(model->calls));
     profile_destroy(TAKE(model->profile));
+    profile_destroy(TAKE(model->annotated_profile));
 }
 
 static void forget_window(struct model *model)
@@ -72,9 +73,11 @@ void model_ask(struct model *model, const struct question *question)
     bool moved = old->window.since != question->window.since || old->window.until != question->window.until;
     if (!same_selection(&old->selection, &question->selection))
         model_forget(model);
-    if (old->metric != question->metric || old->is_windowed != question->is_windowed || (moved && old->is_windowed))
+    bool changes_stacks = old->metric != question->metric || old->keeps_callees != question->keeps_callees ||
+                          (old->by == GROUP_BY_MODULE) != (question->by == GROUP_BY_MODULE);
+    if (changes_stacks || old->is_windowed != question->is_windowed || (moved && old->is_windowed))
         forget_profile(model);
-    if (old->metric != question->metric)
+    if (changes_stacks)
         history_destroy(TAKE(model->history));
     if (moved)
         forget_window(model);
@@ -91,9 +94,18 @@ static void keep_error(struct model *model, struct error *error)
     model->error = error;
 }
 
-static struct selection selection_within(const struct model *model, struct period period)
+struct selection model_selection(const struct model *model)
 {
-    struct selection selection = model->question.selection;
+    const struct question *question = &model->question;
+    if (question->by == GROUP_BY_MODULE)
+        return question->selection;
+    struct selection selection = selection_for_people(model->recording, question->selection, question->metric);
+    selection.charge = question->keeps_callees ? question->selection.charge : selection.charge;
+    return selection;
+}
+
+static struct selection selection_within(struct selection selection, struct period period)
+{
     selection.since = period.since;
     selection.until = period.until;
     selection.has_until = true;
@@ -103,11 +115,11 @@ static struct selection selection_within(const struct model *model, struct perio
 static struct selection selection_of_figures(const struct model *model)
 {
     const struct question *question = &model->question;
-    return question->is_windowed ? selection_within(model, question->window) : question->selection;
+    return question->is_windowed ? selection_within(model_selection(model), question->window) : model_selection(model);
 }
 
 /* Gives the window, widened to checkpoints so that a chart has data up to both of its edges. */
-static struct selection selection_of_charts(const struct model *model)
+static struct selection selection_of_charts(const struct model *model, struct selection selection)
 {
     const struct recording *recording = model->recording;
     const struct checkpoint *checkpoints = recording->checkpoints;
@@ -116,7 +128,7 @@ static struct selection selection_of_charts(const struct model *model)
     uint32_t last = recording_checkpoint_near(recording, window.until);
     first -= first > 0 && checkpoints[first].time > window.since;
     last += last + 1 < recording->checkpoint_count && checkpoints[last].time < window.until;
-    return selection_within(model, (struct period){checkpoints[first].time, checkpoints[last].time});
+    return selection_within(selection, (struct period){checkpoints[first].time, checkpoints[last].time});
 }
 
 const struct profile *model_profile(struct model *model)
@@ -157,7 +169,7 @@ static struct error *add_last_interval(struct model *model)
     if (!last)
         return NULL;
     struct period interval = {recording->checkpoints[last - 1].time, recording->checkpoints[last].time};
-    struct selection selection = selection_within(model, interval);
+    struct selection selection = selection_within(model_selection(model), interval);
     CLEANUP(history_destroy) struct history *history = NULL;
     TRY(history_read(recording, &selection, model->question.metric, 1, &history));
     if (history->step_count < 2)
@@ -232,8 +244,15 @@ const struct annotation *model_annotation(struct model *model, struct annotation
         old->has_instructions != request.has_instructions)
         forget_annotation(model);
     model->annotated = request;
-    if (!model->annotation && !model->annotation_error && model_profile(model))
-        model->annotation_error = annotation_create(model->profile, request, &model->annotation);
+    /* The lines and instructions of a function are told by all the frames that were recorded. */
+    struct selection selection = selection_of_figures(model);
+    selection.form = FORM_RECORDED;
+    selection.charge = model->question.selection.charge;
+    if (!model->annotated_profile)
+        keep_error(model,
+                   profile_read(model->recording, &selection, model->question.metric, &model->annotated_profile));
+    if (!model->annotation && !model->annotation_error && model->annotated_profile)
+        model->annotation_error = annotation_create(model->annotated_profile, request, &model->annotation);
     return model->annotation;
 }
 
@@ -261,7 +280,8 @@ char *model_describe_calls(struct model *model, uint32_t function)
 const struct history *model_history(struct model *model)
 {
     enum metric metric = model->question.metric;
-    struct selection exact = selection_within(model, model->question.window), wider = selection_of_charts(model);
+    struct selection exact = selection_within(model_selection(model), model->question.window);
+    struct selection wider = selection_of_charts(model, model_selection(model));
     if (!model->history && metric_is_timed(model->recording, metric))
         keep_error(model, history_read_finely(model->recording, &exact, metric, MOST_STEPS, &model->history));
     if (!model->history)
@@ -277,7 +297,7 @@ struct series model_series(const struct history *history, const int64_t *values)
 
 const struct timeline *model_timeline(struct model *model)
 {
-    struct selection selection = selection_of_charts(model);
+    struct selection selection = selection_of_charts(model, model->question.selection);
     if (!model->timeline)
         keep_error(model, timeline_read(model->recording, &selection, MOST_STEPS, &model->timeline));
     return model->timeline;
@@ -285,7 +305,7 @@ const struct timeline *model_timeline(struct model *model)
 
 const struct ledger *model_ledger(struct model *model)
 {
-    struct selection selection = selection_of_charts(model);
+    struct selection selection = selection_of_charts(model, model->question.selection);
     if (!model->ledger)
         keep_error(model, ledger_read(model->recording, &selection, &model->ledger));
     return model->ledger;
@@ -295,7 +315,8 @@ const struct state_timeline *model_states(struct model *model, size_t column_cou
 {
     struct period window = model->question.window;
     bool is_timed = metric_sample_count(model->recording, METRIC_WALL, window.since, window.until) != UNKNOWN;
-    struct selection selection = is_timed ? selection_within(model, window) : selection_of_charts(model);
+    struct selection selection = is_timed ? selection_within(model->question.selection, window)
+                                          : selection_of_charts(model, model->question.selection);
     if (model->states && model->states->column_count != column_count)
         state_timeline_destroy(TAKE(model->states));
     if (!model->states)

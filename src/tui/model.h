@@ -19,6 +19,7 @@ struct question {
     enum group_by by;
     struct period window; /* of charts */
     bool is_windowed;     /* figures too are of the window */
+    bool keeps_callees;   /* no stack is cut at its site */
 };
 
 struct row {
@@ -48,7 +49,7 @@ struct model {
     struct trust *losses, *trust;
     struct findings *findings;
     bool *own_functions;
-    struct profile *profile;
+    struct profile *profile, *annotated_profile;
     struct rows *rows;
     struct call_tree *trees[2];
     struct neighbourhood neighbourhood;
@@ -65,6 +66,9 @@ struct model {
 void model_ask(struct model *model, const struct question *question);
 /* Drops every answer. Call it after the recording has changed, and at the end. */
 void model_forget(struct model *model);
+
+/* Gives the selection with which the figures and their charts are read. */
+struct selection model_selection(const struct model *model);
 
 const struct profile *model_profile(struct model *model);
 const struct call_tree *model_tree(struct model *model, bool is_inverted);

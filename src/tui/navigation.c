@@ -1,4 +1,5 @@
 /* Tabs and views, and where a key goes. */
+#include "analysis/names/pattern.h"
 #include "base/utf8.h"
 #include "tui/ui.h"
 
@@ -159,7 +160,7 @@ struct buffer *ui_search(struct ui *ui)
 
 bool ui_matches(struct ui *ui, const char *text)
 {
-    return text && strcasestr(text, buffer_text(ui_search(ui)));
+    return text && (!ui_search(ui)->length || search_finds(buffer_text(ui_search(ui)), text));
 }
 
 static void begin_search(struct ui *ui, int unused)

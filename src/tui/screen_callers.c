@@ -1,8 +1,10 @@
 /* One function between its callers and its callees. Any of them can be opened in turn. */
+#include "analysis/names/abbreviate.h"
 #include "tui/ui.h"
 
 enum {
     BAR_WIDTH = 10,
+    NAME_COLUMN = sizeof " caller" + FIGURE_WIDTH + SHARE_WIDTH + BAR_WIDTH + 1,
     WHERE_SHARE = 4, /* the place has a quarter of the width */
 };
 
@@ -29,7 +31,8 @@ static void add_relative(struct family *family, enum relation relation, const st
     VEC_PUSH(&family->keys, row->key * RELATIONS + relation);
 }
 
-static void draw_relative(struct ui *ui, struct pen pen, const struct relative *relative, int64_t whole)
+static void draw_relative(struct ui *ui, struct pen pen, const struct relative *relative, const char *name,
+                          int64_t whole)
 {
     static const char *const roles[] = {[CALLER] = "caller", [ITSELF] = "", [CALLEE] = "callee"};
     const struct profile *profile = ui->model.profile;
@@ -45,8 +48,7 @@ static void draw_relative(struct ui *ui, struct pen pen, const struct relative *
     pen.x++;
     pen_bar(&pen, BAR_WIDTH, PAINT_PLOT, share);
     pen.x += 1 + 2 * (int)relative->relation;
-    pen_cell(&pen, pen_room(&pen) - where, FIT_NAME, is_itself ? PAINT_KEY : paint_of_function(ui, row->key),
-             label.name);
+    pen_cell(&pen, pen_room(&pen) - where, FIT_LEFT, is_itself ? PAINT_KEY : paint_of_function(ui, row->key), name);
     CLEANUP(free) char *place = describe_place(&label);
     pen.x++;
     pen_cell(&pen, where - 1, FIT_PATH, PAINT_DIM, place);
@@ -66,8 +68,17 @@ static void draw_family(struct ui *ui, struct rect area, const struct family *fa
     pen_cell(&pen, BAR_WIDTH + 2, FIT_LEFT, PAINT_HEADING, " of it");
     pen_cell(&pen, pen_room(&pen), FIT_LEFT, PAINT_HEADING, "Function");
     int shown = list_show(ui, place, area, family->keys.items, family->keys.count);
-    for (int y = 0; y < shown; y++)
-        draw_relative(ui, pen_at(area, y), &family->relatives.items[place->top + y], itself->total.value);
+    CLEANUP(free) struct shown_name *names = xcalloc((size_t)shown + 1, sizeof *names);
+    const struct relative *relatives = family->relatives.items + place->top;
+    for (int y = 0; y < shown; y++) {
+        int room = area.width - area.width / WHERE_SHARE - NAME_COLUMN - 2 * (int)relatives[y].relation;
+        names[y] = (struct shown_name){ui->recording->functions[relatives[y].row->key].name, (size_t)MAX(room, 1)};
+    }
+    abbreviate_names(names, (size_t)shown);
+    for (int y = 0; y < shown; y++) {
+        draw_relative(ui, pen_at(area, y), &relatives[y], names[y].text, itself->total.value);
+        free(names[y].text);
+    }
     list_mark(place, area, family->keys.count);
     ui->spot = spot_of_function(ui->recording, place->key / RELATIONS);
 }
@@ -114,4 +125,4 @@ static const struct binding keys[] = {
     {{0}},
 };
 
-const struct screen callers_screen = {draw, {keys, back_keys, profile_keys, filter_keys, move_keys}};
+const struct screen callers_screen = {draw, {keys, back_keys, profile_keys, filter_keys, shape_keys, move_keys}};

@@ -215,4 +215,4 @@ const struct binding flame_keys[] = {
     {{0}},
 };
 
-const struct screen flame_screen = {draw, {flame_keys, back_keys, search_keys, profile_keys, filter_keys}};
+const struct screen flame_screen = {draw, {flame_keys, back_keys, search_keys, profile_keys, filter_keys, shape_keys}};

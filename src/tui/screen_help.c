@@ -7,10 +7,10 @@ enum {
 
 static const struct {
     const char *title;
-    const struct binding *bindings[4];
+    const struct binding *bindings[5];
 } sections[] = {
     {"Everywhere", {global_keys}},
-    {"Profiles: CPU, Memory, Calls and Waits", {table_keys, search_keys, profile_keys, filter_keys}},
+    {"Profiles: CPU, Memory, Calls and Waits", {table_keys, search_keys, profile_keys, filter_keys, shape_keys}},
     {"Charts and lanes", {time_keys, spike_keys}},
     {"Lists", {move_keys}},
     {"The flame graph: your own code is warm, libraries are blue", {flame_keys}},

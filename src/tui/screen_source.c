@@ -133,4 +133,4 @@ const struct binding source_keys[] = {
     {{0}},
 };
 
-const struct screen source_screen = {draw, {source_keys, back_keys, profile_keys, filter_keys, move_keys}};
+const struct screen source_screen = {draw, {source_keys, back_keys, profile_keys, filter_keys, shape_keys, move_keys}};

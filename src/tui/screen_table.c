@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "analysis/names/abbreviate.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "tui/ui.h"
@@ -77,7 +78,7 @@ static void order_rows(struct table *table)
     VEC_FOREACH (row, &table->rows->items) {
         struct group_label label = label_of(table, row);
         if (ui_matches(ui, label.name) || (label.file && ui_matches(ui, path_basename(label.file))) ||
-            (label.module && ui_matches(ui, path_basename(label.module))))
+            ui_matches(ui, label.module_name) || (label.module && ui_matches(ui, path_basename(label.module))))
             VEC_PUSH(&table->order, row);
     }
     if (table->order.count && (ui->table.sort != COLUMN_SELF || ui->table.is_reversed))
@@ -168,6 +169,17 @@ static void sort_by(struct ui *ui, int column)
         state->is_by_total = column == COLUMN_TOTAL;
 }
 
+/* What a root or a field retains is its total, so that metric opens sorted by totals. */
+static void follow_metric(struct table_state *state, enum metric metric)
+{
+    bool is_retained = metric_info(metric)->source == SOURCE_RETAINED;
+    if (is_retained == state->is_of_retained)
+        return;
+    state->is_of_retained = state->is_by_total = is_retained;
+    state->sort = is_retained ? COLUMN_TOTAL : COLUMN_SELF;
+    state->is_reversed = false;
+}
+
 static void step_sort(struct ui *ui, int step)
 {
     for (int i = 1; i < COLUMN_COUNT; i++) {
@@ -248,7 +260,8 @@ static void draw_last(const struct table *table, struct pen *pen, const struct r
              table->rows->last_interval ? text : "");
 }
 
-static void draw_row(const struct table *table, struct pen pen, const struct row *row, const int64_t *trend)
+static void draw_row(const struct table *table, struct pen pen, const struct row *row, const char *name,
+                     const int64_t *trend)
 {
     const struct profile *profile = table->profile;
     const int *widths = table->widths;
@@ -269,8 +282,8 @@ static void draw_row(const struct table *table, struct pen pen, const struct row
                       table->tallest_trend);
     }
     pen.x = spark.end + 1;
-    pen_cell(&pen, widths[COLUMN_NAME] - 1, table->ui->table.by == GROUP_BY_FILE ? FIT_PATH : FIT_NAME,
-             paint_of_function(table->ui, label.function), label.name);
+    pen_cell(&pen, widths[COLUMN_NAME] - 1, table->ui->table.by == GROUP_BY_FILE ? FIT_PATH : FIT_LEFT,
+             paint_of_function(table->ui, label.function), name);
     pen.x++;
     CLEANUP(free) char *place = describe_place(&label);
     pen_cell(&pen, widths[COLUMN_WHERE] - 1, FIT_PATH, PAINT_DIM, place);
@@ -325,9 +338,17 @@ static void draw_rows(struct table *table, struct rect area)
         struct series series = model_series(history, trends + (size_t)y * history->step_count);
         table->tallest_trend = fmax(table->tallest_trend, series_highest(&series));
     }
+    CLEANUP(free) struct shown_name *names = xcalloc((size_t)shown + 1, sizeof *names);
     for (int y = 0; y < shown; y++)
-        draw_row(table, pen_at(area, y), table->order.items[place->top + y],
+        names[y] =
+            (struct shown_name){label_of(table, table->order.items[place->top + y]).name,
+                                ui->table.by == GROUP_BY_FILE ? SIZE_MAX : (size_t)table->widths[COLUMN_NAME] - 1};
+    abbreviate_names(names, (size_t)shown);
+    for (int y = 0; y < shown; y++) {
+        draw_row(table, pen_at(area, y), table->order.items[place->top + y], names[y].text,
                  trends ? trends + (size_t)y * history->step_count : NULL);
+        free(names[y].text);
+    }
     list_mark(place, area, table->order.count);
 
     const struct row *selected = table->order.items[place->index];
@@ -354,6 +375,7 @@ static void draw(struct ui *ui, struct rect area)
         model_add_details(model);
     table.history = ui->is_hasty ? model->history : model_history(model);
     ui->has_gaps |= ui->is_hasty && !(table.history && table.rows->has_details);
+    follow_metric(&ui->table, table.profile->metric);
     lay_out(&table, area.width - 1);
     order_rows(&table);
     draw_rows(&table, area);
@@ -390,4 +412,5 @@ const struct binding table_keys[] = {
     {{0}},
 };
 
-const struct screen table_screen = {draw, {table_keys, search_keys, profile_keys, filter_keys, time_keys, move_keys}};
+const struct screen table_screen = {
+    draw, {table_keys, search_keys, profile_keys, filter_keys, shape_keys, time_keys, move_keys}};

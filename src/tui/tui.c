@@ -16,7 +16,8 @@ enum {
 
 static void ask_model(struct ui *ui)
 {
-    struct question question = {ui->selection, ui_metric(ui), ui->table.by, ui_window(ui), ui->is_windowed};
+    struct question question = {ui->selection, ui_metric(ui),   ui->table.by,
+                                ui_window(ui), ui->is_windowed, ui->tab == TAB_THREADS};
     if (ui->tab != TAB_WAITS)
         question.selection.wait_kind = NULL;
     model_ask(&ui->model, &question);
@@ -29,6 +30,7 @@ static void draw_once(struct ui *ui)
     ui->place = NULL;
     ui->flame.boxes.count = 0;
     ui->has_gaps = false;
+    ui_shape_apply(ui);
     ask_model(ui);
     if (area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT)
         draw_notice(area, "The window is too small.", "q quits.");
@@ -97,6 +99,9 @@ static void ui_deinit(struct ui *ui)
     vec_deinit(&ui->flame.boxes);
     vec_deinit(&ui->visited);
     vec_deinit(&ui->hotspots);
+    error_free(recording_reshape(ui->request->recording, &(struct shape){0}));
+    vec_deinit(&ui->hidden);
+    interner_deinit(&ui->patterns);
     output_deinit(&ui->output);
 }
 
@@ -109,6 +114,7 @@ struct error *tui_run(const struct tui_request *request, int *ending_signal)
                     .view = &table_screen};
     for (enum tab tab = 0; tab < TAB_COUNT; tab++)
         ui.metrics[tab] = METRIC_NONE;
+    ui_shape_init(&ui);
     ui_show_metric(&ui, request->metric);
     TRY(terminal_start(request->terminal));
     run_loop(&ui);

@@ -10,6 +10,7 @@ struct tui_request {
     int terminal;       /* from tui_open_terminal() */
     int output;         /* a growing file with the program's output, or -1 */
     int input;          /* where lines typed for the program go, or -1 */
+    bool shows_all_frames;
 };
 
 /* Gives a descriptor for the terminal that `stream` is, having checked that the UI can run on it. */

@@ -2,7 +2,9 @@
  * what depends on the data or on the terminal's size. */
 #pragma once
 
+#include "analysis/shape.h"
 #include "base/buffer.h"
+#include "base/intern.h"
 #include "tui/model.h"
 #include "tui/tui.h"
 
@@ -22,7 +24,7 @@ struct binding {
 };
 
 enum {
-    SCREEN_MAX_TABLES = 7
+    SCREEN_MAX_TABLES = 8
 };
 
 struct screen {
@@ -32,8 +34,8 @@ struct screen {
 
 extern const struct screen table_screen, callers_screen, flame_screen, source_screen, ledger_screen, threads_screen,
     findings_screen, output_screen, help_screen, picker_screen;
-extern const struct binding global_keys[], move_keys[], time_keys[], profile_keys[], filter_keys[], search_keys[],
-    table_keys[], flame_keys[], source_keys[], output_keys[], back_keys[], spike_keys[];
+extern const struct binding global_keys[], move_keys[], time_keys[], profile_keys[], shape_keys[], filter_keys[],
+    search_keys[], table_keys[], flame_keys[], source_keys[], output_keys[], back_keys[], spike_keys[];
 
 enum tab {
     TAB_CPU,
@@ -79,7 +81,8 @@ struct table_state {
     enum group_by by;
     enum table_column sort;
     bool is_reversed;
-    bool is_by_total; /* the last interval and the trend are of totals, since the table was last sorted by them */
+    bool is_by_total;    /* the last interval and the trend are of totals, since the table was last sorted by them */
+    bool is_of_retained; /* the metric that was shown last */
     bool shown[COLUMN_COUNT];
 };
 
@@ -149,6 +152,10 @@ struct ui {
     bool has_gaps; /* and it did */
 
     struct selection selection;
+    struct shape shape;       /* the recording gets it before the next drawing, if `is_reshaped` */
+    VEC(const char *) hidden; /* the shape's patterns, with their NULL */
+    struct interner patterns; /* holds those that keys have added */
+    bool is_reshaped;
     enum tab tab;
     enum metric metrics[TAB_COUNT]; /* METRIC_NONE until the user chooses */
     struct place places[TAB_COUNT];
@@ -245,6 +252,9 @@ void meters_draw(struct ui *ui, struct rect line);
 const struct profile *figures_begin(struct ui *ui, struct rect *area, const char *view);
 void draw_model_error(const struct ui *ui, struct rect area);
 
+/* Appends one option of the view, unless `value` is NULL. */
+void pen_filter(struct pen *pen, const char *kind, const char *value);
+
 /* Appends what narrows the view: a process, a thread, a search. */
 void pen_filters(struct pen *pen, const struct ui *ui);
 
@@ -262,6 +272,14 @@ enum {
     FIGURE_WIDTH = 10,
     SHARE_WIDTH = 7,
 };
+
+/* ---- shape_keys.c ---- */
+
+void ui_shape_init(struct ui *ui);
+
+/* Gives the recording the shape that the keys have asked for, if that has changed. */
+void ui_shape_apply(struct ui *ui);
+void pen_shape(struct pen *pen, const struct ui *ui);
 
 /* ---- The screens ---- */
 

@@ -4,10 +4,13 @@
 #include <math.h>
 
 #include "analysis/budget/traced.h"
+#include "analysis/budget/whole_run.h"
 #include "analysis/diff.h"
 #include "analysis/labels/labels.h"
 #include "analysis/names/abbreviate.h"
 #include "analysis/names/function_glob.h"
+#include "analysis/names/own.h"
+#include "analysis/shape.h"
 #include "analysis/standing_text.h"
 #include "analysis/summary.h"
 #include "analysis/trace/iterations.h"
@@ -15,6 +18,8 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+
+#define NOTABLE_OVERHEAD 0.01
 
 enum {
     SHOWN_FRAMES = 8,
@@ -59,20 +64,26 @@ static struct error *untrusted(const struct measure *measure)
     return error_remedy(error, *standing->remedy ? standing->remedy : NULL);
 }
 
-static struct error *require_finished(const struct profile *profile, const struct filter *filter)
+static struct error *require_complete(const struct recording *recording)
 {
-    const struct recording *recording = profile->recording;
     if (recording->state != RECORDING_COMPLETE)
         return error_hint(error_new(STATUS_FAILED, "%s is not complete: it is %s", recording->path,
                                     recording_state_name(recording->state)),
                           "Check a recording that `sonde` has finished.");
+    return NULL;
+}
+
+static struct error *require_finished(const struct profile *profile, const struct filter *filter)
+{
+    const struct recording *recording = profile->recording;
+    TRY(require_complete(recording));
     if (profile->failed_repetitions && !profile->failed_included)
         return error_hint(
             error_new(STATUS_FAILED, "%u phase repetitions failed in %s", profile->failed_repetitions, recording->path),
             "`sonde calls` says why; --include-failed counts them all the same.");
     if (filter->focus_unmatched)
         return error_hint(
-            error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", filter->selection.focus),
+            error_new(STATUS_FAILED, "--focus '%s' matches no function on any stack", filter->focus_unmatched),
             "A rule with `in FUNCTION` also knows the functions that did nothing.");
     return NULL;
 }
@@ -143,6 +154,7 @@ static struct error *take_measure(struct measure *measure, const struct rule *ru
                                   struct selection selection)
 {
     int64_t iterations = 1;
+    selection.form = FORM_RECORDED;
     if (rule->phase)
         selection.phase = rule->phase;
     VEC_FOREACH (label, &rule->labels)
@@ -186,6 +198,18 @@ static uint64_t *hash_stacks(const struct recording *recording)
     return hashes;
 }
 
+/* Gives for each stack the part of it that people are shown. The caller frees it. */
+static uint32_t *find_sites(const struct profile *profile)
+{
+    const struct recording *recording = profile->recording;
+    enum charge charge = selection_for_people(recording, (struct selection){0}, profile->metric).charge;
+    CLEANUP(free) bool *own_frames = own_frames_find(recording, NULL);
+    uint32_t *sites = own_charge_stacks(recording, own_frames, CHARGE_SITE);
+    for (uint32_t stack = 1; charge == CHARGE_LEAF && stack < recording->stack_count; stack++)
+        sites[stack] = stack;
+    return sites;
+}
+
 typedef VEC(struct culprit) culprit_vec;
 
 /* Adds the current recording's stacks to `culprits`, or takes the base's from their excess. */
@@ -193,22 +217,28 @@ static void weigh_culprits(culprit_vec *culprits, struct map *index, const struc
 {
     const struct recording *recording = measure->profile->recording;
     CLEANUP(free) uint64_t *hashes = hash_stacks(recording);
+    CLEANUP(free) uint32_t *sites = find_sites(measure->profile);
+    bool by_site = recording_shape(recording)->tidies;
     for (uint32_t stack = 1; stack < recording->stack_count; stack++) {
         double value = (double)measure->by_stack[stack].value / measure->divisor;
-        uint64_t at = culprits->count;
-        if (value == 0 || (!map_get(index, hashes[stack], &at) && is_base))
+        uint32_t shaped = stack_shaped(recording, stack);
+        uint64_t at = culprits->count, hash = hashes[by_site ? site_tidied(recording, sites[shaped]) : shaped];
+        if (value == 0 || (!map_get(index, hash, &at) && is_base))
             continue;
         if (at >= culprits->count) {
-            map_put(index, hashes[stack], at);
-            VEC_PUSH(culprits, {.stack = stack});
+            map_put(index, hash, at);
+            VEC_PUSH(culprits, {0});
         }
         struct culprit *culprit = &culprits->items[at];
         culprit->excess += is_base ? -value : value;
         if (is_base)
             continue;
         culprit->value += value;
-        if (measure->by_stack[stack].value > measure->by_stack[culprit->stack].value)
-            culprit->stack = stack;
+        if (measure->by_stack[stack].value > culprit->heaviest || !culprit->stack) {
+            culprit->heaviest = measure->by_stack[stack].value;
+            culprit->stack = shaped;
+            culprit->site = sites[shaped];
+        }
     }
 }
 
@@ -305,11 +335,59 @@ static struct error *judge(struct judgement *judgement, const struct recording *
     return NULL;
 }
 
+static struct error *doubt_whole(const struct rule *rule, const struct standing *standing, const char *path)
+{
+    struct error *error = error_new(STATUS_FAILED, "%s cannot be trusted: %s is %s: %s", path, rule_metric_name(rule),
+                                    standing_name(standing->kind), standing->reason);
+    return error_remedy(error, *standing->remedy ? standing->remedy : NULL);
+}
+
+/* The figure includes Sonde's overhead, so it breaks a fixed limit only if it would do so without that. A base has the
+ * same overhead. */
+static struct error *judge_whole(struct judgement *judgement, const struct recording *recording,
+                                 const struct recording *base_recording, const struct selection *selection)
+{
+    const struct rule *rule = judgement->rule;
+    struct whole_measure current, base;
+    TRY(require_complete(recording));
+    TRY(whole_measure_take(rule, recording, *selection, &current));
+    judgement->standing = current.standing;
+    judgement->value = judgement->high = current.value;
+    judgement->low = current.value - current.overhead;
+    judgement->at_most =
+        current.standing.shortfall == UNKNOWN ? NAN : current.value + (double)current.standing.shortfall;
+    judgement->limit = rule->limit;
+    if (rule->is_relative) {
+        TRY(error_wrap(require_complete(base_recording), "the base"));
+        TRY(error_wrap(whole_measure_take(rule, base_recording, *selection, &base), "the base"));
+        if (standing_is_flawed(&base.standing))
+            return error_wrap(doubt_whole(rule, &base.standing, base_recording->path), "the base");
+        judgement->base = base.value;
+        judgement->limit = base.value * (1 + rule->limit / 100);
+    }
+    bool is_broken = (rule->is_relative ? judgement->value : judgement->low) > judgement->limit;
+    judgement->outcome = is_broken ? OUTCOME_FAIL : OUTCOME_PASS;
+    if (is_broken || judgement->at_most <= judgement->limit)
+        return NULL;
+    if (standing_is_flawed(&current.standing))
+        return doubt_whole(rule, &current.standing, recording->path);
+    struct formatted value = format_divided(rule->metric, current.value);
+    if (current.value <= judgement->limit)
+        return error_hint(error_new(STATUS_FAILED, "rss was %s when it was read, but may have reached %s in between",
+                                    value.text, format_divided(rule->metric, judgement->at_most).text),
+                          "Record the program's whole life, or leave that much room in the limit.");
+    return error_hint(error_new(STATUS_FAILED, "%s is %s, but up to %s of that is Sonde's overhead",
+                                rule_metric_name(rule), value.text,
+                                format_divided(rule->metric, current.overhead).text),
+                      "Record with --heap sampled or --heap off, or leave that much room in the limit.");
+}
+
 struct judgement budget_judge(const struct rule *rule, const struct recording *recording, const struct recording *base,
                               const struct selection *selection)
 {
     struct judgement judgement = {.rule = rule, .standing = {rule->metric, STANDING_UNKNOWN, .shortfall = UNKNOWN}};
-    struct error *error = judge(&judgement, recording, base, selection);
+    struct error *error =
+        (rule->subject == SUBJECT_METRIC ? judge : judge_whole)(&judgement, recording, base, selection);
     return error ? (struct judgement){.rule = rule,
                                       .outcome = OUTCOME_ERROR,
                                       .error = error,
@@ -332,7 +410,10 @@ char *judgement_describe(const struct judgement *judgement)
     struct buffer text = {0};
     buffer_printf(&text, "%s%s%s", judgement->is_estimated ? "~" : "", value.text,
                   standing_mark(&judgement->standing).text);
-    if (judgement->low != judgement->high)
+    if (judgement->rule->subject != SUBJECT_METRIC && judgement->low < judgement->value * (1 - NOTABLE_OVERHEAD))
+        buffer_printf(&text, " (with up to %s of overhead)",
+                      format_divided(metric, judgement->value - judgement->low).text);
+    else if (judgement->rule->subject == SUBJECT_METRIC && judgement->low != judgement->high)
         buffer_printf(&text, " (95%% interval %s to %s)", format_divided(metric, judgement->low).text,
                       format_divided(metric, judgement->high).text);
     if (judgement->outcome == OUTCOME_FAIL)
@@ -352,7 +433,8 @@ char *culprit_describe(const struct judgement *judgement, const struct culprit *
     if (judgement->rule->is_relative)
         buffer_printf(&text, " (+%s)", format_divided(metric, culprit->excess).text);
     unsigned shown = 0;
-    for (uint32_t stack = culprit->stack; stack; stack = recording->stacks[stack].parent) {
+    uint32_t callee = own_callee(recording, culprit->stack, culprit->site);
+    for (uint32_t stack = site_tidied(recording, culprit->site); stack; stack = recording->stacks[stack].parent) {
         if (shown++ == SHOWN_FRAMES) {
             buffer_puts(&text, "\n  ...");
             break;
@@ -362,8 +444,10 @@ char *culprit_describe(const struct judgement *judgement, const struct culprit *
         buffer_printf(&text, "\n  %s", name);
         if (frame->line)
             buffer_printf(&text, "  %s:%u", path_basename(recording->files[frame->file]), frame->line);
-        if (text_equal(name, "main"))
-            break;
+        if (shown == 1 && callee) {
+            CLEANUP(free) char *called = abbreviate_name(recording->functions[callee].name, SHOWN_NAME_WIDTH / 2);
+            buffer_printf(&text, "  → %s", called);
+        }
     }
     return buffer_take(&text);
 }

@@ -14,9 +14,11 @@ enum {
     MOST_CULPRITS = 5
 };
 
-/* A culprit is a group of stacks with the same function names, with its part of a figure that broke a rule. */
+/* A culprit is a group of stacks with the same function names, with its part of a figure that broke a rule. If the
+ * recording has tidy stacks, only the names that people see need be the same. */
 struct culprit {
-    uint32_t stack; /* the heaviest of them */
+    uint32_t stack, site; /* the heaviest of them, and where people see it begin */
+    int64_t heaviest;     /* the weight of that one */
     double value;
     double excess; /* the value, less the base's for a relative rule */
 };
@@ -28,8 +30,9 @@ struct judgement {
     struct standing standing; /* of the value */
     struct error *error;      /* why it could not be checked; the figures below are then 0 */
     double value, limit;
-    double low, high; /* the 95% interval of sampling; both equal the value if it is not sampled */
-    double at_most;   /* `high` with all that may be missing; NAN if nothing limits that */
+    double low,
+        high; /* the 95% interval of sampling, or else the value; for rss and elapsed, `low` is without overhead */
+    double at_most; /* `high` with all that may be missing; NAN if nothing limits that */
     bool is_estimated;
     double base;                            /* of a relative rule */
     struct culprit culprits[MOST_CULPRITS]; /* of a broken rule, the largest excess first */

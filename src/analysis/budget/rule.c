@@ -89,6 +89,32 @@ static struct error *take_name(const char **at, const char *what, char **out)
     return NULL;
 }
 
+/* A name that was copied from a view needs no quotes. If it has brackets or is an operator, it goes on up to the next
+ * clause, or up to the last <= of the rule. */
+static struct error *take_function(const char **at, char **out)
+{
+    const char *start = *at, *end = NULL;
+    for (const char *sign = start; (sign = strstr(sign, "<=")); sign++)
+        end = sign;
+    size_t first_word = strcspn(start, " \t");
+    const char *bracket = strpbrk(start, "<([{"), *word = strstr(start, "operator");
+    bool is_plain =
+        !(bracket && bracket < start + first_word && bracket != end) && !(word && word < start + first_word);
+    if (is_quote(*start) || !end || end == start || is_plain)
+        return take_name(at, "a function", out);
+    for (const char *space = start; space < end; space++) {
+        const char *next = space + 1;
+        if (isspace((unsigned char)*space) &&
+            (take_keyword(&next, "during") || take_keyword(&next, "with") || take_keyword(&next, "per")))
+            end = space;
+    }
+    CLEANUP(free) char *name = xstrndup(start, (size_t)(end - start));
+    *out = xstrdup(text_trim(name));
+    *at = end;
+    skip_spaces(at);
+    return NULL;
+}
+
 /* Quotes may enclose the whole label, or its glob alone. */
 static struct error *take_label(const char **at, char **out)
 {
@@ -109,7 +135,7 @@ static struct error *parse_clauses(const char **at, struct rule *rule)
 {
     while (!text_starts_with(*at, "<=")) {
         if (!rule->function && take_keyword(at, "in"))
-            TRY(take_name(at, "a function", &rule->function));
+            TRY(take_function(at, &rule->function));
         else if (!rule->phase && take_keyword(at, "during"))
             TRY(take_name(at, "a phase", &rule->phase));
         else if (take_keyword(at, "with"))
@@ -159,13 +185,39 @@ static struct error *parse_limit(const char *text, struct rule *rule)
     return NULL;
 }
 
+const char *rule_metric_name(const struct rule *rule)
+{
+    return rule->subject == SUBJECT_RSS       ? "rss"
+           : rule->subject == SUBJECT_ELAPSED ? "elapsed"
+                                              : metric_info(rule->metric)->name;
+}
+
+static struct error *parse_subject(const char *name, struct rule *rule)
+{
+    if (strcasecmp(name, "rss") == 0) {
+        rule->subject = SUBJECT_RSS;
+        rule->metric = METRIC_PEAK;
+    } else if (strcasecmp(name, "elapsed") == 0) {
+        rule->subject = SUBJECT_ELAPSED;
+        rule->metric = METRIC_WALL;
+    }
+    struct error *error = rule->subject == SUBJECT_METRIC ? metric_parse(name, &rule->metric) : NULL;
+    return error ? error_hint(error, "%s A rule can also bound rss and elapsed.", error->hint) : NULL;
+}
+
 static struct error *parse(struct rule *rule)
 {
     const char *at = rule->text;
     CLEANUP(free) char *metric = NULL;
     TRY(take_name(&at, "a metric", &metric));
-    TRY(metric_parse(metric, &rule->metric));
+    TRY(parse_subject(metric ?: "", rule));
     TRY(parse_clauses(&at, rule));
+    if (rule->subject != SUBJECT_METRIC && (rule->function || rule->labels.count))
+        return error_hint(error_new(STATUS_USAGE, "%s belongs to a whole process, and not to a function or a label",
+                                    rule_metric_name(rule)),
+                          "%s can be narrowed in that way.", rule->subject == SUBJECT_RSS ? "peak" : "wall");
+    if (rule->subject == SUBJECT_RSS && (rule->phase || rule->per_iteration))
+        return error_hint(error_new(STATUS_USAGE, "rss is not divided by phase"), "allocated is.");
     return parse_limit(at, rule);
 }
 

@@ -7,10 +7,17 @@
 #include "analysis/metric.h"
 #include "base/vec.h"
 
+enum rule_subject {
+    SUBJECT_METRIC,
+    SUBJECT_RSS,
+    SUBJECT_ELAPSED,
+};
+
 struct rule {
     char *text;   /* without its comment */
     char *origin; /* "budget.txt:3" or "rule 2" */
-    enum metric metric;
+    enum rule_subject subject;
+    enum metric metric;     /* for another subject, a metric with the same unit */
     char *function, *phase; /* may be NULL */
     VEC(char *) labels;     /* each is KEY=GLOB */
     bool per_iteration;
@@ -24,6 +31,8 @@ typedef VEC(struct rule) rule_vec;
  * error, which names `origin`. */
 struct error *rules_parse_line(const char *line, const char *origin, rule_vec *rules);
 struct error *rules_read_file(const char *path, rule_vec *rules);
+
+const char *rule_metric_name(const struct rule *rule);
 
 void rules_deinit(rule_vec *rules);
 DEFINE_DEINIT(rules_deinit, rule_vec)

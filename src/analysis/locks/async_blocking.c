@@ -77,6 +77,7 @@ struct error *async_finding_add(const struct recording *recording, const struct 
     if (!filter_has(sites, METRIC_WAIT) || !filter_applies_to(sites, METRIC_WAIT))
         return NULL;
     chosen.charge = CHARGE_LEAF;
+    chosen.form = FORM_RECORDED;
     CLEANUP(profile_destroy) struct profile *waits = NULL;
     TRY(profile_read(recording, &chosen, METRIC_WAIT, &waits));
 

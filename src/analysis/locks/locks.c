@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/memory/memory_scope.h"
+#include "analysis/shape.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "store/read_locks.h"
@@ -53,8 +54,9 @@ static void take_lock(const struct stored_lock *row, void *context)
     *lock =
         (struct lock){row->process, xstrdup(row->kind), row->name ? xstrdup(row->name) : NULL, .address = row->address};
     if (row->stack) {
-        lock->allocation = recording_stack(self->recording, row->stack);
-        lock->allocation_site = site_of(self, lock->allocation);
+        uint32_t stack = recording_stack(self->recording, row->stack);
+        lock->allocation = stack_shaped(self->recording, stack);
+        lock->allocation_site = site_of(self, stack);
     }
     lock->name = name_of(self->recording, lock);
     map_put(&self->lock_of_id, row->id, self->locks->items.count);
@@ -98,7 +100,7 @@ static void take_time(const struct stored_lock_time *row, void *context)
     party->thread_count += is_first_sight(self, path, thread);
     if (row->time > party->heaviest) {
         party->heaviest = row->time;
-        party->stack = stack;
+        party->stack = stack_shaped(self->recording, stack);
         party->site = site_of(self, stack);
         party->thread = thread;
     }
@@ -118,7 +120,7 @@ static void take_stuck(const struct stored_stuck_thread *row, void *context)
                               known_thread(self, row->holder),
                               find_lock(self, row->lock),
                               row->address,
-                              stack,
+                              stack_shaped(self->recording, stack),
                               site_of(self, stack),
                               row->started,
                               row->seen};

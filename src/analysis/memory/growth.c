@@ -180,7 +180,7 @@ static void judge_series(const struct memory_scope *scope, const struct history 
         .metric = history->metric,
         .process = series->process,
         .stack = series->stack,
-        .site = filter_stack(scope->filter, series->stack),
+        .site = scope->filter->charged[series->stack],
         .gain = {(int64_t)((uint64_t)levels[last] - (uint64_t)levels[first]),
                  fmax(series->variances[offset + last] + series->variances[offset + first], 0)},
         .since = times[first],

@@ -2,6 +2,7 @@
 
 #include "analysis/memory/memory_scope.h"
 #include "analysis/profile.h"
+#include "analysis/shape.h"
 #include "analysis/unrecorded.h"
 #include "base/text.h"
 
@@ -50,7 +51,7 @@ static size_t add_to_item(struct gathering *gathering, enum leak_kind kind, uint
     if (added) {
         *index = leaks->items.count;
         VEC_PUSH(&leaks->items,
-                 (struct leak){.kind = kind, .stack = stack, .site = filter_stack(gathering->scope.filter, stack)});
+                 (struct leak){.kind = kind, .stack = stack, .site = gathering->scope.filter->charged[stack]});
     }
     amount_add(&leaks->items.items[*index].amount, amount);
     amount_add(&leaks->totals[kind], amount);
@@ -160,7 +161,7 @@ static void count_group(struct gathering *gathering, uint32_t process, const str
         return;
     }
     map_put(&leaks->item_of_group, map_pair(process, group->id),
-            add_to_item(gathering, group->kind, group->stack, group->amount));
+            add_to_item(gathering, group->kind, stack_shaped(filter->recording, group->stack), group->amount));
     /* Direct groups come before indirect ones. */
     uint64_t owner;
     if (group->owner && map_get(&leaks->item_of_group, map_pair(process, group->owner), &owner))

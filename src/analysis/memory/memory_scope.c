@@ -1,5 +1,6 @@
 #include "analysis/memory/memory_scope.h"
 
+#include "analysis/names/run_names.h"
 #include "base/files.h"
 
 struct error *memory_scope_init(struct memory_scope *scope, const struct recording *recording,
@@ -32,6 +33,6 @@ char *describe_site(const struct recording *recording, uint32_t stack)
     if (frame->file)
         return xformat("%s (%s:%u)", function->name, path_basename(recording->files[frame->file]), frame->line);
     if (function->kind == FUNCTION_NAMED && frame->module)
-        return xformat("%s (%s)", function->name, recording->modules[frame->module].name);
+        return xformat("%s (%s)", function->name, module_run_name(recording, frame->module));
     return xstrdup(function->name);
 }

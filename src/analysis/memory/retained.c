@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "analysis/names/abbreviate.h"
 #include "base/files.h"
 #include "base/intern.h"
 #include "base/text.h"
@@ -19,7 +20,7 @@ static bool is_function(const char *wanted, const char *name)
 {
     CLEANUP(free) char *bare = xformat("%.*s", (int)strcspn(name, "<"), name);
     CLEANUP(free) char *scoped = xformat("*::%s", wanted);
-    return text_equal(wanted, name) || fnmatch(wanted, name, 0) == 0 || fnmatch(wanted, bare, 0) == 0 ||
+    return abbreviation_fits(wanted, name) || fnmatch(wanted, name, 0) == 0 || fnmatch(wanted, bare, 0) == 0 ||
            fnmatch(scoped, bare, 0) == 0;
 }
 

@@ -147,7 +147,7 @@ static struct error *gather(struct gathering *gathering)
 
 struct error *sites_read(const struct recording *recording, const struct selection *selection, struct sites **out)
 {
-    struct selection whole = {.include_failed = true};
+    struct selection whole = {.include_failed = true, .form = FORM_RECORDED};
     if (selection) {
         whole.process = selection->process;
         whole.process_id = selection->process_id;

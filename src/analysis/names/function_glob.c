@@ -8,11 +8,6 @@
 #include "base/text.h"
 #include "store/read_code.h"
 
-static bool is_same(const char *name, void *pattern)
-{
-    return text_equal(name, pattern);
-}
-
 static bool fits_glob(const char *name, void *pattern)
 {
     return fnmatch(pattern, name, 0) == 0;
@@ -63,13 +58,7 @@ static struct error *search(const struct recording *recording, const struct name
 static struct error *match(const struct recording *recording, const char *pattern, bool with_closures,
                            const bool *modules, struct name_test *test, bool **matches, bool *exists)
 {
-    *test = (struct name_test){
-        .matches = is_same,
-        .context = (void *)pattern,
-        .with_closures = with_closures,
-        .with_parameters = strchr(pattern, '(') != NULL,
-        .with_arguments = strpbrk(pattern, "<>") != NULL,
-    };
+    *test = name_test_exact(pattern, with_closures);
     *matches = NULL;
     *exists = false;
     TRY(search(recording, test, modules, matches, exists));

@@ -1,5 +1,6 @@
 #include "analysis/names/functions.h"
 
+#include "analysis/names/run_names.h"
 #include "analysis/recording_index.h"
 #include "base/demangle.h"
 #include "base/rust_name.h"
@@ -174,6 +175,9 @@ void functions_assign_names(struct recording *recording)
         uint32_t name = intern(strings_of(recording), function->short_name);
         if (namesakes_of(index, name)->is_ambiguous && index->signatures.items[id])
             name = intern(strings_of(recording), index->signatures.items[id]);
+        CLEANUP(free) char *as_run = recording->index->uses_run_names ? function_run_name(recording, function) : NULL;
+        if (as_run)
+            name = intern(strings_of(recording), as_run);
         struct namesakes *namesakes = namesakes_of(index, name);
         if (!namesakes->first_called)
             namesakes->first_called = id;

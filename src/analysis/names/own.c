@@ -5,7 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "analysis/shape.h"
 #include "base/alloc.h"
+#include "base/demangle.h"
 #include "base/system_code.h"
 #include "base/text.h"
 
@@ -124,17 +126,22 @@ bool *own_frames_find(const struct recording *recording, const char *own_path)
  * frames. */
 enum {
     RANK_NONE,
+    RANK_WRAPPER, /* a library's, or any function of the standard library */
     RANK_NAMED,
     RANK_OWN_WRAPPER,
     RANK_OWN_UNNAMED, /* a stripped program is still the user's, and says more than the library under it */
     RANK_OWN
 };
 
+static bool is_rust_start(const struct function *function)
+{
+    return text_starts_with(function->name, "std::rt::lang_start");
+}
+
 bool function_is_start_up(const struct recording *recording, const struct function *function)
 {
     const char *name = function->name;
-    if (text_equal(name, "_start") || text_starts_with(name, "__libc_start") ||
-        text_starts_with(name, "std::rt::lang_start"))
+    if (text_equal(name, "_start") || text_starts_with(name, "__libc_start") || is_rust_start(function))
         return true;
     /* A program may have functions of its own with these names. */
     static const char *const in_libc[] = {"start_thread", "clone", "clone3", "__clone", "__clone3"};
@@ -144,11 +151,83 @@ bool function_is_start_up(const struct recording *recording, const struct functi
     return false;
 }
 
+/* A Rust method is judged by its type, or by its trait if the type has no path, as in `<u8 as core::fmt::Debug>::fmt`.
+ */
+static bool has_standard_name(const struct function *function)
+{
+    static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__rust", "__rdl_"};
+    static const char *const crates[] = {"core::", "alloc::", "hashbrown::"};
+    const char *name = function->short_name, *path = strstr(name, "::");
+    if (*name == '<' && path)
+        for (name = path; !strchr("< &[(", name[-1]);)
+            name--;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(crates); i++)
+        if (text_starts_with(name, crates[i]))
+            return mangling_of(function->linkage) != MANGLING_CXX;
+    return false;
+}
+
+/* A thread of the standard library, or Rust's main, reaches the user's function through functions with these words. */
+static bool passes_on_a_start(const char *name)
+{
+    static const char *const words[] = {"::thread", "panic", "call_once", "invoke", "backtrace", "__rust_try"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(name, words[i]))
+            return true;
+    return false;
+}
+
+static enum frame_role role_of_function(const struct recording *recording, const struct function *function,
+                                        const bool *system_modules)
+{
+    if (function->kind != FUNCTION_NAMED)
+        return function->kind == FUNCTION_UNNAMED && system_modules[function->module] ? ROLE_START_UP : ROLE_WORK;
+    if (is_rust_start(function))
+        return ROLE_RUNTIME_START;
+    bool is_standard = has_standard_name(function),
+         starts = function_is_start_up(recording, function) ||
+                  text_equal(function->name, "execute_native_thread_routine") ||
+                  (is_standard && passes_on_a_start(function->name));
+    return starts ? ROLE_START_UP : is_standard ? ROLE_STANDARD : ROLE_WORK;
+}
+
+uint8_t *frame_roles_find(const struct recording *recording)
+{
+    static const char *const runtimes[] = {"libc.so*", "libc-2*", "libpthread*", "libstdc++*", "libc++*", NULL};
+    static const char *const sources[] = {"*/c++/*",       "/rustc/*", "/rust/deps/*", "*/rustc-[0-9]*", "*/rustlib/*",
+                                          "*/hashbrown-*", NULL};
+    CLEANUP(free) bool *modules = xcalloc(recording->module_count, sizeof *modules);
+    CLEANUP(free) bool *files = xcalloc(recording->file_count, sizeof *files);
+    CLEANUP(free) uint8_t *functions = xcalloc(recording->function_count, 1);
+    for (uint32_t id = 1; id < recording->module_count; id++)
+        modules[id] = matches_any(runtimes, recording->modules[id].name);
+    for (uint32_t id = 1; id < recording->file_count; id++)
+        files[id] = matches_any(sources, recording->files[id]) && is_system_source(recording->files[id]);
+    for (uint32_t id = 1; id < recording->function_count; id++)
+        functions[id] = role_of_function(recording, &recording->functions[id], modules);
+    uint8_t *roles = xcalloc(recording->frame_count, 1);
+    for (uint32_t id = 1; id < recording->frame_count; id++) {
+        const struct frame *frame = &recording->frames[id];
+        roles[id] = functions[frame->function];
+        if (roles[id] == ROLE_STANDARD && frame->file && !files[frame->file])
+            roles[id] = ROLE_WORK;
+        if (frame->is_inlined && files[frame->file] && roles[id] != ROLE_RUNTIME_START)
+            roles[id] = ROLE_INLINED_STANDARD;
+    }
+    return roles;
+}
+
+/* Without line information, only its name tells the standard library's code from that of the program around it. */
 static uint8_t *rank_sites(const struct recording *recording, const bool *own_frames)
 {
     CLEANUP(free) uint8_t *if_own = xcalloc(recording->function_count, 1);
+    CLEANUP(free) bool *is_standard = xcalloc(recording->function_count, sizeof *is_standard);
     for (uint32_t id = 1; id < recording->function_count; id++) {
         const struct function *function = &recording->functions[id];
+        is_standard[id] = has_standard_name(function);
         if (function->kind == FUNCTION_NAMED && !function_is_start_up(recording, function))
             if_own[id] = is_allocator_wrapper(function->short_name) ? RANK_OWN_WRAPPER : RANK_OWN;
         else if (function->kind == FUNCTION_UNNAMED && *recording->modules[function->module].path == '/')
@@ -156,13 +235,22 @@ static uint8_t *rank_sites(const struct recording *recording, const bool *own_fr
     }
     uint8_t *ranks = xcalloc(recording->frame_count, 1);
     for (uint32_t id = 1; id < recording->frame_count; id++) {
-        uint8_t rank = if_own[recording->frames[id].function];
-        ranks[id] = own_frames[id] ? rank : rank == RANK_NONE || rank == RANK_OWN_UNNAMED ? RANK_NONE : RANK_NAMED;
+        const struct frame *frame = &recording->frames[id];
+        uint8_t rank = if_own[frame->function];
+        if (own_frames[id] && (frame->file || !is_standard[frame->function]))
+            ranks[id] = rank;
+        else if (rank != RANK_NONE && rank != RANK_OWN_UNNAMED)
+            ranks[id] = rank == RANK_OWN_WRAPPER || is_standard[frame->function] ? RANK_WRAPPER : RANK_NAMED;
     }
-    /* In a stripped program, the function at the root of a stack is _start. */
-    for (uint32_t id = 1; id < recording->stack_count; id++)
-        if (!recording->stacks[id].parent && ranks[recording->stacks[id].frame] == RANK_OWN_UNNAMED)
+    /* In a stripped program, the function at the root of a stack is _start. Rust's runtime is started by a `main` that
+     * the compiler writes. */
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        uint32_t parent = recording->stacks[id].parent;
+        if (!parent && stack_is_recorded(recording, id) && ranks[recording->stacks[id].frame] == RANK_OWN_UNNAMED)
             ranks[recording->stacks[id].frame] = RANK_NONE;
+        if (parent && is_rust_start(stack_function(recording, id)))
+            ranks[recording->stacks[parent].frame] = RANK_NONE;
+    }
     return ranks;
 }
 
@@ -179,4 +267,17 @@ uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_f
             charged[id] = own_frames[stacks[id].frame] ? id : outer ? outer : STACK_FOREIGN;
     }
     return charged;
+}
+
+uint32_t own_callee(const struct recording *recording, uint32_t stack, uint32_t site)
+{
+    uint32_t callee = 0;
+    for (; stack > site; stack = recording->stacks[stack].parent) {
+        const struct function *function = stack_function(recording, stack);
+        if (text_starts_with(function->name, "[wait: "))
+            return stack_frame(recording, stack)->function;
+        if (function->kind == FUNCTION_NAMED)
+            callee = stack_frame(recording, stack)->function;
+    }
+    return callee;
 }

@@ -15,3 +15,18 @@ bool *own_frames_find(const struct recording *recording, const char *own_path);
 
 /* For each stack, the stack that remains when it is cut as `charge` says. The caller frees it. */
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge);
+
+/* Says what the site of a stack was doing: it gives the marker of the wait, or else the outermost named function that
+ * the site calls, or else 0. */
+uint32_t own_callee(const struct recording *recording, uint32_t stack, uint32_t site);
+
+enum frame_role {
+    ROLE_WORK,
+    ROLE_STANDARD,         /* a function of the C++ or Rust standard library */
+    ROLE_START_UP,         /* if only such frames lie outside it, it merely starts the program or a thread */
+    ROLE_RUNTIME_START,    /* it starts Rust's runtime, so whatever lies outside it is start-up too */
+    ROLE_INLINED_STANDARD, /* a piece of the C++ or Rust standard library, inlined into its caller */
+};
+
+/* For each frame, its enum frame_role. The caller frees it. */
+uint8_t *frame_roles_find(const struct recording *recording);

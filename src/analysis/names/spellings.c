@@ -1,7 +1,7 @@
 #include "analysis/names/spellings.h"
 
-#include <regex.h>
-
+#include "analysis/names/abbreviate.h"
+#include "analysis/names/run_names.h"
 #include "analysis/recording_index.h"
 #include "base/closures.h"
 #include "base/demangle.h"
@@ -57,43 +57,33 @@ static bool symbol_passes(const struct name_test *test, const char *linkage, con
     return signature && it_or_an_owner_passes(test, signature);
 }
 
+static bool is_named_so(const char *name, void *text)
+{
+    return abbreviation_fits(text, name);
+}
+
+struct name_test name_test_exact(const char *text, bool with_closures)
+{
+    return (struct name_test){.matches = is_named_so,
+                              .context = (void *)text,
+                              .with_closures = with_closures,
+                              .with_parameters = strchr(text, '(') != NULL,
+                              .with_arguments = strpbrk(text, "<>") != NULL};
+}
+
 bool *functions_passing(const struct recording *recording, const struct name_test *test)
 {
     bool *passes = xcalloc(recording->function_count, sizeof *passes);
-    for (uint32_t id = 1; id < recording->function_count; id++)
-        passes[id] = name_passes(test, recording->functions[id].short_name);
+    for (uint32_t id = 1; id < recording->function_count; id++) {
+        const struct function *function = &recording->functions[id];
+        bool tries_shown_name = function->name != function->short_name && test->matches == is_named_so;
+        CLEANUP(free) char *as_run = function_run_name(recording, function);
+        passes[id] = (as_run && test->matches(as_run, test->context)) || name_passes(test, function->short_name) ||
+                     (tries_shown_name && is_named_so(function->name, test->context));
+    }
     VEC_FOREACH (symbol, &recording->index->functions.symbols)
         if (!passes[symbol->function])
             passes[symbol->function] =
                 symbol_passes(test, symbol->linkage, recording->functions[symbol->function].short_name);
     return passes;
-}
-
-static bool regex_matches(const char *name, void *regex)
-{
-    return regexec(regex, name, 0, NULL, 0) == 0;
-}
-
-struct error *functions_matching_regex(const struct recording *recording, const char *pattern, bool **out,
-                                       bool *is_unmatched)
-{
-    regex_t regex;
-    int code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (code) {
-        char reason[128];
-        regerror(code, &regex, reason, sizeof reason);
-        return error_hint(error_new(STATUS_USAGE, "'%s' is not a regular expression: %s", pattern, reason),
-                          "Write \\ before a literal ( [ { * + or ?");
-    }
-    struct name_test test = {
-        .matches = regex_matches,
-        .context = &regex,
-        .with_closures = true,
-        .with_parameters = pattern_has_parameters(pattern, "\\(") || pattern_has_parameters(pattern, "[(]"),
-        .with_arguments = strpbrk(pattern, "<>") != NULL,
-    };
-    *out = functions_passing(recording, &test);
-    *is_unmatched = !memchr(*out, true, recording->function_count);
-    regfree(&regex);
-    return NULL;
 }

@@ -15,6 +15,9 @@ struct name_test {
     bool with_arguments;  /* "app::parse::<u32>" */
 };
 
+/* Gives the test that a function passes if `text` is its name, whole or as a view has shortened it. */
+struct name_test name_test_exact(const char *text, bool with_closures);
+
 /* Whether a pattern has a parameter list. `open` is how it writes a literal opening parenthesis. */
 bool pattern_has_parameters(const char *pattern, const char *open);
 
@@ -23,7 +26,3 @@ bool name_passes(const struct name_test *test, const char *name);
 
 /* For each function id, whether one of its spellings passes. The caller frees it. */
 bool *functions_passing(const struct recording *recording, const struct name_test *test);
-
-/* The same for a POSIX extended regular expression, closures included. */
-struct error *functions_matching_regex(const struct recording *recording, const char *pattern, bool **out,
-                                       bool *is_unmatched);

@@ -404,7 +404,9 @@ struct error *calls_read(const struct recording *recording, const struct selecti
     if (recording->phase_count <= 1)
         TRY(recording_require(recording, METRIC_CALLS));
     struct selection applied = selection ? *selection : (struct selection){0};
-    applied.focus = applied.ignore = applied.wait_kind = NULL;
+    applied.focus = applied.ignore = NULL;
+    applied.wait_kind = NULL;
+    applied.form = FORM_RECORDED;
     applied.charge = CHARGE_LEAF;
 
     CLEANUP(calls_destroy) struct calls *calls = xcalloc(1, sizeof *calls);

@@ -1,5 +1,6 @@
 #include "analysis/trace/slowest.h"
 
+#include "analysis/shape.h"
 #include "analysis/time/samples.h"
 #include "base/map.h"
 #include "store/read_trace.h"
@@ -128,7 +129,8 @@ static void make_parts(const struct search *search)
     for (size_t at = 0; map_next(&search->times, &at, &entry);) {
         size_t index = (entry.key >> 32) / THREAD_STATE_COUNT;
         struct slowest_call *call = &search->slowest->calls.items[index];
-        struct call_part found = {(entry.key >> 32) % THREAD_STATE_COUNT, .stack = (uint32_t)entry.key};
+        struct call_part found = {(entry.key >> 32) % THREAD_STATE_COUNT,
+                                  .stack = stack_shaped(recording, (uint32_t)entry.key)};
         while (found.stack && stack_function(recording, found.stack)->kind == FUNCTION_MARKER)
             found.stack = recording->stacks[found.stack].parent;
         found.function = found.stack ? stack_frame(recording, found.stack)->function : 0;

@@ -213,6 +213,7 @@ struct error *wait_summary_read(const struct recording *recording, const struct 
     TRY(filter_create(recording, &chosen, &sites));
 
     chosen.charge = CHARGE_LEAF;
+    chosen.form = FORM_RECORDED;
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(profile_read(recording, &chosen, METRIC_WALL, &profile));
     out->is_recorded = true;

@@ -114,7 +114,7 @@ const struct command command_annotate = {
     .examples = {{"sonde annotate parse", "Which lines of parse take the time"},
                  {"sonde annotate parse -m allocs", "Which of them allocate"},
                  {"sonde annotate 'Matrix::multiply' --asm", "Down to the instruction"}},
-    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options},
+    .groups = {&metric_options, &options, FILTER_OPTIONS, &output_options},
     .min_operands = 1,
     .max_operands = 2,
     .completes = COMPLETE_RECORDING,

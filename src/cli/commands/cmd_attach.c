@@ -163,6 +163,8 @@ static struct error *run(struct invocation *invocation)
 }
 
 static const struct option_spec specs[] = {
+    {"pid", 'p', OPTION_TEXT, "PID[,PID]", "Another way to name the processes, as perf and strace take them",
+     .completes = COMPLETE_PROCESS, .gives_operands = true},
     {"all", 0, OPTION_FLAG, NULL, "Record every process that has the NAME"},
     {"children", 0, OPTION_FLAG, NULL, "Record its descendants too, present and future"},
     {"inject", 0, OPTION_FLAG, NULL, "Load the runtime into a process that lacks it, to see its heap"},

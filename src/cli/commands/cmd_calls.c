@@ -223,6 +223,8 @@ static struct error *print_slowest(struct invocation *invocation, const struct r
     struct standing standing;
     TRY(standing_read(recording, &reading->selection, METRIC_CALLS, &standing));
     slowest_print(&slowest, &standing, format);
+    if (shape_unmatched(recording))
+        print_note("--hide '%s' matches no function on any stack", shape_unmatched(recording));
     return reading_warn_of(reading, &standing);
 }
 
@@ -235,6 +237,10 @@ static struct error *choose_one_table(const struct invocation *invocation)
     if (option_given(invocation, "function") && !option_given(invocation, "slowest"))
         return error_hint(error_new(STATUS_USAGE, "--function narrows only the list of --slowest"),
                           "Add --slowest 10.");
+    for (const struct option_spec *spec = shape_options.options; spec->name; spec++)
+        if (option_given(invocation, spec->name) && !option_given(invocation, "slowest"))
+            return error_hint(error_new(STATUS_USAGE, "--%s changes only the stacks of --slowest", spec->name),
+                              "For a table with it, use `sonde top -m self-time` or `sonde tree -m self-time`.");
     return options_exclude(invocation, "slowest", "limit");
 }
 
@@ -308,7 +314,7 @@ const struct command command_calls = {
     .examples = {{"sonde calls --slowest 10", "The calls behind a bad p99"},
                  {"sonde calls --phase parse --edges", "Who calls whom in one phase, per iteration"},
                  {"sonde calls --strict --json", "For a script that must not accept a failed repetition"}},
-    .groups = {&options, &range_options, &process_options, &phase_options, &output_options},
+    .groups = {&options, &range_options, &process_options, &phase_options, &shape_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

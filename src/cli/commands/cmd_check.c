@@ -123,7 +123,7 @@ static void write_judgement(struct json *json, const struct judgement *judgement
     json_string(json, "rule", judgement->rule->text);
     json_string(json, "origin", judgement->rule->origin);
     json_string(json, "outcome", outcome_name(judgement->outcome));
-    json_string(json, "metric", metric_info(judgement->rule->metric)->name);
+    json_string(json, "metric", rule_metric_name(judgement->rule));
     json_string(json, "unit", metric_unit_name(judgement->rule->metric));
     json_string(json, "reason", judgement->error ? judgement->error->message : NULL);
     json_double(json, "value", judgement->error ? NAN : judgement->value);
@@ -176,8 +176,12 @@ static struct error *run(struct invocation *invocation)
     TRY(read_rules(invocation, &rules));
     TRY(TAKE(unopened));
     CLEANUP(recording_close) struct recording *base = NULL;
-    if (option_given(invocation, "base"))
+    if (format == OUTPUT_TEXT)
+        TRY(reading_tidy(reading.recording, invocation));
+    if (option_given(invocation, "base")) {
         TRY(recording_open(option_text(invocation, "base", NULL), &base));
+        TRY(recording_reshape(base, recording_shape(reading.recording)));
+    }
     CLEANUP(output_file_deinit) struct output_file junit = {0};
     if (option_given(invocation, "junit"))
         TRY(reading_open_output(invocation, "junit", &junit));
@@ -230,14 +234,16 @@ const struct command command_check = {
         "A rule is METRIC [in FUNCTION_GLOB] [during PHASE] [with KEY=GLOB] [per iteration] <= LIMIT. `in` means the "
         "stacks "
         "that pass through the function, and for `calls` the calls to it. LIMIT is a value with its unit or, "
-        "with --base, +N%.\n"
+        "with --base, +N%. Besides the metrics, a rule can bound rss, the highest resident memory of a process, and "
+        "elapsed, the time that the program or a phase took.\n"
         "The status is 0 if every rule holds, 3 if one is broken, 1 if one cannot be checked, and 2 if one "
         "cannot be read.",
     .examples = {{"sonde check run.sonde 'peak <= 60MiB' 'allocs in hot_loop <= 0'", "Two limits"},
+                 {"sonde check run.sonde 'rss <= 200MB' 'elapsed <= 2s'", "Limits on the whole program"},
                  {"sonde check new.sonde 'allocated <= +5%' --base old.sonde", "No more than 5% worse"},
                  {"sonde check run.sonde --budget budget.txt --junit budget.xml", "As a CI step"}},
     .groups = {&options, &range_options, &process_options, &phase_options, &label_options, &stack_options,
-               &output_options},
+               &shape_options, &tidy_options, &output_options},
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_RECORDING,
     .run = run,

@@ -12,6 +12,7 @@
 #include "cli/reading.h"
 #include "export/comparison.h"
 #include "text/diff_view.h"
+#include "text/figures.h"
 
 enum {
     DEFAULT_ROWS = 20
@@ -130,6 +131,13 @@ static struct error *inputs_open(struct inputs *inputs, const struct invocation 
     return NULL;
 }
 
+static struct error *inputs_tidy(struct inputs *inputs, const struct invocation *invocation)
+{
+    VEC_FOREACH (input, &inputs->files)
+        TRY(reading_tidy(input->reading.recording, invocation));
+    return NULL;
+}
+
 static struct error *open_sides(const struct invocation *invocation, struct inputs *before, struct inputs *after)
 {
     char *const *paths = invocation->operands;
@@ -175,6 +183,8 @@ static struct error *read_input(struct input *input, const struct invocation *in
     struct reading *reading = &input->reading;
     int64_t iterations = 1;
     reading->metric = metric;
+    if (!option_is(invocation, "by", "module"))
+        reading->selection = selection_for_people(reading->recording, reading->selection, metric);
     if (option_is(invocation, "by", "command"))
         reading->selection.peak_scope = PEAK_OF_EACH_COMMAND;
     if (option_is(invocation, "per", "iteration"))
@@ -231,6 +241,8 @@ static struct error *write_table(const struct invocation *invocation, const stru
         diff_view_print_markdown(&view, out);
     else
         diff_view_print(&view, format == DIFF_JSON ? OUTPUT_JSON : format == DIFF_CSV ? OUTPUT_CSV : OUTPUT_TEXT, out);
+    if (format == DIFF_TABLE && view.row_count && group_by_frames(by))
+        figures_explain_charge(comparison->selection, out);
     return NULL;
 }
 
@@ -240,6 +252,10 @@ static struct error *run(struct invocation *invocation)
     TRY(choose_format(invocation, &format));
     CLEANUP(inputs_deinit) struct inputs before = {0}, after = {0};
     TRY(open_sides(invocation, &before, &after));
+    if (format == DIFF_TABLE || format == DIFF_MARKDOWN) {
+        TRY(inputs_tidy(&before, invocation));
+        TRY(inputs_tidy(&after, invocation));
+    }
     CLEANUP(free)
     char *per = option_given(invocation, "per") ? xformat("per %s", option_text(invocation, "per", "")) : NULL;
     CLEANUP(comparison_deinit)
@@ -298,7 +314,7 @@ const struct command command_diff = {
     .examples = {{"sonde diff old.sonde new.sonde -m allocs", "Which functions allocate more or less often"},
                  {"sonde diff old-*.sonde --vs new-*.sonde -o diff.html", "A flame graph of what really changed"},
                  {"sonde diff day.sonde --before 1h..2h --after -1h.. --per second", "What changed while it ran"}},
-    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options, &format_options},
+    .groups = {&metric_options, &options, SELECTION_OPTIONS, &tidy_options, &output_options, &format_options},
     .max_operands = INT_MAX,
     .completes = COMPLETE_RECORDING,
     .run = run,

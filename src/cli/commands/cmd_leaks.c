@@ -19,6 +19,8 @@ static struct error *run(struct invocation *invocation)
         TRY(suppressions_load(&suppressions, path));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (format == OUTPUT_TEXT)
+        TRY(reading_tidy(reading.recording, invocation));
     TRY(recording_require(reading.recording, METRIC_LIVE));
     TRY(reading_warn(&reading, METRIC_LIVE));
     TRY(reading_explain_filters(&reading));
@@ -79,7 +81,8 @@ const struct command command_leaks = {
     .examples = {{"sonde leaks", "The leaks of the newest recording, largest first"},
                  {"sonde leaks --since 1m", "What kept growing after the warm-up"},
                  {"sonde leaks --all --blocks --csv", "Every block that was not freed"}},
-    .groups = {&options, &range_options, &process_options, &label_options, &stack_options, &output_options},
+    .groups = {&options, &range_options, &process_options, &label_options, &stack_options, &shape_options,
+               &tidy_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

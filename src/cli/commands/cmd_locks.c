@@ -26,6 +26,8 @@ static struct error *run(struct invocation *invocation)
     TRY(output_format_of(invocation, &format));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (format == OUTPUT_TEXT)
+        TRY(reading_tidy(reading.recording, invocation));
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(reading.recording, &reading.selection, &filter));
     TRY(filter_require(filter, METRIC_BLOCKING));
@@ -63,7 +65,8 @@ const struct command command_locks = {
                    "lock. --thread, --focus and --ignore choose among the waiters.",
     .examples = {{"sonde locks", "The locks that were waited for longest"},
                  {"sonde locks --focus handle_request", "Only those that requests wait for"}},
-    .groups = {&options, &range_options, &process_options, &stack_options, &output_options},
+    .groups = {&options, &range_options, &process_options, &stack_options, &shape_options, &tidy_options,
+               &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

@@ -1,4 +1,5 @@
 /* sonde report: one screen about a recording. */
+#include "analysis/names/run_names.h"
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
@@ -32,6 +33,7 @@ struct error *report_print_short(const char *path)
 {
     CLEANUP(recording_close) struct recording *recording = NULL;
     TRY(recording_open(path, &recording));
+    recording_use_run_names(recording);
     CLEANUP(report_deinit) struct report report;
     TRY(report_init(&report, recording, NULL));
     fputc('\n', stderr);
@@ -90,6 +92,8 @@ static struct error *run(struct invocation *invocation)
     TRY(output_format_of(invocation, &format));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (format == OUTPUT_TEXT)
+        recording_use_run_names(reading.recording);
     CLEANUP(report_deinit) struct report report;
     TRY(report_init(&report, reading.recording, &reading.selection));
     if (format == OUTPUT_JSON)

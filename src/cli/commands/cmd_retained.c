@@ -42,7 +42,7 @@ const struct command command_retained = {
                    "`sonde ctl PID retained`. Without FILE, the newest recording here is read.",
     .examples = {{"sonde retained", "The largest owners, and what they hold"},
                  {"sonde retained --site make_blob", "Who keeps the blocks that make_blob allocated"}},
-    .groups = {&options, &process_options, &label_options, &stack_options, &output_options},
+    .groups = {&options, &process_options, &label_options, &stack_options, &shape_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

@@ -1,6 +1,7 @@
 /* sonde serve: `run` or `attach` with a server beside the recorder, and defaults for a recording that lasts weeks. */
 #include "cli/command.h"
 #include "cli/fleet/fleet.h"
+#include "cli/reading.h"
 #include "cli/record/memory_options.h"
 #include "cli/record/record_options.h"
 
@@ -63,7 +64,8 @@ const struct command command_serve = {
             {"sonde serve --listen :6060 --token-file token -- ./server", "For scrapers on other machines"},
             {"sonde serve --push http://localhost:4040 -- ./server", "Send profiles to Pyroscope too"},
         },
-    .groups = {&serve_options, &push_options, &record_options, &launch_options, &attach_options, &memory_options},
+    .groups = {&serve_options, &push_options, &record_options, &launch_options, &attach_options, &memory_options,
+               &shape_options},
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .completes = COMPLETE_PROCESS,

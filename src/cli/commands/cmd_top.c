@@ -1,18 +1,19 @@
 /* sonde top: one metric as a flat table. */
 #include <math.h>
 
+#include "analysis/callees.h"
 #include "analysis/group.h"
+#include "analysis/names/run_names.h"
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
 #include "text/figures.h"
 
 enum {
-    DEFAULT_ROWS = 20,
-    FIGURES_AND_PLACE_WIDTH = 53
+    DEFAULT_ROWS = 20
 };
 
-static void add_columns(struct table *table, const struct profile *profile, enum group_by by)
+static void add_columns(struct table *table, const struct profile *profile, enum group_by by, bool has_callees)
 {
     static const char *const titles[] = {
         [GROUP_BY_FUNCTION] = "Function", [GROUP_BY_LINE] = "Function", [GROUP_BY_FILE] = "File",
@@ -21,14 +22,19 @@ static void add_columns(struct table *table, const struct profile *profile, enum
     };
     figures_add_columns(table, profile, "self", group_by_frames(by) ? "Self" : "Total");
     figures_add_columns(table, profile, "total", group_by_frames(by) ? "Total" : NULL);
+    VEC_LAST(&table->columns).optional = has_callees;
     if (by == GROUP_BY_THREAD || by == GROUP_BY_PROCESS)
         table_column(table, (struct column){"pid", "PID", CELL_NUMBER});
     if (by == GROUP_BY_THREAD)
         table_column(table, (struct column){"tid", "TID", CELL_NUMBER});
     table_column(table, (struct column){"name", titles[by], CELL_TEXT,
-                                        .shorten = by == GROUP_BY_FILE ? SHORTEN_START : SHORTEN_MIDDLE});
+                                        .shorten = by == GROUP_BY_FILE ? SHORTEN_START : SHORTEN_MIDDLE,
+                                        .has_names = by <= GROUP_BY_LINE});
     if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
         figures_add_place_columns(table, by == GROUP_BY_LINE ? PLACE_OF_COST : PLACE_OF_DEFINITION);
+    if (has_callees)
+        table_column(table, (struct column){NULL, "Mostly in", CELL_TEXT, .style = STYLE_DIM, .has_names = true,
+                                            .optional = true});
     if (by == GROUP_BY_MODULE)
         table_column(table, (struct column){"module", "Path", CELL_TEXT, .shorten = SHORTEN_START, .style = STYLE_DIM});
     if (by == GROUP_BY_PROCESS) {
@@ -38,7 +44,7 @@ static void add_columns(struct table *table, const struct profile *profile, enum
 }
 
 static void add_row(struct table *table, const struct profile *profile, enum group_by by, const struct group_row *row,
-                    size_t name_width)
+                    const uint32_t *callees)
 {
     struct group_label label = group_label(profile->recording, by, row->key);
     figures_add_cells(table, profile, row->self);
@@ -48,11 +54,12 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
     if (by == GROUP_BY_THREAD)
         table_int(table, label.tid);
     table_text(table, label.name);
-    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE) {
-        CLEANUP(free) char *shown = abbreviate_name(label.name, name_width);
-        table_show_as(table, shown);
-        figures_add_place(table, label.file, label.line, label.module);
-    }
+    if (by == GROUP_BY_MODULE && row->key)
+        table_show_as(table, module_run_name(profile->recording, row->key));
+    if (by == GROUP_BY_FUNCTION || by == GROUP_BY_LINE)
+        figures_add_place_of(table, &label);
+    if (callees)
+        table_text(table, profile->recording->functions[callees[row->key]].name);
     if (by == GROUP_BY_MODULE)
         table_text(table, label.module);
     if (by == GROUP_BY_PROCESS) {
@@ -62,6 +69,20 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
             table_show_as(table, process->title);
         table_text(table, process->title);
     }
+}
+
+/* Reads the profile once with whole stacks, and then cuts them, so that it is known what each row's site called. */
+static struct error *read_with_callees(const struct reading *reading, enum group_by by, struct profile **profile,
+                                       uint32_t **callees)
+{
+    struct reading whole = *reading;
+    whole.selection.form = FORM_RECORDED;
+    whole.selection.charge = CHARGE_LEAF;
+    TRY(reading_profile(&whole, profile));
+    CLEANUP(filter_destroy) struct filter *filter = NULL;
+    TRY(filter_create(reading->recording, &reading->selection, &filter));
+    *callees = profile_cut_at_sites(*profile, filter, by);
+    return NULL;
 }
 
 static struct error *run(struct invocation *invocation)
@@ -75,7 +96,15 @@ static struct error *run(struct invocation *invocation)
     if (by == GROUP_BY_PROCESS || by == GROUP_BY_COMMAND)
         reading.selection.peak_scope = by == GROUP_BY_PROCESS ? PEAK_OF_EACH_PROCESS : PEAK_OF_EACH_COMMAND;
     CLEANUP(profile_destroy) struct profile *profile = NULL;
-    TRY(reading_profile(&reading, &profile));
+    if (format == OUTPUT_TEXT && by <= GROUP_BY_FILE) {
+        TRY(reading_tidy(reading.recording, invocation));
+        reading.selection = selection_for_people(reading.recording, reading.selection, reading.metric);
+    }
+    CLEANUP(free) uint32_t *callees = NULL;
+    if (reading.selection.charge == CHARGE_SITE && by != GROUP_BY_FILE)
+        TRY(read_with_callees(&reading, by, &profile, &callees));
+    else
+        TRY(reading_profile(&reading, &profile));
 
     CLEANUP(grouping_destroy) struct grouping *grouping = grouping_create(profile, by);
     bool by_total = reading_sorts_by_total(invocation, profile->metric);
@@ -84,20 +113,21 @@ static struct error *run(struct invocation *invocation)
     size_t limit = (size_t)option_number(invocation, "limit", format == OUTPUT_TEXT ? DEFAULT_ROWS : 0);
     double threshold = option_percent(invocation, "threshold", 0);
     CLEANUP(table_deinit) struct table table = {0};
-    add_columns(&table, profile, by);
-    size_t name_width = figures_name_width(FIGURES_AND_PLACE_WIDTH);
+    add_columns(&table, profile, by, callees != NULL);
     size_t shown = 0;
     for (; shown < grouping->row_count && (!limit || shown < limit); shown++) {
         const struct group_row *row = &grouping->rows[shown];
         if (fabs(profile_share(profile, by_total ? row->total.value : row->self.value)) < threshold)
             break;
-        add_row(&table, profile, by, row, name_width);
+        add_row(&table, profile, by, row, callees);
     }
     size_t omitted = grouping->row_count - shown;
     CLEANUP(free) char *view = group_by_describe(by, profile->by_label);
     figures_print(&table, profile, view, omitted, format);
     if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "limit") && shown == limit)
         style_print(stdout, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)omitted).text);
+    if (shown)
+        figures_explain_charge(&reading.selection, stdout);
     return NULL;
 }
 
@@ -119,11 +149,12 @@ const struct command command_top = {
     .summary = "Show the heaviest functions, lines, threads or processes",
     .operands = "[FILE]",
     .description = "Self is what a function did itself. Total is every stack that passes through it, counted once "
-                   "however often it recurs. Without FILE, the newest recording here is read.",
-    .examples = {{"sonde top -m peak --own", "Which of your functions held the memory at its highest"},
+                   "however often it recurs. The table charges memory and waiting to the function of yours that asked "
+                   "for it; JSON and CSV have every frame. Without FILE, the newest recording here is read.",
+    .examples = {{"sonde top -m peak", "Which of your functions held the memory at its highest"},
                  {"sonde top -m allocs --by line", "The lines that allocate most often"},
                  {"sonde top -m growth --since 10s", "What grew after start-up"}},
-    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options},
+    .groups = {&metric_options, &options, SELECTION_OPTIONS, &tidy_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

@@ -9,9 +9,6 @@
 #include "text/figures.h"
 
 #define DEFAULT_THRESHOLD 1.0
-enum {
-    FIGURES_WIDTH = 36
-};
 
 struct view {
     const struct profile *profile;
@@ -20,7 +17,6 @@ struct view {
     bool *continues;   /* by depth: whether the current path's node there has a later sibling that is shown */
     uint32_t *rows;    /* by node: its row, from 1 */
     size_t max_indent; /* in levels */
-    size_t name_width;
 };
 
 /* A node is shown if it or any below it is heavy enough: with growth, heavy children can cancel. */
@@ -54,10 +50,7 @@ static char *draw_branch(const struct view *view, uint32_t id)
         buffer_puts(&line, view->continues[outer] ? "│ " : "  ");
     if (level)
         buffer_puts(&line, sibling ? "├ " : "└ ");
-    CLEANUP(free)
-    char *name = abbreviate_name(call_node_name(view->tree, id),
-                                 view->name_width - MIN(2 * (level - skipped), view->name_width / 2));
-    buffer_puts(&line, name);
+    buffer_puts(&line, call_node_name(view->tree, id));
     return buffer_take(&line);
 }
 
@@ -80,7 +73,7 @@ static void add_row(struct table *table, const struct view *view, uint32_t id, b
     CLEANUP(free) char *branch = draw_branch(view, id);
     table_show_as(table, branch);
     struct group_label label = group_label(node->recording, GROUP_BY_FUNCTION, node->function);
-    figures_add_place(table, label.file, label.line, label.module);
+    figures_add_place_of(table, &label);
 }
 
 static void add_columns(struct table *table, const struct profile *profile, bool is_inverted)
@@ -90,7 +83,8 @@ static void add_columns(struct table *table, const struct profile *profile, bool
     table_column(table, (struct column){"depth", NULL, CELL_NUMBER});
     figures_add_columns(table, profile, "total", "Total");
     figures_add_columns(table, profile, "self", is_inverted ? NULL : "Self");
-    table_column(table, (struct column){"name", is_inverted ? "Function, then its callers" : "Function", CELL_TEXT});
+    table_column(table, (struct column){"name", is_inverted ? "Function, then its callers" : "Function", CELL_TEXT,
+                                        .has_names = true});
     figures_add_place_columns(table, PLACE_OF_DEFINITION);
     VEC_FOREACH (column, &table->columns)
         column->optional = column->title && (strcmp(column->title, PLACE_OF_DEFINITION) == 0 ||
@@ -108,12 +102,27 @@ static size_t levels_that_fit(void)
     return width ? MAX((MAX(width, FIGURES_AND_NAME) - FIGURES_AND_NAME) / 2, MIN_LEVELS) : PIPE_LEVELS;
 }
 
+/* A tree has room to show what kind each wait is, and the functions that --focus asks for wherever they are. */
+static struct error *show_to_people(struct reading *reading, const struct invocation *invocation)
+{
+    struct selection *selection = &reading->selection;
+    enum charge asked = selection->charge;
+    TRY(reading_tidy(reading->recording, invocation));
+    *selection = selection_for_people(reading->recording, *selection, reading->metric);
+    if (selection->focus ||
+        (metric_info(reading->metric)->source == SOURCE_WALL && !option_given(invocation, "callers")))
+        selection->charge = asked;
+    return NULL;
+}
+
 static struct error *run(struct invocation *invocation)
 {
     enum output_format format;
     TRY(output_format_of(invocation, &format));
     CLEANUP(reading_deinit) struct reading reading;
     TRY(reading_open(&reading, invocation, invocation_operand(invocation, 0)));
+    if (format == OUTPUT_TEXT)
+        TRY(show_to_people(&reading, invocation));
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(reading_profile(&reading, &profile));
 
@@ -125,7 +134,7 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(free) bool *is_shown = choose_nodes(tree, min_weight, option_number(invocation, "depth", 0));
     CLEANUP(free) bool *continues = xcalloc((size_t)tree->max_depth + 1, sizeof(bool));
     CLEANUP(free) uint32_t *rows = xcalloc(tree->node_count, sizeof(uint32_t));
-    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit(), figures_name_width(FIGURES_WIDTH)};
+    struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit()};
 
     CLEANUP(table_deinit) struct table table = {0};
     add_columns(&table, profile, is_inverted);
@@ -137,6 +146,8 @@ static struct error *run(struct invocation *invocation)
     if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "threshold") &&
         !option_given(invocation, "depth"))
         style_print(stdout, STYLE_DIM, "… and branches below %g%%; --threshold 0 shows all\n", threshold);
+    if (table_row_count(&table))
+        figures_explain_charge(&reading.selection, stdout);
     return NULL;
 }
 
@@ -158,7 +169,7 @@ const struct command command_tree = {
         "Calls are merged by function name, heaviest first. Without FILE, the newest recording here is read.",
     .examples = {{"sonde tree --focus parse", "The CPU time of the stacks that pass through parse"},
                  {"sonde tree -m allocated --callers", "Who calls the functions that allocate most"}},
-    .groups = {&metric_options, &options, SELECTION_OPTIONS, &output_options},
+    .groups = {&metric_options, &options, SELECTION_OPTIONS, &tidy_options, &output_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

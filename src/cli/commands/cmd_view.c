@@ -16,7 +16,13 @@ static struct error *show(const struct invocation *invocation, int *ending_signa
         TRY(filter_require(filter, reading.metric));
     CLEANUP(close) int terminal = -1;
     TRY(tui_open_terminal(STDOUT_FILENO, &terminal));
-    struct tui_request request = {reading.recording, reading.selection, reading.metric, terminal, -1, -1};
+    struct tui_request request = {reading.recording,
+                                  reading.selection,
+                                  reading.metric,
+                                  terminal,
+                                  -1,
+                                  -1,
+                                  .shows_all_frames = option_given(invocation, "all-frames")};
     return tui_run(&request, ending_signal);
 }
 
@@ -40,7 +46,7 @@ const struct command command_view = {
                    "A recording that is still being written is followed. Without FILE, the newest one here is read.",
     .examples = {{"sonde view", "The newest recording here"},
                  {"sonde view -m allocated --own", "Open on the bytes that your own code allocates"}},
-    .groups = {&metric_options, SELECTION_OPTIONS},
+    .groups = {&metric_options, SELECTION_OPTIONS, &tidy_options},
     .max_operands = 1,
     .completes = COMPLETE_RECORDING,
     .run = run,

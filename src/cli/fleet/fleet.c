@@ -1,7 +1,9 @@
 #include "cli/fleet/fleet.h"
 
+#include "analysis/names/pattern.h"
 #include "cli/command.h"
 #include "cli/fleet/fleet_variables.h"
+#include "cli/reading.h"
 #include "serve/server.h"
 #include "text/style.h"
 
@@ -34,6 +36,8 @@ struct fleet {
     struct pyroscope *client; /* NULL unless it pushes */
     int64_t push_interval;
     bool without_source;
+    struct shape shape;
+    const char **hide; /* what the shape borrows */
 
     struct feed *feed;
     struct pusher *pusher;
@@ -107,6 +111,9 @@ struct error *fleet_open(const struct invocation *invocation, struct fleet **out
         TRY(fleet_variables_read(&variables, option_text(invocation, "push-config", NULL)));
 
     CLEANUP(fleet_close) struct fleet *fleet = xcalloc(1, sizeof *fleet);
+    fleet->shape = reading_shape(invocation, &fleet->hide);
+    for (const char **pattern = fleet->hide; pattern && *pattern; pattern++)
+        TRY(pattern_check(*pattern));
     if (pushes)
         TRY(open_client(fleet, invocation, &variables));
     if (serves(invocation->command))
@@ -129,7 +136,8 @@ static void warn(const char *sentence)
 
 static struct error *start(struct fleet *fleet, struct recorder *recorder)
 {
-    struct feed_source source = {recorder_path(recorder), recorder_time(recorder, 0), request_checkpoint, recorder};
+    struct feed_source source = {recorder_path(recorder), recorder_time(recorder, 0), request_checkpoint, recorder,
+                                 fleet->shape};
     TRY(feed_create(&source, &fleet->feed));
     struct pusher_setup setup = {fleet->feed, fleet->client, fleet->push_interval, warn};
     if (fleet->client)
@@ -168,5 +176,6 @@ void fleet_close(struct fleet *fleet)
         return;
     fleet_end(fleet);
     pyroscope_destroy(fleet->client);
+    free((void *)fleet->hide);
     free(fleet);
 }

@@ -4,8 +4,9 @@
 #include "analysis/recording.h"
 #include "text/table.h"
 
-/* Prints a stack, leaf first, with the frame of `site` marked. It ends at main(), or after `depth` frames unless that
- * is 0; the site is always shown. */
+/* Prints a stack, leaf first, with the frame of `site` marked and at most `depth` frames from there on. If the
+ * recording has tidy stacks, it begins at the site and names what that calls. With a depth of 0 it prints everything.
+ */
 void frames_print(const struct recording *recording, uint32_t stack, uint32_t site, size_t depth);
 
 /* Writes every frame, leaf first, as the array "frames". */

@@ -4,7 +4,6 @@
 #include "text/figures.h"
 
 enum {
-    FIGURES_WIDTH = 36,
     DEEPEST_INDENT = 24,
 };
 
@@ -33,10 +32,7 @@ static char *draw_branch(struct view *view, uint32_t id)
         buffer_puts(&line, view->continues[outer] ? "│ " : "  ");
     if (level)
         buffer_puts(&line, view->continues[level] ? "├ " : "└ ");
-    size_t width = figures_name_width(FIGURES_WIDTH);
-    CLEANUP(free)
-    char *name = abbreviate_name(retained_name(view->retained, id), width - MIN(2 * (size_t)level, width / 2));
-    buffer_puts(&line, name);
+    buffer_puts(&line, retained_name(view->retained, id));
     return buffer_take(&line);
 }
 
@@ -67,7 +63,7 @@ void retained_print(const struct retained *retained, enum output_format format, 
     figures_add_columns(&table, retained->profile, "bytes", "Retained");
     table_column(&table, (struct column){"blocks", "Blocks", CELL_COUNT});
     table_column(&table, (struct column){"kind", NULL, CELL_TEXT});
-    table_column(&table, (struct column){"name", "Kept alive by", CELL_TEXT});
+    table_column(&table, (struct column){"name", "Kept alive by", CELL_TEXT, .has_names = true});
     figures_add_place_columns(&table, PLACE_OF_COST);
     VEC_FOREACH (column, &table.columns)
         column->optional = column->title && text_equal(column->title, PLACE_OF_COST);

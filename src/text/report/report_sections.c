@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/names/abbreviate.h"
+#include "analysis/names/run_names.h"
 #include "base/escape.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -42,7 +44,7 @@ static void print_amount(struct layout *layout, const struct site_row *row)
         layout_print_bar(layout, STYLE_ACCENT, row->share, BAR_WIDTH);
 }
 
-/* The name comes first; its detail gets what room is left, but a state in parentheses is always kept. */
+/* The name comes first; its detail gets what room is left, but a state in parentheses is given up to half of it. */
 static void print_name(struct layout *layout, const char *name, const char *detail, size_t room)
 {
     enum {
@@ -50,8 +52,8 @@ static void print_name(struct layout *layout, const char *name, const char *deta
         MIN_DETAIL_WIDTH = 8
     };
     size_t end = layout->column + room;
-    if (detail && *detail == '(' && room > layout_measure(detail) + ARROW_WIDTH)
-        room -= layout_measure(detail) + ARROW_WIDTH;
+    if (detail && *detail == '(')
+        room -= MIN(layout_measure(detail) + ARROW_WIDTH, room / 2);
     CLEANUP(free) char *short_name = abbreviate_name(name, detail && strchr(name, '<') ? room * 2 / 3 : room);
     layout_print_cut(layout, STYLE_PLAIN, short_name, room, SHORTEN_MIDDLE);
     if (!detail || layout->column + ARROW_WIDTH + MIN(layout_measure(detail), MIN_DETAIL_WIDTH) > end)
@@ -67,7 +69,7 @@ static void print_row(struct printer *printer, const struct site_row *row)
     const struct function *function = &recording->functions[row->function];
     CLEANUP(free)
     char *place = row->file ? xformat("%s:%u", path_basename(recording->files[row->file]), row->line)
-                            : xstrdup(recording->modules[function->module].name);
+                            : xstrdup(module_run_name(recording, function->module));
     if (printer->is_measuring) {
         size_t wanted = layout_measure(function->name) + (row->detail ? layout_measure(row->detail) + 3 : 0);
         printer->name_width = MAX(printer->name_width, wanted);

@@ -4,11 +4,6 @@
 
 #include "text/figures.h"
 
-enum {
-    FUNCTION_FIGURES_WIDTH = 72,
-    EDGE_FIGURES_WIDTH = 48,
-};
-
 char *calls_format_ratio(double ratio)
 {
     if (ratio == floor(ratio) && fabs(ratio) < 0x1p62)
@@ -40,13 +35,11 @@ static void add_columns(struct table *table, const struct column *columns, size_
         table_column(table, columns[i]);
 }
 
-static void add_name(struct table *table, const struct recording *recording, uint32_t function, size_t width,
-                     const char *suffix)
+static void add_name(struct table *table, const struct recording *recording, uint32_t function, const char *suffix)
 {
     const char *name = recording->functions[function].name;
     table_text(table, function ? name : NULL);
-    CLEANUP(free) char *brief = abbreviate_name(function ? name : "(untraced)", width);
-    CLEANUP(free) char *shown = xformat("%s%s", brief, suffix);
+    CLEANUP(free) char *shown = xformat("%s%s", function ? name : "(untraced)", suffix);
     table_show_as(table, shown);
 }
 
@@ -103,7 +96,7 @@ static void add_function_columns(struct table *table, const struct calls_view *v
         {"spread_percent", phase->repetitions > 1 ? "Spread" : NULL, CELL_PERCENT, .optional = true},
         {"untimed", NULL, CELL_COUNT},
         {"abandoned", NULL, CELL_COUNT},
-        {"name", "Function", CELL_TEXT, .shorten = SHORTEN_MIDDLE},
+        {"name", "Function", CELL_TEXT, .shorten = SHORTEN_MIDDLE, .has_names = true},
         {"file", NULL, CELL_TEXT},
         {"line", NULL, CELL_NUMBER},
         {"module", NULL, CELL_TEXT},
@@ -113,7 +106,7 @@ static void add_function_columns(struct table *table, const struct calls_view *v
 }
 
 static void add_function(struct table *table, const struct calls_view *view, const struct call_phase *phase,
-                         const struct call_function *figures, size_t name_width)
+                         const struct call_function *figures)
 {
     const struct recording *recording = view->calls->recording;
     table_text(table, phase->name);
@@ -135,7 +128,7 @@ static void add_function(struct table *table, const struct calls_view *view, con
     const char *mark = !choice || !choice->reason         ? ""
                        : choice->outcome == CHOICE_SHARED ? " (merged)"
                                                           : " (some calls)";
-    add_name(table, recording, figures->function, name_width, figures->untimed ? " (muted)" : mark);
+    add_name(table, recording, figures->function, figures->untimed ? " (muted)" : mark);
     table_text(table, function->file ? recording->files[function->file] : NULL);
     figures_add_known(table, function->line ? (int64_t)function->line : UNKNOWN);
     table_text(table, function->module ? recording->modules[function->module].path : NULL);
@@ -144,12 +137,11 @@ static void add_function(struct table *table, const struct calls_view *view, con
 
 void calls_fill_functions(struct table *table, const struct calls_view *view)
 {
-    size_t name_width = figures_name_width(FUNCTION_FIGURES_WIDTH);
     add_function_columns(table, view);
     for (struct call_phase *phase = view->phases; phase < view->phases + view->phase_count; phase++) {
         qsort_r(phase->functions, phase->function_count, sizeof *phase->functions, compare_functions, (void *)view);
         for (size_t i = 0; i < rows_of(view, phase->function_count); i++)
-            add_function(table, view, phase, &phase->functions[i], name_width);
+            add_function(table, view, phase, &phase->functions[i]);
     }
 }
 
@@ -158,14 +150,13 @@ void calls_fill_functions(struct table *table, const struct calls_view *view)
 void calls_fill_edges(struct table *table, const struct calls_view *view)
 {
     const struct recording *recording = view->calls->recording;
-    size_t name_width = figures_name_width(EDGE_FIGURES_WIDTH) / 2;
     const struct column columns[] = {
         {"phase", NULL, CELL_TEXT},
         {"calls", "Calls", CELL_COUNT},
         {"calls_per_iteration", view->phase_count && view->phases->iterations > 0 ? "Calls/it" : NULL, CELL_COUNT},
         {"total", "Total", CELL_DURATION},
-        {"caller", "Caller", CELL_TEXT, .shorten = SHORTEN_MIDDLE},
-        {"callee", "Callee", CELL_TEXT, .shorten = SHORTEN_MIDDLE},
+        {"caller", "Caller", CELL_TEXT, .shorten = SHORTEN_MIDDLE, .has_names = true},
+        {"callee", "Callee", CELL_TEXT, .shorten = SHORTEN_MIDDLE, .has_names = true},
     };
     add_columns(table, columns, COUNT_OF(columns));
     figures_add_place_columns(table, PLACE_OF_COST);
@@ -176,8 +167,8 @@ void calls_fill_edges(struct table *table, const struct calls_view *view)
             table_int(table, edge->calls);
             add_per_iteration(table, phase, edge->calls);
             table_int(table, edge->total);
-            add_name(table, recording, edge->caller, name_width, "");
-            add_name(table, recording, edge->callee, name_width, "");
+            add_name(table, recording, edge->caller, "");
+            add_name(table, recording, edge->callee, "");
             figures_add_place(table, edge->file ? recording->files[edge->file] : NULL, edge->line, NULL);
         }
     }

@@ -1,6 +1,7 @@
 #include "text/trace/slowest_view.h"
 
 #include "analysis/json_known.h"
+#include "analysis/names/abbreviate.h"
 #include "analysis/wall/waits.h"
 #include "base/files.h"
 #include "base/units.h"
