@@ -1,6 +1,8 @@
 """Drives the HTML report in a browser."""
 
+import html
 from pathlib import Path
+from urllib.parse import parse_qsl, urlencode
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -11,10 +13,17 @@ from harness import wait_until
 class Page:
     """An open report. Every action waits for the page to settle, and fails on any message in the console."""
 
-    def __init__(self, driver, path):
+    def __init__(self, driver, path, size=None):
+        """With a size, the report is in a frame, since no browser makes its window as narrow as a phone's."""
         self.driver = driver
         driver.get("about:blank")
-        driver.get(path if "://" in str(path) else Path(path).resolve().as_uri())
+        url = path if "://" in str(path) else Path(path).resolve().as_uri()
+        if size:
+            frame = f'<iframe src="{html.escape(url)}" width={size[0]} height={size[1]} frameborder=0></iframe>'
+            Path("frame.html").write_text(f'<!DOCTYPE html><meta charset=utf-8><body style="margin: 0">{frame}')
+        driver.get(Path("frame.html").resolve().as_uri() if size else url)
+        if size:
+            driver.switch_to.frame(0)
         self.settle()
 
     def settle(self):
@@ -24,7 +33,8 @@ class Page:
         wait_until(is_idle)
         assert self.driver.get_log("browser") == []
 
-    def go(self, fragment):
+    def go(self, fragment="", **state):
+        fragment = fragment or urlencode(state)
         self.driver.execute_script(
             "history.pushState(null, '', arguments[0]); dispatchEvent(new Event('popstate'))", f"#{fragment}")
         self.settle()
@@ -64,6 +74,30 @@ class Page:
         actions.w3c_actions.pointer_action.source.create_pointer_move(
             duration=0, origin=element, x=int((across - 0.5) * size["width"]), y=int(down - size["height"] / 2))
         return actions
+
+    def is_in_view(self, selector):
+        """Whether a point near the element's first corner is in the window, with nothing over it."""
+        return self.script("""
+            const element = document.querySelector(arguments[0]), box = element.getBoundingClientRect();
+            return box.width > 0 && element.contains(document.elementFromPoint(box.x + 8, box.y + 8))""", selector)
+
+    def script(self, text, *arguments):
+        return self.driver.execute_script(text, *arguments)
+
+    def tap(self, selector):
+        self.find(selector).click()
+        self.settle()
+
+    def wait_for(self, selector):
+        wait_until(lambda: self.texts(selector))
+        self.settle()
+
+    def reload(self):
+        self.driver.refresh()
+        self.settle()
+
+    def address(self):
+        return dict(parse_qsl(self.script("return location.hash.slice(1)")))
 
     def perform(self, actions):
         actions.perform()

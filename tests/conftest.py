@@ -33,3 +33,25 @@ def isolated_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def chromium_driver():
+    """Each worker starts a browser once, when a test first needs it. Only such tests need Selenium."""
+    from chromium import chromium
+    with chromium() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def firefox_driver():
+    from firefox import firefox
+    with firefox() as driver:
+        yield driver
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def driver(request):
+    browser = request.getfixturevalue(f"{request.param}_driver")
+    yield browser
+    browser.get("about:blank")

@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 import pytest
 
 from browser import Page
-from chromium import chromium
 from harness import sonde, sonde_json
 from synthetic import MS, Recording
 
@@ -107,15 +106,14 @@ def test_the_svg_colours_only_real_changes(sides):
     assert "within noise" in boxes["jittery"][0].text and "--ignore rare" in "".join(picture.itertext())
 
 
-def test_the_page_has_the_marks_of_the_table_and_shows_the_filters(sides):
+def test_the_page_has_the_marks_of_the_table_and_shows_the_filters(sides, driver):
     sonde("diff", *sides, "-m", "cpu", "--ignore", "rare", "-o", "runs.html")
     sonde("diff", "a1.sonde", "b1.sonde", "-m", "cpu", "-o", "one.html")
-    with chromium() as driver:
-        page = Page(driver, "runs.html")
-        assert "--ignore rare" in page.texts(".chip")
-        assert "~" in page.texts(".tile")[2] and "within noise" in page.texts(".tile")[2]
-        page.go("view=functions")
-        steady, jittery, _ = page.texts("tbody tr")
-        assert "steady" in steady and "+10" in steady and "~" not in steady
-        assert "jittery" in jittery and "~" in jittery
-        assert any(UNKNOWN in remark for remark in Page(driver, "one.html").texts(".remark"))
+    page = Page(driver, "runs.html")
+    assert "--ignore rare" in page.texts(".chip")
+    assert "~" in page.texts(".tile")[2] and "within noise" in page.texts(".tile")[2]
+    page.go("view=functions")
+    steady, jittery, _ = page.texts("tbody tr")
+    assert "steady" in steady and "+10" in steady and "~" not in steady
+    assert "jittery" in jittery and "~" in jittery
+    assert any(UNKNOWN in remark for remark in Page(driver, "one.html").texts(".remark"))

@@ -1,4 +1,4 @@
-"""The HTML report, clicked through in Chromium. Its figures must be those of the command line."""
+"""The HTML report, clicked through in Chromium and Firefox. Its figures must be those of the command line."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ from selenium.webdriver.common.keys import Keys
 
 import export_samples
 from browser import Page
-from chromium import chromium
 from harness import LIBRARY, ROOT, build, folded, record, sonde, wait_until
 from released import sql
 from serving import launched
@@ -15,12 +14,6 @@ from synthetic import MS, Frame, Recording
 from tracing import instrumented
 
 ROW_HEIGHT = 20
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +77,7 @@ def test_a_filtered_export_says_so_and_holds_nothing_else(driver, recording):
 @pytest.mark.parametrize("own", [False, True])
 def test_the_table_counts_recursion_once(driver, recording, own):
     page = report(driver, recording, "-m", "allocs")
-    page.go("view=functions" + "&own=1" * own)
+    page.go("view=functions&charge=leaf" + "&own=1" * own)
     expected = folded(recording, "allocs", *["--own"] * own)
     names = {name for stack in expected for name in stack}
     assert {row[4]: (int(row[0] or 0), int(row[2].replace(",", ""))) for row in page.rows()} == {
@@ -209,7 +202,10 @@ def test_estimates_are_marked_and_warnings_shown(driver):
 FORMULAS = """
 const [vectors, done] = arguments;
 const names = ["#model/standing.js", "#model/comparison.js", "#widgets/format.js", "#views/flame.js"];
-Promise.all(names.map((name) => import(name))).then((modules) => {
+// Only the page's own scripts know its import map.
+const loader = Object.assign(document.createElement("script"), { text: "window.load = (name) => import(name)" });
+document.body.append(loader);
+Promise.all(names.map((name) => window.load(name))).then((modules) => {
     const { amount, interval, margin, marginOf, markOf, shade, share, totalText } = Object.assign({}, ...modules);
     const formulas = {
         interval: (value, variance, signed) => interval({ value, variance }, signed).join(" "),
@@ -287,7 +283,7 @@ def test_phases_show_their_calls_per_iteration_and_their_verdicts(driver):
 def test_the_svg_zooms(driver):
     sonde("export", small_recording(), "-o", "a.svg")
     page = Page(driver, "a.svg")
-    page.find("#frames g:nth-child(4)").click()
+    page.find("#frames g:nth-child(4) rect").click()
     assert page.texts("#frames g[display=inline] text") == ["all", "main", "emit", "lex", "emit"]
     page.settle()
 

@@ -6,7 +6,6 @@ import pytest
 from selenium.webdriver.support.select import Select
 
 from browser import Page
-from chromium import chromium
 from consumers import pprof_total
 from harness import folded, record, sonde, sonde_json
 from library_programs import HOMES, linked, play
@@ -158,26 +157,25 @@ def test_a_thread_counts_its_own_allocations_with_the_heap_off():
     play("labels.c", "counts")
 
 
-def test_the_page_groups_and_narrows_by_them(routes):
+def test_the_page_groups_and_narrows_by_them(routes, driver):
     sonde("export", routes, "-m", "allocs", "--focus", "^handle$", "-o", "report.html")
     sonde("export", labelled("given", "<b>", "<img src=x>&a=b"), "-m", "allocs", "-o", "markup.html")
-    with chromium() as driver:
-        page = Page(driver, "report.html")
-        page.click("Labels", within="#tabs")
-        assert [(row[-1], row[0]) for row in page.rows()] == [("[no label]", "500"), ("/b", "300"), ("/a", "100")]
-        page.find("#view tbody tr:nth-child(2)").click()
-        page.settle()
-        assert (page.text("#tabs [aria-current]"), page.total()) == ("Flame graph", 300)
-        Select(page.find("[aria-label='Label tenant']")).select_by_visible_text("tenant: odd")
-        page.settle()
-        assert page.total() == 150 and page.text("#tiles [data-key=allocs] b") == "150"
+    page = Page(driver, "report.html")
+    page.click("Labels", within="#tabs")
+    assert [(row[-1], row[0]) for row in page.rows()] == [("[no label]", "500"), ("/b", "300"), ("/a", "100")]
+    page.find("#view tbody tr:nth-child(2) td").click()
+    page.settle()
+    assert (page.text("#tabs [aria-current]"), page.total()) == ("Flame graph", 300)
+    Select(page.find("[aria-label='Label tenant']")).select_by_visible_text("tenant: odd")
+    page.settle()
+    assert page.total() == 150 and page.text("#tiles [data-key=allocs] b") == "150"
 
-        sonde("export", routes, "--focus", "compute", "-o", "cpu.html")
-        page = Page(driver, "cpu.html")
-        page.go("since=0.001&label=route%3D%2Fb")
-        assert page.total() == folded(routes, "cpu", "--focus=compute", "--label=route=/b", "--since=1ms").total() > 0
+    sonde("export", routes, "--focus", "compute", "-o", "cpu.html")
+    page = Page(driver, "cpu.html")
+    page.go("since=0.001&label=route%3D%2Fb")
+    assert page.total() == folded(routes, "cpu", "--focus=compute", "--label=route=/b", "--since=1ms").total() > 0
 
-        page = Page(driver, "markup.html")
-        Select(page.find("[aria-label='Label <b>']")).select_by_visible_text("<b>: <img src=x>&a=b")
-        page.settle()
-        assert page.total() == 10
+    page = Page(driver, "markup.html")
+    Select(page.find("[aria-label='Label <b>']")).select_by_visible_text("<b>: <img src=x>&a=b")
+    page.settle()
+    assert page.total() == 10

@@ -4,7 +4,6 @@ import pytest
 
 from attaching import attached
 from browser import Page
-from chromium import chromium
 from harness import build, sonde, wait_until
 from injecting import running
 from terminal import sonde_line, terminal
@@ -18,15 +17,14 @@ def hung(tmp_path_factory):
     return path
 
 
-def test_the_page(hung):
+def test_the_page(hung, driver):
     sonde("export", hung, "-o", "report.html")
-    with chromium() as driver:
-        page = Page(driver, "report.html")
-        assert "Deadlock: " in page.text("#verdict li")
-        page.click("Show", within="#verdict")
-        assert page.text("#tabs [aria-current]") == "Locks" and len(page.texts(".deadlock summary")) == 3
-        assert page.texts("#view section:not(.deadlock) .tools b")[0] == "first_lock"
-        assert "first_then_second" in page.text("#view section:not(.deadlock) summary")
+    page = Page(driver, "report.html")
+    assert "Deadlock: " in page.text("#verdict li")
+    page.click("Show", within="#verdict")
+    assert page.text("#tabs [aria-current]") == "Locks" and len(page.texts(".deadlock summary")) == 3
+    assert page.texts("#view section:not(.deadlock) .tools b")[0] == "first_lock"
+    assert "first_then_second" in page.text("#view section:not(.deadlock) summary")
 
 
 def test_the_terminal_ui(hung):

@@ -6,7 +6,6 @@ import json
 import pytest
 
 from browser import Page
-from chromium import chromium
 from harness import sonde, sonde_json
 from synthetic import MS, Recording
 from terminal import sonde_line, terminal
@@ -92,10 +91,9 @@ def test_the_terminal_ui_takes_it(path):
         window.wait_for(r"^▸ +600 .* storm")
 
 
-def test_the_page_takes_it(path):
+def test_the_page_takes_it(path, driver):
     sonde("export", path, "-o", "report.html")
-    with chromium() as driver:
-        page = Page(driver, "report.html")
-        assert any("Rain drops" in tile and "634" in tile for tile in page.texts(".tile"))
-        page.go("metric=rain-drops")
-        assert page.total() == 634
+    page = Page(driver, "report.html")
+    assert any("Rain drops" in tile and "634" in tile for tile in page.texts(".tile"))
+    page.go("metric=rain-drops")
+    assert page.total() == 634

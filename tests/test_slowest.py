@@ -11,7 +11,6 @@ import pytest
 from pytest import approx
 
 from browser import Page
-from chromium import chromium
 from harness import SONDE, build, run, sonde, sonde_json, started
 from injecting import connect, free_port, injected, needs_injection
 from released import FIXTURES
@@ -88,18 +87,17 @@ def test_a_recording_of_the_first_release_has_none():
     assert "holds no single calls" in sonde("calls", "old.sonde", "--slowest", 1, status=1).stderr
 
 
-def test_the_page_leads_from_a_call_to_its_moment(requests):
+def test_the_page_leads_from_a_call_to_its_moment(requests, driver):
     [call] = slowest(requests, 1)
     sonde("export", requests, "-o", "a.html")
-    with chromium() as driver:
-        page = Page(driver, "a.html")
-        page.click("Calls and phases")
-        assert page.rows(".slowest tbody tr")[0][1] == f"{call['start'] / 1e9:.6f} s"
-        page.find(".slowest tbody tr").click()
-        page.settle()
-        state = dict(pair.split("=") for pair in driver.current_url.split("#")[1].split("&"))
-        assert (float(state["since"]), float(state["until"])) == approx((call["start"] / 1e9, call["end"] / 1e9))
-        assert state["view"] == "threads" and page.find("#view [aria-expanded=true]")
+    page = Page(driver, "a.html")
+    page.click("Calls and phases")
+    assert page.rows(".slowest tbody tr")[0][1] == f"{call['start'] / 1e9:.6f} s"
+    page.find(".slowest tbody td").click()
+    page.settle()
+    state = dict(pair.split("=") for pair in driver.current_url.split("#")[1].split("&"))
+    assert (float(state["since"]), float(state["until"])) == approx((call["start"] / 1e9, call["end"] / 1e9))
+    assert state["view"] == "threads" and page.find("#view [aria-expanded=true]")
 
 
 def load_redis(port):

@@ -15,7 +15,6 @@ import pytest
 
 from attaching import attached, server
 from browser import Page
-from chromium import chromium
 from harness import PYTHON, ROOT, SONDE, build, new_recording_path, record, sonde, sonde_json, started, wait_until
 from runtime_checks import rows
 from serving import serving
@@ -126,10 +125,10 @@ def case(request, tmp_path_factory):
     return Case(spot.make(), *spot[:3])
 
 
-@pytest.fixture(scope="module")
-def driver():
-    with chromium() as browser:
-        yield browser
+@pytest.fixture
+def driver(chromium_driver):
+    """The wording of a standing does not depend on the browser."""
+    return chromium_driver
 
 
 def ask(case, command, *options):

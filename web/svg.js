@@ -43,12 +43,15 @@ function zoom(target) {
     }
 }
 
-/** @param {string} text a regular expression, or else plain text */
+/** @param {string} text a part of a name, where "…" stands for what was left out, or else a regular expression */
 function matcher(text) {
+    const isPart = (/** @type {string} */ name) => text.split("…").every((piece) => name.includes(piece));
+    if (boxes.some(({ name }) => isPart(name))) return isPart;
     try {
-        return RegExp.prototype.test.bind(new RegExp(text));
+        // A leading ".*" changes no answer, and each one multiplies the work by the length of the name.
+        return RegExp.prototype.test.bind(new RegExp(text.replace(/^(\.\*(?![?*+{]))+/, "")));
     } catch {
-        return (/** @type {string} */ name) => name.includes(text);
+        return isPart;
     }
 }
 
@@ -67,5 +70,5 @@ function search(text) {
 }
 
 for (const box of boxes) box.group.addEventListener("click", () => zoom(box));
-searchButton.addEventListener("click", () => search(prompt("Search with a regular expression") ?? ""));
+searchButton.addEventListener("click", () => search(prompt("Search for a name or a regular expression") ?? ""));
 search("");

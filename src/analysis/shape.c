@@ -105,28 +105,40 @@ static void shape_stacks(struct recording *recording)
             shaped[id] = index->hidden_stack;
 }
 
+bool *starting_stacks_find(const struct recording *recording)
+{
+    CLEANUP(free) uint8_t *roles = frame_roles_find(recording);
+    bool *is_starting = xcalloc(recording->stack_count, sizeof *is_starting);
+    is_starting[0] = true;
+    for (uint32_t id = 1; id < recording->stack_count; id++) {
+        uint32_t parent = recording->stacks[id].parent;
+        enum frame_role role = roles[recording->stacks[id].frame];
+        bool is_entry =
+            !parent && stack_function(recording, id)->kind == FUNCTION_UNNAMED && stack_is_recorded(recording, id);
+        is_starting[id] = role == ROLE_RUNTIME_START || is_entry ||
+                          (is_starting[parent] && (role == ROLE_START_UP || role == ROLE_INLINED_STANDARD));
+    }
+    return is_starting;
+}
+
 /* A stack that ends during start-up keeps its last frame, since its cost needs a name. */
 static void tidy_stacks(struct recording *recording)
 {
     uint32_t count = recording->stack_count;
     CLEANUP(free) bool *used = find_used(recording, true);
-    CLEANUP(free) bool *is_starting = xcalloc(count, sizeof *is_starting);
+    CLEANUP(free) bool *is_starting = starting_stacks_find(recording);
     CLEANUP(free) uint8_t *roles = frame_roles_find(recording);
     VEC_RESIZE(&recording->index->tidied_stacks, count);
     uint32_t *tidied = recording->index->tidied_stacks.items;
     VEC_RESIZE(&recording->index->tidied_sites, count);
     uint32_t *sites = recording->index->tidied_sites.items;
     CLEANUP(free) uint32_t *work = xcalloc(count, sizeof *work); /* a stack's frames of ROLE_WORK alone */
-    is_starting[0] = true;
     for (uint32_t id = 1; id < count; id++) {
         if (!used[id])
             continue;
         uint32_t parent = recording->stacks[id].parent;
         enum frame_role role = roles[recording->stacks[id].frame];
         enum function_kind kind = stack_function(recording, id)->kind;
-        bool is_entry = !parent && kind == FUNCTION_UNNAMED && stack_is_recorded(recording, id);
-        is_starting[id] = role == ROLE_RUNTIME_START || is_entry ||
-                          (is_starting[parent] && (role == ROLE_START_UP || role == ROLE_INLINED_STANDARD));
         if (role == ROLE_INLINED_STANDARD && parent)
             tidied[id] = tidied[parent];
         else if (is_starting[id] || (is_starting[parent] && kind != FUNCTION_MARKER))

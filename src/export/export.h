@@ -9,6 +9,7 @@ struct export_request {
     enum metric metric;
     bool without_source;                /* html: embed no source text */
     void (*note)(const char *sentence); /* is told what the user should know about the output; may be NULL */
+    bool is_metric_chosen;              /* html: open on `metric` even if it has no data */
 };
 
 struct export_format {

@@ -18,7 +18,7 @@
 /**
  * @typedef {object} Layout
  * @property {Box} root
- * @property {(box: Box) => Box[]} children widest first
+ * @property {(box: Box) => Box[]} children widest first, unless the layout has a rank
  * @property {(box: Box, weights: Weights) => number} total
  * @property {(box: Box, weights: Weights) => number | null} self null where it has no meaning
  */
@@ -63,12 +63,13 @@ function partition(nodes, functionOf, widths, slots) {
     return groups.filter((group) => group.fn && group.width > 0);
 }
 
-/** @type {(split: (box: Box) => Group[]) => (box: Box) => Box[]} */
-function lazily(split) {
+/** @type {(split: (box: Box) => Group[], rank: (group: Group) => number) => (box: Box) => Box[]} */
+function lazily(split, rank) {
     return (parent) => {
         if (parent.children) return parent.children;
         let start = parent.start;
-        const groups = split(parent).sort((a, b) => b.width - a.width || a.fn - b.fn);
+        const groups = split(parent).map((group) => ({ ...group, rank: rank(group) }));
+        groups.sort((a, b) => b.rank - a.rank || b.width - a.width || a.fn - b.fn);
         return (parent.children = groups.map(({ fn, width, nodes }) => {
             start += width;
             return { fn, parent, depth: parent.depth + 1, start: start - width, width, nodes, children: null };
@@ -86,19 +87,21 @@ function rootBox(nodes, width) {
  * @param {Stacks} stacks
  * @param {Weights} width
  * @param {number} functionCount
+ * @param {Weights | null} rank boxes with more of it come first
  * @returns {Layout}
  */
-export function topDown({ end, fn }, width, functionCount) {
+export function topDown({ end, fn }, width, functionCount, rank) {
     const slots = new Int32Array(functionCount);
-    const children = lazily((box) => {
+    /** @param {Box} box */
+    const split = (box) => {
         const below = [];
         for (const node of box.nodes)
             for (let child = node + 1; child < end[node]; child = end[child]) if (width.total[child]) below.push(child);
         return partition(new Int32Array(below), (node) => fn[node], width.total, slots);
-    });
+    };
     return {
         root: rootBox(Int32Array.of(0), width),
-        children,
+        children: lazily(split, ({ nodes }) => (rank ? sum(nodes, rank.total) : 0)),
         total: (box, weights) => sum(box.nodes, weights.total),
         self: (box, weights) => sum(box.nodes, weights.self),
     };
@@ -110,9 +113,10 @@ export function topDown({ end, fn }, width, functionCount) {
  * @param {Stacks} stacks
  * @param {Weights} width
  * @param {number} functionCount
+ * @param {Weights | null} rank boxes with more of it come first
  * @returns {Layout}
  */
-export function bottomUp({ count, parent, fn }, width, functionCount) {
+export function bottomUp({ count, parent, fn }, width, functionCount, rank) {
     const slots = new Int32Array(functionCount);
     // This holds, for each leaf, the outermost frame of its stack that has no box yet.
     const next = new Int32Array(count);
@@ -127,7 +131,10 @@ export function bottomUp({ count, parent, fn }, width, functionCount) {
     };
     return {
         root: rootBox(leaves.subarray(0, leafCount), width),
-        children: lazily((box) => partition(box.nodes, advance, width.self, slots)),
+        children: lazily(
+            (box) => partition(box.nodes, advance, width.self, slots),
+            ({ nodes }) => (rank ? sum(nodes, rank.self) : 0),
+        ),
         total: (box, weights) => sum(box.nodes, weights.self),
         self: () => null,
     };

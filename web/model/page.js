@@ -10,19 +10,22 @@ import { baseName } from "#widgets/format.js";
 /**
  * @typedef {object} Page
  * @property {Report} report
- * @property {import("#model/stacks.js").Stacks} stacks
+ * @property {import("#model/stacks.js").Stacks} whole the stacks as they were exported
+ * @property {import("#model/stacks.js").Stacks} stacks with the reader's hiding and folding
  * @property {State} state
  * @property {import("#model/profile.js").Selection} selection
+ * @property {() => Page["selection"]} latest differs from it when keys come faster than the page is drawn
  * @property {import("#model/profile.js").Profile} profile
- * @property {RegExp | null} search
- * @property {(change: Partial<State>, replace?: boolean) => void} go
+ * @property {import("#model/search.js").Search | null} search
+ * @property {(change: Partial<State>, replace?: boolean) => void} go the reader stays where they are
+ * @property {(change: Partial<State>) => void} jump the reader is taken to the view, and to what it marks as `wanted`
  */
 
 /**
  * @typedef {object} View
  * @property {string} id
  * @property {string} title
- * @property {("metric" | "process" | "thread" | "label" | "own" | "search")[]} controls those that have an effect on it
+ * @property {("metric" | "process" | "thread" | "label" | "own" | "frames" | "search")[]} controls that affect it
  * @property {(report: Report) => unknown} isAvailable
  * @property {(page: Page) => Promise<HTMLElement | null>} [prepare] builds a part that takes time, for `render`
  * @property {(page: Page, element: HTMLElement, prepared?: HTMLElement | null) => void} render
@@ -46,6 +49,14 @@ export const homeOf = (report, fn) =>
 
 /** @type {(report: Report, file: number) => boolean} */
 export const hasSource = (report, file) => Boolean(report.sources?.some((source) => source.file === file));
+
+/** @type {(page: Pick<Page, "stacks">, site: number) => Partial<State>} opens a site's line in its own function */
+export const sourceState = ({ stacks: { sites } }, site) => ({
+    view: "source",
+    file: String(sites.file[site]),
+    line: String(sites.line[site] || ""),
+    instance: String(sites.fn[site]),
+});
 
 /** @type {(times: number[], range: [number, number] | null) => [number, number]} */
 export function timesOfSteps(times, range) {

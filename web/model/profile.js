@@ -236,3 +236,24 @@ export async function selectTotal(report, stacks, selection) {
         variance: variance?.reduce((sum, term) => sum + term, 0) ?? 0,
     };
 }
+
+/**
+ * Moves each stack's self to the frame that `sonde report` charges it to. Totals stay as they are.
+ * @type {(stacks: Stacks, profile: Profile) => Profile}
+ */
+export function chargedToSites({ count, charged }, profile) {
+    /** @type {(weights: Weights) => Weights} */
+    const moved = (weights) => {
+        const self = new Float64Array(count);
+        for (let node = 1; node < count; node++) self[charged[node]] += weights.self[node];
+        return { self, total: weights.total };
+    };
+    const { value, before, variance, noise } = profile;
+    return {
+        ...profile,
+        value: moved(value),
+        before: before && moved(before),
+        variance: variance && moved(variance),
+        noise: noise && { ...noise, runs: noise.runs.map((side) => side.map(moved)), variance: moved(noise.variance) },
+    };
+}

@@ -14,6 +14,7 @@
  * @property {boolean} level a state at one instant; the others add up over a range
  * @property {boolean} signed it can be negative
  * @property {number} headline its place among the figures at the top of the page, or 0
+ * @property {boolean} bySite its stacks all end alike, so tables charge them to the user's code
  * @property {boolean} estimated from the sampled heap
  * @property {boolean} [byLabel] it is divided by label
  * @property {Standing} [standing] of the whole report
@@ -30,8 +31,11 @@
 /** @typedef {{ pid: number, name: string }} Process */
 /** @typedef {{ process: number, tid: number, name: string }} Thread */
 /** @typedef {{ time: number, cpu: number | null, heap: number | null, rss: number | null }} Point */
-/** @typedef {[name: string, kind: number, module: number, file: number, line: number]} FunctionRow */
-/** @typedef {{ file: number, changed: boolean, lines: [number, string][] }} Source */
+/**
+ * `plain` is the name without its parameters, for a function whose name has them.
+ * @typedef {[name: string, kind: number, module: number, file: number, line: number, plain?: string]} FunctionRow
+ */
+/** @typedef {{ file: number, changed: boolean, lineCount: number, lines: [number, string][] }} Source */
 
 /**
  * @typedef {object} Report
@@ -70,6 +74,9 @@
 /** The values of `kind` in a function's row, which are also the names of their colours. */
 export const KINDS = ["own", "library", "system", "wait", "marker"];
 
+/** The marker for a stack whose frames are all hidden. */
+export const HIDDEN = "[hidden]";
+
 /** @param {string} id */
 function textOf(id) {
     const element = document.getElementById(id);
@@ -79,7 +86,11 @@ function textOf(id) {
 
 /** @returns {Report} */
 export function readReport() {
-    return JSON.parse(textOf("report"));
+    /** @type {Report} */
+    const report = JSON.parse(textOf("report"));
+    const { functions } = report;
+    if (!functions.some(([name]) => name === HIDDEN)) functions.push([HIDDEN, KINDS.indexOf("marker"), 0, 0, 0]);
+    return report;
 }
 
 /** Reads the numbers of a block in turn. */

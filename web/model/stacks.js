@@ -3,9 +3,15 @@
 
 /** @import { Cursor } from "#model/report.js" */
 
+/** The flags of a frame, as in src/export/html/frames.h. */
+export const INLINED = 1;
+export const START_UP = 2;
+const RANK_SHIFT = 2;
+export const FLAG_BITS = 5;
+
 /** @param {Cursor} cursor */
 function readSites(cursor) {
-    const count = cursor.unsigned();
+    const count = cursor.unsigned() + 1; // model/shape.js needs one to spare
     const sites = {
         count,
         fn: new Int32Array(count),
@@ -13,7 +19,7 @@ function readSites(cursor) {
         line: new Int32Array(count),
         own: new Uint8Array(count),
     };
-    for (let site = 1; site < count; site++) {
+    for (let site = 1; site < count - 1; site++) {
         sites.fn[site] = cursor.unsigned();
         sites.file[site] = cursor.unsigned();
         sites.line[site] = cursor.unsigned();
@@ -22,17 +28,30 @@ function readSites(cursor) {
     return sites;
 }
 
+/** @param {Cursor} cursor at the stacks, parents first, which are followed by the sites */
+export function readStacks(cursor) {
+    const count = cursor.unsigned();
+    const parents = new Int32Array(count);
+    const frames = new Int32Array(count);
+    for (let id = 1; id < count; id++) {
+        parents[id] = id - cursor.unsigned();
+        frames[id] = cursor.unsigned();
+    }
+    return new Stacks(parents, frames, readSites(cursor));
+}
+
 export class Stacks {
-    /** @param {Cursor} cursor at the stacks, parents first, which are followed by the sites */
-    constructor(cursor) {
-        const count = cursor.unsigned();
-        const parents = new Int32Array(count);
-        const sites = new Int32Array(count);
-        for (let id = 1; id < count; id++) {
-            parents[id] = id - cursor.unsigned();
-            sites[id] = cursor.unsigned();
-        }
-        this.sites = readSites(cursor);
+    /** @type {Int32Array | null} */
+    #charged = null;
+
+    /**
+     * @param {Int32Array} parents by id
+     * @param {Int32Array} frames by id; each is a site with flags in its low bits
+     * @param {ReturnType<typeof readSites>} sites
+     */
+    constructor(parents, frames, sites) {
+        const count = parents.length;
+        this.sites = sites;
         this.count = count;
         /** The node of each stack id in the report. */
         this.nodeOf = new Int32Array(count);
@@ -40,15 +59,16 @@ export class Stacks {
         this.end = new Int32Array(count);
         this.site = new Int32Array(count);
         this.fn = new Int32Array(count);
-        this.#number(parents, sites);
+        this.flags = new Uint8Array(count);
+        this.#number(parents, frames);
     }
 
     /**
      * @param {Int32Array} parents by id
-     * @param {Int32Array} sites by id
+     * @param {Int32Array} frames by id
      */
-    #number(parents, sites) {
-        const { count, nodeOf, parent, end, site, fn } = this;
+    #number(parents, frames) {
+        const { count, nodeOf, parent, end, site, fn, flags } = this;
         const functionOf = this.sites.fn;
         const sizes = new Int32Array(count).fill(1);
         for (let id = count - 1; id > 0; id--) sizes[parents[id]] += sizes[id];
@@ -62,8 +82,9 @@ export class Stacks {
             nodeOf[id] = node;
             parent[node] = nodeOf[parents[id]];
             end[node] = node + sizes[id];
-            site[node] = sites[id];
-            fn[node] = functionOf[sites[id]];
+            site[node] = frames[id] >> FLAG_BITS;
+            flags[node] = frames[id] & ((1 << FLAG_BITS) - 1);
+            fn[node] = functionOf[site[node]];
         }
     }
 
@@ -79,13 +100,24 @@ export class Stacks {
         return owner;
     }
 
+    /** Gives for each node the one that `sonde report` would charge: in the user's code, and no allocator wrapper. */
+    get charged() {
+        if (this.#charged) return this.#charged;
+        const charged = new Int32Array(this.count);
+        for (let node = 1; node < this.count; node++) {
+            const outer = charged[this.parent[node]];
+            charged[node] = this.flags[node] >> RANK_SHIFT >= this.flags[outer] >> RANK_SHIFT ? node : outer;
+        }
+        return (this.#charged = charged);
+    }
+
     /**
-     * Lists the sites of a stack, innermost first.
+     * Lists the nodes of a stack, innermost first.
      * @param {number} id as in the report
      */
-    sitesOf(id) {
-        const sites = [];
-        for (let node = this.nodeOf[id]; node; node = this.parent[node]) sites.push(this.site[node]);
-        return sites;
+    nodesOf(id) {
+        const nodes = [];
+        for (let node = this.nodeOf[id]; node; node = this.parent[node]) nodes.push(node);
+        return nodes;
     }
 }

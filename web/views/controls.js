@@ -1,7 +1,9 @@
 // The tabs, and the controls that choose what a view shows.
 
 import { choiceWith, keysOf, NO_LABEL, valuesOf } from "#model/labels.js";
-import { h, part, show } from "#widgets/dom.js";
+import { hiddenPatterns, hiding } from "#model/shape.js";
+import { INLINED, START_UP } from "#model/stacks.js";
+import { h, part, remark, show } from "#widgets/dom.js";
 import { clipped } from "#widgets/format.js";
 
 /** @import { Page, View } from "#model/page.js" */
@@ -11,16 +13,52 @@ import { clipped } from "#widgets/format.js";
  * @param {string[][]} choices each a value and its text
  * @param {string | number} current
  * @param {(value: string) => void} choose
+ * @param {number} longest of the texts
  */
-function picker(label, choices, current, choose) {
+export function picker(label, choices, current, choose, longest = 60) {
     const options = choices.map(([value, text]) =>
-        h("option", { value, selected: value === String(current) }, clipped(text, 60)),
+        h("option", { value, selected: value === String(current) }, clipped(text, longest)),
     );
     const onchange = (/** @type {{ target: HTMLSelectElement }} */ event) => choose(event.target.value);
     return h("select", { "aria-label": label, "data-key": label, onchange }, options);
 }
 
-/** @type {Record<string, (page: Page) => HTMLElement | HTMLElement[] | false>} */
+/** @type {(page: Page, key: "own" | "physical" | "fold" | "startup", text: string, title: string) => HTMLElement} */
+function checkbox({ state, go }, key, text, title) {
+    const onchange = () => go({ [key]: state[key] ? "" : "1", zoom: "" });
+    const box = h("input", { type: "checkbox", checked: Boolean(state[key]), "data-key": key, onchange });
+    return h("label", { class: "check", title }, box, text);
+}
+
+/** This outlasts a redraw, so that half a name is not lost to one. */
+const hideBox = h("input", {
+    id: "hide",
+    placeholder: "Hide frames…",
+    title: "A name or a regular expression, then Enter. The cost of hidden frames goes to their callers.",
+    "aria-label": "Hide frames",
+    "data-key": "hide",
+    spellcheck: "false",
+    autocomplete: "off",
+    enterkeyhint: "done",
+});
+
+/** @param {Page} page */
+function hideControls({ state, go }) {
+    hideBox.onkeydown = ({ key }) => {
+        if (key !== "Enter" || !hideBox.value.trim()) return;
+        go(hiding(state, hideBox.value.trim()));
+        hideBox.value = "";
+    };
+    const patterns = hiddenPatterns(state);
+    const chips = patterns.map((pattern) => {
+        const onclick = () => go({ hide: patterns.filter((other) => other !== pattern).join("\n"), zoom: "" });
+        const title = `Show ${clipped(pattern, 300)} again`;
+        return h("button", { class: "chip hidden", title, "aria-label": title, onclick }, clipped(pattern, 40));
+    });
+    return [hideBox, ...chips];
+}
+
+/** @type {Record<string, (page: Page) => HTMLElement | (HTMLElement | false)[] | false>} */
 const CONTROLS = {
     metric({ report, selection, go }) {
         const choices = report.metrics.map(({ name, title }) => [name, title]);
@@ -50,11 +88,18 @@ const CONTROLS = {
             });
         });
     },
-    own({ report, selection: { own }, go }) {
-        const onchange = () => go({ own: own ? "" : "1", zoom: "" });
+    own(page) {
         const title = "Charge each stack to its innermost frame in your own source";
-        const box = h("input", { type: "checkbox", checked: own, "data-key": "own", onchange });
-        return report.foreignStack > 0 && h("label", { class: "check", title }, box, "Own code");
+        return page.report.foreignStack > 0 && checkbox(page, "own", "Own code", title);
+    },
+    frames(page) {
+        const has = (/** @type {number} */ flag) => page.whole.flags.some((flags) => flags & flag);
+        return [
+            has(START_UP) && checkbox(page, "startup", "Start-up", "Show the frames that only start a thread"),
+            has(INLINED) && checkbox(page, "physical", "No inlined", "Charge inlined functions to their callers"),
+            checkbox(page, "fold", "Fold recursion", "Show a function once in a stack: a b a b c becomes a b c"),
+            ...hideControls(page),
+        ];
     },
 };
 
@@ -62,10 +107,11 @@ const CONTROLS = {
  * @param {Page} page
  * @param {View[]} views
  * @param {View} current
+ * @param {string[]} remarks on choices that could not be followed
  */
-export function renderControls(page, views, current) {
+export function renderControls(page, views, current, remarks) {
     const tabs = views.map(({ id, title }) => {
-        const onclick = () => page.go({ view: id, sort: "" });
+        const onclick = () => id !== current.id && page.go({ view: id, sort: "" });
         return h("button", { "aria-current": id === current.id && "page", "data-key": id, onclick }, title);
     });
     show(part("tabs"), tabs);
@@ -74,4 +120,7 @@ export function renderControls(page, views, current) {
     search.hidden = !current.controls.includes("search");
     if (search.value !== page.state.search) search.value = page.state.search;
     part("toolbar").hidden = search.hidden && !part("controls").hasChildNodes();
+    const isTooSlow = page.search?.isTooSlow && !search.hidden;
+    const slow = isTooSlow && "The search was stopped, because that regular expression takes too long.";
+    show(part("remarks"), [...remarks, slow].map(remark));
 }

@@ -2,13 +2,16 @@
 
 import { bottomUp, boxAt, pathOf, topDown } from "#model/boxes.js";
 import { isNoise, marginOf } from "#model/comparison.js";
+import { shortName } from "#model/names.js";
 import { homeOf, kindOf, moduleOf, nameOf } from "#model/page.js";
 import { intervalText } from "#model/standing.js";
 import { weightThrough } from "#model/tally.js";
-import { figure, headline, markedChange, nothingRecorded } from "#views/weights.js";
-import { h, legend, segmented, show } from "#widgets/dom.js";
+import {
+    beforeAndAfter, figure, headline, markedChange, nothingRecorded, orderPicker, signOf,
+} from "#views/weights.js";
+import { h, legend, link, remark, segmented, show } from "#widgets/dom.js";
 import { Flame } from "#widgets/flame.js";
-import { amount, clipped, relativeChange, share, shortName } from "#widgets/format.js";
+import { amount, clipped, relativeChange, share } from "#widgets/format.js";
 import { figures } from "#widgets/tooltip.js";
 
 /** @import { Box, Layout } from "#model/boxes.js" */
@@ -24,14 +27,23 @@ const KIND_LEGEND = [
 
 const flame = new Flame();
 
-/** @type {{ profile: Profile, inverted: string, layout: Layout } | null} */
+/** @type {{ profile: Profile, inverted: string, order: string, layout: Layout } | null} */
 let cached = null;
 
+/** @type {(profile: Profile, sign: number) => import("#model/profile.js").Weights | null} */
+function signedChanges({ value, before }, sign) {
+    if (!before || !sign) return null;
+    /** @param {"self" | "total"} part */
+    const of = (part) => value[part].map((now, node) => sign * (now - before[part][node]));
+    return { self: of("self"), total: of("total") };
+}
+
 /** @param {Page} page */
-function layoutOf({ report, stacks, profile, state: { inverted } }) {
-    if (cached?.profile !== profile || cached.inverted !== inverted) {
-        const layout = (inverted ? bottomUp : topDown)(stacks, profile.width, report.functions.length);
-        cached = { profile, inverted, layout };
+function layoutOf({ report, stacks, profile, state: { inverted, order } }) {
+    if (cached?.profile !== profile || cached.inverted !== inverted || cached.order !== order) {
+        const rank = signedChanges(profile, signOf(order));
+        const layout = (inverted ? bottomUp : topDown)(stacks, profile.width, report.functions.length, rank);
+        cached = { profile, inverted, order, layout };
     }
     return cached.layout;
 }
@@ -92,6 +104,15 @@ function figuresOf(profile, layout, box) {
     return rows;
 }
 
+/** @type {(profile: Profile, layout: Layout, box: Box) => string[]} */
+function labelFigures(profile, layout, box) {
+    const { value, before, metric: { unit } } = profile;
+    if (!showsChange(profile)) return [figure(profile, box.width)];
+    const change = markedChange(changeOf(profile, layout, box), unit);
+    if (!before) return [change];
+    return [`${beforeAndAfter(layout.total(box, before), layout.total(box, value), unit)} (${change})`, change];
+}
+
 /** @type {(page: Page, layout: Layout, box: Box) => Node[]} */
 function describe({ report, profile }, layout, box) {
     const places = new Set([homeOf(report, box.fn), moduleOf(report, box.fn)].filter(Boolean));
@@ -106,7 +127,9 @@ function describe({ report, profile }, layout, box) {
 /** @type {(page: Page, matches: Uint8Array) => HTMLElement} */
 function matchedShare({ stacks, profile }, matches) {
     const value = weightThrough(stacks, profile.value, matches);
-    const text = `Matched ${share(value, profile.whole)} (${figure(profile, value)})`;
+    const text = profile.before
+        ? `Matched ${beforeAndAfter(weightThrough(stacks, profile.before, matches), value, profile.metric.unit)}`
+        : `Matched ${share(value, profile.whole)} (${figure(profile, value)})`;
     return h("span", { id: "matched", class: "chip matched", role: "status" }, text);
 }
 
@@ -117,7 +140,8 @@ function tools(page, zoom, matches) {
         "div",
         { class: "tools" },
         matches && matchedShare(page, matches),
-        zoom.parent && h("button", { class: "link", onclick: () => page.go({ zoom: "" }) }, "Reset zoom"),
+        zoom.parent && link("Reset zoom", () => page.go({ zoom: "" })),
+        orderPicker(page),
         segmented("Direction", directions, page.state.inverted, (inverted) => page.go({ inverted, zoom: "" })),
     );
 }
@@ -135,30 +159,29 @@ function colourKey({ report, profile }) {
 export const flameView = {
     id: "flame",
     title: "Flame graph",
-    controls: ["metric", "process", "thread", "label", "own", "search"],
+    controls: ["metric", "process", "thread", "label", "own", "frames", "search"],
     isAvailable: () => true,
     render(page, element) {
         const { report, profile, search, go } = page;
         if (!profile.width.total[0])
             return show(element, h("div", { class: "bar" }, headline(page)), nothingRecorded(page));
         const layout = layoutOf(page);
-        const zoom = boxAt(layout, page.state.zoom.split(".").map(Number));
+        const path = page.state.zoom.split(".").filter(Boolean).map(Number);
+        const zoom = boxAt(layout, path);
+        const isShort = zoom.depth < path.length && "The frame zoomed to has no cost here, so this is its caller.";
         const matches = search && Uint8Array.from(report.functions, ([name], fn) => Number(fn && search.test(name)));
         const bar = h("div", { class: "bar" }, headline(page), colourKey(page), tools(page, zoom, matches));
-        show(element, bar, flame.element);
+        show(element, bar, remark(isShort), flame.element);
         flame.show({
             layout,
             zoom,
-            label: (box) => shortName(nameOf(report, box.fn)),
-            figure: (box) =>
-                showsChange(profile)
-                    ? markedChange(changeOf(profile, layout, box), profile.metric.unit)
-                    : figure(profile, box.width),
+            label: (box) => shortName(report, box.fn),
+            figures: (box) => labelFigures(profile, layout, box),
             paint: (box) => paint(page, layout, box, matches),
             isFaded: (box) => matches?.[box.fn] === 0,
             describe: (box) => describe(page, layout, box),
             onZoom: (box) => go({ zoom: pathOf(box).join(".") }),
-            onOpen: (box) => go({ view: "functions", by: "function", selected: String(box.fn) }),
+            onOpen: (box) => page.jump({ view: "functions", by: "function", selected: String(box.fn || "") }),
         });
     },
 };

@@ -1,12 +1,19 @@
 // Sortable tables by function, line, file or module, with the callers and callees of the chosen function.
 
-import { hasSource, homeOf, moduleOf, nameOf, placeOf } from "#model/page.js";
+import { onlyPattern } from "#model/hidden.js";
+import { homeOf, moduleOf, nameOf, placeOf, sourceState } from "#model/page.js";
+import { hiding } from "#model/shape.js";
 import { literal } from "#model/state.js";
 import { neighbours, tally } from "#model/tally.js";
-import { figure, functionLabel, headline, markedChange, nothingRecorded, weightColumns } from "#views/weights.js";
-import { empty, h, segmented, show } from "#widgets/dom.js";
-import { baseName, clipped, share } from "#widgets/format.js";
-import { table } from "#widgets/table.js";
+import { searchNote } from "#views/searching.js";
+import { hottestSite } from "#views/source.js";
+import {
+    beforeAndAfter, chargePicker, figure, functionLabel, headline, listedProfile, markedChange, nothingRecorded,
+    orderPicker, weightColumns,
+} from "#views/weights.js";
+import { h, link, segmented, show } from "#widgets/dom.js";
+import { amount, baseName, clipped, share } from "#widgets/format.js";
+import { sortRows, table } from "#widgets/table.js";
 
 /** @import { Page, View } from "#model/page.js" */
 /** @import { KeyOf, Row } from "#model/tally.js" */
@@ -82,58 +89,78 @@ function neighbourList(page, title, rows) {
             ? markedChange({ delta: weight(row), margin: row.margin.total }, profile.metric.unit)
             : figure(profile, row.total);
         const onclick = () => page.go({ selected: String(row.key) });
-        return h("button", { style, onclick }, functionLabel(page, row.key), h("span", {}, text));
+        const sides = row.before && beforeAndAfter(row.before.total, row.total, profile.metric.unit);
+        const attributes = { style, onclick, "data-key": `${title} ${row.key}` };
+        return h("button", attributes, functionLabel(page, row.key), h("span", { title: sides }, text));
     });
     const rest = rows.length > items.length ? `and ${rows.length - items.length} more` : !rows.length && "None";
     return h("div", { class: "neighbours" }, h("h3", {}, title), buttons, rest && h("p", { class: "muted" }, rest));
 }
 
+/** @type {(page: Page, row: Row | undefined) => HTMLElement} */
+function sums({ profile }, row) {
+    const { unit } = profile.metric;
+    /** @type {(label: string, part: "self" | "total") => string[]} */
+    const cells = (label, part) => {
+        const [before, now] = [row?.before?.[part] ?? 0, row?.[part] ?? 0];
+        if (!profile.before) return [label, figure(profile, now), share(now, profile.whole)];
+        const change = markedChange({ delta: now - before, margin: row?.margin?.[part] ?? 0 }, unit);
+        return [label, amount(before, unit), amount(now, unit), change];
+    };
+    const heads = profile.before ? [["", "Before", "After", "Change"]] : [];
+    const lines = [...heads, cells("Self", "self"), cells("Total", "total")];
+    const style = `grid-template-columns:repeat(${lines[0].length}, max-content)`;
+    return h("div", { class: "sums", style }, lines.flat().map((text) => h("span", {}, text)));
+}
+
 /** @type {(page: Page, fn: number) => HTMLElement} */
 function inspector(page, fn) {
-    const { report, stacks, profile, go } = page;
-    const [name, , , file, line] = report.functions[fn];
+    const { report, stacks, profile, state, go, jump } = page;
+    const [name] = report.functions[fn];
     const { callers, callees } = neighbours(stacks, profile, report.functions.length, fn);
     const [row] = tally(stacks, profile, 2, (node) => Number(stacks.fn[node] === fn));
-    /** @type {(label: string, value: number) => string} */
-    const sum = (label, value) => `${label} ${figure(profile, value)} (${share(value, profile.whole)})`;
-    const search = `^${literal(name.slice(0, 500))}${name.length > 500 ? "" : "$"}`;
-    const toFlame = () => go({ view: "flame", search, zoom: "" });
-    const toSource = () => go({ view: "source", file: String(file), line: String(line) });
+    const small = name.toLowerCase();
+    const isInOthers = report.functions.some(([other]) => other !== name && other.toLowerCase().includes(small));
+    const search = isInOthers ? `^${literal(name)}$` : name;
+    const site = hottestSite(page, fn);
     return h(
         "aside",
-        { "aria-label": "Callers and callees" },
-        h("b", { class: "code" }, clipped(name, 600)),
+        { "aria-label": "Callers and callees", "data-scroll": `inspector ${fn}` },
+        h("b", { class: "code" }, clipped(name, 2000)),
         h("p", { class: "muted" }, [...new Set([homeOf(report, fn), moduleOf(report, fn)])].join(" · ")),
-        h("p", {}, `${sum("Self", row?.self ?? 0)} · ${sum("Total", row?.total ?? 0)}`),
+        sums(page, row),
         h(
             "p",
             { class: "tools" },
-            h("button", { class: "link", onclick: toFlame }, "Find in flame graph"),
-            hasSource(report, file) && h("button", { class: "link", onclick: toSource }, "Show source"),
+            link("Find in flame graph", () => jump({ view: "flame", search, zoom: "" })),
+            site && link("Show source", () => jump(sourceState(page, site))),
+            link("Hide", () => go({ ...hiding(state, onlyPattern(name)), selected: "" })),
         ),
         neighbourList(page, "Callers", callers),
         neighbourList(page, "Callees", callees),
     );
 }
 
-/** @type {(page: Page, grouping: Grouping, rows: Row[]) => (HTMLElement | false)[]} */
-function tableWithInspector(page, { title, name, placeTitle, place, fn }, rows) {
-    const { report, profile, state, go } = page;
-    const heaviest = rows.reduce((best, row) => (Math.abs(row.self) > Math.abs(best.self) ? row : best));
-    const asked = Number(state.selected);
-    const selected = asked && report.functions[asked] ? asked : fn?.(heaviest.key);
+/** @type {(page: Page, by: string, grouping: Grouping, rows: Row[]) => (HTMLElement | false)[]} */
+function tableWithInspector(page, by, { title, name, placeTitle, place, fn }, rows) {
+    const { profile, state, go } = page;
     /** @type {(row: Row) => HTMLElement | string} */
     const label = ({ key }) => (fn ? functionLabel(page, fn(key)) : name(key));
+    const style = by === "line" ? "place line" : "place";
+    /** @type {import("#widgets/table.js").Column<Row>[]} */
+    const columns = [
+        ...weightColumns(profile, "self", "Self", state.order),
+        ...weightColumns(profile, "total", "Total", state.order),
+        { id: "name", title: fn ? "Function" : title, style: "wide", order: ({ key }) => name(key), cell: label },
+        { id: "place", title: placeTitle, style, order: (row) => place(row.key), cell: (row) => place(row.key) },
+    ];
+    // The sort is stable, so rows that have no self stay in the order of their totals.
+    const byTotal = sortRows({ rows, columns, sort: "", defaultSort: "total" }).rows.map(({ row }) => row);
+    const spec = { rows: byTotal, columns, sort: state.sort, defaultSort: "self" };
+    const selected = Number(state.selected) || fn?.(sortRows({ ...spec, sort: "" }).rows[0].row.key);
     const list = table({
-        rows,
-        columns: [
-            ...weightColumns(profile, "self", "Self"),
-            ...weightColumns(profile, "total", "Total"),
-            { id: "name", title: fn ? "Function" : title, style: "wide", order: ({ key }) => name(key), cell: label },
-            { id: "place", title: placeTitle, style: "place", order: (r) => place(r.key), cell: (r) => place(r.key) },
-        ],
-        sort: state.sort,
-        defaultSort: "self",
+        ...spec,
+        id: by,
         onSort: (sort) => go({ sort }),
         onPick: fn && ((row) => go({ selected: String(fn(row.key)) })),
         isPicked: fn && ((row) => fn(row.key) === selected),
@@ -141,22 +168,30 @@ function tableWithInspector(page, { title, name, placeTitle, place, fn }, rows) 
     return [list, Boolean(fn && selected) && inspector(page, Number(selected))];
 }
 
+/** @type {(page: Page, element: HTMLElement) => void} */
+function render(page, element) {
+    const { report, stacks, profile, state, search } = page;
+    const all = Object.entries(groupings(page)).slice(0, report.comparison ? 1 : undefined);
+    const [by, grouping] = all.find(([id]) => id === state.by) ?? all[0];
+    const choices = all.map(([id, { title }]) => [id, title]);
+    const picker = all.length > 1 && segmented("Group by", choices, by, (id) => page.go({ by: id }));
+    const rows = tally(stacks, profile, grouping.count, grouping.keyOf);
+    const found = rows.filter(({ key }) => search?.test(grouping.name(key)) ?? true);
+    const style = profile.before ? "split compared" : "split";
+    show(
+        element,
+        h("div", { class: "bar" }, headline(page), chargePicker(page), orderPicker(page), picker),
+        searchNote(page, found.length, rows.length, by),
+        found.length && h("div", { class: style }, tableWithInspector(page, by, grouping, found)),
+        !rows.length && nothingRecorded(page),
+    );
+}
+
 /** @type {View} */
 export const functionsView = {
     id: "functions",
     title: "Functions",
-    controls: ["metric", "process", "thread", "label", "own", "search"],
+    controls: ["metric", "process", "thread", "label", "own", "frames", "search"],
     isAvailable: () => true,
-    render(page, element) {
-        const { report, stacks, profile, state, search } = page;
-        const all = Object.entries(groupings(page)).slice(0, report.comparison ? 1 : undefined);
-        const [by, grouping] = all.find(([id]) => id === state.by) ?? all[0];
-        const choices = all.map(([id, { title }]) => [id, title]);
-        const picker = all.length > 1 && segmented("Group by", choices, by, (id) => page.go({ by: id }));
-        const rows = tally(stacks, profile, grouping.count, grouping.keyOf);
-        const found = rows.filter(({ key }) => search?.test(grouping.name(key)) ?? true);
-        const nothing = rows.length ? empty("Nothing matches the search.") : nothingRecorded(page);
-        const body = found.length ? h("div", { class: "split" }, tableWithInspector(page, grouping, found)) : nothing;
-        show(element, h("div", { class: "bar" }, headline(page), picker), body);
-    },
+    render: (page, element) => render({ ...page, profile: listedProfile(page) }, element),
 };

@@ -29,6 +29,7 @@ function valueTable(page, key) {
     const name = (row) => values[row.key] || NO_LABEL;
     if (!rows.some(({ total }) => total)) return nothingRecorded(page);
     return table({
+        id: "labels",
         rows: rows.filter(({ total }) => total),
         columns: [
             ...weightColumns(profile, "total", profile.metric.title),
@@ -37,7 +38,8 @@ function valueTable(page, key) {
         sort: state.sort,
         defaultSort: "total",
         onSort: (sort) => go({ sort }),
-        onPick: (row) => go({ view: "flame", label: choiceWith(selection.labels, key, values[row.key]), zoom: "" }),
+        onPick: (row) =>
+            page.jump({ view: "flame", label: choiceWith(selection.labels, key, values[row.key]), zoom: "" }),
     });
 }
 

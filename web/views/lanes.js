@@ -1,12 +1,13 @@
 // A lane for each thread, with its states and its stacks over time. Dragging over the lanes zooms in.
 
 import { loadLanes } from "#model/lanes.js";
+import { shortName } from "#model/names.js";
 import { boundsOf, homeOf, kindOf, nameOf, timesOf } from "#model/page.js";
 import { rangeState, WHOLE_TIME } from "#model/state.js";
 import { axis } from "#widgets/axis.js";
 import { h, legend, part } from "#widgets/dom.js";
 import { drawLabel } from "#widgets/flame.js";
-import { amount, counted, instant, share, shortName, timeOfDay } from "#widgets/format.js";
+import { amount, counted, instant, share, timeOfDay } from "#widgets/format.js";
 import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
 
 /** @import { Lane, Lanes } from "#model/lanes.js" */
@@ -106,7 +107,8 @@ function drawLane({ report, stacks, search }, { kinds, stacks: detail }, { nodes
         context.fillStyle = `rgb(255 255 255 / ${colour === "match" ? 0 : 12 * (stacks.fn[node] % SHADES)}%)`;
         context.fillRect(left, y, length, ROW - 1);
         context.fillStyle = style.getPropertyValue("--frame-ink");
-        if (right - left >= LEAST_LABELLED_WIDTH) drawLabel(context, shortName(name), "", left, y, right - left);
+        if (right - left >= LEAST_LABELLED_WIDTH)
+            drawLabel(context, shortName(report, stacks.fn[node]), [], left, y, right - left);
         context.globalAlpha = 1;
     }
     return canvas;
@@ -124,7 +126,7 @@ function zoomTo(page, since, until, replace) {
 
 /** @type {(page: Page, factor: number, around?: number, replace?: boolean) => void} `around` is from 0 to 1 */
 function zoomBy(page, factor, around = 0.5, replace = false) {
-    const [since, until] = timesOf(page);
+    const [since, until] = timesOf({ ...page, selection: page.latest() });
     const growth = (factor - 1) * (until - since);
     zoomTo(page, since - growth * around, until + growth * (1 - around), replace);
 }
@@ -132,7 +134,7 @@ function zoomBy(page, factor, around = 0.5, replace = false) {
 /** @type {(page: Page, event: KeyboardEvent) => void} */
 function press(page, event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const [since, until] = timesOf(page);
+    const [since, until] = timesOf({ ...page, selection: page.latest() });
     const shift = ({ ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0) * ((until - since) / 4);
     const factor = { "+": 0.5, "=": 0.5, "-": 2 }[event.key];
     if (shift) zoomTo(page, since + shift, until + shift);
@@ -153,11 +155,11 @@ function describe(page, { kinds }, { nodes, shares }, column, box, event) {
         .filter(({ of }) => of >= 0.005)
         .map((row) => ({ ...row, value: share(Math.min(row.of, 1), 1) }));
     const clock = report.samples?.unixTime ? ` (${timeOfDay(report.samples.unixTime + time)})` : "";
-    const names = pathOf(page, nodes[column]).map((node) => shortName(nameOf(report, stacks.fn[node])));
+    const names = pathOf(page, nodes[column]).map((node) => shortName(report, stacks.fn[node]));
     const length = box && amount((box.right - box.left) * step, "ns");
     showTooltip(
         event,
-        box && h("b", { class: "code" }, shortName(nameOf(report, stacks.fn[box.node]))),
+        box && h("b", { class: "code" }, shortName(report, stacks.fn[box.node])),
         box && h("span", { class: "muted" }, `${homeOf(report, stacks.fn[box.node])} · about ${length}`),
         h("span", {}, `At ${instant(time, step)}${clock}`),
         figures(rows),
@@ -215,7 +217,8 @@ function laneRow(page, chart, lane, brush) {
     };
     const { name = "", tid = 0 } = page.report.threads?.[lane.thread] ?? {};
     const onclick = () => page.go({ thread: isChosen ? "" : String(lane.thread) });
-    const attributes = { "aria-expanded": String(isChosen), "data-key": `lane${lane.thread}`, onclick };
+    const key = `lane${lane.thread}`;
+    const attributes = { class: isChosen && "wanted", "aria-expanded": String(isChosen), "data-key": key, onclick };
     return h("div", { class: "lanes" }, h("button", attributes, name, h("small", {}, ` ${tid}`)), canvas);
 }
 

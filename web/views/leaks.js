@@ -1,15 +1,17 @@
 // What the leak scan found, by kind and stack. Where no scan ran, it shows what was live, and never says zero.
 
-import { isNarrowed, nameOf } from "#model/page.js";
+import { isNarrowed } from "#model/page.js";
 import { explanation, isFlawed, margin } from "#model/standing.js";
-import { frame, stackDetails } from "#views/stack.js";
+import { searchNote } from "#views/searching.js";
+import { chargedFrame, isFound, stackDetails } from "#views/stack.js";
 import { h, show } from "#widgets/dom.js";
 import { amount, counted } from "#widgets/format.js";
+import { recall, remember } from "#widgets/place.js";
 
 /** @import { Page, View } from "#model/page.js" */
 
 /** @typedef {{ bytes: number, blocks: number }} Amount */
-/** @typedef {{ stack: number, site: number, amount: Amount, holds: Amount, variance: number }} Leak */
+/** @typedef {{ stack: number, amount: Amount, holds: Amount, variance: number }} Leak */
 /** @typedef {{ total: Amount, variance: number, stacks: number, largest: Leak[] }} Kind */
 
 /**
@@ -34,26 +36,28 @@ const SHOWN_AT_FIRST = 10;
 const sizeOf = ({ bytes }, variance) =>
     variance > 0 ? `≈ ${amount(bytes, "bytes")} ${margin({ value: bytes, variance }, false)}` : amount(bytes, "bytes");
 
-/** @type {(page: Page, leak: Leak) => HTMLElement} */
-function leakRow(page, leak) {
-    const { stacks } = page;
+/** @type {(page: Page, kind: string, leak: Leak) => HTMLElement} */
+function leakRow(page, kind, leak) {
+    const isLost = ["direct", "indirect"].includes(kind) && page.report.metrics.some(({ name }) => name === "leaked");
+    const metric = isLost ? "leaked" : "live";
     const holds = leak.holds.bytes && h("small", {}, `holds ${sizeOf(leak.holds, 0)} more`);
     const size = [h("b", {}, sizeOf(leak.amount, leak.variance)), h("small", {}, counted(leak.amount.blocks, "block"))];
-    const place = frame(page, stacks.site[stacks.nodeOf[leak.site]], "live");
-    return stackDetails(page, leak.stack, "live", [size, place, holds]);
+    return stackDetails(page, kind, leak.stack, metric, [size, chargedFrame(page, leak.stack, metric), holds]);
 }
 
 /** @type {(page: Page, about: (typeof KINDS)[number], leaks: Leaks) => HTMLElement} */
 function kindSection(page, { id, title, badge, meaning }, { kinds, standing }) {
     const { total, variance, stacks: stackCount, largest } = kinds[id];
     const [noneBadge, none] = isFlawed(standing) ? ["note", "None seen"] : ["good", "None"];
-    const { report, stacks, search } = page;
-    /** @type {(site: number) => boolean} */
-    const matches = (site) => search?.test(nameOf(report, stacks.sites.fn[site])) ?? true;
-    const rows = largest.filter(({ stack }) => stacks.sitesOf(stack).some(matches)).map((leak) => leakRow(page, leak));
-    const rest = rows.splice(SHOWN_AT_FIRST);
+    const found = largest.filter(({ stack }) => isFound(page, stack));
+    const key = `all ${id}`;
+    const rows = found.slice(0, recall(key) ? undefined : SHOWN_AT_FIRST).map((leak) => leakRow(page, id, leak));
     const omitted = stackCount - largest.length;
-    const more = h("button", { class: "more", onclick: () => more.replaceWith(...rest) }, `Show ${rest.length} more`);
+    const onclick = () => {
+        remember(key, true);
+        page.go({});
+    };
+    const more = h("button", { class: "more", "data-key": key, onclick }, `Show ${found.length - rows.length} more`);
     return h(
         "section",
         { class: "leaks" },
@@ -64,8 +68,9 @@ function kindSection(page, { id, title, badge, meaning }, { kinds, standing }) {
             h("b", {}, total.blocks ? `${sizeOf(total, variance)} in ${counted(total.blocks, "block")}` : none),
             total.blocks && h("span", { class: "muted" }, meaning),
         ),
+        searchNote(page, found.length, largest.length, "stack"),
         rows,
-        rest.length && more,
+        rows.length < found.length && more,
         omitted && h("p", { class: "muted" }, `The total includes ${counted(omitted, "smaller stack")} not listed.`),
     );
 }
@@ -92,7 +97,7 @@ function remarks({ report, selection }, { standing, hasLive, gaps, gapCount, sup
 export const leaksView = {
     id: "leaks",
     title: "Leaks",
-    controls: ["search"],
+    controls: ["frames", "search"],
     isAvailable: (report) => report.leaks,
     render(page, element) {
         const leaks = /** @type {Leaks} */ (page.report.leaks);

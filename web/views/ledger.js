@@ -78,7 +78,8 @@ function balance(rows, peak, last) {
         h("th", { class: "share" }),
     ]);
     const head = h("thead", {}, h("tr", {}, h("th"), heads, h("th", { class: "place" })));
-    return h("div", { class: "table" }, h("table", {}, head, h("tbody", {}, parts, total, around)));
+    const body = h("tbody", {}, parts, total, around);
+    return h("div", { class: "table", "data-scroll": "ledger" }, h("table", {}, head, body));
 }
 
 /** @type {View} */

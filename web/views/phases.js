@@ -2,6 +2,7 @@
 
 import { isSelected, nameOf, timesOf } from "#model/page.js";
 import { momentState } from "#model/state.js";
+import { searchNote } from "#views/searching.js";
 import { functionLabel } from "#views/weights.js";
 import { h, show } from "#widgets/dom.js";
 import { amount, counted, moment, share } from "#widgets/format.js";
@@ -36,7 +37,7 @@ import { table } from "#widgets/table.js";
 
 /**
  * @typedef {{ estimated: boolean, phases: Phase[], slowest: SlowCall[], repetitionCount: number,
- *     repetitions: Repetition[] }} Calls
+ *     repetitions: Repetition[], slowestIsFull: boolean }} Calls
  */
 
 /** @type {Record<string, string>} */
@@ -80,6 +81,7 @@ function phaseTable({ state, go }, { phases, estimated }, current) {
     /** @type {Column<Phase>} */
     const name = { id: "phase", title: "Phase", style: "wide", order: (row) => -phases.indexOf(row), cell: titleOf };
     return table({
+        id: "phases",
         rows: phases,
         columns: [...figures.flatMap((about) => numbers(phases, about)), name],
         sort: state.sort,
@@ -110,7 +112,9 @@ function callTable(page, phase) {
     /** @type {Column<Call>} */
     const name = { id: "name", title: "Function", style: "wide", order: ({ fn }) => nameOf(report, fn), cell };
     const columns = [...figures.flatMap((about) => numbers(rows, about)), name];
-    return table({ rows, columns, sort: state.sort, defaultSort: "Self", onSort: (sort) => go({ sort }) });
+    const onSort = (/** @type {string} */ sort) => go({ sort });
+    const list = table({ id: "calls", rows, columns, sort: state.sort, defaultSort: "Self", onSort });
+    return h("div", {}, searchNote(page, rows.length, phase.functions.length, "function"), rows.length && list);
 }
 
 /** @type {(page: Page, rows: SlowCall[]) => HTMLElement} */
@@ -124,6 +128,7 @@ function slowestTable(page, rows) {
     /** @type {(row: SlowCall) => string} */
     const name = ({ fn }) => nameOf(report, fn);
     return table({
+        id: "slowest",
         rows,
         columns: [
             ...numbers(rows, ["Took", "ns", (row) => row.duration]),
@@ -135,7 +140,7 @@ function slowestTable(page, rows) {
         sort: state.sort,
         defaultSort: "Took",
         onSort: (sort) => go({ sort }),
-        onPick: (row) => go({ ...momentState(row.start, row.end, row.thread), search: "" }),
+        onPick: (row) => page.jump({ ...momentState(row.start, row.end, row.thread), search: "" }),
     });
 }
 
@@ -151,7 +156,7 @@ function repetitionTable({ state, go }, rows) {
         ...numbers(rows, ["Its time", "ns", (row) => row.elapsed]),
         { id: "verdict", title: "Verdict", style: "wide", order: (row) => row.verdict, cell: verdict },
     ];
-    return table({ rows, columns, sort: state.sort, defaultSort: "start", onSort: (sort) => go({ sort }) });
+    return table({ id: "runs", rows, columns, sort: state.sort, defaultSort: "start", onSort: (sort) => go({ sort }) });
 }
 
 /** @type {(page: Page, calls: Calls, phase: Phase) => Repetition[]} those that the reader's choice touches */
@@ -190,9 +195,15 @@ export const phasesView = {
             phase.functions.length &&
                 section("Traced calls", callTable(page, phase), phase.functionCount - phase.functions.length),
             repetitions.length && section("Repetitions", repetitionTable(page, repetitions), unlisted),
-            slowest.length &&
-                h("section", { class: "slowest" }, h("h3", {}, "Slowest calls: pick one to see its moment"),
-                    slowestTable(page, slowest)),
+            calls.slowest.length &&
+                h(
+                    "section",
+                    { class: "slowest" },
+                    h("h3", {}, "Slowest calls: pick one to see its moment"),
+                    searchNote(page, slowest.length, calls.slowest.length, "call"),
+                    slowest.length && slowestTable(page, slowest),
+                    calls.slowestIsFull && h("small", {}, `This page has only the ${calls.slowest.length} slowest.`),
+                ),
         );
     },
 };

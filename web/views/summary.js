@@ -1,10 +1,10 @@
 // The top of the page: what ran, its totals, the findings, and how far to trust them.
 
 import { isNoise, marginOf } from "#model/comparison.js";
-import { hasSource, isNarrowed, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
+import { hasSource, isNarrowed, sourceState, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
-import { momentState, WHOLE_TIME } from "#model/state.js";
+import { EVERYTHING, momentState } from "#model/state.js";
 import { markedChange } from "#views/weights.js";
 import { h, part, show } from "#widgets/dom.js";
 import { amount, counted, exact, period, relativeChange } from "#widgets/format.js";
@@ -15,6 +15,7 @@ import { amount, counted, exact, period, relativeChange } from "#widgets/format.
 /** @import { State } from "#model/state.js" */
 
 const CAVEATS_SHOWN = 3;
+const AVERAGE_LOAD = "The share of a core is that divided by the elapsed time; the timeline shows it at each time.";
 
 /** @param {Report} report */
 export function renderHeader(report) {
@@ -35,7 +36,7 @@ function tileNote(page, metric, value, { processes }) {
     const { name } = metric;
     const [since, until] = timesOf(page);
     const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
-    if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core`;
+    if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core on average`;
     if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
     if (name === "live" && processes > 1) return `summed over ${counted(processes, "process", "processes")}`;
     if (name === "live") return page.selection.range ? "at the range's end" : "at the end";
@@ -61,12 +62,14 @@ async function metricTile(page, metric) {
     const standing = standingOf(page.report, { ...page.selection, metric });
     const total = { value, variance: metric.estimated ? variance : 0 };
     const view = ["functions", "source"].includes(page.state.view) ? page.state.view : "flame";
+    const isShown = metric === page.selection.metric && view === page.state.view;
+    const meaning = metric.name === "cpu" ? `${metric.meaning}. ${AVERAGE_LOAD}` : metric.meaning;
     const attributes = {
         class: `tile card${metric.name === "leaked" && value > 0 ? " alarming" : ""} ${standing.kind}`,
-        title: explanation(standing) || `${exact(value, metric.unit)}: ${metric.meaning}`,
+        title: explanation(standing) || `${exact(value, metric.unit)}: ${meaning}`,
         "aria-pressed": String(metric === page.selection.metric),
         "data-key": metric.name,
-        onclick: () => page.go({ metric: metric.name, zoom: "", view }),
+        onclick: () => (isShown ? page.go({}) : page.go({ metric: metric.name, zoom: "", view })),
     };
     const usual = standingNote(standing, total, metric) || tileNote(page, metric, value, standing);
     const note = (!isFlawed(standing) && widerNote(page, timesOfMetric(page, metric))) || usual;
@@ -148,16 +151,16 @@ function evidenceOf({ report, stacks }, { kind, stack, moment }) {
     if (!stack) return { view: "memory" };
     const metric = { growth: "growth", killed: "live", churn: "temporary", "async-blocking": "wait" }[kind] ?? "allocs";
     const site = stacks.site[stacks.nodeOf[stack]];
-    const { file, line, fn } = stacks.sites;
-    if (hasSource(report, file[site]))
-        return { metric, view: "source", file: String(file[site]), line: String(line[site]) };
-    return { metric, view: "functions", by: "function", selected: String(fn[site]) };
+    const { file, fn } = stacks.sites;
+    if (hasSource(report, file[site])) return { metric, ...sourceState({ stacks }, site) };
+    return { metric, view: "functions", by: "function", charge: "", selected: String(fn[site]) };
 }
 
 /** @type {(page: Page, finding: Finding) => HTMLElement} */
 function findingRemark(page, finding) {
     const element = remark("finding", "Finding", finding.message, finding.advice);
-    const onclick = () => page.go({ ...WHOLE_TIME, process: "", thread: "", search: "", ...evidenceOf(page, finding) });
+    const asRecorded = { ...EVERYTHING, search: "", hide: "", physical: "", own: "" };
+    const onclick = () => page.jump({ ...asRecorded, ...evidenceOf(page, finding) });
     element.append(h("button", { class: "link", onclick }, "Show"));
     return element;
 }

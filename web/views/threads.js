@@ -25,6 +25,7 @@ function threadTable(page) {
     };
     const plain = { before: null, variance: null, margin: null };
     return table({
+        id: "threads",
         rows: [...profile.byThread].map(([key, total]) => ({ key, self: total, total, ...plain })),
         columns: [
             ...weightColumns(profile, "total", profile.metric.title),
@@ -35,7 +36,7 @@ function threadTable(page) {
         sort: state.sort,
         defaultSort: "total",
         onSort: (sort) => go({ sort }),
-        onPick: ({ key }) => go({ view: "flame", thread: String(key), zoom: "" }),
+        onPick: ({ key }) => page.jump({ view: "flame", thread: String(key), zoom: "" }),
     });
 }
 
@@ -43,14 +44,11 @@ function threadTable(page) {
 export const threadsView = {
     id: "threads",
     title: "Threads",
-    controls: ["metric", "process", "thread", "label", "search"],
+    controls: ["metric", "process", "thread", "label", "frames", "search"],
     isAvailable: ({ states, samples, threads }) =>
         states?.lanes.length || samples?.cpu.some(Boolean) || Object.keys(threads ?? {}).length > 1,
     prepare: laneChart,
     render(page, element, lanes) {
-        const wasOpen = element.querySelector("[aria-expanded=true]");
         show(element, lanes, h("div", { class: "bar" }, headline(page)), threadTable(page));
-        const open = element.querySelector("[aria-expanded=true]");
-        if (!wasOpen) open?.parentElement?.scrollIntoView({ block: "nearest" });
     },
 };

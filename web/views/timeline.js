@@ -2,9 +2,9 @@
 
 import { timesOf } from "#model/page.js";
 import { isTimed } from "#model/samples.js";
-import { rangeState, WHOLE_TIME } from "#model/state.js";
+import { edgesOfSteps, rangeState, WHOLE_TIME } from "#model/state.js";
 import { axis } from "#widgets/axis.js";
-import { h, show, svg, swatch } from "#widgets/dom.js";
+import { h, link, show, svg, swatch } from "#widgets/dom.js";
 import { amount, moment, period } from "#widgets/format.js";
 import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
 
@@ -15,15 +15,25 @@ import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
  * @typedef {object} Lane
  * @property {"cpu" | "heap" | "rss"} key
  * @property {string} title
+ * @property {string} meaning
  * @property {boolean} isRate of the interval that ends at a point, and so drawn as steps
  * @property {(value: number) => string} format
  */
 
+/** @type {(bytes: number) => string} */
+const size = (bytes) => amount(bytes, "bytes");
+
 /** @type {Lane[]} */
 const LANES = [
-    { key: "cpu", title: "CPU", isRate: true, format: (cores) => `${Math.round(100 * cores)}%` },
-    { key: "heap", title: "Heap", isRate: false, format: (bytes) => amount(bytes, "bytes") },
-    { key: "rss", title: "RSS", isRate: false, format: (bytes) => amount(bytes, "bytes") },
+    {
+        key: "cpu",
+        title: "CPU",
+        meaning: "How busy all threads together were at each time, where 100% is one core",
+        isRate: true,
+        format: (cores) => `${Math.round(100 * cores)}%`,
+    },
+    { key: "heap", title: "Heap", meaning: "Bytes not yet freed", isRate: false, format: size },
+    { key: "rss", title: "RSS", meaning: "Resident memory", isRate: false, format: size },
 ];
 
 /** @type {(lane: Lane, points: Point[]) => number} */
@@ -57,14 +67,14 @@ const nearest = (times, time) =>
 
 /** @type {(page: Page, first: number, last: number) => void} */
 function choose({ report, go }, first, last) {
-    const isWhole = last - first >= report.times.length - 1;
-    const range = isWhole ? "" : `${first}-${last}`;
-    if (first >= 0 && first < last && last < report.times.length) go({ ...WHOLE_TIME, range });
+    const times = edgesOfSteps(report);
+    if (first < 0 || first >= last || last >= times.length) return;
+    go(last - first < times.length - 1 ? rangeState(times[first], times[last]) : WHOLE_TIME);
 }
 
 /** @type {(page: Page, event: KeyboardEvent) => void} */
 function press(page, event) {
-    const [first, last] = page.selection.range ?? [0, page.report.times.length - 1];
+    const [first, last] = page.latest().range ?? [0, page.report.times.length - 1];
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step && event.shiftKey) choose(page, first + step, last);
     else if (step) choose(page, first, last + step);
@@ -158,7 +168,7 @@ function plot(page, lanes, points) {
 /** @param {Page} page */
 function caption(page) {
     const steps = page.report.times.length - 1;
-    const reset = h("button", { class: "link", onclick: () => page.go(WHOLE_TIME) }, "Show everything");
+    const reset = link("Show everything", () => page.go(WHOLE_TIME));
     if (page.selection.range) return [h("b", {}, period(...timesOf(page))), reset];
     const isFine = isTimed(page.report, page.selection.metric);
     if (steps < 2 && isFine) return "The run fits in one checkpoint. See it over time under Threads.";
@@ -173,9 +183,10 @@ export function renderTimeline(page, element) {
     const lanes = LANES.filter(({ key }) => points.some((point) => point[key] !== null));
     element.hidden = !lanes.length || times[0] === times[times.length - 1];
     if (element.hidden) return;
-    const labels = lanes.map((lane) =>
-        h("div", {}, h("span", {}, swatch(lane.key), lane.title), h("small", {}, lane.format(highest(lane, points)))),
-    );
+    const labels = lanes.map((lane) => {
+        const top = h("small", {}, `up to ${lane.format(highest(lane, points))}`);
+        return h("div", { title: lane.meaning }, h("span", {}, swatch(lane.key), lane.title), top);
+    });
     const bar = h("div", { class: "bar" }, h("h2", {}, "Timeline"), h("p", { class: "caption" }, caption(page)));
     if (times.length < 3) return show(element, bar);
     show(

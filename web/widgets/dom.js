@@ -1,5 +1,7 @@
 // Building elements. Strings only ever become text nodes, so no name from the profiled program is read as markup.
 
+import { noteScrolling, recall, remember, restoreScrolling } from "#widgets/place.js";
+
 /** @typedef {Node | string | null | undefined | false | 0} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
 
@@ -37,18 +39,60 @@ export function svg(tag, attributes = {}, ...children) {
     return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+const FOCUSABLE = "button:not([hidden]), input, select, summary, [tabindex]";
+
 /**
- * Replaces an element's children. A control with a `data-key` keeps the keyboard's focus when it is rebuilt.
+ * Replaces an element's children, and keeps the reader's place among them. The focus goes to the control with the same
+ * `data-key`, or else to the one that now stands where it stood.
  * @param {Element} element
  * @param {...(Child | Child[])} children
  */
 export function show(element, ...children) {
-    const key = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+    const focused = element.contains(document.activeElement) && document.activeElement;
+    const index = focused ? [...element.querySelectorAll(FOCUSABLE)].indexOf(focused) : -1;
+    noteScrolling(element);
     element.replaceChildren();
     fill(element, {}, children);
-    const successor = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
+    restoreScrolling(element);
+    if (!focused || focused === element) return;
+    const key = focused.getAttribute("data-key");
+    const controls = [...element.querySelectorAll(FOCUSABLE)];
+    const same = key && controls.find((control) => control.getAttribute("data-key") === key);
+    const successor = same || controls[index] || controls.at(-1) || element.closest("[tabindex]");
     if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
+
+/** @param {HTMLElement} element whose main control gets the focus */
+export function focusWithin(element) {
+    const control = element.querySelector("[tabindex='0'], summary");
+    (control instanceof HTMLElement ? control : element).focus({ preventScroll: true });
+}
+
+/**
+ * Builds a part that opens on a click, and stays open when it is built again.
+ * @param {string} key
+ * @param {string} style
+ * @param {(Child | Child[])[]} summary
+ * @param {() => Child[]} content is called only once the part is open
+ */
+export function disclosure(key, style, summary, content) {
+    const list = h("ol", {}, recall(key) ? content() : []);
+    // The event "toggle" comes late, and a redraw could come first.
+    const onclick = (/** @type {MouseEvent} */ event) => {
+        if (event.target instanceof Element && event.target.closest("button")) return;
+        remember(key, !element.open);
+        if (!list.hasChildNodes()) fill(list, {}, content());
+    };
+    /** @type {HTMLDetailsElement} */
+    const element = h("details", { class: style, open: Boolean(recall(key)) });
+    return fill(element, {}, [h("summary", { "data-key": key, onclick }, ...summary), list]);
+}
+
+/** @type {(text: string, onclick: () => void, key?: string) => HTMLElement} */
+export const link = (text, onclick, key = text) => h("button", { class: "link", "data-key": key, onclick }, text);
+
+/** @type {(text: Child) => Child} */
+export const remark = (text) => text && h("p", { class: "remark" }, text);
 
 /** @param {string} id of an element of page.html */
 export function part(id) {
@@ -74,8 +118,8 @@ export const empty = (title, detail) => h("div", { class: "empty" }, h("b", {}, 
  */
 export function segmented(label, choices, current, choose) {
     const buttons = choices.map(([value, text]) => {
-        const pressed = String(value === current);
-        return h("button", { "aria-pressed": pressed, "data-key": label + value, onclick: () => choose(value) }, text);
+        const onclick = () => value !== current && choose(value);
+        return h("button", { "aria-pressed": String(value === current), "data-key": label + value, onclick }, text);
     });
     return h("div", { class: "segmented", role: "group", "aria-label": label }, buttons);
 }

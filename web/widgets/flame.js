@@ -1,6 +1,7 @@
 // A flame graph on a canvas, for pointer and keyboard. The canvas is never taller than the window: it sticks while
 // its frame, which is as tall as the graph, scrolls by.
 
+import { tailsOf } from "#model/names.js";
 import { h } from "#widgets/dom.js";
 import { hideTooltip, showTooltip } from "#widgets/tooltip.js";
 
@@ -11,7 +12,7 @@ import { hideTooltip, showTooltip } from "#widgets/tooltip.js";
  * @property {Layout} layout
  * @property {Box} zoom the box that fills the width
  * @property {(box: Box) => string} label
- * @property {(box: Box) => string} figure shown after the label where there is room
+ * @property {(box: Box) => string[]} figures the first that there is room for is shown after the label
  * @property {(box: Box) => { colour: string, strength: number }} paint a colour of palette.css, and how pure
  * @property {(box: Box) => boolean} isFaded
  * @property {(box: Box) => Node[]} describe
@@ -40,7 +41,7 @@ export class Flame {
         "aria-label": "Flame graph. Arrow keys move, Enter zooms in, Escape zooms out, F opens the function.",
         onpointermove: (event) => this.#point(this.#boxUnder(event), event),
         onpointerleave: () => this.#point(null),
-        onblur: () => this.#point(null),
+        onblur: () => queueMicrotask(() => document.activeElement === this.#canvas || this.#point(null)),
         onclick: (event) => this.#click(event),
         onkeydown: (event) => this.#press(event),
     });
@@ -53,7 +54,6 @@ export class Flame {
     /** @param {Scene} scene to show; the element must be in the page */
     show(scene) {
         this.#scene = scene;
-        this.#current = null;
         this.#rows = [];
         for (let box = scene.zoom.parent; box; box = box.parent) this.#rows[box.depth] = [box];
         const least = (LEAST_WIDTH * scene.zoom.width) / this.element.clientWidth;
@@ -61,6 +61,7 @@ export class Flame {
             this.#rows[row[0].depth] = row;
             row = row.flatMap((box) => scene.layout.children(box).filter((child) => child.width >= least));
         }
+        if (this.#current && !this.#rows[this.#current.depth]?.includes(this.#current)) this.#current = null;
         this.element.style.height = `${this.#rows.length * ROW}px`;
         this.#draw();
     }
@@ -119,7 +120,7 @@ export class Flame {
         context.fillStyle = context.strokeStyle = isFaded ? style.color : style.getPropertyValue("--frame-ink");
         if (box === this.#current) context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW - 2);
 
-        if (width >= LEAST_LABELLED_WIDTH) drawLabel(context, scene.label(box), scene.figure(box), x, y, width);
+        if (width >= LEAST_LABELLED_WIDTH) drawLabel(context, scene.label(box), scene.figures(box), x, y, width);
     }
 
     /** @param {MouseEvent} event */
@@ -189,21 +190,22 @@ export class Flame {
  */
 function fitted(context, text, room) {
     if (context.measureText(text).width <= room) return text;
-    const tail = text.includes("::") ? text.slice(text.lastIndexOf("::") + 2) : text;
-    const width = context.measureText(tail).width;
-    if (width <= room) return tail;
+    let [tail, width] = [text, context.measureText(text).width];
+    for (tail of tailsOf(text)) if ((width = context.measureText(tail).width) <= room) return tail;
     let length = Math.floor((tail.length * room) / width);
     while (length > 0 && context.measureText(`${tail.slice(0, length)}…`).width > room) length--;
     return length > 1 ? `${tail.slice(0, length)}…` : "";
 }
 
-/** @type {(context: CanvasRenderingContext2D, name: string, figure: string, ...place: number[]) => void} */
-export function drawLabel(context, name, figure, x, y, width) {
+/** @type {(context: CanvasRenderingContext2D, name: string, figures: string[], ...place: number[]) => void} */
+export function drawLabel(context, name, figures, x, y, width) {
     const room = width - 2 * PADDING;
     const label = fitted(context, name, room);
     context.fillText(label, x + PADDING, y + ROW / 2);
+    const left = room - context.measureText(label).width - 3 * PADDING;
+    const figure = label === name && figures.find((text) => context.measureText(text).width <= left);
+    if (!figure) return;
     const figureWidth = context.measureText(figure).width;
-    if (label !== name || context.measureText(label).width + figureWidth + 3 * PADDING > room) return;
     context.globalAlpha = 0.66;
     context.fillText(figure, x + width - PADDING - 1 - figureWidth, y + ROW / 2);
 }

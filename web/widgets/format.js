@@ -100,20 +100,3 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
 /** @type {(text: string, limit: number) => string} */
 export const clipped = (text, limit) => (text.length > limit ? `${text.slice(0, limit - 1)}…` : text);
-
-/**
- * Folds the template arguments of a long name: std::vector<…>::push_back.
- * @param {string} name
- */
-export function shortName(name) {
-    if (name.length <= 40) return name;
-    let depth = 0;
-    let short = "";
-    for (const piece of name.split(/(operator(?:<=>|<<=?|>>=?|[<>]=?)|->|[<>])/)) {
-        if (piece === ">" && depth) depth--;
-        if (!depth) short += piece;
-        // A Rust name such as <Vec<T> as Drop>::drop begins with the part that tells it apart.
-        if (piece === "<" && short !== "<" && !depth++) short += "…";
-    }
-    return clipped(depth ? name : short, 300);
-}

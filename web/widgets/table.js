@@ -2,6 +2,7 @@
 
 import { h } from "#widgets/dom.js";
 import { counted } from "#widgets/format.js";
+import { recall, remember } from "#widgets/place.js";
 
 /** @import { Child } from "#widgets/dom.js" */
 
@@ -18,6 +19,7 @@ import { counted } from "#widgets/format.js";
 /**
  * @template R
  * @typedef {object} Table
+ * @property {string} id under which its length and scrolling are remembered
  * @property {Column<R>[]} columns
  * @property {R[]} rows
  * @property {string} sort a column's id, after "-" for the reverse of its natural order
@@ -35,29 +37,31 @@ const PAGE = 100;
  * @param {R} row
  * @param {number} index
  */
-function tableRow({ columns, onPick, isPicked }, row, index) {
+function tableRow({ id, columns, onPick, isPicked }, row, index) {
     const cells = columns.map((column) => h("td", { class: column.style }, column.cell(row)));
     if (!onPick) return h("tr", {}, cells);
+    const picked = isPicked?.(row);
+    const pick = () => picked || onPick(row);
     /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
         const next = { ArrowDown: element.nextSibling, ArrowUp: element.previousSibling }[event.key];
         if (next instanceof HTMLElement) next.focus();
-        else if (event.key === "Enter") onPick(row);
+        else if (event.key === "Enter") pick();
         else return;
         event.preventDefault();
     };
-    const attributes = { class: "pickable", tabindex: index ? -1 : 0, "data-key": `row${index}` };
+    const attributes = { class: picked ? "pickable wanted" : "pickable", tabindex: index ? -1 : 0, onkeydown };
     /** @type {HTMLElement} */
-    const element = h("tr", { ...attributes, "aria-current": isPicked?.(row), onclick: () => onPick(row), onkeydown });
+    const element = h("tr", { ...attributes, "data-key": `${id} ${index}`, "aria-current": picked, onclick: pick });
     element.append(...cells);
     return element;
 }
 
 /**
  * @template R
- * @param {Table<R>} spec
+ * @param {Pick<Table<R>, "columns" | "rows" | "sort" | "defaultSort">} spec
  */
-export function table(spec) {
+export function sortRows(spec) {
     const { columns, sort } = spec;
     const chosen = columns.find(({ id }) => sort === id || sort === `-${id}`);
     const sorted = chosen ?? columns.find(({ id }) => id === spec.defaultSort) ?? columns[0];
@@ -65,11 +69,20 @@ export function table(spec) {
     const rows = spec.rows.map((row) => ({ row, key: sorted.order(row) }));
     const descending = (typeof rows[0]?.key === "number") !== reversed;
     rows.sort((a, b) => (a.key === b.key ? 0 : a.key < b.key === descending ? 1 : -1));
+    return { rows, sorted, reversed, descending };
+}
 
+/**
+ * @template R
+ * @param {Table<R>} spec
+ */
+export function table(spec) {
+    const { id, columns } = spec;
+    const { rows, sorted, reversed, descending } = sortRows(spec);
     const heads = columns.map((column) => {
         const onclick = () => spec.onSort(column === sorted && !reversed ? `-${column.id}` : column.id);
         const direction = column === sorted && (descending ? "descending" : "ascending");
-        const button = h("button", { onclick, "data-key": `sort-${column.id}` }, column.title);
+        const button = h("button", { onclick, "data-key": `${id} sort ${column.id}` }, column.title);
         return h("th", { class: column.style, scope: "col", "aria-sort": direction }, button);
     });
     const body = h("tbody");
@@ -80,10 +93,21 @@ export function table(spec) {
         more.hidden = body.rows.length === rows.length;
         more.textContent = `Show more (${counted(rows.length - body.rows.length, "row")} left)`;
     };
-    const more = h("button", { class: "more", onclick: () => extend(body.rows.length + 5 * PAGE) });
+    const onclick = () => {
+        const count = body.rows.length;
+        remember(`rows ${id}`, count + 5 * PAGE);
+        extend(count + 5 * PAGE);
+        // The button has moved far down, or is gone. The reader goes on from the first new row.
+        if (body.rows[count].tabIndex < 0) body.rows[count].tabIndex = -1;
+        body.rows[count].focus({ preventScroll: true });
+    };
+    const more = h("button", { class: "more", "data-key": `${id} more`, onclick });
     const picked = rows.findIndex(({ row }) => spec.isPicked?.(row));
-    extend(PAGE + (picked < 20 * PAGE ? Math.max(picked, 0) : 0));
-    return h("div", { class: "table" }, h("table", {}, h("thead", {}, h("tr", {}, heads)), body), more);
+    const pages = picked < 20 * PAGE ? Math.floor(Math.max(picked, 0) / PAGE) + 1 : 1;
+    if (pages * PAGE > Number(recall(`rows ${id}`) ?? PAGE)) remember(`rows ${id}`, pages * PAGE);
+    extend(Number(recall(`rows ${id}`) ?? PAGE));
+    const element = h("table", {}, h("thead", {}, h("tr", {}, heads)), body);
+    return h("div", { class: "table", "data-scroll": id }, element, more);
 }
 
 /**

@@ -221,7 +221,7 @@ uint8_t *frame_roles_find(const struct recording *recording)
 }
 
 /* Without line information, only its name tells the standard library's code from that of the program around it. */
-static uint8_t *rank_sites(const struct recording *recording, const bool *own_frames)
+uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames)
 {
     CLEANUP(free) uint8_t *if_own = xcalloc(recording->function_count, 1);
     CLEANUP(free) bool *is_standard = xcalloc(recording->function_count, sizeof *is_standard);
@@ -257,7 +257,7 @@ static uint8_t *rank_sites(const struct recording *recording, const bool *own_fr
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge)
 {
     const struct stack *stacks = recording->stacks;
-    CLEANUP(free) uint8_t *ranks = charge == CHARGE_SITE ? rank_sites(recording, own_frames) : NULL;
+    CLEANUP(free) uint8_t *ranks = charge == CHARGE_SITE ? own_rank_frames(recording, own_frames) : NULL;
     uint32_t *charged = xcalloc(recording->stack_count, sizeof(uint32_t));
     for (uint32_t id = 1; id < recording->stack_count; id++) {
         uint32_t outer = charged[stacks[id].parent];

@@ -13,6 +13,9 @@ bool function_is_start_up(const struct recording *recording, const struct functi
  * caller frees it. */
 bool *own_frames_find(const struct recording *recording, const char *own_path);
 
+/* For each frame, a rank below 8. CHARGE_SITE cuts a stack at the innermost of its best frames. The caller frees it. */
+uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames);
+
 /* For each stack, the stack that remains when it is cut as `charge` says. The caller frees it. */
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge);
 

@@ -58,6 +58,7 @@ static struct error *run(struct invocation *invocation)
         .metric = reading.metric,
         .without_source = option_given(invocation, "no-source"),
         .note = pass_on,
+        .is_metric_chosen = option_given(invocation, "metric") || reading.selection.wait_kind,
     };
     TRY(format->write(&request, file.stream));
     TRY(output_file_commit(&file));

@@ -1,69 +1,104 @@
 /* The page for a comparison: its flame graph and its table of functions, before and after. */
 #include "export/comparison.h"
 
-#include "analysis/call_tree.h"
-#include "export/code_kind.h"
+#include "base/map.h"
 #include "export/html/document.h"
+#include "export/html/frames.h"
 #include "export/html/series.h"
 
-/* Each run is a block of its own, such as "before-0", since the page works out the spread of whatever it sums. */
-static struct error *write_run(FILE *out, struct call_tree *tree, const struct profile *profile, enum side side,
-                               size_t run)
+/* The stacks of all runs. Lines do not match across builds, so each name is one function with one site. */
+struct shared_stacks {
+    const struct comparison *comparison;
+    struct map nodes;         /* by parent and by function with flags; they are numbered from 1 */
+    struct buffer packed;     /* the nodes, as web/model/stacks.js reads them */
+    uint32_t node_count;      /* without the root */
+    uint32_t *number_of_name; /* the page numbers the functions from 1, in the order in which they are met */
+    VEC(struct shared_function {
+        const struct recording *recording;
+        uint32_t id;
+        enum code_kind kind;
+    })
+    functions;
+};
+
+static void shared_stacks_deinit(struct shared_stacks *stacks)
 {
-    CLEANUP(free) struct estimate *weights = call_tree_add(tree, profile);
+    map_deinit(&stacks->nodes);
+    buffer_deinit(&stacks->packed);
+    free(stacks->number_of_name);
+    vec_deinit(&stacks->functions);
+}
+DEFINE_DEINIT(shared_stacks_deinit, struct shared_stacks)
+
+static uint32_t find_node(struct shared_stacks *stacks, const struct frame_facts *facts, uint32_t parent,
+                          uint32_t stack)
+{
+    uint32_t id = stack_frame(facts->recording, stack)->function;
+    uint32_t *number = &stacks->number_of_name[matching_names(&stacks->comparison->matching, facts->recording)[id]];
+    if (!*number) {
+        VEC_PUSH(&stacks->functions, ((struct shared_function){facts->recording, id, facts->kinds.of_function[id]}));
+        *number = (uint32_t)stacks->functions.count;
+    }
+    uint32_t frame = frame_with_flags(facts, stack, *number);
+    uint64_t *node = map_slot(&stacks->nodes, map_pair(parent, frame), NULL);
+    if (!*node) {
+        *node = ++stacks->node_count;
+        buffer_put_varint(&stacks->packed, *node - parent);
+        buffer_put_varint(&stacks->packed, frame);
+    }
+    return (uint32_t)*node;
+}
+
+/* Adds a profile's stacks. For each node that exists so far it gives the weight that ends there, from malloc. */
+static struct estimate *add_profile(struct shared_stacks *stacks, const struct frame_facts *facts,
+                                    const struct profile *profile)
+{
+    const struct recording *recording = profile->recording;
+    CLEANUP(free) struct estimate *weights = profile_by_stack(profile);
+    CLEANUP(free) uint32_t *node_of = xcalloc(recording->stack_count, sizeof *node_of);
+    CLEANUP(free) bool *is_used = xcalloc(recording->stack_count, sizeof *is_used);
+    for (uint32_t id = recording->stack_count - 1; id; id--) {
+        is_used[id] |= weights[id].value != 0;
+        is_used[recording->stacks[id].parent] |= is_used[id];
+    }
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (is_used[id])
+            node_of[id] = find_node(stacks, facts, node_of[recording->stacks[id].parent], id);
+    struct estimate *by_node = xcalloc((size_t)stacks->node_count + 1, sizeof *by_node);
+    for (uint32_t id = 1; id < recording->stack_count; id++)
+        if (is_used[id])
+            estimate_add(&by_node[node_of[id]], weights[id]);
+    return by_node;
+}
+
+/* Each run is a block of its own, such as "before-0", since the page works out the spread of whatever it sums. */
+static struct error *write_run(FILE *out, struct shared_stacks *stacks, enum side side, size_t run)
+{
+    const struct profile *profile = stacks->comparison->sides[side].runs[run].profile;
+    CLEANUP(frame_facts_deinit) struct frame_facts facts = {0};
+    TRY(frame_facts_init(&facts, profile->recording, stacks->comparison->selection));
+    CLEANUP(free) struct estimate *weights = add_profile(stacks, &facts, profile);
     size_t count = 0;
-    for (uint32_t id = 1; id < tree->node_count; id++)
+    for (uint32_t id = 1; id <= stacks->node_count; id++)
         count += weights[id].value || weights[id].variance;
     CLEANUP(series_deinit) struct series series = series_begin(count, 1, profile->total.variance > 0, false);
     series_begin_step(&series, count);
-    for (uint32_t id = 1; id < tree->node_count; id++)
+    for (uint32_t id = 1; id <= stacks->node_count; id++)
         if (weights[id].value || weights[id].variance)
             series_add(&series, id, 0, 0, weights[id]);
     CLEANUP(free) char *name = xformat("%s-%zu", side == BEFORE ? "before" : "after", run);
     return document_block(out, name, &series.data);
 }
 
-/* The page numbers the functions from 1, in the order in which the tree first has them. */
-struct numbering {
-    const struct call_tree *tree;
-    uint32_t *number_of_name;
-    VEC(uint32_t) first_nodes; /* by number */
-};
-
-static struct numbering number_functions(const struct call_tree *tree)
+static struct error *write_stacks(FILE *out, struct shared_stacks *stacks)
 {
-    struct numbering numbering = {tree, xcalloc(tree->matching->names.strings.count, sizeof(uint32_t))};
-    VEC_PUSH(&numbering.first_nodes, 0);
-    for (uint32_t id = 1; id < tree->node_count; id++) {
-        uint32_t *number = &numbering.number_of_name[tree->nodes[id].name];
-        if (!*number) {
-            *number = (uint32_t)numbering.first_nodes.count;
-            VEC_PUSH(&numbering.first_nodes, id);
-        }
-    }
-    return numbering;
-}
-
-static void numbering_deinit(struct numbering *numbering)
-{
-    free(numbering->number_of_name);
-    vec_deinit(&numbering->first_nodes);
-}
-DEFINE_DEINIT(numbering_deinit, struct numbering)
-
-/* Lines do not match across builds, so each name is one function with one site. */
-static struct error *write_stacks(FILE *out, const struct numbering *numbering)
-{
-    const struct call_tree *tree = numbering->tree;
     CLEANUP(buffer_deinit) struct buffer block = {0};
-    buffer_put_varint(&block, tree->node_count);
-    for (uint32_t id = 1; id < tree->node_count; id++) {
-        buffer_put_varint(&block, id - tree->nodes[id].parent);
-        buffer_put_varint(&block, numbering->number_of_name[tree->nodes[id].name]);
-    }
-    buffer_put_varint(&block, numbering->first_nodes.count);
-    for (uint32_t number = 1; number < numbering->first_nodes.count; number++) {
-        const uint32_t site[] = {number, 0, 0, false}; /* function, file, line, own */
+    buffer_put_varint(&block, stacks->node_count + 1);
+    buffer_append(&block, buffer_text(&stacks->packed), stacks->packed.length);
+    buffer_put_varint(&block, stacks->functions.count + 1);
+    for (uint32_t index = 0; index < stacks->functions.count; index++) {
+        bool is_own = stacks->functions.items[index].kind == CODE_OWN;
+        const uint32_t site[] = {index + 1, 0, 0, is_own}; /* function, file, line, own */
         for (size_t i = 0; i < COUNT_OF(site); i++)
             buffer_put_varint(&block, site[i]);
     }
@@ -78,21 +113,21 @@ static void write_strings(struct json *json, const char *key, const struct inter
     json_end_array(json);
 }
 
-static void write_names(struct json *json, const struct numbering *numbering)
+static void write_names(struct json *json, const struct shared_stacks *stacks)
 {
+    const struct matching *matching = &stacks->comparison->matching;
     CLEANUP(interner_deinit) struct interner modules = {0}, files = {0};
     intern(&modules, "");
     intern(&files, "");
     json_begin_array(json, "functions");
     json_function(json, &(struct function){0}, CODE_MARKER);
-    for (size_t number = 1; number < numbering->first_nodes.count; number++) {
-        uint32_t node = numbering->first_nodes.items[number];
-        const struct recording *recording = numbering->tree->nodes[node].recording;
-        struct function function = recording->functions[numbering->tree->nodes[node].function];
-        function.name = call_node_name(numbering->tree, node);
+    VEC_FOREACH (shared, &stacks->functions) {
+        const struct recording *recording = shared->recording;
+        struct function function = recording->functions[shared->id];
+        function.name = interner_text(&matching->names, matching_names(matching, recording)[shared->id]);
         function.module = intern(&modules, recording->modules[function.module].path);
         function.file = intern(&files, recording->files[function.file]);
-        json_function(json, &function, CODE_SYSTEM);
+        json_function(json, &function, shared->kind);
     }
     json_end_array(json);
     write_strings(json, "modules", &modules);
@@ -139,7 +174,7 @@ static void describe_side(struct json *json, const struct comparison *comparison
 }
 
 static void write_report(FILE *out, const struct comparison *comparison, const char *title,
-                         const struct numbering *numbering)
+                         const struct shared_stacks *stacks)
 {
     struct json json = {.out = out};
     document_begin_report(&json);
@@ -162,22 +197,22 @@ static void write_report(FILE *out, const struct comparison *comparison, const c
     json_uint(&json, "foreignStack", 0);
     write_metric(&json, comparison);
     write_notes(&json, comparison);
-    write_names(&json, numbering);
+    write_names(&json, stacks);
     document_end_report(&json);
 }
 
 struct error *comparison_write_html(const struct comparison *comparison, FILE *out)
 {
-    CLEANUP(call_tree_destroy) struct call_tree *tree = call_tree_create_shared(&comparison->matching);
+    CLEANUP(shared_stacks_deinit) struct shared_stacks stacks = {.comparison = comparison};
+    stacks.number_of_name = xcalloc(comparison->matching.names.strings.count, sizeof(uint32_t));
     CLEANUP(free) char *title = xformat("%s → %s", comparison->sides[BEFORE].label, comparison->sides[AFTER].label);
     document_begin(out, title);
     /* The later side comes first, so that a function is described as it is now. */
     for (int side = AFTER; side >= BEFORE; side--)
         for (size_t run = 0; run < comparison->sides[side].run_count; run++)
-            TRY(write_run(out, tree, comparison->sides[side].runs[run].profile, (enum side)side, run));
-    CLEANUP(numbering_deinit) struct numbering numbering = number_functions(tree);
-    write_report(out, comparison, title, &numbering);
-    TRY(write_stacks(out, &numbering));
+            TRY(write_run(out, &stacks, (enum side)side, run));
+    write_report(out, comparison, title, &stacks);
+    TRY(write_stacks(out, &stacks));
     document_end(out);
     return NULL;
 }

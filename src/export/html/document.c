@@ -57,7 +57,6 @@ void document_begin(FILE *out, const char *title)
     put_base64(out, web_file("icon.svg"), strlen(web_file("icon.svg")));
     fprintf(out, "\">\n<style>\n%s%s%s</style>\n", web_file("palette.css"), web_file("page.css"),
             web_file("views.css"));
-    put_import_map(out);
     fprintf(out, "</head>\n<body aria-busy=\"true\">\n%s", web_file("page.html"));
 }
 
@@ -83,9 +82,19 @@ void document_end_report(struct json *json)
     fputs("</script>\n", json->out);
 }
 
+/* The scripts come last. A file that was cut short then runs none of them, and is left with the notice that page.html
+ * begins with. */
 void document_end(FILE *out)
 {
+    put_import_map(out);
     fputs("<script type=\"module\">import \"#main.js\";</script>\n</body>\n</html>\n", out);
+}
+
+/* The last frame of these stacks is in an allocator or a system call, and so is much the same for all of them. */
+static bool is_charged_to_site(enum source source)
+{
+    enum topic topic = source_info(source)->topic;
+    return source != SOURCE_RETAINED && (topic == TOPIC_MEMORY || topic == TOPIC_WAITS);
 }
 
 void json_metric_members(struct json *json, enum metric metric, const char *title, bool is_estimated)
@@ -97,6 +106,7 @@ void json_metric_members(struct json *json, enum metric metric, const char *titl
     json_string(json, "unit", metric_unit_name(metric));
     json_bool(json, "level", info->is_level);
     json_bool(json, "signed", info->is_signed);
+    json_bool(json, "bySite", is_charged_to_site(info->source));
     json_uint(json, "headline", info->headline);
     json_bool(json, "estimated", is_estimated);
 }
@@ -133,5 +143,7 @@ void json_function(struct json *json, const struct function *function, unsigned 
     json_uint(json, NULL, function->module);
     json_uint(json, NULL, function->file);
     json_uint(json, NULL, function->line);
+    if (function->name && function->short_name && !text_equal(function->name, function->short_name))
+        json_string(json, NULL, function->short_name);
     json_end_array(json);
 }

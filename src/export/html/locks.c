@@ -18,7 +18,6 @@ static void write_parties(struct page *page, const char *key, const lock_party_v
         json_int(json, "time", party->time);
         json_string(json, "threads", threads);
         json_uint(json, "stack", page_stack(page, party->stack));
-        json_uint(json, "site", page_stack(page, party->site));
         json_end_object(json);
     }
     json_end_array(json);
@@ -61,6 +60,7 @@ struct error *page_write_locks(struct page *page)
         json_uint(json, "process", lock->process);
         json_int(json, "waited", lock->waited);
         json_uint(json, "threads", lock->thread_count);
+        json_uint(json, "stackCount", lock->holders.count + lock->waiters.count);
         write_parties(page, "holders", &lock->holders);
         write_parties(page, "waiters", &lock->waiters);
         json_end_object(json);

@@ -23,7 +23,6 @@ static void write_leak(struct page *page, const struct leak *leak)
     struct json *json = &page->json;
     json_begin_object(json, NULL);
     json_uint(json, "stack", page_stack(page, leak->stack));
-    json_uint(json, "site", page_stack(page, leak->site));
     write_amount(json, "amount", leak->amount);
     write_amount(json, "holds", leak->holds);
     json_double(json, "variance", leak->variance);

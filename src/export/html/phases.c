@@ -114,6 +114,7 @@ struct error *page_write_phases(struct page *page)
     VEC_FOREACH (call, &slowest.calls)
         write_slow_call(page, call);
     json_end_array(json);
+    json_bool(json, "slowestIsFull", slowest.calls.count == MOST_SLOW_CALLS);
     json_uint(json, "repetitionCount", repetitions.count);
     json_begin_array(json, "repetitions");
     for (size_t i = 0; i < MIN(repetitions.count, MOST_REPETITIONS); i++)

@@ -1,5 +1,7 @@
 /* The text of the hot source files, read from where the recording says that they were. */
 #include "analysis/names/source_text.h"
+#include "base/text.h"
+#include "base/utf8.h"
 #include "export/html/page.h"
 
 enum {
@@ -38,7 +40,9 @@ static void write_lines(struct page *page, uint32_t file, const struct source_te
     for (size_t number = 1; number <= text->lines.count; number++) {
         if (!keep[number])
             continue;
-        CLEANUP(free) char *line = xstrndup(text->lines.items[number - 1], LONGEST_LINE);
+        const char *whole = text->lines.items[number - 1];
+        CLEANUP(free)
+        char *line = xformat("%.*s%s", LONGEST_LINE, whole, strlen(whole) > LONGEST_LINE ? UTF8_ELLIPSIS : "");
         json_begin_array(&page->json, NULL);
         json_uint(&page->json, NULL, number);
         json_string(&page->json, NULL, line);
@@ -55,6 +59,7 @@ static bool write_file(struct page *page, uint32_t file)
     json_begin_object(&page->json, NULL);
     json_uint(&page->json, "file", file);
     json_bool(&page->json, "changed", text->is_newer);
+    json_uint(&page->json, "lineCount", text->lines.count);
     write_lines(page, file, text);
     json_end_object(&page->json);
     return true;

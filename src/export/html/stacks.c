@@ -2,7 +2,7 @@
 #include "analysis/history.h"
 #include "analysis/labels/labels.h"
 #include "analysis/time/trail.h"
-#include "export/code_kind.h"
+#include "export/html/frames.h"
 #include "export/html/page.h"
 #include "export/html/series.h"
 
@@ -110,13 +110,14 @@ static void pack_lines(struct page *page, const struct code_kinds *kinds, struct
     }
 }
 
-static void pack_stacks(struct page *page, struct buffer *block)
+static void pack_stacks(struct page *page, const struct frame_facts *facts, struct buffer *block)
 {
     buffer_put_varint(block, page->stacks.count);
     for (uint32_t number = 1; number < page->stacks.count; number++) {
         uint32_t stack = page->stacks.ids[number];
         buffer_put_varint(block, number - page->stacks.numbers[page->recording->stacks[stack].parent]);
-        buffer_put_varint(block, number_of(&page->lines, stack_frame(page->recording, stack)->source_line));
+        uint32_t line = number_of(&page->lines, stack_frame(page->recording, stack)->source_line);
+        buffer_put_varint(block, frame_with_flags(facts, stack, line));
     }
 }
 
@@ -171,12 +172,12 @@ static bool has_own_code(const struct page *page, const struct code_kinds *kinds
 
 struct error *page_write_stacks(struct page *page, struct buffer *block)
 {
-    CLEANUP(code_kinds_deinit) struct code_kinds kinds = {0};
-    TRY(code_kinds_init(&kinds, page->recording, &page->selection));
-    json_uint(&page->json, "foreignStack", has_own_code(page, &kinds) ? page_stack(page, STACK_FOREIGN) : 0);
-    pack_stacks(page, block);
-    pack_lines(page, &kinds, block);
-    write_names(page, &kinds);
+    CLEANUP(frame_facts_deinit) struct frame_facts facts = {0};
+    TRY(frame_facts_init(&facts, page->recording, &page->selection));
+    json_uint(&page->json, "foreignStack", has_own_code(page, &facts.kinds) ? page_stack(page, STACK_FOREIGN) : 0);
+    pack_stacks(page, &facts, block);
+    pack_lines(page, &facts.kinds, block);
+    write_names(page, &facts.kinds);
     write_label_sets(page);
     return NULL;
 }

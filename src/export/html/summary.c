@@ -71,10 +71,30 @@ static void write_standings(struct page *page, enum metric metric)
     json_end_object(&page->json);
 }
 
+static bool has_data(const struct page *page, enum metric metric)
+{
+    return page->has_metric[metric] && page->summary->metrics[metric].total.value;
+}
+
+/* A program that only sleeps has no CPU samples. Unless the user asked for that metric, the page opens on another. */
+static enum metric opening_metric(const struct page *page)
+{
+    static const enum metric preferred[] = {METRIC_WALL, METRIC_PEAK, METRIC_SELF_TIME};
+    if (page->request->is_metric_chosen || has_data(page, page->request->metric))
+        return page->request->metric;
+    for (size_t i = 0; i < COUNT_OF(preferred); i++)
+        if (has_data(page, preferred[i]))
+            return preferred[i];
+    for (enum metric metric = 0; metric < metric_count(); metric++)
+        if (has_data(page, metric))
+            return metric;
+    return page->request->metric;
+}
+
 static void write_metrics(struct page *page)
 {
     struct json *json = &page->json;
-    json_string(json, "metric", metric_info(page->request->metric)->name);
+    json_string(json, "metric", metric_info(opening_metric(page))->name);
     json_uint(json, "peakProcess", page->summary->peak_process);
     json_known(json, "highestRss", page->summary->peak_rss);
     json_begin_array(json, "metrics");
