@@ -1,11 +1,5 @@
 #include "runtime/lane.h"
 
-/* In `cells`, a cell of the lane's own has a subkey made of its kind and its allocator. These lie beyond those. */
-enum {
-    FOREIGN_SUBKEY = 256,
-    SHARED_DETAIL_SUBKEY,
-};
-
 uint32_t lane_of_page[LANE_LISTED_PAGES];
 
 static _Atomic uint32_t last_lane_id;
@@ -131,11 +125,9 @@ region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_
     return add_cell(lane, wanted, &key);
 }
 
-/* The origin's page cannot be recycled while one of its blocks is live. Afterwards another lane may get that page, and
- * so the origin's lane is part of the key. */
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
 {
-    struct table_entry wanted = {.key = (uint64_t)lane_holding(origin) << 32 | origin, .subkey = FOREIGN_SUBKEY};
+    struct table_entry wanted = {.key = foreign_cell_key(origin), .subkey = FOREIGN_SUBKEY};
     const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
     if (likely(entry))
         return (region_ref)entry->value;

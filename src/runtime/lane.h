@@ -87,6 +87,28 @@ static inline region_ref lane_cell(struct lane *lane, enum region_cell_kind kind
     return lane_heap_cell(lane, kind, stack, phase, size_class, 0);
 }
 
+/* In `cells`, a cell of the lane's own has a subkey made of its kind and its allocator. These lie beyond those. */
+enum {
+    FOREIGN_SUBKEY = 256,
+    SHARED_DETAIL_SUBKEY,
+};
+
+/* The origin's page cannot be recycled while one of its blocks is live. Afterwards another lane may get that page, and
+ * so the origin's lane is part of the key. */
+INLINE uint64_t foreign_cell_key(region_ref origin)
+{
+    return (uint64_t)lane_holding(origin) << 32 | origin;
+}
+
+/* Like lane_cell_for_frees(), but it returns 0 rather than make a cell. */
+INLINE region_ref lane_known_cell_for_frees(const struct lane *lane, region_ref origin)
+{
+    if (likely(lane_holding(origin) == lane->id))
+        return origin;
+    const struct table_entry *entry = table_find(&lane->cells, foreign_cell_key(origin), FOREIGN_SUBKEY);
+    return entry ? (region_ref)entry->value : 0;
+}
+
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin);
 
 /* Returns the cell in which this lane counts the free of a block that was allocated in the cell `origin`. If `origin`
@@ -119,7 +141,6 @@ INLINE void cell_mark_dirty(const struct region_header *header, struct region_ce
  * reader's acquire: whoever sees a free also sees the allocation. */
 INLINE void cell_add(_Atomic uint64_t *count_and_bytes, uint64_t count, uint64_t bytes)
 {
-    typedef uint64_t pair __attribute__((vector_size(16), may_alias));
     atomic_thread_fence(memory_order_release);
-    *(volatile pair *)count_and_bytes += (pair){count, bytes};
+    *(volatile word_pair *)count_and_bytes = *(word_pair *)count_and_bytes + (word_pair){count, bytes};
 }

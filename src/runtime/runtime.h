@@ -27,6 +27,11 @@
 /* For a counter that one thread writes: no locked instruction. */
 #define add_relaxed(object, amount) store_relaxed(object, load_relaxed(object) + (amount))
 
+/* For a 64-bit counter that only the calling thread writes. The compiler makes one instruction of a plain addition or
+ * comparison, and up to three of an atomic one. */
+typedef uint64_t own_word __attribute__((may_alias));
+#define own_counter(object) (*(own_word *)(object))
+
 #pragma GCC visibility push(hidden)
 
 /* The largest page size of any supported kernel. */
@@ -67,6 +72,9 @@ struct caller {
 
 /* Gives the function a frame pointer, so that code which follows those can pass through it. */
 #define KEEP_FRAME_POINTER() __asm__("" : : "r"(__builtin_frame_address(0)))
+
+/* Two words that the processor loads, changes and stores as one. */
+typedef uint64_t word_pair __attribute__((vector_size(16), may_alias));
 
 struct address_range {
     uintptr_t start, size;

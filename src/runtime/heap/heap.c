@@ -15,6 +15,10 @@ enum {
     CACHE_ADMISSION = 4,
 };
 
+#define SIZE_CLASS(class) [(1 << (class)) / 2 + 1 ... 1 << (class)] = (class)
+const uint8_t small_size_classes[] = {SIZE_CLASS(1), SIZE_CLASS(2), SIZE_CLASS(3), SIZE_CLASS(4),  SIZE_CLASS(5), SIZE_CLASS(6),
+                                      SIZE_CLASS(7), SIZE_CLASS(8), SIZE_CLASS(9), SIZE_CLASS(10), SIZE_CLASS(11)};
+
 static void draw_gap(struct thread *self)
 {
     store_relaxed(&passing.bytes_until_sample, sampling_gap(self->heap.interval, &self->random) + 1);
@@ -95,7 +99,7 @@ void heap_on_inexact_free(struct thread *self, uintptr_t address)
 {
     thread_set_state(self, THREAD_BUSY);
     if (self->heap.mode == REGION_GATE_SAMPLED)
-        add_to_total(&self->entry->frees, 1);
+        own_counter(&self->entry->frees)++;
     packed_block packed = self->heap.has_packed ? spans_take(address) : 0;
     if (packed)
         heap_count_packed_free(self, address, packed);
@@ -305,7 +309,7 @@ INLINE void end_reallocation(struct thread *self, const struct reallocation *rea
         return;
     }
     if (self->heap.mode == REGION_GATE_SAMPLED)
-        add_to_total(&self->entry->frees, 1);
+        own_counter(&self->entry->frees)++;
     if (likely(reallocation->packed))
         heap_count_packed_free(self, reallocation->previous.address, reallocation->packed);
     else if (previous)

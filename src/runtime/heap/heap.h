@@ -15,6 +15,9 @@
 #include "runtime/leaks/leak_scan.h"
 #include "runtime/modules.h"
 
+/* This is region_size_class() of each size that can be packed, in steps of eight bytes. */
+extern __attribute__((visibility("hidden"))) const uint8_t small_size_classes[(1 << PACKED_SIZE_BITS) / 8 + 1];
+
 void heap_configure(struct thread *self, unsigned mode, uint64_t interval);
 
 /* One call may lead to several allocators, through a pointer, and each must count in a cell of its own. The low bits of
@@ -40,6 +43,17 @@ INLINE void heap_add_allocation(struct thread *self, struct region_cell *cell, u
     peak_add(self, header, bytes);
 }
 
+/* The bytes must have been taken from the peak's total already. */
+INLINE void heap_add_free_to_cell(struct thread *self, struct region_cell *cell, uint64_t count, uint64_t bytes,
+                                  bool temporary)
+{
+    struct region_header *header = region_header();
+    cell_mark_dirty(header, cell);
+    peak_prepare_cell(self, header, cell);
+    cell_add(&cell->frees, count, bytes);
+    own_counter(&cell->temporary) += temporary ? count : 0;
+}
+
 /* Returns the cell that took the free, or NULL. */
 INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin, uint64_t count, uint64_t bytes,
                                          bool temporary)
@@ -49,13 +63,9 @@ INLINE struct region_cell *heap_add_free(struct thread *self, region_ref origin,
         count_loss(REGION_LOST_HEAP_EVENTS);
         return NULL;
     }
-    struct region_header *header = region_header();
     struct region_cell *cell = region_at(ref);
     peak_subtract(self, bytes);
-    cell_mark_dirty(header, cell);
-    peak_prepare_cell(self, header, cell);
-    cell_add(&cell->frees, count, bytes);
-    add_relaxed(&cell->temporary, temporary ? count : 0);
+    heap_add_free_to_cell(self, cell, count, bytes, temporary);
     return cell;
 }
 
@@ -96,9 +106,9 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
     /* The slot is often not in the cache. Asking for it first lets it arrive while the stack is recognised. */
     packed_block *slot = likely(spans_accept(address, size)) ? spans_direct_slot(address) : NULL;
     __builtin_prefetch(slot, 1);
-    bool is_taken = unlikely(!slot) || (must_check_slot(self) && *(volatile packed_block *)slot);
     struct cell_handle *handle = stack_cache_find(&self->stack_cache, self->walker.stack.start, caller, self->context);
-    if (unlikely(!handle || is_taken || self->heap.until_timed <= 0)) {
+    if (unlikely(!handle) || unlikely(!slot) || unlikely(self->heap.until_timed <= 0) ||
+        (unlikely(must_check_slot(self)) && unlikely(*(volatile packed_block *)slot))) {
         struct caller copy = caller;
         heap_count_block(self, address, size, &copy, handle, previous);
         return;
@@ -112,7 +122,7 @@ INLINE void heap_on_exact_allocation(struct thread *self, uintptr_t address, uin
      * them all from then on, so that this branch stays predictable. */
     if (size != handle->only_size) {
         handle->only_size = MIXED_SIZES;
-        handle->detail->sizes[region_size_class(size)]++;
+        handle->detail->sizes[small_size_classes[(size + 7) / 8]]++;
     }
     note_regrowth(handle->detail, previous, size, 1);
 }
@@ -149,6 +159,24 @@ INLINE void heap_on_free(struct thread *self, void *block)
         heap_count_packed_free(self, address, packed);
     else
         heap_free_unpacked(self, address);
+}
+
+/* Does the work of heap_on_free() if that takes no call, which would make a hook save registers. Otherwise it changes
+ * nothing and returns false. */
+INLINE bool heap_try_common_free(struct thread *self, uintptr_t address)
+{
+    if (unlikely(self->heap.mode != REGION_GATE_EXACT) || unlikely(!spans_cover(address)))
+        return false;
+    thread_set_state(self, THREAD_BUSY);
+    packed_block *slot = spans_direct_slot(address), packed = likely(slot) ? *slot : 0;
+    if (unlikely(!packed_is_at(packed, address)))
+        return false;
+    region_ref ref = lane_known_cell_for_frees(&self->lane, packed_cell(packed));
+    if (unlikely(!ref) || unlikely(!peak_try_subtract(self, packed_size(packed))))
+        return false;
+    *slot = 0;
+    heap_add_free_to_cell(self, region_at(ref), 1, packed_size(packed), address == self->heap.last_block);
+    return true;
 }
 
 /* Like heap_on_allocation(), for a block that may hold the program's data already. */

@@ -3,8 +3,23 @@
 
 #include "runtime/heap/heap.h"
 
-/* Calls the allocator's malloc, and counts the block for a caller with these registers. */
-void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry);
+#define THIS_CALLER ((struct caller){CALLER_PC, CALLER_SP, CALLER_FP})
+
+/* Does the work of counted_malloc() for a thread that could not be entered at once. */
+void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry);
+
+/* Calls the allocator's malloc, and counts the block for the caller of the function in which this is inlined. */
+INLINE void *counted_malloc(size_t size, enum region_entry entry)
+{
+    struct thread *self = hook_enter_quickly(CALLER_SP);
+    if (unlikely(!self))
+        return malloc_slowly(size, CALLER_PC, CALLER_SP, CALLER_FP, entry);
+    self->heap.entry = entry;
+    void *block = malloc_allocator.entries.malloc(size);
+    heap_on_allocation(self, block, size, THIS_CALLER);
+    thread_leave(self);
+    return block;
+}
 
 /* Opens a hook that allocates. Unless the block is to be counted in a cell, it makes the call and returns the result.
  */
@@ -22,8 +37,6 @@ void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum
 
 /* Like counted_malloc(), with posix_memalign(). The alignment is a power of two, and at least that of a pointer. */
 int counted_memalign(void **block, size_t alignment, size_t size, struct caller caller, enum region_entry entry);
-
-#define THIS_CALLER ((struct caller){CALLER_PC, CALLER_SP, CALLER_FP})
 
 /* Decides how operator new is forwarded. It is called once, at start-up. */
 void operators_resolve(void);

@@ -37,7 +37,7 @@ static COLD void *finish_slowly(struct thread *self, void *block, size_t size, s
     return block;
 }
 
-static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
+COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
 {
     KEEP_FRAME_POINTER();
     if (is_left_to_sanitizer(pc))
@@ -46,23 +46,11 @@ static COLD void *malloc_slowly(size_t size, uintptr_t pc, uintptr_t sp, uintptr
     return finish_slowly(self, malloc_allocator.entries.malloc(size), size, (struct caller){pc, sp, fp}, entry);
 }
 
-NOINLINE void *counted_malloc(size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp, enum region_entry entry)
-{
-    struct thread *self = hook_enter_quickly(sp);
-    if (unlikely(!self))
-        return malloc_slowly(size, pc, sp, fp, entry);
-    self->heap.entry = entry;
-    void *block = malloc_allocator.entries.malloc(size);
-    heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
-    thread_leave(self);
-    return block;
-}
-
 /* malloc() ends in a jump to this function, which therefore sees malloc's caller as its own. That spares malloc() a
  * stack frame on its other paths. realloc() does the same. */
 static NOINLINE void *malloc_for_caller(size_t size)
 {
-    return counted_malloc(size, CALLER_PC, CALLER_SP, CALLER_FP, REGION_ENTRY_malloc);
+    return counted_malloc(size, REGION_ENTRY_malloc);
 }
 
 EXPORT void *malloc(size_t size)
@@ -100,28 +88,31 @@ static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
     malloc_allocator.entries.free(block);
 }
 
-static NOINLINE void counted_free(void *block, uintptr_t pc, uintptr_t sp)
+static NOINLINE void count_and_free(void *block, struct thread *self)
 {
-    struct thread *self = hook_enter_quickly(sp);
-    if (unlikely(!self)) {
-        free_slowly(block, pc, sp);
-        return;
-    }
-    count_free(self, block, pc);
+    if (block)
+        heap_on_free(self, block);
     thread_leave(self);
     malloc_allocator.entries.free(block);
 }
 
-/* A free by the loader may mean that a library is being unloaded. */
+/* Every call here is a jump, so that free() needs no stack frame. A free by the loader may mean that a library is being
+ * unloaded. */
 EXPORT void free(void *block)
 {
     uint32_t gate = hooks_gate(region_header());
-    if (passing_is_allowed(gate) && likely(!range_holds(fixed_modules.loader, CALLER_PC)) &&
-        likely(!wide_blocks_may_hold((uintptr_t)block))) {
+    struct thread *self;
+    if (unlikely(range_holds(fixed_modules.loader, CALLER_PC))) {
+        if (gate_mode_and_flags(gate) != REGION_GATE_DORMANT)
+            return free_slowly(block, CALLER_PC, CALLER_SP);
+    } else if (passing_is_allowed(gate) && likely(!wide_blocks_may_hold((uintptr_t)block))) {
         add_free_to_totals(load_relaxed(&passing.entry), block);
     } else if (gate_mode_and_flags(gate) != REGION_GATE_DORMANT) {
-        counted_free(block, CALLER_PC, CALLER_SP);
-        return;
+        if (unlikely(!(self = hook_enter_quickly(CALLER_SP))))
+            return free_slowly(block, CALLER_PC, CALLER_SP);
+        if (unlikely(!heap_try_common_free(self, (uintptr_t)block)))
+            return count_and_free(block, self);
+        thread_leave(self);
     }
     malloc_allocator.entries.free(block);
 }
@@ -241,23 +232,17 @@ static COLD void *realloc_slowly(void *old, size_t size, uintptr_t pc, uintptr_t
     return block;
 }
 
-static NOINLINE void *counted_realloc(void *old, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
-{
-    struct thread *self = hook_enter_quickly(sp);
-    if (unlikely(!self))
-        return realloc_slowly(old, size, pc, sp, fp);
-    struct caller caller = {pc, sp, fp};
-    self->heap.entry = REGION_ENTRY_realloc;
-    void *block = old ? heap_reallocate(self, old, size, &caller) : malloc_allocator.entries.realloc(NULL, size);
-    if (!old)
-        heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
-    thread_leave(self);
-    return block;
-}
-
 static NOINLINE void *realloc_for_caller(void *old, size_t size)
 {
-    return counted_realloc(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    struct thread *self = hook_enter_quickly(CALLER_SP);
+    if (unlikely(!self))
+        return realloc_slowly(old, size, CALLER_PC, CALLER_SP, CALLER_FP);
+    self->heap.entry = REGION_ENTRY_realloc;
+    void *block = old ? heap_reallocate(self, old, size, &THIS_CALLER) : malloc_allocator.entries.realloc(NULL, size);
+    if (!old)
+        heap_on_allocation(self, block, size, THIS_CALLER);
+    thread_leave(self);
+    return block;
 }
 
 EXPORT void *realloc(void *old, size_t size)

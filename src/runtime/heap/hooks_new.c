@@ -108,12 +108,12 @@ INLINE void *pass_on(size_t size)
     return NULL;
 }
 
-INLINE void *allocate(size_t size, size_t alignment, struct caller caller, enum region_entry entry)
+INLINE void *allocate(size_t size, size_t alignment, enum region_entry entry)
 {
     if (!alignment)
-        return counted_malloc(size, caller.pc, caller.sp, caller.fp, entry);
+        return counted_malloc(size, entry);
     void *block = NULL;
-    counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, caller, entry);
+    counted_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size, THIS_CALLER, entry);
     return block;
 }
 
@@ -170,7 +170,7 @@ INLINE bool routed_as_malloc(void)
     EXPORT void *name parameters;                                                                                 \
     static NOINLINE void *in_full##name parameters                                                                \
     {                                                                                                             \
-        void *block = routed_as_malloc() ? allocate(size, alignment, THIS_CALLER, REGION_ENTRY_##name) : NULL;    \
+        void *block = routed_as_malloc() ? allocate(size, alignment, REGION_ENTRY_##name) : NULL;                 \
         if (likely(block))                                                                                        \
             return block;                                                                                         \
         __typeof__(name) *real = (__typeof__(name) *)find_operator(OPERATOR##name, size, alignment, &block);      \

@@ -56,19 +56,11 @@ INLINE bool passing_skips(uint64_t size)
     return true;
 }
 
-/* Only its own thread writes a total. The compiler makes one instruction of a plain addition, and three of any other.
- */
-INLINE void add_to_total(_Atomic uint64_t *total, uint64_t amount)
-{
-    typedef uint64_t plain __attribute__((may_alias));
-    *(plain *)total += amount;
-}
-
 INLINE void add_allocation_to_totals(struct region_thread *entry, uint64_t size)
 {
-    add_to_total(&entry->allocs, 1);
+    own_counter(&entry->allocs)++;
     atomic_signal_fence(memory_order_seq_cst); /* One vector addition would take longer than these two. */
-    add_to_total(&entry->allocated, size);
+    own_counter(&entry->allocated) += size;
 }
 
 /* What a hook keeps while the allocator runs, since a call that fails must not count. Being volatile, it takes no
@@ -94,5 +86,5 @@ INLINE void *passing_count_allocation(const passed_call *call, void *block)
 
 INLINE void add_free_to_totals(struct region_thread *entry, const void *block)
 {
-    add_to_total(&entry->frees, block != NULL);
+    own_counter(&entry->frees) += block != NULL;
 }

@@ -28,7 +28,7 @@ void peak_drifted(struct thread *self);
 INLINE void peak_prepare_cell(struct thread *self, struct region_header *header, struct region_cell *cell)
 {
     int64_t high = load_relaxed(&header->high);
-    if (likely(load_relaxed(&cell->peak_stamp) == high))
+    if (likely((int64_t)own_counter(&cell->peak_stamp) == high))
         return;
     store_relaxed(&cell->peak_live, (int64_t)(load_relaxed(&cell->allocated) - load_relaxed(&cell->freed)));
     store_release(&cell->peak_stamp, high);
@@ -54,6 +54,16 @@ INLINE void peak_subtract(struct thread *self, uint64_t bytes)
 {
     if (unlikely((self->heap.drift -= (int64_t)bytes) < self->heap.least_drift))
         peak_drifted(self);
+}
+
+/* Returns false, and changes nothing, if the thread would have to publish. */
+INLINE bool peak_try_subtract(struct thread *self, uint64_t bytes)
+{
+    int64_t drift = self->heap.drift - (int64_t)bytes;
+    if (unlikely(drift < self->heap.least_drift))
+        return false;
+    self->heap.drift = drift;
+    return true;
 }
 
 /* Call this now and then. A thread whose allowance has become more than its fair share gives the excess back. */

@@ -29,9 +29,9 @@ struct span {
 };
 
 extern __attribute__((visibility("hidden"))) struct spans {
-    bool in_use;           /* the heap has been exact since the table was cleared */
-    unsigned granule_bits; /* no two blocks start in one granule */
     struct span *_Atomic directories[SPAN_DIRECTORIES];
+    unsigned granule_bits; /* no two blocks start in one granule */
+    bool in_use;           /* the heap has been exact since the table was cleared */
 } spans;
 
 INLINE bool spans_cover(uintptr_t address)
@@ -52,6 +52,12 @@ INLINE unsigned span_offset(uintptr_t address)
 INLINE unsigned packed_offset(packed_block packed)
 {
     return packed & ((1U << SPAN_OFFSET_BITS) - 1);
+}
+
+/* The address must lie in the span whose table holds `packed`. */
+INLINE bool packed_is_at(packed_block packed, uintptr_t address)
+{
+    return packed && !packed_offset(packed ^ address >> 3);
 }
 
 INLINE uint64_t packed_size(packed_block packed)
@@ -88,7 +94,7 @@ INLINE packed_block *spans_direct_slot(uintptr_t address)
     if (unlikely(!directory))
         return NULL;
     packed_block *table = load_acquire(&directory[(uint32_t)address >> SPAN_BITS].direct);
-    return likely(table) ? &table[(uint16_t)address >> spans.granule_bits] : NULL;
+    return likely(table) ? &table[address % (1 << SPAN_BITS) >> spans.granule_bits] : NULL;
 }
 
 bool spans_add_hashed(uintptr_t address, packed_block packed, packed_block *replaced);

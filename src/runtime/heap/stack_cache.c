@@ -54,7 +54,7 @@ static struct cached_stack *reserve(struct stack_cache *cache, size_t size)
             return NULL;
     }
     cache->edges = cache->memory;
-    cache->edge_mask = cache->capacity / BYTES_PER_EDGE - 1;
+    cache->edge_mask = (uint32_t)(edge_bytes(cache->capacity) - sizeof(struct cache_edge));
     cache->stacks = (char *)cache->memory + edge_bytes(cache->capacity);
     cache->used += size;
     return (struct cached_stack *)(cache->stacks + cache->used - size);
@@ -65,18 +65,23 @@ static struct cached_stack *stack_at(const struct stack_cache *cache, uint32_t o
     return (struct cached_stack *)(cache->stacks + offset);
 }
 
+static unsigned own_groups(const struct cached_stack *stack)
+{
+    return (stack->size - sizeof *stack) / sizeof *stack->checks;
+}
+
 static size_t check_count(const struct cached_stack *stack)
 {
-    return ((size_t)stack->groups + stack->outer_groups) * CHECKS_PER_GROUP;
+    return ((size_t)own_groups(stack) + stack->outer_groups) * CHECKS_PER_GROUP;
 }
 
 /* Returns the slot of one of a stack's checks, which are counted from the leaf, and gives the word expected there. */
 static uint32_t check_at(const struct stack_cache *cache, const struct cached_stack *stack, size_t index,
                          uintptr_t *word)
 {
-    size_t group = index / CHECKS_PER_GROUP;
+    size_t group = index / CHECKS_PER_GROUP, own = own_groups(stack);
     const struct stack_checks *checks =
-        group < stack->groups ? &stack->checks[group] : &stack_cache_outer(cache, stack)[group - stack->groups];
+        group < own ? &stack->checks[group] : &stack_cache_outer(cache, stack)[group - own];
     *word = checks->word[index % CHECKS_PER_GROUP];
     return checks->slot[index % CHECKS_PER_GROUP];
 }
@@ -104,18 +109,19 @@ static uint32_t first_difference(const struct stack_cache *cache, const struct c
 static void share_outer_checks(struct stack_cache *cache, struct cached_stack *added)
 {
     const struct cached_stack *model = stack_at(cache, cache->model);
-    const struct stack_checks *theirs = model->checks + model->groups, *own = added->checks + added->groups;
-    unsigned most = model == added ? 0 : model->groups < added->groups ? model->groups : added->groups - 1U;
+    unsigned model_groups = own_groups(model), groups = own_groups(added);
+    const struct stack_checks *theirs = model->checks + model_groups, *own = added->checks + groups;
+    unsigned most = model == added ? 0 : model_groups < groups ? model_groups : groups - 1;
     unsigned shared = 0;
     while (shared < most && memcmp(theirs - shared - 1, own - shared - 1, sizeof *own) == 0)
         shared++;
-    if (shared < LEAST_SHARED_GROUPS || shared < added->groups / 2U) {
-        if (added->groups > LEAST_SHARED_GROUPS)
+    if (shared < LEAST_SHARED_GROUPS || shared < groups / 2) {
+        if (groups > LEAST_SHARED_GROUPS)
             cache->model = (uint32_t)((char *)added - cache->stacks);
         return;
     }
     _Static_assert(2 * REGION_MAX_DEPTH / CHECKS_PER_GROUP - 1 <= UINT8_MAX, "all groups but one fit a byte");
-    added->groups -= shared;
+    added->size -= shared * sizeof *own;
     added->outer_groups = (uint8_t)shared;
     added->outer = (uint32_t)((const char *)(theirs - shared) - cache->stacks);
     cache->used -= shared * sizeof *own;
@@ -153,7 +159,8 @@ void stack_cache_add(struct stack_cache *cache, const struct walker *walker, con
     size_t count = leaf->check_count, groups = (count + CHECKS_PER_GROUP - 1) / CHECKS_PER_GROUP;
     if (count == 0 || walker->stack.size > UINT32_MAX)
         return;
-    struct cached_stack *added = reserve(cache, sizeof *added + groups * sizeof *added->checks);
+    size_t size = sizeof(struct cached_stack) + groups * sizeof(struct stack_checks);
+    struct cached_stack *added = reserve(cache, size);
     if (!added)
         return;
     *added = (struct cached_stack){.pc = caller->pc,
@@ -161,7 +168,7 @@ void stack_cache_add(struct stack_cache *cache, const struct walker *walker, con
                                    .fp = caller->fp,
                                    .fp_mask = leaf->needs_fp ? -1 : 0,
                                    .handle = *handle,
-                                   .groups = (uint16_t)groups};
+                                   .size = (uint16_t)size};
     for (size_t i = 0; i < groups * CHECKS_PER_GROUP; i++) {
         size_t from_root = groups * CHECKS_PER_GROUP - 1 - i;
         const struct walk_check *check = &walker->checks[from_root < count ? from_root : count - 1];

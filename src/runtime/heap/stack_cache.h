@@ -27,14 +27,14 @@ enum {
 /* Slots are offsets from the start of the thread's stack, so any of them is safe to read at any time. */
 struct stack_checks {
     uint32_t slot[CHECKS_PER_GROUP];
-    uintptr_t word[CHECKS_PER_GROUP];
+    _Alignas(word_pair) uintptr_t word[CHECKS_PER_GROUP];
 };
 
 struct cached_stack {
     uintptr_t pc, sp;
     uintptr_t fp;
     struct cell_handle handle;
-    uint16_t groups;
+    uint16_t size;                /* in bytes, with its own checks */
     int8_t fp_mask;               /* all ones if the walk depended on FP */
     uint8_t outer_groups;         /* deep stacks share their outer checks, so that together they take less room */
     uint32_t outer;               /* where those are in `stacks` */
@@ -45,38 +45,39 @@ struct cache_edge {
     uint64_t key; /* 0 if unused */
     union {
         struct {
-            uint32_t stack; /* its offset in `stacks`; of a fork, any one stack below it */
             uint32_t slot;  /* 0 unless this is a fork */
+            uint32_t stack; /* its offset in `stacks`; of a fork, any one stack below it */
         };
         uint64_t identity;
     };
 };
 
 struct stack_cache {
-    struct cache_edge *edges; /* NULL while there are no stacks */
+    char *edges; /* NULL while there are no stacks */
     char *stacks;
-    uint32_t edge_mask;
+    uint32_t edge_mask;      /* keeps an offset within `edges`, and at the start of one */
     uint32_t used, capacity; /* bytes of `stacks` */
     uint32_t model;          /* the latest stack that stores all its checks; later ones may share them */
     void *memory;            /* holds both */
 };
 
+/* Code addresses differ mostly in their low bits, so the scope is turned to differ in the high ones. */
 INLINE uint64_t stack_cache_key(uint64_t word, uint64_t scope)
 {
-    return (word ^ scope * UINT64_C(0xbf58476d1ce4e5b9)) * GOLDEN_RATIO;
+    return word ^ (scope << 28 | scope >> 36);
 }
 
 /* A stack has an entry for each context, since a thread may switch between labels at every request. */
 INLINE uint64_t stack_cache_root_key(uintptr_t pc, uintptr_t sp, uint32_t context)
 {
-    return stack_cache_key(pc, sp + ((uint64_t)context << 24));
+    return stack_cache_key(pc, sp + ((uint64_t)context << 20));
 }
 
 /* The edge with this key, or the unused one where it belongs. */
 INLINE struct cache_edge *stack_cache_probe(const struct stack_cache *cache, uint64_t key)
 {
-    for (uint32_t index = (uint32_t)(key >> 40);; index++) {
-        struct cache_edge *edge = &cache->edges[index & cache->edge_mask];
+    for (uint64_t offset = key * GOLDEN_RATIO >> 40;; offset += sizeof(struct cache_edge)) {
+        struct cache_edge *edge = (struct cache_edge *)(cache->edges + (offset & cache->edge_mask));
         if (likely(edge->key == key) || !edge->key)
             return edge;
     }
@@ -87,17 +88,19 @@ INLINE uintptr_t stack_word(uintptr_t stack_start, uint32_t slot)
     return *(const uintptr_t *)(stack_start + slot);
 }
 
-/* Returns 0 if the stack holds every word. There must be at least one group. */
-INLINE uintptr_t stack_cache_compare(const struct stack_checks *checks, unsigned groups, uintptr_t stack_start)
+/* Whether the stack holds every word. There must be at least one group. */
+INLINE bool stack_cache_confirm(const struct stack_checks *checks, const struct stack_checks *end,
+                                uintptr_t stack_start)
 {
-    uintptr_t difference = 0;
-    const struct stack_checks *end = checks + groups;
+    word_pair difference = {0, 0};
     do {
-#pragma GCC unroll 4
-        for (int i = 0; i < CHECKS_PER_GROUP; i++)
-            difference |= stack_word(stack_start, checks->slot[i]) ^ checks->word[i];
+#pragma GCC unroll 2
+        for (int i = 0; i < CHECKS_PER_GROUP; i += 2)
+            difference |=
+                (word_pair){stack_word(stack_start, checks->slot[i]), stack_word(stack_start, checks->slot[i + 1])} ^
+                *(const word_pair *)&checks->word[i];
     } while (++checks != end);
-    return difference;
+    return !(difference[0] | difference[1]);
 }
 
 INLINE const struct stack_checks *stack_cache_outer(const struct stack_cache *cache, const struct cached_stack *stack)
@@ -116,17 +119,19 @@ INLINE struct cell_handle *stack_cache_find(const struct stack_cache *cache, uin
         slot = edge->slot;
         edge = stack_cache_probe(cache, stack_cache_key(stack_word(stack_start, slot), edge->identity));
     }
-    if (unlikely(!edge->key))
-        return NULL;
-
+    /* An unused edge leads to the first stack, which then fails to match. */
     struct cached_stack *known = (struct cached_stack *)(cache->stacks + edge->stack);
-    uintptr_t difference = (known->pc ^ caller.pc) | (known->sp ^ caller.sp) |
-                           ((known->fp ^ caller.fp) & (uintptr_t)(intptr_t)known->fp_mask) |
-                           (known->handle.phase ^ phase);
-    difference |= stack_cache_compare(known->checks, known->groups, stack_start);
-    if (unlikely(known->outer_groups))
-        difference |= stack_cache_compare(stack_cache_outer(cache, known), known->outer_groups, stack_start);
-    return likely(!difference) ? &known->handle : NULL;
+    if (unlikely(known->pc != caller.pc) || unlikely(known->sp != caller.sp) || unlikely(known->handle.phase != phase) ||
+        unlikely((known->fp ^ caller.fp) & (uintptr_t)(intptr_t)known->fp_mask))
+        return NULL;
+    if (unlikely(!stack_cache_confirm(known->checks, (void *)known + known->size, stack_start)))
+        return NULL;
+    if (unlikely(known->outer_groups)) {
+        const struct stack_checks *outer = stack_cache_outer(cache, known);
+        if (!stack_cache_confirm(outer, outer + known->outer_groups, stack_start))
+            return NULL;
+    }
+    return &known->handle;
 }
 
 /* Remembers the walker's last walk, which must be current and have begun at `caller`. */
