@@ -246,6 +246,9 @@ struct region_node {
     uint64_t address;  /* at run time: a return address less one, or the interrupted instruction */
 };
 
+/* A node with this module is no frame, and no stack leads to it. The runtime keeps the ref of a cell in its address. */
+#define REGION_LINK_TO_CELL UINT32_MAX
+
 enum {
     REGION_NODES_PER_PAGE = 252
 };

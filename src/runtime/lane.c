@@ -71,7 +71,7 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
     return page;
 }
 
-region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash)
+region_ref lane_add_node(struct lane *lane, struct region_node node)
 {
     if (node.parent == NO_STACK)
         return NO_STACK;
@@ -81,7 +81,7 @@ region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t ha
     uint32_t count = load_relaxed(&page->count);
     struct region_node *added = &((struct region_node_page *)page)->nodes[count];
     region_ref ref = ref_in_page(lane->node_page, added);
-    struct table_entry entry = {node.address, hash, .tag = node.module, .value = (uint64_t)node.parent << 32 | ref};
+    struct table_entry entry = {node.address, node.parent, .tag = node.module, .value = ref};
     if (ref != node.parent + 1 && !table_put(&lane->nodes, entry))
         return NO_STACK;
     *added = node;
@@ -89,7 +89,9 @@ region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t ha
     return ref;
 }
 
-static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry, const struct region_cell_key *key)
+/* With `is_linked`, the cell's stack is the newest node, and a link takes the place of the entry in the table. */
+static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry, const struct region_cell_key *key,
+                                    bool is_linked)
 {
     struct region_page *page = page_with_room(lane, &lane->cell_page, REGION_PAGE_CELLS, REGION_CELLS_PER_PAGE);
     if (!page)
@@ -97,7 +99,9 @@ static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry,
     uint32_t count = load_relaxed(&page->count);
     struct region_cell *cell = &((struct region_cell_page *)page)->cells[count];
     entry.value = ref_in_page(lane->cell_page, cell);
-    if (!table_put(&lane->cells, entry))
+    if (is_linked)
+        lane_add_node(lane, (struct region_node){key->stack, REGION_LINK_TO_CELL, entry.value});
+    else if (!table_put(&lane->cells, entry))
         return 0;
     *cell_key(cell) = *key;
     cell->epoch = load_relaxed(&region_header()->epoch) - 1;
@@ -110,10 +114,17 @@ region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_
 {
     if (stack == NO_STACK)
         return 0;
+    const struct region_node *next = node_following(stack);
+    if (next && next->module == REGION_LINK_TO_CELL) {
+        const struct region_cell_key *key = cell_key(region_at((region_ref)next->address));
+        if (key->thread == lane->thread && key->phase == phase && key->kind == kind && key->allocator == allocator)
+            return (region_ref)next->address;
+    }
+    bool is_new = next && !next->address;
     struct table_entry wanted = {.key = (uint64_t)phase << 32 | (stack + 1),
                                  .subkey = kind << REGION_ALLOCATOR_BITS | allocator,
                                  .tag = lane->thread};
-    const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
+    const struct table_entry *entry = is_new ? NULL : table_find(&lane->cells, wanted.key, wanted.subkey);
     if (entry && entry->tag == lane->thread) /* Otherwise the cell is an earlier thread's, and a new one replaces it. */
         return (region_ref)entry->value;
     struct region_cell_key key = {.stack = stack,
@@ -122,7 +133,7 @@ region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_
                                   .kind = kind,
                                   .size_class = (uint8_t)size_class,
                                   .allocator = allocator};
-    return add_cell(lane, wanted, &key);
+    return add_cell(lane, wanted, &key, is_new);
 }
 
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
@@ -138,7 +149,7 @@ region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
                                   .kind = own->kind,
                                   .foreign = 1,
                                   .allocator = own->allocator};
-    region_ref ref = add_cell(lane, wanted, &key);
+    region_ref ref = add_cell(lane, wanted, &key, false);
     if (ref)
         ((struct region_cell *)region_at(ref))->origin_lane = lane_holding(origin);
     return ref;

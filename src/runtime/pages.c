@@ -5,10 +5,17 @@
 #include "runtime/chunks.h"
 #include "runtime/heap/passing.h"
 #include "runtime/os/lock.h"
+#include "runtime/os/sys.h"
 
 /* After the region has failed to grow, this many requests fail without asking the kernel again. */
 enum {
     REQUESTS_BETWEEN_TRIES = 10000
+};
+
+/* Past this size, a region takes each segment's memory in one call, which costs half as much as a fault a page. Kernels
+ * before Linux 5.14 refuse the call, and then the faults do the work. */
+enum {
+    PAGES_TAKEN_SINGLY = 8 * REGION_SEGMENT_PAGES
 };
 
 char *segment_memory[REGION_MAX_PAGES / REGION_SEGMENT_PAGES];
@@ -80,6 +87,8 @@ static uint32_t take_unused(void)
     else
         index = 0;
     lock_release(&growth_lock);
+    if (index >= PAGES_TAKEN_SINGLY && index % REGION_SEGMENT_PAGES == 0)
+        sys(madvise, page_at(index), REGION_SEGMENT_SIZE, MADV_POPULATE_WRITE);
     return index;
 }
 

@@ -133,7 +133,7 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
     free_sized(block, size);
 }
 
-static NOINLINE void *finish(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+static NOINLINE void *finish_quickly(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
     thread_leave(self);
@@ -147,7 +147,7 @@ static NOINLINE void *finish(struct thread *self, void *block, size_t size, uint
         struct thread *self = hook_enter_quickly(CALLER_SP);                                                         \
         if (likely(self)) {                                                                                          \
             self->heap.entry = REGION_ENTRY_##name;                                                                  \
-            return finish(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
+            return finish_quickly(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
         }                                                                                                            \
         if (is_left_to_sanitizer(CALLER_PC))                                                                         \
             return malloc_allocator.entries.name arguments;                                                          \
@@ -189,7 +189,7 @@ int counted_memalign(void **block, size_t alignment, size_t size, struct caller 
     int error = malloc_allocator.entries.posix_memalign(block, alignment, size);
     if (likely(quick)) {
         self->heap.entry = entry;
-        finish(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
+        finish_quickly(self, error ? NULL : *block, size, caller.pc, caller.sp, caller.fp);
     } else {
         finish_slowly(self, error ? NULL : *block, size, caller, entry);
     }

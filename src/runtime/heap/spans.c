@@ -7,6 +7,8 @@
 
 enum {
     DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
+    BUSY_BUDGET = 16 << 20,   /* bytes of tables that turn direct because their spans are busy */
+    FREES_PER_PROMOTION = 4096,
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
     SLAB_SIZE = PRIVATE_HUGE_PAGE - PRIVATE_OVERHEAD,
@@ -24,7 +26,7 @@ static struct {
     uint32_t slab_count;
     uint32_t used; /* bytes of the newest slab */
     uint32_t unused_tables[SPAN_OFFSET_BITS + 1];
-    _Atomic size_t direct_bytes;
+    _Atomic size_t direct_bytes, busy_bytes;
     uint32_t first_directory, last_directory;
 } supply;
 
@@ -122,29 +124,39 @@ static unsigned direct_index(unsigned offset)
     return offset << 3 >> spans.granule_bits;
 }
 
-/* Whether this span holds so many blocks that a hash table would be at least half the size of a direct one. */
-static bool is_crowded(const struct span *span)
+static unsigned most_blocks(unsigned capacity_bits)
+{
+    return (3U << capacity_bits) / 4;
+}
+
+/* Other threads may be changing the span. */
+static size_t block_count(const struct span *span)
 {
     const packed_block *table = load_acquire(&span->direct);
-    size_t count = 0;
+    size_t count = table ? 0 : __atomic_load_n(&span->count, __ATOMIC_RELAXED);
     for (size_t i = 0; table && i < 1U << direct_bits(); i++)
         count += __atomic_load_n(&table[i], __ATOMIC_RELAXED) != 0;
-    return count > (3U << direct_bits()) / 16;
+    return count;
 }
 
 /* A heap mostly grows upwards, and a new span then fills as the one below it did. */
 static unsigned first_capacity_bits(const struct span *span, uintptr_t address)
 {
     bool has_span_below = (uint32_t)address >> SPAN_BITS != 0;
-    if (load_relaxed(&supply.direct_bytes) >= DIRECT_BUDGET)
-        return has_span_below && is_crowded(span - 1) ? direct_bits() : LEAST_CAPACITY_BITS;
-    supply.direct_bytes += sizeof(packed_block) << direct_bits();
-    return direct_bits();
+    if (load_relaxed(&supply.direct_bytes) < DIRECT_BUDGET) {
+        supply.direct_bytes += sizeof(packed_block) << direct_bits();
+        return direct_bits();
+    }
+    size_t expected = has_span_below ? block_count(span - 1) : 0;
+    unsigned bits = LEAST_CAPACITY_BITS;
+    while (bits < direct_bits() && expected >= most_blocks(bits))
+        bits++;
+    return bits;
 }
 
-static NOINLINE bool grow(struct span *span, uintptr_t address)
+static NOINLINE bool resize(struct span *span, unsigned bits)
 {
-    unsigned old_bits = span->capacity_bits, bits = old_bits ? old_bits + 1 : first_capacity_bits(span, address);
+    unsigned old_bits = span->capacity_bits;
     uint32_t handle = take_table(bits);
     if (!handle)
         return false;
@@ -182,7 +194,8 @@ bool spans_add_hashed(uintptr_t address, packed_block packed, packed_block *repl
     struct span *span = &directory[(uint32_t)address >> SPAN_BITS];
     if (!lock_acquire(&span->lock))
         return false;
-    bool has_room = load_relaxed(&span->direct) || span->count < (3U << span->capacity_bits) / 4 || grow(span, address);
+    bool has_room = load_relaxed(&span->direct) || span->count < most_blocks(span->capacity_bits) ||
+resize(span, span->capacity_bits ? span->capacity_bits + 1U : first_capacity_bits(span, address));
     if (has_room) {
         packed_block *slot = locked_slot(span, address);
         *replaced = *slot;
@@ -207,6 +220,17 @@ static void close_gap(packed_block *table, unsigned capacity_bits, unsigned gap)
     }
 }
 
+/* Short-lived blocks can keep a span busy however few it holds. Now and then a free makes its span direct, which soon
+ * finds the busy ones without a count for each. */
+static void promote_if_busy(struct span *span)
+{
+    static __thread unsigned frees;
+    if (likely(++frees % FREES_PER_PROMOTION) || load_relaxed(&supply.busy_bytes) >= BUSY_BUDGET)
+        return;
+    supply.busy_bytes += sizeof(packed_block) << direct_bits();
+    resize(span, direct_bits());
+}
+
 packed_block spans_take_hashed(uintptr_t address)
 {
     struct span *directory = load_acquire(&spans.directories[address >> 32]);
@@ -221,6 +245,7 @@ packed_block spans_take_hashed(uintptr_t address)
         packed_block *table = table_at(span->hashed);
         close_gap(table, span->capacity_bits, (unsigned)(slot - table));
         span->count--;
+        promote_if_busy(span);
     }
     lock_release(&span->lock);
     return packed;

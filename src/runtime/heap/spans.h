@@ -3,8 +3,8 @@
  *
  * A direct table has a slot for every address at which a block can start, so it needs no probing and no lock, and
  * neighbours in the heap are neighbours in the table. But its size follows the span, not the blocks, so only the first
- * few megabytes of tables are direct from the start. Later spans begin with a small hash table under a lock, which
- * turns direct when it has grown as large. */
+ * few megabytes of tables are direct from the start. Later spans begin with a hash table under a lock, which turns
+ * direct when it has grown as large, or when the span is busy. */
 #pragma once
 
 #include "runtime/heap/blocks.h"

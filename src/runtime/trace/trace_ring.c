@@ -12,10 +12,6 @@
 #include "runtime/os/sys.h"
 #include "runtime/trace/tracer.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* The headers of glibc before 2.35 lack it. */
-#endif
-
 enum {
     LARGEST_RING_WORDS = 1 << 19,
     SMALL_RING_WORDS = 1 << 15,
