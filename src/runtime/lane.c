@@ -71,7 +71,7 @@ static struct region_page *page_with_room(struct lane *lane, uint32_t *current, 
     return page;
 }
 
-region_ref lane_add_node(struct lane *lane, struct region_node node)
+region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash)
 {
     if (node.parent == NO_STACK)
         return NO_STACK;
@@ -81,7 +81,7 @@ region_ref lane_add_node(struct lane *lane, struct region_node node)
     uint32_t count = load_relaxed(&page->count);
     struct region_node *added = &((struct region_node_page *)page)->nodes[count];
     region_ref ref = ref_in_page(lane->node_page, added);
-    struct table_entry entry = {node.address, node.parent, .tag = node.module, .value = ref};
+    struct table_entry entry = {node.address, hash, .tag = node.module, .value = (uint64_t)node.parent << 32 | ref};
     if (ref != node.parent + 1 && !table_put(&lane->nodes, entry))
         return NO_STACK;
     *added = node;
@@ -100,7 +100,7 @@ static NOINLINE region_ref add_cell(struct lane *lane, struct table_entry entry,
     struct region_cell *cell = &((struct region_cell_page *)page)->cells[count];
     entry.value = ref_in_page(lane->cell_page, cell);
     if (is_linked)
-        lane_add_node(lane, (struct region_node){key->stack, REGION_LINK_TO_CELL, entry.value});
+        lane_add_node(lane, (struct region_node){key->stack, REGION_LINK_TO_CELL, entry.value}, 0);
     else if (!table_put(&lane->cells, entry))
         return 0;
     *cell_key(cell) = *key;

@@ -14,7 +14,7 @@ struct lane {
     uint32_t thread_page; /* where the next thread's entry goes; it is no part of the lane, and outlasts it */
     uint32_t node_page, cell_page, detail_page; /* those being filled */
     uint32_t newest_page, page_count;           /* all of them, linked by next_in_lane */
-    struct table nodes;                         /* address, parent -> value: the node; tag: its module */
+    struct table nodes;                         /* address, path hash -> value: parent, node; tag: module */
     struct table cells;                         /* see lane_cell() and lane_foreign_cell() -> value: the cell */
 };
 
@@ -45,7 +45,14 @@ void lane_publish_thread(struct lane *lane);
 /* Hands the pages over to the reader. */
 void lane_retire(struct lane *lane);
 
-region_ref lane_add_node(struct lane *lane, struct region_node node);
+/* A node is looked up by a hash of its whole path, which is known before any lookup. So all the frames of a walk can be
+ * fetched at once, where a lookup by parent would wait for each in turn. The parent is compared all the same. */
+INLINE uint32_t path_hash(uint32_t parent_hash, uintptr_t address)
+{
+    return (uint32_t)((address + ((uint64_t)parent_hash << 29)) * UINT64_C(0xbf58476d1ce4e5b9) >> 32);
+}
+
+region_ref lane_add_node(struct lane *lane, struct region_node node, uint32_t hash);
 
 /* A new stack usually adds several frames at once, whose nodes then lie side by side, with a link to its first cell
  * behind them. Only the first node of such a run needs an entry in a table, where each lookup is a cache miss.
@@ -60,13 +67,15 @@ INLINE const struct region_node *node_following(region_ref stack)
 _Static_assert(sizeof(struct region_node) == REGION_REF_UNIT, "neighbouring nodes have successive refs");
 
 /* Returns the stack that is `node.parent` and then this frame, or NO_STACK. */
-INLINE region_ref lane_node(struct lane *lane, struct region_node node)
+INLINE region_ref lane_node(struct lane *lane, struct region_node node, uint32_t hash)
 {
+    const struct table_entry *entry = table_find(&lane->nodes, node.address, hash);
+    if (entry && entry->tag == node.module && entry->value >> 32 == node.parent)
+        return (region_ref)entry->value;
     const struct region_node *next = node_following(node.parent);
     if (next && next->address == node.address && next->parent == node.parent && next->module == node.module)
         return node.parent + 1;
-    const struct table_entry *entry = next && !next->address ? NULL : table_find(&lane->nodes, node.address, node.parent);
-    return entry && entry->tag == node.module ? (region_ref)entry->value : lane_add_node(lane, node);
+    return lane_add_node(lane, node, hash);
 }
 
 /* Returns the lane's cell for this key, and makes it with `size_class` if need be. Returns 0 if there is no memory. */

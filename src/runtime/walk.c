@@ -336,6 +336,7 @@ INLINE void keep_frame(struct walker *walker, const struct walk_frame *fresh, re
     kept->sp = fresh->sp;
     kept->fp = fresh->fp;
     kept->stack = stack;
+    kept->hash = fresh->hash;
     kept->check_count = (uint16_t)count;
     kept->needs_fp = needs_fp;
 }
@@ -351,10 +352,18 @@ static region_ref finish(struct walk *walk, struct lane *lane, enum outcome outc
     if (keep)
         walker->last_count = walk->reused;
 
+    uint32_t hash = outcome == WHOLE && walk->reused ? walker->last[walk->reused - 1].hash : stack;
+    for (uint32_t i = walk->fresh_count; i-- > 0;) {
+        struct walk_frame *frame = &walker->fresh[i];
+        if (likely(frame->module != HIDDEN_MODULE))
+            hash = path_hash(hash, frame->address);
+        frame->hash = hash;
+        table_prefetch(&lane->nodes, frame->address, hash);
+    }
     for (uint32_t i = walk->fresh_count; i-- > 0;) {
         const struct walk_frame *frame = &walker->fresh[i];
         if (likely(frame->module != HIDDEN_MODULE))
-            stack = lane_node(lane, (struct region_node){stack, frame->module, frame->address});
+            stack = lane_node(lane, (struct region_node){stack, frame->module, frame->address}, frame->hash);
         if (keep && i >= unkept)
             keep_frame(walker, frame, stack);
     }

@@ -17,6 +17,7 @@ struct walk_check {
 struct walk_frame {
     uintptr_t address; /* as in struct region_node */
     uintptr_t sp, fp;
+    uint32_t hash; /* see path_hash() */
     union {
         struct { /* while it is being walked */
             struct unwind_rule rule;

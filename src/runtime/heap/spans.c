@@ -7,6 +7,7 @@
 
 enum {
     DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
+    CROWDED_BUDGET = 64 << 20, /* the same, for spans whose hash tables would be half as large */
     BUSY_BUDGET = 16 << 20,   /* bytes of tables that turn direct because their spans are busy */
     FREES_PER_PROMOTION = 4096,
     LEAST_CAPACITY_BITS = 3,
@@ -69,8 +70,9 @@ static uint32_t take_table(unsigned capacity_bits)
     if (recycled)
         supply.unused_tables[capacity_bits] = (uint32_t)table_at(recycled)[0];
     lock_release(&supply.lock);
-    if (recycled)
-        memset(table_at(recycled), 0, size);
+    /* A new hash table is zero already, but this brings it into the cache in one pass and not a miss at a time. */
+    if (recycled || (handle && capacity_bits < SPAN_BITS - spans.granule_bits))
+        memset(table_at(handle), 0, size);
     return handle;
 }
 
@@ -143,15 +145,15 @@ static size_t block_count(const struct span *span)
 static unsigned first_capacity_bits(const struct span *span, uintptr_t address)
 {
     bool has_span_below = (uint32_t)address >> SPAN_BITS != 0;
-    if (load_relaxed(&supply.direct_bytes) < DIRECT_BUDGET) {
-        supply.direct_bytes += sizeof(packed_block) << direct_bits();
-        return direct_bits();
-    }
-    size_t expected = has_span_below ? block_count(span - 1) : 0;
+    size_t spent = load_relaxed(&supply.direct_bytes);
+    size_t expected = has_span_below && spent >= DIRECT_BUDGET ? block_count(span - 1) : 0;
     unsigned bits = LEAST_CAPACITY_BITS;
     while (bits < direct_bits() && expected >= most_blocks(bits))
         bits++;
-    return bits;
+    if (spent >= (bits + 1 == direct_bits() ? CROWDED_BUDGET : DIRECT_BUDGET))
+        return bits;
+    supply.direct_bytes += sizeof(packed_block) << direct_bits();
+    return direct_bits();
 }
 
 static NOINLINE bool resize(struct span *span, unsigned bits)

@@ -23,6 +23,12 @@ INLINE uint32_t table_home(const struct table *table, uint64_t key, uint32_t sub
     return (uint32_t)(((key + ((uint64_t)subkey << 24)) * GOLDEN_RATIO >> 32) * table->capacity >> 32);
 }
 
+INLINE void table_prefetch(const struct table *table, uint64_t key, uint32_t subkey)
+{
+    if (likely(table->entries))
+        __builtin_prefetch(&table->entries[table_home(table, key, subkey)]);
+}
+
 /* The entry with this key, or the empty one where it belongs. The table must have entries. */
 INLINE struct table_entry *table_probe(const struct table *table, uint64_t key, uint32_t subkey)
 {
