@@ -31,12 +31,15 @@ def in_sonde(samples: Samples) -> int:
 
 @case
 def sampled(bench: Bench) -> Iterator[Row]:
-    totals = {}
+    totals, floor = {}, bench.build("sampled_floor.c", "-shared", "-fPIC")
     for name, load in {"python": PYTHON, "lua": LUA, "sqlite": SQLITE}.items():
-        bare, sonde = bench.compare(load, bench.sonde(load, "--heap", "sampled"), repeat=2, sampled=True)
+        bare, sonde, least = bench.compare(load, bench.sonde(load, "--heap", "sampled"),
+                                           load.with_env(LD_PRELOAD=str(floor)), repeat=2, sampled=True)
+        counting = share_of(least, lambda samples: samples.in_library(floor), floor)
         hooks, total = share_of(sonde, in_hooks), share_of(sonde, in_sonde)
         totals[name] = total.value
-        yield Row(SAMPLED, name, f"the hooks take {hooks:.1%} {OWN}", "at most 3%", hooks.at_most(0.03))
+        yield Row(SAMPLED, name, f"the hooks take {hooks:.1%} {OWN}", "at most 3%", hooks.at_most(0.03),
+                  f"hooks that only count, in private memory, take {counting:.1%}")
         yield Row(SAMPLED, name, f"with the recorder {total:.1%}", "at most 5%", total.at_most(0.05),
                   f"adds {sonde.added_cost(bare):.1%} in all; CPU: bare {bare.cpu_text}, Sonde {sonde.cpu_text}")
     worst = max(totals, key=totals.__getitem__)

@@ -90,6 +90,7 @@ static void put_in_force(struct region_header *header, struct region_settings se
         header->most_cpu_hz = settings.cpu_hz;
     if (settings.heap_interval > header->most_heap_interval)
         header->most_heap_interval = settings.heap_interval;
+    image_page.has_blocks = header->most_heap_interval != 0;
     spans.in_use |= settings.heap_interval == REGION_HEAP_EXACT;
     control_update_observed();
 

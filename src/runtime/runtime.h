@@ -45,7 +45,8 @@ typedef uint64_t own_word __attribute__((may_alias));
  * region: a NULL header means that the image has to be started. */
 extern struct image_page {
     _Alignas(LARGEST_PAGE_SIZE) struct region_header *_Atomic header;
-    _Atomic int starter; /* the thread that is starting the image */
+    _Atomic int starter;     /* the thread that is starting the image */
+    _Atomic bool has_blocks; /* the heap has been on, so a freed block may be known */
 } image_page;
 
 /* Valid once the image has started, which is so wherever a struct thread is at hand. */

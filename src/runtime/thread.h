@@ -27,7 +27,6 @@ enum thread_life {
 
 struct thread_heap {
     uint8_t mode;                    /* the gate's */
-    bool has_blocks;                 /* the heap has been on, so a freed block may be known */
     bool has_packed;                 /* the heap has been exact, so a freed block may be in the spans */
     bool may_pass;                   /* see passing.h */
     bool has_joined;                 /* see peak_thread_joins() */
@@ -124,6 +123,12 @@ INLINE uint32_t hooks_mode(const struct region_header *header)
 INLINE bool hooks_dormant(void)
 {
     return hooks_mode(region_header()) == REGION_GATE_DORMANT;
+}
+
+/* Whether they have nothing to do but notice the loader's frees, as while only CPU is sampled. */
+INLINE bool hooks_only_watch(uint32_t gate)
+{
+    return gate_mode_and_flags(gate) <= REGION_GATE_WATCHING && !load_relaxed(&image_page.has_blocks);
 }
 
 struct thread *hook_enter_slowly(uintptr_t sp);

@@ -16,8 +16,9 @@ enum {
 };
 
 #define SIZE_CLASS(class) [(1 << (class)) / 2 + 1 ... 1 << (class)] = (class)
-const uint8_t small_size_classes[] = {SIZE_CLASS(1), SIZE_CLASS(2), SIZE_CLASS(3), SIZE_CLASS(4),  SIZE_CLASS(5), SIZE_CLASS(6),
-                                      SIZE_CLASS(7), SIZE_CLASS(8), SIZE_CLASS(9), SIZE_CLASS(10), SIZE_CLASS(11)};
+const uint8_t small_size_classes[] = {SIZE_CLASS(1), SIZE_CLASS(2),  SIZE_CLASS(3), SIZE_CLASS(4),
+                                      SIZE_CLASS(5), SIZE_CLASS(6),  SIZE_CLASS(7), SIZE_CLASS(8),
+                                      SIZE_CLASS(9), SIZE_CLASS(10), SIZE_CLASS(11)};
 
 static void draw_gap(struct thread *self)
 {
@@ -31,7 +32,6 @@ void heap_configure(struct thread *self, unsigned mode, uint64_t interval)
     if (mode == REGION_GATE_SAMPLED && interval <= REGION_HEAP_EXACT)
         mode = REGION_GATE_WATCHING;
     heap->mode = (uint8_t)mode;
-    heap->has_blocks = region_header()->most_heap_interval != 0;
     heap->has_packed = spans.in_use;
     heap->scrubs = mode == REGION_GATE_EXACT && (control_settings()->leaks || control_settings()->retainers);
     heap->last_block = 0;

@@ -179,6 +179,24 @@ INLINE bool heap_try_common_free(struct thread *self, uintptr_t address)
     return true;
 }
 
+/* These are like it, for the hooks that must enter the thread even when a call is only added to its totals. */
+
+INLINE bool heap_try_unsampled_allocation(struct thread *self, uint64_t size)
+{
+    if (self->heap.mode != REGION_GATE_SAMPLED || !passing_skips(size))
+        return false;
+    add_allocation_to_totals(self->entry, size);
+    return true;
+}
+
+INLINE bool heap_try_unsampled_free(struct thread *self, uintptr_t address)
+{
+    if (self->heap.mode != REGION_GATE_SAMPLED || self->heap.has_packed || wide_blocks_may_hold(address))
+        return false;
+    own_counter(&self->entry->frees)++;
+    return true;
+}
+
 /* Like heap_on_allocation(), for a block that may hold the program's data already. */
 void heap_on_filled_block(struct thread *self, uintptr_t address, size_t size, const struct caller *caller);
 

@@ -59,30 +59,18 @@ EXPORT void *malloc(size_t size)
     return malloc_for_caller(size);
 }
 
-static COLD void on_loader_free(struct thread *self, const void *block)
-{
-    thread_set_state(self, THREAD_BUSY);
-    modules_notice_free(block);
-}
-
-INLINE void count_free(struct thread *self, void *block, uintptr_t pc)
-{
-    if (likely(block))
-        heap_on_free(self, block);
-    if (unlikely(range_holds(fixed_modules.loader, pc)))
-        on_loader_free(self, block);
-}
-
 static COLD void free_slowly(void *block, uintptr_t pc, uintptr_t sp)
 {
     bool was_counted = !is_left_to_sanitizer(pc);
     callbacks_before_free(block);
     struct thread *self = was_counted || region_header() ? hook_enter_slowly(sp) : NULL;
     if (self) {
-        if (!was_counted)
-            on_loader_free(self, block);
-        else if (!pools_on_free(self, block))
-            count_free(self, block, pc);
+        if (was_counted && !pools_on_free(self, block) && block)
+            heap_on_free(self, block);
+        if (!was_counted || range_holds(fixed_modules.loader, pc)) {
+            thread_set_state(self, THREAD_BUSY);
+            modules_notice_free(block);
+        }
         thread_leave(self);
     }
     malloc_allocator.entries.free(block);
@@ -96,25 +84,34 @@ static NOINLINE void count_and_free(void *block, struct thread *self)
     malloc_allocator.entries.free(block);
 }
 
-/* Every call here is a jump, so that free() needs no stack frame. A free by the loader may mean that a library is being
- * unloaded. */
+/* free() ends in a jump to this function, and every call here is a jump too, so neither needs a stack frame. */
+static NOINLINE void free_for_caller(void *block)
+{
+    struct thread *self = hook_enter_quickly(CALLER_SP);
+    if (unlikely(!self)) {
+        free_slowly(block, CALLER_PC, CALLER_SP);
+    } else if (unlikely(!heap_try_common_free(self, (uintptr_t)block))) {
+        count_and_free(block, self);
+    } else {
+        thread_leave(self);
+        malloc_allocator.entries.free(block);
+    }
+}
+
+/* A free by the loader may mean that a library is being unloaded. */
 EXPORT void free(void *block)
 {
     uint32_t gate = hooks_gate(region_header());
-    struct thread *self;
-    if (unlikely(range_holds(fixed_modules.loader, CALLER_PC))) {
-        if (gate_mode_and_flags(gate) != REGION_GATE_DORMANT)
-            return free_slowly(block, CALLER_PC, CALLER_SP);
+    if (unlikely(range_holds(fixed_modules.loader, CALLER_PC)) && gate_mode_and_flags(gate) != REGION_GATE_DORMANT) {
+        free_slowly(block, CALLER_PC, CALLER_SP);
+    } else if (hooks_only_watch(gate)) {
+        malloc_allocator.entries.free(block);
     } else if (passing_is_allowed(gate) && likely(!wide_blocks_may_hold((uintptr_t)block))) {
         add_free_to_totals(load_relaxed(&passing.entry), block);
-    } else if (gate_mode_and_flags(gate) != REGION_GATE_DORMANT) {
-        if (unlikely(!(self = hook_enter_quickly(CALLER_SP))))
-            return free_slowly(block, CALLER_PC, CALLER_SP);
-        if (unlikely(!heap_try_common_free(self, (uintptr_t)block)))
-            return count_and_free(block, self);
-        thread_leave(self);
+        malloc_allocator.entries.free(block);
+    } else {
+        free_for_caller(block);
     }
-    malloc_allocator.entries.free(block);
 }
 
 /* From C23. The size is only a hint, and the next allocator may be too old to take it. */
@@ -133,7 +130,8 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
     free_sized(block, size);
 }
 
-static NOINLINE void *finish_quickly(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+static NOINLINE void *finish_quickly(struct thread *self, void *block, size_t size, uintptr_t pc, uintptr_t sp,
+                                     uintptr_t fp)
 {
     heap_on_allocation(self, block, size, (struct caller){pc, sp, fp});
     thread_leave(self);
@@ -147,7 +145,8 @@ static NOINLINE void *finish_quickly(struct thread *self, void *block, size_t si
         struct thread *self = hook_enter_quickly(CALLER_SP);                                                         \
         if (likely(self)) {                                                                                          \
             self->heap.entry = REGION_ENTRY_##name;                                                                  \
-            return finish_quickly(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP, CALLER_FP);     \
+            return finish_quickly(self, malloc_allocator.entries.name arguments, size, CALLER_PC, CALLER_SP,         \
+                                  CALLER_FP);                                                                        \
         }                                                                                                            \
         if (is_left_to_sanitizer(CALLER_PC))                                                                         \
             return malloc_allocator.entries.name arguments;                                                          \
@@ -248,6 +247,8 @@ static NOINLINE void *realloc_for_caller(void *old, size_t size)
 EXPORT void *realloc(void *old, size_t size)
 {
     uint32_t gate = hooks_gate(region_header());
+    if (hooks_only_watch(gate))
+        return malloc_allocator.entries.realloc(old, size);
     if (passing_is_allowed(gate) && likely(size) && likely(!wide_blocks_may_hold((uintptr_t)old)) &&
         passing_skips(size)) {
         const void *volatile replaced = old;
@@ -258,8 +259,6 @@ EXPORT void *realloc(void *old, size_t size)
             add_free_to_totals(passed.entry, replaced);
         return passing_count_allocation(&passed, block);
     }
-    if (gate_mode_and_flags(gate) == REGION_GATE_DORMANT)
-        return malloc_allocator.entries.realloc(old, size);
     return realloc_for_caller(old, size);
 }
 

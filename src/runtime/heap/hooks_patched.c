@@ -259,7 +259,7 @@ static word destroy_heap(const struct call *call)
     if (controls->mi_heap_visit_blocks && call->arguments[0])
         controls->mi_heap_visit_blocks((void *)call->arguments[0], true, free_visited_block, (void *)call);
     struct thread *self = hook_enter(call->caller.sp);
-    if (self && !controls->mi_heap_visit_blocks && self->heap.has_blocks)
+    if (self && !controls->mi_heap_visit_blocks && image_page.has_blocks)
         count_loss(REGION_MISSED_FREES);
     return forward_and_leave(self, call);
 }
@@ -346,9 +346,7 @@ static NOINLINE word counted_allocation(PARAMETERS)
     if (unlikely(!self))
         return general_hook(ARGUMENTS);
     word block = CALL_ORIGINAL();
-    if (self->heap.mode == REGION_GATE_SAMPLED && likely(block) && passing_skips(a))
-        add_allocation_to_totals(self->entry, a);
-    else
+    if (likely(block) && !heap_try_unsampled_allocation(self, a))
         count_allocation(self, hook, block, a, THIS_CALLER);
     thread_leave(self);
     return block;
@@ -392,9 +390,7 @@ static word new_hook(PARAMETERS)
 
 static NOINLINE word counted_free(struct thread *self, word a, word b, word c, entry_function *original)
 {
-    if (self->heap.mode == REGION_GATE_SAMPLED && !self->heap.has_packed && !wide_blocks_may_hold(a))
-        add_free_to_totals(self->entry, (void *)a);
-    else if (likely(a))
+    if (likely(a) && !heap_try_unsampled_free(self, a))
         heap_on_free(self, (void *)a);
     thread_set_state(self, THREAD_FORWARDING);
     word result = original(a, b, c, 0, 0, 0);

@@ -6,9 +6,9 @@
 #include "runtime/os/private.h"
 
 enum {
-    DIRECT_BUDGET = 16 << 20, /* bytes of tables that are direct from the start */
+    DIRECT_BUDGET = 16 << 20,  /* bytes of tables that are direct from the start */
     CROWDED_BUDGET = 64 << 20, /* the same, for spans whose hash tables would be half as large */
-    BUSY_BUDGET = 16 << 20,   /* bytes of tables that turn direct because their spans are busy */
+    BUSY_BUDGET = 16 << 20,    /* bytes of tables that turn direct because their spans are busy */
     FREES_PER_PROMOTION = 4096,
     LEAST_CAPACITY_BITS = 3,
     TABLE_UNIT = sizeof(packed_block) << LEAST_CAPACITY_BITS,
@@ -197,7 +197,7 @@ bool spans_add_hashed(uintptr_t address, packed_block packed, packed_block *repl
     if (!lock_acquire(&span->lock))
         return false;
     bool has_room = load_relaxed(&span->direct) || span->count < most_blocks(span->capacity_bits) ||
-resize(span, span->capacity_bits ? span->capacity_bits + 1U : first_capacity_bits(span, address));
+                    resize(span, span->capacity_bits ? span->capacity_bits + 1U : first_capacity_bits(span, address));
     if (has_room) {
         packed_block *slot = locked_slot(span, address);
         *replaced = *slot;

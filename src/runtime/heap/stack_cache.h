@@ -121,7 +121,8 @@ INLINE struct cell_handle *stack_cache_find(const struct stack_cache *cache, uin
     }
     /* An unused edge leads to the first stack, which then fails to match. */
     struct cached_stack *known = (struct cached_stack *)(cache->stacks + edge->stack);
-    if (unlikely(known->pc != caller.pc) || unlikely(known->sp != caller.sp) || unlikely(known->handle.phase != phase) ||
+    if (unlikely(known->pc != caller.pc) || unlikely(known->sp != caller.sp) ||
+        unlikely(known->handle.phase != phase) ||
         unlikely((known->fp ^ caller.fp) & (uintptr_t)(intptr_t)known->fp_mask))
         return NULL;
     if (unlikely(!stack_cache_confirm(known->checks, (void *)known + known->size, stack_start)))
