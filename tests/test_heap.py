@@ -198,6 +198,14 @@ def test_a_million_live_blocks_stay_exact():
     assert notices(recording) == {}
 
 
+def test_blocks_stay_known_while_their_tables_are_rebuilt_under_two_threads():
+    recording = record(build("heap_counts.c"), "busy_sparse_heap")
+    live = folded(recording, "live")
+    assert (live.total("bulk"), live.total("late")) == (18_000 * 5000, 2000 * 5000)
+    assert folded(recording, "allocs").total("late") == 400_000
+    assert notices(recording) == {}
+
+
 def test_each_of_many_stacks_is_kept_apart():
     allocs = folded(record(build("heap_counts.c"), "many_stacks", 14), "allocs", "--focus", "^bulk$")
     assert len(allocs) == 2**14 and set(allocs.values()) == {1}

@@ -292,6 +292,30 @@ static void many_blocks(void)
     free(blocks);
 }
 
+enum {
+    SPARSE_BLOCKS = 20000,
+    BUSY_BLOCKS = 2000
+};
+static void *_Atomic sparse[SPARSE_BLOCKS];
+
+static void *replace_sparse_blocks(void *unused)
+{
+    for (unsigned i = 0; i < 200000; i++)
+        free(atomic_exchange(&sparse[SPARSE_BLOCKS - 1 - i * 7 % BUSY_BLOCKS], late(5000)));
+    return unused;
+}
+
+/* The heap is so large that its last blocks are in hash tables, which two threads then keep busy. */
+static void busy_sparse_heap(void)
+{
+    for (unsigned i = 0; i < SPARSE_BLOCKS; i++)
+        sparse[i] = bulk(5000);
+    pthread_t other;
+    pthread_create(&other, NULL, replace_sparse_blocks, NULL);
+    replace_sparse_blocks(NULL);
+    pthread_join(other, NULL);
+}
+
 NOINLINE static void branch(int depth, unsigned path);
 
 NOINLINE static void left(int depth, unsigned path)
@@ -375,4 +399,4 @@ static void deepbind(void)
 SCENARIOS(SCENARIO(metrics), SCENARIO(realloc_edges), SCENARIO(realloc_race), SCENARIO(handover), SCENARIO(many_blocks),
           SCENARIO(many_stacks), SCENARIO(key_destructors), SCENARIO(deepbind), SCENARIO(freed_elsewhere),
           SCENARIO(leave_allocator), SCENARIO(named_by_prctl), SCENARIO(racing_peaks), SCENARIO(quiet_threads),
-          SCENARIO(trading_threads), SCENARIO(crowd), SCENARIO(late_unseen_frees))
+          SCENARIO(trading_threads), SCENARIO(crowd), SCENARIO(late_unseen_frees), SCENARIO(busy_sparse_heap))
