@@ -179,7 +179,8 @@ INLINE bool heap_try_common_free(struct thread *self, uintptr_t address)
     return true;
 }
 
-/* These are like it, for the hooks that must enter the thread even when a call is only added to its totals. */
+/* These two count a call that only the totals need to know of, for the hooks that must enter the thread even then. They
+ * return false for any other call. */
 
 INLINE bool heap_try_unsampled_allocation(struct thread *self, uint64_t size)
 {
