@@ -97,6 +97,14 @@ struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callbac
 struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context);
 void watch_set_period(struct watch *timer, uint64_t period); /* the next tick comes `period` from now */
 void watch_cancel(struct watch *watch);                      /* accepts NULL */
+/* As watch_set_period(), but a tick comes up to half a period early if the loop is awake then. Waking up costs more
+ * than most ticks, and this way such timers fall into step with each other. */
+void watch_set_rough_period(struct watch *timer, uint64_t period);
+
+/* Whether the recording has gone on for some seconds. From then on, routine looks at the program come less often. */
+bool recorder_is_settled(const struct recorder *recorder);
+/* The period for a look that seldom finds anything to do. */
+uint64_t recorder_routine_period(const struct recorder *recorder);
 
 /* `image` is NULL for the whole recording. A repeat of the same image, kind and message adds to the first's count. */
 __attribute__((format(printf, 4, 5))) void recorder_notice(struct recorder *recorder, const struct image *image,

@@ -25,6 +25,7 @@ struct watch {
     void *context;
     int fd; /* -1 for a timer */
     uint64_t period, due;
+    uint64_t slack; /* how long before it is due a timer may be called */
 };
 
 LIST_HEAD(watch_list, watch);
@@ -129,13 +130,24 @@ struct watch *loop_watch_timer(struct loop *loop, uint64_t period, watch_callbac
     return watch;
 }
 
-void watch_set_period(struct watch *timer, uint64_t period)
+static void set_period(struct watch *timer, uint64_t period, uint64_t slack)
 {
     LOCK(timer->loop);
     timer->due = recorder_now() + period;
     timer->period = period;
+    timer->slack = slack;
     if (timer->loop->is_waiting)
         loop_wake(timer->loop);
+}
+
+void watch_set_period(struct watch *timer, uint64_t period)
+{
+    set_period(timer, period, 0);
+}
+
+void watch_set_rough_period(struct watch *timer, uint64_t period)
+{
+    set_period(timer, period, period / 2);
 }
 
 void watch_pause(struct watch *watch, bool is_paused)
@@ -173,8 +185,8 @@ static void run_timers(struct loop *loop)
 {
     uint64_t now = recorder_now();
     for (struct watch *timer = LIST_FIRST(&loop->timers), *next; timer; timer = next) {
-        if (timer->callback && timer->due <= now) {
-            timer->due += (now - timer->due) / timer->period * timer->period + timer->period;
+        if (timer->callback && timer->due - timer->slack <= now) {
+            timer->due = now + timer->period - (timer->slack ? 0 : (now - timer->due) % timer->period);
             timer->callback(timer->context);
         }
         next = LIST_NEXT(timer, link);

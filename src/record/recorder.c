@@ -12,7 +12,7 @@
 
 /* An ended thread holds its pages until the next poll, so polls come faster at first, and while many threads end. */
 #define SHORTEST_POLL (10 * NS_PER_MS)
-#define LONGEST_POLL (100 * NS_PER_MS)
+#define USUAL_POLL (100 * NS_PER_MS)
 #define MANY_THREADS 32
 
 size_t recorder_live_images(const struct recorder *recorder)
@@ -202,8 +202,9 @@ static void poll_images(struct recorder *recorder)
     size_t ended = 0;
     for (struct image *image = TAILQ_FIRST(&recorder->images); image; image = TAILQ_NEXT(image, link))
         ended += image_poll(image);
-    recorder->poll_period = ended >= MANY_THREADS ? SHORTEST_POLL : MIN(2 * recorder->poll_period, LONGEST_POLL);
-    watch_set_period(recorder->poll_timer, recorder->poll_period);
+    uint64_t longest = ended ? USUAL_POLL : recorder_routine_period(recorder);
+    recorder->poll_period = ended >= MANY_THREADS ? SHORTEST_POLL : MIN(2 * recorder->poll_period, longest);
+    watch_set_rough_period(recorder->poll_timer, recorder->poll_period);
 }
 
 void recorder_step(struct recorder *recorder, int timeout_ms)

@@ -8,7 +8,8 @@
 
 #include "base/clock.h"
 
-#define HEARTBEAT_PERIOD (100 * NS_PER_MS)
+/* While a program traces, the service thread is often awake, and the beats come twice as fast. */
+#define HEARTBEAT_PERIOD (250 * NS_PER_MS)
 #define PERIOD_WITHOUT_THREAD (2 * NS_PER_MS)
 
 /* The heartbeat stops when the main thread neither takes steps nor uses any CPU time, as on a disk that hangs. Programs
@@ -47,7 +48,7 @@ void service_note_step(struct recorder *recorder)
     recorder->service_has_started = true;
     pthread_getcpuclockid(pthread_self(), &recorder->main_clock);
     if (!recorder->settings.passive)
-        service_watch_timer(recorder, HEARTBEAT_PERIOD, beat, recorder);
+        watch_set_rough_period(service_watch_timer(recorder, HEARTBEAT_PERIOD, beat, recorder), HEARTBEAT_PERIOD);
     if (!loop_start_thread(recorder->service))
         recorder_watch_timer(recorder, PERIOD_WITHOUT_THREAD, step_service, recorder->service);
 }

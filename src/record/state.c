@@ -1,6 +1,7 @@
 /* Answers the small questions and requests that any part of the recorder may put to it or to an image. */
 #include "record/state.h"
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "store/write_samples.h"
 
@@ -52,6 +53,16 @@ int64_t recorder_time(const struct recorder *recorder, uint64_t monotonic)
 struct watch *recorder_watch_fd(struct recorder *recorder, int fd, watch_callback *callback, void *context)
 {
     return loop_watch_fd(recorder->loop, fd, callback, context);
+}
+
+bool recorder_is_settled(const struct recorder *recorder)
+{
+    return recorder_now() - recorder->started >= 5 * NS_PER_SECOND;
+}
+
+uint64_t recorder_routine_period(const struct recorder *recorder)
+{
+    return (recorder_is_settled(recorder) ? 250 : 100) * NS_PER_MS;
 }
 
 struct watch *recorder_watch_timer(struct recorder *recorder, uint64_t period, watch_callback *callback, void *context)

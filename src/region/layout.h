@@ -139,7 +139,7 @@ struct region_header {
     struct region_lease lease;
     struct region_locks locks;
     struct region_block_table block_table;
-    _Atomic uint32_t heartbeat;       /* reader: changes ten times a second while the recorder is at work */
+    _Atomic uint32_t heartbeat;       /* reader: changes several times a second while the recorder is at work */
     _Atomic region_ref thread_labels; /* the first struct region_thread_labels */
     uint32_t has_wrapped_allocator;   /* the program reports an allocator's blocks with sonde_allocator_call() */
 

@@ -2,7 +2,12 @@
 
 #include <pthread.h>
 
+#include "base/buffer.h"
 #include "base/macros.h"
+
+enum {
+    MAX_HELD = 60 << 10 /* with one more page, still less than the 128 KiB that SQLite's VFS can write at once */
+};
 
 /* What this layer keeps for an open file. It lies behind the structure that SQLite's own VFS keeps. */
 struct layer {
@@ -16,6 +21,10 @@ struct layer {
     /* SQLite writes a frame's header and then its page. This is the latest header, and where its page goes. */
     uint8_t frame[FRAME_HEADER_SIZE];
     sqlite3_int64 frame_end;
+
+    /* Successive frames are written with one system call, when the last of a transaction comes or they are many. */
+    struct buffer held;
+    sqlite3_int64 held_offset;
 };
 
 struct layered_vfs {
@@ -73,47 +82,76 @@ static bool is_page_of_log(const struct checksums *checksums, int size, sqlite3_
     return checksums && size == (int)checksums->page_size && offset_in_frame(checksums, offset) == FRAME_HEADER_SIZE;
 }
 
+static int write_held(sqlite3_file *file)
+{
+    struct layer *layer = layer_of(file);
+    int size = (int)layer->held.length;
+    int result = size ? layer->below->xWrite(file, layer->held.data, size, layer->held_offset) : SQLITE_OK;
+    buffer_clear(&layer->held);
+    return result;
+}
+
 /* The log has checksums of SQLite's own, but nothing in it says which database it belongs to. */
 static int read_log(sqlite3_file *file, void *bytes, int size, sqlite3_int64 offset)
 {
     struct layer *layer = layer_of(file);
     const struct checksums *checksums = layer->main->checksums;
-    int result = layer->below->xRead(file, bytes, size, offset);
+    int result = write_held(file);
+    result = result == SQLITE_OK ? layer->below->xRead(file, bytes, size, offset) : result;
     bool is_foreign = result == SQLITE_OK && is_page_of_log(checksums, size, offset) &&
                       page_trailer(bytes, checksums->page_size).recording != checksums->recording;
     return is_foreign ? SQLITE_IOERR_DATA : result;
 }
 
+/* Adds a stamped copy of a frame's page to what is held, which must end at `offset`. */
+static int hold_page(sqlite3_file *file, const void *bytes, int size)
+{
+    struct layer *layer = layer_of(file);
+    uint32_t number = big_endian_at(layer->frame);
+    if (number == 0)
+        return SQLITE_IOERR_DATA;
+    uint8_t *page = memcpy(buffer_extend(&layer->held, (size_t)size), bytes, (size_t)size);
+    page_stamp(layer->main->checksums, page, number, big_endian_at(layer->frame + FRAME_PAGE_COUNT));
+    return SQLITE_OK;
+}
+
+/* Nobody else reads a frame before its transaction is committed, and the last frame's page ends the holding. SQLite may
+ * then write headers again, without their pages. Those follow nothing that is held, and are written at once. */
 static int write_log(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
     struct layer *layer = layer_of(file);
     struct checksums *checksums = layer->main->checksums;
-    if (checksums && size == FRAME_HEADER_SIZE && offset_in_frame(checksums, offset) == 0) {
+    bool is_header = checksums && size == FRAME_HEADER_SIZE && offset_in_frame(checksums, offset) == 0;
+    bool is_page = is_page_of_log(checksums, size, offset), follows_header = layer->frame_end == offset;
+    if (!layer->held.length || offset != layer->held_offset + (sqlite3_int64)layer->held.length) {
+        int result = write_held(file);
+        if (result != SQLITE_OK)
+            return result;
+        layer->held_offset = offset;
+    }
+    if (is_header) {
         memcpy(layer->frame, bytes, FRAME_HEADER_SIZE);
         layer->frame_end = offset + size;
     }
-    if (!is_page_of_log(checksums, size, offset))
-        return layer->below->xWrite(file, bytes, size, offset);
+    if (!is_page) {
+        buffer_append(&layer->held, bytes, (size_t)size);
+        return is_header && layer->held.length > FRAME_HEADER_SIZE ? SQLITE_OK : write_held(file);
+    }
 
     /* A page that one transaction writes twice goes into its first frame again, with no new header. */
-    if (layer->frame_end != offset) {
-        int result = layer->below->xRead(file, layer->frame, FRAME_HEADER_SIZE, offset - FRAME_HEADER_SIZE);
-        if (result != SQLITE_OK)
-            return result;
-        layer->frame_end = offset;
-    }
-    uint32_t number = big_endian_at(layer->frame);
-    if (number == 0)
-        return SQLITE_IOERR_DATA;
-    uint8_t *page = memcpy(spare_page(layer), bytes, (size_t)size);
-    page_stamp(checksums, page, number, big_endian_at(layer->frame + FRAME_PAGE_COUNT));
-    return layer->below->xWrite(file, page, size, offset);
+    int result =
+        follows_header ? SQLITE_OK : read_log(file, layer->frame, FRAME_HEADER_SIZE, offset - FRAME_HEADER_SIZE);
+    layer->frame_end = offset;
+    result = result == SQLITE_OK ? hold_page(file, bytes, size) : result;
+    bool may_hold = follows_header && !big_endian_at(layer->frame + FRAME_PAGE_COUNT) && layer->held.length < MAX_HELD;
+    return result != SQLITE_OK || may_hold ? result : write_held(file);
 }
 
 static int close_file(sqlite3_file *file)
 {
     struct layer *layer = layer_of(file);
     free(layer->page);
+    buffer_deinit(&layer->held); /* frames of a transaction that was never committed */
     file->pMethods = layer->below;
     return file->pMethods->xClose(file);
 }

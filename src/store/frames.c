@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/intern.h"
-#include "store/statement.h"
+#include "store/writer_private.h"
 
 struct frame_writer {
     struct store_writer *store;
@@ -92,6 +92,14 @@ void frame_write(struct frame_writer *frames, uint32_t location, size_t depth, u
                  const struct store_frame *frame)
 {
     uint32_t function = function_id(frames, module, frame), file = file_id(frames, frame->file);
-    STORE_EXEC(frames->store, "INSERT INTO frame VALUES (?, ?, ?, ?, ?)", SQL_INT(location), SQL_INT(depth),
-               SQL_INT(function), SQL_INT_IF(file, file), SQL_INT_IF(frame->line, frame->line));
+    PACK_ROW(&frames->store->frames, PACKED_INT(location), PACKED_INT(depth), PACKED_INT(function),
+             file ? PACKED_INT(file) : PACKED_NULL, frame->line ? PACKED_INT(frame->line) : PACKED_NULL);
+}
+
+void frames_flush(struct store_writer *writer)
+{
+    if (writer->frames.length)
+        STORE_EXEC(writer, "INSERT OR FAIL INTO frame SELECT c0, c1, c2, c3, c4 FROM unpack(?)",
+                   SQL_BLOB(writer->frames.data, writer->frames.length));
+    buffer_clear(&writer->frames);
 }

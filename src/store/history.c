@@ -69,12 +69,12 @@ static struct range batches_of(struct store_writer *writer, int64_t first, int64
     return (struct range){first_batch_of(first), top};
 }
 
-static void read_sum(sqlite3_stmt *sums, int column, unsigned slot, struct count_row *row)
+static void read_sum(sqlite3_stmt *sums, int column, unsigned slot, struct stack_gain *row)
 {
     bool is_real = sqlite3_column_type(sums, column) == SQLITE_FLOAT;
     row->reals |= (unsigned)is_real << slot;
-    row->values[slot] = is_real ? (union count_value){.real = sqlite3_column_double(sums, column)}
-                                : (union count_value){.whole = sqlite3_column_int64(sums, column)};
+    row->values[slot] = is_real ? (union gain_value){.real = sqlite3_column_double(sums, column)}
+                                : (union gain_value){.whole = sqlite3_column_int64(sums, column)};
 }
 
 /* Adds up the rows of two ranges by key, and writes the sums as new batches from the id `target` on. Returns how many
@@ -91,8 +91,8 @@ static int64_t write_sums(struct store_writer *writer, struct range one, struct 
         sqlite3_bind_int64(sums, (int)i + 1, bounds[i]);
     CLEANUP(count_writer_deinit) struct count_writer counts = {.next_batch = target};
     while (sqlite3_step(sums) == SQLITE_ROW) {
-        struct count_row row = {(uint32_t)sqlite3_column_int64(sums, 0), (uint32_t)sqlite3_column_int64(sums, 1),
-                                (uint32_t)sqlite3_column_int64(sums, 2), (uint16_t)sqlite3_column_int(sums, 3)};
+        struct stack_gain row = {(uint32_t)sqlite3_column_int64(sums, 0), (uint32_t)sqlite3_column_int64(sums, 1),
+                                 (uint32_t)sqlite3_column_int64(sums, 2), (uint16_t)sqlite3_column_int(sums, 3)};
         for (unsigned slot = 0; slot < COUNTER_SLOTS; slot++)
             read_sum(sums, 5 + (int)slot, slot, &row);
         counts_add_row(writer, &counts, &row, (uint32_t)sqlite3_column_int64(sums, 4));

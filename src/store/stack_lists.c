@@ -1,44 +1,67 @@
 #include "store/stack_lists.h"
 
+#include "base/hash.h"
+
 enum {
     /* Lists are written before they outgrow the processor's cache. */
     MAX_LINKS = 1 << 15,
-    MAX_LISTS = 1 << 13,
+    MAX_LISTS = 1 << 12,
+    BUCKETS = 2 * MAX_LISTS,
     MAX_DIGITS = 10,
 };
 
 void stack_lists_clear(struct stack_lists *lists)
 {
-    interner_deinit(&lists->keys);
-    lists->lists.count = lists->links.count = 0;
+    lists->lists.count = lists->links.count = lists->buckets.count = 0;
 }
 
 void stack_lists_deinit(struct stack_lists *lists)
 {
-    interner_deinit(&lists->keys);
     vec_deinit(&lists->lists);
     vec_deinit(&lists->links);
+    vec_deinit(&lists->buckets);
     buffer_deinit(&lists->text);
 }
 
-bool stack_lists_add(struct stack_lists *lists, const void *key, size_t key_size, uint32_t stack)
+static size_t bucket_of(const struct stack_gain *gain)
 {
-    uint32_t link = (uint32_t)lists->links.count;
-    if (!link || memcmp(lists->keys.strings.items[lists->latest].text, key, key_size) != 0)
-        lists->latest = intern_bytes(&lists->keys, key, key_size);
-    VEC_PUSH(&lists->links, {.stack = stack});
-    if (lists->latest == lists->lists.count)
-        VEC_PUSH(&lists->lists, {link, link});
-    struct stack_list *list = &lists->lists.items[lists->latest];
-    lists->links.items[list->last].next = link;
-    list->last = link;
-    return lists->links.count >= MAX_LINKS || lists->lists.count >= MAX_LISTS;
+    uint64_t sum = map_pair(gain->owner + gain->labels, gain->phase) + ((uint64_t)gain->kind << 20);
+    for (size_t i = 0; i < COUNTER_SLOTS; i++)
+        sum = sum * 0x9e3779b1 + (uint64_t)gain->values[i].whole;
+    return hash_u64(sum) % BUCKETS;
 }
 
-void stack_lists_key(const struct stack_lists *lists, size_t index, void *out)
+/* The gain has just been written field by field, and memcmp() would have to wait until that has reached the cache. */
+static bool is_same_gain(const struct stack_gain *a, const struct stack_gain *b)
 {
-    const struct interned *key = &lists->keys.strings.items[index];
-    memcpy(out, key->text, key->length);
+    bool is_same = a->owner == b->owner && a->phase == b->phase && a->labels == b->labels && a->kind == b->kind &&
+                   a->reals == b->reals;
+    for (size_t i = 0; is_same && i < COUNTER_SLOTS; i++)
+        is_same = a->values[i].whole == b->values[i].whole;
+    return is_same;
+}
+
+static struct stack_list *find_list(struct stack_lists *lists, const struct stack_gain *gain)
+{
+    if (!lists->buckets.count)
+        VEC_RESIZE(&lists->buckets, BUCKETS);
+    uint16_t *bucket = &lists->buckets.items[bucket_of(gain)];
+    for (size_t number = *bucket; number; number = lists->lists.items[number - 1].same_bucket) {
+        if (is_same_gain(&lists->lists.items[number - 1].gain, gain))
+            return &lists->lists.items[number - 1];
+    }
+    VEC_PUSH(&lists->lists, {.gain = *gain, .same_bucket = *bucket});
+    *bucket = (uint16_t)lists->lists.count;
+    return &VEC_LAST(&lists->lists);
+}
+
+bool stack_lists_add(struct stack_lists *lists, const struct stack_gain *gain, uint32_t stack)
+{
+    struct stack_list *list = find_list(lists, gain);
+    VEC_PUSH(&lists->links, {stack, list->last});
+    list->last = (uint16_t)(lists->links.count - 1);
+    list->count++;
+    return lists->links.count >= MAX_LINKS || lists->lists.count >= MAX_LISTS;
 }
 
 /* Writes a number so that it ends at `end`, and returns its start. This is several times as fast as printf(). */
@@ -53,22 +76,21 @@ static char *put_decimal(char *end, uint32_t number)
 void stack_lists_pack(struct stack_lists *lists, size_t index, struct packed_value *values, size_t count,
                       struct buffer *rows)
 {
-    struct stack_list list = lists->lists.items[index];
-    if (list.first == list.last) {
-        values[0] = PACKED_INT(lists->links.items[list.first].stack);
+    const struct stack_list *list = &lists->lists.items[index];
+    const struct stack_link *link = &lists->links.items[list->last];
+    if (list->count == 1) {
+        values[0] = PACKED_INT(link->stack);
         pack_row(rows, values, count);
         return;
     }
-    /* The text is made from its end to its start, so the array has the newest stack first. */
-    size_t room = 1 + (list.last - list.first + 1) * (size_t)(MAX_DIGITS + 1);
+    /* The text is made from its end to its start. */
+    size_t room = 1 + list->count * (size_t)(MAX_DIGITS + 1);
     buffer_clear(&lists->text);
     char *end = buffer_extend(&lists->text, room) + room, *start = end;
     *--start = ']';
-    for (uint32_t link = list.first;; link = lists->links.items[link].next) {
-        start = put_decimal(start, lists->links.items[link].stack);
+    for (size_t i = 0; i < list->count; i++, link = &lists->links.items[link->previous]) {
+        start = put_decimal(start, link->stack);
         *--start = ',';
-        if (link == list.last)
-            break;
     }
     *start = '[';
     values[0] = PACKED_TEXT(end - start);

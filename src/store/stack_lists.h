@@ -5,34 +5,47 @@
  */
 #pragma once
 
-#include "base/intern.h"
+#include "base/vec.h"
+#include "store/counters.h"
 #include "store/packed_rows.h"
 
-struct stack_link {
-    uint32_t stack, next;
+/* What the stacks of a list have in common. */
+struct stack_gain {
+    uint32_t owner; /* a thread or a process */
+    uint32_t phase, labels;
+    uint16_t kind;
+    uint16_t reals; /* a bit for each value that is `real` */
+    union gain_value {
+        int64_t whole;
+        double real;
+    } values[COUNTER_SLOTS];
 };
 
 struct stack_list {
-    uint32_t first, last; /* indexes of links */
+    struct stack_gain gain;
+    uint16_t last; /* the index of its newest link */
+    uint16_t count;
+    uint16_t same_bucket; /* 1 + the index of the next list in its bucket, or 0 */
+};
+
+struct stack_link {
+    uint32_t stack;
+    uint16_t previous;
 };
 
 /* Zeroed, it is empty. */
 struct stack_lists {
-    struct interner keys; /* a key's id is the index of its list */
     VEC(struct stack_list) lists;
     VEC(struct stack_link) links;
-    uint32_t latest; /* the list that was last added to */
+    VEC(uint16_t) buckets; /* by a hash of the gain: 1 + the index of a list, or 0 */
     struct buffer text;
 };
 
 void stack_lists_deinit(struct stack_lists *lists);
 void stack_lists_clear(struct stack_lists *lists);
 
-/* Adds the stack to the list of this key, which must have no padding. Returns true when it is time to write the lists.
- */
-bool stack_lists_add(struct stack_lists *lists, const void *key, size_t key_size, uint32_t stack);
-
-void stack_lists_key(const struct stack_lists *lists, size_t index, void *out);
+/* Adds the stack to the list for this gain. If that returns true, the lists are full: write them and clear them. */
+bool stack_lists_add(struct stack_lists *lists, const struct stack_gain *gain, uint32_t stack);
 
 /* Appends a row with these values, of which the first is set to the list. */
 void stack_lists_pack(struct stack_lists *lists, size_t index, struct packed_value *values, size_t count,

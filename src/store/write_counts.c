@@ -1,5 +1,6 @@
 #include "store/write_counts.h"
 
+#include "base/intern.h"
 #include "base/sort.h"
 #include "store/statement.h"
 
@@ -14,20 +15,20 @@ void count_writer_deinit(struct count_writer *counts)
     buffer_deinit(&counts->rows);
 }
 
-void counts_add_row(struct store_writer *writer, struct count_writer *counts, const struct count_row *row,
+void counts_add_row(struct store_writer *writer, struct count_writer *counts, const struct stack_gain *row,
                     uint32_t stack)
 {
     counts->row_count++;
-    if (stack_lists_add(&counts->waiting, row, sizeof *row, stack))
+    if (stack_lists_add(&counts->waiting, row, stack))
         counts_flush(writer, counts);
 }
 
-static inline void set_whole(struct count_row *row, unsigned slot, int64_t value)
+static inline void set_whole(struct stack_gain *row, unsigned slot, int64_t value)
 {
     row->values[slot].whole = value;
 }
 
-static inline void set_real(struct count_row *row, unsigned slot, double value)
+static inline void set_real(struct stack_gain *row, unsigned slot, double value)
 {
     row->values[slot].real = value;
     row->reals |= 1U << slot;
@@ -40,7 +41,7 @@ void counts_add(struct store_writer *writer, struct count_writer *counts, struct
 #define FIND_KIND(name, type, kind, slot) kinds |= (uint64_t)(change->name != 0) << (kind);
     STORE_SOURCES(SKIP_ROW, FIND_KIND, SKIP_ROW)
     for (; kinds; kinds &= kinds - 1) {
-        struct count_row row = {key.thread, key.phase, key.labels, (uint16_t)__builtin_ctzll(kinds)};
+        struct stack_gain row = {key.thread, key.phase, key.labels, (uint16_t)__builtin_ctzll(kinds)};
 #define FILL_SLOT(name, type, of_kind, slot)              \
     row.kind != (of_kind) ? (void)0                       \
                           : _Generic(change->name, double \
@@ -62,9 +63,7 @@ static void order_by_batch(const struct stack_lists *waiting, ordered_row_vec *o
 {
     CLEANUP(interner_deinit) struct interner batches = {0};
     for (size_t i = 0; i < waiting->lists.count; i++) {
-        struct count_row row;
-        stack_lists_key(waiting, i, &row);
-        VEC_PUSH(out, {intern_bytes(&batches, &row, offsetof(struct count_row, reals)), i});
+        VEC_PUSH(out, {intern_bytes(&batches, &waiting->lists.items[i].gain, offsetof(struct stack_gain, reals)), i});
     }
     VEC_SORT_BY_KEY(out);
 }
@@ -78,8 +77,7 @@ static void pack_waiting(struct count_writer *counts)
     buffer_clear(&counts->rows);
     for (size_t first = 0, last = 0; last < order.count; last++) {
         const struct ordered_row *at = &order.items[last];
-        struct count_row row;
-        stack_lists_key(&counts->waiting, at->index, &row);
+        struct stack_gain row = counts->waiting.lists.items[at->index].gain;
         struct packed_value values[1 + COUNTER_SLOTS];
         for (size_t slot = 0; slot < COUNTER_SLOTS; slot++)
             values[1 + slot] =
@@ -88,7 +86,7 @@ static void pack_waiting(struct count_writer *counts)
         if (last + 1 < order.count && at[1].batch == at->batch)
             continue;
         int64_t id = counts->next_batch++;
-        PACK_ROW(&counts->batches, PACKED_INT(id), PACKED_INT(row.kind), PACKED_INT(row.thread), PACKED_INT(row.phase),
+        PACK_ROW(&counts->batches, PACKED_INT(id), PACKED_INT(row.kind), PACKED_INT(row.owner), PACKED_INT(row.phase),
                  PACKED_INT(first + 1), PACKED_INT(last + 1), PACKED_INT(row.labels));
         first = last + 1;
     }

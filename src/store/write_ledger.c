@@ -37,7 +37,7 @@ static void thin(struct store_writer *store, struct ledger_writer *writer)
         STORE_EXEC(store, "SELECT count(*) FROM ledger_reading WHERE process = ?", SQL_INT(writer->process));
 }
 
-void ledger_write(struct store_writer *store, struct ledger_writer *writer, const struct ledger_reading *reading)
+void ledger_write(struct store_writer *store, struct ledger_writer *writer, struct ledger_reading *reading)
 {
     struct ledger_point point = reading->point;
     if (writer->count++ == 0)
@@ -53,13 +53,33 @@ void ledger_write(struct store_writer *store, struct ledger_writer *writer, cons
 #undef VALUE
 #undef PLACEHOLDER
 
-    write_sources(store, writer->process, "last", reading);
-    if (point.rss >= writer->peak_rss) {
-        writer->peak_rss = point.rss;
-        write_sources(store, writer->process, "peak", reading);
-    }
+    writer->has_last = true;
+    writer->is_last_at_peak = point.rss >= writer->peak_rss;
+    writer->has_peak |= writer->is_last_at_peak;
+    writer->peak_rss = MAX(writer->peak_rss, point.rss);
+    struct ledger_reading *kept = writer->is_last_at_peak ? &writer->unwritten_peak : &writer->unwritten_last;
+    ledger_reading_deinit(kept);
+    *kept = *reading;
+    memset(reading->sources, 0, sizeof reading->sources);
     if (writer->count >= LEDGER_MAX_READINGS)
         thin(store, writer);
+}
+
+void ledger_flush(struct store_writer *store, struct ledger_writer *writer)
+{
+    if (writer->has_last)
+        write_sources(store, writer->process, "last",
+                      writer->is_last_at_peak ? &writer->unwritten_peak : &writer->unwritten_last);
+    if (writer->has_peak)
+        write_sources(store, writer->process, "peak", &writer->unwritten_peak);
+    ledger_writer_deinit(writer);
+}
+
+void ledger_writer_deinit(struct ledger_writer *writer)
+{
+    ledger_reading_deinit(&writer->unwritten_last);
+    ledger_reading_deinit(&writer->unwritten_peak);
+    writer->has_last = writer->has_peak = false;
 }
 
 void ledger_amend_oom_kills(struct store_writer *store, const struct ledger_writer *writer, int64_t oom_kills)

@@ -14,10 +14,19 @@ struct ledger_writer {
     int64_t count;
     int64_t first_time, last_time;
     int64_t peak_rss;
+    /* Only the last and the peak reading keep their raw sources, so those wait for the next ledger_flush(). */
+    struct ledger_reading unwritten_last, unwritten_peak;
+    bool has_last, has_peak;
+    bool is_last_at_peak;
 };
 
-/* Readings must come in order of time; one that does not is moved up to just after the last. */
-void ledger_write(struct store_writer *store, struct ledger_writer *writer, const struct ledger_reading *reading);
+/* Readings must come in order of time; one that does not is moved up to just after the last. This takes
+ * the reading's sources over. */
+void ledger_write(struct store_writer *store, struct ledger_writer *writer, struct ledger_reading *reading);
+
+/* Call it before each commit. */
+void ledger_flush(struct store_writer *store, struct ledger_writer *writer);
+void ledger_writer_deinit(struct ledger_writer *writer);
 
 /* For a kill that the last reading could not have seen. */
 void ledger_amend_oom_kills(struct store_writer *store, const struct ledger_writer *writer, int64_t oom_kills);

@@ -92,10 +92,12 @@ struct error *store_check_finished(const char *path)
 
 bool store_location_has_source(struct store_writer *writer, uint32_t location)
 {
+    store_flush(writer);
     return STORE_EXEC(writer, "SELECT count(file) FROM frame WHERE location = ?", SQL_INT(location)) != 0;
 }
 
 void store_drop_frames(struct store_writer *writer, uint32_t location)
 {
+    store_flush(writer);
     STORE_EXEC(writer, "DELETE FROM frame WHERE location = ?", SQL_INT(location));
 }

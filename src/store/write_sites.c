@@ -5,20 +5,14 @@
 
 _Static_assert(SITE_SIZES == 0 && SITE_LONGEST_CHAIN == 43, "the SQL names these slots by their numbers");
 
-struct site_gain {
-    uint32_t process, slot;
-    uint64_t count;
-};
-
 void sites_flush(struct store_writer *writer)
 {
     struct stack_lists *lists = &writer->sites;
     CLEANUP(buffer_deinit) struct buffer rows = {0};
     for (size_t i = 0; i < lists->lists.count; i++) {
-        struct site_gain gain;
-        stack_lists_key(lists, i, &gain);
-        struct packed_value row[] = {PACKED_NULL, PACKED_INT(gain.process), PACKED_INT(gain.slot),
-                                     PACKED_INT(gain.count)};
+        const struct stack_gain *gain = &lists->lists.items[i].gain;
+        struct packed_value row[] = {PACKED_NULL, PACKED_INT(gain->owner), PACKED_INT(gain->kind),
+                                     PACKED_INT(gain->values[0].whole)};
         stack_lists_pack(lists, i, row, COUNT_OF(row), &rows);
     }
     stack_lists_clear(lists);
@@ -30,7 +24,8 @@ void sites_flush(struct store_writer *writer)
 void store_last_site_count(struct store_writer *writer, uint32_t process, uint32_t stack, unsigned slot, uint64_t count)
 {
     stacks_keep(writer, stack);
-    if (stack_lists_add(&writer->sites, &(struct site_gain){process, slot, count}, sizeof(struct site_gain), stack))
+    struct stack_gain gain = {.owner = process, .kind = (uint16_t)slot, .values = {{(int64_t)count}}};
+    if (stack_lists_add(&writer->sites, &gain, stack))
         sites_flush(writer);
 }
 

@@ -100,6 +100,7 @@ void writer_deinit_rows(struct store_writer *writer)
     count_writer_deinit(&writer->counts);
     stack_writer_deinit(&writer->stacks);
     stack_lists_deinit(&writer->sites);
+    buffer_deinit(&writer->frames);
     sample_writer_deinit(&writer->samples);
     map_deinit(&writer->notices);
     map_deinit(&writer->label_sets);
@@ -115,6 +116,7 @@ void store_flush(struct store_writer *writer)
 {
     stacks_flush(writer);
     sites_flush(writer);
+    frames_flush(writer);
     counts_flush(writer, &writer->counts);
 }
 

@@ -42,6 +42,7 @@ struct store_writer {
     struct count_writer counts;
     struct stack_writer stacks;
     struct stack_lists sites; /* the rows of `site_gain` that wait */
+    struct buffer frames;     /* packed rows of `frame` that wait */
     struct sample_writer samples;
 
     uint64_t max_size;
@@ -76,6 +77,9 @@ static inline uint64_t writer_room_for_tables(const struct store_writer *writer)
 /* Fills a blank recording with the rows of one of an earlier format. Call it inside a transaction. */
 struct reader;
 struct error *writer_upgrade(struct store_writer *writer, struct reader *old);
+
+/* frames.c */
+void frames_flush(struct store_writer *writer);
 
 /* write_sites.c */
 void sites_flush(struct store_writer *writer);

@@ -115,11 +115,12 @@ void cache_write(struct cache *cache, const char *name, struct bytes content)
     int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return;
+    /* Most runs only add a few addresses to small entries, which changes nothing in what the folder is charged. */
+    cache->has_grown |= content.size > SMALLEST_CHARGE / 2 || access(path, F_OK) != 0;
     struct entry_header header = header_for(content);
     bool written = file_write_all(fd, &header, sizeof header) && file_write_all(fd, content.data, content.size);
     if (close(fd) != 0 || !written || rename(temporary, path) != 0)
         unlink(temporary);
-    cache->has_grown = true;
 }
 
 struct entry {

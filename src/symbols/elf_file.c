@@ -179,7 +179,10 @@ struct elf_section *elf_file_find(const struct elf_file *file, const char *name)
 {
     for (size_t i = 0; file && i < file->section_count; i++) {
         struct elf_section *section = &file->sections[i];
-        bool matches = section->is_zdebug ? !strcmp(section->name + 2, name + 1) : !strcmp(section->name, name);
+        /* This runs several times for each new address, and most names differ within their first letters. */
+        bool matches = section->is_zdebug
+                           ? !strcmp(section->name + 2, name + 1)
+                           : section->name[0] && section->name[1] == name[1] && !strcmp(section->name, name);
         if (matches && stored_bytes(file, &section->header).size)
             return section;
     }

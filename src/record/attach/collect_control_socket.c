@@ -215,6 +215,7 @@ static struct error *start(struct recorder *recorder, void **state)
     TAILQ_INIT(&server->clients);
     server->watch = service_watch_fd(recorder, fd, on_connection, server);
     server->reminder = service_watch_timer(recorder, NS_PER_SECOND, remind_clients, server);
+    watch_set_rough_period(server->reminder, NS_PER_SECOND);
     server->ready_fd = TAKE_FD(ready_fd);
     server->ready_watch = recorder_watch_fd(recorder, server->ready_fd, answer_ready, server);
     recorder->control_socket = id;

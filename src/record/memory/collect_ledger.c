@@ -12,14 +12,15 @@
 #include "store/write_ledger.h"
 
 #define SHORTEST_TICK (10 * NS_PER_MS)
-#define LONGEST_TICK (100 * NS_PER_MS)
+#define USUAL_TICK (100 * NS_PER_MS)
 #define YOUNG_DESCENDANT (100 * NS_PER_MS) /* the first process is watched from its start, the others from this age */
 #define CGROUP_REFRESH (10 * NS_PER_SECOND)
 
 enum {
     ROUTINE_BACKOFF = 1000, /* times the cost of a reading */
+    SETTLED_BACKOFF = 5000, /* the same, once the recording has gone on for a while */
     CLIMB_BACKOFF = 300,    /* while RSS is rising to a new high */
-    REST_BACKOFF = 20,      /* when memory has changed much, and then stood still for a tick */
+    REST_BACKOFF = 20,      /* when memory has changed much, and then stood still for a tick; it grows with use */
     LEAST_CHANGE = 1 << 20,
     CHANGE_DIVISOR = 8,
     MAX_EXIT_TEXT = 16 << 20,
@@ -42,12 +43,14 @@ struct watched_image {
 
     /* These describe the last full reading. */
     uint64_t read_at, cost;
+    uint64_t rest_backoff;
     struct glance read;
     int64_t oom_kills;
     uint64_t read_stats_time;
     int64_t highest_read_rss;
 
     struct heap_evidence evidence;
+    uint32_t latest_thread; /* that it was told of */
     struct buffer exit_smaps, exit_rollup;
     struct region_exit_reading exit;
 };
@@ -63,6 +66,7 @@ struct ledger_collector {
     char *cgroup_reason;
     int64_t cgroup_limit, oom_kills;
     uint64_t cgroup_read_at, hurried_at;
+    bool is_near_limit; /* its cgroup is half full */
 };
 
 /* ---- Readings ---- */
@@ -209,9 +213,12 @@ static void look_at_image(struct watched_image *watched, uint64_t now)
     bool has_changed = differs_much(glance.rss, watched->read.rss) || differs_much(glance.live, watched->read.live);
     bool is_climbing = glance.rss > watched->highest_read_rss && differs_much(glance.rss, watched->highest_read_rss);
     watched->seen = glance;
-    if ((is_at_rest && has_changed && has_waited(watched, now, REST_BACKOFF)) ||
-        (is_climbing && has_waited(watched, now, CLIMB_BACKOFF)))
+    if (is_climbing && has_waited(watched, now, CLIMB_BACKOFF)) {
         take_reading(watched, glance);
+    } else if (is_at_rest && has_changed && has_waited(watched, now, watched->rest_backoff)) {
+        take_reading(watched, glance);
+        watched->rest_backoff = MIN(watched->rest_backoff + REST_BACKOFF, ROUTINE_BACKOFF);
+    }
 }
 
 /* Reads the cgroup's limit and its count of OOM kills again, and returns its working set. */
@@ -229,15 +236,17 @@ static int64_t refresh_cgroup(struct ledger_collector *collector, uint64_t now)
 /* The recorder may be killed along with the program, so checkpoints come faster as their cgroup fills up. */
 static void hurry_near_limit(struct ledger_collector *collector, uint64_t now)
 {
-    if (!collector->cgroup.directory || now - collector->hurried_at < LONGEST_TICK)
+    if (!collector->cgroup.directory || now - collector->hurried_at < USUAL_TICK / 2)
         return;
     if (now - collector->cgroup_read_at >= CGROUP_REFRESH)
         refresh_cgroup(collector, now);
     int64_t tenth = collector->cgroup_limit / 10;
-    if (tenth <= 0 || cgroup_usage(&collector->cgroup) < 8 * tenth)
+    int64_t usage = tenth > 0 ? cgroup_usage(&collector->cgroup) : 0;
+    collector->is_near_limit = tenth > 0 && usage >= 5 * tenth;
+    if (tenth <= 0 || usage < 8 * tenth)
         return;
     int64_t working_set = refresh_cgroup(collector, now);
-    if (working_set >= 9 * tenth || (working_set >= 8 * tenth && now - collector->hurried_at >= 3 * LONGEST_TICK)) {
+    if (working_set >= 9 * tenth || (working_set >= 8 * tenth && now - collector->hurried_at >= 3 * USUAL_TICK)) {
         collector->hurried_at = now;
         recorder_request_checkpoint(collector->recorder);
     }
@@ -247,7 +256,7 @@ static void tick(void *state)
 {
     enum {
         COST_PER_IMAGE = 10 * NS_PER_US,
-        AGE_DIVISOR = 16
+        AGE_DIVISOR = 4
     };
     struct ledger_collector *collector = state;
     uint64_t now = recorder_now();
@@ -255,8 +264,9 @@ static void tick(void *state)
         look_at_image(*watched, now);
     hurry_near_limit(collector, now);
 
-    uint64_t period = MIN(MAX((now - collector->first_seen) / AGE_DIVISOR, SHORTEST_TICK), LONGEST_TICK);
-    watch_set_period(collector->timer, MAX(period, collector->images.count * COST_PER_IMAGE * CLIMB_BACKOFF));
+    uint64_t longest = collector->is_near_limit ? USUAL_TICK : recorder_routine_period(collector->recorder);
+    uint64_t period = MIN(MAX((now - collector->first_seen) / AGE_DIVISOR, SHORTEST_TICK), longest);
+    watch_set_rough_period(collector->timer, MAX(period, collector->images.count * COST_PER_IMAGE * CLIMB_BACKOFF));
 }
 
 /* ---- The collector ---- */
@@ -295,6 +305,7 @@ static void *image_begin(void *state, struct image *image)
         .image = image,
         .index = collector->images.count,
         .writer = {.process = image_id(image)},
+        .rest_backoff = REST_BACKOFF,
         .oom_kills = collector->oom_kills,
         .evidence = {.image = image},
     };
@@ -326,7 +337,8 @@ static void on_record(void *own, struct image *image, const struct collected_rec
 static void on_cell(void *own, struct image *image, const struct collected_cell *cell)
 {
     struct watched_image *watched = own;
-    heap_evidence_add_thread(&watched->evidence, cell->key.thread);
+    if (cell->key.thread != watched->latest_thread)
+        heap_evidence_add_thread(&watched->evidence, watched->latest_thread = cell->key.thread);
     uint8_t family = image_header(image)->allocators.families[cell->allocator];
     int64_t *of_family = &watched->live_by_family[MIN(family, REGION_ALLOCATOR_OTHER)];
     uint64_t change = (uint64_t)cell->change->allocated - (uint64_t)cell->change->freed;
@@ -350,7 +362,8 @@ static void read_if_due(struct watched_image *watched, bool last)
         }
         return;
     }
-    if (!is_old_enough(watched, now) || (!last && !has_waited(watched, now, ROUTINE_BACKOFF)))
+    uint64_t backoff = recorder_is_settled(watched->collector->recorder) ? SETTLED_BACKOFF : ROUTINE_BACKOFF;
+    if (!is_old_enough(watched, now) || (!last && !has_waited(watched, now, backoff)))
         return;
     struct glance glance = {ledger_quick_rss(image_pid(watched->image)), watched->live};
     if (last || glance.rss != watched->read.rss || glance.live != watched->read.live ||
@@ -369,6 +382,7 @@ static void image_checkpoint(void *own, struct image *image, bool last)
     heap_evidence_judge(&watched->evidence, last);
     if (!has_ended)
         read_if_due(watched, last);
+    ledger_flush(recorder_store(watched->collector->recorder), &watched->writer);
 }
 
 static void image_end(void *own, struct image *image)
@@ -377,6 +391,7 @@ static void image_end(void *own, struct image *image)
     struct watched_image *watched = own, *moved = VEC_POP(&watched->collector->images);
     moved->index = watched->index;
     watched->collector->images.items[moved->index] = moved;
+    ledger_writer_deinit(&watched->writer);
     cgroup_deinit(&watched->cgroup);
     heap_evidence_deinit(&watched->evidence);
     buffer_deinit(&watched->exit_smaps);

@@ -33,7 +33,7 @@ static void *image_begin(void *state, struct image *image)
     return image_header(image) ? xcalloc(1, sizeof(struct unsaved)) : NULL;
 }
 
-static void add(struct unsaved *unsaved, uint32_t stack, unsigned slot, uint64_t count)
+static inline void add(struct unsaved *unsaved, uint32_t stack, unsigned slot, uint64_t count)
 {
     if ((int64_t)count > 0 && !store_first_site_count(unsaved->store, unsaved->process, stack, slot, count))
         VEC_PUSH(&unsaved->counts, (struct map_entry){map_pair(stack, slot), count});

@@ -340,13 +340,18 @@ static void cut_area_at(struct area *area, uint64_t end)
 
 struct residency residency_from_smaps(char *smaps, struct address_hints *hints, struct ledger_source *rollup)
 {
+    static const char zero[] = " 0 kB";
     VEC_SORT(&hints->ranges, compare_ranges);
     struct sorter sorter = {.hints = hints, .has_runtime = strstr(smaps, "/libsonde.so")};
     CLEANUP(vec_deinit) listed_area_vec areas = list_areas(smaps);
     VEC_FOREACH (listed, &areas) {
         struct area area = area_of(&listed->heading);
         const char *line = listed->details;
-        for (size_t i = 0; i < listed->detail_count; i++, line += strlen(line) + 1) {
+        for (size_t i = 0, length; i < listed->detail_count; i++, line += length + 1) {
+            length = strlen(line);
+            /* Most figures are zero. The first area's are read all the same, which names the rollup's fields. */
+            if (listed != areas.items && length > sizeof zero && strcmp(line + length - strlen(zero), zero) == 0)
+                continue;
             parse_detail(line, &area, &sorter.result);
             if (rollup)
                 add_to_rollup(line, rollup);

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/intern.h"
 #include "base/text.h"
 #include "record/encode.h"
@@ -26,6 +27,15 @@ struct record_module {
     int status; /* as stored: an enum symbols_status, or -1 */
 };
 
+enum {
+    RECENT_LOCATIONS = 2048
+};
+
+struct recent_location {
+    uint64_t address;
+    uint32_t module, location;
+};
+
 struct names {
     struct store_writer *store;
     struct symbolizer *symbolizer;
@@ -40,6 +50,7 @@ struct names {
     VEC(struct store_location) unwritten; /* the last ones */
     struct buffer key;
     void (*show_progress)(const char *label, uint64_t done, uint64_t total);
+    struct recent_location recent[RECENT_LOCATIONS]; /* small enough to stay in the processor's cache */
 };
 
 static void write_frame(struct names *names, uint32_t location, size_t depth, uint32_t module,
@@ -235,13 +246,17 @@ static uint32_t add_location(struct names *names, uint32_t module, uint64_t addr
 
 uint32_t names_location(struct names *names, struct record_module *module, uint64_t address)
 {
+    struct recent_location *recent = &names->recent[hash_u64(address) % RECENT_LOCATIONS];
+    if (recent->address == address && recent->module == module->id)
+        return recent->location;
     uint64_t *entry = map_slot(&module->locations, address, NULL);
     if (!(uint32_t)*entry) {
         *entry |= add_location(names, module->id, address);
         VEC_PUSH(&module->unnamed, address);
         queue_module(names, module);
     }
-    return (uint32_t)*entry;
+    *recent = (struct recent_location){address, module->id, (uint32_t)*entry};
+    return recent->location;
 }
 
 /* A function may begin with code that was inlined into it. So the address gets a second location, with one frame. */

@@ -111,15 +111,6 @@ static uint64_t read_peak(const struct region_cell *shared, const struct cell_va
     return live_bytes(values);
 }
 
-static struct store_counters heap_counters(const struct cell_values *gain)
-{
-    return (struct store_counters){.allocs = (int64_t)gain->allocs,
-                                   .allocated = (int64_t)gain->allocated,
-                                   .frees = (int64_t)gain->frees,
-                                   .freed = (int64_t)gain->freed,
-                                   .temporary = (int64_t)gain->temporary};
-}
-
 static void add_to_totals(struct image_totals *totals, const struct saved_cell *cell, const struct cell_values *gain)
 {
     totals->live += live_bytes(gain);
@@ -138,33 +129,36 @@ static void save_change(struct image *image, struct store_key key, const struct 
         baseline_note(image->baseline, key, change);
 }
 
+/* Every counter of `change` that a heap cell can have is set here, and the others must be zero. */
 static void save_heap_cell(struct image *image, struct known_page *page, uint32_t index, const struct cell_values *gain,
-                           bool has_gained)
+                           bool has_gained, struct store_counters *change)
 {
     struct saved_cell *cell = &saved_cells(page)->cells[index];
     const struct region_cell_key *key = &shared_cells(page)->keys[index];
     const struct region_cell *shared = &shared_cells(page)->cells[index];
-    struct store_counters change = heap_counters(gain);
     uint64_t peak = baseline_has_heap(image->baseline) ? 0 : read_peak(shared, &cell->values, image->high);
-    change.peak = (int64_t)(peak - cell->peak);
+    change->allocs = (int64_t)gain->allocs;
+    change->allocated = (int64_t)gain->allocated;
+    change->frees = (int64_t)gain->frees;
+    change->freed = (int64_t)gain->freed;
+    change->temporary = (int64_t)gain->temporary;
+    change->peak = (int64_t)(peak - cell->peak);
     cell->peak = peak;
     uint64_t *unsettled = &saved_cells(page)->unsettled;
     *unsettled = (*unsettled & ~(UINT64_C(1) << index)) | (uint64_t)(peak != live_bytes(&cell->values)) << index;
-    image->totals.peak += (uint64_t)change.peak;
+    image->totals.peak += (uint64_t)change->peak;
     add_to_totals(&image->totals, cell, gain);
 
     /* The details of a retired page have been read for the last time, and may have been recycled since. */
     struct region_detail detail;
     bool has_detail =
         !page->is_retired && read_detail(image, atomic_load_explicit(&key->detail, memory_order_acquire), &detail);
-    if (has_detail) {
-        change.allocs_var = detail.allocs_var;
-        change.allocated_var = detail.allocated_var;
-        change.frees_var = detail.frees_var;
-        change.freed_var = detail.freed_var;
-    }
-    if (has_gained || has_detail || change.peak)
-        save_change(image, cell->key, &change);
+    change->allocs_var = has_detail ? detail.allocs_var : 0;
+    change->allocated_var = has_detail ? detail.allocated_var : 0;
+    change->frees_var = has_detail ? detail.frees_var : 0;
+    change->freed_var = has_detail ? detail.freed_var : 0;
+    if (has_gained || has_detail || change->peak)
+        save_change(image, cell->key, change);
     if (has_gained || has_detail) {
         unsigned size_class = key->size_class;
         struct collected_cell collected = {
@@ -174,14 +168,14 @@ static void save_heap_cell(struct image *image, struct known_page *page, uint32_
             .foreign = key->foreign,
             .allocator = key->allocator,
             .size_class = MIN(size_class, REGION_SIZE_CLASSES - 1),
-            .change = &change,
+            .change = change,
             .detail = has_detail ? &detail : NULL,
         };
         TELL_COLLECTORS(image, cell, &collected)
     }
 }
 
-static void save_cell(struct image *image, const struct cell_reading *reading)
+static void save_cell(struct image *image, const struct cell_reading *reading, struct store_counters *heap_change)
 {
     struct known_page *page = reading->page;
     uint32_t index = reading->index;
@@ -209,7 +203,7 @@ static void save_cell(struct image *image, const struct cell_reading *reading)
     if (cell->is_balanced)
         add_balance(image, cell, &gain);
     if (is_heap(cell)) {
-        save_heap_cell(image, page, index, &gain, any_gain != 0);
+        save_heap_cell(image, page, index, &gain, any_gain != 0, heap_change);
     } else if (any_gain && cell->kind == REGION_CELL_CPU) {
         image_add_samples(image, cell->key, gain.cpu.time, gain.cpu.samples);
     } else if (any_gain) {
@@ -225,14 +219,25 @@ static void prefetch_cell(const struct cell_reading *reading)
     __builtin_prefetch(&shared_cells(reading->page)->cells[reading->index]);
 }
 
-/* A cell's detail is found through its key, which must have been fetched already. */
+static const struct known_page *page_if_known(const struct image *image, region_ref ref, enum region_page_kind kind)
+{
+    const struct known_page *page = ref_page(ref) < image->pages.count ? image->pages.items[ref_page(ref)] : NULL;
+    return page && page->kind == kind ? page : NULL;
+}
+
+/* A cell's stack and detail are found through its key, which must have been fetched already. */
 static void prefetch_through_key(const struct image *image, const struct cell_reading *reading)
 {
     const struct region_cell_key *key = &shared_cells(reading->page)->keys[reading->index];
-    region_ref ref = atomic_load_explicit(&key->detail, memory_order_relaxed);
-    const struct known_page *page =
-        ref && ref_page(ref) < image->pages.count ? image->pages.items[ref_page(ref)] : NULL;
-    if (!page || page->kind != REGION_PAGE_DETAILS || detail_index(ref) >= REGION_DETAILS_PER_PAGE)
+    region_ref ref = key->stack;
+    const struct known_page *page = page_if_known(image, ref, REGION_PAGE_NODES);
+    if (page) {
+        __builtin_prefetch((const char *)page->shared + ref_offset(ref));
+        __builtin_prefetch((const char *)page->shared + ref_offset(ref) - CACHE_LINE); /* its callers */
+    }
+    ref = atomic_load_explicit(&key->detail, memory_order_relaxed);
+    page = page_if_known(image, ref, REGION_PAGE_DETAILS);
+    if (!page || detail_index(ref) >= REGION_DETAILS_PER_PAGE)
         return;
     for (size_t offset = 0; offset < sizeof(struct region_detail); offset += CACHE_LINE) {
         __builtin_prefetch((const char *)page->shared + ref_offset(ref) + offset);
@@ -243,12 +248,13 @@ static void prefetch_through_key(const struct image *image, const struct cell_re
 
 static void save_readings(struct image *image, const reading_vec *readings)
 {
+    struct store_counters heap_change = {0}; /* It is large, and so is cleared only once. */
     for (size_t i = 0; i < readings->count; i++) {
         if (i + READ_AHEAD < readings->count)
             prefetch_cell(&readings->items[i + READ_AHEAD]);
         if (i + READ_AHEAD / 2 < readings->count)
             prefetch_through_key(image, &readings->items[i + READ_AHEAD / 2]);
-        save_cell(image, &readings->items[i]);
+        save_cell(image, &readings->items[i], &heap_change);
     }
 }
 
@@ -300,7 +306,9 @@ static uint32_t read_cells(const struct image *image, struct known_page *page, u
             continue;
         const struct region_cell *shared = &shared_cells(page)->cells[i];
         struct cell_values now = read_values(shared);
-        if (is_last_reading || has_news(image, shared, &saved->cells[i], &now))
+        /* A thread can be held up for any time between changing a cell and changing its detail. */
+        bool has_detail = atomic_load_explicit(&shared_cells(page)->keys[i].detail, memory_order_relaxed);
+        if ((is_last_reading && has_detail) || has_news(image, shared, &saved->cells[i], &now))
             VEC_PUSH(readings, (struct cell_reading){page, i, now});
     }
     return count;
@@ -383,6 +391,8 @@ static void save_ended(struct image *image)
     pages_discover(image);
     for (size_t i = 0; i < image->cell_pages.count; i++) {
         struct known_page *page = image->cell_pages.items[i];
+        for (size_t offset = 0; i + 1 < image->cell_pages.count && offset < REGION_PAGE_SIZE; offset += CACHE_LINE)
+            __builtin_prefetch((const char *)image->cell_pages.items[i + 1]->shared + offset);
         uint64_t cells = due_cells(image, page, CELLS_ALL);
         readings.count = 0;
         read_cells(image, page, cells, true, CELLS_ALL, &readings);

@@ -15,7 +15,7 @@ enum {
 
 #define BUSY_PERIOD (NS_PER_MS / 2)
 #define WATCHING_PERIOD (2 * NS_PER_MS)
-#define UNTRACED_PERIOD (100 * NS_PER_MS) /* tracing may be switched on at any time */
+#define UNTRACED UINT64_MAX /* the routine period, since tracing may be switched on at any time */
 
 /* A passive recorder must not move a ring's tail, so it leaves the rings to the one that does. */
 static bool may_read_rings(struct recorder *recorder)
@@ -123,6 +123,14 @@ static uint64_t drain(struct trace_reader *reader)
     return waiting * 16 / reader->ring->mask;
 }
 
+static void set_period(const struct trace_collector *collector, struct watch *timer, uint64_t period)
+{
+    if (period == UNTRACED)
+        watch_set_rough_period(timer, recorder_routine_period(collector->recorder));
+    else
+        watch_set_period(timer, period);
+}
+
 /* Runs on the service thread. While the decoder makes progress, a full ring is left to hold the program back: a backlog
  * would only fill up too. */
 static void set_words_aside(void *state)
@@ -141,13 +149,13 @@ static void set_words_aside(void *state)
             room -= trace_ring_set_aside(*ring, room);
     }
     collector->has_decoded = false;
-    watch_set_period(collector->service_timer, is_tracing ? WATCHING_PERIOD : UNTRACED_PERIOD);
+    set_period(collector, collector->service_timer, is_tracing ? WATCHING_PERIOD : UNTRACED);
 }
 
 static void poll_rings(void *state)
 {
     struct trace_collector *collector = state;
-    uint64_t period = recorder_settings(collector->recorder)->trace.runtime.mode ? WATCHING_PERIOD : UNTRACED_PERIOD;
+    uint64_t period = recorder_settings(collector->recorder)->trace.runtime.mode ? WATCHING_PERIOD : UNTRACED;
     VEC_FOREACH (owner, &collector->images) {
         find_rings(*owner);
         VEC_FOREACH (reader, &(*owner)->readers) {
@@ -155,8 +163,8 @@ static void poll_rings(void *state)
             period = is_busy ? BUSY_PERIOD : MIN(period, WATCHING_PERIOD);
         }
     }
-    if (period != collector->period)
-        watch_set_period(collector->timer, collector->period = period);
+    if (period != collector->period || period == UNTRACED)
+        set_period(collector, collector->timer, collector->period = period);
 }
 
 /* ---- The collector ---- */
@@ -179,7 +187,8 @@ static struct error *start(struct recorder *recorder, void **state)
         return NULL;
     struct trace_collector *collector = xcalloc(1, sizeof *collector);
     collector->recorder = recorder;
-    collector->period = recorder_settings(recorder)->trace.runtime.mode ? BUSY_PERIOD : UNTRACED_PERIOD;
+    collector->period =
+        recorder_settings(recorder)->trace.runtime.mode ? BUSY_PERIOD : recorder_routine_period(recorder);
     trace_clock_update(collector);
     struct error *error = trace_timeline_init(&collector->timeline, recorder);
     if (error) {
