@@ -94,6 +94,18 @@ def test_views_for_people_lead_with_the_users_code(recordings, program, first):
     assert re.search(PLUMBING, every[0]["name"])
 
 
+def test_a_tree_of_cpu_time_stops_where_a_library_begins():
+    recording = record(build("frames_names.cc", "-pthread"), "sort", options=("--heap", "off", "--cpu", "1000"))
+    closed, opened = (rows_of("tree", recording, *options) for options in ([], ["--focus", "sort_words"]))
+    assert closed[:2] == opened[:2] == ["main", "sort_words"] and "__introsort_loop" in closed[2]
+    assert len(closed) < len(opened) and "--own" in sonde("top", recording).stdout
+
+
+def test_a_system_program_is_not_charged_for_its_libraries():
+    recording = record("sqlite3", ":memory:", "CREATE TABLE t AS SELECT zeroblob(5000) FROM generate_series(1, 1000)")
+    assert re.match("sqlite3[A-Z]", rows_of("top", recording, "-m", "peak")[0])
+
+
 def test_leaks_waits_and_differences_lead_with_the_users_code(recordings):
     recording = recordings["c++"]
     frames = re.findall(r"^  [> ] (\S+)", sonde("leaks", recording).stdout, re.M)

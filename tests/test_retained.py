@@ -10,6 +10,7 @@ from harness import (ALLOCATORS, SONDE, WATCHDOG_SECONDS, allocator_library, bui
                      run, sonde, sonde_json)
 from injecting import injected, needs_injection, running
 from library_programs import LINK
+from terminal import sonde_line, terminal
 
 RETAINERS = ["--retainers"]
 PATIENT = ("--timeout", WATCHDOG_SECONDS)
@@ -165,6 +166,11 @@ def test_after_an_injection_the_standing_says_that_earlier_blocks_are_unknown():
     assert document["standing"]["kind"] == "partial"
     assert steps["[unknown memory]", ][0] >= 990 * 80
     assert steps["[shared]", "[by left_owner, right_owner]"] == (1008, 1)
+
+
+def test_the_terminal_ui_opens_sorted_by_what_each_root_retains():
+    with terminal(sonde_line("view", record(shapes(), options=RETAINERS), "-m", "retained")) as screen:
+        screen.wait_for(r"▾Total.*\n(.*\n)?.* shop\b")
 
 
 def test_the_views_and_chrome_agree():

@@ -62,6 +62,14 @@ def test_go_tool_pprof_reads_the_heap_and_the_cpu_of_this_moment():
         assert re.search(r"flat%.*\n.* spin_late\n", top.result())
 
 
+def test_a_hidden_function_is_left_out_of_what_is_served():
+    with launched(*EXACT, *RARE_CHECKPOINTS, "--hide", "^keep_late$") as served:
+        assert pprof_stacks(f"{served.url}/debug/pprof/heap", "-inuse_objects").total("keep_late") == 0
+        served.do("keep_late")
+        stacks = pprof_stacks(f"{served.url}/debug/pprof/heap", "-inuse_objects")
+        assert stacks.total("keep_late") == 0 and stacks.leaf("main") >= 1000
+
+
 def test_snapshots_are_cumulative_and_have_no_duration_or_labels():
     with launched(*EXACT) as served:
         served.do("keep_early")

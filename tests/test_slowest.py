@@ -37,6 +37,12 @@ def time_in(call, state, function):
     return sum(part["time"] for part in call["parts"] if part["state"] == state and function in part["stack"])
 
 
+def test_the_time_of_a_hidden_function_goes_to_its_caller(requests):
+    rows = slowest(requests, 2, "--hide", "compute_for_long")
+    assert "compute_for_long" in str(slowest(requests, 2)) and "compute_for_long" not in str(rows)
+    assert "-m self-time" in sonde("calls", requests, "--no-inline", status=2).stderr
+
+
 def test_the_planted_calls_come_first_with_their_causes(requests):
     rows = slowest(requests, 10)
     [sleeper] = [row for row in rows if time_in(row, "sleep", "sleep_for_longer")]

@@ -58,9 +58,9 @@ bool is_system_source(const char *path)
 bool is_allocator_wrapper(const char *name)
 {
     static const char *const patterns[] = {
-        "*alloc",    "*alloc[0-9]*", "*alloc_zeroed", "*alloczero",    "*allocarray",
-        "*malloc_*", "*calloc_*",    "*realloc_*",    "*memalign",     "*strdup",
-        "*strndup",  "*memdup",      "*::allocate",   "operator new*", NULL,
+        "*alloc",    "*alloc[0-9]*", "*alloc_zeroed", "*alloczero",     "*allocarray",
+        "*malloc_*", "*calloc_*",    "*realloc_*",    "*memalign",      "*strdup",
+        "*strndup",  "*memdup",      "*::allocate",   "*operator new*", NULL,
     };
     for (const char *const *pattern = patterns; *pattern; pattern++)
         if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)

@@ -107,8 +107,9 @@ static struct error *serve_heap(struct exchange *exchange)
 static struct error *write_report(const struct recording *recording, void *context)
 {
     const struct exchange *exchange = context;
-    struct export_request request = {recording, &(struct selection){.process = exchange->request->process},
-                                     recording_default_metric(recording), exchange->site->without_source};
+    struct export_request request = {
+        recording, &(struct selection){.process = exchange->request->process, .shape = recording_shape(recording)},
+        recording_default_metric(recording), exchange->site->without_source};
     CLEANUP(filter_destroy) struct filter *filter = NULL;
     TRY(fail(exchange, HTTP_NOT_FOUND, filter_create(recording, request.selection, &filter)));
     return export_html(&request, exchange->response->body);

@@ -1,5 +1,6 @@
 #include "text/annotation_view.h"
 
+#include "analysis/names/abbreviate.h"
 #include "text/figures.h"
 
 enum {
@@ -73,7 +74,10 @@ static void print_function(const struct profile *profile, const struct annotated
     const struct annotation *annotation = function->annotation;
     const char *mark = profile->is_estimated ? "~" : "";
     putchar('\n');
-    style_print(stdout, STYLE_HEADING, "%s", profile->recording->functions[function->function].name);
+    CLEANUP(free)
+    char *name =
+        abbreviate_name(profile->recording->functions[function->function].name, style_width(stdout) ?: SIZE_MAX);
+    style_print(stdout, STYLE_HEADING, "%s", name);
     style_print(stdout, STYLE_PLAIN, ": self %s%s, total %s%s (%s)\n", mark,
                 format_metric(profile->metric, annotation->self.value).text, mark,
                 format_metric(profile->metric, annotation->total.value).text,

@@ -11,6 +11,7 @@ enum {
     GAP = 2,
     BAR_WIDTH = 10,
     COMFORTABLE_TEXT = 32, /* optional columns go before text is cut below this */
+    COMFORTABLE_NAME = 44,
     NARROWEST_TEXT = 12,
     WIDEST_PADDING = 80, /* without a terminal, a longer cell is whole but pushes its row out of line */
 };
@@ -89,7 +90,7 @@ static size_t natural_width(const struct table *table, size_t index)
 static size_t capped_width(const struct layout *layout, size_t index, size_t cap)
 {
     const struct column *column = &layout->table->columns.items[index];
-    if (layout->has_names && (!column->has_names || column->optional) && layout->shortens)
+    if (layout->has_names && !column->has_names && layout->shortens)
         cap = MAX(cap * 3 / 5, MIN(cap, NARROWEST_TEXT)); /* the names get the larger part */
     return column->type == CELL_TEXT && !column->keep_whole ? MIN(layout->widths[index], cap) : layout->widths[index];
 }
@@ -104,28 +105,34 @@ static size_t line_width(const struct layout *layout, size_t cap)
     return layout->table->indent + total;
 }
 
-static void drop_optional(struct layout *layout, size_t available, bool of_names)
-{
-    const struct column *columns = layout->table->columns.items;
-    size_t least = of_names ? COMFORTABLE_TEXT * 2 / 3 : COMFORTABLE_TEXT;
-    for (size_t i = layout->table->columns.count; i-- > 0 && line_width(layout, least) > available;)
-        if ((columns[i].optional || columns[i].type == CELL_BAR) && columns[i].has_names == of_names)
-            layout->widths[i] = 0;
-}
-
+/* An optional column of names gets only the room that the other columns leave. */
 static void fit(struct layout *layout, size_t available)
 {
     const struct table *table = layout->table;
-    size_t cap = WIDEST_PADDING;
+    const struct column *columns = table->columns.items;
+    size_t cap = WIDEST_PADDING, extra = 0, extra_width = 0;
     layout->shortens = available != 0;
     if (available) {
-        drop_optional(layout, available, false);
-        drop_optional(layout, available, true);
+        for (size_t i = 0; i < table->columns.count; i++) {
+            if (columns[i].optional && columns[i].has_names) {
+                extra = i;
+                extra_width = layout->widths[i];
+                layout->widths[i] = 0;
+            }
+        }
+        size_t comfortable = layout->has_names ? COMFORTABLE_NAME : COMFORTABLE_TEXT;
+        size_t wanted = extra_width ? GAP + MIN(extra_width, COMFORTABLE_TEXT) : 0;
+        for (size_t i = table->columns.count; i-- > 0 && line_width(layout, comfortable) + wanted > available;)
+            if (columns[i].optional || columns[i].type == CELL_BAR)
+                layout->widths[i] = 0;
         for (cap = available; cap > NARROWEST_TEXT && line_width(layout, cap) > available;)
             cap--;
     }
     for (size_t i = 0; i < table->columns.count; i++)
         layout->widths[i] = capped_width(layout, i, cap);
+    size_t used = line_width(layout, SIZE_MAX / 4) + GAP;
+    if (extra_width && used + MIN(extra_width, NARROWEST_TEXT) <= available)
+        layout->widths[extra] = MIN(extra_width, available - used);
 }
 
 /* Shortens all the names of a column together. */

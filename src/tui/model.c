@@ -244,10 +244,9 @@ const struct annotation *model_annotation(struct model *model, struct annotation
         old->has_instructions != request.has_instructions)
         forget_annotation(model);
     model->annotated = request;
-    /* The lines and instructions of a function are told by all the frames that were recorded. */
+    /* The lines and instructions of a function are told by the frames as they were recorded. */
     struct selection selection = selection_of_figures(model);
     selection.form = FORM_RECORDED;
-    selection.charge = model->question.selection.charge;
     if (!model->annotated_profile)
         keep_error(model,
                    profile_read(model->recording, &selection, model->question.metric, &model->annotated_profile));
@@ -351,12 +350,7 @@ const struct findings *model_findings(struct model *model)
 
 bool model_is_own(struct model *model, uint32_t function)
 {
-    const struct recording *recording = model->recording;
-    if (!model->own_functions) {
-        CLEANUP(free) bool *frames = own_frames_find(recording, model->question.selection.own_path);
-        model->own_functions = xcalloc(recording->function_count, sizeof(bool));
-        for (uint32_t frame = 1; frame < recording->frame_count; frame++)
-            model->own_functions[recording->frames[frame].function] |= frames[frame];
-    }
+    if (!model->own_functions)
+        model->own_functions = own_functions_find(model->recording, model->question.selection.own_path);
     return model->own_functions[function];
 }

@@ -1,4 +1,5 @@
 // Allocates under names that are awkward as patterns, through containers, a wrapper, recursion and a thread.
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <functional>
@@ -114,8 +115,20 @@ APART void nap()
     std::this_thread::sleep_for(std::chrono::milliseconds(150)), calls = calls + 1;
 }
 
-int main()
+APART void sort_words()
 {
+    std::vector<std::string> words(200000);
+    for (size_t i = 0; i < words.size(); i++)
+        words[i] = std::string(1 + i % 7, 'a' + i * i % 23);
+    std::sort(words.begin(), words.end());
+}
+
+int main(int argc, char **)
+{
+    if (argc > 1) {
+        sort_words();
+        return 0;
+    }
     using a_rather_long_name_of_a_namespace::Table;
     using Text = std::pair<std::string, std::vector<std::string>>;
     Big big;

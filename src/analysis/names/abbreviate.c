@@ -7,7 +7,7 @@
 #include "base/vec.h"
 
 enum {
-    LONGEST_KEPT_HALF = 10, /* of a word, on either side of a difference */
+    LONGEST_KEPT_HALF = 13, /* of a word, on either side of a difference */
     MOST_ROUNDS = 6,
     LEAST_HEAD = 6,
 };
@@ -108,6 +108,17 @@ static void drop_inner_paths(struct draft *draft)
     }
 }
 
+/* The type in Rust's <Type as Trait>::method says more than the trait. */
+static void drop_trait(struct draft *draft)
+{
+    size_t close = *draft->name == '<' ? closing_bracket(draft, 0) : 0;
+    for (size_t at = 1; at < close && close < draft->length; at++)
+        if (opens_list(draft, at))
+            at = closing_bracket(draft, at);
+        else if (text_starts_with(draft->name + at, " as "))
+            drop(draft, at, close);
+}
+
 /* Gives the position after the next "::" that is outside brackets, or 0. */
 static size_t next_scope(const struct draft *draft, size_t at)
 {
@@ -134,6 +145,8 @@ static size_t drop_until_it_fits(struct draft *draft, size_t width)
         drop_inner_paths(draft);
     if (width_of(draft) > width)
         drop_lists(draft, '(');
+    if (width_of(draft) > width)
+        drop_trait(draft);
     size_t start = 0;
     for (size_t next; width_of(draft) > width && (next = next_scope(draft, start)); start = next) {
         const char *call = strstr(draft->name + next, "::operator()");
@@ -201,11 +214,12 @@ static void shorten_entry(struct entry *entry)
     entry->is_stale = false;
 }
 
-/* Marks the word that has this position. If none has, it marks the next word, or the character itself. */
+/* Marks the word that has this position. At a space that is the next word, and otherwise it may be one character. */
 static void mark_telling(struct entry *entry, size_t position)
 {
     struct draft *draft = &entry->draft;
-    size_t start = MIN(position, draft->length), end = start;
+    position = MIN(position, draft->length);
+    size_t start = position, end = start + (draft->name[start] == ' ');
     while (start && position - start < LONGEST_KEPT_HALF && is_word_character(draft->name[start - 1]))
         start--;
     for (end += end < draft->length; end < draft->length && end - position < LONGEST_KEPT_HALF;)
@@ -234,9 +248,24 @@ static int by_text_and_name(const void *left, const void *right)
     return strcmp(a->text, b->text) ?: strcmp(a->name, b->name);
 }
 
-/* In each group of names that look the same, this marks the first place at which they differ. Since a group is in the
- * order of its names, that is where its first and last differ. It returns false if there was no such group. */
-static bool mark_differences(struct entry *entries, size_t count)
+/* Gives where a name parts from the one most like it in its group, which is sorted and has at least two names. */
+static size_t last_difference(const struct entry *group, size_t count, size_t index)
+{
+    const char *name = group[index].draft.name;
+    size_t before = index, after = index;
+    while (before && text_equal(group[before].draft.name, name))
+        before--;
+    while (after + 1 < count && text_equal(group[after].draft.name, name))
+        after++;
+    size_t low = text_equal(group[before].draft.name, name) ? 0 : common_length(group[before].draft.name, name);
+    size_t high = text_equal(group[after].draft.name, name) ? 0 : common_length(group[after].draft.name, name);
+    return MAX(low, high);
+}
+
+/* This marks a word in each of the names that look the same, and returns false if there are none. One word often does,
+ * if it is the one that sets a name apart from its closest relative. Later rounds take the first place at which a group
+ * differs, which always splits it. */
+static bool mark_differences(struct entry *entries, size_t count, bool is_first_round)
 {
     bool any = false;
     qsort(entries, count, sizeof *entries, by_text_and_name);
@@ -244,8 +273,11 @@ static bool mark_differences(struct entry *entries, size_t count)
         while (last + 1 < count && text_equal(entries[last + 1].shown->text, entries[first].shown->text))
             last++;
         const char *low = entries[first].draft.name, *high = entries[last].draft.name;
+        size_t position = common_length(low, high);
         for (size_t i = first; i <= last && !text_equal(low, high); i++) {
-            mark_telling(&entries[i], common_length(low, high));
+            if (is_first_round && (i == first || !text_equal(entries[i].draft.name, entries[i - 1].draft.name)))
+                position = last_difference(entries + first, last - first + 1, i - first);
+            mark_telling(&entries[i], position);
             any = true;
         }
     }
@@ -260,7 +292,7 @@ void abbreviate_names(struct shown_name *names, size_t count)
         names[i].text = NULL;
         entries[i] = (struct entry){&names[i], {names[i].name, length, xcalloc(length + 1, 1)}, true};
     }
-    for (int round = 0; round < MOST_ROUNDS && (!round || mark_differences(entries, count)); round++)
+    for (int round = 0; round < MOST_ROUNDS && (!round || mark_differences(entries, count, round == 1)); round++)
         for (size_t i = 0; i < count; i++)
             if (entries[i].is_stale)
                 shorten_entry(&entries[i]);

@@ -156,9 +156,9 @@ bool function_is_start_up(const struct recording *recording, const struct functi
 static bool has_standard_name(const struct function *function)
 {
     static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__rust", "__rdl_"};
-    static const char *const crates[] = {"core::", "alloc::", "hashbrown::"};
+    static const char *const crates[] = {"core::", "alloc::", "hashbrown::", "str::", "char::", "<[T]>::", "<str>::"};
     const char *name = function->short_name, *path = strstr(name, "::");
-    if (*name == '<' && path)
+    if (*name == '<' && path && path[-1] != '>')
         for (name = path; !strchr("< &[(", name[-1]);)
             name--;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -194,16 +194,24 @@ static enum frame_role role_of_function(const struct recording *recording, const
     return starts ? ROLE_START_UP : is_standard ? ROLE_STANDARD : ROLE_WORK;
 }
 
+/* Tells whether a library is one that any program runs on. */
+static bool is_runtime_library(const struct module *module)
+{
+    static const char *const names[] = {"libc.so*", "libc-2*",      "libpthread*", "libstdc++*",
+                                        "libc++*",  "libm.so*",     "libgcc_s*",   "ld-*",
+                                        "*vdso*",   "libsonde.so*", "lib*malloc*", NULL};
+    return matches_any(names, module->name);
+}
+
 uint8_t *frame_roles_find(const struct recording *recording)
 {
-    static const char *const runtimes[] = {"libc.so*", "libc-2*", "libpthread*", "libstdc++*", "libc++*", NULL};
     static const char *const sources[] = {"*/c++/*",       "/rustc/*", "/rust/deps/*", "*/rustc-[0-9]*", "*/rustlib/*",
                                           "*/hashbrown-*", NULL};
     CLEANUP(free) bool *modules = xcalloc(recording->module_count, sizeof *modules);
     CLEANUP(free) bool *files = xcalloc(recording->file_count, sizeof *files);
     CLEANUP(free) uint8_t *functions = xcalloc(recording->function_count, 1);
     for (uint32_t id = 1; id < recording->module_count; id++)
-        modules[id] = matches_any(runtimes, recording->modules[id].name);
+        modules[id] = is_runtime_library(&recording->modules[id]);
     for (uint32_t id = 1; id < recording->file_count; id++)
         files[id] = matches_any(sources, recording->files[id]) && is_system_source(recording->files[id]);
     for (uint32_t id = 1; id < recording->function_count; id++)
@@ -220,6 +228,23 @@ uint8_t *frame_roles_find(const struct recording *recording)
     return roles;
 }
 
+/* A program that came with the system may be a thin shell around its libraries, as clang and sqlite3 are. If the
+ * recording has no code from anywhere else, a table for people takes those libraries as part of the program. This gives
+ * them by module, for the caller to free. */
+static bool *find_libraries_of_program(const struct recording *recording, const bool *own_frames)
+{
+    bool *modules = xcalloc(recording->module_count, sizeof *modules);
+    CLEANUP(free) bool *has_own = xcalloc(recording->module_count, sizeof *has_own);
+    bool applies = recording_shape(recording)->tidies;
+    for (uint32_t id = 1; id < recording->frame_count; id++)
+        has_own[recording->frames[id].module] |= own_frames[id];
+    for (uint32_t id = 1; id < recording->module_count; id++)
+        applies &= !has_own[id] || module_is_installed(&recording->modules[id]);
+    for (uint32_t id = 1; applies && id < recording->module_count; id++)
+        modules[id] = !is_runtime_library(&recording->modules[id]);
+    return modules;
+}
+
 /* Without line information, only its name tells the standard library's code from that of the program around it. */
 uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames)
 {
@@ -233,11 +258,13 @@ uint8_t *own_rank_frames(const struct recording *recording, const bool *own_fram
         else if (function->kind == FUNCTION_UNNAMED && *recording->modules[function->module].path == '/')
             if_own[id] = RANK_OWN_UNNAMED;
     }
+    CLEANUP(free) bool *libraries = find_libraries_of_program(recording, own_frames);
     uint8_t *ranks = xcalloc(recording->frame_count, 1);
     for (uint32_t id = 1; id < recording->frame_count; id++) {
         const struct frame *frame = &recording->frames[id];
         uint8_t rank = if_own[frame->function];
-        if (own_frames[id] && (frame->file || !is_standard[frame->function]))
+        if ((own_frames[id] && frame->file) ||
+            ((own_frames[id] || libraries[frame->module]) && !is_standard[frame->function]))
             ranks[id] = rank;
         else if (rank != RANK_NONE && rank != RANK_OWN_UNNAMED)
             ranks[id] = rank == RANK_OWN_WRAPPER || is_standard[frame->function] ? RANK_WRAPPER : RANK_NAMED;
@@ -252,6 +279,16 @@ uint8_t *own_rank_frames(const struct recording *recording, const bool *own_fram
             ranks[recording->stacks[parent].frame] = RANK_NONE;
     }
     return ranks;
+}
+
+bool *own_functions_find(const struct recording *recording, const char *own_path)
+{
+    CLEANUP(free) bool *own_frames = own_frames_find(recording, own_path);
+    CLEANUP(free) uint8_t *ranks = own_rank_frames(recording, own_frames);
+    bool *own = xcalloc(recording->function_count, sizeof *own);
+    for (uint32_t id = 1; id < recording->frame_count; id++)
+        own[recording->frames[id].function] |= ranks[id] >= RANK_OWN_WRAPPER;
+    return own;
 }
 
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge)

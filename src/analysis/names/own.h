@@ -16,6 +16,9 @@ bool *own_frames_find(const struct recording *recording, const char *own_path);
 /* For each frame, a rank below 8. CHARGE_SITE cuts a stack at the innermost of its best frames. The caller frees it. */
 uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames);
 
+/* For each function, whether people would call it their own. The caller frees it. */
+bool *own_functions_find(const struct recording *recording, const char *own_path);
+
 /* For each stack, the stack that remains when it is cut as `charge` says. The caller frees it. */
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge);
 

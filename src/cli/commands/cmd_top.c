@@ -3,6 +3,7 @@
 
 #include "analysis/callees.h"
 #include "analysis/group.h"
+#include "analysis/names/own.h"
 #include "analysis/names/run_names.h"
 #include "cli/command.h"
 #include "cli/output_options.h"
@@ -85,6 +86,21 @@ static struct error *read_with_callees(const struct reading *reading, enum group
     return NULL;
 }
 
+/* CPU time stays with the function that spent it, which on C++ and Rust is seldom one of the user's. */
+static void point_to_own_code(const struct profile *profile, const struct grouping *grouping)
+{
+    CLEANUP(free) bool *own = own_functions_find(profile->recording, NULL);
+    double share = 0;
+    bool any = false;
+    for (const struct group_row *row = grouping->rows; row < grouping->rows + grouping->row_count; row++) {
+        any |= own[row->key];
+        share += own[row->key] ? 0 : profile_share(profile, row->self.value);
+    }
+    if (any && share > 50)
+        style_print(stdout, STYLE_DIM,
+                    "%.0f%% is spent in libraries; --own gives it to your functions that call them\n", share);
+}
+
 static struct error *run(struct invocation *invocation)
 {
     enum output_format format;
@@ -128,6 +144,8 @@ static struct error *run(struct invocation *invocation)
         style_print(stdout, STYLE_DIM, "… and %s more; -n 0 shows all\n", format_count((int64_t)omitted).text);
     if (shown)
         figures_explain_charge(&reading.selection, stdout);
+    if (reading.selection.form == FORM_TIDY && reading.selection.charge == CHARGE_LEAF && by == GROUP_BY_FUNCTION)
+        point_to_own_code(profile, grouping);
     return NULL;
 }
 

@@ -3,6 +3,8 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/group.h"
+#include "analysis/names/own.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output_options.h"
 #include "cli/reading.h"
@@ -30,6 +32,34 @@ static bool *choose_nodes(const struct call_tree *tree, uint64_t min_weight, int
         shown[id] &= !max_depth || node->depth <= max_depth;
     }
     return shown;
+}
+
+/* Templates and crates that are compiled into the program, and the C library, are many levels deep. This shows only the
+ * function that the user's code calls there, unless that leads back to the user's code. It tells whether any node went.
+ */
+static bool close_libraries(const struct call_tree *tree, const struct reading *reading, bool *shown)
+{
+    const struct recording *recording = reading->recording;
+    CLEANUP(free) bool *own = own_functions_find(recording, reading->selection.own_path);
+    CLEANUP(free) bool *leads_to_own = xcalloc(tree->node_count, sizeof(bool));
+    for (uint32_t id = tree->node_count - 1; id > 0; id--) {
+        const struct call_node *node = &tree->nodes[id];
+        leads_to_own[id] |=
+            shown[id] && (own[node->function] || recording->functions[node->function].kind == FUNCTION_MARKER);
+        leads_to_own[node->parent] |= leads_to_own[id];
+    }
+    bool any = false;
+    for (uint32_t id = 1; id < tree->node_count; id++) {
+        uint32_t parent = tree->nodes[id].parent, caller = tree->nodes[parent].function;
+        const struct module *module = &recording->modules[recording->functions[caller].module];
+        bool is_deep = !module_is_installed(module) || text_starts_with(module->name, "libc.so");
+        if (shown[id] && is_deep && !leads_to_own[parent] && leads_to_own[tree->nodes[parent].parent] &&
+            tree->nodes[parent].parent) {
+            shown[id] = false;
+            any = true;
+        }
+    }
+    return any;
 }
 
 /* The lines that lead to a node. Past `max_indent` levels they begin again at the left, after the depth skipped. */
@@ -132,6 +162,9 @@ static struct error *run(struct invocation *invocation)
     CLEANUP(call_tree_destroy)
     struct call_tree *tree = is_inverted ? call_tree_create_inverted(profile, min_weight) : call_tree_create(profile);
     CLEANUP(free) bool *is_shown = choose_nodes(tree, min_weight, option_number(invocation, "depth", 0));
+    const struct selection *selection = &reading.selection;
+    bool is_closed = selection->form == FORM_TIDY && selection->charge == CHARGE_LEAF && !selection->focus &&
+                     !is_inverted && close_libraries(tree, &reading, is_shown);
     CLEANUP(free) bool *continues = xcalloc((size_t)tree->max_depth + 1, sizeof(bool));
     CLEANUP(free) uint32_t *rows = xcalloc(tree->node_count, sizeof(uint32_t));
     struct view view = {profile, tree, is_shown, continues, rows, levels_that_fit()};
@@ -146,8 +179,10 @@ static struct error *run(struct invocation *invocation)
     if (format == OUTPUT_TEXT && omitted && !option_given(invocation, "threshold") &&
         !option_given(invocation, "depth"))
         style_print(stdout, STYLE_DIM, "… and branches below %g%%; --threshold 0 shows all\n", threshold);
+    if (is_closed)
+        style_print(stdout, STYLE_DIM, "Calls inside libraries are left out; --all-frames or --focus shows them\n");
     if (table_row_count(&table))
-        figures_explain_charge(&reading.selection, stdout);
+        figures_explain_charge(selection, stdout);
     return NULL;
 }
 

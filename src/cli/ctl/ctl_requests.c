@@ -89,6 +89,8 @@ static struct error *show_leaks(const struct ctl *ctl, const struct snapshot *sn
 {
     CLEANUP(reading_deinit) struct reading reading = {.selection.process_id = snapshot->process};
     TRY(recording_open(snapshot->path, &reading.recording));
+    if (!option_given(ctl->invocation, "json"))
+        TRY(reading_tidy(reading.recording, ctl->invocation));
     TRY(reading_warn(&reading, METRIC_LEAKED));
     CLEANUP(leaks_destroy) struct leaks *leaks = NULL;
     CLEANUP(growth_destroy) struct growth *growth = NULL;
