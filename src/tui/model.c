@@ -200,8 +200,16 @@ static struct error *add_companion(struct model *model)
     CLEANUP(profile_destroy) struct profile *profile = NULL;
     TRY(profile_read(model->recording, &selection, metric, &profile));
     CLEANUP(free) struct group_row *rows = rows_by_key(profile, model->question.by);
-    VEC_FOREACH (row, &model->rows->items)
+    VEC_FOREACH (row, &model->rows->items) {
         row->companion = rows[row->key].self.value;
+        rows[row->key].self.value = 0;
+    }
+    /* A function can be so quick that no time is left once the cost of the hooks is taken off. It was still called. */
+    CLEANUP(group_keys_deinit) struct group_keys keys;
+    group_keys_init(&keys, model->recording, model->question.by);
+    for (uint32_t key = 0; metric == METRIC_CALLS && key < keys.count; key++)
+        if (rows[key].self.value)
+            VEC_PUSH(&model->rows->items, {.key = key, .companion = rows[key].self.value});
     return NULL;
 }
 

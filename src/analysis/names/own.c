@@ -228,14 +228,13 @@ uint8_t *frame_roles_find(const struct recording *recording)
     return roles;
 }
 
-/* A program that came with the system may be a thin shell around its libraries, as clang and sqlite3 are. If the
+/* A program that came with the system may be a thin shell around its libraries, as clang is. If the
  * recording has no code from anywhere else, a table for people takes those libraries as part of the program. This gives
  * them by module, for the caller to free. */
-static bool *find_libraries_of_program(const struct recording *recording, const bool *own_frames)
+static bool *find_libraries_of_program(const struct recording *recording, const bool *own_frames, bool applies)
 {
     bool *modules = xcalloc(recording->module_count, sizeof *modules);
     CLEANUP(free) bool *has_own = xcalloc(recording->module_count, sizeof *has_own);
-    bool applies = recording_shape(recording)->tidies;
     for (uint32_t id = 1; id < recording->frame_count; id++)
         has_own[recording->frames[id].module] |= own_frames[id];
     for (uint32_t id = 1; id < recording->module_count; id++)
@@ -246,7 +245,7 @@ static bool *find_libraries_of_program(const struct recording *recording, const 
 }
 
 /* Without line information, only its name tells the standard library's code from that of the program around it. */
-uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames)
+static uint8_t *rank_sites(const struct recording *recording, const bool *own_frames, bool is_for_table)
 {
     CLEANUP(free) uint8_t *if_own = xcalloc(recording->function_count, 1);
     CLEANUP(free) bool *is_standard = xcalloc(recording->function_count, sizeof *is_standard);
@@ -258,7 +257,7 @@ uint8_t *own_rank_frames(const struct recording *recording, const bool *own_fram
         else if (function->kind == FUNCTION_UNNAMED && *recording->modules[function->module].path == '/')
             if_own[id] = RANK_OWN_UNNAMED;
     }
-    CLEANUP(free) bool *libraries = find_libraries_of_program(recording, own_frames);
+    CLEANUP(free) bool *libraries = find_libraries_of_program(recording, own_frames, is_for_table);
     uint8_t *ranks = xcalloc(recording->frame_count, 1);
     for (uint32_t id = 1; id < recording->frame_count; id++) {
         const struct frame *frame = &recording->frames[id];
@@ -281,6 +280,11 @@ uint8_t *own_rank_frames(const struct recording *recording, const bool *own_fram
     return ranks;
 }
 
+uint8_t *own_rank_frames(const struct recording *recording, const bool *own_frames)
+{
+    return rank_sites(recording, own_frames, true);
+}
+
 bool *own_functions_find(const struct recording *recording, const char *own_path)
 {
     CLEANUP(free) bool *own_frames = own_frames_find(recording, own_path);
@@ -294,7 +298,9 @@ bool *own_functions_find(const struct recording *recording, const char *own_path
 uint32_t *own_charge_stacks(const struct recording *recording, const bool *own_frames, enum charge charge)
 {
     const struct stack *stacks = recording->stacks;
-    CLEANUP(free) uint8_t *ranks = charge == CHARGE_SITE ? own_rank_frames(recording, own_frames) : NULL;
+    CLEANUP(free)
+    uint8_t *ranks =
+        charge == CHARGE_SITE ? rank_sites(recording, own_frames, recording_shape(recording)->tidies) : NULL;
     uint32_t *charged = xcalloc(recording->stack_count, sizeof(uint32_t));
     for (uint32_t id = 1; id < recording->stack_count; id++) {
         uint32_t outer = charged[stacks[id].parent];
