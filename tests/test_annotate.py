@@ -70,12 +70,15 @@ def test_the_instructions_are_objdumps_and_hold_all_of_the_time(recording):
     assert [row["address"] for row in listed] == [int(found, 16) for found in re.findall(r"^ +(\w+):\t", dump, re.M)]
     [top] = [row for row in sonde_json("top", recording)["rows"] if row["name"] == "divide"]
     assert sum(row["total"] for row in listed) == top["total"]
-    lines = {row["line"]: row for row in rows(recording, "divide") if row["kind"] == "line"}
+    source = [row for row in rows(recording, "divide") if row["kind"] in ("line", "inlined")]
+    lines = {row["line"]: row for row in source if row["kind"] == "line"}
     [hot] = [number for number, row in lines.items() if row["text"].endswith("// hot line")]
     loop = hot - 1, hot, None  # A sample falls just after the slow instruction, which a compiler may give no line.
-    assert sum(lines[number]["self"] for number in loop if number in lines) > 150 * MS
+    assert sum(lines[number]["self"] for number in loop if number in lines) > 0.9 * top["total"] > 0
+    # What was inlined at a line has rows of its own below it, but its instructions carry that line's number.
     for number, row in lines.items():
-        assert row["self"] == sum(one["self"] for one in listed if one["line"] == number)
+        assert row["total"] == sum(one["total"] for one in listed if one["line"] == number)
+    assert sum(row["self"] for row in source) == sum(row["self"] for row in listed)
 
 
 def test_the_terminal_ui_has_the_same_view(recording):

@@ -11,16 +11,13 @@ from pytest import approx
 from attaching import ALL_OFF, SPIN, attach_to_redis_under_load, attached, server, switches
 from harness import LIBRARY, SONDE, WATCHDOG_SECONDS, Folded, build, folded, run, sonde, sonde_json, wait_until
 from recording_tables import assert_consistent, notices, rows, value
+from runtime_checks import sampled
 
 EXACT = ("--heap", "exact")
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes the user or the namespaces")
 both_ways = pytest.mark.parametrize("runtime", [LIBRARY, None], ids=["with the runtime", "from outside"])
-
-
-def about(nanoseconds):
-    return approx(nanoseconds, rel=0.25)
 
 
 @pytest.fixture
@@ -43,9 +40,9 @@ def test_cpu_of_old_and_new_threads_and_none_from_before(runtime):
             target.do("poke", "spin_late", "start_thread")
     cpu = folded(attach.path, "cpu")
     assert (cpu.total("spin_early"), cpu.total("main", "spin_late"), cpu.total("spin_beside")) == (
-        0, about(SPIN), about(SPIN))
+        0, sampled(SPIN), sampled(SPIN))
     assert rows(attach.path, "SELECT origin, ending, cpu_time FROM process") == [
-        ("attach", "detached", about(2 * SPIN))]
+        ("attach", "detached", approx(2 * SPIN, rel=0.1))]
 
 
 def test_without_the_runtime_it_says_what_is_unseen_and_still_has_the_ledger():
@@ -86,7 +83,7 @@ def test_what_the_program_had_on_stays_on_and_its_earlier_counts_stay_its_own():
     assert "keeps its own setting" in attach.report and "earlier-heap" in notices(attach.path)
     totals = {metric: folded(attach.path, metric).total() for metric in ("allocs", "frees", "live", "peak")}
     assert totals == {"allocs": 1000, "frees": 0, "live": 30000, "peak": 30000}
-    assert folded(attach.path, "cpu").total("spin_late") == about(SPIN)
+    assert folded(attach.path, "cpu").total("spin_late") == sampled(SPIN)
     assert_consistent(attach.path)
 
 
@@ -107,7 +104,7 @@ def test_earlier_cpu_samples_are_left_out():
             target.do("keep_late", "spin_late")
         assert switches(target.pid) == {**ALL_OFF, "cpu_hz": 250}
     cpu = folded(attach.path, "cpu")
-    assert (cpu.total("spin_early"), cpu.total("spin_late")) == (0, about(SPIN))
+    assert (cpu.total("spin_early"), cpu.total("spin_late")) == (0, sampled(SPIN))
     assert folded(attach.path, "peak").total() == 30000
 
 
@@ -125,7 +122,7 @@ def test_a_second_recorder_is_refused_but_may_look_from_outside(launched):
         assert not Path("second.sonde").exists()
         with attached(target.pid, "--outside") as outside:
             target.do("spin_late")
-        assert folded(outside.path, "cpu").total("spin_late") == about(SPIN)
+        assert folded(outside.path, "cpu").total("spin_late") == sampled(SPIN)
         assert switches(target.pid)["cpu_hz"] == 250
 
     if launched:
@@ -172,7 +169,7 @@ def test_it_follows_an_exec(how):
         target.do(how)
         wait_until(lambda: value(attach.path, "SELECT count(*) FROM process") == 2)
         target.do("poke", "spin_late")
-    assert folded(attach.path, "cpu").total("spin_late") == about(SPIN)
+    assert folded(attach.path, "cpu").total("spin_late") == sampled(SPIN)
 
 
 @both_ways
@@ -236,7 +233,7 @@ def test_refused_perf_events_are_named_and_the_runtime_needs_none():
     assert not list(Path.cwd().iterdir())
     with server() as target, attached(target.pid, prefix=filtered) as attach:
         target.do("poke", "spin_late")
-    assert folded(attach.path, "cpu").total("spin_late") == about(SPIN)
+    assert folded(attach.path, "cpu").total("spin_late") == sampled(SPIN)
 
 
 def test_a_static_program_with_the_archive_is_found_by_its_region():
@@ -281,7 +278,7 @@ def test_an_ordinary_user_may_attach_to_their_own_processes_alone(public, runtim
         for user, prefix in ("nobody", nobody), ("root", [SONDE]):
             with attached(own.pid, path=public / f"{user}.sonde", prefix=prefix) as attach:
                 own.do("poke", "spin_late")
-            assert folded(attach.path, "cpu").total("spin_late") == about(SPIN)
+            assert folded(attach.path, "cpu").total("spin_late") == sampled(SPIN)
 
 
 @needs_root
@@ -298,7 +295,7 @@ def test_a_process_in_other_namespaces_is_recorded_from_the_host(runtime):
         with attached(target.pid, *EXACT, "--wall", 50) as attach:
             target.do("keep_late", "spin_late")
         assert not runtime or switches(target.pid) == ALL_OFF
-    assert folded(attach.path, "cpu").total("main", "spin_late") == about(SPIN)
+    assert folded(attach.path, "cpu").total("main", "spin_late") == sampled(SPIN)
     assert value(attach.path, "SELECT count(*) FROM thread") == 1
     assert not runtime or folded(attach.path, "allocs").leaf("keep_late") == 1000
 

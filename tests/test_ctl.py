@@ -10,6 +10,7 @@ from pytest import approx
 from attaching import ALL_OFF, SPIN, attached, server, switches
 from harness import (LIBRARY, SONDE, WATCHDOG_SECONDS, Folded, build, build_library, folded, sonde, sonde_json, started,
                      wait_until)
+from runtime_checks import sampled
 
 HELPED = {"SONDE_CONTROL": "thread"}
 PATIENT = ("--timeout", WATCHDOG_SECONDS)
@@ -33,7 +34,7 @@ def test_status_start_stop_and_dump_work_on_an_idle_process():
         target.do("keep_late", "spin_late")
         assert dump(target, "live").total() == 100000
         cpu = dump(target, "cpu")
-        assert cpu.total("spin_early") == approx(SPIN, rel=0.25)
+        assert cpu.total("spin_early") == sampled(SPIN, hz=100)
         assert cpu.total("keep_late") == cpu.total("spin_late") == 0
         target.do("free_early")
         assert dump(target, "live").total() == 0

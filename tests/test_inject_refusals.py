@@ -11,7 +11,7 @@ import pytest
 from harness import LIBRARY, ROOT, SONDE, build, folded, run, sonde, wait_until
 from injecting import (AS_NOBODY, assert_untouched, injected, maps_of, needs_injection, needs_root, public_copy,
                        running, try_to_inject)
-from runtime_checks import notices
+from runtime_checks import notices, sampled
 
 pytestmark = [needs_injection, pytest.mark.sanitized]
 
@@ -172,7 +172,7 @@ def test_a_container_that_lacks_the_library():
             with injected(pid, "--heap", "exact") as attach:
                 outer.do("leak", "spin")
             assert folded(attach.path, "live").total("leak_by_new") == 100000
-            assert folded(attach.path, "cpu").total("spin_without_allocating") > 0
+            assert folded(attach.path, "cpu").total("spin_without_allocating") == sampled(400e6)
             assert "warning" not in attach.report
         assert "memfd:/libsonde" in maps_of(pid) and os.listdir(f"/proc/{pid}/fd") == descriptors
 

@@ -13,12 +13,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from attaching import SPIN, server
 from consumers import pprof, pprof_stacks, pprof_total
 from harness import LIBRARY, SONDE, folded, run, sonde, started, wait_until
 from recording_tables import value
+from runtime_checks import sampled
 from serving import launched, serving
 
 EXACT = ("--heap", "exact")
@@ -102,7 +102,7 @@ def test_a_cpu_profile_has_only_its_own_seconds_and_the_status_is_the_programs()
         profile = profile_around(served, "profile", "spin_late")
         served.finish(128 + signal.SIGTERM)
     assert (profile.types, profile.period) == (["samples", "cpu"], 4_000_000)
-    assert (profile["cpu"].total("spin_early"), profile["cpu"].total("spin_late")) == (0, approx(SPIN, rel=0.25))
+    assert (profile["cpu"].total("spin_early"), profile["cpu"].total("spin_late")) == (0, sampled(SPIN))
 
 
 def test_memory_of_a_process_that_has_gone_is_not_in_use():

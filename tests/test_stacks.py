@@ -99,7 +99,7 @@ def test_plugins_at_one_address_keep_their_own_names():
     assert sonde("run", "-q", "-o", recording, "--", build("libraries.cc"), "in_turn", *plugins).stderr == "same\n"
     cpu, live = folded(recording, "cpu"), folded(recording, "live")
     assert (live.leaf("plugin_a"), live.leaf("plugin_b")) == (20 * 111, 20 * 222)
-    assert near_ms(cpu.total("plugin_a"), 200) and near_ms(cpu.total("plugin_b"), 200)
+    assert near_ms(cpu.total("plugin_a"), 200, stretches=2) and near_ms(cpu.total("plugin_b"), 200, stretches=2)
 
 
 def test_a_plugin_opened_by_a_relative_path_is_named_after_a_chdir():

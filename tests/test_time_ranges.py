@@ -8,6 +8,7 @@ from pytest import approx
 
 from harness import build, folded, new_recording_path, sonde, sonde_json
 from released import sql
+from runtime_checks import sampled
 
 MS = 10**6
 pytestmark = pytest.mark.sanitized
@@ -35,8 +36,8 @@ def test_a_range_inside_a_checkpoint_has_its_own_samples_alone(how):
     recording, marks = record_stages("-i", "1h", **how)
     whole = folded(recording, "cpu")
     early, late = folded(recording, "cpu", *between(*marks[:2])), folded(recording, "cpu", *between(*marks[2:]))
-    assert early.total("first") == whole.total("first") == approx(150 * MS, rel=0.3) and early.total("third") == 0
-    assert late.total("third") == whole.total("third") == approx(120 * MS, rel=0.3) and late.total("first") == 0
+    assert early.total("first") == whole.total("first") == sampled(150 * MS) and early.total("third") == 0
+    assert late.total("third") == whole.total("third") == sampled(120 * MS) and late.total("first") == 0
     assert "snapped" not in sonde("top", recording, *between(*marks[:2])).stderr
     assert sonde_json("top", recording, *between(*marks[:2]))["since"] == marks[0]
 
@@ -76,7 +77,7 @@ def test_without_times_a_range_snaps():
 def test_thinned_samples_leave_totals_whole_and_say_so():
     recording, marks = record_stages("--sample-times", "1kB", "--cpu", 250, "--wall", 1000, "-i", "10ms")
     assert sql(recording, "SELECT sum(length(data)) FROM sample_block")[0][0] < 1000
-    assert folded(recording, "cpu").total("first") == approx(150 * MS, rel=0.3)
+    assert folded(recording, "cpu").total("first") == sampled(150 * MS)
     notes = sonde("top", recording, *between(marks[0] + MS, marks[1] - MS)).stderr
     assert "thinned" in notes or "snapped" in notes
 

@@ -29,7 +29,7 @@ NOINLINE void descend(int depth)
 NOINLINE void divide(unsigned long divisor)
 {
     unsigned long value = 1;
-    for (int64_t end = thread_cpu_ns() + 200000000; thread_cpu_ns() < end;)
+    FOR_CPU_MS (200)
         for (int i = 0; i < 100000; i++)
             value = ~value / divisor; // hot line
     KEEP(value);

@@ -42,11 +42,34 @@ static inline size_t signal_frame_size(void)
     return getauxval(MINIMUM_SIGNAL_STACK_ENTRY) ?: ENOUGH_BEFORE_LINUX_5_14;
 }
 
+struct cpu_budget {
+    int64_t end;       /* on the thread's clock */
+    int64_t next_look; /* on the monotonic clock: the budget cannot run out sooner */
+};
+
+/* Reading the thread's clock lets the kernel switch threads between two ticks. On a busy machine, a thread that does so
+ * often can miss every tick for a long while, and with them its samples. So this reads it only a few times. */
+static inline int cpu_budget_lasts(struct cpu_budget *budget)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+    if (now < budget->next_look)
+        return 1;
+    int64_t left = budget->end - thread_cpu_ns();
+    budget->next_look = now + left;
+    return left > 0;
+}
+
+/* Repeats the statement that follows until the thread has used this much more CPU time. */
+#define FOR_CPU_MS(milliseconds)                                                             \
+    for (struct cpu_budget budget_ = {thread_cpu_ns() + (milliseconds)*INT64_C(1000000), 0}; \
+         cpu_budget_lasts(&budget_);)
+
 /* Burns this much of the thread's CPU time. It is a macro, so that the time is the calling function's own. */
-#define spin_ms(milliseconds)                                                  \
-    do {                                                                       \
-        int64_t spin_end_ = thread_cpu_ns() + (milliseconds)*INT64_C(1000000); \
-        while (thread_cpu_ns() < spin_end_)                                    \
-            for (int spin_round_ = 0; spin_round_ < 200000; spin_round_++)     \
-                __asm__ volatile("" : : "r"(spin_round_));                     \
+#define spin_ms(milliseconds)                                              \
+    do {                                                                   \
+        FOR_CPU_MS (milliseconds)                                          \
+            for (int spin_round_ = 0; spin_round_ < 200000; spin_round_++) \
+                __asm__ volatile("" : : "r"(spin_round_));                 \
     } while (0)

@@ -25,7 +25,7 @@ static void junk_frame_pointer(void)
     uintptr_t loop[2] = {(uintptr_t)loop, (uintptr_t)junk_frame_pointer + 1};
     const uintptr_t junk[] = {1, 0x7000dead0000, (uintptr_t)loop};
     for (int i = 0; i < 3; i++)
-        for (int64_t end = thread_cpu_ns() + 60000000; thread_cpu_ns() < end;)
+        FOR_CPU_MS (60)
             no_cfi(junk[i], 1000000);
 }
 #else
@@ -42,7 +42,7 @@ static int compare(const void *a, const void *b)
 static inline __attribute__((always_inline)) void copy_and_sort(int milliseconds)
 {
     static int from[20000], to[20000];
-    for (int64_t end = thread_cpu_ns() + milliseconds * INT64_C(1000000); thread_cpu_ns() < end;) {
+    FOR_CPU_MS (milliseconds) {
         memcpy(kept(to), kept(from), sizeof to);
         qsort(to, sizeof to / sizeof *to, sizeof *to, compare);
     }
@@ -183,7 +183,7 @@ static void minimal_stack(void)
 NOINLINE static void in_vdso(void)
 {
     struct timespec now;
-    while (thread_cpu_ns() < 150000000)
+    FOR_CPU_MS (150)
         for (int i = 0; i < 10000; i++)
             clock_gettime(CLOCK_MONOTONIC, &now);
 }

@@ -222,32 +222,58 @@ static void unequal_threads(void)
     join_threads(threads, count);
 }
 
-static void short_threads(void)
+/* This clock of the kernel's advances by a whole tick at each tick that finds the thread running. */
+static int64_t ticked_ns(void)
 {
-    for (int i = 0; i < atoi(arguments[0]); i++) {
-        pthread_t thread = start_thread(burn, (void *)1);
-        join_threads(&thread, 1);
-    }
+    enum {
+        OWN_THREADS_PROFILING_CLOCK = -4
+    };
+    struct timespec time;
+    CHECK(clock_gettime(OWN_THREADS_PROFILING_CLOCK, &time) == 0);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-NOINLINE static void in_kernel(void)
+NOINLINE static void *short_work(void *ticked)
+{
+    *(int64_t *)ticked -= ticked_ns();
+    for (struct cpu_budget budget = {thread_cpu_ns() + (arguments[1] ? atoi(arguments[1]) : 1000000), 0};
+         cpu_budget_lasts(&budget);)
+        continue;
+    *(int64_t *)ticked += ticked_ns();
+    return NULL;
+}
+
+/* Takes the number of threads. Given the nanoseconds of each too, it prints the time that ticks found them in. */
+static void short_threads(void)
+{
+    int64_t ticked = 0;
+    for (int i = 0; i < atoi(arguments[0]); i++) {
+        pthread_t thread = start_thread(short_work, &ticked);
+        join_threads(&thread, 1);
+    }
+    if (arguments[1])
+        fprintf(stderr, "%ld\n", (long)ticked);
+}
+
+NOINLINE static void in_kernel(int milliseconds)
 {
     static char buffer[1 << 16];
-    for (int64_t end = thread_cpu_ns() + 1000000; thread_cpu_ns() < end;)
+    FOR_CPU_MS (milliseconds)
         syscall(SYS_getrandom, buffer, sizeof buffer, 0);
 }
 
-/* Prints the true share of the time that was spent in the kernel's work. */
+/* Works for the given milliseconds at a time, and prints the nanoseconds of the kernel's work. */
 static void half_in_kernel(void)
 {
     int64_t kernel = 0;
+    int milliseconds = atoi(arguments[0]);
     while (thread_cpu_ns() < 600000000) {
         kernel -= thread_cpu_ns();
-        in_kernel();
+        in_kernel(milliseconds);
         kernel += thread_cpu_ns();
-        burn((void *)1);
+        burn((void *)(intptr_t)milliseconds);
     }
-    fprintf(stderr, "%f\n", (double)kernel / (double)thread_cpu_ns());
+    fprintf(stderr, "%ld\n", (long)kernel);
 }
 
 #ifdef __x86_64__
