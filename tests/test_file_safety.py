@@ -238,3 +238,15 @@ def test_max_size_holds_under_overlapping_clients_of_serve():
         served.finish()
     assert largest <= 1_000_000 and set(statuses) == {200}
     assert os.listdir() == [served.path.name]
+
+
+def test_plain_readers_find_a_starting_recording_empty_or_whole_and_leave_no_log_beside_it():
+    for attempt in range(40):
+        path = Path(f"{attempt}.sonde")
+        with started(SONDE, "run", "-q", "-o", path, "true") as recorder:
+            while recorder.poll() is None:
+                if path.exists() and path.stat().st_size:
+                    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True, timeout=60)) as database:
+                        assert database.execute("SELECT count(*) FROM process").fetchone()[0] <= 1
+        assert recorder.returncode == 0
+    assert not list(Path().glob("*.sonde-*"))

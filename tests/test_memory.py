@@ -33,11 +33,10 @@ def findings(recording):
 
 def select(path, sql):
     """The first value of a query on a recording that is being written, or None if it has none yet."""
-    try:
-        with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
-            return (database.execute(sql).fetchone() or [None])[0]
-    except sqlite3.DatabaseError:  # The file's first pages may be only partly written.
+    if not os.path.exists(path) or not os.path.getsize(path):
         return None
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        return (database.execute(sql).fetchone() or [None])[0]
 
 
 # ---- The ledger ----

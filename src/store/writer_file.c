@@ -1,6 +1,8 @@
 /* Opens the file of a recording for writing, commits to it and closes it. */
 #include "store/writer_private.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -15,6 +17,9 @@ enum {
     CLOSE_ATTEMPTS = 200,
     CLOSE_PAUSE_MS = 5,
     LOG_SHARE = 16, /* between commits, the log may keep one part in this many of the size limit */
+    /* SQLite's file format sets these bytes aside for the locks that keep its readers and writers apart. */
+    LOCK_BYTES_START = 1 << 30,
+    LOCK_BYTES = 512,
 };
 
 static void run_script(struct store_writer *writer, const char *sql)
@@ -34,13 +39,25 @@ static void fail(struct store_writer *writer, struct error *error)
 
 /* ---- Opening ---- */
 
+static bool lock_as_sqlite_does(int fd, short type)
+{
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = LOCK_BYTES_START, .l_len = LOCK_BYTES};
+    return fcntl(fd, F_OFD_SETLK, &range) == 0;
+}
+
+/* The file grows piece by piece, and without the lock a reader could find it cut short. */
 static struct error *write_blank(struct store_writer *writer, const struct blank_recording *blank)
 {
     CLEANUP(free) uint8_t *bytes = memcpy(xmalloc(blank->size), blank->bytes, blank->size);
     checksums_stamp_all(bytes, blank->size);
-    if (!file_write_all(writer->claim.fd, bytes, blank->size))
-        return error_errno(STATUS_FAILED, "cannot write %s", writer->claim.path);
-    return NULL;
+    int fd = writer->claim.fd;
+    for (int waited = 0; !lock_as_sqlite_does(fd, F_WRLCK) && errno == EAGAIN && waited < BUSY_TIMEOUT_MS; waited++)
+        sqlite3_sleep(1);
+    struct error *error = file_write_all(fd, bytes, blank->size)
+                              ? NULL
+                              : error_errno(STATUS_FAILED, "cannot write %s", writer->claim.path);
+    lock_as_sqlite_does(fd, F_UNLCK);
+    return error;
 }
 
 /* Learns the checksum of every page, which the sums of later transactions build on. */
@@ -249,11 +266,14 @@ static void leave_plain_file(sqlite3 *database)
     if (!sqlite3_get_autocommit(database))
         sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
     sqlite3_busy_timeout(database, 0);
+    /* The log is removed before the header says so. A reader that got in between would make an empty one. */
+    sqlite3_exec(database, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
     for (int attempt = 0; attempt < CLOSE_ATTEMPTS; attempt++) {
         if (sqlite3_exec(database, "PRAGMA journal_mode = MEMORY", NULL, NULL, NULL) != SQLITE_BUSY)
             return;
         sqlite3_sleep(CLOSE_PAUSE_MS);
     }
+    sqlite3_exec(database, "PRAGMA locking_mode = NORMAL", NULL, NULL, NULL);
     sqlite3_wal_checkpoint_v2(database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 }
 
