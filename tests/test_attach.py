@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from pytest import approx
 
 from attaching import ALL_OFF, SPIN, attach_to_redis_under_load, attached, server, switches
-from harness import LIBRARY, SONDE, WATCHDOG_SECONDS, Folded, build, folded, run, sonde, sonde_json, wait_until
+from harness import LIBRARY, SONDE, WATCHDOG_SECONDS, Folded, build, folded, run, sonde, sonde_json, started, wait_until
 from recording_tables import assert_consistent, notices, rows, value
 from runtime_checks import sampled
 
@@ -303,3 +304,12 @@ def test_a_process_in_other_namespaces_is_recorded_from_the_host(runtime):
 @both_ways
 def test_redis_under_load(runtime):
     attach_to_redis_under_load(2, runtime)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_asking_it_to_stop_when_it_is_stopping_does_not_kill_it(number):
+    with server() as target, started(SONDE, "attach", target.pid, "-o", "a.sonde") as attach:
+        assert any("recording until" in line for line in attach.stderr)
+        while attach.poll() is None:
+            attach.send_signal(number)
+        assert attach.returncode == 0 and "a.sonde" in attach.stderr.read()

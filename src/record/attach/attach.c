@@ -19,7 +19,6 @@ struct attachment {
     char *first_name;
 
     int signals;
-    sigset_t earlier_mask;
     bool is_interrupted;
 };
 
@@ -45,7 +44,7 @@ static struct error *block_signals(struct attachment *attachment)
     attachment->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
     if (attachment->signals < 0)
         return error_errno(STATUS_FAILED, "cannot wait for signals");
-    pthread_sigmask(SIG_BLOCK, &caught, &attachment->earlier_mask);
+    pthread_sigmask(SIG_BLOCK, &caught, NULL);
     return NULL;
 }
 
@@ -114,7 +113,10 @@ void attachment_destroy(struct attachment *attachment)
     if (attachment->signals >= 0) {
         take_signals(attachment);
         close(attachment->signals);
-        pthread_sigmask(SIG_SETMASK, &attachment->earlier_mask, NULL);
+        sigset_t quit;
+        sigemptyset(&quit);
+        sigaddset(&quit, SIGQUIT);
+        pthread_sigmask(SIG_UNBLOCK, &quit, NULL);
     }
     VEC_FOREACH (target, &attachment->targets)
         attach_target_deinit(target);

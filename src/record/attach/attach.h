@@ -31,7 +31,8 @@ struct error *attachment_create(const struct record_settings *settings, const st
  * Returns the longest time for which that held up a thread, in nanoseconds, or 0. */
 int64_t attachment_release(struct attachment *attachment);
 
-/* Also releases the processes, and gives the calling thread the signal mask that it had before. */
+/* Also releases the processes. The signals that it caught stay blocked, since one that asks for the recording to stop
+ * must not kill a sonde that is stopping already. Only QUIT is let through again, to cut a long summary short. */
 void attachment_destroy(struct attachment *attachment);
 DEFINE_CLEANUP(attachment_destroy, struct attachment *)
 
