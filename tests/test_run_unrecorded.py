@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import SONDE, build, record, run, sonde, sonde_json, started
+from harness import BUILD, SONDE, build, record, run, sonde, sonde_json, started
 from recording_tables import notices, rows
 
 pytestmark = pytest.mark.sanitized
@@ -40,6 +40,18 @@ def test_the_socket_for_sandboxes_is_removed():
     invitation = bytes.fromhex(sonde("run", "-q", "printenv", "SONDE_RECORDER").stdout)
     name = invitation[8:40].rstrip(b"\0").decode()
     assert name.startswith("sonde-") and not Path(f"/tmp/.{name}").exists()
+
+
+def test_the_socket_of_a_killed_sonde_is_removed_by_a_later_one_and_that_of_a_living_one_is_not():
+    script = """
+        mkfifo /tmp/up
+        "$0" run -q -o /tmp/living.sonde -- sh -c 'echo >/tmp/up; exec sleep 100' & read line </tmp/up
+        "$0" run -q -o /tmp/killed.sonde -- sh -c 'kill -9 $PPID'
+        ls -A /tmp | grep -c '^[.]sonde-'
+        "$0" run -q -o /tmp/later.sonde -- true
+        ls -A /tmp | grep -c '^[.]sonde-'"""
+    own_tmp = sandbox("--tmpfs", "/tmp", "--ro-bind", BUILD, BUILD, "--proc", "/proc", "--chdir", "/")
+    assert run(*own_tmp, "sh", "-c", script, SONDE).stdout.split() == ["4", "2"]
 
 
 def test_a_sandbox_that_hides_the_socket_is_warned_of():

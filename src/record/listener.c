@@ -9,13 +9,13 @@
 #include <sys/queue.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "record/local_socket.h"
+#include "record/socket_file.h"
 #include "region/plans.h"
 
 enum {
@@ -34,10 +34,9 @@ struct listener {
     struct loop *loop;
     struct watch *watch;
     int fd;
-    /* This second socket is for programs in other network namespaces. `path` is NULL if there is none. */
-    char *path;
+    /* This second socket is for programs in other network namespaces. */
+    struct socket_file at_path;
     struct watch *path_watch;
-    int path_fd;
     /* When descriptors run out, this one is closed so that a caller can be accepted and refused. The loop would
      * otherwise spin. */
     int spare;
@@ -193,8 +192,8 @@ void listener_drain(struct listener *listener)
 {
     hear_waiting(listener);
     accept_callers(listener, listener->fd);
-    if (listener->path)
-        accept_callers(listener, listener->path_fd);
+    if (listener->at_path.path)
+        accept_callers(listener, listener->at_path.fd);
 }
 
 /* A program in another network namespace cannot reach an abstract socket, but it can reach one that has a path. Anyone
@@ -202,13 +201,9 @@ void listener_drain(struct listener *listener)
  * made or seen, such a program goes unrecorded, and is reported when it ends. */
 static void listen_at_path(struct listener *listener, const struct region_invitation *invitation)
 {
-    CLEANUP(free) char *path = xformat(REGION_SOCKET_PATH_PREFIX "%s", invitation->socket_name);
-    listener->path_fd = local_socket_listen(path);
-    if (listener->path_fd < 0)
-        return;
-    chmod(path, 0666);
-    listener->path = TAKE(path);
-    listener->path_watch = loop_watch_fd(listener->loop, listener->path_fd, on_readable, listener);
+    socket_file_open(&listener->at_path, invitation->socket_name);
+    if (listener->at_path.path)
+        listener->path_watch = loop_watch_fd(listener->loop, listener->at_path.fd, on_readable, listener);
 }
 
 struct error *listener_create(struct loop *loop, listener_callback *callback, void *context,
@@ -251,11 +246,7 @@ void listener_destroy(struct listener *listener)
     }
     watch_cancel(listener->watch);
     watch_cancel(listener->path_watch);
-    if (listener->path) {
-        unlink(listener->path);
-        close(listener->path_fd);
-        free(listener->path);
-    }
+    socket_file_close(&listener->at_path);
     if (listener->spare >= 0)
         close(listener->spare);
     close(listener->fd);
