@@ -59,6 +59,8 @@ static void identify(struct image *image)
     const struct record_subject *subject = &image->recorder->subject;
     if (image->view.header)
         records_identify(image);
+    if (image->recorder->settings.mode != RECORD_RUN)
+        trim_arguments(&image->arguments); /* The process may have written a title over them before Sonde came. */
     if (image->is_before_exec) {
         image->executable = xstrdup(subject->name);
         buffer_put_words(&image->arguments, subject->command);
@@ -73,8 +75,6 @@ static void insert_row(struct image *image, const struct image_birth *birth)
 {
     const struct region_header *header = image->view.header;
     CLEANUP(buffer_deinit) struct buffer argv = {0};
-    if (image->recorder->settings.mode != RECORD_RUN)
-        trim_arguments(&image->arguments);
     if (image->arguments.length)
         buffer_put_json_words(&argv, &image->arguments);
     buffer_deinit(&image->arguments);
