@@ -156,7 +156,14 @@ def test_a_table_that_an_earlier_format_lost_does_not_read_as_empty():
 
 
 def test_a_poll_is_still_selected_where_it_was_recorded_as_the_network():
-    with Recording("old.sonde", wall=True) as recording:
-        recording.add("main;epoll_wait;[wait: network]", wall=7000, wait=7000)
+    with closing(sqlite3.connect(copy_of("format-1"))) as database, database:
+        database.execute("UPDATE function SET name = '[wait: network]' WHERE name = '[wait: sleep]'")
+    assert folded(COPY, "wait", "--wait-kind", "poll").total() == folded(COPY, "wait").total("[wait: network]") > 0
+
+
+def test_a_wait_on_the_network_is_no_poll_in_todays_format():
+    with Recording("a.sonde", wall=True) as recording:
+        recording.add("main;recv;[wait: network]", wall=7000, wait=7000)
+        recording.add("main;epoll_wait;[wait: poll]", wall=500, wait=500)
         recording.checkpoint()
-    assert folded("old.sonde", "wait", "--wait-kind", "poll").total("epoll_wait") == 7000
+    assert folded("a.sonde", "wait", "--wait-kind", "poll").total() == 500

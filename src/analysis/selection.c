@@ -144,8 +144,8 @@ static struct error *match_stacks(const struct recording *recording, const char 
 
 static bool *match_wait_kind(const struct recording *recording, const char *kind, bool *unmatched)
 {
-    /* The first release, which had no such setting, counted every poll as a wait on the network. */
-    if (text_equal(kind, "poll") && !recording_provenance(recording, "setting.sample_times"))
+    /* The first format counted every poll as a wait on the network. */
+    if (text_equal(kind, "poll") && reader_format(recording->reader) == 1)
         kind = "network";
     CLEANUP(free) char *marker = xformat("[wait: %s]", kind);
     CLEANUP(free) bool *functions = xcalloc(recording->function_count, sizeof(bool));
