@@ -303,12 +303,22 @@ static bool selects_one_process(const struct selection *selection)
     return selection->process_id || selection->thread_id || (process && !process[strspn(process, "0123456789")]);
 }
 
-static struct standing assess(const struct filter *filter, enum metric metric, int64_t object_heap_bound)
+/* 0 if there is none. A ledger that cannot be read gives no bound either, which only makes the standing more wary. */
+static int64_t object_heap_bound(const struct filter *filter, enum metric metric)
+{
+    int64_t bound = 0;
+    if (metric != METRIC_PEAK && metric != METRIC_LIVE)
+        return 0;
+    CLEANUP(error_free) struct error *error = object_heaps_read_bound(filter, &bound);
+    return error || bound == UNKNOWN ? 0 : bound;
+}
+
+struct standing standing_of(const struct filter *filter, enum metric metric)
 {
     const struct recording *recording = filter->recording;
     CLEANUP(evidence_deinit) struct evidence evidence = evidence_gather(recording, metric);
     struct assessment assessment = assessment_begin(filter, metric);
-    assessment.object_heap_bound = object_heap_bound;
+    assessment.object_heap_bound = object_heap_bound(filter, metric);
     for (uint32_t id = 1, run = 0; id < recording->process_count; id++) {
         if (!filter->processes[id])
             continue;
@@ -317,11 +327,6 @@ static struct standing assess(const struct filter *filter, enum metric metric, i
             weigh_interruption(&assessment, run = recording->processes[id].run);
     }
     return assessment_end(&assessment, &evidence, selects_one_process(&filter->selection));
-}
-
-struct standing standing_of(const struct filter *filter, enum metric metric)
-{
-    return assess(filter, metric, 0);
 }
 
 void standing_of_each_process(const struct filter *filter, enum metric metric, standing_visit_fn *visit, void *context)
@@ -383,10 +388,7 @@ static void weigh_peak_in_range(struct assessment *assessment, const struct prof
 
 struct error *standing_assign(struct profile *profile, const struct filter *filter)
 {
-    int64_t bound = 0;
-    if (profile->metric == METRIC_PEAK || profile->metric == METRIC_LIVE)
-        TRY(object_heaps_read_bound(filter, &bound));
-    profile->standing = assess(filter, profile->metric, bound == UNKNOWN ? 0 : bound);
+    profile->standing = standing_of(filter, profile->metric);
     if (profile->standing.kind == STANDING_UNKNOWN)
         return NULL;
     struct assessment assessment = assessment_resume(filter, &profile->standing);
