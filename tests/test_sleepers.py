@@ -72,6 +72,15 @@ def test_a_thread_with_a_child_is_not_stopped_if_another_will_do():
 
 
 @needs_injection
+def test_a_thread_with_a_child_is_stopped_if_no_other_will_do():
+    with sleepers("parent", "alone") as process:
+        with injected(process.pid) as attach:
+            pass
+        assert "injected the runtime" in attach.report
+        assert_ends_well(process)
+
+
+@needs_injection
 @pytest.mark.parametrize("call", ["epoll_wait", "poll"])
 def test_samples_during_detours_that_wait_for_the_loader_in_vain(call):
     with sleepers("holds_loader", call) as process:

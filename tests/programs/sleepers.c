@@ -130,13 +130,23 @@ static void scanned(void)
 
 /* ---- Injection ---- */
 
-/* The main thread has a child, and is the first that Sonde looks at. */
+static void *spin_for_ever(void *unused)
+{
+    for (;;)
+        KEEP(unused);
+}
+
+/* The main thread has a child, and is the first that Sonde looks at. With an argument, no other has room for a detour,
+ * and one of them is always running. */
 static void parent(void)
 {
     pid_t child = fork();
     if (child == 0)
         pause();
-    pthread_t waiter = start_waiter(1 << 20);
+    pthread_t waiter = start_waiter(arguments[0] ? 32 * 1024 : 1 << 20), spinner;
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 32 * 1024) == 0);
+    CHECK(!arguments[0] || pthread_create(&spinner, &small, spin_for_ever, NULL) == 0);
     await_line();
     CHECK(kill(child, SIGKILL) == 0);
     end_waiters(&waiter, 1);

@@ -21,8 +21,8 @@
 #define DELIVERY_PATIENCE (10 * NS_PER_MS)
 
 enum {
-    ROUNDS_OF_WATCHING = 16,      /* Running threads are only looked at in these, to learn which of them write. */
-    ROUNDS_WITHOUT_PARENTS = 400, /* Only after these is a thread stopped whose SIGCHLD could wake another. */
+    ROUNDS_OF_WATCHING = 16,     /* Running threads are only looked at in these, to learn which of them write. */
+    ROUNDS_WITHOUT_PARENTS = 64, /* Only after these is a thread stopped whose SIGCHLD could wake another. */
     SONDE_SIGNAL = 32,
 };
 
@@ -30,8 +30,8 @@ enum {
 enum promise {
     WAITS,
     WAITS_WITH_TIMEOUT, /* The call is made again with its whole timeout, and so may return late. */
+    MAY_WAKE_ANOTHER,   /* If a child of its own ends during the stop, the ignored SIGCHLD wakes another thread. */
     RUNS,
-    MAY_WAKE_ANOTHER, /* If a child of its own ends during the stop, the ignored SIGCHLD wakes another thread. */
     OF_NO_USE,
 };
 
@@ -125,8 +125,8 @@ static pid_t choose(struct thread_chooser *chooser)
     for (size_t i = 0; i < tids.count && best_promise != WAITS; i++) {
         pid_t tid = tids.items[(i + chooser->rounds) % tids.count];
         enum promise promise = judge(chooser, tid);
-        if (spares_parents && is_parent(chooser, tid) && promise != OF_NO_USE)
-            promise = chooser->rounds > ROUNDS_WITHOUT_PARENTS ? MAY_WAKE_ANOTHER : OF_NO_USE;
+        if (spares_parents && is_parent(chooser, tid))
+            promise = chooser->rounds > ROUNDS_WITHOUT_PARENTS ? MAX(promise, MAY_WAKE_ANOTHER) : OF_NO_USE;
         if (promise < best_promise) {
             best = tid;
             best_promise = promise;
