@@ -92,6 +92,13 @@ def test_diff_needs_two_sides(old, arguments):
     assert ".." in sonde("diff", old, *arguments, status=2).stderr
 
 
+def test_elapsed_during_a_phase_is_the_time_of_its_repetitions(old):
+    [phase] = [phase for phase in sonde_json("calls", old)["phases"] if phase["phase"] == "decode"]
+    whole, each = sonde_json("check", old, "elapsed during decode <= 1h", "elapsed per iteration <= 1h")["rules"]
+    assert (whole["value"], each["value"]) == (phase["elapsed"], pytest.approx(phase["elapsed"] / phase["iterations"]))
+    sonde("check", old, "elapsed during decode <= 1ns", status=3)
+
+
 def test_rules_that_hold_and_rules_that_break(old):
     holding = ["peak <= 1MiB", "allocs in hot_loop <= 0", "allocs in parse_* during decode per iteration <= 3",
                "Allocated IN 'parse_header' per iteration<=100 b", "allocs in set_up <= 1", "cpu <= 1m"]
