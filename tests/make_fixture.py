@@ -1,6 +1,6 @@
 """Makes the fixture of the current format and its expected output. Committing them releases the format.
 
-It refuses to replace a fixture. See docs/compatibility.md.
+It refuses to replace a fixture. See 'Changing the format' in CONTRIBUTING.md.
 
 usage: python3 tests/make_fixture.py [FOLDER]
 """

@@ -1,4 +1,7 @@
-"""What was released still holds: old recordings, JSON fields, views, commands and flags. See docs/compatibility.md."""
+"""What was released still holds: old recordings, JSON fields, views, commands and flags.
+
+See docs/reference/compatibility.md.
+"""
 
 import json
 import os
@@ -84,7 +87,7 @@ def test_a_released_schema_changes_only_with_the_format_number():
     assert sql(new, "PRAGMA user_version") == [(FORMAT,)]
     assert set(EARLIER) == {f"format-{n}" for n in range(1, FORMAT)}, "each earlier format needs its fixture"
     if f"format-{FORMAT}" in EXPECTED:
-        assert schema(new) == schema(copy_of(f"format-{FORMAT}")), "see 'Changing the format' in docs/compatibility.md"
+        assert schema(new) == schema(copy_of(f"format-{FORMAT}")), "see 'Changing the format' in CONTRIBUTING.md"
 
 
 @pytest.mark.parametrize("name", EARLIER)

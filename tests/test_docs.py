@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, ROOT, SONDE, run
 
-PAGES = sorted([ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted([ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")])
 
 
 def commands_of(page):

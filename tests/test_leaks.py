@@ -47,7 +47,7 @@ AGREED = {
     (CXX, "exception"): ((40, 1), NONE),
 }
 
-# LeakSanitizer differs on some of these (see docs/leaks.md), and gives no steady answer on the others.
+# LeakSanitizer differs on some of these (see docs/reference/leaks.md), and gives no steady answer on the others.
 OWN = {
     (C, "mapped"): (NONE, NONE),
     (C, "recycled"): ((78, 1), NONE),

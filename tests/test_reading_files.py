@@ -134,7 +134,7 @@ def test_query_keeps_types_and_nulls(path):
 
 
 def test_every_view_works_and_is_documented(path):
-    docs = "".join(page.read_text() for page in (Path(__file__).parent.parent / "docs").glob("*.md"))
+    docs = "".join(page.read_text() for page in (Path(__file__).parent.parent / "docs").rglob("*.md"))
     for view in json.loads(sonde("query", path, "--views", "--json").stdout)["rows"]:
         assert re.search(rf"`{view['view']}\b", docs), view
         sonde("query", path, f"SELECT * FROM {view['view']}")

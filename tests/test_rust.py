@@ -72,12 +72,12 @@ def test_the_crates_own_tests():
 @needs_tokio
 def test_the_manuals_examples():
     Path("examples/src").mkdir(parents=True)
-    page = (ROOT / "docs/rust.md").read_text()
+    page = (ROOT / "docs/reference/rust.md").read_text()
     dependencies = re.search(r"```toml\n(.*?)```", page, re.S)[1].replace("/usr/local/share/sonde/rust", str(CRATE))
     tokio = (PROGRAMS / "rust/service/Cargo.toml").read_text().split("\ntokio")[1]  # so that it is built once
     Path("examples/Cargo.toml").write_text(f'[package]\nname = "examples"\nversion = "0.1.0"\nedition = "2021"\n'
                                            f'{dependencies}tokio{tokio}')
-    Path("examples/src/lib.rs").write_text(f'#![doc = include_str!("{ROOT}/docs/rust.md")]\n')
+    Path("examples/src/lib.rs").write_text(f'#![doc = include_str!("{ROOT}/docs/reference/rust.md")]\n')
     output = cargo("test", "--doc", "--manifest-path=examples/Cargo.toml", name="tokio").stdout
     assert f"{page.count('```rust')} passed" in output
 

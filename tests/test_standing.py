@@ -71,7 +71,8 @@ def without_timers():
     resource.setrlimit(resource.RLIMIT_SIGPENDING, (0, 0))
 
 
-# `cause` is the word in the last column of docs/limits.md. `metric` is one that the blind spot leaves in that `kind`.
+# `cause` is the word in the last column of docs/reference/limits.md. `metric` is one that the blind spot
+# leaves in that `kind`.
 Spot = namedtuple("Spot", "cause metric kind make")
 SPOTS = {
     "malloc in the executable": Spot("built-in-allocator", "peak", "unknown", running("heap_own_allocator.c")),
@@ -145,7 +146,7 @@ def standing_in_report(path, metric):
 
 
 def test_each_cause_in_the_documented_limits_has_a_blind_spot_here():
-    tables = (ROOT / "docs/limits.md").read_text().split("## Heap")[1]
+    tables = (ROOT / "docs/reference/limits.md").read_text().split("## Heap")[1]
     documented = set(re.findall(r"\| `([a-z]+-[a-z-]+)`[^|]*\|$", tables, re.M))
     assert len(documented) >= 5 and documented - NOT_AT_WILL <= {spot.cause for spot in SPOTS.values()}
 

@@ -1,5 +1,5 @@
--- Leak scans, the memory ledger and the details of allocation sites. The views are documented in docs/leaks.md and
--- docs/memory.md.
+-- Leak scans, the memory ledger and the details of allocation sites. The views are documented in
+-- docs/reference/leaks.md and docs/reference/memory.md.
 
 -- A process's latest scan. A process without a row was not scanned.
 CREATE TABLE leak_scan (

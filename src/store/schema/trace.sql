@@ -96,7 +96,7 @@ CREATE TABLE phase_result (
     stalled              INTEGER NOT NULL -- time spent waiting for the recorder, which is no part of `elapsed`
 );
 
--- The stable surface, documented in docs/tracing.md.
+-- The stable surface, documented in docs/reference/tracing.md.
 
 CREATE VIEW verdicts AS
 SELECT h.id, h.thread, h.name AS phase, h.repetition, h.iterations, h.ended - h.started - r.stalled AS elapsed,
