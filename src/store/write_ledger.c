@@ -1,5 +1,6 @@
 #include "store/write_ledger.h"
 
+#include "base/hash.h"
 #include "store/statement.h"
 
 /* Thinning keeps the newest readings as they are, and of the others the highest in each of these spans of time. */
@@ -8,18 +9,35 @@ enum {
     THINNED_SPANS = 512
 };
 
-static void write_sources(struct store_writer *store, uint32_t process, const char *moment,
-                          const struct ledger_reading *reading)
+static uint64_t hash_names(const struct ledger_reading *reading)
 {
-    STORE_EXEC(store, "DELETE FROM ledger_field WHERE process = ? AND moment = ?", SQL_INT(process), SQL_TEXT(moment));
+    uint64_t hash = 0;
+    for (enum ledger_source_kind kind = 0; kind < LEDGER_SOURCES; kind++) {
+        VEC_FOREACH (field, &reading->sources[kind].fields)
+            hash = hash_combine(hash + kind, hash_bytes(field->name, strlen(field->name)));
+    }
+    return hash;
+}
+
+/* Successive readings mostly have the same fields, and most of those keep their values. Such rows are left alone. */
+static void write_sources(struct store_writer *store, uint32_t process, const char *moment,
+                          const struct ledger_reading *reading, uint64_t *written_names)
+{
+    uint64_t names = hash_names(reading);
+    if (names != *written_names)
+        STORE_EXEC(store, "DELETE FROM ledger_field WHERE process = ? AND moment = ?", SQL_INT(process),
+                   SQL_TEXT(moment));
+    *written_names = names;
     for (enum ledger_source_kind kind = 0; kind < LEDGER_SOURCES; kind++) {
         const struct ledger_source *source = &reading->sources[kind];
         const char *key = ledger_source_key(kind);
         STORE_EXEC(store, "INSERT OR REPLACE INTO ledger_source VALUES (?, ?, ?, ?, ?)", SQL_INT(process),
                    SQL_TEXT(moment), SQL_TEXT(key), SQL_TEXT(source->name), SQL_TEXT(source->reason));
         VEC_FOREACH (field, &source->fields)
-            STORE_EXEC(store, "INSERT OR REPLACE INTO ledger_field VALUES (?, ?, ?, ?, ?)", SQL_INT(process),
-                       SQL_TEXT(moment), SQL_TEXT(key), SQL_TEXT(field->name), SQL_INT(field->value));
+            STORE_EXEC(store,
+                       "INSERT INTO ledger_field VALUES (?, ?, ?, ?, ?) ON CONFLICT (process, moment, source, name) "
+                       "DO UPDATE SET value = excluded.value WHERE value != excluded.value",
+                       SQL_INT(process), SQL_TEXT(moment), SQL_TEXT(key), SQL_TEXT(field->name), SQL_INT(field->value));
     }
 }
 
@@ -69,9 +87,10 @@ void ledger_flush(struct store_writer *store, struct ledger_writer *writer)
 {
     if (writer->has_last)
         write_sources(store, writer->process, "last",
-                      writer->is_last_at_peak ? &writer->unwritten_peak : &writer->unwritten_last);
+                      writer->is_last_at_peak ? &writer->unwritten_peak : &writer->unwritten_last,
+                      &writer->names_of_last);
     if (writer->has_peak)
-        write_sources(store, writer->process, "peak", &writer->unwritten_peak);
+        write_sources(store, writer->process, "peak", &writer->unwritten_peak, &writer->names_of_peak);
     ledger_writer_deinit(writer);
 }
 

@@ -18,6 +18,7 @@ struct ledger_writer {
     struct ledger_reading unwritten_last, unwritten_peak;
     bool has_last, has_peak;
     bool is_last_at_peak;
+    uint64_t names_of_last, names_of_peak; /* hashes of the names of the fields that the file holds */
 };
 
 /* Readings must come in order of time; one that does not is moved up to just after the last. This takes

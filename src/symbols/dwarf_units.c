@@ -1,6 +1,7 @@
 #include "symbols/dwarf_units.h"
 
 #include "symbols/dwarf_die.h"
+#include "symbols/unit_ranges.h"
 
 static void note_problem(struct dwarf_units *units, const char *format, ...) PRINTF_LIKE(2);
 static void note_problem(struct dwarf_units *units, const char *format, ...)
@@ -67,6 +68,7 @@ void dwarf_units_deinit(struct dwarf_units *units)
     vec_deinit(&units->units);
     map_deinit(&units->by_handle);
     range_map_deinit(&units->ranges);
+    range_map_deinit(&units->listed_ranges);
     dwarf_view_deinit(&units->view);
     dwarf_view_deinit(&units->shared_view);
     split_finder_deinit(&units->split_finder);
@@ -129,23 +131,27 @@ void dwarf_units_add_all(struct dwarf_units *units)
         note_libdw_error(units);
 }
 
-/* .debug_aranges saves a look at every unit, but clang omits it, and discarded code leaves false entries in it. */
+/* .debug_aranges saves a look at every unit, but clang omits it. */
 static struct dwarf_unit *find_by_aranges(struct dwarf_units *units, uint64_t address)
 {
-    Dwarf_Aranges *aranges;
-    Dwarf_Addr start;
-    Dwarf_Off offset;
+    if (!units->has_listed_ranges)
+        unit_ranges_read(units->view.sections.of[VIEW_ARANGES], units->file, &units->listed_ranges);
+    units->has_listed_ranges = true;
+    const struct range *range = range_map_find(&units->listed_ranges, address);
+    Dwarf_Off next;
+    size_t header_size;
     Dwarf_Die root;
-    if (dwarf_getaranges(units->view.dwarf, &aranges, NULL) != 0 ||
-        dwarf_getarangeinfo(dwarf_getarange_addr(aranges, address), &start, NULL, &offset) != 0 ||
-        !elf_file_is_code(units->file, start) || !dwarf_offdie(units->view.dwarf, offset, &root))
+    if (!range ||
+        dwarf_next_unit(units->view.dwarf, range->value, &next, &header_size, NULL, NULL, NULL, NULL, NULL, NULL) !=
+            0 ||
+        !dwarf_offdie(units->view.dwarf, range->value + header_size, &root))
         return NULL;
     return dwarf_units_get(units, root.cu);
 }
 
 struct dwarf_unit *dwarf_units_find(struct dwarf_units *units, uint64_t address)
 {
-    struct dwarf_unit *unit = find_by_aranges(units, address);
+    struct dwarf_unit *unit = units->view.dwarf ? find_by_aranges(units, address) : NULL;
     if (unit)
         return unit;
     dwarf_units_add_all(units);

@@ -34,9 +34,10 @@ struct dwarf_units {
     bool lacks_split_units;
     char *problem; /* the first reason why some of the DWARF could not be read, or NULL */
     VEC(struct dwarf_unit *) units;
-    struct map by_handle;    /* from Dwarf_CU * to `units` */
-    struct range_map ranges; /* to `units` */
-    bool has_all_units;
+    struct map by_handle;           /* from Dwarf_CU * to `units` */
+    struct range_map ranges;        /* to `units` */
+    struct range_map listed_ranges; /* from .debug_aranges, to offsets in .debug_info */
+    bool has_all_units, has_listed_ranges;
 };
 
 /* The files and the search must outlast `units`, which must not move. */

@@ -1,9 +1,11 @@
-/* The symbolizer's own parsers. The input is read as a DWARF line table, as a cache entry and as an ELF file. */
+/* The symbolizer's own parsers. The input is read as a DWARF line table and list of ranges, as a cache entry and as
+ * an ELF file. */
 #include "symbols/line_table.h"
 #include "symbols/memo.h"
 #include "symbols/plt.h"
+#include "symbols/unit_ranges.h"
 
-static void read_line_table(struct bytes input, struct interner *strings)
+static void read_dwarf(struct bytes input, struct interner *strings)
 {
     struct elf_section code = {.header = {.sh_flags = SHF_EXECINSTR, .sh_size = UINT64_MAX}};
     struct elf_file file = {.sections = &code, .section_count = 1};
@@ -14,6 +16,10 @@ static void read_line_table(struct bytes input, struct interner *strings)
         line_table_path(&table, row ? row->file : address, strings);
     }
     line_table_deinit(&table);
+    struct range_map ranges = {0};
+    unit_ranges_read(input, &file, &ranges);
+    range_map_find(&ranges, 1);
+    range_map_deinit(&ranges);
 }
 
 static void read_elf_file(struct bytes input)
@@ -34,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes input = {data, size};
     CLEANUP(interner_deinit) struct interner strings = {0};
-    read_line_table(input, &strings);
+    read_dwarf(input, &strings);
     read_elf_file(input);
     struct memo memo = {0};
     memo_decode(&memo, input, &strings);

@@ -201,6 +201,46 @@ static void a_long_ledger_stays_small_and_keeps_its_peak(void **state)
     remove_folder(folder);
 }
 
+static void write_reading(struct store_writer *store, struct ledger_writer *writer, int64_t rss, const char *field)
+{
+    CLEANUP(ledger_reading_deinit) struct ledger_reading reading;
+    ledger_reading_init(&reading);
+    reading.point.time = 1;
+    reading.point.rss = rss;
+    ledger_source_add(&reading.sources[LEDGER_CGROUP], field, rss);
+    ledger_write(store, writer, &reading);
+}
+
+static void assert_sources(struct store_writer *store, struct ledger_writer *writer, int64_t last, int64_t peak)
+{
+    ledger_flush(store, writer);
+    assert_int_equal(store_exec(store, "SELECT sum(value) FROM ledger_field WHERE moment = 'last'", NULL, 0), last);
+    assert_int_equal(store_exec(store, "SELECT sum(value) FROM ledger_field WHERE moment = 'peak'", NULL, 0), peak);
+}
+
+static void the_last_and_the_peak_reading_keep_their_sources(void **state)
+{
+    (void)state;
+    char folder[] = "/tmp/sonde-ledger-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    CLEANUP(free) char *path = xformat("%s/a.sonde", folder);
+    struct store_writer *store;
+    assert_null(store_writer_create(path, STORE_CREATE, STORE_FEW_ROWS, &store));
+    struct ledger_writer writer = {.process = 1};
+    write_reading(store, &writer, 10, "a");
+    write_reading(store, &writer, 30, "a");
+    write_reading(store, &writer, 20, "a");
+    assert_sources(store, &writer, 20, 30);
+    assert_sources(store, &writer, 20, 30);
+    write_reading(store, &writer, 5, "a");
+    assert_sources(store, &writer, 5, 30);
+    write_reading(store, &writer, 7, "a");
+    write_reading(store, &writer, 40, "b");
+    assert_sources(store, &writer, 40, 40);
+    store_writer_destroy(store);
+    remove_folder(folder);
+}
+
 static void suppression_patterns_match_as_leak_sanitizers_do(void **state)
 {
     (void)state;
@@ -227,6 +267,7 @@ int main(void)
         cmocka_unit_test(thread_stacks_are_known_by_a_guard_inside_their_mapping),
         cmocka_unit_test(a_reading_is_cut_down_to_the_kernels_high_water_mark),
         cmocka_unit_test(a_long_ledger_stays_small_and_keeps_its_peak),
+        cmocka_unit_test(the_last_and_the_peak_reading_keep_their_sources),
         cmocka_unit_test(suppression_patterns_match_as_leak_sanitizers_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
