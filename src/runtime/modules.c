@@ -25,6 +25,7 @@ struct fixed_modules fixed_modules;
 static struct lock modules_lock;
 static struct table loaded;    /* link_map -> tag: the record, 0 once unloaded; value: its CFI segment, packed */
 static struct table published; /* hash of a record's content -> tag: the record */
+static _Atomic bool has_generated_code;
 static char executable[MAX_PATH];
 static uintptr_t vdso; /* getauxval() would set errno where there is none */
 
@@ -209,6 +210,18 @@ void modules_notice_free(const void *block)
     if (entry && entry->tag)
         forget(entry);
     lock_release(&modules_lock);
+}
+
+void modules_note_generated_code(void)
+{
+    if (!load_relaxed(&has_generated_code))
+        has_generated_code = true;
+}
+
+void modules_before_load(void)
+{
+    if (region_header() && atomic_exchange(&has_generated_code, false))
+        region_header()->gate += REGION_GATE_STEP;
 }
 
 void modules_notice_unloads(void)

@@ -40,5 +40,10 @@ bool module_find(uintptr_t address, struct module *module);
 /* Call with each block that the loader frees: a module's link_map is the last of it to go. */
 void modules_notice_free(const void *block);
 
+/* Threads may remember stacks through code that lies outside any module, such as a JIT's. A library could take its
+ * place, so they must forget those before one is opened. These two may be called in any state. */
+void modules_note_generated_code(void);
+void modules_before_load(void);
+
 /* Finds unloads by asking the loader, for programs whose free() is not the runtime's. */
 void modules_notice_unloads(void);

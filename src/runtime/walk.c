@@ -28,8 +28,9 @@ struct walk {
     uint32_t fresh_count;
     uint32_t candidates; /* how many of the last walk's frames, from the root, may yet be reused */
     uint32_t reused;
+    uint32_t realigned; /* how many of the fresh frames are so, and need a third check */
     bool sp_is_guess;
-    bool keepable; /* so far it is on the thread's own stack, and used only reduced rules */
+    bool keepable; /* so far it is on the thread's own stack, and each step can be confirmed by a few words */
 };
 
 static uintptr_t fiber_return, loader_entry, program_entry;
@@ -191,7 +192,6 @@ INLINE enum outcome arrive(struct walk *walk, uintptr_t pc, bool exact_pc, uintp
 /* One step by the full interpreter, or failing that by the frame pointer. */
 static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, bool use_cfi)
 {
-    walk->keepable = false;
     struct module module = {0};
     if (use_cfi)
         module_find(unwind_frame_address(regs), &module);
@@ -223,6 +223,7 @@ static enum outcome step_registers(struct walk *walk, struct unwind_regs *regs, 
 
 static enum outcome add_frame_of(struct walk *walk, const struct unwind_regs *regs)
 {
+    walk->keepable = false;
     if (walk->fresh_count == REGION_MAX_DEPTH)
         return TRUNCATED;
     if (!unwind_frame_address(regs))
@@ -247,12 +248,31 @@ static enum outcome step_interrupted(struct walk *walk, struct unwind_regs *regs
     return outcome;
 }
 
-static NOINLINE enum outcome step_slowly(struct walk *walk, const struct walk_frame *frame)
+static enum outcome step_realigned(struct walk *walk, const struct walk_frame *frame)
 {
+    uintptr_t cfa, pc, fp;
+    walk->realigned++;
+    if (!read_word(walk, frame->fp + (uintptr_t)(intptr_t)frame->rule.cfa_offset, &cfa) || cfa <= frame->sp ||
+        !read_word(walk, cfa + frame->rule.ra_offset, &pc) || !read_word(walk, frame->fp, &fp))
+        return INCOMPLETE;
+    return arrive(walk, unwind_strip_pointer(pc), false, cfa, fp);
+}
+
+static NOINLINE enum outcome step_slowly(struct walk *walk, struct walk_frame *frame)
+{
+    if (frame->rule.kind == UNWIND_RULE_REALIGNED)
+        return step_realigned(walk, frame);
     struct unwind_regs regs = {.pc = frame->address + 1, .known = 1ULL << UNWIND_SP | 1ULL << UNWIND_FP};
     regs.value[UNWIND_SP] = frame->sp;
     regs.value[UNWIND_FP] = frame->fp;
     enum outcome outcome = step_registers(walk, &regs, frame->rule.kind == UNWIND_RULE_COMPLEX);
+    /* Code without CFI has now been left by its frame pointer, and a later walk can confirm that like any rule. */
+    if (frame->rule.kind == UNWIND_RULE_MISSING && outcome == GOING_ON) {
+        frame->rule = ARCH_FRAME_POINTER_RULE;
+        if (!frame->module)
+            modules_note_generated_code();
+    }
+    walk->keepable &= frame->rule.kind == UNWIND_RULE_FP;
     return outcome == GOING_ON ? step_interrupted(walk, &regs) : outcome;
 }
 
@@ -261,7 +281,7 @@ INLINE uintptr_t frame_cfa(const struct walk_frame *frame)
     return (frame->rule.kind == UNWIND_RULE_FP ? frame->fp : frame->sp) + (uintptr_t)(intptr_t)frame->rule.cfa_offset;
 }
 
-INLINE enum outcome step(struct walk *walk, const struct walk_frame *frame)
+INLINE enum outcome step(struct walk *walk, struct walk_frame *frame)
 {
     if (unlikely(frame->rule.kind > UNWIND_RULE_FP))
         return frame->rule.kind == UNWIND_RULE_OUTERMOST ? WHOLE : step_slowly(walk, frame);
@@ -327,10 +347,14 @@ INLINE void keep_frame(struct walker *walker, const struct walk_frame *fresh, re
         const uintptr_t *return_slot = (const uintptr_t *)(caller->sp + fresh->rule.ra_offset);
         count = caller->check_count;
         walker->checks[count++] = (struct walk_check){return_slot, *return_slot};
-        if (caller->needs_fp && fresh->rule.fp_offset)
-            walker->checks[count++] =
-                (struct walk_check){(const uintptr_t *)(caller->sp + fresh->rule.fp_offset), caller->fp};
-        needs_fp = fresh->rule.kind == UNWIND_RULE_FP || (caller->needs_fp && !fresh->rule.fp_offset);
+        bool is_realigned = fresh->rule.kind == UNWIND_RULE_REALIGNED;
+        uintptr_t fp_slot = is_realigned ? fresh->fp : fresh->rule.fp_offset ? caller->sp + fresh->rule.fp_offset : 0;
+        if (caller->needs_fp && fp_slot)
+            walker->checks[count++] = (struct walk_check){(const uintptr_t *)fp_slot, caller->fp};
+        if (unlikely(is_realigned))
+            walker->checks[count++] = (struct walk_check){
+                (const uintptr_t *)(fresh->fp + (uintptr_t)(intptr_t)fresh->rule.cfa_offset), caller->sp};
+        needs_fp = fresh->rule.kind != UNWIND_RULE_SP || (caller->needs_fp && !fp_slot);
     }
     kept->address = fresh->address;
     kept->sp = fresh->sp;
@@ -348,7 +372,9 @@ static region_ref finish(struct walk *walk, struct lane *lane, enum outcome outc
     region_ref stack = outcome == TRUNCATED ? REGION_ROOT_TRUNCATED : REGION_ROOT_INCOMPLETE;
     if (outcome == WHOLE)
         stack = walk->reused ? walker->last[walk->reused - 1].stack : REGION_ROOT_WHOLE;
-    bool keep = outcome == WHOLE && walk->keepable;
+    uint32_t most_checks =
+        (walk->reused ? walker->last[walk->reused - 1].check_count : 0) + 2 * walk->fresh_count + walk->realigned;
+    bool keep = outcome == WHOLE && walk->keepable && most_checks <= WALK_MOST_CHECKS;
     if (keep)
         walker->last_count = walk->reused;
 
@@ -386,6 +412,7 @@ INLINE void begin(struct walk *walk, struct walker *walker, uintptr_t sp)
 static COLD enum outcome walk_with_all_registers(struct walk *walk, struct unwind_regs *regs, uintptr_t first_sp)
 {
     begin(walk, walk->walker, regs->value[UNWIND_SP]);
+    walk->keepable = false;
     enum outcome outcome = GOING_ON;
     while (outcome == GOING_ON && regs->value[UNWIND_SP] < first_sp)
         outcome = step_registers(walk, regs, true);
@@ -408,6 +435,10 @@ region_ref walk_from_caller(struct walker *walker, struct lane *lane, const stru
 {
     struct walk walk;
     begin(&walk, walker, caller->sp);
+    if (unlikely(!walk.keepable)) { /* The call has just used this page of a fiber's stack, so it can be read. */
+        walk.memory.low = (caller->sp - 1) & ~(uintptr_t)(REGION_PAGE_SIZE - 1);
+        walk.memory.high = walk.memory.low + REGION_PAGE_SIZE;
+    }
     enum outcome outcome = arrive(&walk, caller->pc, false, caller->sp, caller->fp);
     if (outcome == GOING_ON)
         outcome = walk_outwards(&walk);

@@ -14,6 +14,10 @@ struct walk_check {
     uintptr_t word;
 };
 
+enum {
+    WALK_MOST_CHECKS = 2 * REGION_MAX_DEPTH
+};
+
 struct walk_frame {
     uintptr_t address; /* as in struct region_node */
     uintptr_t sp, fp;
@@ -36,10 +40,10 @@ struct walker {
     bool frame_pointers;
     bool last_is_current; /* the latest walk is the one kept, from its first frame on */
     uint32_t last_count;
-    struct table rules;                             /* address -> value: a struct unwind_rule; tag: the module */
-    struct walk_frame last[REGION_MAX_DEPTH];       /* the last whole walk of the thread's own stack, root first */
-    struct walk_check checks[2 * REGION_MAX_DEPTH]; /* its words, root first */
-    struct walk_frame fresh[REGION_MAX_DEPTH];      /* the walk under way, leaf first */
+    struct table rules;                         /* address -> value: a struct unwind_rule; tag: the module */
+    struct walk_frame last[REGION_MAX_DEPTH];   /* the last whole walk of the thread's own stack, root first */
+    struct walk_check checks[WALK_MOST_CHECKS]; /* its words, root first */
+    struct walk_frame fresh[REGION_MAX_DEPTH];  /* the walk under way, leaf first */
     struct unwind_scratch scratch;
 };
 

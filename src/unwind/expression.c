@@ -297,3 +297,11 @@ enum evaluation expression_evaluate(struct cursor code, const struct unwind_regs
         return EVALUATION_NEEDS_REGISTER;
     return self.code.failed ? EVALUATION_FAILED : EVALUATED;
 }
+
+bool expression_is_near_fp(struct cursor code, bool is_loaded, int64_t *offset)
+{
+    if (cursor_u8(&code) != OP_BREG0 + UNWIND_FP)
+        return false;
+    *offset = (int64_t)cursor_sleb(&code);
+    return (!is_loaded || cursor_u8(&code) == OP_DEREF) && !code.failed && code.at == code.end;
+}

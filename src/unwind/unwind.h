@@ -38,6 +38,7 @@ struct unwind_module {
 enum unwind_rule_kind {
     UNWIND_RULE_SP,        /* CFA = SP + cfa_offset */
     UNWIND_RULE_FP,        /* CFA = FP + cfa_offset */
+    UNWIND_RULE_REALIGNED, /* the CFA is saved at FP + cfa_offset, and the caller's FP at FP */
     UNWIND_RULE_OUTERMOST, /* the return address is undefined: the stack is whole */
     UNWIND_RULE_COMPLEX,   /* needs unwind_step(): other registers, expressions, a signal frame */
     UNWIND_RULE_MISSING,   /* no CFI covers the address */
@@ -50,6 +51,12 @@ struct unwind_rule {
     int16_t ra_offset; /* the return address is saved at CFA + ra_offset */
     int16_t fp_offset; /* the caller's FP is saved at CFA + fp_offset; 0 if FP is unchanged */
 };
+
+/* Whether the CFA is not simply a register and an offset, although there is CFI. */
+static inline bool unwind_rule_is_unusual(struct unwind_rule rule)
+{
+    return rule.kind == UNWIND_RULE_REALIGNED || rule.kind == UNWIND_RULE_COMPLEX;
+}
 
 enum unwind_result {
     UNWIND_STEPPED,        /* the registers are now the caller's */

@@ -23,7 +23,9 @@ static void check_rule(struct unwind_rule rule, const struct unwind_memory *memo
         return;
     uintptr_t cfa = before->value[rule.kind == UNWIND_RULE_SP ? UNWIND_SP : UNWIND_FP] + (uintptr_t)rule.cfa_offset;
     uintptr_t pc;
-    if (rule.kind > UNWIND_RULE_FP || cfa != after->value[UNWIND_SP] ||
+    if (rule.kind == UNWIND_RULE_REALIGNED && !unwind_read(memory, cfa, &cfa))
+        abort();
+    if (rule.kind > UNWIND_RULE_REALIGNED || cfa != after->value[UNWIND_SP] ||
         !unwind_read(memory, cfa + (uintptr_t)rule.ra_offset, &pc) || unwind_strip_pointer(pc) != after->pc)
         abort();
 }

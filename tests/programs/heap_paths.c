@@ -16,6 +16,9 @@
 #ifndef MOST_DEPTH
 #define MOST_DEPTH 40
 #endif
+#ifndef ALIGNED_ONE_IN
+#define ALIGNED_ONE_IN 64
+#endif
 
 enum {
     PATHS = 600,
@@ -95,7 +98,8 @@ static void invent(struct path *invented, int earlier)
     int from = invented->depth ? (int)(next_random(&state) % invented->depth) : 0;
     if (!earlier || next_random(&state) % 2)
         invented->depth = from + 1 + (int)(next_random(&state) % (MOST_DEPTH - from) / 2);
-    invented->kinds[from] = (int)(next_random(&state) % 64 ? next_random(&state) % (FRAME_KINDS - 1) : FRAME_KINDS - 1);
+    invented->kinds[from] =
+        (int)(next_random(&state) % ALIGNED_ONE_IN ? next_random(&state) % (FRAME_KINDS - 1) : FRAME_KINDS - 1);
 }
 
 NOINLINE int main(int argc, char **argv)

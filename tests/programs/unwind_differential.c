@@ -75,10 +75,14 @@ static bool read_anywhere(void *context, uintptr_t address, uintptr_t *word)
 /* A reduced rule must lead where the full interpreter did. */
 static bool rule_agrees(struct unwind_rule rule, const struct unwind_regs *before, const struct unwind_regs *after)
 {
-    if (rule.kind != UNWIND_RULE_SP && rule.kind != UNWIND_RULE_FP)
+    if (rule.kind > UNWIND_RULE_REALIGNED)
         return rule.kind == UNWIND_RULE_COMPLEX;
     uintptr_t cfa = before->value[rule.kind == UNWIND_RULE_SP ? UNWIND_SP : UNWIND_FP] + rule.cfa_offset;
     uintptr_t fp = rule.fp_offset ? *(uintptr_t *)(cfa + rule.fp_offset) : before->value[UNWIND_FP];
+    if (rule.kind == UNWIND_RULE_REALIGNED) {
+        cfa = *(uintptr_t *)cfa;
+        fp = *(uintptr_t *)before->value[UNWIND_FP];
+    }
     return cfa == after->value[UNWIND_SP] && fp == after->value[UNWIND_FP] &&
            unwind_strip_pointer(*(uintptr_t *)(cfa + rule.ra_offset)) == after->pc;
 }

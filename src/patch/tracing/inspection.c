@@ -133,7 +133,7 @@ static bool reads_return_address(struct inspection *inspection, const struct ins
     if (!may_be || text_starts_with(instruction->mnemonic, "lea") || text_starts_with(instruction->mnemonic, "lock or"))
         return false;
     struct unwind_rule rule = rule_at(inspection, instruction->address);
-    if (rule.kind == UNWIND_RULE_COMPLEX) /* A realigned frame has a copy of the return address in the usual place. */
+    if (unwind_rule_is_unusual(rule)) /* A realigned frame has a copy of the return address in the usual place. */
         return instruction->base == BASE_FP;
     return rule.kind == (instruction->base == BASE_SP ? UNWIND_RULE_SP : UNWIND_RULE_FP) &&
            instruction->displacement == rule.cfa_offset + rule.ra_offset;

@@ -81,6 +81,7 @@ static void note_unseen_library(bool shares_allocator)
 
 void *deep_binding_before_dlopen(const char *path, int flags)
 {
+    modules_before_load();
     if (!image_ensure() || !path || (binding.is_bypassed && !binding.patched_malloc))
         return next_dlopen;
     bool is_deep = flags & RTLD_DEEPBIND;
@@ -93,6 +94,7 @@ void *deep_binding_before_dlopen(const char *path, int flags)
 /* A new namespace gets a libc of its own, and so a heap of its own. */
 void *deep_binding_before_dlmopen(Lmid_t namespace, const char *path, int flags)
 {
+    modules_before_load();
     if (namespace == LM_ID_BASE)
         deep_binding_before_dlopen(path, flags);
     else if (image_ensure())

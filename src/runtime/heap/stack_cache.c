@@ -120,7 +120,7 @@ static void share_outer_checks(struct stack_cache *cache, struct cached_stack *a
             cache->model = (uint32_t)((char *)added - cache->stacks);
         return;
     }
-    _Static_assert(2 * REGION_MAX_DEPTH / CHECKS_PER_GROUP - 1 <= UINT8_MAX, "all groups but one fit a byte");
+    _Static_assert(WALK_MOST_CHECKS / CHECKS_PER_GROUP - 1 <= UINT8_MAX, "all groups but one fit a byte");
     added->size -= shared * sizeof *own;
     added->outer_groups = (uint8_t)shared;
     added->outer = (uint32_t)((const char *)(theirs - shared) - cache->stacks);

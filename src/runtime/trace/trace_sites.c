@@ -54,7 +54,7 @@ static int32_t guess_frame_size(const struct trace_call *call)
 static bool is_signal_return(uintptr_t caller, const struct module *module, struct unwind_scratch *scratch)
 {
     if (modules_is_libc(caller) || range_holds(fixed_modules.sonde, caller))
-        return unwind_find_rule(&module->cfi, caller - 1, scratch).kind == UNWIND_RULE_COMPLEX;
+        return unwind_rule_is_unusual(unwind_find_rule(&module->cfi, caller - 1, scratch));
     return range_holds(module_range(getauxval(AT_SYSINFO_EHDR)), caller);
 }
 
