@@ -27,7 +27,7 @@ def emulated(source, *arguments, flags=()):
 def test_stacks_equal_the_programs_own_account(flags):
     recording, output = emulated("heap_paths.c", 1, flags=flags)
     allocs = folded(recording, "allocs", "--focus", "^leaf$")
-    assert {stack[stack.index("main"):]: count for stack, count in allocs.items()} == Folded.parse(output)
+    assert {stack[stack.index("take_paths"):]: count for stack, count in allocs.items()} == Folded.parse(output)
     assert allocs.whole_share() == 1
 
 

@@ -1,6 +1,7 @@
 """The exact heap: every allocation is counted once, at its caller."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -231,14 +232,31 @@ def test_a_plugin_opened_with_deepbind_is_counted():
     (7, "gcc", ["-DMOST_DEPTH=400", "-fno-omit-frame-pointer"]),
     (8, "gcc", ["-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]),
     (9, "gcc", ["-DALIGNED_ONE_IN=3"]), (10, "gcc", ["-DALIGNED_ONE_IN=1", "-DMOST_DEPTH=500"]),
+    (11, "gcc", ["-DON_FIBERS"]), (12, "gcc", ["-DON_FIBERS", "-fno-omit-frame-pointer", "-DMOST_DEPTH=400"]),
 ])
 def test_stacks_equal_the_programs_own_account_and_libunwinds(seed, compiler, flags):
     recording = new_recording_path()
     program = build("heap_paths.c", *flags, compiler=compiler)
     expected = Folded.parse(sonde("run", "-q", "-o", recording, "--", program, seed).stdout)
     allocs = folded(recording, "allocs")
-    assert {stack[stack.index("main"):]: n for stack, n in allocs.items() if stack[-1] == "leaf"} == expected
+    assert {stack[stack.index("take_paths"):]: n for stack, n in allocs.items() if stack[-1] == "leaf"} == expected
     assert len(expected) > 200 and allocs.whole_share() == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"]])
+def test_stacks_around_the_greatest_depth_keep_their_innermost_frames(flags):
+    recording = new_recording_path()
+    program = build("heap_paths.c", "-DMOST_DEPTH=560", "-DLEAST_DEPTH=490", "-DROUNDS=20000", *flags)
+    taken = Folded.parse(sonde("run", "-q", "-o", recording, "--", program, 1).stdout)
+    allocs = {stack: n for stack, n in folded(recording, "allocs").items() if stack[-1] == "leaf"}
+    start_up = next(stack[:stack.index("take_paths")] for stack in allocs if stack[0] == "_start")
+    expected = Counter()
+    for stack, n in taken.items():
+        stack = start_up + stack
+        expected[stack if len(stack) <= 512 else ("[truncated]", *stack[-512:])] += n
+    assert allocs == expected
+    roots = Counter(stack[0] for stack in allocs)
+    assert roots["[truncated]"] > 50 and roots["_start"] > 50
 
 
 def test_frame_pointer_walks_agree_on_code_that_keeps_them():

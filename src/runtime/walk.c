@@ -30,7 +30,8 @@ struct walk {
     uint32_t reused;
     uint32_t realigned; /* how many of the fresh frames are so, and need a third check */
     bool sp_is_guess;
-    bool keepable; /* so far it is on the thread's own stack, and each step can be confirmed by a few words */
+    bool keepable;   /* so far each step can be confirmed by a few words */
+    bool is_outside; /* it has left the thread's own stack */
 };
 
 static uintptr_t fiber_return, loader_entry, program_entry;
@@ -69,7 +70,7 @@ static bool read_outside(void *context, uintptr_t address, uintptr_t *word)
     if (page != walk->memory.high)
         walk->memory.low = page;
     walk->memory.high = page + REGION_PAGE_SIZE;
-    walk->keepable = false;
+    walk->is_outside = true;
     *word = *(const uintptr_t *)address;
     return true;
 }
@@ -80,8 +81,8 @@ static void enter_stack(struct walk *walk, uintptr_t sp)
     bool is_own = range_holds(own, sp);
     walk->memory.low = is_own ? sp : 0; /* an epilogue's slots in the red zone are read as if off the stack */
     walk->memory.high = is_own ? own.start + own.size : 0;
-    walk->candidates = is_own ? walk->walker->last_count : 0;
-    walk->keepable &= is_own;
+    walk->candidates = walk->walker->last_count;
+    walk->is_outside = !is_own;
 }
 
 INLINE bool read_word(struct walk *walk, uintptr_t address, uintptr_t *word)
@@ -174,15 +175,23 @@ INLINE void find_rule(struct walker *walker, struct walk_frame *frame)
 
 /* ---- Steps ---- */
 
+/* A return address that ends the stack becomes a hidden frame, so that a later walk confirms it like any other. */
+static COLD enum outcome arrive_at_end(struct walk *walk, uintptr_t pc, uintptr_t sp)
+{
+    if (walk->fresh_count < REGION_MAX_DEPTH)
+        walk->walker->fresh[walk->fresh_count++] = (struct walk_frame){.sp = sp, .module = HIDDEN_MODULE};
+    else
+        walk->keepable = false;
+    return unwind_is_last_return(pc, fiber_return) ? WHOLE : INCOMPLETE;
+}
+
 /* Moves the walk to the frame that has these registers, unless its return address ends the stack. */
 INLINE enum outcome arrive(struct walk *walk, uintptr_t pc, bool exact_pc, uintptr_t sp, uintptr_t fp)
 {
     if (unlikely(return_stubs_hold(pc)))
         pc = return_stub_target(pc);
-    if (unlikely(pc < REGION_PAGE_SIZE || pc == fiber_return)) {
-        walk->keepable = false;
-        return unwind_is_last_return(pc, fiber_return) ? WHOLE : INCOMPLETE;
-    }
+    if (unlikely(pc < REGION_PAGE_SIZE || pc == fiber_return))
+        return arrive_at_end(walk, pc, sp);
     walk->address = pc - !exact_pc;
     walk->sp = sp;
     walk->fp = fp;
@@ -295,6 +304,21 @@ INLINE enum outcome step(struct walk *walk, struct walk_frame *frame)
 
 /* ---- Reuse ---- */
 
+/* Confirms the last walk's first `count` checks, from the leaf outwards, and returns how many remain at the first that
+ * fails. A stack that is not the thread's own may be gone by now. */
+INLINE uint32_t confirm(struct walk *walk, uint32_t count)
+{
+    const struct walk_check *checks = walk->walker->checks;
+    uintptr_t word;
+    if (likely(!walk->walker->last_is_outside))
+        while (count && *checks[count - 1].slot == checks[count - 1].word)
+            count--;
+    else
+        while (count && read_word(walk, (uintptr_t)checks[count - 1].slot, &word) && word == checks[count - 1].word)
+            count--;
+    return count;
+}
+
 /* Whether the last walk goes on from the next frame just as this one would. */
 INLINE bool meets_last_walk(struct walk *walk)
 {
@@ -304,13 +328,14 @@ INLINE bool meets_last_walk(struct walk *walk)
     if (!walk->candidates)
         return false;
     const struct walk_frame *frame = &walker->last[walk->candidates - 1];
-    if (frame->sp != walk->sp || frame->address != walk->address || (frame->needs_fp && frame->fp != walk->fp) ||
-        walk->candidates + walk->fresh_count > REGION_MAX_DEPTH)
+    if (frame->sp != walk->sp || frame->address != walk->address || (frame->needs_fp && frame->fp != walk->fp))
+        return false;
+    /* A truncated stack has another root at each depth. */
+    uint32_t depth = walk->candidates + walk->fresh_count;
+    if (walker->last_is_truncated ? depth != REGION_MAX_DEPTH : depth > REGION_MAX_DEPTH)
         return false;
 
-    uint32_t unconfirmed = frame->check_count;
-    while (unconfirmed && *walker->checks[unconfirmed - 1].slot == walker->checks[unconfirmed - 1].word)
-        unconfirmed--;
+    uint32_t unconfirmed = confirm(walk, frame->check_count);
     while (unconfirmed && walker->last[walk->candidates - 1].check_count >= unconfirmed)
         walk->candidates--;
     return !unconfirmed;
@@ -321,7 +346,8 @@ static enum outcome walk_outwards(struct walk *walk)
     for (;;) {
         if (meets_last_walk(walk)) {
             walk->reused = walk->candidates;
-            return WHOLE;
+            walk->is_outside |= walk->walker->last_is_outside;
+            return walk->walker->last_is_truncated ? TRUNCATED : WHOLE;
         }
         if (unlikely(walk->fresh_count == REGION_MAX_DEPTH))
             return TRUNCATED;
@@ -369,16 +395,21 @@ INLINE void keep_frame(struct walker *walker, const struct walk_frame *fresh, re
 static region_ref finish(struct walk *walk, struct lane *lane, enum outcome outcome, uint32_t unkept)
 {
     struct walker *walker = walk->walker;
-    region_ref stack = outcome == TRUNCATED ? REGION_ROOT_TRUNCATED : REGION_ROOT_INCOMPLETE;
-    if (outcome == WHOLE)
-        stack = walk->reused ? walker->last[walk->reused - 1].stack : REGION_ROOT_WHOLE;
-    uint32_t most_checks =
-        (walk->reused ? walker->last[walk->reused - 1].check_count : 0) + 2 * walk->fresh_count + walk->realigned;
-    bool keep = outcome == WHOLE && walk->keepable && most_checks <= WALK_MOST_CHECKS;
-    if (keep)
+    region_ref root = outcome == WHOLE       ? REGION_ROOT_WHOLE
+                      : outcome == TRUNCATED ? REGION_ROOT_TRUNCATED
+                                             : REGION_ROOT_INCOMPLETE;
+    struct walk_frame joint =
+        walk->reused ? walker->last[walk->reused - 1] : (struct walk_frame){.stack = root, .hash = root};
+    bool keep = root != REGION_ROOT_INCOMPLETE && walk->keepable &&
+                joint.check_count + 2 * walk->fresh_count + walk->realigned <= WALK_MOST_CHECKS;
+    if (keep) {
         walker->last_count = walk->reused;
+        walker->last_is_outside = walk->is_outside;
+        walker->last_is_truncated = outcome == TRUNCATED;
+    }
 
-    uint32_t hash = outcome == WHOLE && walk->reused ? walker->last[walk->reused - 1].hash : stack;
+    region_ref stack = joint.stack;
+    uint32_t hash = joint.hash;
     for (uint32_t i = walk->fresh_count; i-- > 0;) {
         struct walk_frame *frame = &walker->fresh[i];
         if (likely(frame->module != HIDDEN_MODULE))
@@ -435,7 +466,7 @@ region_ref walk_from_caller(struct walker *walker, struct lane *lane, const stru
 {
     struct walk walk;
     begin(&walk, walker, caller->sp);
-    if (unlikely(!walk.keepable)) { /* The call has just used this page of a fiber's stack, so it can be read. */
+    if (unlikely(walk.is_outside)) { /* The call has just used this page of a fiber's stack, so it can be read. */
         walk.memory.low = (caller->sp - 1) & ~(uintptr_t)(REGION_PAGE_SIZE - 1);
         walk.memory.high = walk.memory.low + REGION_PAGE_SIZE;
     }

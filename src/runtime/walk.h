@@ -39,9 +39,11 @@ struct walker {
     struct address_range stack; /* the thread's own */
     bool frame_pointers;
     bool last_is_current; /* the latest walk is the one kept, from its first frame on */
+    bool last_is_outside; /* that read memory outside the thread's own stack, as on a fiber */
+    bool last_is_truncated;
     uint32_t last_count;
     struct table rules;                         /* address -> value: a struct unwind_rule; tag: the module */
-    struct walk_frame last[REGION_MAX_DEPTH];   /* the last whole walk of the thread's own stack, root first */
+    struct walk_frame last[REGION_MAX_DEPTH];   /* the last walk that could be kept, root first */
     struct walk_check checks[WALK_MOST_CHECKS]; /* its words, root first */
     struct walk_frame fresh[REGION_MAX_DEPTH];  /* the walk under way, leaf first */
     struct unwind_scratch scratch;

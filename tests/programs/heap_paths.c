@@ -4,6 +4,8 @@
  * callers meet at one stack pointer, and `aligned` needs a CFI expression. With -DORACLE the names come from libunwind
  * and not from the program's own books. */
 #include <alloca.h>
+#include <sys/mman.h>
+#include <ucontext.h>
 
 #include "scenario.h"
 
@@ -15,6 +17,12 @@
 
 #ifndef MOST_DEPTH
 #define MOST_DEPTH 40
+#endif
+#ifndef LEAST_DEPTH
+#define LEAST_DEPTH 0
+#endif
+#ifndef ROUNDS
+#define ROUNDS 100000
 #endif
 #ifndef ALIGNED_ONE_IN
 #define ALIGNED_ONE_IN 64
@@ -42,7 +50,7 @@ NOINLINE void leaf(void)
     Dl_info info;
     for (int i = path->count ? 0 : unw_backtrace(addresses, 2 * MOST_DEPTH); i-- > 0;) {
         const char *name = dladdr((char *)addresses[i] - 1, &info) && info.dli_sname ? info.dli_sname : "";
-        if (path->text[0] || strcmp(name, "main") == 0)
+        if (path->text[0] || strcmp(name, "take_paths") == 0)
             strcat(strcat(path->text, path->text[0] ? ";" : ""), name);
     }
 #endif
@@ -98,23 +106,59 @@ static void invent(struct path *invented, int earlier)
     int from = invented->depth ? (int)(next_random(&state) % invented->depth) : 0;
     if (!earlier || next_random(&state) % 2)
         invented->depth = from + 1 + (int)(next_random(&state) % (MOST_DEPTH - from) / 2);
+    if (invented->depth < LEAST_DEPTH)
+        invented->depth = LEAST_DEPTH + (int)(next_random(&state) % (MOST_DEPTH - LEAST_DEPTH));
     invented->kinds[from] =
         (int)(next_random(&state) % ALIGNED_ONE_IN ? next_random(&state) % (FRAME_KINDS - 1) : FRAME_KINDS - 1);
 }
+
+enum {
+    TURNS = 500
+};
+
+NOINLINE void take_paths(void)
+{
+    for (int i = 0; i < ROUNDS / TURNS; i++) {
+        path = &paths[next_random(&state) % (i % 2 ? PATHS : 20)];
+        GO_ON(0);
+    }
+}
+
+#ifdef ON_FIBERS
+/* Each fiber's stack overlaps where the previous one's was, and the memory above it is no longer readable. */
+static void take_turn(void)
+{
+    enum {
+        PAGE = 64 << 10,
+        SIZE = 8 * PAGE
+    };
+    static char *memory;
+    if (!memory)
+        memory = mmap(NULL, SIZE + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t size = SIZE + next_random(&state) % 2 * 16 * (next_random(&state) % 64);
+    CHECK(mprotect(memory + SIZE, PAGE, size > SIZE ? PROT_READ | PROT_WRITE : PROT_NONE) == 0);
+    ucontext_t fiber, caller;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = memory, .ss_size = size};
+    fiber.uc_link = &caller;
+    makecontext(&fiber, take_paths, 0);
+    swapcontext(&caller, &fiber);
+}
+#else
+#define take_turn take_paths
+#endif
 
 NOINLINE int main(int argc, char **argv)
 {
     state = argc > 1 ? strtoul(argv[1], NULL, 10) : 1;
     for (int i = 0; i < PATHS; i++)
         invent(&paths[i], i);
-    for (int i = 0; i < 100000; i++) {
-        path = &paths[next_random(&state) % (i % 2 ? PATHS : 20)];
-        GO_ON(0);
-    }
+    for (int i = 0; i < TURNS; i++)
+        take_turn();
     for (path = paths; path < paths + PATHS; path++) {
 #ifndef ORACLE
         static const char *const names[FRAME_KINDS] = {"a;", "b;", "big;", "stretch;", "jitter;", "aligned;"};
-        strcpy(path->text, "main;");
+        strcpy(path->text, "take_paths;");
         for (int i = 0; i < path->depth; i++)
             strcat(path->text, names[path->kinds[i]]);
         strcat(path->text, "leaf");

@@ -157,7 +157,7 @@ void stack_cache_add(struct stack_cache *cache, const struct walker *walker, con
 {
     const struct walk_frame *leaf = &walker->last[walker->last_count - 1];
     size_t count = leaf->check_count, groups = (count + CHECKS_PER_GROUP - 1) / CHECKS_PER_GROUP;
-    if (count == 0 || walker->stack.size > UINT32_MAX)
+    if (count == 0 || walker->last_is_outside || walker->stack.size > UINT32_MAX)
         return;
     size_t size = sizeof(struct cached_stack) + groups * sizeof(struct stack_checks);
     struct cached_stack *added = reserve(cache, size);

@@ -135,7 +135,8 @@ INLINE struct cell_handle *stack_cache_find(const struct stack_cache *cache, uin
     return &known->handle;
 }
 
-/* Remembers the walker's last walk, which must be current and have begun at `caller`. */
+/* Remembers the walker's last walk, which must be current and have begun at `caller`, unless it left the thread's own
+ * stack. */
 void stack_cache_add(struct stack_cache *cache, const struct walker *walker, const struct caller *caller,
                      const struct cell_handle *handle);
 
