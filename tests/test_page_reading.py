@@ -1,5 +1,6 @@
 """Reading the HTML report: links keep their meaning, the reader keeps their place, and nothing is hidden in silence."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -204,6 +205,9 @@ def test_the_tile_gives_the_average_load_and_the_timeline_the_highest(driver, sh
     page = Page(driver, shop[1])
     assert page.text("[data-key=cpu].tile small").endswith("% of a core on average")
     assert page.text(".labels small").startswith("up to ")
+    data = shop[1].read_text()
+    Path("costly.html").write_text(re.sub(r'"runtimeCpu": *\w+', '"runtimeCpu": 50000000000', data))
+    assert "includes 50.0 s of Sonde's own work" in Page(driver, "costly.html").text("#timeline")
 
 
 def test_a_comparison_shows_both_sides_and_can_put_regressions_first(driver):

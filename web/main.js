@@ -100,7 +100,7 @@ async function render() {
     if (ticket !== latestRender) return;
     hideTooltip();
     holdHeight(part("view"));
-    renderVerdict({ ...page, stacks: whole }, part("verdict"));
+    renderVerdict(page, part("verdict"));
     renderTimeline(page, part("timeline"));
     renderControls(page, views, view, [...missing.map((what) => `This report does not have ${what}.`), ...remarks]);
     view.render(page, part("view"), prepared);

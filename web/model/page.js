@@ -10,7 +10,7 @@ import { baseName } from "#widgets/format.js";
 /**
  * @typedef {object} Page
  * @property {Report} report
- * @property {import("#model/stacks.js").Stacks} whole the stacks as they were exported
+ * @property {import("#model/stacks.js").ExportedStacks} whole
  * @property {import("#model/stacks.js").Stacks} stacks with the reader's hiding and folding
  * @property {State} state
  * @property {import("#model/profile.js").Selection} selection
@@ -50,8 +50,8 @@ export const homeOf = (report, fn) =>
 /** @type {(report: Report, file: number) => boolean} */
 export const hasSource = (report, file) => Boolean(report.sources?.some((source) => source.file === file));
 
-/** @type {(page: Pick<Page, "stacks">, site: number) => Partial<State>} opens a site's line in its own function */
-export const sourceState = ({ stacks: { sites } }, site) => ({
+/** @type {(page: Page, site: number) => Partial<State>} opens a site's line in its own function */
+export const sourceState = ({ whole: { sites } }, site) => ({
     view: "source",
     file: String(sites.file[site]),
     line: String(sites.line[site] || ""),

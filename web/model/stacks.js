@@ -28,7 +28,12 @@ function readSites(cursor) {
     return sites;
 }
 
-/** @param {Cursor} cursor at the stacks, parents first, which are followed by the sites */
+/** @typedef {ReturnType<typeof readStacks>} ExportedStacks */
+
+/**
+ * Reads the stacks under their ids in the report. model/shape.js makes the tree of them.
+ * @param {Cursor} cursor at the stacks, parents first, which are followed by the sites
+ */
 export function readStacks(cursor) {
     const count = cursor.unsigned();
     const parents = new Int32Array(count);
@@ -37,7 +42,14 @@ export function readStacks(cursor) {
         parents[id] = id - cursor.unsigned();
         frames[id] = cursor.unsigned();
     }
-    return new Stacks(parents, frames, readSites(cursor));
+    const sites = readSites(cursor);
+    /** For each site: the flags of all its frames together, and whether any of them is no start-up frame. */
+    const [siteFlags, doesWork] = [new Uint8Array(sites.count), new Uint8Array(sites.count)];
+    for (let id = 1; id < count; id++) {
+        siteFlags[frames[id] >> FLAG_BITS] |= frames[id] & (INLINED | START_UP);
+        if (!(frames[id] & START_UP)) doesWork[frames[id] >> FLAG_BITS] = 1;
+    }
+    return { count, parents, frames, sites, siteFlags, doesWork };
 }
 
 export class Stacks {

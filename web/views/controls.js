@@ -93,7 +93,7 @@ const CONTROLS = {
         return page.report.foreignStack > 0 && checkbox(page, "own", "Own code", title);
     },
     frames(page) {
-        const has = (/** @type {number} */ flag) => page.whole.flags.some((flags) => flags & flag);
+        const has = (/** @type {number} */ flag) => page.whole.siteFlags.some((flags) => flags & flag);
         return [
             has(START_UP) && checkbox(page, "startup", "Start-up", "Show the frames that only start a thread"),
             has(INLINED) && checkbox(page, "physical", "No inlined", "Charge inlined functions to their callers"),

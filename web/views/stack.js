@@ -2,6 +2,7 @@
 // the frames that this called are folded into one line.
 
 import { hasSource, moduleOf, nameOf, placeOf, sourceState } from "#model/page.js";
+import { FLAG_BITS } from "#model/stacks.js";
 import { EVERYTHING } from "#model/state.js";
 import { functionLabel } from "#views/weights.js";
 import { disclosure, h, link } from "#widgets/dom.js";
@@ -41,11 +42,12 @@ function frameList(page, key, stack, metric) {
 }
 
 /** @type {(page: Page, stack: number) => number} is the same after a reload, when the stack has another number */
-function fingerprint({ report, whole: { sites, site, fn }, whole }, stack) {
+function fingerprint({ report, whole: { sites, parents, frames } }, stack) {
     let hash = 0;
-    for (const node of whole.nodesOf(stack)) {
-        const name = nameOf(report, fn[node]);
-        hash = Math.imul(hash, 65599) + sites.line[site[node]] + name.length;
+    for (let id = stack; id; id = parents[id]) {
+        const site = frames[id] >> FLAG_BITS;
+        const name = nameOf(report, sites.fn[site]);
+        hash = Math.imul(hash, 65599) + sites.line[site] + name.length;
         for (const letter of name.slice(-24)) hash = (Math.imul(hash, 31) + letter.charCodeAt(0)) | 0;
     }
     return hash;

@@ -3,6 +3,7 @@
 import { isNoise, marginOf } from "#model/comparison.js";
 import { hasSource, isNarrowed, sourceState, timesOf, timesOfMetric, timesOfSteps } from "#model/page.js";
 import { selectTotal } from "#model/profile.js";
+import { FLAG_BITS } from "#model/stacks.js";
 import { explanation, isFlawed, margin, markOf, standingOf, totalText } from "#model/standing.js";
 import { EVERYTHING, momentState } from "#model/state.js";
 import { markedChange } from "#views/weights.js";
@@ -140,7 +141,8 @@ function remark(kind, label, message, more) {
 }
 
 /** @type {(page: Page, finding: Finding) => Partial<State>} gives the view that shows the evidence for a finding */
-function evidenceOf({ report, stacks }, { kind, stack, moment }) {
+function evidenceOf(page, { kind, stack, moment }) {
+    const { report, whole } = page;
     if (moment) {
         const around = (moment.until - moment.since) / 2;
         const state = momentState(Math.max(moment.since - around, 0), moment.until + around, moment.thread);
@@ -150,9 +152,9 @@ function evidenceOf({ report, stacks }, { kind, stack, moment }) {
     if (["deadlock", "stuck", "contention"].includes(kind)) return { view: "locks" };
     if (!stack) return { view: "memory" };
     const metric = { growth: "growth", killed: "live", churn: "temporary", "async-blocking": "wait" }[kind] ?? "allocs";
-    const site = stacks.site[stacks.nodeOf[stack]];
-    const { file, fn } = stacks.sites;
-    if (hasSource(report, file[site])) return { metric, ...sourceState({ stacks }, site) };
+    const site = whole.frames[stack] >> FLAG_BITS;
+    const { file, fn } = whole.sites;
+    if (hasSource(report, file[site])) return { metric, ...sourceState(page, site) };
     return { metric, view: "functions", by: "function", charge: "", selected: String(fn[site]) };
 }
 

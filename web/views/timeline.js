@@ -20,6 +20,8 @@ import { figures, hideTooltip, showTooltip } from "#widgets/tooltip.js";
  * @property {(value: number) => string} format
  */
 
+const NOTICEABLE = 1.1;
+
 /** @type {(bytes: number) => string} */
 const size = (bytes) => amount(bytes, "bytes");
 
@@ -177,6 +179,22 @@ function caption(page) {
     return `Drag to narrow every view to a range. ${detail}`;
 }
 
+/** @type {(page: Page, points: Point[]) => string} says why the charts differ from the totals above them */
+function differences({ report, selection: { process, thread, labels } }, points) {
+    const totalOf = (/** @type {string} */ name) => report.metrics.find((metric) => metric.name === name)?.total?.value;
+    const [, heap, rss] = LANES.map((lane) => highest(lane, points) * NOTICEABLE || Infinity);
+    const overhead = report.runtimeCpu ?? 0;
+    const cpu = totalOf("cpu") ?? Infinity;
+    const sentences = [
+        (process || thread || labels.length) && "The charts are of all threads and processes.",
+        cpu + overhead > cpu * NOTICEABLE &&
+            `The CPU chart includes ${amount(overhead, "ns")} of Sonde's own work, which CPU time leaves out.`,
+        ((totalOf("peak") ?? 0) > heap || (report.highestRss ?? 0) > rss) &&
+            "Memory is drawn at checkpoints, and its peak came between two.",
+    ];
+    return sentences.filter(Boolean).join(" ");
+}
+
 /** @type {(page: Page, element: HTMLElement) => void} */
 export function renderTimeline(page, element) {
     const { times, timeline: points = [] } = page.report;
@@ -194,5 +212,6 @@ export function renderTimeline(page, element) {
         bar,
         h("div", { class: "lanes" }, h("div", { class: "labels" }, labels), plot(page, lanes, points)),
         h("div", { class: "lanes" }, h("span"), axis(times[0], times[times.length - 1])),
+        h("p", { class: "caption" }, differences(page, points)),
     );
 }

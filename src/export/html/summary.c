@@ -97,6 +97,7 @@ static void write_metrics(struct page *page)
     json_string(json, "metric", metric_info(opening_metric(page))->name);
     json_uint(json, "peakProcess", page->summary->peak_process);
     json_known(json, "highestRss", page->summary->peak_rss);
+    json_known(json, "runtimeCpu", page->summary->trust->cpu.in_runtime);
     json_begin_array(json, "metrics");
     for (enum metric metric = 0; metric < metric_count(); metric++) {
         if (!page->has_metric[metric])
