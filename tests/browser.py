@@ -16,7 +16,9 @@ class Page:
     def __init__(self, driver, path, size=None):
         """With a size, the report is in a frame, since no browser makes its window as narrow as a phone's."""
         self.driver = driver
-        driver.get("about:blank")
+        # A browser needs no new process to go from one file to another, as it would for about:blank.
+        Path("blank.html").write_text("<!DOCTYPE html>")
+        driver.get(Path("blank.html").resolve().as_uri())
         url = path if "://" in str(path) else Path(path).resolve().as_uri()
         if size:
             frame = f'<iframe src="{html.escape(url)}" width={size[0]} height={size[1]} frameborder=0></iframe>'

@@ -52,6 +52,4 @@ def firefox_driver():
 
 @pytest.fixture(params=["chromium", "firefox"])
 def driver(request):
-    browser = request.getfixturevalue(f"{request.param}_driver")
-    yield browser
-    browser.get("about:blank")
+    return request.getfixturevalue(f"{request.param}_driver")

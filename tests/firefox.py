@@ -31,8 +31,14 @@ PREFERENCES = {
     "browser.newtabpage.enabled": False,
     "browser.newtab.preload": False,
     "dom.ipc.processPrelaunch.enabled": False,
+    # Starting a process for each page would cost more than the tests do.
     "dom.ipc.keepProcessesAlive.file": 1,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
     "fission.autostart": False,
+    "ui.prefersReducedMotion": 1,
+    "ui.caretBlinkTime": 0,
+    "places.history.enabled": False,
 }
 # Selenium's name for each command that the tests use, and Marionette's.
 COMMANDS = {
