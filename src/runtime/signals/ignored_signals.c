@@ -3,7 +3,8 @@
 #include "runtime/cpu/signals.h"
 #include "runtime/image.h"
 
-#define IGNORED_BY_DEFAULT (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
+/* SIGURG is left out. Only a program that handles it is ever sent it, and Go may set its handler where no hook sees. */
+#define IGNORED_BY_DEFAULT (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGWINCH))
 
 _Atomic uint64_t signals_ignored;
 
