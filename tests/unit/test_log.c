@@ -1,4 +1,5 @@
-/* A committed transaction must be whole in the log, even if it outgrew SQLite's cache and wrote its pages many times. */
+/* A committed transaction must be whole in the log, even if it outgrew SQLite's cache and wrote its pages many times.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
