@@ -11,6 +11,7 @@ install(DIRECTORY bindings/rust/src DESTINATION share/sonde/rust)
 install(FILES bindings/rust/Cargo.toml DESTINATION share/sonde/rust)
 
 install(DIRECTORY docs DESTINATION share/doc/sonde OPTIONAL)
+install(DIRECTORY examples DESTINATION share/doc/sonde OPTIONAL PATTERN target EXCLUDE PATTERN "*.sonde" EXCLUDE)
 install(FILES README.md DESTINATION share/doc/sonde OPTIONAL)
 install(FILES LICENSE DESTINATION share/doc/sonde RENAME copyright)
 

@@ -26,6 +26,7 @@ def test_the_tree_is_whole(installed):
         "bin/sonde", "include/sonde.h", "lib/libsonde.so", "lib/libsonde.so.1", "lib/sonde/libsonde.so.1",
         "share/man/man1/sonde.1", "share/man/man1/sonde-run.1", "share/bash-completion/completions/sonde",
         "share/zsh/site-functions/_sonde", "share/fish/vendor_completions.d/sonde.fish", "share/doc/sonde/copyright",
+        "share/doc/sonde/docs/guides/slow.md", "share/doc/sonde/examples/demo.c",
     ]
     assert [name for name in expected if not (installed / name).is_file()] == []
 

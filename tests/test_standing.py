@@ -71,7 +71,7 @@ def without_timers():
     resource.setrlimit(resource.RLIMIT_SIGPENDING, (0, 0))
 
 
-# `cause` is the word in the last column of docs/reference/limits.md. `metric` is one that the blind spot
+# `cause` is the word in brackets in docs/reference/limits.md. `metric` is one that the blind spot
 # leaves in that `kind`.
 Spot = namedtuple("Spot", "cause metric kind make")
 SPOTS = {
@@ -146,8 +146,7 @@ def standing_in_report(path, metric):
 
 
 def test_each_cause_in_the_documented_limits_has_a_blind_spot_here():
-    tables = (ROOT / "docs/reference/limits.md").read_text().split("## Heap")[1]
-    documented = set(re.findall(r"\| `([a-z]+-[a-z-]+)`[^|]*\|$", tables, re.M))
+    documented = set(re.findall(r"\(`([a-z]+-[a-z-]+)`\)$", (ROOT / "docs/reference/limits.md").read_text(), re.M))
     assert len(documented) >= 5 and documented - NOT_AT_WILL <= {spot.cause for spot in SPOTS.values()}
 
 

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* These are the thresholds that a finding must reach. docs/reference/memory.md lists them. */
+/* These are the thresholds that a finding must reach. docs/reference/memory.md gives the main ones. */
 enum {
     LEAST_LIVE_WHEN_KILLED = 1 << 20,
     LEAST_GROWTH = 256 * 1024,

@@ -1,5 +1,9 @@
 /* Tells memory that keeps growing from a cache that levels off. This is how a server usually leaks, and a scan does not
- * find it, because the blocks are still reachable. */
+ * find it, because the blocks are still reachable.
+ *
+ * A stack is judged by its floor, which is its lowest level in each eighth of the process's life. It is growing if the
+ * floor rose in two thirds of those stretches and the last kept a quarter of the mean slope, or if it keeps
+ * doubling. */
 #pragma once
 
 #include "analysis/standing.h"

@@ -1,5 +1,5 @@
 /* Finds the moments at which a program departs from what it usually does: bursts of rare code, and stalls.
- * docs/reference/time.md states the rules. */
+ * docs/reference/time.md states the main rules. */
 #pragma once
 
 #include "analysis/time/samples.h"

@@ -60,7 +60,10 @@ static bool list_from_proc(struct leak_areas *areas)
     return areas->count > 0;
 }
 
-/* ---- Without /proc, as in a chroot ---- */
+/* ---- Without /proc, as in a chroot ----
+ *
+ * The scan then knows only the threads that pthread_create() started or that have allocated. It takes no privately
+ * mapped file for a root, and cannot read a block that is PROT_NONE. */
 
 /* This never maps anything, because it asks for neither a private nor a shared mapping. The kernel checks whether the
  * addresses are taken before it notices that. */

@@ -6,7 +6,10 @@
  * it. Then the kernel reads it first, since the kernel gets an error where the runtime would get a signal.
  *
  * If nothing can take the page away, the kernel reads one word of it, and the scan reads the rest in place. Otherwise
- * the kernel copies all of it. */
+ * the kernel copies all of it.
+ *
+ * One case can still block. A process that cannot read its page map, and may be partly swapped out, has all its pages
+ * read. It then waits for a missing page of a userfaultfd that also serves the kernel's faults. */
 #pragma once
 
 #include "runtime/leaks/leak_areas.h"
