@@ -14,7 +14,7 @@ PAGES = sorted([ROOT / "README.md", ROOT / "CONTRIBUTING.md", *DOCS.rglob("*.md"
 MANUAL = [page for page in PAGES if page.name not in ("CONTRIBUTING.md", "commands.md")]
 FOR_USERS = [page for page in MANUAL if page.name not in ("architecture.md", "performance.md")]
 
-MOST_WORDS_FOR_USERS = 19_000
+MOST_WORDS = 24_200
 MOST_WORDS_IN_A_CELL = 16
 OWN_WORDS = ["ledger", "checkpoint", "the runtime", "recorder", "standing"]
 
@@ -92,7 +92,7 @@ def test_the_index_lists_every_page():
 
 
 def test_the_manual_stays_short():
-    assert sum(len(page.read_text().split()) for page in FOR_USERS) <= MOST_WORDS_FOR_USERS
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= MOST_WORDS
 
 
 @pytest.mark.parametrize("page", FOR_USERS, ids=name_of)

@@ -176,7 +176,7 @@ static struct error *find_growth(const struct memory_scope *scope, struct findin
         TRY(retained_describe_owners(scope->recording, &of_process, top->site, &owners));
     char *message = xformat("Memory from %s grew steadily, by %s%s/s to %s, and did not level off%s%s.", site,
                             about(top->gain), format_size(top->rate).text, format_size(top->bytes).text,
-                            owners ? "; it is kept by " : "", owners ?: "");
+                            owners ? "; blocks from there are kept by " : "", owners ?: "");
     CLEANUP(free)
     char *advice = xformat("In a program that runs for long this is a leak: bound it, or drop old entries%s.",
                            is_heap && !owners ? "; with --retainers, `sonde retained` shows who keeps it" : "");
