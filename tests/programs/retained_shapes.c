@@ -118,6 +118,13 @@ static void *keep_allocating(void *unused)
     return unused;
 }
 
+/* Calls that have returned leave pointers on the stack, which the buffers of scanf() would show to a scan. */
+static APART void clear_unused_stack(void)
+{
+    char unused[16384];
+    explicit_bzero(unused, sizeof unused);
+}
+
 /* Each line of the input adds that many orders. */
 static void serve(void)
 {
@@ -130,6 +137,7 @@ static void serve(void)
             end = &(*end)->next;
         *end = added;
         right_owner = left_owner = text_of(1008);
+        clear_unused_stack();
     }
 }
 
