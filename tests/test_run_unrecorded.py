@@ -49,7 +49,8 @@ def test_the_socket_of_a_killed_sonde_is_removed_by_a_later_one_and_that_of_a_li
         "$0" run -q -o /tmp/killed.sonde -- sh -c 'kill -9 $PPID'
         ls -A /tmp | grep -c '^[.]sonde-'
         "$0" run -q -o /tmp/later.sonde -- true
-        ls -A /tmp | grep -c '^[.]sonde-'"""
+        ls -A /tmp | grep -c '^[.]sonde-'
+        kill $!"""
     own_tmp = sandbox("--tmpfs", "/tmp", "--ro-bind", BUILD, BUILD, "--proc", "/proc", "--chdir", "/")
     assert run(*own_tmp, "sh", "-c", script, SONDE).stdout.split() == ["4", "2"]
 
