@@ -230,7 +230,8 @@ void modules_notice_unloads(void)
         return;
     for (uint32_t i = 0; i < loaded.capacity; i++) {
         struct table_entry *entry = &loaded.entries[i];
-        if (entry->tag && !module_range(((struct region_module *)region_at(entry->tag))->start).size)
+        const struct region_module *module = entry->tag ? region_at(entry->tag) : NULL;
+        if (module && !(module->flags & REGION_MODULE_EXECUTABLE) && !loaded_object_starts_at(module->start))
             forget(entry);
     }
     lock_release(&modules_lock);

@@ -7,6 +7,7 @@
 #include "runtime/modules.h"
 #include "runtime/next.h"
 #include "runtime/os/dynsym.h"
+#include "runtime/os/loaded_object.h"
 #include "runtime/os/lock.h"
 #include "runtime/os/private.h"
 #include "runtime/os/text.h"
@@ -250,7 +251,7 @@ static void retire_unloaded(uintptr_t replaced_start)
         uintptr_t start = places[index].module_start;
         if (!places[index].is_late || !lock_wait(&places_lock))
             continue;
-        if (places[index].is_late && (start == replaced_start || module_range(start).start != start))
+        if (places[index].is_late && (start == replaced_start || !loaded_object_starts_at(start)))
             retire(index);
         lock_release(&places_lock);
     }

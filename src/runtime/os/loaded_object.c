@@ -141,6 +141,23 @@ bool loaded_object_find(uintptr_t address, struct loaded_object *object)
     return true;
 }
 
+bool loaded_object_starts_at(uintptr_t start)
+{
+    struct loaded_object object;
+    if (glibc_find_object)
+        return loaded_object_find(start, &object) && object.start == start;
+    const struct link_map *map = first_in_list();
+    if (holds(map, start, &object))
+        return object.start == start;
+    for (size_t index = 1; index < MOST_OBJECTS && (map = map->l_next); index++) {
+        if (index >= permanent_count && !sys_readable((uintptr_t)&map->l_next))
+            break;
+        if (map->l_addr == start)
+            return true;
+    }
+    return false;
+}
+
 bool loaded_object_find_variable(uintptr_t address, struct loaded_object *object)
 {
     return glibc_find_object ? loaded_object_find(address, object) : search_list(address, true, object);

@@ -26,6 +26,10 @@ bool loaded_object_find(uintptr_t address, struct loaded_object *object);
  * be known to lie in an object, or else no other thread may be unloading one. */
 bool loaded_object_find_variable(uintptr_t address, struct loaded_object *object);
 
+/* Tells whether an object that was found earlier is still there. It reads nothing of the object, which another thread
+ * may therefore be unloading. */
+bool loaded_object_starts_at(uintptr_t start);
+
 bool loaded_object_is_executable(const struct link_map *map);
 
 /* The object's program headers. `count` is 0 if they cannot be read. */

@@ -4,6 +4,7 @@
 
 #include "runtime/linkage.h"
 #include "runtime/modules.h"
+#include "runtime/os/loaded_object.h"
 #include "runtime/os/private.h"
 #include "runtime/patch/patcher.h"
 #include "runtime/records.h"
@@ -218,7 +219,7 @@ void patched_functions_add(const struct loaded_object *module, struct trace_deli
 void patched_functions_forget(uintptr_t module_start)
 {
     for (struct address_range *module = modules; patched_functions && module < modules + MOST_MODULES; module++) {
-        if (!module->size || (module->start != module_start && module_range(module->start).start == module->start))
+        if (!module->size || (module->start != module_start && loaded_object_starts_at(module->start)))
             continue;
         patcher_forget(module->start);
         free_numbers(*module);
