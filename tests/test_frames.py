@@ -103,7 +103,7 @@ def test_a_tree_of_cpu_time_stops_where_a_library_begins():
 
 def test_a_system_program_is_not_charged_for_its_libraries():
     recording = record("sqlite3", ":memory:", "CREATE TABLE t AS SELECT zeroblob(5000) FROM generate_series(1, 1000)")
-    assert re.match("sqlite3[A-Z]", rows_of("top", recording, "-m", "peak")[0])
+    assert re.match(r"sqlite3[A-Z+]", rows_of("top", recording, "-m", "peak")[0])  # Debian 11 links the library in.
 
 
 def test_leaks_waits_and_differences_lead_with_the_users_code(recordings):

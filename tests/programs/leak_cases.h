@@ -16,10 +16,12 @@ NOINLINE static void wipe_stack(void)
     memset(junk, 0, sizeof junk);
     KEEP(junk);
 #ifdef __x86_64__
-    __asm__ volatile("pxor %%xmm0, %%xmm0; pxor %%xmm1, %%xmm1; xor %%r8d, %%r8d; xor %%r9d, %%r9d"
+    __asm__ volatile(".irp n, 0, 1, 2, 3, 4, 5, 6, 7; pxor %%xmm\\n, %%xmm\\n; .endr\n"
+                     ".irp r, rcx, rdx, rsi, rdi, r8, r9, r10, r11; xor %%\\r, %%\\r; .endr"
                      :
                      :
-                     : "xmm0", "xmm1", "r8", "r9");
+                     : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "rcx", "rdx", "rsi", "rdi", "r8",
+                       "r9", "r10", "r11");
 #endif
 }
 
