@@ -230,7 +230,7 @@ def test_a_plugin_opened_with_deepbind_is_counted():
     (1, "gcc", []), (2, "gcc", ["-fno-omit-frame-pointer"]), (3, "clang", []), (4, "gcc", ["-O0"]),
     (5, "gcc", ["-DORACLE", "-rdynamic", "-lunwind"]), (6, "gcc", ["-DMOST_DEPTH=400"]),
     (7, "gcc", ["-DMOST_DEPTH=400", "-fno-omit-frame-pointer"]),
-    (8, "gcc", ["-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]),
+    (8, "gcc", ["-O0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]),
     (9, "gcc", ["-DALIGNED_ONE_IN=3"]), (10, "gcc", ["-DALIGNED_ONE_IN=1", "-DMOST_DEPTH=500"]),
     (11, "gcc", ["-DON_FIBERS"]), (12, "gcc", ["-DON_FIBERS", "-fno-omit-frame-pointer", "-DMOST_DEPTH=400"]),
 ])
