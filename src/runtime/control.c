@@ -185,9 +185,11 @@ static void serve_mailbox(struct thread *self, enum control_context context)
 {
     struct region_header *header = region_header();
     header->gate &= ~(uint32_t)REGION_GATE_ATTENTION;
+    /* This is read first, so that a reset never goes on with the settings that its request has just switched off. */
+    bool is_reset_wanted = load_acquire(&header->reset_wanted);
     apply_wanted(header);
     bool unfinished = !memory_serve(self, context);
-    if (load_acquire(&header->reset_wanted)) {
+    if (is_reset_wanted) {
         if (context == CONTROL_IN_ALLOCATOR)
             unfinished = true;
         /* A reset that failed must not fire at some later request, and drop what has been counted by then. The
