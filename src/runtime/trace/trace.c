@@ -4,6 +4,7 @@
 #include "runtime/control.h"
 #include "runtime/cpu/signals.h"
 #include "runtime/image.h"
+#include "runtime/os/lock.h"
 #include "runtime/os/private.h"
 #include "runtime/os/sys.h"
 #include "runtime/trace/return_stubs.h"
@@ -176,10 +177,22 @@ static enum readiness prepare(struct thread *self, const struct trace_call *call
     return READY;
 }
 
+static bool is_held_back(void)
+{
+    return current_thread && image_is_live() && load_relaxed(&current_thread->state) == THREAD_IDLE;
+}
+
 /* A hook can run inside the allocator, if that is instrumented, or in a handler that interrupted anything. */
 static enum readiness enter_and_prepare(const struct trace_call *call, uint64_t paused)
 {
     struct thread *self = thread_enter();
+    /* While the threads are paused, a reset may be taking this one's tracer away. */
+    for (unsigned rounds = 0; !self && is_held_back(); self = thread_enter()) {
+        if (!wait_a_little(&rounds)) {
+            count_drop(NULL, call);
+            return NOT_TRACED;
+        }
+    }
     enum thread_state outer = self ? THREAD_IDLE : THREAD_BUSY;
     if (!self) {
         self = current_thread;
