@@ -16,6 +16,7 @@ fn payload(size: usize) -> Vec<u8> {
 }
 
 fn main() {
+    println!("start"); // Set up later, the standard output could have stale pointers in its padding.
     *TABLE.lock().unwrap() = Some((0..500).map(|key| (key, payload(1000))).collect());
     let sessions: HashMap<_, _> = (0..100).map(|key| (key, Arc::new(payload(2000)))).collect();
     let pinned = (0..10).map(|key| sessions[&key].clone()).collect();
