@@ -106,6 +106,13 @@ def test_a_system_program_is_not_charged_for_its_libraries():
     assert re.match(r"sqlite3[A-Z+]", rows_of("top", recording, "-m", "peak")[0])  # Debian 11 links the library in.
 
 
+def test_what_a_library_allocates_as_it_starts_is_not_charged_to_the_loader():
+    Path("idle.cc").write_text("int main() {}")
+    run("g++", "idle.cc", "-Wl,--no-as-needed", "-o", "idle")
+    sites = sonde("report", record("./idle")).stdout.partition("Peak heap")[2]
+    assert re.search(r"libstdc\+\+|eh_alloc", sites.splitlines()[1]) and not re.search("call_init|_dl_", sites)
+
+
 def test_leaks_waits_and_differences_lead_with_the_users_code(recordings):
     recording = recordings["c++"]
     frames = re.findall(r"^  [> ] (\S+)", sonde("leaks", recording).stdout, re.M)
@@ -178,12 +185,13 @@ def test_shortened_names_differ_and_still_work_as_filters(recordings, program, w
         assert name not in {row["name"] for row in rows}, shown
 
 
-def test_a_program_is_shown_by_the_name_that_was_run():
+@pytest.mark.parametrize("command", [["./server"], ["bash", "-c", "exec -a 'server *:6379' ./server"]])
+def test_a_program_is_shown_by_the_name_that_was_run(command):
     run("strip", build("names_two_lines.c", "-fno-builtin"), "-o", "checker")
     Path("server").symlink_to("checker")
-    recording = record("./server")
-    for command in ["report"], ["top", "-m", "allocs"], ["tree", "-m", "allocs"]:
-        text = sonde(*command, recording).stdout
+    recording = record(*command)
+    for view in ["report"], ["top", "-m", "allocs", "-n", "0"], ["tree", "-m", "allocs", "--threshold", "0"]:
+        text = sonde(*view, recording).stdout
         assert "server+0x" in text and "checker+0x" not in text
     name = rows_of("top", recording, "-m", "allocs")[0]
     rows = sonde_json("top", recording, "-m", "allocs", "--focus", name)["rows"]

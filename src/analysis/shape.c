@@ -105,9 +105,8 @@ static void shape_stacks(struct recording *recording)
             shaped[id] = index->hidden_stack;
 }
 
-bool *starting_stacks_find(const struct recording *recording)
+bool *starting_stacks_find(const struct recording *recording, const uint8_t *roles)
 {
-    CLEANUP(free) uint8_t *roles = frame_roles_find(recording);
     bool *is_starting = xcalloc(recording->stack_count, sizeof *is_starting);
     is_starting[0] = true;
     for (uint32_t id = 1; id < recording->stack_count; id++) {
@@ -126,8 +125,8 @@ static void tidy_stacks(struct recording *recording)
 {
     uint32_t count = recording->stack_count;
     CLEANUP(free) bool *used = find_used(recording, true);
-    CLEANUP(free) bool *is_starting = starting_stacks_find(recording);
     CLEANUP(free) uint8_t *roles = frame_roles_find(recording);
+    CLEANUP(free) bool *is_starting = starting_stacks_find(recording, roles);
     VEC_RESIZE(&recording->index->tidied_stacks, count);
     uint32_t *tidied = recording->index->tidied_stacks.items;
     VEC_RESIZE(&recording->index->tidied_sites, count);

@@ -41,5 +41,6 @@ uint32_t site_tidied(const struct recording *recording, uint32_t stack);
 /* Tells a stack that is in the file, or is part of one that is, from one that only rewriting has made. */
 bool stack_is_recorded(const struct recording *recording, uint32_t stack);
 
-/* For each stack, whether it has done no more than start the program or a thread. The caller frees it. */
-bool *starting_stacks_find(const struct recording *recording);
+/* For each stack, whether it has done no more than start the program or a thread. `roles` is from frame_roles_find().
+ * The caller frees the result. */
+bool *starting_stacks_find(const struct recording *recording, const uint8_t *roles);

@@ -138,10 +138,10 @@ region_ref lane_heap_cell(struct lane *lane, enum region_cell_kind kind, region_
 
 region_ref lane_foreign_cell(struct lane *lane, region_ref origin)
 {
+    region_ref known = lane_known_cell_for_frees(lane, origin);
+    if (likely(known))
+        return known;
     struct table_entry wanted = {.key = foreign_cell_key(origin), .subkey = FOREIGN_SUBKEY};
-    const struct table_entry *entry = table_find(&lane->cells, wanted.key, wanted.subkey);
-    if (likely(entry))
-        return (region_ref)entry->value;
     const struct region_cell_key *own = cell_key(region_at(origin));
     struct region_cell_key key = {.stack = own->stack,
                                   .thread = own->thread,

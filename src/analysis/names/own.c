@@ -144,7 +144,8 @@ bool function_is_start_up(const struct recording *recording, const struct functi
     if (text_equal(name, "_start") || text_starts_with(name, "__libc_start") || is_rust_start(function))
         return true;
     /* A program may have functions of its own with these names. */
-    static const char *const in_libc[] = {"start_thread", "clone", "clone3", "__clone", "__clone3"};
+    static const char *const in_libc[] = {"start_thread", "clone",     "clone3",   "__clone",
+                                          "__clone3",     "call_init", "_dl_init", "_dl_start_user"};
     for (size_t i = 0; i < COUNT_OF(in_libc); i++)
         if (text_equal(name, in_libc[i]))
             return module_is_installed(&recording->modules[function->module]);

@@ -5,10 +5,11 @@
 #include "base/text.h"
 
 /* A process may rewrite its arguments or its name, so the first word of its command counts only if both agree. The
- * kernel cuts the name short. */
+ * kernel cuts the name short. A title such as "redis-server *:6379" is one argument, and so is in quotes. */
 static const char *name_as_run(struct recording *recording, const struct process *process)
 {
-    CLEANUP(free) char *word = xstrndup(process->command, strcspn(process->command, " "));
+    const char *start = process->command + (*process->command == '\'');
+    CLEANUP(free) char *word = xstrndup(start, strcspn(start, " '"));
     const char *name = path_basename(word);
     return *process->name && text_starts_with(name, process->name)
                ? intern_text(&recording->index->outline.strings, name)

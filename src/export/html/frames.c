@@ -10,7 +10,8 @@ struct error *frame_facts_init(struct frame_facts *facts, const struct recording
     facts->recording = recording;
     CLEANUP(free) bool *own_frames = own_frames_find(recording, selection ? selection->own_path : NULL);
     facts->ranks = own_rank_frames(recording, own_frames);
-    facts->is_starting = starting_stacks_find(recording);
+    CLEANUP(free) uint8_t *roles = frame_roles_find(recording);
+    facts->is_starting = starting_stacks_find(recording, roles);
     return code_kinds_init(&facts->kinds, recording, selection);
 }
 

@@ -6,11 +6,11 @@
 #include <cet.h>
 
 #include "record/inject/detour_frame_x86_64.h"
+#include "region/own_signal.h"
 
 #define SIG_SETMASK 2
 #define SIG_IGN 1
 #define EINTR 4
-#define SONDE_SIGNAL 32
 /* The word in glibc's description of a thread that says whether it has been cancelled, and the bits that say so. */
 #define CANCELLATION_OFFSET 0x308
 #define CANCELLED 0xc

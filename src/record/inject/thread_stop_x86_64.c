@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/pidfd.h"
 #include "record/remote/remote_process.h"
+#include "region/own_signal.h"
 
 #ifndef SYS_epoll_pwait2
 #define SYS_epoll_pwait2 441
@@ -23,7 +24,6 @@
 enum {
     ROUNDS_OF_WATCHING = 16,     /* Running threads are only looked at in these, to learn which of them write. */
     ROUNDS_WITHOUT_PARENTS = 64, /* Only after these is a thread stopped whose SIGCHLD could wake another. */
-    SONDE_SIGNAL = 32,
 };
 
 /* From the best to the worst. */

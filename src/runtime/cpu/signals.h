@@ -8,12 +8,9 @@
  * runs. The handler passes on to glibc's own handler whatever is not Sonde's. */
 #pragma once
 
+#include "region/own_signal.h"
 #include "runtime/os/signal_mask.h"
 #include "runtime/thread.h"
-
-enum {
-    SONDE_SIGNAL = 32
-};
 
 /* The kernel's struct sigaction. */
 struct kernel_action {
