@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bench.driver import Bench, Command, Result, Row, case, size_text
+from bench.driver import LIBRARY, Bench, Command, Result, Row, Run, case, size_text
 from bench.estimate import Estimate
 from bench.loads import CHURN_PAIRS, KEPT_ASIDE, PROGRAMS, PYTHON, Program
 
@@ -114,10 +114,22 @@ def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Comm
     return Row(MODE, name, f"{ratio:.2f} times one thread's cost", f"at most {target}", ratio.at_most(target), details)
 
 
+def two_threads_by_samples(bench: Bench, name: str, one: Command, two: Command, target: float) -> Row:
+    """The allocator's own time varies with the cores that two threads get. This row leaves that time out."""
+    def in_sonde(run: Run) -> int:
+        return run.samples.in_library(LIBRARY) + run.samples.recorder
+
+    alone, together = bench.compare(heap_alone(bench, one), heap_alone(bench, two), repeat=3, sampled=True)
+    ratio = together.ratio(alone, in_sonde)
+    return Row(MODE, name, f"{ratio:.2f} times one thread's samples in Sonde", f"at most {target}",
+               ratio.at_most(target), f"CPU: Sonde {alone.cpu_text} and {together.cpu_text}")
+
+
 @case
 def threads(bench: Bench) -> Iterator[Row]:
     pairs, own, handoff = bench.scaled(CHURN_PAIRS), bench.build("churn.c"), bench.build("handoff.c")
     yield two_threads_row(bench, "churn, two threads", pairs, Command([own, pairs, 1]), Command([own, pairs // 2, 2]),
                           1.2)
-    yield two_threads_row(bench, "frees from another thread", pairs, Command([handoff, pairs, 1]),
-                          Command([handoff, pairs, 2]), 1.3)
+    one, two = Command([handoff, pairs, 1]), Command([handoff, pairs, 2])
+    yield two_threads_row(bench, "frees from another thread", pairs, one, two, 1.3)
+    yield two_threads_by_samples(bench, "frees from another thread", one, two, 1.3)
