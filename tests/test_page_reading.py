@@ -11,6 +11,7 @@ from selenium.webdriver.support.ui import Select
 from browser import Page
 from harness import build, folded, record, sonde
 from synthetic import MS, Frame, Recording
+from terminal import sonde_line, terminal
 
 DESKTOP = (1200, 700)
 
@@ -199,6 +200,20 @@ def test_the_page_opens_on_a_metric_with_data_unless_one_is_asked_for(driver):
         source.add("main", allocs=1, allocated=64, peak=64)
     assert report(driver, "a.sonde").total() == 64
     assert report(driver, "a.sonde", "-m", "cpu").total() == 0
+
+
+def test_the_time_that_saving_took_is_not_the_programs(driver):
+    with Recording("a.sonde", ended=500 * MS) as source:
+        source.add("main", cpu=400 * MS, allocs=1000, allocated=1000)
+        source.checkpoint(after=4000 * MS)
+    page = report(driver, "a.sonde")
+    assert page.text("div.tile b") == "500 ms"
+    assert page.text("[data-key=cpu].tile small") == "80% of a core on average"
+    assert page.text("[data-key=allocs].tile small") == "2,000 a second"
+    text = sonde("report", "a.sonde").stdout
+    assert "after 500 ms" in text and "mostly off the CPU" not in text
+    with terminal(sonde_line("view", "a.sonde")) as screen:
+        screen.wait_for("exited with status 0 after 500 ms")
 
 
 def test_the_tile_gives_the_average_load_and_the_timeline_the_highest(driver, shop):

@@ -139,6 +139,16 @@ const char *recording_command(const struct recording *recording)
     return recording->processes[recording->process_count > 1].command;
 }
 
+int64_t recording_last_ending(const struct recording *recording)
+{
+    int64_t last = 0;
+    for (uint32_t id = 1; id < recording->process_count; id++) {
+        int64_t ended = recording->processes[id].ended;
+        last = MAX(last, ended == UNKNOWN ? recording->duration : ended);
+    }
+    return last ? MIN(last, recording->duration) : recording->duration;
+}
+
 bool recording_has(const struct recording *recording, enum metric metric)
 {
     for (uint32_t id = 1; id < recording->process_count; id++)

@@ -137,6 +137,10 @@ static inline bool process_has(const struct process *process, enum metric metric
     return process->sources >> metric_info(metric)->source & 1;
 }
 
+/* Gives the time at which the last process ended, or else `duration`. That can be seconds later, since it includes the
+ * time that the recorder took to name and save the last stacks. */
+int64_t recording_last_ending(const struct recording *recording);
+
 /* Tells whether any process recorded the metric. */
 bool recording_has(const struct recording *recording, enum metric metric);
 

@@ -284,6 +284,16 @@ uint32_t process_last_image(const struct recording *recording, uint32_t process)
     return process;
 }
 
+/* A launched program's time counts from zero, like that of its peak, and so includes its exec and loading. */
+int64_t process_lifetime(const struct recording *recording, uint32_t first_image)
+{
+    const struct process *first = &recording->processes[first_image];
+    const struct process *last = &recording->processes[process_last_image(recording, first_image)];
+    if (!first_image || last->ended == UNKNOWN || last->started == UNKNOWN || recording->run_count != 2)
+        return recording->duration;
+    return last->ended - (text_equal(first->origin, "launch") ? 0 : first->started);
+}
+
 char *process_describe_ending(const struct recording *recording, uint32_t process)
 {
     const char *ending = recording->processes[process].ending;

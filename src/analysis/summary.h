@@ -65,5 +65,9 @@ bool summary_exact_total(const struct filter *filter, const struct profile *prof
 /* Gives the image that a process had become at its end, through any execs. */
 uint32_t process_last_image(const struct recording *recording, uint32_t process);
 
+/* Gives how long the process with this first image lived, through any execs. If that is not known, or there are several
+ * runs, it gives the recording's duration. */
+int64_t process_lifetime(const struct recording *recording, uint32_t first_image);
+
 /* Gives "exited with status 3", "was killed by SIGSEGV", "is still running" and the like. The caller frees it. */
 char *process_describe_ending(const struct recording *recording, uint32_t process);

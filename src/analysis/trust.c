@@ -152,9 +152,10 @@ struct trust *trust_assess_losses(const struct filter *filter)
     assess_costs(trust, filter);
     assess_never_on(trust, filter, SOURCE_CPU);
     assess_never_on(trust, filter, SOURCE_HEAP);
-    trust->mostly_waiting =
-        trust->elapsed >= WAITING_NS && trust->cpu.by_kernel != UNKNOWN && trust->cpu.by_kernel < trust->elapsed / 3 &&
-        !recording_has(filter->recording, METRIC_WALL) && !source_was_asked_for(filter->recording, SOURCE_WALL);
+    int64_t running = recording_last_ending(filter->recording);
+    trust->mostly_waiting = running >= WAITING_NS && trust->cpu.by_kernel != UNKNOWN &&
+                            trust->cpu.by_kernel < running / 3 && !recording_has(filter->recording, METRIC_WALL) &&
+                            !source_was_asked_for(filter->recording, SOURCE_WALL);
     return trust;
 }
 
@@ -254,7 +255,7 @@ static void assess_sampling(struct trust *trust, const struct filter *filter, co
     struct coverage_gap gap;
     trust->cpu = cpu_coverage_of(filter, cpu);
     trust->cpu_samples = cpu->samples;
-    trust->mostly_waiting &= trust->cpu.by_kernel < trust->elapsed / 3;
+    trust->mostly_waiting &= trust->cpu.by_kernel < recording_last_ending(filter->recording) / 3;
     /* Threads that the recorder knew to be unsampled have a notice already. */
     if (!trust->unsampled_threads && coverage_find_unsampled_threads(&trust->cpu, &gap)) {
         trust->unsampled_threads = trust->cpu.unsampled_threads;

@@ -21,7 +21,7 @@ static char *describe_state(const struct ui *ui, enum paint *paint)
     uint32_t process = process_last_image(recording, 1);
     *paint = recording->processes[process].status > 0 ? PAINT_WARNING : PAINT_PLAIN;
     CLEANUP(free) char *ending = process_describe_ending(recording, process);
-    return xformat("%s after %s", ending, duration.text);
+    return xformat("%s after %s", ending, format_duration(process_lifetime(recording, 1)).text);
 }
 
 static void draw_title(const struct ui *ui, struct rect line)

@@ -52,6 +52,7 @@
  * @property {string[]} files
  * @property {number} foreignStack where stacks without own code are charged; 0 if own code is not known
  * @property {number} [peakProcess] the one whose heap was largest, whatever stacks were exported
+ * @property {number} [lastEnding] when the last process ended; the recording goes on until Sonde has saved it
  * @property {number | null} [highestRss] of all processes at a checkpoint, or of one at any time
  * @property {number | null} [runtimeCpu] what Sonde used inside the program, which CPU time leaves out
  * @property {Caveat[]} [caveats]

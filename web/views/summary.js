@@ -32,11 +32,18 @@ const tileText = (label, value, note) => [h("span", {}, label), h("b", {}, value
 /** @type {(label: string, value: string, note?: string) => HTMLElement} */
 const plainTile = (label, value, note) => h("div", { class: "tile card" }, tileText(label, value, note));
 
+/** @type {(page: Page) => number} the length of the chosen range, or else the time for which the program ran */
+function elapsedOf(page) {
+    const [since, until] = timesOf(page);
+    const end = page.selection.range ? until : Math.min(until, page.report.lastEnding ?? until);
+    return Math.max(end - since, 0);
+}
+
 /** @type {(page: Page, metric: Metric, value: number, standing: Standing) => string} */
 function tileNote(page, metric, value, { processes }) {
     const { name } = metric;
-    const [since, until] = timesOf(page);
-    const perSecond = until > since ? (1e9 * value) / (until - since) : 0;
+    const elapsed = elapsedOf(page);
+    const perSecond = elapsed && (1e9 * value) / elapsed;
     if (name === "cpu") return `${(perSecond / 1e7).toFixed(0)}% of a core on average`;
     if (name === "allocs" || name === "calls") return `${amount(Math.round(perSecond), "count")} a second`;
     if (name === "live" && processes > 1) return `summed over ${counted(processes, "process", "processes")}`;
@@ -79,11 +86,10 @@ async function metricTile(page, metric) {
 
 /** @param {Page} page */
 function elapsedTile(page) {
-    const [since, until] = timesOf(page);
     const pids = new Set(Object.values(page.report.processes ?? {}).map(({ pid }) => pid));
     const threads = new Set(Object.values(page.report.threads ?? {}).map(({ tid }) => tid));
     const whole = pids.size > 1 ? counted(pids.size, "process", "processes") : counted(threads.size, "thread");
-    return plainTile("Elapsed", amount(until - since, "ns"), page.selection.range ? "in the chosen range" : whole);
+    return plainTile("Elapsed", amount(elapsedOf(page), "ns"), page.selection.range ? "in the chosen range" : whole);
 }
 
 /** @param {Page} page */

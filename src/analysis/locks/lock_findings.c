@@ -124,7 +124,7 @@ static void add_stuck(const struct recording *recording, struct findings *findin
 static void add_contention(const struct recording *recording, struct findings *findings)
 {
     const struct lock *lock = findings->locks->count ? findings->locks->items.items[0] : NULL;
-    if (!lock || lock->waited < MAX(LEAST_CONTENTION, recording->duration / CONTENTION_DIVISOR))
+    if (!lock || lock->waited < MAX(LEAST_CONTENTION, recording_last_ending(recording) / CONTENTION_DIVISOR))
         return;
     struct buffer text = {0};
     buffer_printf(&text, "%u thread%s waited %s for %s", lock->thread_count, lock->thread_count == 1 ? "" : "s",

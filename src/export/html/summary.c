@@ -96,6 +96,7 @@ static void write_metrics(struct page *page)
     struct json *json = &page->json;
     json_string(json, "metric", metric_info(opening_metric(page))->name);
     json_uint(json, "peakProcess", page->summary->peak_process);
+    json_int(json, "lastEnding", recording_last_ending(page->recording));
     json_known(json, "highestRss", page->summary->peak_rss);
     json_known(json, "runtimeCpu", page->summary->trust->cpu.in_runtime);
     json_begin_array(json, "metrics");

@@ -18,11 +18,7 @@ static void print_title(struct printer *printer)
     const struct process *main = &recording->processes[summary->main_process];
     bool failed = main->status > 0 && main->ending && !text_equal(main->ending, "exec");
     CLEANUP(free) char *ending = process_describe_ending(recording, summary->main_process);
-    /* A launched program's time counts from zero, like that of its peak, and so includes its exec and loading. */
-    const struct process *first = &recording->processes[summary->first_image];
-    int64_t lifetime = main->ended != UNKNOWN && main->started != UNKNOWN && recording->run_count == 2
-                           ? main->ended - (text_equal(first->origin, "launch") ? 0 : first->started)
-                           : recording->duration;
+    int64_t lifetime = process_lifetime(recording, summary->first_image);
     CLEANUP(free) char *outcome = xformat(" %s after %s", ending, format_duration(lifetime).text);
     const char *command = summary->main_process ? recording->processes[summary->first_image].command : "The program";
     layout_print_cut(layout, STYLE_HEADING, command, layout->width - layout_measure(outcome), SHORTEN_END);
