@@ -213,7 +213,7 @@ def test_the_time_that_saving_took_is_not_the_programs(driver):
     text = sonde("report", "a.sonde").stdout
     assert "after 500 ms" in text and "mostly off the CPU" not in text
     with terminal(sonde_line("view", "a.sonde")) as screen:
-        screen.wait_for("exited with status 0 after 500 ms")
+        screen.wait_for(r"exited with status 0 after 500 ms *\n CPU avg 80%")
 
 
 def test_the_tile_gives_the_average_load_and_the_timeline_the_highest(driver, shop):

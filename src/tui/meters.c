@@ -74,6 +74,9 @@ static void draw_meter(struct ui *ui, struct pen pen, const struct timeline *tim
         if (!meter->is_level && i)
             values[i] = known_or_zero(values[i]) - known_or_zero(reading_of(timeline, i - 1, meter));
     }
+    int64_t last_ending = recording_last_ending(ui->recording);
+    if (!meter->is_level && count > 1 && last_ending > times[count - 2])
+        times[count - 1] = MIN(times[count - 1], last_ending);
     struct series series = {times, values, count, meter->is_level, meter->unit};
     struct period window = ui->model.question.window;
     bool is_now = ui->recording->state == RECORDING_IN_PROGRESS && !ui->end;
