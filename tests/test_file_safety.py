@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sqlite3
 import threading
 import time
@@ -15,6 +16,7 @@ from file_trials import READINGS, allocs, stacks, state
 from harness import ROOT, SONDE, record, run, sonde, sonde_json, started, wait_until
 from recording_tables import checkpoints
 from serving import serving
+from tracing import stop
 
 pytestmark = pytest.mark.sanitized
 
@@ -182,6 +184,22 @@ def test_a_kill_while_starting_leaves_the_old_recording_or_the_new(option):
 
 def test_a_killed_recorders_file_is_whole_or_refused():
     file_trials.kill_while_writing(4)
+
+
+def test_a_reader_that_meets_a_commit_tries_again():
+    """In the log's index, no read mark is made to fit the reader's snapshot, as when a commit has just moved them."""
+    with started(SONDE, "run", "-q", "-i", "10ms", "-o", "a.sonde", *stacks(2)) as job:
+        wait_until(lambda: checkpoints("a.sonde"))
+        stop(job)
+        with open("a.sonde-shm", "r+b", buffering=0) as index:
+            marks = os.pread(index.fileno(), 24, 96)
+            os.pwrite(index.fileno(), b"\xff" * len(marks), 96)
+            with started(SONDE, "query", "a.sonde", "SELECT count(*) AS runs FROM runs", "--csv") as reader:
+                time.sleep(0.3)
+                os.pwrite(index.fileno(), marks, 96)
+                job.send_signal(signal.SIGCONT)
+                assert [text.split() for text in reader.communicate()] == [["runs", "1"], []]
+        job.communicate()
 
 
 def test_a_failed_start_leaves_a_killed_recording_with_its_log():

@@ -15,6 +15,7 @@
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
+    RETRY_PAUSE_MS = 5,
     CONNECT_ATTEMPTS = 5,
     /* A finished file up to this size is verified whole when it is opened, which takes under 10 ms. In a larger one,
      * only the pages that a command reads are checked. */
@@ -230,19 +231,36 @@ static struct error *connect_database(struct reader *reader)
     }
 }
 
+/* SQLite takes the snapshot at the first read. With a log that can fail, so the read is made here. */
+static struct error *try_snapshot(struct reader *reader)
+{
+    if (!reader->db)
+        TRY(connect_database(reader));
+    TRY(reader_show_todays_tables(reader));
+    const char *sql = reader->has_log ? "BEGIN; PRAGMA schema_version" : "BEGIN";
+    return sqlite3_exec(reader->db, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : reader_database_error(reader);
+}
+
+/* If the recorder commits at that very moment, SQLite wants to correct the log's index. A reader may not write to it,
+ * and so gets SQLITE_READONLY, though the next try will find all in order. */
+static struct error *take_snapshot(struct reader *reader)
+{
+    for (int waited_ms = 0;; waited_ms += sqlite3_sleep(RETRY_PAUSE_MS)) {
+        struct error *error = try_snapshot(reader);
+        if (!error)
+            return NULL;
+        bool has_met_commit = reader->db && sqlite3_errcode(reader->db) == SQLITE_READONLY;
+        disconnect(reader);
+        if (!has_met_commit || waited_ms >= BUSY_TIMEOUT_MS)
+            return error;
+        error_free(error);
+    }
+}
+
 struct error *reader_begin(struct reader *reader)
 {
-    if (reader->depth == 0) {
-        struct error *error = reader->db ? NULL : connect_database(reader);
-        if (!error)
-            error = reader_show_todays_tables(reader);
-        if (!error && sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
-            error = reader_database_error(reader);
-        if (error) {
-            disconnect(reader);
-            return error;
-        }
-    }
+    if (reader->depth == 0)
+        TRY(take_snapshot(reader));
     reader->depth++;
     return NULL;
 }
