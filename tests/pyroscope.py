@@ -45,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
         server.is_answering.wait()
         status = server.status
         try:
-            if server.unprocessable in Profile(body).types:
+            if server.unprocessable and server.unprocessable in Profile(body).types:
                 status = 422
             if status == 200:
                 server.pushes.append(parse_push(self.path, self.headers, body))
