@@ -47,6 +47,9 @@ class Samples:
     def in_library(self, library: Path) -> int:
         return sum(count for (_, file), count in self.counts.items() if file == library.resolve().name)
 
+    def in_sonde(self, library: Path) -> int:
+        return self.in_library(library) + self.recorder
+
     def cost(self, bare: "Samples") -> float:
         """All samples, divided by those in the files that are the program's own in a bare run."""
         own = [key for key in bare.counts if not key[1].startswith(SHARED_FILES)]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bench.driver import LIBRARY, Bench, Command, Result, Row, Run, case, size_text
+from bench.driver import LIBRARY, Bench, Command, Result, Row, case, size_text
 from bench.estimate import Estimate
 from bench.loads import CHURN_PAIRS, KEPT_ASIDE, PROGRAMS, PYTHON, Program
 
@@ -116,11 +116,8 @@ def two_threads_row(bench: Bench, name: str, pairs: int, one: Command, two: Comm
 
 def two_threads_by_samples(bench: Bench, name: str, one: Command, two: Command, target: float) -> Row:
     """The allocator's own time varies with the cores that two threads get. This row leaves that time out."""
-    def in_sonde(run: Run) -> int:
-        return run.samples.in_library(LIBRARY) + run.samples.recorder
-
     alone, together = bench.compare(heap_alone(bench, one), heap_alone(bench, two), repeat=3, sampled=True)
-    ratio = together.ratio(alone, in_sonde)
+    ratio = together.ratio(alone, lambda run: run.samples.in_sonde(LIBRARY))
     return Row(MODE, name, f"{ratio:.2f} times one thread's samples in Sonde", f"at most {target}",
                ratio.at_most(target), f"CPU: Sonde {alone.cpu_text} and {together.cpu_text}")
 

@@ -14,7 +14,7 @@ OWN = "of the program's own samples"
 
 
 def own_samples(samples: Samples, library: Path) -> int:
-    return samples.total - samples.recorder - samples.in_library(library)
+    return samples.total - samples.in_sonde(library)
 
 
 def share_of(result: Result, part: Callable[[Samples], int], library: Path = LIBRARY) -> Estimate:
@@ -26,7 +26,7 @@ def in_hooks(samples: Samples) -> int:
 
 
 def in_sonde(samples: Samples) -> int:
-    return in_hooks(samples) + samples.recorder
+    return samples.in_sonde(LIBRARY)
 
 
 @case
